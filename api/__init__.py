@@ -1,0 +1,8 @@
+"""vyre: a GPU compiler on xDSL, with one meaning on PTX, WGSL and SPIR-V.
+
+The public names are listed in `__init__.pyi`. Each is imported when it is first used.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

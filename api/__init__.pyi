@@ -1,0 +1,9 @@
+from . import primitives as primitives
+from .dialects.errors import CompileError as CompileError
+from .dialects.errors import DeviceError as DeviceError
+from .dialects.errors import InputError as InputError
+from .dialects.errors import LaunchError as LaunchError
+from .dialects.errors import RaceError as RaceError
+from .dialects.errors import TrapError as TrapError
+from .dialects.errors import VyreError as VyreError
+from .dialects.errors import VyreWarning as VyreWarning

@@ -1,0 +1,29 @@
+"""Publishing a file by rename, so that no reader ever sees half of it."""
+
+from __future__ import annotations
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A stream whose contents replace `path` when the block ends without an error."""
+    if path.exists() and not path.is_file():  # a pipe or a device cannot be renamed over
+        with path.open("wb") as stream:
+            yield stream
+        return
+    path = path.resolve()
+    draft = path.with_name(f".vyre-{secrets.token_hex(8)}.part")
+    try:
+        with draft.open("xb") as stream:
+            yield stream
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""The commands: `vyre-opt`, `vyre-run`, `vyre-graph` and `vyre-fuzz`."""
