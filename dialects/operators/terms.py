@@ -1,0 +1,115 @@
+"""Formulas over typed values, written with Python's operators.
+
+An expansion is written once against `Term`. Given `ArrayTerm`s it computes numbers; given the
+kernel builder's `Value`s it creates ops. That is how the reference, the folder and every target
+come to share one definition.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias, TypeVar
+
+from vyre.dialects.scalars import BY_DTYPE, Array, Number, Scalar
+
+if TYPE_CHECKING:
+    from vyre.dialects.operators.table import Operator
+
+TermT = TypeVar("TermT", bound="Term")
+Operand: TypeAlias = "Term | Number"
+
+REGISTRY: dict[str, Operator] = {}
+"""Filled by the operator table, whose expansions are themselves written with terms."""
+
+
+def _forward(name: str) -> Callable[[TermT, Operand], TermT]:
+    return lambda self, other: self.apply(name, other)
+
+
+def _reflected(name: str) -> Callable[[TermT, Number], TermT]:
+    return lambda self, other: self.constant(other).apply(name, self)
+
+
+class Term(ABC):
+    """A typed value. `/`, `%` and `>>` are `div`, `rem` and `shr`; a number takes its type."""
+
+    __slots__ = ("scalar",)
+    scalar: Scalar
+
+    @abstractmethod
+    def from_pattern(self, bits: int, scalar: Scalar) -> Self:
+        """A constant with this bit pattern."""
+
+    @abstractmethod
+    def combine(self, operator: Operator, operands: Sequence[Self], raw: bool) -> Self:
+        """Apply an operator to terms of this kind."""
+
+    def constant(self, number: Number, scalar: Scalar | None = None) -> Self:
+        """A constant, by default of this term's type."""
+        scalar = scalar or self.scalar
+        return self.from_pattern(scalar.encode(number), scalar)
+
+    def apply(self, name: str, *others: Operand, raw: bool = False) -> Self:
+        """The named operator, with this term as its first operand: `x.apply("min", 3)`."""
+        typed = [other for other in others if isinstance(other, Term)]
+        like = typed[0] if name == "select" else self
+        rest: list[Any] = [o if isinstance(o, Term) else like.constant(o) for o in others]
+        return self.combine(REGISTRY[name], [self, *rest], raw)
+
+    def to(self, scalar: Scalar) -> Self:
+        """The value cast to another type."""
+        return self if scalar is self.scalar else self.apply(f"to_{scalar.name}")
+
+    __add__, __radd__ = _forward("add"), _reflected("add")
+    __sub__, __rsub__ = _forward("sub"), _reflected("sub")
+    __mul__, __rmul__ = _forward("mul"), _reflected("mul")
+    __truediv__, __rtruediv__ = _forward("div"), _reflected("div")
+    __mod__, __rmod__ = _forward("rem"), _reflected("rem")
+    __and__, __rand__ = _forward("and"), _reflected("and")
+    __or__, __ror__ = _forward("or"), _reflected("or")
+    __xor__, __rxor__ = _forward("xor"), _reflected("xor")
+    __lshift__, __rlshift__ = _forward("shl"), _reflected("shl")
+    __rshift__, __rrshift__ = _forward("shr"), _reflected("shr")
+    __lt__, __le__ = _forward("lt"), _forward("le")
+    __gt__, __ge__ = _forward("gt"), _forward("ge")
+
+    def __eq__(self, other: Operand) -> Self:  # type: ignore[override]
+        return self.apply("eq", other)
+
+    def __ne__(self, other: Operand) -> Self:  # type: ignore[override]
+        return self.apply("ne", other)
+
+    def __neg__(self) -> Self:
+        return self.apply("neg")
+
+    def __invert__(self) -> Self:
+        return self.apply("not")
+
+    def __abs__(self) -> Self:
+        return self.apply("abs")
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a term has no truth value: use `&`, `|`, `~`, `select` or `is None`")
+
+
+def select(condition: TermT, if_true: Operand, if_false: Operand) -> TermT:
+    """One of two values, both evaluated. At least one must be a term, to give the type."""
+    return condition.apply("select", if_true, if_false)
+
+
+class ArrayTerm(Term):
+    """A term that computes at once, on a NumPy array."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        self.scalar = BY_DTYPE[array.dtype]
+
+    def from_pattern(self, bits: int, scalar: Scalar) -> Self:
+        return type(self)(scalar.array(bits))
+
+    def combine(self, operator: Operator, operands: Sequence[Self], raw: bool) -> Self:
+        operator.result_of([operand.scalar for operand in operands])
+        return type(self)(operator.evaluate(*(operand.array for operand in operands)))
