@@ -1,0 +1,33 @@
+"""The fields of an f32, and formulas that take one apart and put it together."""
+
+from __future__ import annotations
+
+from vyre.dialects.operators.terms import Term
+
+SIGN = 0x80000000
+MAGNITUDE = 0x7FFFFFFF
+INFINITY = 0x7F800000
+FRACTION = 0x007FFFFF
+HIDDEN_BIT = 0x00800000
+NAN = 0x7FC00000
+BIAS = 127
+
+
+def pattern(x: Term) -> Term:
+    """`bits` at no cost, for a formula whose result does not depend on which NaN `x` holds."""
+    return x.apply("bits", raw=True)
+
+
+def number(word: Term) -> Term:
+    """`from_bits` at no cost, for a pattern that is not subnormal wherever it matters."""
+    return word.apply("from_bits", raw=True)
+
+
+def significand(word: Term) -> Term:
+    """The 24 significant bits of a normal number's pattern, as an integer."""
+    return word & FRACTION | HIDDEN_BIT
+
+
+def negated_by(x: Term, word: Term) -> Term:
+    """`x`, negated where the top bit of `word` is set."""
+    return number(pattern(x) ^ word & SIGN)
