@@ -1,0 +1,133 @@
+"""Ids, as a file spells them, to node numbers and back.
+
+Nodes are numbered in the order of their ids: by value if all are plain integers, else by their
+UTF-8 bytes. The numbering thus depends only on the set of ids, and not on who read which edge.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from vyre.primitives.files.columns import Column, from_numpy, from_texts, is_text, to_numpy
+
+Nodes = NDArray[np.uint32]
+
+
+@dataclass(frozen=True)
+class IdTable:
+    """The id of each node."""
+
+    nodes: int
+    column: Column | None = None
+    """The ids in ascending order, as an Arrow array; None where they are 1 to `nodes`."""
+
+    @property
+    def is_text(self) -> bool:
+        return self.column is not None and is_text(self.column)
+
+    def ids_of(self, nodes: NDArray[Any]) -> Column:
+        """The ids of these nodes, as an Arrow array of int64 or of strings."""
+        if self.column is None:
+            return from_numpy(nodes.astype(np.int64) + 1)
+        return self.column.take(from_numpy(nodes))
+
+    def find(self, ids: Sequence[str | int]) -> NDArray[np.int64]:
+        """The node of each id, and -1 for an id that the graph does not have."""
+        texts = [str(one).encode(errors="backslashreplace").decode() for one in ids]
+        if self.is_text:
+            return self._index(from_texts(texts))
+        matches = (re.fullmatch(r"\+?0*([0-9]{1,19})(\.0*)?", text) for text in texts)
+        values = (int(match[1]) if match else -1 for match in matches)
+        numbers = np.array([value if value < 2**63 else -1 for value in values], np.int64)
+        if self.column is None:
+            return np.where((numbers >= 1) & (numbers <= self.nodes), numbers - 1, -1)
+        return self._index(from_numpy(numbers))
+
+    def _index(self, ids: Column) -> NDArray[np.int64]:
+        """Hashes the ids sought rather than the table, which is usually far larger."""
+        sought = ids.dictionary_encode()
+        assert self.column is not None
+        positions = pc.index_in(self.column, sought.dictionary.cast(self.column.type))
+        nodes = np.full(len(sought.dictionary), -1, np.int64)
+        nodes[to_numpy(positions.drop_null())] = to_numpy(pc.indices_nonzero(positions.is_valid()))
+        return nodes[to_numpy(sought.indices)]
+
+    def lookalikes(self) -> list[str]:
+        """Some ids that differ only in case, in leading zeros or in how an accent is encoded."""
+        if self.column is None or not self.is_text:
+            return []
+        plain = pc.utf8_ltrim(pc.utf8_lower(pc.utf8_normalize(self.column, "NFKD")), "0")
+        codes = to_numpy(plain.dictionary_encode().indices)
+        alike = np.flatnonzero(codes == np.bincount(codes).argmax())[:2]
+        return self.ids_of(alike).to_pylist() if len(alike) > 1 else []
+
+    @staticmethod
+    def union(tables: Sequence[IdTable]) -> tuple[IdTable, list[Nodes]]:
+        """One table for all the shares of a file, and each share's old to new node numbers."""
+        if tables[0].column is None:
+            return tables[0], [np.arange(tables[0].nodes, dtype=np.uint32)] * len(tables)
+        table, nodes = number_ids([table.column for table in tables])
+        return table, np.split(nodes, np.cumsum([table.nodes for table in tables[:-1]], dtype=int))
+
+
+def number_ids(columns: list[Column], declared: int | None = None) -> tuple[IdTable, Nodes]:
+    """The table of the ids in `columns` and the nodes of all of them, end to end.
+
+    With `declared`, the ids are 1 to that number. The list is emptied as the result fills.
+    """
+    nodes = np.empty(sum(map(len, columns)), np.uint32)
+    columns[:] = [column for column in columns if len(column)]
+    if declared is not None:
+        _drain(columns, nodes, None)
+        nodes -= 1
+        return IdTable(declared), nodes
+    if any(map(is_text, columns)):
+        ids, node_of = _hashed(columns, pa.large_string())
+    elif (span := max((int(to_numpy(c).max()) + 1 for c in columns), default=0)) > 2 * len(nodes):
+        ids, node_of = _hashed(columns, pa.int64())
+    else:
+        ids, node_of = _marked(columns, span)
+    _drain(columns, nodes, node_of)
+    return IdTable(len(ids), ids), nodes
+
+
+def _marked(columns: list[Column], span: int) -> tuple[Column, Nodes | None]:
+    """Number small integers by marking those that occur, with no hashing and no sort."""
+    occurs = np.zeros(span, np.bool_)
+    for column in columns:
+        occurs[to_numpy(column)] = True
+    ids = np.flatnonzero(occurs).astype(np.int64, copy=False)
+    if len(ids) == span:
+        return from_numpy(ids), None
+    node_of = np.zeros(span, np.uint32)
+    node_of[ids] = np.arange(len(ids), dtype=np.uint32)
+    return from_numpy(ids), node_of
+
+
+def _hashed(columns: list[Column], id_type: Any) -> tuple[Column, Nodes]:
+    """Replace each id in `columns` by a code, and sort only the distinct ids."""
+    for i, column in enumerate(columns):
+        columns[i] = column.cast(id_type)
+    chunks = pa.chunked_array(columns, id_type).dictionary_encode().chunks
+    columns[:] = [chunk.indices for chunk in chunks]
+    distinct = chunks[-1].dictionary
+    order = pc.sort_indices(distinct)
+    node_of = np.empty(len(distinct), np.uint32)
+    node_of[to_numpy(order)] = np.arange(len(distinct), dtype=np.uint32)
+    return distinct.take(order), node_of
+
+
+def _drain(columns: list[Column], nodes: Nodes, node_of: Nodes | None) -> None:
+    end = len(nodes)
+    while columns:
+        codes = to_numpy(columns.pop())
+        nodes[end - len(codes) : end] = codes if node_of is None else node_of.take(codes)
+        end -= len(codes)
