@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from vyre.dialects.operators.fields import INFINITY, MAGNITUDE, significand
 from vyre.dialects.operators.terms import Term, select
 from vyre.dialects.scalars import F32, U32
 
@@ -117,12 +118,12 @@ def from_f16(half: Term) -> Term:
 
 def to_f16(x: Term) -> Term:
     pattern = x.apply("bits")
-    magnitude = pattern & 0x7FFFFFFF
+    magnitude = pattern & MAGNITUDE
     small = magnitude < 113 << 23
-    significand = select(small, magnitude & 0x7FFFFF | 0x800000, magnitude - (112 << 23))
+    digits = select(small, significand(magnitude), magnitude - (112 << 23))
     count = select(small, (126 - (magnitude >> 23)).apply("min", 25), 13)
-    half = _shift_to_nearest_even(significand, count).apply("min", 0x7C00)
-    return select(magnitude > 0x7F800000, 0x7E00, half | pattern >> 16 & 0x8000)
+    half = _shift_to_nearest_even(digits, count).apply("min", 0x7C00)
+    return select(magnitude > INFINITY, 0x7E00, half | pattern >> 16 & 0x8000)
 
 
 def from_bf16(half: Term) -> Term:

@@ -11,10 +11,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from vyre.dialects.operators.fields import FRACTION, NAN
 from vyre.dialects.scalars import Array, Scalar
 
-CANONICAL_NAN = {32: 0x7FC00000, 64: 0x7FF8000000000000}
-SMALLEST_NORMAL = np.float32(2.0**-126)
+CANONICAL_NAN = {32: NAN, 64: 0x7FF8000000000000}
+# NumPy takes arrays without dimensions faster than it takes scalars.
+SMALLEST_NORMAL = np.array(2.0**-126, np.float32)
+_FRACTION = np.array(FRACTION, np.uint32)
 
 
 def _unsigned(x: Array) -> Array:
@@ -22,10 +25,14 @@ def _unsigned(x: Array) -> Array:
 
 
 def flush(x: Array) -> Array:
-    """f32 subnormals become zeros of the same sign. Other types are left alone."""
+    """f32 subnormals become zeros of the same sign. The result may be `x` itself."""
     if x.dtype != np.float32:
         return x
-    return np.where(np.abs(x) < SMALLEST_NORMAL, np.copysign(np.float32(0), x), x)
+    small = np.abs(x) < SMALLEST_NORMAL
+    if not np.count_nonzero(small):
+        return x
+    flushed: Array = (x.view(np.uint32) & ~(small * _FRACTION)).view(np.float32)
+    return flushed
 
 
 def flushing(function: Callable[..., Array]) -> Callable[..., Array]:

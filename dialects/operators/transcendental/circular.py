@@ -123,7 +123,10 @@ def _arc(x: Term) -> tuple[Term, Term, Term]:
 
 def asin(x: Term) -> Term:
     near, head, rest = _arc(x)
-    return select(near, head + rest, negated_by(_complement(2 * head, 2 * rest), pattern(x)))
+    # π/4 − (head + rest), in two steps of π/8, so that no partial sum outgrows the result.
+    eighth = _HALF_PI_HEAD / 4
+    half = eighth + ((eighth - head) - (rest - _HALF_PI_REST / 2))
+    return select(near, head + rest, negated_by(2 * half, pattern(x)))
 
 
 def acos(x: Term) -> Term:

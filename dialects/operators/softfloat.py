@@ -1,0 +1,157 @@
+"""Correctly rounded f32 `fma`, `div` and `sqrt`, for devices whose own are not.
+
+Each formula takes and gives u32 patterns. An operand is never subnormal and may be any NaN. The
+result is IEEE's, then flushed, so a value just below 2^−126 that rounds up to it is kept.
+
+`fma` is integer arithmetic throughout. `div` and `sqrt` want a 24-bit integer q, and ask the device
+for an estimate, trusting it to 8 ULP. The remainder that the estimate leaves is small, so wrapping
+32-bit products give it exactly. Dividing the remainder brings q to within 1, and the sign of a
+second remainder settles it. For 1/3, q is 2^25 / 3: the first step gives 11184810, which
+leaves 2/3 of the divisor, and so the answer is 11184811.
+"""
+
+from __future__ import annotations
+
+from vyre.dialects.operators.fields import (
+    BIAS,
+    FRACTION,
+    HIDDEN_BIT,
+    INFINITY,
+    MAGNITUDE,
+    NAN,
+    SIGN,
+    number,
+    significand,
+)
+from vyre.dialects.operators.terms import Term, select
+from vyre.dialects.scalars import I32, U32
+
+# Taken off an estimate to make its remainder positive. Past 2^24, 8 ULP are 16 units.
+_MARGIN = 20
+
+
+def _float(integer: Term) -> Term:
+    return integer.apply("to_f32", raw=True)
+
+
+def _whole(x: Term) -> Term:
+    return x.apply("to_u32", raw=True)
+
+
+def _rough_quotient(dividend: Term, divisor: Term) -> Term:
+    return _whole(dividend.apply("div", divisor, raw=True))
+
+
+def _top_bit_spread(word: Term) -> Term:
+    return (word.to(I32) >> 31).to(U32)
+
+
+def _pack(exponent: Term, digits: Term, all_ones: Term) -> Term:
+    """A magnitude, from its biased i32 exponent and its rounded significand.
+
+    A subnormal has a bit less, so it rounds up to 2^−126 if its first 24 bits were `all_ones`.
+    """
+    normal = (exponent.to(U32) - 1 << 23) + digits
+    tiny = select((exponent == 0) & all_ones, digits.constant(HIDDEN_BIT), 0)
+    return select(exponent > 0, select(exponent < 255, normal, INFINITY), tiny)
+
+
+def div_bits(a: Term, b: Term) -> Term:
+    """a / b. A quotient is never halfway between two normal numbers."""
+    x, y = a & MAGNITUDE, b & MAGNITUDE
+    top, bottom = significand(a), significand(b)
+    doubled = (top < bottom).to(U32)
+    dividend, divisor = top << doubled + 23, _float(bottom)
+    q = _rough_quotient(number(top + (doubled + (BIAS + 45) << 23)), divisor) - _MARGIN
+    q += _rough_quotient(_float(dividend - q * bottom), divisor)
+    q += ((dividend - q * bottom).to(I32) > (bottom >> 1).to(I32)).to(U32)
+
+    size = _pack(((x - y).to(I32) >> 23) + BIAS, q, top - bottom == FRACTION)
+    infinite, zero = (x == INFINITY) | (y == 0), (x == 0) | (y == INFINITY)
+    size = select(infinite, INFINITY, select(zero, 0, size))
+    return select(infinite & zero | (x.apply("max", y) > INFINITY), NAN, size | (a ^ b) & SIGN)
+
+
+def sqrt_bits(a: Term) -> Term:
+    """√a. It exceeds q + ½ just when the remainder exceeds q."""
+    doubled = ~a >> 23 & 1
+    digits = significand(a)
+    square = digits << doubled + 23
+    q = _whole(number(digits + (doubled + (BIAS + 45) << 23)).apply("sqrt", raw=True)) - _MARGIN
+    q += _rough_quotient(_float(square - q * q), _float(q + q))
+    q += ((square - q * q).to(I32) > q.to(I32)).to(U32)
+
+    root = ((a >> 23) + (BIAS - 2) >> 1 << 23) + q
+    return select((a << 1 == 0) | (a == INFINITY), a, select(a < INFINITY, root, NAN))
+
+
+def _sticky(word: Term, lost: Term) -> Term:
+    """`word`, made odd if a set bit was lost. That is all that rounding needs to know."""
+    return word | lost.apply("min", 1)
+
+
+def _shift_right(high: Term, low: Term, count: Term) -> tuple[Term, Term]:
+    """A pair of words shifted by at most 63, the last bit being sticky."""
+    far = count >= 32
+    high, low = select(far, 0, high), select(far, _sticky(high, low), low)
+    back = ~count
+    return high >> count, _sticky(high << 1 << back | low >> count, low << 1 << back)
+
+
+def _normalize(high: Term, low: Term) -> tuple[Term, Term]:
+    """A pair's first 32 significant bits, the last being sticky, and the zeros before them."""
+    far = high == 0
+    high, low = select(far, low, high), select(far, 0, low)
+    zeros = high.apply("clz")
+    digits = _sticky(high << zeros | low >> 1 >> ~zeros, low << zeros)
+    return digits, select(far, zeros + 32, zeros)
+
+
+def _add_or_subtract(
+    first: tuple[Term, Term], second: tuple[Term, Term], subtract: Term
+) -> tuple[Term, Term, Term]:
+    """The magnitude of first ± second, as two words, and a mask set if it was negative.
+
+    Where the mask `subtract` is set, t = ~first + second. The difference is ~t, or else −(t + 1).
+    """
+    low = (first[1] ^ subtract) + second[1]
+    high = (first[0] ^ subtract) + second[0] + (low < second[1]).to(U32)
+    invert = _top_bit_spread(high)
+    negative = subtract ^ invert
+    low = (low ^ invert) - negative
+    return (high ^ invert) - select(low == 0, negative, 0), low, negative
+
+
+def _finite_fma(a: Term, b: Term, c: Term) -> Term:
+    """a × b + c for finite operands and a product that is not zero.
+
+    The product and c each fill two words, in which bit 61 is worth 2 to the term's exponent.
+    """
+    left, right = significand(a) << 7, significand(b) << 7
+    high, low = left.apply("mul_high", right), left * right
+    exponent = ((a >> 23 & 0xFF) + (b >> 23 & 0xFF)).to(I32) - (BIAS - 1)
+    c_exponent = (c >> 23 & 0xFF).to(I32)
+    c_high = select(c_exponent == 0, 0, significand(c) << 6)
+
+    leads = exponent > c_exponent
+    gap = abs(exponent - c_exponent).to(U32).apply("min", 63)
+    greater = select(leads, high, c_high), select(leads, low, 0)
+    lesser = _shift_right(select(leads, c_high, high), select(leads, 0, low), gap)
+    high, low, negative = _add_or_subtract(greater, lesser, _top_bit_spread(a ^ b ^ c))
+
+    digits, zeros = _normalize(high, low)
+    q = digits >> 8
+    rounded = q + ((digits & 0xFF) + (q & 1) + 0x7F >> 8)
+    size = _pack(exponent.apply("max", c_exponent) + 2 - zeros.to(I32), rounded, q == 0xFFFFFF)
+    return select(digits == 0, 0, size | (select(leads, a ^ b, c) ^ negative) & SIGN)
+
+
+def fma_bits(a: Term, b: Term, c: Term) -> Term:
+    """a × b + c, rounded once."""
+    x, y, z = a & MAGNITUDE, b & MAGNITUDE, c & MAGNITUDE
+    larger, zero = x.apply("max", y), x.apply("min", y) == 0
+    sign = (a ^ b) & SIGN
+    infinity = sign | INFINITY
+    result = select(zero | (z >= INFINITY), select(z == 0, c & sign, c), _finite_fma(a, b, c))
+    invalid = (larger > INFINITY) | zero | (z >= INFINITY) & (c != infinity)
+    return select(larger < INFINITY, result, select(invalid, NAN, infinity))
