@@ -91,9 +91,13 @@ def _sticky(word: Term, lost: Term) -> Term:
 
 
 def _shift_right(high: Term, low: Term, count: Term) -> tuple[Term, Term]:
-    """A pair of words shifted by at most 63, the last bit being sticky."""
+    """A pair of words shifted by at most 63, the last bit being sticky.
+
+    A low word that is shifted out whole is forgotten: it is a product's, and all of that product
+    is then far below half of the sum's last place.
+    """
     far = count >= 32
-    high, low = select(far, 0, high), select(far, _sticky(high, low), low)
+    high, low = select(far, 0, high), select(far, high, low)
     back = ~count
     return high >> count, _sticky(high << 1 << back | low >> count, low << 1 << back)
 
