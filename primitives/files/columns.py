@@ -16,6 +16,9 @@ from numpy.typing import NDArray
 Column: TypeAlias = Any
 """An Arrow array of integers or of strings."""
 
+THREADS: int = min(pa.cpu_count(), 8)
+"""How many columns to work on at once. Arrow and NumPy release the interpreter's lock."""
+
 
 def from_numpy(values: NDArray[Any]) -> Column:
     buffer = pa.py_buffer(np.ascontiguousarray(values))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from functools import partial
 from typing import NamedTuple
 
@@ -26,11 +27,20 @@ from vyre.primitives.files.columns import (
 )
 from vyre.primitives.files.layout import Layout, is_dimacs_comment
 from vyre.primitives.files.table import is_number, may_be_id, without_remarks
-from vyre.primitives.files.text import BLANKS, Block, Row, is_comment, quoted, read_rows, refusal
+from vyre.primitives.files.text import (
+    BLANKS,
+    SPREADSHEET_ERRORS,
+    Block,
+    Row,
+    is_comment,
+    quoted,
+    read_rows,
+    refusal,
+)
 
 # A cell that starts so may be a comment, a padded quotation or a joined file's byte-order mark.
 _SUSPECT_STARTS = np.frombuffer(b'#%/"\xef', np.uint8)
-_WHOLE_NUMBER = re.compile(r"\+?([0-9]+)(\.0*)?")
+_FLOAT = re.compile(r"\+?[0-9]{1,19}(\.[0-9]{0,20})?([eE]\+?[0-9]{1,2})?")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -72,7 +82,9 @@ def _parse_regular(data: bytes, lines: int, layout: Layout) -> EdgeBatch | None:
         )
     except pa.ArrowInvalid:
         return None
-    if table.num_rows != lines:
+    if table.num_rows == 0:
+        return EdgeBatch(*[_as_integers(from_texts([]))] * 2)
+    if table.num_rows != lines and b'"' in data:  # an id may run over several lines
         return None
     cells = [column.chunk(0) for column in table.combine_chunks().columns]
     # A comment shows in the first column, and a run of blanks shifts all that follow it.
@@ -103,6 +115,10 @@ def _regular_ids(cells: Column, column: int, layout: Layout) -> Column | None:
     if is_text(ids):
         cells = pc.utf8_trim_whitespace(cells)
         ids = _as_integers(cells)
+    if is_text(ids) and layout.numeric and pc.all(pc.ends_with(ids, ".0")).as_py():
+        ids = _as_integers(pc.utf8_slice_codeunits(ids, 0, -2))
+        if is_text(ids):
+            return None
     if layout.declared:
         if is_text(ids):
             return None
@@ -139,7 +155,7 @@ def _single_spaced(data: bytes) -> bytes:
     text = np.frombuffer(data.replace(b"\t", b" "), np.uint8)
     blank = text == ord(" ")
     text = text[~(blank & np.roll(blank | (text == ord("\n")), 1))]
-    return text[~((text == ord(" ")) & np.roll(text == ord("\n"), -1))].tobytes()
+    return bytes(text[~((text == ord(" ")) & np.roll(text == ord("\n"), -1))].data)
 
 
 def _is_skipped(layout: Layout, text: str) -> bool:
@@ -199,9 +215,9 @@ def _check_surplus(row: Row, layout: Layout) -> None:
 def _checked_id(cell: str, line: int, layout: Layout) -> str:
     if not layout.numeric:
         return _checked_word(cell, line, layout)
-    number = _WHOLE_NUMBER.fullmatch(cell)
+    number = cell if cell.isascii() and cell.isdecimal() else _whole_number(cell)
     if layout.declared:
-        digits = number[1].lstrip("0") if number else ""
+        digits = (number or "").lstrip("0")
         if 0 < len(digits) <= 10 and int(digits) <= layout.declared.nodes:
             return digits
         cause = f"the id {quoted(cell)} is not one of the nodes 1 to {layout.declared.nodes:,}"
@@ -211,12 +227,24 @@ def _checked_id(cell: str, line: int, layout: Layout) -> str:
         cause = f"the id {quoted(cell)} is not a whole number from 0 up, in a file of numbers"
         fix = "correct it, or pass --text-ids to take every id as it is written."
         raise refusal(layout.file, line, cause, fix, "E-GRAPH-ID")
-    return number[1]
+    return number
+
+
+def _whole_number(cell: str) -> str | None:
+    """The digits of `7.0` or `7.00e+00`. `1.2E+15` has lost some, and `7.000` may be thousands."""
+    if not _FLOAT.fullmatch(cell) or cell.endswith(".000"):
+        return None
+    number = Decimal(cell)
+    _, digits, exponent = number.as_tuple()
+    complete = len(digits) == 1 or int(exponent) <= 0
+    return str(int(number)) if complete and number == int(number) else None
 
 
 def _checked_word(cell: str, line: int, layout: Layout) -> str:
     if _UNDECODED.search(cell):
         cause, fix = "is not UTF-8 text", "save the file as UTF-8."
+    elif cell in SPREADSHEET_ERRORS and not layout.options.text_ids:
+        cause, fix = "is a spreadsheet's error", "correct the formula, or pass --text-ids."
     elif "\n" in cell:
         cause, fix = "runs over several lines", "close its quote, or remove the line break."
     else:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vyre.primitives.files.columns import Column, from_numpy, from_texts, is_text, to_numpy
+from vyre.primitives.files.columns import THREADS, Column, from_numpy, from_texts, is_text, to_numpy
 
 Nodes = NDArray[np.uint32]
 
@@ -58,7 +59,7 @@ class IdTable:
         positions = pc.index_in(self.column, sought.dictionary.cast(self.column.type))
         nodes = np.full(len(sought.dictionary), -1, np.int64)
         nodes[to_numpy(positions.drop_null())] = to_numpy(pc.indices_nonzero(positions.is_valid()))
-        return nodes[to_numpy(sought.indices)]
+        return nodes.take(to_numpy(sought.indices))
 
     def lookalikes(self) -> list[str]:
         """Some ids that differ only in case, in leading zeros or in how an accent is encoded."""
@@ -90,7 +91,9 @@ def number_ids(columns: list[Column], declared: int | None = None) -> tuple[IdTa
         nodes -= 1
         return IdTable(declared), nodes
     if any(map(is_text, columns)):
-        ids, node_of = _hashed(columns, pa.large_string())
+        # 32-bit offsets are leaner, and reach 2 GiB. An integer takes at most 19 digits.
+        size = sum(c.nbytes if is_text(c) else 19 * len(c) for c in columns)
+        ids, node_of = _hashed(columns, pa.string() if size < 2**31 else pa.large_string())
     elif (span := max((int(to_numpy(c).max()) + 1 for c in columns), default=0)) > 2 * len(nodes):
         ids, node_of = _hashed(columns, pa.int64())
     else:
@@ -102,8 +105,8 @@ def number_ids(columns: list[Column], declared: int | None = None) -> tuple[IdTa
 def _marked(columns: list[Column], span: int) -> tuple[Column, Nodes | None]:
     """Number small integers by marking those that occur, with no hashing and no sort."""
     occurs = np.zeros(span, np.bool_)
-    for column in columns:
-        occurs[to_numpy(column)] = True
+    with ThreadPoolExecutor(THREADS) as pool:  # every write is of True, so their order is free
+        list(pool.map(lambda column: occurs.__setitem__(to_numpy(column), True), columns))
     ids = np.flatnonzero(occurs).astype(np.int64, copy=False)
     if len(ids) == span:
         return from_numpy(ids), None
@@ -112,12 +115,13 @@ def _marked(columns: list[Column], span: int) -> tuple[Column, Nodes | None]:
     return from_numpy(ids), node_of
 
 
-def _hashed(columns: list[Column], id_type: Any) -> tuple[Column, Nodes]:
+def _hashed(columns: list[Column], id_type: Any) -> tuple[Column, Nodes | None]:
     """Replace each id in `columns` by a code, and sort only the distinct ids."""
     for i, column in enumerate(columns):
         columns[i] = column.cast(id_type)
     chunks = pa.chunked_array(columns, id_type).dictionary_encode().chunks
     columns[:] = [chunk.indices for chunk in chunks]
+    pa.default_memory_pool().release_unused()
     distinct = chunks[-1].dictionary
     order = pc.sort_indices(distinct)
     node_of = np.empty(len(distinct), np.uint32)
@@ -126,8 +130,12 @@ def _hashed(columns: list[Column], id_type: Any) -> tuple[Column, Nodes]:
 
 
 def _drain(columns: list[Column], nodes: Nodes, node_of: Nodes | None) -> None:
-    end = len(nodes)
-    while columns:
-        codes = to_numpy(columns.pop())
-        nodes[end - len(codes) : end] = codes if node_of is None else node_of.take(codes)
-        end -= len(codes)
+    starts = np.cumsum([0, *map(len, columns)])
+
+    def fill(i: int) -> None:
+        codes, columns[i] = to_numpy(columns[i]), None
+        nodes[starts[i] : starts[i + 1]] = codes if node_of is None else node_of.take(codes)
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(fill, range(len(columns))))
+    columns.clear()

@@ -101,7 +101,9 @@ def matrix_market_layout(head: Block) -> Layout:
                 "begin with a line such as `%%MatrixMarket matrix coordinate pattern general`, "
                 "or pass --format edges for a plain list of edges.",
             )
-    size = next(read_rows(head.from_line(line), BLANKS), Row(line, []))
+    size, *first = list(islice(read_rows(head.from_line(line), BLANKS), 2)) or [Row(line, [])]
+    if first and len(first[0].cells) == 3:  # some files that say `pattern` have values
+        width = 3
     rows, columns, entries = _sizes(head.file, size, 3, "ROWS COLUMNS ENTRIES")
     if rows != columns:
         cause = f"the matrix is {rows:,} by {columns:,}, but a graph's matrix is square"

@@ -11,9 +11,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, islice
 
+import numpy as np
 import pyarrow as pa
 
 from vyre.dialects.errors import InputError, Place, warn
+from vyre.primitives.files.columns import THREADS
 from vyre.primitives.files.edges import EdgeBatch, parse_edges
 from vyre.primitives.files.ids import IdTable, Nodes, number_ids
 from vyre.primitives.files.layout import (
@@ -31,7 +33,6 @@ FORMATS = ("mtx", "dimacs", "edges", "csv", "tsv")
 
 _HEAD_BYTES = 1 << 19
 _SOME_ROW = re.compile(rb"^[ \t]*+(?!// )[^#%\s]", re.MULTILINE)
-_MOST_THREADS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,25 +89,47 @@ def read_graph(
     if ranks == 1:
         layout.check_edge_count(sum(map(len, ends)) // 2)
     ids, nodes = number_ids(ends, layout.declared.nodes if layout.declared else None)
-    if not text_ids and (alike := ids.lookalikes()):
+    pa.default_memory_pool().release_unused()
+    graph = GraphFile(nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :], ids, layout)
+    if not text_ids:
+        _warn_of_lookalikes(graph)
+    if ranks == 1 and header is None and layout.format == "edges" and not layout.header:
+        _warn_of_sizes(graph)
+    return graph
+
+
+def _warn_of_lookalikes(graph: GraphFile) -> None:
+    if alike := graph.ids.lookalikes():
         warn(
             f"the ids {' and '.join(map(quoted, alike))} look alike, but are different nodes",
             code="W-GRAPH-ID",
             fix="spell them the same way if they are one node, or pass --text-ids if they are two.",
-            place=Place(file),
+            place=Place(graph.layout.file),
         )
-    pa.default_memory_pool().release_unused()
-    return GraphFile(nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :], ids, layout)
+
+
+def _warn_of_sizes(graph: GraphFile) -> None:
+    """Some lists open with `NODES EDGES`, which looks like any other edge."""
+    if graph.ids.is_text or len(graph.edge_a) < 2:
+        return
+    first_and_greatest = np.array([graph.edge_a[0], graph.edge_b[0], graph.nodes - 1])
+    nodes, edges, greatest = graph.ids.ids_of(first_and_greatest).to_pylist()
+    if edges == len(graph.edge_a) - 1 and greatest == max(nodes, edges):
+        warn(
+            f"the first row is read as an edge, but may mean {nodes} nodes and {edges} edges",
+            code="W-GRAPH-SIZES",
+            fix="pass --header to skip it, or --no-header if it is an edge.",
+            place=Place(graph.layout.file),
+        )
 
 
 def parse_blocks(blocks: Iterable[Block], layout: Layout) -> Iterator[EdgeBatch]:
     """Each block's edges in turn, parsed a few blocks ahead on threads."""
-    threads = min(pa.cpu_count(), _MOST_THREADS)
     pending: deque[Future[EdgeBatch]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(THREADS) as pool:
         for block in blocks:
             pending.append(pool.submit(parse_edges, block, layout))
-            if len(pending) > 2 * threads:
+            if len(pending) > 2 * THREADS:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -157,19 +157,26 @@ def _usual_width(rows: Sequence[Row]) -> int:
 def _start_of_table(rows: list[Row], options: Options) -> int:
     """How many rows are a title. One that starts with a number never is."""
     width = _usual_width(rows)
-    wanted = {plain_name(c) for c in options.columns or () if not str(c).isdecimal()}
+    wanted = {plain_name(str(c)) for c in options.columns or () if not str(c).isdecimal()}
     top = rows[:_TITLE_ROWS]
     top = top[: next((i + 1 for i, row in enumerate(top) if is_number(row.cells[0])), None)]
     for i, (_, cells) in enumerate(top):
         named = wanted <= set(map(plain_name, cells)) if wanted else _named_ends(cells)
         fits = len(without_remarks(cells)) <= max(width, 3) or i + 1 == len(rows)
-        # Below a row that could be an edge, `source,target` could be one too.
-        if named and fits and (i < 2 or not all(_is_full(row, width) for row in top[:i])):
+        if named and fits and not _are_edges(top[:i], rows[i:], width):
             return i
     if is_number(top[-1].cells[0]) and _mostly_numbers(rows[len(top) - 1 :], (0, 1)):
         above = len(top) - 2
         return above if above >= 0 and _is_full(top[above], width, slack=1) else above + 1
     return next((i for i, row in enumerate(top) if _is_full(row, width)), 0)
+
+
+def _are_edges(above: list[Row], rest: list[Row], width: int) -> bool:
+    """Whether the rows above `source,target` are no title, which makes it an edge like them."""
+    if not above or not all(_is_full(row, width) for row in above):
+        return False
+    ids = {cell for row in rest for cell in row.cells if cell}
+    return len(above) > 1 or not ids.isdisjoint(above[0].cells)
 
 
 def _is_full(row: Row, width: int, slack: int = 0) -> bool:
@@ -254,8 +261,10 @@ def _columns(
     if len(cells) > 2 and cells[1] in _ARROWS:
         return 0, 2
     weighted = len(cells) < 3 or is_number(cells[2]) or _mostly_numbers(rows, (0, 1))
-    if len(cells) > _WIDEST_WITHOUT_HEADER or not weighted:
-        cause = f"cannot tell which two of the {len(cells)} cells in the row are the ids"
+    widths = {len(without_remarks(row.cells)) for row in rows}
+    lists_neighbours = len(widths) > 1 and max(widths) > 3 and _usual_width(rows) > 3
+    if len(cells) > _WIDEST_WITHOUT_HEADER or lists_neighbours or not weighted:
+        cause = f"cannot tell which two of up to {max(widths)} cells in a row are an edge's ids"
         raise refusal(file, line, cause, _SETTLE_COLUMNS, "E-GRAPH-AMBIGUOUS")
     return 0, 1
 

@@ -23,6 +23,7 @@ BLANKS = " "
 """The separator that stands for any run of spaces and tabs."""
 SEPARATORS = ("\t", ";", ",", "|", BLANKS)
 """From the least to the most likely to be part of an id."""
+SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!")
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _LONGEST_QUOTATION = 40
@@ -135,7 +136,7 @@ def _count(data: bytes, character: str) -> int:
 
 
 def is_comment(text: str) -> bool:
-    return text.startswith(("#", "%", "// "))
+    return text.startswith(("#", "%", "// ")) and not text.startswith(SPREADSHEET_ERRORS)
 
 
 def read_rows(

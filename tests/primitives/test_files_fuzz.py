@@ -22,6 +22,7 @@ SEEDS = [
     b"p edge 3 2\ne 1 2\ne 2 3\n",
     b"# FromNodeId\tToNodeId\r\n10\t20\r\n20\t30\r\n7\t10\r\n",
     b"1 2\n2 3\n3 4\n40000000000 1\n",
+    b"1.0,2.0\n\n2.0,30.0\n",
     b"ann bob 1\nbob cy 2\ncy ann 3\n",
     b'Title;;\n;to;from\n0;"ann";bob\n1;bob;"c;y"\n',
     b"from,to,weight\nann,bob,1\nbob,cy,2\ndi,ann,3\n",

@@ -1,0 +1,319 @@
+"""`vyre-graph`: components, breadth-first search and reachable sinks of a graph in a file."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import json
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import vyre
+from vyre.dialects.errors import InputError, Place
+from vyre.primitives.files import GraphFile, read_graph, read_nodes
+from vyre.primitives.files.columns import Column, from_numpy
+from vyre.primitives.files.reader import FORMATS
+from vyre.primitives.files.text import quoted
+from vyre.tools.console import ArgumentParser, output_file, run_command
+from vyre.tools.graph_output import writer_for
+
+if TYPE_CHECKING:
+    from vyre.primitives import Graph
+
+_SINK_LABEL = 2 << 16
+_SHOWN_ROWS = 10
+_QUIET_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Result:
+    """The figures to print, and the table behind them, which is built only if it is wanted."""
+
+    figures: dict[str, int]
+    table: Callable[[], dict[str, Column]]
+    details: Callable[[], list[str]] = list
+
+
+def _components(file: GraphFile, args: argparse.Namespace) -> Result:
+    from vyre.primitives import connected_components
+
+    least = connected_components(file.edge_a, file.edge_b, file.nodes, backend=args.backend)
+    sizes = np.bincount(least)
+    roots = np.flatnonzero(sizes)
+
+    def details() -> list[str]:
+        shown = roots[np.argsort(-sizes[roots], kind="stable")[:_SHOWN_ROWS]]
+        rows = zip(_printable(file, shown), sizes[shown], strict=True)
+        return _listing([f"component of {id_}: size {size:,}" for id_, size in rows], len(roots))
+
+    return Result(
+        {"components": len(roots), "largest": int(sizes.max(initial=0))},
+        lambda: {
+            "node": file.ids.ids_of(np.arange(file.nodes)),
+            "component": file.ids.ids_of(least),
+        },
+        details,
+    )
+
+
+def _bfs(file: GraphFile, args: argparse.Namespace) -> Result:
+    from vyre.primitives import UNREACHED
+
+    source = int(file.ids.find([args.source.strip()])[0])
+    if source < 0:
+        raise InputError(
+            f"the graph has no node {quoted(args.source)}",
+            code="E-GRAPH-ID",
+            fix="give --source an id as the file spells it.",
+            place=Place(args.file),
+        )
+    depths = _graph(file, args).bfs(source)
+    reached = np.flatnonzero(depths != UNREACHED)
+    return Result(
+        {"reached": len(reached), "depth": int(depths[reached].max())},
+        lambda: {"node": file.ids.ids_of(reached), "depth": from_numpy(depths[reached])},
+    )
+
+
+def _sinks(file: GraphFile, args: argparse.Namespace) -> Result:
+    sources, sinks = read_nodes(args.sources, file.ids), read_nodes(args.sinks, file.ids)
+    labels = np.zeros(file.nodes, np.uint32)
+    labels[sinks] = _SINK_LABEL
+    found = _graph(file, args).multi_source_bfs(labels, sources, args.max_depth)
+    start, sink, depth, index = found.T
+    start, sink, depth, index = found[np.lexsort((sink, depth, index))].T
+
+    def details() -> list[str]:
+        ends = (_printable(file, nodes[:_SHOWN_ROWS]) for nodes in (start, sink))
+        rows = zip(*ends, depth, strict=False)
+        return _listing([f"{a} -> {b}: depth {steps}" for a, b, steps in rows], len(found))
+
+    return Result(
+        {"sources": len(sources), "sinks": len(np.unique(sinks)), "findings": len(found)},
+        lambda: {
+            "source": file.ids.ids_of(start),
+            "sink": file.ids.ids_of(sink),
+            "depth": from_numpy(depth),
+            "source_index": from_numpy(index),
+        },
+        details,
+    )
+
+
+def _graph(file: GraphFile, args: argparse.Namespace) -> Graph:
+    from vyre.primitives import Graph
+
+    symmetric = file.symmetric or args.undirected
+    return Graph.from_edges(
+        file.edge_a, file.edge_b, file.nodes, symmetric=symmetric, backend=args.backend
+    )
+
+
+def _printable(file: GraphFile, nodes: np.ndarray[Any, Any]) -> list[str]:
+    """The nodes' ids, with any control character spelled out so that no terminal obeys it."""
+    ids = map(str, file.ids.ids_of(nodes).to_pylist())
+    return [id_ if id_.isprintable() else repr(id_) for id_ in ids]
+
+
+def _listing(shown: list[str], total: int) -> list[str]:
+    more = total - len(shown)
+    return [*shown, f"and {more:,} more; --output writes them all"] if more else shown
+
+
+@contextmanager
+def _progress_bar(name: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar that appears only on a terminal, once the read has proved long."""
+    if not sys.stderr.isatty():
+        yield lambda done, size: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc=name, unit="B", unit_scale=True, delay=_QUIET_SECONDS, leave=False) as bar:
+
+        def show(done: int, size: int) -> None:
+            bar.total = size
+            bar.update(done - bar.n)
+
+        yield show
+
+
+def _start(backend: str) -> Any:
+    """Open the device, and import the compiler, which takes as long as a large file's read."""
+    device = vyre.get_device(backend)
+    from vyre.primitives import connected_components  # noqa: F401
+
+    return device
+
+
+def _read_while_starting(args: argparse.Namespace) -> tuple[GraphFile, Any]:
+    """The file and the device. The device starts meanwhile, and its failure ends the read."""
+    with ThreadPoolExecutor(1) as pool, _progress_bar(Path(args.file).name) as show:
+        device = pool.submit(_start, args.backend)
+
+        def on_progress(done: int, size: int) -> None:
+            show(done, size)
+            if device.done():
+                device.result()
+
+        file = read_graph(
+            args.file,
+            format=args.format,
+            columns=args.columns,
+            header=args.header,
+            text_ids=args.text_ids,
+            on_progress=on_progress,
+        )
+        return file, device.result()
+
+
+def _run(args: argparse.Namespace) -> None:
+    with ExitStack() as stack:
+        if args.output is not None:  # opened first, so that a bad name costs no read
+            write = writer_for(args.output)
+            _check_not_an_input(args)
+            stream = stack.enter_context(output_file(args.output))
+        file, device = _read_while_starting(args)
+        try:
+            result = args.job(file, args)
+        except MemoryError:
+            raise InputError(
+                f"there is not enough memory for {file.nodes:,} nodes",
+                code="E-LIMIT",
+                fix="check the sizes in the file's header, or use a larger machine.",
+                place=Place(args.file),
+            ) from None
+        if args.output is not None:
+            write(result.table(), stream)
+    figures = {"nodes": file.nodes, "edges": len(file.edge_a), **result.figures}
+    if args.json:
+        print(json.dumps({**figures, "backend": device.backend, "device": device.name}))
+        return
+    for name, figure in figures.items():
+        print(f"{name + ':':<12}{figure:,}")
+    print(f"{'backend:':<12}{device.backend} ({device.name})")
+    for line in result.details():
+        print(f"  {line}")
+
+
+def _check_not_an_input(args: argparse.Namespace) -> None:
+    inputs = [Path(vars(args)[name]) for name in ("file", "sources", "sinks") if name in args]
+    if Path(args.output).resolve() in map(Path.resolve, inputs):
+        raise InputError(
+            "the output would replace an input",
+            code="E-OUTPUT",
+            fix="give --output another name.",
+            place=Place(args.output),
+        )
+
+
+def _depth(text: str) -> int:
+    if not (text.isascii() and text.isdecimal() and len(text) <= 10 and int(text) < 2**32):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to 2^32 - 1")
+    return int(text)
+
+
+def _add_command(
+    commands: Any, job: Callable[..., Result], name: str, summary: str, rows: str
+) -> argparse.ArgumentParser:
+    description = f"{summary[0].upper()}{summary[1:]}. Weights are ignored."
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name, help=summary, description=description
+    )
+    parser.set_defaults(job=job)
+    parser.add_argument(
+        "file", metavar="FILE", help="Matrix Market, DIMACS, CSV or an edge list; gzipped or not"
+    )
+    parser.add_argument(
+        "--backend",
+        choices=("auto", "reference", "cuda", "wgsl", "spirv"),
+        default="auto",
+        help="where to run (default: auto, which is CUDA, else a hardware GPU, else the reference)",
+    )
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help=f"write {rows}, as .csv, .json or .npy"
+    )
+    parser.add_argument("--json", action="store_true", help="print the figures as one JSON object")
+    reading = parser.add_argument_group("reading FILE, where its contents do not settle it")
+    reading.add_argument(
+        "--format", choices=FORMATS, help="`edges` is an edge list with any separator"
+    )
+    reading.add_argument(
+        "--columns",
+        metavar="FROM,TO",
+        type=lambda text: [column.strip() for column in text.split(",")],
+        help="the two columns of ids, by name or by position from 1",
+    )
+    reading.add_argument(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether the first row names the columns",
+    )
+    reading.add_argument(
+        "--text-ids",
+        action="store_true",
+        help="take every id as it is written, even -1, 2.5, #tag or a word among numbers",
+    )
+    return parser
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="vyre-graph", description="Run a graph primitive on a file, and report its own ids."
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    _add_command(
+        commands,
+        _components,
+        "components",
+        "find the connected components, ignoring direction",
+        "each node and the least id in its component",
+    )
+    bfs = _add_command(
+        commands,
+        _bfs,
+        "bfs",
+        "find the depth of each node from one",
+        "each node reached and its depth",
+    )
+    bfs.add_argument("--source", metavar="ID", required=True, help="the id to start from")
+    sinks = _add_command(
+        commands,
+        _sinks,
+        "sinks",
+        "find the sinks that each of several sources reaches",
+        "the source, sink, depth and source index of each finding",
+    )
+    for name, what in (("--sources", "to start from"), ("--sinks", "to look for")):
+        sinks.add_argument(name, metavar="FILE", required=True, help=f"the ids {what}, one a line")
+    sinks.add_argument(
+        "--max-depth",
+        metavar="N",
+        type=_depth,
+        required=True,
+        help="report sinks at distances 1 to N - 1: N itself is excluded",
+    )
+    for search in (bfs, sinks):
+        search.add_argument(
+            "--undirected",
+            action="store_true",
+            help="follow edges both ways (default: as written, unless the file is symmetric)",
+        )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an id may lie outside the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return run_command(lambda: _run(args))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
