@@ -1,0 +1,1 @@
+"""The two dialects, their types, the operator table, and diagnostics."""

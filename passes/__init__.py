@@ -1,0 +1,1 @@
+"""Validation, lowering, analyses, optimisation and legalisation, as xDSL passes."""

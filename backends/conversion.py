@@ -1,0 +1,88 @@
+"""The shape of a conversion pass: legalise, print, and leave a `vyre.kernel.binary`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from xdsl.ir import Operation
+from xdsl.rewriter import Rewriter
+
+from vyre.dialects import kernel
+from vyre.dialects.base import place_of
+from vyre.dialects.errors import CompileError
+from vyre.dialects.scalars import Scalar
+from vyre.passes.base import KernelPass, ops_of, walk
+
+_UNRESOLVED: dict[type[Operation], tuple[str, str, str]] = {
+    kernel.CallOp: (
+        "E-CALL",
+        "a call that was not inlined",
+        "register the function with `vyre.register_function`, or replace the call in a pass.",
+    ),
+    kernel.GridSyncOp: (
+        "E-GRID-SYNC",
+        "a grid sync, and will not weaken it to a workgroup barrier",
+        "run `vyre-resolve-grid-sync` first, as the default pipeline does.",
+    ),
+    kernel.CollectiveOp: (
+        "E-COLLECTIVE",
+        "a collective",
+        "run `vyre-resolve-grid-sync` first, as the default pipeline does.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class ConversionPass(KernelPass, ABC):
+    """Converts each function to one target. With `emit=false` it stops after legalising."""
+
+    TARGET: ClassVar[str]
+    emit: bool = True
+
+    @abstractmethod
+    def legalizations(self) -> Sequence[KernelPass]:
+        """The passes that leave only what the emitter prints. Running one twice does no harm."""
+
+    @abstractmethod
+    def print(self, function: kernel.FuncOp) -> str:
+        """The target text of a legal function."""
+
+    def features(self, function: kernel.FuncOp) -> Sequence[str]:
+        """What a legal function needs of a device."""
+        return ()
+
+    def run(self, function: kernel.FuncOp) -> None:
+        self._refuse_unresolved(function)
+        for legalization in self.legalizations():
+            legalization.run(function)
+        if not self.emit:
+            return
+        layouts = [kernel.layout_of(op.result) for op in ops_of(function, kernel.AllocOp)]
+        function.update(
+            workgroup_bytes=sum(layout.count * layout.element.bits // 8 for layout in layouts),
+            features=tuple(self.features(function)),
+        )
+        binary = kernel.BinaryOp(self.TARGET, function.interface, self.print(function))
+        Rewriter.replace_op(function, binary.at(function.location))
+
+    def _refuse_unresolved(self, function: kernel.FuncOp) -> None:
+        for op in walk(function.body):
+            if (found := _UNRESOLVED.get(type(op))) is not None:
+                code, what, fix = found
+                named = f": {op.callee.data!r}" if isinstance(op, kernel.CallOp) else ""
+                message = f"`{self.name}` cannot emit {what}{named}"
+                raise CompileError(message, code=code, fix=fix, place=place_of(op))
+
+
+def unprintable(op: Operation, target: str) -> CompileError:
+    """The error of an emitter that meets an op it has no spelling for."""
+    on = f" on {Scalar.of(op.operands[-1])}" if isinstance(op, kernel.OperatorOp) else ""
+    return CompileError(
+        f"there is no {target} for `{op.name}`{on}",
+        code="E-NO-SPELLING",
+        fix="rewrite the op into ops of `vyre.kernel` that the target spells.",
+        place=place_of(op),
+    )

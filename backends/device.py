@@ -1,0 +1,100 @@
+"""What the runtime needs of a backend: memory, loading, and dispatching.
+
+Everything that is the same on every backend, such as checking arguments, inferring grids, driving
+phases and reporting traps, is the runtime's work and not a device's.
+"""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from vyre.dialects.syntax import Size
+
+MemoryT = TypeVar("MemoryT")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a device can do. The runtime names the one that a launch would pass."""
+
+    workgroup: Size
+    lanes: int
+    workgroup_bytes: int
+    workgroups: Size
+    """In one dispatch. A larger grid takes several."""
+    buffer_bytes: int
+    buffers: int
+
+
+class Executable(ABC):
+    """A kernel that is loaded on a device."""
+
+    resident: int = 0
+    """For a cooperative kernel, the most workgroups that the device holds at once."""
+
+    @abstractmethod
+    def dispatch(self, arguments: Sequence[Any], workgroups: Size) -> None:
+        """Start one dispatch, after all earlier work, without waiting for it.
+
+        `arguments` follow the interface: the device's memory for a buffer, and a Python number,
+        already in range, for anything else. No extent is 0 or past the device's limit.
+        """
+
+
+class Device(ABC, Generic[MemoryT]):
+    """One device of one backend. Its memory is freed when the last reference to it goes."""
+
+    backend: ClassVar[str]
+    name: str
+    limits: Limits
+    is_hardware: bool
+    has_subgroups: bool = False
+    """Whether subgroups are 32 lanes wide natively, and so are cheap."""
+    multiprocessors: int = 1
+    """A hint for sizing grids: about how many workgroups make progress independently."""
+    conversion: ModulePass | None = None
+    """The pass that makes this device's `vyre.kernel.binary`, with the device's options."""
+
+    @abstractmethod
+    def allocate(self, nbytes: int, *, zeroed: bool = True) -> MemoryT:
+        """New memory. Any size will do, 0 too; the device pads it as its code needs."""
+
+    @abstractmethod
+    def clear(self, memory: MemoryT) -> None:
+        """Fill with zeros, after all earlier work."""
+
+    @abstractmethod
+    def write(self, memory: MemoryT, data: NDArray[np.uint8]) -> None:
+        """Copy bytes to the start of the memory, after all earlier work."""
+
+    @abstractmethod
+    def read(self, memory: MemoryT, start: int, nbytes: int) -> NDArray[np.uint8]:
+        """Wait for all earlier work, and give a new array with a copy of these bytes."""
+
+    @abstractmethod
+    def load(self, code: Operation) -> Executable:
+        """Load a `vyre.kernel.binary`, or a `vyre.kernel.func` where there is no conversion."""
+
+    @abstractmethod
+    def wait(self) -> None:
+        """Wait for all earlier work."""
+
+    def seconds(self, work: Callable[[], object]) -> float:
+        """How long the work takes. A device with a clock of its own uses that."""
+        self.wait()
+        start = time.perf_counter()
+        work()
+        self.wait()
+        return time.perf_counter() - start
+
+    def __repr__(self) -> str:
+        return f"<{self.backend} device {self.name!r}>"

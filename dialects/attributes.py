@@ -1,0 +1,141 @@
+"""The attributes that both dialects use. In an op's own syntax each prints bare."""
+
+from __future__ import annotations
+
+import math
+from enum import auto
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.dialects.utils import EnumAttribute
+from xdsl.ir import Data, SpacedOpaqueSyntaxAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.utils.str_enum import StrEnum
+
+from vyre.dialects.scalars import Scalar
+from vyre.dialects.syntax import parse_text
+
+_UNIT = UnitAttr()
+
+
+def flag(present: bool) -> UnitAttr | None:
+    """The value of a property that is either there or not."""
+    return _UNIT if present else None
+
+
+@irdl_attr_definition
+class TextAttr(Data[str], SpacedOpaqueSyntaxAttribute):
+    """A name or a tag. Unlike a `StringAttr`, it reads back when it is not ASCII."""
+
+    name = "vyre.text"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str:
+        return parse_text(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string_literal(self.data)
+
+
+@irdl_attr_definition
+class NaturalAttr(Data[int], SpacedOpaqueSyntaxAttribute):
+    """A count, an axis, an offset or a bit pattern."""
+
+    name = "vyre.natural"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> int:
+        start = parser.pos
+        number = parser.parse_integer(allow_boolean=False, allow_negative=False)
+        if number >> 64:
+            parser.raise_error("expected a number below 2^64", start)
+        return number
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_int(self.data)
+
+
+class Scope(StrEnum):
+    """A set of lanes, from the narrowest to the widest."""
+
+    SUBGROUP = auto()
+    WORKGROUP = auto()
+    GRID = auto()
+
+
+@irdl_attr_definition
+class ScopeAttr(EnumAttribute[Scope], SpacedOpaqueSyntaxAttribute):
+    name = "vyre.scope"
+
+
+class Order(StrEnum):
+    """How a load or a store relates to those of other lanes. The last three are atomic."""
+
+    PLAIN = auto()
+    STALE_OK = auto()
+    RELAXED = auto()
+    ACQUIRE = auto()
+    RELEASE = auto()
+
+
+@irdl_attr_definition
+class OrderAttr(EnumAttribute[Order], SpacedOpaqueSyntaxAttribute):
+    name = "vyre.order"
+
+
+PLAIN = OrderAttr(Order.PLAIN)
+
+
+class Reduction(StrEnum):
+    """A way to combine the values of lanes or ranks. Each is the name of an operator."""
+
+    ADD = auto()
+    MUL = auto()
+    MIN = auto()
+    MAX = auto()
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+
+    def identity(self, scalar: Scalar) -> int:
+        """The bit pattern of the value that changes no other."""
+        if scalar.is_float:
+            return scalar.encode({"add": -0.0, "mul": 1.0}.get(self, math.nan))
+        ones = {"mul": 1, "min": scalar.highest, "max": scalar.lowest, "and": -1}
+        return scalar.encode(ones.get(self, 0))
+
+
+@irdl_attr_definition
+class ReductionAttr(EnumAttribute[Reduction], SpacedOpaqueSyntaxAttribute):
+    name = "vyre.reduction"
+
+
+class Collective(StrEnum):
+    """An exchange of whole buffers among ranks."""
+
+    ALL_REDUCE = auto()
+    ALL_GATHER = auto()
+    REDUCE_SCATTER = auto()
+    BROADCAST = auto()
+
+
+@irdl_attr_definition
+class CollectiveAttr(EnumAttribute[Collective], SpacedOpaqueSyntaxAttribute):
+    name = "vyre.collective"
+
+
+class IdKind(StrEnum):
+    """What a lane can ask about its position. The first four have an axis."""
+
+    GLOBAL = auto()
+    LOCAL = auto()
+    WORKGROUP = auto()
+    WORKGROUP_COUNT = auto()
+    LINEAR = auto()
+    """The lane's index in its workgroup, with x fastest."""
+
+
+@irdl_attr_definition
+class IdKindAttr(EnumAttribute[IdKind], SpacedOpaqueSyntaxAttribute):
+    name = "vyre.id"

@@ -1,0 +1,229 @@
+"""The launch interface: all that a launcher needs to know of a kernel besides its code."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, fields, is_dataclass
+from enum import auto
+from functools import cache
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.utils.str_enum import StrEnum
+
+from vyre.dialects.attributes import Collective, Reduction
+from vyre.dialects.errors import Place
+from vyre.dialects.syntax import Size, parse_optional_text
+
+T = TypeVar("T")
+
+
+class Role(StrEnum):
+    """Where an argument comes from. The caller gives the first four; the launcher, the rest."""
+
+    INPUT = auto()
+    """A buffer that the kernel only reads."""
+    INOUT = auto()
+    """A buffer that the caller fills and gets back."""
+    OUTPUT = auto()
+    """A buffer of `count` elements that starts as zeros and is returned."""
+    SCALAR = auto()
+    """A number."""
+    LENGTH = auto()
+    """A u32: how many elements of `bits` bits the buffer named by `of` holds."""
+    GRID = auto()
+    """A u32: the number of workgroups that the caller asked for, on `axis`."""
+    BASE = auto()
+    """A u32: this dispatch's first workgroup on `axis`, where a grid takes several dispatches."""
+    ZERO = auto()
+    """A u32 that is always 0, which a driver's optimiser cannot know."""
+    PHASE = auto()
+    """A u32: where a split kernel resumes. It is 0 in the first launch."""
+    RESUME = auto()
+    """One word, zeroed before each launch: the phase to launch next, or 0 at the end."""
+    STATUS = auto()
+    """Two zeroed words: one more than the index of the first trap taken, and its address."""
+    SCRATCH = auto()
+    """Zeroed words: `count`, and `per_workgroup` for each workgroup. They last through phases."""
+    LOG = auto()
+    """`count` zeroed words. The first counts the words asked for; then come the print records,
+    each the index of its format and its values, with 64-bit values low word first."""
+
+
+CALLER_BUFFERS = (Role.INPUT, Role.INOUT, Role.OUTPUT)
+BUFFERS = (*CALLER_BUFFERS, Role.RESUME, Role.STATUS, Role.SCRATCH, Role.LOG)
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One argument of the entry point, as its declaration describes it.
+
+    Legalisation may change the type that the code sees; this record stays what the caller sees.
+    """
+
+    name: str
+    role: Role
+    dtype: str = "uint32"
+    """The NumPy type of the array or the number."""
+    bits: int = 32
+    """The size of a declared element, which may be several items of `dtype`, or half of one."""
+    count: int = 0
+    """The least number of declared elements; 0 leaves it to the caller."""
+    byte_range: tuple[int, int] | None = None
+    """The part that is returned."""
+    sizes_grid: bool = False
+    """Whether this buffer's element count takes part in inferring the grid."""
+    alignment: int = 0
+    """The alignment in bytes that vector accesses need; 0 if there are none."""
+    of: str = ""
+    axis: int = 0
+    per_workgroup: int = 0
+
+
+@dataclass(frozen=True)
+class TrapSite:
+    """A trap in the code. A `device_limit` is the device's failure, not the program's."""
+
+    tag: str
+    place: Place | None = None
+    device_limit: bool = False
+
+
+@dataclass(frozen=True)
+class PrintSite:
+    """A `str.format` template, and the name of each value's scalar type."""
+
+    template: str
+    scalars: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Indirect:
+    """The grid is the three u32 at this byte offset of this buffer."""
+
+    buffer: str
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A collective that the launcher runs before it launches `phase`."""
+
+    phase: int
+    kind: Collective
+    source: str
+    destination: str
+    reduction: Reduction = Reduction.ADD
+    root: int = 0
+    group: int = 0
+
+
+@dataclass(frozen=True)
+class Interface:
+    """How to launch a kernel."""
+
+    name: str = "main"
+    workgroup: Size = (1, 1, 1)
+    arguments: tuple[Argument, ...] = ()
+    traps: tuple[TrapSite, ...] = ()
+    prints: tuple[PrintSite, ...] = ()
+    exchanges: tuple[Exchange, ...] = ()
+    indirect: Indirect | None = None
+    phases: int = 1
+    """The number of launches, with phases 0, 1, …, unless a `RESUME` argument drives them."""
+    cooperative: bool = False
+    """Whether all workgroups must be resident at once."""
+    coarsening: int = 1
+    """How many of the caller's workgroups along x one launched workgroup stands for."""
+    declared_workgroup: Size | None = None
+    """The size that the caller's `threads` and the inferred grid go by, if a pass changed it."""
+    workgroup_bytes: int = 0
+    """Workgroup memory in use. Conversion fills it in."""
+    features: tuple[str, ...] = ()
+    """What the code needs of the device, in the target's own words. Conversion fills it in."""
+
+    @property
+    def lanes(self) -> int:
+        """The number of lanes in a workgroup."""
+        x, y, z = self.workgroup
+        return x * y * z
+
+    def to_json(self) -> str:
+        """A description for a launcher in another language. Fields at their default are absent."""
+        return json.dumps(to_plain(self))
+
+
+def to_plain(value: Any) -> Any:
+    """A record as dicts, lists, strings and numbers, without the fields that have their default."""
+    if is_dataclass(value):
+        items = ((field, getattr(value, field.name)) for field in fields(value))
+        return {field.name: to_plain(item) for field, item in items if item != field.default}
+    return [to_plain(item) for item in value] if isinstance(value, tuple) else value
+
+
+_hints = cache(get_type_hints)
+
+
+def from_plain(kind: type[T], plain: Any) -> T:
+    """The inverse of `to_plain`. Raises `TypeError` or `ValueError` for anything else."""
+    hint: Any = kind
+    if isinstance(hint, UnionType):
+        hint = get_args(hint)[0]
+    made: Any
+    if get_origin(hint) is tuple and isinstance(plain, list):
+        items = get_args(hint)
+        hints = items[:1] * len(plain) if items[-1] is ... else items
+        made = tuple(from_plain(h, item) for h, item in zip(hints, plain, strict=True))
+    elif isinstance(plain, dict) and hasattr(hint, "__dataclass_fields__"):
+        known = _hints(hint)
+        if unknown := plain.keys() - known.keys():
+            raise ValueError(f"`{min(unknown)}` is none of {', '.join(known)}")
+        made = hint(**{key: from_plain(known[key], item) for key, item in plain.items()})
+    elif isinstance(hint, type) and issubclass(hint, StrEnum | type(plain)):
+        made = hint(plain)
+    else:
+        raise TypeError(f"expected {getattr(hint, '__name__', hint)}, not {plain!r}")
+    result: T = made
+    return result
+
+
+def parse_plain(parser: AttrParser) -> Any:
+    """`{key = [1, "two", true]}` and the like."""
+
+    def entry() -> tuple[str, Any]:
+        key = parser.parse_identifier()
+        parser.parse_punctuation("=")
+        return key, parse_plain(parser)
+
+    entries = parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, entry)
+    if entries is not None:
+        return dict(entries)
+    for attempt in (
+        lambda: parser.parse_optional_comma_separated_list(
+            parser.Delimiter.SQUARE, lambda: parse_plain(parser)
+        ),
+        lambda: parse_optional_text(parser),
+        parser.parse_optional_boolean,
+    ):
+        if (found := attempt()) is not None:
+            return found
+    return parser.parse_integer(allow_negative=False)
+
+
+def print_plain(printer: Printer, plain: Any) -> None:
+    def entry(item: tuple[str, Any]) -> None:
+        printer.print_string(f"{item[0]} = ")
+        print_plain(printer, item[1])
+
+    if isinstance(plain, dict):
+        with printer.in_braces():
+            printer.print_list(plain.items(), entry)
+    elif isinstance(plain, list):
+        with printer.in_square_brackets():
+            printer.print_list(plain, lambda item: print_plain(printer, item))
+    elif isinstance(plain, str):
+        printer.print_string_literal(plain)
+    else:
+        printer.print_string(str(plain).lower())

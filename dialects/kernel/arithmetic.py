@@ -1,0 +1,194 @@
+"""The pure ops of `vyre.kernel`: constants, ids, and one op for each row of the operator table."""
+
+from __future__ import annotations
+
+from abc import ABC
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+from xdsl.dialect_interfaces.constant_materialization import ConstantMaterializationInterface
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.interfaces import HasFolderInterface
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import ConstantLike, Pure
+from xdsl.utils.exceptions import VerifyException
+
+from vyre.dialects.attributes import IdKind, IdKindAttr, NaturalAttr, flag
+from vyre.dialects.base import VyreOp
+from vyre.dialects.operators import OPERATORS, Operator
+from vyre.dialects.scalars import BY_TYPE, U32, Number, Scalar
+from vyre.dialects.syntax import (
+    format_constant,
+    parse_constant,
+    parse_operands,
+    parse_scalar,
+    print_operands,
+)
+
+
+@irdl_op_definition
+class ConstantOp(VyreOp, HasFolderInterface):
+    """A number, held as its bit pattern: `%c = vyre.kernel.constant 1.5 : f32`."""
+
+    name = "vyre.kernel.constant"
+    bits = prop_def(NaturalAttr)
+    result = result_def()
+    traits = traits_def(Pure(), ConstantLike())
+
+    def __init__(self, bits: int, scalar: Scalar) -> None:
+        self._build((), [scalar.type], {"bits": NaturalAttr(bits)})
+
+    @property
+    def value(self) -> Number:
+        return Scalar.of(self.result).decode(self.bits.data)
+
+    def fold(self) -> Sequence[Attribute]:
+        return [self.bits]
+
+    def verify_(self) -> None:
+        if self.result.type not in BY_TYPE or self.bits.data >> Scalar.of(self.result).bits:
+            raise VerifyException(f"{self.bits.data} is not a bit pattern of {self.result.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        op = cls(*parse_constant(parser))
+        op.attributes = parser.parse_optional_attr_dict()
+        return op
+
+    def print(self, printer: Printer) -> None:
+        scalar = Scalar.of(self.result)
+        printer.print_string(" " + format_constant(self.bits.data, scalar, str(scalar.type)))
+        printer.print_op_attributes(self.attributes)
+
+
+def constant_bits(value: SSAValue) -> int | None:
+    """The bit pattern of a constant, or `None` for any other value."""
+    if isinstance(value, OpResult) and isinstance(value.op, ConstantOp):
+        return value.op.bits.data
+    return None
+
+
+def constant_value(value: SSAValue) -> Number | None:
+    """The number that a constant stands for, or `None` for any other value."""
+    bits = constant_bits(value)
+    return None if bits is None else Scalar.of(value).decode(bits)
+
+
+class Materializer(ConstantMaterializationInterface):
+    """Lets xDSL's `canonicalize` turn a folded bit pattern back into an op."""
+
+    def materialize_constant(self, value: Attribute, type: Attribute) -> Operation | None:
+        return ConstantOp(value.data, Scalar.of(type)) if isinstance(value, NaturalAttr) else None
+
+
+@irdl_op_definition
+class IdOp(VyreOp):
+    """The lane's position: `%i = vyre.kernel.id global 0`. `linear` ignores its axis."""
+
+    name = "vyre.kernel.id"
+    kind = prop_def(IdKindAttr)
+    axis = prop_def(NaturalAttr)
+    result = result_def(U32.type)
+    traits = traits_def(Pure())
+    assembly_format = "$kind $axis attr-dict"
+
+    def __init__(self, kind: IdKind, axis: int = 0) -> None:
+        self._build((), [U32.type], {"kind": IdKindAttr(kind), "axis": NaturalAttr(axis)})
+
+    def verify_(self) -> None:
+        if self.axis.data > 2:
+            raise VerifyException("the axis is 0, 1 or 2")
+
+
+class OperatorOp(VyreOp, HasFolderInterface, ABC):
+    """An operator applied to values: `%sum = vyre.kernel.add %a, %b : ui32`.
+
+    The type written is the operands'. A `raw` op stands for the target's own instruction: either
+    its operands are known to be ones that the instruction gets right, or fast math allows the
+    difference. Legalisation leaves raw ops alone.
+    """
+
+    OPERATOR: ClassVar[Operator]
+    inputs = var_operand_def()
+    raw = opt_prop_def(UnitAttr)
+    result = result_def()
+    traits = traits_def(Pure())
+
+    def __init__(self, *operands: SSAValue, raw: bool = False) -> None:
+        result = self.operator.result_of([Scalar.of(operand) for operand in operands])
+        self._build(operands, [result.type], {"raw": flag(raw)})
+
+    @property
+    def operator(self) -> Operator:
+        """This op's row of the operator table."""
+        return self.OPERATOR
+
+    @property
+    def scalar(self) -> Scalar:
+        """The type that the operator works on."""
+        return Scalar.of(self.operands[-1])
+
+    def fold(self) -> Sequence[Attribute] | None:
+        patterns = [bits for x in self.operands if (bits := constant_bits(x)) is not None]
+        if len(patterns) < self.operator.arity:
+            return None
+        return [NaturalAttr(self.operator.fold(self.scalar, patterns))]
+
+    def verify_(self) -> None:
+        try:
+            result = self.operator.result_of([Scalar.of(operand) for operand in self.operands])
+        except KeyError as error:
+            raise VerifyException(f"{error.args[0]} is not a type that computes") from None
+        except TypeError as error:
+            raise VerifyException(str(error)) from None
+        if self.result.type != result.type:
+            raise VerifyException(f"the result is {result.type}, not {self.result.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        raw = flag(parser.parse_optional_keyword("raw") is not None)
+        operands, attributes = parse_operands(parser), parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        start, scalar = parser.pos, parse_scalar(parser)
+        if operands and operands[-1].type != scalar.type:
+            parser.raise_error(f"the operand is {operands[-1].type}, not {scalar.type}", start)
+        return cls.create(
+            operands=operands,
+            result_types=[cls.OPERATOR.result(scalar).type],
+            properties={"raw": raw} if raw is not None else {},
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        if self.raw is not None:
+            printer.print_string(" raw")
+        print_operands(printer, self.operands)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_attribute(self.operands[-1].type)
+
+
+def _define(operator: Operator) -> type[OperatorOp]:
+    fields = {
+        "name": f"vyre.kernel.{operator.name}",
+        "OPERATOR": operator,
+        "__doc__": operator.summary,
+        "__module__": __name__,
+        "__annotations__": {"OPERATOR": ClassVar[Operator]},
+    }
+    title = operator.name.title().replace("_", "")
+    return irdl_op_definition(type(f"{title}Op", (OperatorOp,), fields))
+
+
+OPERATOR_OPS = {name: _define(operator) for name, operator in OPERATORS.items()}
+"""The op class of each operator: `OPERATOR_OPS["mul"](a, b)` is a `vyre.kernel.mul`."""

@@ -1,0 +1,318 @@
+"""Structured control flow in `vyre.kernel`. Every region is one block that ends in a terminator."""
+
+from __future__ import annotations
+
+from abc import ABC
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
+from xdsl.utils.exceptions import VerifyException
+
+from vyre.dialects.attributes import TextAttr, flag
+from vyre.dialects.base import VyreOp
+from vyre.dialects.scalars import BOOL, U32
+from vyre.dialects.syntax import parse_body, parse_operands, print_body, print_operands
+
+
+class TerminatorOp(VyreOp, ABC):
+    """The last op of a block. Only `yield` is pure, so no generic pass deletes an early exit."""
+
+    traits = traits_def(IsTerminator())
+
+
+class JumpOp(TerminatorOp, ABC):
+    """A terminator that hands values to the construct around it."""
+
+    values = var_operand_def()
+
+    def __init__(self, *values: SSAValue) -> None:
+        self._build(values)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        op = cls(*parse_operands(parser))
+        op.attributes = parser.parse_optional_attr_dict()
+        return op
+
+    def print(self, printer: Printer) -> None:
+        print_operands(printer, self.operands)
+        printer.print_op_attributes(self.attributes)
+
+
+@irdl_op_definition
+class YieldOp(JumpOp):
+    """Leave an arm of an `if`, giving its results."""
+
+    name = "vyre.kernel.yield"
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class ContinueOp(JumpOp):
+    """Start the next trip of the innermost loop, giving its carried values."""
+
+    name = "vyre.kernel.continue"
+
+
+@irdl_op_definition
+class BreakOp(JumpOp):
+    """Leave the innermost loop, giving its results."""
+
+    name = "vyre.kernel.break"
+
+
+@irdl_op_definition
+class ReturnOp(TerminatorOp):
+    """End this lane, from any depth."""
+
+    name = "vyre.kernel.return"
+    assembly_format = "attr-dict"
+
+    def __init__(self) -> None:
+        self._build()
+
+
+@irdl_op_definition
+class TrapOp(TerminatorOp):
+    """End this lane and fail the launch: `vyre.kernel.trap "tag" %address`."""
+
+    name = "vyre.kernel.trap"
+    tag = prop_def(TextAttr)
+    address = operand_def(U32.type)
+    device_limit = opt_prop_def(UnitAttr)
+    assembly_format = "$tag $address (`device_limit` $device_limit^)? attr-dict"
+
+    def __init__(self, tag: str, address: SSAValue, *, device_limit: bool = False) -> None:
+        self._build([address], (), {"tag": TextAttr(tag), "device_limit": flag(device_limit)})
+
+
+def terminator_of(block: Block) -> TerminatorOp:
+    last = block.last_op
+    assert isinstance(last, TerminatorOp)
+    return last
+
+
+def _parse_attributes(parser: Parser) -> dict[str, Attribute]:
+    found = parser.parse_optional_attr_dict_with_keyword()
+    return dict(found.data) if found is not None else {}
+
+
+@irdl_op_definition
+class IfOp(VyreOp):
+    """A branch with results: `%x = vyre.kernel.if %c -> (ui32) { … } else { … }`.
+
+    An arm that only yields nothing is left out of the text, as is a bare `yield`.
+    """
+
+    name = "vyre.kernel.if"
+    condition = operand_def(BOOL.type)
+    outputs = var_result_def()
+    then_region = region_def("single_block")
+    else_region = region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect())
+
+    def __init__(
+        self, condition: SSAValue, types: Sequence[Attribute], then: Block, otherwise: Block
+    ) -> None:
+        self._build([condition], types, regions=[Region(then), Region(otherwise)])
+
+    @property
+    def then(self) -> Block:
+        return self.regions[0].block
+
+    @property
+    def otherwise(self) -> Block:
+        return self.regions[1].block
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        condition = parser.parse_operand()
+        types = []
+        if parser.parse_optional_punctuation("->"):
+            types = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
+        attributes = _parse_attributes(parser)
+        arms = [parse_body(parser)]
+        arms.append(
+            parse_body(parser) if parser.parse_optional_keyword("else") else Region(Block())
+        )
+        for block in (block for arm in arms for block in arm.blocks):
+            if not isinstance(block.last_op, TerminatorOp):
+                block.add_op(YieldOp())
+        return cls.create(
+            operands=[condition], result_types=types, attributes=attributes, regions=arms
+        )
+
+    def print(self, printer: Printer) -> None:
+        print_operands(printer, self.operands)
+        if self.results:
+            printer.print_string(f" -> ({', '.join(map(str, self.result_types))})")
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+        for keyword, arm in zip((" ", " else "), self.regions, strict=True):
+            last = arm.block.last_op
+            is_bare = isinstance(last, YieldOp) and not last.operands and not last.attributes
+            if is_bare and arm is self.regions[1] and last is arm.block.first_op:
+                break
+            printer.print_string(keyword)
+            printer.print_region(arm, print_block_terminators=not is_bare)
+
+
+class LoopLikeOp(VyreOp, ABC):
+    """A loop. Its carried values, its results and what its jumps hand over share their types."""
+
+    outputs = var_result_def()
+    region = region_def("single_block")
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0].block
+
+    @property
+    def initial(self) -> Sequence[SSAValue]:
+        """The carried values before the first trip."""
+        return self.operands[len(self.operands) - len(self.results) :]
+
+    @property
+    def carried(self) -> Sequence[BlockArgument]:
+        """The carried values inside the body."""
+        return self.body.args[len(self.body.args) - len(self.results) :]
+
+    def _verify_carried(self, bounds: int, counters: list[Attribute]) -> None:
+        types = list(self.result_types)
+        if list(self.operand_types[bounds:]) != types:
+            raise VerifyException("the results must have the types of the initial values")
+        if list(self.body.arg_types) != counters + types:
+            raise VerifyException("the body's arguments must have the types of the initial values")
+
+    @classmethod
+    def _parse_rest(
+        cls, parser: Parser, bounds: list[SSAValue], counters: list[Parser.Argument]
+    ) -> Self:
+        def binding() -> tuple[Parser.Argument, SSAValue]:
+            argument = parser.parse_argument(expect_type=False)
+            parser.parse_punctuation("=")
+            initial = parser.parse_operand()
+            return argument.resolve(initial.type), initial
+
+        pairs = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, binding) or []
+        attributes = _parse_attributes(parser)
+        return cls.create(
+            operands=bounds + [initial for _, initial in pairs],
+            result_types=[initial.type for _, initial in pairs],
+            attributes=attributes,
+            regions=[parse_body(parser, counters + [argument for argument, _ in pairs])],
+        )
+
+    def _print_rest(self, printer: Printer) -> None:
+        def binding(pair: tuple[SSAValue, SSAValue]) -> None:
+            printer.print_list(pair, printer.print_operand, " = ")
+
+        if self.results:
+            printer.print_string(" ")
+            with printer.in_parens():
+                printer.print_list(zip(self.carried, self.initial, strict=True), binding)
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+        print_body(printer, self.regions[0])
+
+
+@irdl_op_definition
+class LoopOp(LoopLikeOp):
+    """A loop that runs until it breaks: `%r = vyre.kernel.loop (%x = %start) { … }`.
+
+    It declares no effects, so no generic pass deletes one that only waits.
+    """
+
+    name = "vyre.kernel.loop"
+    inputs = var_operand_def()
+
+    def __init__(self, initial: Sequence[SSAValue], body: Block) -> None:
+        self._build(initial, [value.type for value in initial], regions=[Region(body)])
+
+    def verify_(self) -> None:
+        self._verify_carried(0, [])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls._parse_rest(parser, [], [])
+
+    def print(self, printer: Printer) -> None:
+        self._print_rest(printer)
+
+
+@irdl_op_definition
+class ForOp(LoopLikeOp):
+    """A counted loop over u32, by steps of 1: `vyre.kernel.for %i = %lo to %hi (%x = %x0) { … }`.
+
+    When the count runs out, the results are the carried values.
+    """
+
+    name = "vyre.kernel.for"
+    lower = operand_def(U32.type)
+    upper = operand_def(U32.type)
+    inputs = var_operand_def()
+    traits = traits_def(RecursiveMemoryEffect())
+
+    def __init__(
+        self, lower: SSAValue, upper: SSAValue, initial: Sequence[SSAValue], body: Block
+    ) -> None:
+        types = [value.type for value in initial]
+        self._build([lower, upper, *initial], types, regions=[Region(body)])
+
+    @property
+    def counter(self) -> BlockArgument:
+        return self.body.args[0]
+
+    def verify_(self) -> None:
+        self._verify_carried(2, [U32.type])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        counter = parser.parse_argument(expect_type=False).resolve(U32.type)
+        parser.parse_punctuation("=")
+        lower = parser.parse_operand()
+        parser.parse_keyword("to")
+        return cls._parse_rest(parser, [lower, parser.parse_operand()], [counter])
+
+    def print(self, printer: Printer) -> None:
+        for text, value in zip((" ", " = ", " to "), (self.counter, *self.operands), strict=False):
+            printer.print_string(text)
+            printer.print_operand(value)
+        self._print_rest(printer)
+
+
+def enclosing_loop(op: Operation) -> LoopLikeOp | None:
+    """The innermost loop around an op: the one that a `break` or `continue` there acts on."""
+    parent = op.parent_op()
+    while parent is not None and not isinstance(parent, LoopLikeOp):
+        parent = parent.parent_op()
+    return parent
+
+
+def jumps_of(loop: LoopLikeOp) -> list[BreakOp | ContinueOp]:
+    """Every `break` and `continue` that acts on this loop, in program order."""
+    found: list[BreakOp | ContinueOp] = []
+
+    def visit(block: Block) -> None:
+        for op in block.ops:
+            if isinstance(op, IfOp):
+                visit(op.then)
+                visit(op.otherwise)
+            elif isinstance(op, BreakOp | ContinueOp):
+                found.append(op)
+
+    visit(loop.body)
+    return found

@@ -1,0 +1,293 @@
+"""The ops of `vyre.kernel` through which lanes meet, and those that reach the host.
+
+The set of lanes that run such an op together is a hidden operand. xDSL has no notion of that, so
+memory effects stand in for it: none of these ops may be moved, merged or duplicated.
+"""
+
+from __future__ import annotations
+
+from abc import ABC
+from collections.abc import Sequence
+from string import Formatter
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    AttrSetConstraint,
+    VarConstraint,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
+from xdsl.utils.exceptions import VerifyException
+
+from vyre.dialects.attributes import (
+    Collective,
+    CollectiveAttr,
+    NaturalAttr,
+    Reduction,
+    ReductionAttr,
+    Scope,
+    ScopeAttr,
+    TextAttr,
+    flag,
+)
+from vyre.dialects.base import VyreOp
+from vyre.dialects.kernel.types import BufferType, Space, layout_of
+from vyre.dialects.operators import OPERATORS
+from vyre.dialects.scalars import BOOL, BY_TYPE, U32, Scalar
+
+_ANY_SCALAR = AttrSetConstraint.get(*BY_TYPE)
+_SAME_SCALAR = VarConstraint("T", _ANY_SCALAR)
+
+
+class SyncOp(VyreOp, ABC):
+    """An op that no access to memory may cross."""
+
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+
+
+@irdl_op_definition
+class BarrierOp(SyncOp):
+    """The workgroup's lanes meet, and see each other's earlier writes to any buffer.
+
+    Lanes that have returned do not count.
+    """
+
+    name = "vyre.kernel.barrier"
+    assembly_format = "attr-dict"
+
+    def __init__(self) -> None:
+        self._build()
+
+
+@irdl_op_definition
+class GridSyncOp(SyncOp):
+    """A barrier for the whole grid. No emitter takes it: a pass resolves it first."""
+
+    name = "vyre.kernel.grid_sync"
+    assembly_format = "attr-dict"
+
+    def __init__(self) -> None:
+        self._build()
+
+
+@irdl_op_definition
+class FenceOp(SyncOp):
+    """Acquire and release: this lane's accesses stay on their side, as the scope sees them."""
+
+    name = "vyre.kernel.fence"
+    scope = prop_def(ScopeAttr)
+    assembly_format = "$scope attr-dict"
+
+    def __init__(self, scope: Scope = Scope.GRID) -> None:
+        self._build(properties={"scope": ScopeAttr(scope)})
+
+
+@irdl_op_definition
+class CollectiveOp(SyncOp):
+    """A grid sync during which the ranks of a group exchange whole buffers."""
+
+    name = "vyre.kernel.collective"
+    kind = prop_def(CollectiveAttr)
+    source = operand_def(BufferType)
+    destination = operand_def(BufferType)
+    reduction = prop_def(ReductionAttr)
+    root = prop_def(NaturalAttr)
+    group = prop_def(NaturalAttr)
+    assembly_format = (
+        "$kind $source `to` $destination `by` $reduction `root` $root `group` $group attr-dict"
+        " `:` type($source) `,` type($destination)"
+    )
+
+    def __init__(
+        self,
+        kind: Collective,
+        source: SSAValue,
+        destination: SSAValue,
+        reduction: Reduction = Reduction.ADD,
+        root: int = 0,
+        group: int = 0,
+    ) -> None:
+        properties = {
+            "kind": CollectiveAttr(kind),
+            "reduction": ReductionAttr(reduction),
+            "root": NaturalAttr(root),
+            "group": NaturalAttr(group),
+        }
+        self._build([source, destination], (), properties)
+
+
+class SubgroupOp(VyreOp, ABC):
+    """An op among the 32 lanes of a subgroup. Only the lanes that reach it together take part.
+
+    A lane whose mask is false takes no part either, but gets a ballot or a reduction like the
+    others. A `raw` op is the target's own instruction: it has no mask, and every lane that the
+    subgroup has reaches it.
+    """
+
+    raw = opt_prop_def(UnitAttr)
+    traits = traits_def(MemoryReadEffect())
+
+
+@irdl_op_definition
+class BallotOp(SubgroupOp):
+    """Bit k is set if lane k of the subgroup takes part and its condition holds."""
+
+    name = "vyre.kernel.subgroup_ballot"
+    condition = operand_def(BOOL.type)
+    mask = opt_operand_def(BOOL.type)
+    result = result_def(U32.type)
+    assembly_format = "(`raw` $raw^)? $condition (`if` $mask^)? attr-dict"
+
+    def __init__(
+        self, condition: SSAValue, mask: SSAValue | None = None, *, raw: bool = False
+    ) -> None:
+        self._build([condition, mask], [U32.type], {"raw": flag(raw)})
+
+
+@irdl_op_definition
+class ShuffleOp(SubgroupOp):
+    """The value that another lane holds, or zero if that lane is absent or takes no part.
+
+    A raw shuffle moves 32 bits, and gives anything for an absent lane.
+    """
+
+    name = "vyre.kernel.subgroup_shuffle"
+    value = operand_def(_SAME_SCALAR)
+    lane = operand_def(U32.type)
+    mask = opt_operand_def(BOOL.type)
+    result = result_def(_SAME_SCALAR)
+    assembly_format = (
+        "(`raw` $raw^)? $value `from` $lane (`if` $mask^)? attr-dict `:` type($result)"
+    )
+
+    def __init__(
+        self, value: SSAValue, lane: SSAValue, mask: SSAValue | None = None, *, raw: bool = False
+    ) -> None:
+        self._build([value, lane, mask], [value.type], {"raw": flag(raw)})
+
+
+@irdl_op_definition
+class ReduceOp(SubgroupOp):
+    """The values of the lanes that take part, combined by an xor butterfly (16, 8, 4, 2, 1).
+
+    A raw reduction is of u32 or i32, and is not a product.
+    """
+
+    name = "vyre.kernel.subgroup_reduce"
+    reduction = prop_def(ReductionAttr)
+    value = operand_def(_SAME_SCALAR)
+    mask = opt_operand_def(BOOL.type)
+    result = result_def(_SAME_SCALAR)
+    assembly_format = "(`raw` $raw^)? $reduction $value (`if` $mask^)? attr-dict `:` type($result)"
+
+    def __init__(
+        self,
+        reduction: Reduction,
+        value: SSAValue,
+        mask: SSAValue | None = None,
+        *,
+        raw: bool = False,
+    ) -> None:
+        properties = {"reduction": ReductionAttr(reduction), "raw": flag(raw)}
+        self._build([value, mask], [value.type], properties)
+
+    def verify_(self) -> None:
+        if Scalar.of(self.value) not in OPERATORS[self.reduction.data].types:
+            raise VerifyException(f"`{self.reduction.data}` does not take {self.value.type}")
+
+
+@irdl_op_definition
+class SubgroupBarrierOp(SubgroupOp, SyncOp):
+    """The lanes that take part see each other's earlier writes."""
+
+    name = "vyre.kernel.subgroup_barrier"
+    assembly_format = "(`raw` $raw^)? attr-dict"
+
+    def __init__(self, *, raw: bool = False) -> None:
+        self._build(properties={"raw": flag(raw)})
+
+
+@irdl_op_definition
+class AssumeUniformOp(VyreOp):
+    """The value itself, with the author's promise that all lanes of the scope agree on it."""
+
+    name = "vyre.kernel.assume_uniform"
+    scope = prop_def(ScopeAttr)
+    value = operand_def(_SAME_SCALAR)
+    result = result_def(_SAME_SCALAR)
+    traits = traits_def(MemoryReadEffect())
+    assembly_format = "$scope $value attr-dict `:` type($result)"
+
+    def __init__(self, scope: Scope, value: SSAValue) -> None:
+        self._build([value], [value.type], {"scope": ScopeAttr(scope)})
+
+
+@irdl_op_definition
+class UniformLoadOp(SyncOp):
+    """A barrier, a load of element 0 of workgroup memory, and another barrier."""
+
+    name = "vyre.kernel.uniform_load"
+    buffer = operand_def(BufferType)
+    result = result_def(U32.type)
+    assembly_format = "$buffer attr-dict `:` type($buffer)"
+
+    def __init__(self, buffer: SSAValue) -> None:
+        self._build([buffer], [U32.type])
+
+    def verify_(self) -> None:
+        element, space, _ = layout_of(self.buffer)
+        if space is not Space.WORKGROUP or element.name != "u32":
+            raise VerifyException("it reads workgroup memory of ui32")
+
+
+def verify_template(template: str, count: int) -> None:
+    """A print template has one `{}` or `{:spec}` for each value, and reaches for nothing else."""
+    try:
+        slots = [part[1:] for part in Formatter().parse(template) if part[1] is not None]
+    except ValueError as error:
+        raise VerifyException(f"the template is malformed: {error}") from None
+    if len(slots) != count or any(name or "{" in (spec or "") for name, spec, _ in slots):
+        raise VerifyException(f"the template needs {count} of `{{}}`, one for each value")
+
+
+@irdl_op_definition
+class PrintOp(SyncOp):
+    """Print a line on the host. The template is `str.format`'s, with `{}` for each value."""
+
+    name = "vyre.kernel.print"
+    template = prop_def(TextAttr)
+    values = var_operand_def(_ANY_SCALAR)
+    assembly_format = "$template (`(` $values^ `:` type($values) `)`)? attr-dict"
+
+    def __init__(self, template: str, values: Sequence[SSAValue] = ()) -> None:
+        self._build(values, (), {"template": TextAttr(template)})
+
+    def verify_(self) -> None:
+        verify_template(self.template.data, len(self.operands))
+
+
+@irdl_op_definition
+class CallOp(SyncOp):
+    """A call that is still to be replaced by a pass. No emitter takes it."""
+
+    name = "vyre.kernel.call"
+    callee = prop_def(TextAttr)
+    arguments = var_operand_def()
+    outputs = var_result_def()
+    assembly_format = (
+        "$callee `(` $arguments `)` attr-dict `:` functional-type($arguments, $outputs)"
+    )
+
+    def __init__(
+        self, callee: str, arguments: Sequence[SSAValue] = (), types: Sequence[Attribute] = ()
+    ) -> None:
+        self._build(arguments, types, {"callee": TextAttr(callee)})

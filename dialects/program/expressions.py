@@ -1,0 +1,425 @@
+"""The expressions of `vyre.program`.
+
+Each is evaluated once, where it stands, so the order of the ops is the order of evaluation.
+Buffers and variables are named, not resolved: that is the validator's work.
+"""
+
+from __future__ import annotations
+
+from abc import ABC
+from collections.abc import Sequence
+from enum import auto
+from typing import Self
+
+from xdsl.ir import Data, SpacedOpaqueSyntaxAttribute, SSAValue
+from xdsl.irdl import (
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.str_enum import StrEnum
+
+from vyre.dialects.attributes import (
+    PLAIN,
+    IdKind,
+    IdKindAttr,
+    NaturalAttr,
+    Order,
+    OrderAttr,
+    Reduction,
+    ReductionAttr,
+    Scope,
+    ScopeAttr,
+    TextAttr,
+)
+from vyre.dialects.base import VyreOp
+from vyre.dialects.operators import OPERATORS
+from vyre.dialects.program.types import EXPR, SEQ_CST, DataTypeAttr, Form, Ordering, OrderingAttr
+from vyre.dialects.scalars import BY_NAME, Scalar
+from vyre.dialects.syntax import format_constant, parse_constant
+
+WIRE_OPERATORS = {
+    "logical_and": 2,
+    "logical_or": 2,
+    "logical_not": 1,
+    "wrapping_add": 2,
+    "wrapping_sub": 2,
+    "shuffle": 2,
+    "ballot": 2,
+    "wave_reduce": 2,
+    "wave_broadcast": 2,
+}
+"""The arity of each operator that a blob can hold and the operator table lacks."""
+
+
+class ExpressionOp(VyreOp, ABC):
+    """An op with one value."""
+
+    result = result_def(EXPR)
+
+
+@irdl_op_definition
+class LiteralOp(ExpressionOp):
+    """A number, held as its bit pattern: `%0 = vyre.program.literal 7 : u32`."""
+
+    name = "vyre.program.literal"
+    bits = prop_def(NaturalAttr)
+    data_type = prop_def(DataTypeAttr)
+
+    def __init__(self, bits: int, scalar: Scalar) -> None:
+        properties = {"bits": NaturalAttr(bits), "data_type": DataTypeAttr(Form(scalar.name))}
+        self._build((), [EXPR], properties)
+
+    @property
+    def scalar(self) -> Scalar:
+        return BY_NAME[self.data_type.data.name]
+
+    def verify_(self) -> None:
+        if self.data_type.data.name not in BY_NAME or self.bits.data >> self.scalar.bits:
+            raise VerifyException(f"{self.bits.data} is no literal of {self.data_type.data}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        op = cls(*parse_constant(parser, lambda p: BY_NAME[p.parse_keyword_in(BY_NAME)]))
+        op.attributes = parser.parse_optional_attr_dict()
+        return op
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" " + format_constant(self.bits.data, self.scalar, self.scalar.name))
+        printer.print_op_attributes(self.attributes)
+
+
+@irdl_op_definition
+class VarOp(ExpressionOp):
+    """The value that a variable or a scalar parameter has now."""
+
+    name = "vyre.program.var"
+    variable = prop_def(TextAttr)
+    assembly_format = "$variable attr-dict"
+
+    def __init__(self, variable: str) -> None:
+        self._build((), [EXPR], {"variable": TextAttr(variable)})
+
+
+@irdl_op_definition
+class LoadOp(ExpressionOp):
+    """An element of a buffer: `%1 = vyre.program.load "a"[%0]`, or `… "a"[%0] order acquire`."""
+
+    name = "vyre.program.load"
+    buffer = prop_def(TextAttr)
+    index = operand_def(EXPR)
+    order = prop_def(OrderAttr, default_value=PLAIN)
+    assembly_format = "$buffer `` `[` $index `]` (`order` $order^)? attr-dict"
+
+    def __init__(self, buffer: str, index: SSAValue, order: Order = Order.PLAIN) -> None:
+        self._build([index], [EXPR], {"buffer": TextAttr(buffer), "order": OrderAttr(order)})
+
+
+class BufferExpressionOp(ExpressionOp, ABC):
+    """An expression that only names a buffer."""
+
+    buffer = prop_def(TextAttr)
+    assembly_format = "$buffer attr-dict"
+
+    def __init__(self, buffer: str) -> None:
+        self._build((), [EXPR], {"buffer": TextAttr(buffer)})
+
+
+@irdl_op_definition
+class LengthOp(BufferExpressionOp):
+    """The number of whole elements in a buffer."""
+
+    name = "vyre.program.length"
+
+
+@irdl_op_definition
+class BufferRefOp(BufferExpressionOp):
+    """A whole buffer, as an argument of a call."""
+
+    name = "vyre.program.buffer_ref"
+
+
+@irdl_op_definition
+class IdOp(ExpressionOp):
+    """The lane's position on an axis: `%0 = vyre.program.id global 0`."""
+
+    name = "vyre.program.id"
+    kind = prop_def(IdKindAttr)
+    axis = prop_def(NaturalAttr)
+    assembly_format = "$kind $axis attr-dict"
+
+    def __init__(self, kind: IdKind, axis: int = 0) -> None:
+        self._build((), [EXPR], {"kind": IdKindAttr(kind), "axis": NaturalAttr(axis)})
+
+
+@irdl_op_definition
+class SubgroupIdOp(ExpressionOp):
+    """The lane's linear index modulo 32."""
+
+    name = "vyre.program.subgroup_local_id"
+    assembly_format = "attr-dict"
+
+    def __init__(self) -> None:
+        self._build((), [EXPR])
+
+
+@irdl_op_definition
+class SubgroupSizeOp(ExpressionOp):
+    """32, on every device."""
+
+    name = "vyre.program.subgroup_size"
+    assembly_format = "attr-dict"
+
+    def __init__(self) -> None:
+        self._build((), [EXPR])
+
+
+@irdl_attr_definition
+class OperatorAttr(Data[str | int], SpacedOpaqueSyntaxAttribute):
+    """An operator's name, or the id of an extension."""
+
+    name = "vyre.program.operator"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str | int:
+        return parser.parse_optional_identifier() or parser.parse_integer(False, False)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(self.data if isinstance(self.data, str) else f"0x{self.data:X}")
+
+
+@irdl_op_definition
+class ApplyOp(ExpressionOp):
+    """An operator of the table or of the wire format: `%2 = vyre.program.apply add(%0, %1)`.
+
+    All operands are evaluated, those of `select`, `logical_and` and `logical_or` too.
+    """
+
+    name = "vyre.program.apply"
+    operator = prop_def(OperatorAttr)
+    arguments = var_operand_def(EXPR)
+    assembly_format = "$operator `` `(` $arguments `)` attr-dict"
+
+    def __init__(self, operator: str | int, *arguments: SSAValue) -> None:
+        self._build(arguments, [EXPR], {"operator": OperatorAttr(operator)})
+
+    def verify_(self) -> None:
+        name, count = self.operator.data, len(self.operands)
+        if isinstance(name, int):
+            arity = 1 if count == 1 else 2
+        elif name in OPERATORS or name in WIRE_OPERATORS:
+            arity = WIRE_OPERATORS.get(name) or OPERATORS[name].arity
+        else:
+            raise VerifyException(f"there is no operator `{name}`")
+        if count != arity:
+            raise VerifyException(f"`{name}` takes {arity} operands, not {count}")
+
+
+class ConversionOp(ExpressionOp, ABC):
+    """An expression that gives a value another type."""
+
+    value = operand_def(EXPR)
+    target = prop_def(DataTypeAttr)
+    assembly_format = "$value `to` $target attr-dict"
+
+    def __init__(self, value: SSAValue, target: Form) -> None:
+        self._build([value], [EXPR], {"target": DataTypeAttr(target)})
+
+
+@irdl_op_definition
+class CastOp(ConversionOp):
+    """The same number in another type: `%1 = vyre.program.cast %0 to f32`."""
+
+    name = "vyre.program.cast"
+
+
+@irdl_op_definition
+class BitcastOp(ConversionOp):
+    """The same bits in another type of the same width."""
+
+    name = "vyre.program.bitcast"
+
+
+class AtomicKind(StrEnum):
+    """The atomic operators, in the order of their wire tags."""
+
+    ADD = auto()
+    OR = auto()
+    AND = auto()
+    XOR = auto()
+    MIN = auto()
+    MAX = auto()
+    EXCHANGE = auto()
+    COMPARE_EXCHANGE = auto()
+    COMPARE_EXCHANGE_WEAK = auto()
+    NAND = auto()
+    LRU_UPDATE = auto()
+
+
+@irdl_op_definition
+class AtomicOp(ExpressionOp):
+    """An atomic update that gives the old value: `%2 = vyre.program.atomic add "a"[%0], %1`.
+
+    The ordering is kept for the wire format; every atomic runs relaxed.
+    """
+
+    name = "vyre.program.atomic"
+    operator = prop_def(OperatorAttr)
+    buffer = prop_def(TextAttr)
+    ordering = prop_def(OrderingAttr, default_value=SEQ_CST)
+    index = operand_def(EXPR)
+    expected = opt_operand_def(EXPR)
+    value = operand_def(EXPR)
+    assembly_format = (
+        "$operator $buffer `` `[` $index `]` (`expecting` $expected^)? `,` $value"
+        " (`ordering` $ordering^)? attr-dict"
+    )
+
+    def __init__(
+        self,
+        operator: str | int,
+        buffer: str,
+        index: SSAValue,
+        value: SSAValue,
+        expected: SSAValue | None = None,
+        ordering: Ordering = Ordering.SEQ_CST,
+    ) -> None:
+        properties = {
+            "operator": OperatorAttr(operator),
+            "buffer": TextAttr(buffer),
+            "ordering": OrderingAttr(ordering),
+        }
+        self._build([index, expected, value], [EXPR], properties)
+
+    def verify_(self) -> None:
+        if isinstance(name := self.operator.data, str) and name not in list(AtomicKind):
+            raise VerifyException(f"`{name}` is none of {', '.join(AtomicKind)}")
+
+
+@irdl_op_definition
+class BallotOp(ExpressionOp):
+    """A bit for each active lane of the subgroup whose condition holds."""
+
+    name = "vyre.program.subgroup_ballot"
+    condition = operand_def(EXPR)
+    assembly_format = "$condition attr-dict"
+
+    def __init__(self, condition: SSAValue) -> None:
+        self._build([condition], [EXPR])
+
+
+@irdl_op_definition
+class ShuffleOp(ExpressionOp):
+    """The value that another lane of the subgroup holds; zero if it is inactive or absent."""
+
+    name = "vyre.program.subgroup_shuffle"
+    value = operand_def(EXPR)
+    lane = operand_def(EXPR)
+    assembly_format = "$value `from` $lane attr-dict"
+
+    def __init__(self, value: SSAValue, lane: SSAValue) -> None:
+        self._build([value, lane], [EXPR])
+
+
+@irdl_op_definition
+class ReduceOp(ExpressionOp):
+    """The values of the subgroup's active lanes, combined."""
+
+    name = "vyre.program.subgroup_reduce"
+    reduction = prop_def(ReductionAttr)
+    value = operand_def(EXPR)
+    assembly_format = "$reduction $value attr-dict"
+
+    def __init__(self, reduction: Reduction, value: SSAValue) -> None:
+        self._build([value], [EXPR], {"reduction": ReductionAttr(reduction)})
+
+
+@irdl_op_definition
+class AssumeUniformOp(ExpressionOp):
+    """The value itself, with the author's promise that all lanes of the scope agree on it."""
+
+    name = "vyre.program.assume_uniform"
+    scope = prop_def(ScopeAttr)
+    value = operand_def(EXPR)
+    assembly_format = "$scope $value attr-dict"
+
+    def __init__(self, scope: Scope, value: SSAValue) -> None:
+        self._build([value], [EXPR], {"scope": ScopeAttr(scope)})
+
+
+@irdl_op_definition
+class CallOp(VyreOp):
+    """A call of a function of this module or of the registry. A blob's calls have one result."""
+
+    name = "vyre.program.call"
+    callee = prop_def(TextAttr)
+    arguments = var_operand_def(EXPR)
+    outputs = var_result_def(EXPR)
+
+    def __init__(self, callee: str, arguments: Sequence[SSAValue], results: int = 1) -> None:
+        self._build(arguments, [EXPR] * results, {"callee": TextAttr(callee)})
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        callee = TextAttr.parse_parameter(parser)
+        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_operand)
+        start = parser.pos
+        count = parser.parse_integer(False, False) if parser.parse_optional_punctuation("->") else 1
+        if count > 4096:
+            parser.raise_error("a call has at most 4,096 results", start)
+        op = cls(callee, arguments, count)
+        op.attributes = parser.parse_optional_attr_dict()
+        return op
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        self.callee.print_parameter(printer)
+        printer.print_operands(self.operands)
+        if len(self.results) != 1:
+            printer.print_string(f" -> {len(self.results)}")
+        printer.print_op_attributes(self.attributes)
+
+
+@irdl_attr_definition
+class PayloadAttr(Data[bytes], SpacedOpaqueSyntaxAttribute):
+    """The bytes of an extension, in hexadecimal."""
+
+    name = "vyre.program.payload"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> bytes:
+        start = parser.pos
+        try:
+            return bytes.fromhex(parser.parse_str_literal())
+        except ValueError:
+            parser.raise_error("expected pairs of hexadecimal digits", start)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f'"{self.data.hex()}"')
+
+
+class OpaqueOp(VyreOp, ABC):
+    """An extension, which decodes, prints and encodes, but does not run."""
+
+    kind = prop_def(TextAttr)
+    payload = prop_def(PayloadAttr)
+    assembly_format = "$kind $payload attr-dict"
+
+    def __init__(self, kind: str, payload: bytes) -> None:
+        results = [EXPR] if isinstance(self, ExpressionOp) else []
+        self._build((), results, {"kind": TextAttr(kind), "payload": PayloadAttr(payload)})
+
+
+@irdl_op_definition
+class OpaqueExpressionOp(OpaqueOp, ExpressionOp):
+    """An expression of an extension."""
+
+    name = "vyre.program.opaque_expression"

@@ -1,0 +1,29 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The checks on outside data run only when they are named."""
+    if collection_path.name == "shared" and not any("shared" in arg for arg in config.args):
+        return True
+    return None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") is not None:
+        import vyre
+
+        try:
+            vyre.get_device("cuda")
+        except vyre.DeviceError:
+            pytest.skip("needs an NVIDIA GPU and CuPy")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_kernel_cache(tmp_path_factory):
+    os.environ["VYRE_CACHE_DIR"] = str(tmp_path_factory.mktemp("kernels"))
