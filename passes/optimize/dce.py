@@ -1,0 +1,124 @@
+"""Dead code: everything is dead until an effect is shown to need it.
+
+The effects are writes, barriers and the like, acquiring loads, `return`, `trap` and unbounded
+loops, which may be waiting. A live op needs its operands and the construct around it; a live loop
+needs its jumps; a live result or carried value needs what is handed to it. So a counter that only
+feeds itself dies, as does workgroup memory that is only stored to.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
+
+from vyre.dialects import kernel
+from vyre.passes.base import KernelPass
+from vyre.passes.optimize.edits import erase, reshape
+from vyre.passes.optimize.kinds import KINDS, LOOPS, Kind, acquires, producer
+
+_EFFECTS = (Kind.ATOMIC, Kind.LOOP, Kind.EXIT, Kind.OPAQUE)
+_STRUCTURED = (Kind.IF, *LOOPS)
+
+
+class _Liveness:
+    def __init__(self, function: kernel.FuncOp) -> None:
+        self.live: set[int] = {id(function)}
+        self.pending: list[Operation | SSAValue] = []
+        self.jumps: dict[Operation, list[Operation]] = defaultdict(list)
+        """For each branch or loop, the terminators that hand it values."""
+        self.stores: dict[Operation, list[Operation]] = defaultdict(list)
+        """For each alloc, the stores that matter only if it is read."""
+        self._scan(function.body, function, function)
+        while self.pending:
+            if id(item := self.pending.pop()) not in self.live:
+                self.live.add(id(item))
+                if type(item) is OpResult:
+                    self._need_result(item.op, item.index)
+                elif type(item) is BlockArgument:
+                    self._need_argument(item)
+                else:
+                    self._need_op(cast(Operation, item))
+
+    def _scan(self, block: Block, owner: Operation, loop: Operation) -> None:
+        for op in block.ops:
+            kind = KINDS[type(op)]
+            if kind is Kind.YIELD or kind is Kind.JUMP:
+                self.jumps[owner if kind is Kind.YIELD else loop].append(op)
+            elif kind is Kind.STORE:
+                alloc = producer(op.operands[0])
+                (self.pending if alloc is None else self.stores[alloc]).append(op)
+            elif kind in _EFFECTS or (kind is Kind.LOAD and acquires(op)):
+                self.pending.append(op)
+            for region in op.regions:
+                self._scan(region.block, op, op if kind in LOOPS else loop)
+
+    def _need_op(self, op: Operation) -> None:
+        kind, parent = KINDS[type(op)], op.parent_op()
+        assert parent is not None
+        self.pending.append(parent)
+        if kind in LOOPS:
+            self.pending += op.operands[: len(op.operands) - len(op.results)]
+            self.pending += self.jumps[op]
+        elif kind is not Kind.JUMP:
+            self.pending += op.operands
+            if kind is Kind.ALLOC:
+                self.pending += self.stores[op]
+
+    def _need_result(self, op: Operation, index: int) -> None:
+        self.pending.append(op)
+        if op.regions:
+            self.pending += (jump.operands[index] for jump in self.jumps[op])
+            if KINDS[type(op)] in LOOPS:
+                self.pending.append(op.operands[index - len(op.results)])
+
+    def _need_argument(self, argument: BlockArgument) -> None:
+        op = argument.block.parent_op()
+        if op is not None and KINDS[type(op)] in LOOPS:
+            index = argument.index - len(argument.block.args) + len(op.results)
+            if index >= 0:
+                self.pending.append(op.results[index])
+
+    def sweep(self, block: Block) -> None:
+        """Erase the dead ops, last first, so that none has a use left when its turn comes."""
+        assert block.last_op is not None
+        op = block.last_op.prev_op
+        while op is not None:
+            previous = op.prev_op
+            if id(op) not in self.live:
+                erase(op)
+            elif op.regions and KINDS[type(op)] in _STRUCTURED:
+                self._sweep_regions(op)
+            op = previous
+
+    def _sweep_regions(self, op: Operation) -> None:
+        kept = [result.index for result in op.results if id(result) in self.live]
+        shrinks = len(kept) < len(op.results)
+        for jump in self.jumps[op] if shrinks else ():
+            jump.operands = [jump.operands[index] for index in kept]
+        for region in op.regions:
+            self.sweep(region.block)
+        if not shrinks:
+            return
+        operands = list(op.operands)
+        if isinstance(op, kernel.LoopLikeOp):
+            operands[len(operands) - len(op.results) :] = [op.initial[index] for index in kept]
+            for result, argument in zip(op.results, op.carried, strict=True):
+                if id(result) not in self.live:
+                    op.body.erase_arg(argument)
+        new = reshape(op, operands, [op.results[index].type for index in kept])
+        for index, result in zip(kept, new.results, strict=True):
+            op.results[index].replace_all_uses_with(result)
+        erase(op)
+
+
+@dataclass(frozen=True)
+class DcePass(KernelPass):
+    """Delete the ops, results, carried values and workgroup memory that no effect needs."""
+
+    name = "vyre-dce"
+
+    def run(self, function: kernel.FuncOp) -> None:
+        _Liveness(function).sweep(function.body)
