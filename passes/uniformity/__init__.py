@@ -1,1 +1,5 @@
-PASSES: dict[str, str] = {}
+"""Which values and branches lanes agree on, and the checks and reports that follow from it."""
+
+PASSES = {
+    "vyre-check-barriers": "barriers:CheckBarriersPass",
+}
