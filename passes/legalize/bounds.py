@@ -1,0 +1,55 @@
+"""Out of bounds, an access does nothing. Targets clamp, wrap around or fault instead."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import SSAValue
+
+from vyre.dialects import kernel
+from vyre.passes.base import KernelPass, ops_of, replace
+from vyre.passes.legalize.vectors import one_by_one
+
+
+def _is_plainly_inside(op: kernel.AccessOp, width: int) -> bool:
+    index = kernel.constant_bits(op.index)
+    return index is not None and index + width <= op.layout.count
+
+
+def _guard_vector(op: kernel.VectorOp) -> None:
+    b = kernel.Builder.before(op)
+
+    def whole() -> list[SSAValue]:
+        copy = b.insert(op.clone())
+        copy.in_bounds = UnitAttr()
+        return list(copy.results)
+
+    fits = b[op.index] + (op.width - 1) < b.length(op.buffer)
+    replace(op, *b.if_(fits, whole, lambda: one_by_one(b, op)))
+
+
+def _guard_scalar(op: kernel.AccessOp) -> None:
+    b = kernel.Builder.before(op)
+    mask = b[op.index] < b.length(op.buffer)
+    if op.guard is not None:
+        mask &= b[op.guard]
+    op.operands = [op.buffer, op.index, *op.data, mask.ssa]
+
+
+@dataclass(frozen=True)
+class GuardBoundsPass(KernelPass):
+    """Masks each access that is not known to be in bounds by a test of its index."""
+
+    name = "vyre-guard-bounds"
+
+    def run(self, function: kernel.FuncOp) -> None:
+        for vector in ops_of(function, kernel.VectorOp):
+            if _is_plainly_inside(vector, vector.width):
+                vector.in_bounds = UnitAttr()
+            elif vector.in_bounds is None:
+                _guard_vector(vector)
+        for op in ops_of(function, kernel.AccessOp):
+            if op.in_bounds is None and not _is_plainly_inside(op, 1):
+                _guard_scalar(op)
+            op.in_bounds = UnitAttr()

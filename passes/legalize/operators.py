@@ -1,0 +1,136 @@
+"""Operators, in terms of instructions that a target has and only where it defines them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+
+from vyre.dialects import kernel
+from vyre.dialects.operators import Term, select
+from vyre.dialects.scalars import FLOATS, INTEGERS, Scalar
+from vyre.passes.base import KernelPass, ops_of, replace
+
+Signature: TypeAlias = tuple[str, Scalar]
+"""An operator's name, and the type that it works on."""
+Rule: TypeAlias = Callable[..., Term]
+
+
+class _Expander(kernel.Builder):
+    """A builder that keeps a list of the operator ops it makes."""
+
+    made: list[kernel.OperatorOp]
+
+    def insert(self, op: kernel.builder.OpT) -> kernel.builder.OpT:
+        if kernel.OperatorOp in type(op).__mro__:
+            self.made.append(op)  # type: ignore[arg-type]
+        return super().insert(op)
+
+
+def rewrite_operators(
+    function: kernel.FuncOp, rule_for: Callable[[kernel.OperatorOp], Rule | None]
+) -> None:
+    """Replace each operator op that has a rule with the rule's formula, and so on in that."""
+    pending = ops_of(function, kernel.OperatorOp)[::-1]
+    while pending:
+        op = pending.pop()
+        if (rule := rule_for(op)) is not None:
+            b = _Expander.before(op)
+            b.made = []
+            result = rule(*(b[operand] for operand in op.operands))
+            assert isinstance(result, kernel.Value)
+            replace(op, result)
+            pending += reversed(b.made)
+
+
+@dataclass(frozen=True)
+class ExpandOperatorsPass(KernelPass):
+    """Replaces operators with their expansions. Run alone, it expands all that have one."""
+
+    name = "vyre-expand-operators"
+
+    def keeps(self, op: kernel.OperatorOp) -> bool:
+        return False
+
+    def run(self, function: kernel.FuncOp) -> None:
+        rewrite_operators(function, lambda op: None if self.keeps(op) else op.operator.expand)
+
+
+def expand_unless(
+    spelled: Container[Signature], spelled_if_raw: Container[Signature] = ()
+) -> ExpandOperatorsPass:
+    """The pass for a target that has these operators, and approximations of those."""
+
+    class ExpandForTarget(ExpandOperatorsPass):
+        def keeps(self, op: kernel.OperatorOp) -> bool:
+            signature = op.operator.name, op.scalar
+            return signature in spelled or (op.raw is not None and signature in spelled_if_raw)
+
+    return ExpandForTarget()
+
+
+def _known(x: Term) -> int | float | None:
+    assert isinstance(x, kernel.Value)
+    return kernel.constant_value(x.ssa)
+
+
+def _division(name: str) -> Rule:
+    """A divisor of 0, or of −1 under the least integer, is undefined and may fault."""
+
+    def rule(a: Term, b: Term) -> Term:
+        if _known(b) not in (None, 0, -1):
+            return a.apply(name, b, raw=True)
+        special = (b == 0) | (b == -1) if a.scalar.is_signed else b == 0
+        result = a.apply(name, select(special, 1, b), raw=True)
+        if name == "rem":
+            return result
+        return select(b == 0, -1, select(special, 0 - a, result) if a.scalar.is_signed else result)
+
+    return rule
+
+
+def _shift(name: str) -> Rule:
+    """PTX clamps the count, and SPIR-V leaves a large one undefined."""
+    return lambda x, count: x.apply(name, count & x.scalar.bits - 1, raw=True)
+
+
+def _truncation(target: Scalar) -> Rule:
+    """Out of range, or on a NaN, each target gives something else."""
+
+    def rule(x: Term) -> Term:
+        limit = float(target.highest + 1)
+        inside = (x > float(target.lowest)) & (x < limit)
+        result = select(inside, x, 0).apply(f"to_{target.name}", raw=True)
+        if target.is_signed:
+            result = select(x <= float(target.lowest), target.lowest, result)
+        return select(x >= limit, target.highest, result)
+
+    return rule
+
+
+_GUARDS: Mapping[Signature, Rule] = {
+    **{(name, scalar): _division(name) for name in ("div", "rem") for scalar in INTEGERS},
+    **{(name, scalar): _shift(name) for name in ("shl", "shr") for scalar in INTEGERS},
+}
+_TRUNCATIONS: Mapping[Signature, Rule] = {
+    (f"to_{target.name}", scalar): _truncation(target) for target in INTEGERS for scalar in FLOATS
+}
+
+
+@dataclass(frozen=True)
+class GuardOperatorsPass(KernelPass):
+    """Keeps division, shifts and casts from floats to the operands that a target defines.
+
+    `casts=false` is for a target whose own casts saturate.
+    """
+
+    name = "vyre-guard-operators"
+    casts: bool = True
+
+    def run(self, function: kernel.FuncOp) -> None:
+        rules = {**_GUARDS, **_TRUNCATIONS} if self.casts else _GUARDS
+        rewrite_operators(
+            function,
+            lambda op: rules.get((op.operator.name, op.scalar)) if op.raw is None else None,
+        )

@@ -1,0 +1,51 @@
+"""Workgroup memory starts as zeros. On a device it holds what the last workgroup left."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import SSAValue
+from xdsl.rewriter import InsertPoint
+
+from vyre.dialects import kernel
+from vyre.dialects.attributes import IdKind
+from vyre.passes.base import KernelPass
+
+_MOST_UNROLLED = 8
+
+
+def _zero(b: kernel.Builder, buffer: SSAValue, lanes: int) -> None:
+    lane = b.id(IdKind.LINEAR)
+    rounds, rest = divmod(kernel.layout_of(buffer).count, lanes)
+    if rounds > _MOST_UNROLLED:
+        b.for_(0, rounds, lambda k: b.store(buffer, lane + k * lanes, 0, in_bounds=True))
+    else:
+        for k in range(rounds):
+            b.store(buffer, lane + k * lanes if k else lane, 0, in_bounds=True)
+    if rest:
+        b.store(buffer, lane + rounds * lanes if rounds else lane, 0, lane < rest, in_bounds=True)
+
+
+@dataclass(frozen=True)
+class ZeroWorkgroupMemoryPass(KernelPass):
+    """Has the lanes zero workgroup memory together, and meet at a barrier, before all else."""
+
+    name = "vyre-zero-workgroup-memory"
+
+    def run(self, function: kernel.FuncOp) -> None:
+        allocations = [
+            op
+            for op in function.body.ops
+            if isinstance(op, kernel.AllocOp) and op.uninitialized is None
+        ]
+        if not allocations:
+            return
+        for op in allocations:
+            op.detach()
+            op.uninitialized = UnitAttr()
+        b = kernel.Builder(InsertPoint.at_start(function.body))
+        for op in allocations:
+            b.location = op.location
+            _zero(b, b.insert(op).result, function.interface.lanes)
+        b.insert(kernel.BarrierOp())
