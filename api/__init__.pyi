@@ -7,3 +7,9 @@ from .dialects.errors import RaceError as RaceError
 from .dialects.errors import TrapError as TrapError
 from .dialects.errors import VyreError as VyreError
 from .dialects.errors import VyreWarning as VyreWarning
+from .runtime.arrays import DeviceArray as DeviceArray
+from .runtime.compile import compile as compile
+from .runtime.devices import get_device as get_device
+from .runtime.devices import list_devices as list_devices
+from .runtime.kernel import Kernel as Kernel
+from .runtime.pipeline import Pipeline as Pipeline

@@ -1,1 +1,6 @@
-PASSES: dict[str, str] = {}
+"""PTX for NVIDIA GPUs, launched through CuPy."""
+
+PASSES = {
+    "vyre-convert-to-ptx": "convert:ConvertToPtxPass",
+    "vyre-ptx-canonical-stores": "floats:CanonicalStoresPass",
+}

@@ -1,0 +1,43 @@
+"""The conversion to PTX."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vyre.backends.conversion import ConversionPass
+from vyre.backends.ptx.emitter import Emitter
+from vyre.backends.ptx.floats import CanonicalStoresPass
+from vyre.backends.ptx.spellings import RAW_SPELLINGS, SPELLINGS
+from vyre.dialects import kernel
+from vyre.passes.base import KernelPass
+from vyre.passes.legalize.operators import GuardOperatorsPass, expand_unless
+from vyre.passes.legalize.sequence import legalize_structure
+from vyre.passes.optimize.cse import CsePass
+from vyre.passes.optimize.dce import DcePass
+
+_EXPAND = expand_unless(SPELLINGS, RAW_SPELLINGS)
+_FIRST_SM_WITH_REDUX = 80
+
+
+@dataclass(frozen=True)
+class ConvertToPtxPass(ConversionPass):
+    """Legalises for PTX and prints it, for GPUs of compute capability `sm` and later."""
+
+    name = "vyre-convert-to-ptx"
+    TARGET = "ptx"
+    sm: int = 80
+
+    def legalizations(self) -> Sequence[KernelPass]:
+        subgroups = self.sm >= _FIRST_SM_WITH_REDUX
+        return [
+            *legalize_structure(subgroups=subgroups, vectors=True, whole_x=True),
+            _EXPAND,
+            GuardOperatorsPass(casts=False),
+            CanonicalStoresPass(),
+            CsePass(),
+            DcePass(),
+        ]
+
+    def print(self, function: kernel.FuncOp) -> str:
+        return Emitter(function, self.sm).text()

@@ -1,0 +1,159 @@
+"""The PTX for each operator. `{d}` is the result and `{0}`, `{1}`, `{2}` are the operands.
+
+Division and shifts reach the emitter already guarded. Every f32 instruction flushes subnormals,
+so one that a load leaves in a register is harmless. An explicit rounding mode also stops `ptxas`
+from contracting a product and a sum.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from vyre.dialects.scalars import BOOL, F32, F64, FLOATS, I32, INTEGERS, NUMBERS, U32, U64, Scalar
+from vyre.passes.legalize.operators import Signature
+
+
+def typed(scalar: Scalar) -> str:
+    """The suffix of an instruction that cares for the kind of number: `s32`."""
+    return "pred" if scalar is BOOL else scalar.name.replace("i", "s")
+
+
+def untyped(scalar: Scalar) -> str:
+    """The suffix of an instruction that only moves or masks bits: `b32`."""
+    return "pred" if scalar is BOOL else f"b{scalar.bits}"
+
+
+def immediate(bits: int, scalar: Scalar) -> str:
+    if scalar.is_float:
+        return f"0f{bits:08X}" if scalar is F32 else f"0d{bits:016X}"
+    return str(bits) if bits < 1 << 16 else f"0x{bits:X}"
+
+
+def _ftz(*scalars: Scalar) -> str:
+    return ".ftz" if F32 in scalars else ""
+
+
+def _unary(opcode: str) -> str:
+    return opcode + " {d}, {0};"
+
+
+def _binary(opcode: str) -> str:
+    return opcode + " {d}, {0}, {1};"
+
+
+def _with(temporaries: str, *lines: str) -> str:
+    return (
+        "{{ " + " ".join([*(f".reg .{each};" for each in temporaries.split(", ")), *lines]) + " }}"
+    )
+
+
+def _integer_rows(scalar: Scalar) -> Iterator[tuple[str, str]]:
+    t, b, signed = typed(scalar), untyped(scalar), f"s{scalar.bits}"
+    for name in ("add", "sub", "div", "rem", "min", "max"):
+        yield name, _binary(f"{name}.{t}")
+    yield "mul", _binary(f"mul.lo.{t}")
+    yield "mul_high", _binary(f"mul.hi.{t}")
+    yield "neg", _unary(f"neg.{signed}")
+    yield "reverse_bits", _unary(f"brev.{b}")
+    for name, opcode in (("shl", f"shl.{b}"), ("shr", f"shr.{t}")):
+        # The count is 32 bits wide, whatever is shifted.
+        wide = _with("b32 n", "cvt.u32.u64 n, {1};", opcode + " {d}, {0}, n;")
+        yield name, wide if scalar.bits == 64 else _binary(opcode)
+    for name, opcode in (("popcount", f"popc.{b}"), ("clz", f"clz.{b}")):
+        wide = _with("b32 n", opcode + " n, {0};", "cvt.u64.u32 {d}, n;")
+        yield name, wide if scalar.bits == 64 else _unary(opcode)
+    if scalar.bits == 32:
+        yield "rotate_left", "shf.l.wrap.b32 {d}, {0}, {0}, {1};"
+        yield "rotate_right", "shf.r.wrap.b32 {d}, {0}, {0}, {1};"
+        yield "ctz", "brev.b32 {d}, {0}; clz.b32 {d}, {d};"
+
+
+def _float_rows(scalar: Scalar) -> Iterator[tuple[str, str]]:
+    t = f"{_ftz(scalar)}.{typed(scalar)}"
+    for name in ("add", "sub", "mul", "div"):
+        yield name, _binary(f"{name}.rn{t}")
+    for name in ("min", "max"):
+        yield name, _binary(name + t)
+    for name in ("neg", "abs"):
+        yield name, _unary(name + t)
+    yield "sqrt", _unary(f"sqrt.rn{t}")
+    for name, mode in (("floor", "rmi"), ("ceil", "rpi"), ("trunc", "rzi")):
+        yield name, _unary(f"cvt.{mode}{t}.{typed(scalar)}")
+
+
+def _cast(source: Scalar, target: Scalar) -> str:
+    if target is BOOL:
+        opcode = f"setp.{'neu' if source.is_float else 'ne'}{_ftz(source)}.{typed(source)}"
+        return f"{opcode} {{d}}, {{0}}, {immediate(0, source)};"
+    if source is BOOL:
+        one, zero = (immediate(target.encode(n), target) for n in (1, 0))
+        return f"selp.{typed(target)} {{d}}, {one}, {zero}, {{0}};"
+    types = f"{typed(target)}.{typed(source)}"
+    if source.is_integer:
+        return _unary(f"cvt{'.rn' if target.is_float else ''}.{types}")
+    if target.is_float:
+        return _unary(f"cvt{'.rn' if target is F32 else ''}.ftz.{types}")
+    # The conversion saturates. A NaN gives 0 only from f32 to 32 bits.
+    convert = _unary(f"cvt.rzi{_ftz(source)}.{types}")
+    if source.bits == target.bits == 32:
+        return convert
+    test = f"setp.nan.{typed(source)} p, {{0}}, {{0}};"
+    return _with("pred p", convert, test, f"selp.{typed(target)} {{d}}, 0, {{d}}, p;")
+
+
+def _rows() -> Iterator[tuple[Signature, str]]:
+    for scalar in INTEGERS:
+        yield from (((name, scalar), text) for name, text in _integer_rows(scalar))
+    for scalar in FLOATS:
+        yield from (((name, scalar), text) for name, text in _float_rows(scalar))
+    for scalar in (BOOL, *INTEGERS):
+        for name in ("and", "or", "xor"):
+            yield (name, scalar), _binary(f"{name}.{untyped(scalar)}")
+        yield ("not", scalar), _unary(f"not.{untyped(scalar)}")
+    for scalar in NUMBERS:
+        for name in ("eq", "ne", "lt", "le", "gt", "ge"):
+            test = "neu" if name == "ne" and scalar.is_float else name
+            yield (name, scalar), _binary(f"setp.{test}{_ftz(scalar)}.{typed(scalar)}")
+        yield ("select", scalar), f"selp.{typed(scalar)} {{d}}, {{1}}, {{2}}, {{0}};"
+    for source in (BOOL, *NUMBERS):
+        for target in (BOOL, *NUMBERS):
+            if source is not target:
+                yield (f"to_{target.name}", source), _cast(source, target)
+
+
+SPELLINGS: dict[Signature, str] = {
+    **dict(_rows()),
+    ("ne", BOOL): _binary("xor.pred"),
+    ("eq", BOOL): "xor.pred {d}, {0}, {1}; not.pred {d}, {d};",
+    ("select", BOOL): "mov.pred {d}, {2}; @{0} mov.pred {d}, {1};",
+    ("abs", I32): _unary("abs.s32"),
+    ("fma", F32): "fma.rn.ftz.f32 {d}, {0}, {1}, {2};",
+    ("reciprocal", F32): _unary("rcp.rn.ftz.f32"),
+    ("from_bits", U32): _unary("mov.b32"),
+    ("from_bits", U64): _unary("mov.b64"),
+    # Adding −0 flushes, and turns any NaN into 0x7FFFFFFF: the one signed word above ours.
+    ("bits", F32): "add.rn.ftz.f32 {d}, {0}, 0f80000000; min.s32 {d}, {d}, 0x7FC00000;",
+    ("bits", F64): _with(
+        "pred p", "setp.nan.f64 p, {0}, {0};", "selp.f64 {d}, 0d7FF8000000000000, {0}, p;"
+    ),
+}
+
+_LOG2_E, _LN_2 = "0f3FB8AA3B", "0f3F317218"
+
+RAW_SPELLINGS: dict[Signature, str] = {
+    **{
+        (name, s): _binary(f"{name}{_ftz(s)}.{s}") for name in ("add", "sub", "mul") for s in FLOATS
+    },
+    **{("bits", scalar): _unary(f"mov.b{scalar.bits}") for scalar in FLOATS},
+    **{
+        (name, F32): _unary(f"{opcode}.approx.ftz.f32")
+        for name, opcode in (
+            *(("sqrt", "sqrt"), ("inverse_sqrt", "rsqrt"), ("reciprocal", "rcp")),
+            *(("sin", "sin"), ("cos", "cos"), ("exp2", "ex2"), ("log2", "lg2")),
+        )
+    },
+    ("div", F32): _binary("div.full.ftz.f32"),
+    ("exp", F32): f"mul.ftz.f32 {{d}}, {{0}}, {_LOG2_E}; ex2.approx.ftz.f32 {{d}}, {{d}};",
+    ("log", F32): f"lg2.approx.ftz.f32 {{d}}, {{0}}; mul.ftz.f32 {{d}}, {{d}}, {_LN_2};",
+}
+"""What a raw op is instead, where the hardware has a shortcut."""

@@ -1,0 +1,109 @@
+"""Arrays that stay on a device between launches."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from vyre.backends.device import Device
+from vyre.dialects.errors import DeviceError
+from vyre.runtime.devices import get_device
+
+
+def allocate(device: Device[Any], nbytes: int, what: str, *, zeroed: bool = True) -> Any:
+    """Memory on a device, or an error that names the limit."""
+    if nbytes > device.limits.buffer_bytes:
+        raise DeviceError(
+            f"{what} takes {nbytes:,} bytes, and a buffer on {device.name} holds at most"
+            f" {device.limits.buffer_bytes:,}",
+            code="E-LIMIT",
+            fix="split the data, or use a backend with larger buffers.",
+        )
+    return device.allocate(nbytes, zeroed=zeroed)
+
+
+def upload(device: Device[Any], array: NDArray[Any], what: str) -> Any:
+    """A copy of a host array's elements, in C order, on a device."""
+    memory = allocate(device, array.nbytes, what, zeroed=False)
+    device.write(memory, np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+    return memory
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DeviceArray:
+    """A contiguous array on one device, which kernels on that device use without a copy."""
+
+    device: Device[Any]
+    memory: Any
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, array: ArrayLike, backend: str = "auto") -> DeviceArray:
+        """A copy of a host array."""
+        device, host = get_device(backend), np.asarray(array)
+        return cls(device, upload(device, host, "the array"), host.dtype, host.shape)
+
+    @classmethod
+    def zeros(
+        cls, shape: int | tuple[int, ...], dtype: DTypeLike, backend: str = "auto"
+    ) -> DeviceArray:
+        """A new array of zeros."""
+        return cls._new(shape, dtype, backend, zeroed=True)
+
+    @classmethod
+    def empty(
+        cls, shape: int | tuple[int, ...], dtype: DTypeLike, backend: str = "auto"
+    ) -> DeviceArray:
+        """A new array that holds anything."""
+        return cls._new(shape, dtype, backend, zeroed=False)
+
+    @classmethod
+    def _new(
+        cls, shape: int | tuple[int, ...], dtype: DTypeLike, backend: str, *, zeroed: bool
+    ) -> DeviceArray:
+        device, item = get_device(backend), np.dtype(dtype)
+        extents = tuple(map(int, shape)) if isinstance(shape, tuple) else (int(shape),)
+        memory = allocate(device, prod(extents) * item.itemsize, "the array", zeroed=zeroed)
+        return cls(device, memory, item, extents)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def clear(self) -> None:
+        """Fill with zeros, without waiting."""
+        self.device.clear(self.memory)
+
+    def read(self, start: int = 0, stop: int | None = None) -> NDArray[Any]:
+        """Wait for the device, and copy a slice of the flattened array to the host."""
+        span, item = range(self.size)[start:stop], self.dtype.itemsize
+        return self.device.read(self.memory, span.start * item, len(span) * item).view(self.dtype)
+
+    def numpy(self) -> NDArray[Any]:
+        """Wait for the device, and copy the array to the host."""
+        return self.read().reshape(self.shape)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a device array reaches the host only as a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        own = self.memory.__cuda_array_interface__
+        return {**own, "shape": self.shape, "typestr": self.dtype.str, "descr": self.dtype.descr}
+
+    def __repr__(self) -> str:
+        return f"<DeviceArray {self.dtype}{list(self.shape)} on {self.device.backend}>"

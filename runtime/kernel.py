@@ -1,0 +1,254 @@
+"""A compiled kernel, and the two ways to call it."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from enum import Enum
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vyre.backends.device import Device
+from vyre.backends.ptx import interop
+from vyre.dialects import kernel
+from vyre.dialects.errors import DeviceError, LaunchError
+from vyre.dialects.interface import BUFFERS, CALLER_BUFFERS, Argument, Interface, Role
+from vyre.dialects.scalars import Number
+from vyre.dialects.syntax import Size
+from vyre.runtime import binding, grids
+from vyre.runtime.arrays import allocate
+from vyre.runtime.binding import Bound
+from vyre.runtime.direct import direct_launcher
+from vyre.runtime.grids import Extent
+from vyre.runtime.launch import Launch, launched_grid
+
+
+class Obstacle(Enum):
+    """Why a launch needs the kernel compiled another way."""
+
+    LARGE_GRID = "the grid is too large for a cooperative launch"
+    MISALIGNED = "an array is not aligned for vector accesses"
+
+
+class Kernel:
+    """A program that is compiled for one device. `vyre.compile` makes one."""
+
+    device: Device[Any]
+    interface: Interface
+    """The arguments, the workgroup size, and the rest of how the code is launched."""
+
+    def __init__(
+        self,
+        device: Device[Any],
+        code: kernel.BinaryOp | kernel.FuncOp,
+        variant: Callable[[Obstacle], Kernel] | None = None,
+        load_options: Mapping[str, Any] = {},
+    ) -> None:
+        self.device, self.interface = device, code.interface
+        self._code, self._variant = code, variant
+        self._parameters = [
+            argument
+            for argument in self.interface.arguments
+            if argument.role in (*CALLER_BUFFERS, Role.SCALAR)
+        ]
+        _check_limits(self.interface, device)
+        self._executable = device.load(code, **load_options)
+        self._direct = direct_launcher(device, self._executable, self.interface)
+
+    @property
+    def backend(self) -> str:
+        return self.device.backend
+
+    @property
+    def text(self) -> str:
+        """The PTX, WGSL or SPIR-V; on the reference, the `vyre.kernel` IR."""
+        return self._code.text.data if isinstance(self._code, kernel.BinaryOp) else str(self._code)
+
+    @property
+    def resident_workgroups(self) -> int:
+        """The largest grid whose grid syncs need no trip to the host; 0 if they always do."""
+        return self._executable.resident
+
+    def launch(
+        self, *arguments: Any, grid: Extent | None = None, threads: Extent | None = None
+    ) -> None:
+        """Run in place on arrays and numbers, given in declaration order.
+
+        Device arrays are not copied, and the call does not wait unless the kernel can trap or
+        print. An output buffer starts as what the caller's array holds.
+        """
+        if self._direct is not None and self._direct(arguments, grid, threads):
+            return
+        if len(arguments) != len(self._parameters):
+            raise LaunchError(
+                f"`{self.interface.name}` takes {len(self._parameters)} arguments,"
+                f" and {len(arguments)} are given",
+                code="E-ARGUMENT",
+                fix=f"pass ({self._signature()}), then `threads=` or `grid=` by name.",
+            )
+        with ExitStack() as cleanup:
+            interop.enter_callers_stream(arguments, self.device, cleanup)
+            given, arrays = self._convert(zip(self._parameters, arguments, strict=True), cleanup)
+            binding.check_overlaps(arrays)
+            bound = {a.name: binding.bind_in_place(a, array, self.device) for a, array in arrays}
+            self._launch({**given, **bound}, grid, threads)
+            for buffer in bound.values():
+                if buffer.write_back is not None:
+                    buffer.write_back()
+
+    def run(
+        self,
+        inputs: Mapping[str, Any] = {},
+        grid: Extent | None = None,
+        threads: Extent | None = None,
+    ) -> dict[str, NDArray[Any]]:
+        """Run on copies of arrays or bytes, given by name, and return each writable buffer."""
+        values = self._copy_in(inputs)
+        self._launch(values, grid, threads)
+        return {
+            argument.name: self._copy_out(argument, buffer, inputs.get(argument.name))
+            for argument in self._parameters
+            if argument.role is not Role.INPUT
+            and isinstance(buffer := values[argument.name], Bound)
+        }
+
+    def time(
+        self,
+        inputs: Mapping[str, Any] = {},
+        grid: Extent | None = None,
+        threads: Extent | None = None,
+        repeats: int = 5,
+    ) -> float:
+        """The median device time of `run` in seconds, after a warm-up and without its copies."""
+
+        def once() -> float:
+            values = self._copy_in(inputs)
+            return self.device.seconds(lambda: self._launch(values, grid, threads))
+
+        once()
+        return statistics.median(once() for _ in range(repeats))
+
+    def _signature(self) -> str:
+        return ", ".join(argument.name for argument in self._parameters)
+
+    def _convert(
+        self, pairs: Any, cleanup: ExitStack
+    ) -> tuple[dict[str, Bound | Number], list[tuple[Argument, Any]]]:
+        """The numbers by name, and the arrays, each checked against its declaration."""
+        numbers: dict[str, Bound | Number] = {}
+        arrays = []
+        for argument, value in pairs:
+            if argument.role is Role.SCALAR:
+                numbers[argument.name] = binding.bind_scalar(argument, value)
+            else:
+                array = binding.as_array(argument, value, self.device, cleanup)
+                binding.check_size(argument, array.nbytes)
+                arrays.append((argument, array))
+        return numbers, arrays
+
+    def _copy_in(self, inputs: Mapping[str, Any]) -> dict[str, Bound | Number]:
+        needed = [argument for argument in self._parameters if argument.role is not Role.OUTPUT]
+        self._check_names(inputs, needed)
+        with ExitStack() as cleanup:
+            # Only copies are written, so an immutable array will do for any buffer.
+            pairs = [(binding.as_input(argument), inputs[argument.name]) for argument in needed]
+            values, arrays = self._convert(pairs, cleanup)
+            values |= {a.name: binding.bind_copy(a, array, self.device) for a, array in arrays}
+        for argument in self._parameters:
+            if argument.role is Role.OUTPUT:
+                nbytes = -(-argument.count * argument.bits // 8)
+                memory = allocate(self.device, nbytes, f"`{argument.name}`")
+                values[argument.name] = Bound(memory, nbytes)
+        return values
+
+    def _check_names(self, inputs: Mapping[str, Any], needed: Sequence[Argument]) -> None:
+        names = ", ".join(argument.name for argument in needed)
+        fix = f"give these inputs by name: {names}." if needed else "give no inputs."
+        if not isinstance(inputs, Mapping):
+            raise LaunchError("the inputs are not a dict", code="E-ARGUMENT", fix=fix)
+        known = {argument.name for argument in self._parameters}
+        for name in inputs:
+            if name not in known:
+                raise LaunchError(f"the kernel has no input `{name}`", code="E-ARGUMENT", fix=fix)
+        for argument in needed:
+            if argument.name not in inputs:
+                raise binding.refuse(argument, "is missing", fix)
+
+    def _copy_out(self, argument: Argument, buffer: Bound, original: Any) -> NDArray[Any]:
+        span = range(buffer.nbytes)[slice(*argument.byte_range or (None,))]
+        data = self.device.read(buffer.memory, span.start, len(span))
+        if len(data) % np.dtype(argument.dtype).itemsize:
+            return data
+        typed = data.view(argument.dtype)
+        shape = tuple(getattr(original, "shape", ())) if argument.role is Role.INOUT else ()
+        return typed.reshape(shape) if shape and prod(shape) == len(typed) else typed
+
+    def _grid(
+        self, values: Mapping[str, Bound | Number], grid: Extent | None, threads: Extent | None
+    ) -> Size:
+        interface = self.interface
+        workgroup = interface.declared_workgroup or interface.workgroup
+        buffers = {name: value for name, value in values.items() if isinstance(value, Bound)}
+        size = grids.requested(workgroup, grid, threads)
+        if (indirect := interface.indirect) is not None:
+            source = buffers[indirect.buffer]
+            if indirect.offset + 12 > source.nbytes:
+                raise LaunchError(
+                    f"`{indirect.buffer}` ends before the grid at its byte {indirect.offset}",
+                    code="E-GRID",
+                    fix="pass a buffer that holds three u32 there.",
+                )
+            size = tuple(self.device.read(source.memory, indirect.offset, 12).view("u4").tolist())
+        if size is None:
+            sizing = (a for a in self._parameters if a.sizes_grid and a.name in buffers)
+            counts = (8 * buffers[a.name].nbytes // a.bits for a in sizing)
+            size = grids.inferred(workgroup, max(counts, default=1))
+        grids.check(workgroup, size)
+        return size
+
+    def _launch(
+        self, values: Mapping[str, Bound | Number], grid: Extent | None, threads: Extent | None
+    ) -> None:
+        size = self._grid(values, grid, threads)
+        chosen = self
+        while (obstacle := chosen._obstacle(values, size)) is not None:
+            if chosen._variant is None:
+                fix = "compile the program itself, so that another form can be made."
+                raise LaunchError(obstacle.value, code="E-LIMIT", fix=fix)
+            chosen = chosen._variant(obstacle)
+        Launch(self.device, chosen._executable, chosen.interface, values, size).run()
+
+    def _obstacle(self, values: Mapping[str, Bound | Number], grid: Size) -> Obstacle | None:
+        workgroups = prod(launched_grid(self.interface, grid))
+        if self.interface.cooperative and 0 < self._executable.resident < workgroups:
+            return Obstacle.LARGE_GRID
+        for argument in self._parameters:
+            buffer = values[argument.name]
+            if isinstance(buffer, Bound) and buffer.address % (argument.alignment or 1):
+                return Obstacle.MISALIGNED
+        return None
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.interface.name}({self._signature()}) on {self.backend}>"
+
+
+def _check_limits(interface: Interface, device: Device[Any]) -> None:
+    limits = device.limits
+    buffers = sum(argument.role in BUFFERS for argument in interface.arguments)
+    axes = zip("xyz", interface.workgroup, limits.workgroup, strict=True)
+    for what, needed, most in (
+        *((f"lanes on a workgroup's {axis} axis", n, most) for axis, n, most in axes),
+        ("lanes in a workgroup", interface.lanes, limits.lanes),
+        ("bytes of workgroup memory", interface.workgroup_bytes, limits.workgroup_bytes),
+        ("buffers", buffers, limits.buffers),
+    ):
+        if needed > most:
+            raise DeviceError(
+                f"the kernel needs {needed:,} {what}, and {device.name} allows {most:,}",
+                code="E-LIMIT",
+                fix=f"use fewer {what}, or another backend.",
+            )
