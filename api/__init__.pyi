@@ -7,6 +7,13 @@ from .dialects.errors import RaceError as RaceError
 from .dialects.errors import TrapError as TrapError
 from .dialects.errors import VyreError as VyreError
 from .dialects.errors import VyreWarning as VyreWarning
+from .frontends.load import load as load
+from .frontends.wire import fingerprint as fingerprint
+from .frontends.wire import from_envelope as from_envelope
+from .frontends.wire import from_wire as from_wire
+from .frontends.wire import register_opaque as register_opaque
+from .frontends.wire import to_envelope as to_envelope
+from .frontends.wire import to_wire as to_wire
 from .runtime.arrays import DeviceArray as DeviceArray
 from .runtime.compile import compile as compile
 from .runtime.devices import get_device as get_device

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +21,12 @@ class Place:
     column: int = 0
     offset: int | None = None
 
+    @classmethod
+    def in_text(cls, file: str, text: str, position: int, first_line: int = 1) -> Self:
+        """The line and column of an index into a file's text."""
+        column = position - text.rfind("\n", 0, position)
+        return cls(file, first_line + text.count("\n", 0, position), column)
+
     def __str__(self) -> str:
         if self.offset is not None:
             return f"{self.file}: byte {self.offset}"
@@ -27,7 +34,8 @@ class Place:
 
     def excerpt(self) -> list[str]:
         """The source line with a caret under the column, if there is a column and a source."""
-        if not self.column:
+        # Reading a pipe or a device again could block for ever.
+        if not self.column or not (self.file in linecache.cache or os.path.isfile(self.file)):  # noqa: PTH113
             return []
         text = linecache.getline(self.file, self.line).rstrip()
         if not 0 < len(text) <= _LONGEST_EXCERPT:

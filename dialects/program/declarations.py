@@ -247,7 +247,8 @@ class KernelOp(VyreOp):
 
     `vyre.program.kernel "op id" workgroup(64, 1, 1) non_composable version 6 { … }`
 
-    `version` is that of the blob which `to_wire` writes.
+    `version` is that of the blob which `to_wire` writes. A blob gets a root region around the
+    statements, unless they all are regions or the kernel says `unwrapped` after its version.
     """
 
     name = "vyre.program.kernel"
@@ -255,6 +256,7 @@ class KernelOp(VyreOp):
     workgroup = prop_def(SizeAttr)
     non_composable = opt_prop_def(UnitAttr)
     version = prop_def(NaturalAttr, default_value=NaturalAttr(4))
+    unwrapped = opt_prop_def(UnitAttr)
     region = region_def("single_block")
     traits = traits_def(IsolatedFromAbove(), NoTerminator())
 
@@ -266,12 +268,14 @@ class KernelOp(VyreOp):
         op_id: str | None = None,
         non_composable: bool = False,
         version: int = 4,
+        unwrapped: bool = False,
     ) -> None:
         properties = {
             "op_id": None if op_id is None else TextAttr(op_id),
             "workgroup": SizeAttr(workgroup),
             "non_composable": flag(non_composable),
             "version": NaturalAttr(version),
+            "unwrapped": flag(unwrapped),
         }
         self._build(properties=properties, regions=[Region(body)])
 
@@ -299,6 +303,8 @@ class KernelOp(VyreOp):
             properties["non_composable"] = UnitAttr()
         if parser.parse_optional_keyword("version"):
             properties["version"] = NaturalAttr(NaturalAttr.parse_parameter(parser))
+        if parser.parse_optional_keyword("unwrapped"):
+            properties["unwrapped"] = UnitAttr()
         return cls.create(properties=properties, regions=[parse_body(parser)])
 
     def print(self, printer: Printer) -> None:
@@ -310,6 +316,8 @@ class KernelOp(VyreOp):
             printer.print_string(" non_composable")
         if self.version.data != 4:
             printer.print_string(f" version {self.version.data}")
+        if self.unwrapped is not None:
+            printer.print_string(" unwrapped")
         print_body(printer, self.regions[0])
 
 

@@ -1,0 +1,179 @@
+"""Reading text IR: xDSL's parser, with locations, limits, linear time and our diagnostics."""
+
+from __future__ import annotations
+
+import re
+import traceback
+from collections.abc import Sequence
+from functools import cache
+from itertools import islice
+from typing import Any, Self
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr, UnknownLoc
+from xdsl.ir import AttributeInvT, Operation, Region, SSAValue
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.utils.exceptions import ParseError
+from xdsl.utils.lexer import Input, Span
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
+
+from vyre.dialects import program
+from vyre.dialects.base import InvalidIRError
+from vyre.dialects.errors import CompileError, InputError, Place, VyreError
+from vyre.dialects.registry import Vyre, make_context
+
+MAX_TEXT_BYTES = 64 << 20
+MAX_STATEMENTS = 100_000
+MAX_REGION_NESTING = 80
+"""Room for a program's 64 levels, which the validator checks, and for what passes add to them."""
+
+_LONGEST_CAUSE = 400
+_SYNTAX_FIX = "write the op as the op reference describes it."
+_STARTS_AN_OP = (MLIRTokenKind.PERCENT_IDENT, MLIRTokenKind.BARE_IDENT, MLIRTokenKind.STRING_LIT)
+
+
+def parse_text(
+    text: str,
+    name: str = "<text>",
+    *,
+    context: Context | None = None,
+    first_line: int = 1,
+    implicit_module: bool = True,
+) -> ModuleOp:
+    """The module in some text IR, not yet verified. Each op has a location."""
+
+    def error(cause: str, code: str, fix: str, position: int) -> InputError:
+        place = Place.in_text(name, text, min(position, len(text)), first_line)
+        return InputError(cause[:_LONGEST_CAUSE], code=code, fix=fix, place=place)
+
+    if (position := _first_statement_too_many(text)) is not None:
+        cause = f"the program has more than {MAX_STATEMENTS:,} statements"
+        raise error(cause, "V019", "split it into several kernels, or use loops.", position)
+    parser = None
+    try:
+        parser = _Parser(context or make_context(), text, name, first_line)
+        return parser.parse_whole(implicit_module)
+    except RecursionError:
+        cause, fix = "the nesting is too deep", "keep statements and types within 64 levels."
+        raise error(cause, "E-LIMIT", fix, parser.pos if parser else 0) from None
+    except ParseError as failure:
+        raise error(failure.msg, "E-SYNTAX", _SYNTAX_FIX, failure.span.start) from None
+    except VyreError:
+        raise
+    except Exception as failure:  # xDSL reports some bad text as a ValueError, a KeyError, ...
+        cause = f"this cannot be read: {failure or type(failure).__name__}"
+        raise error(cause, "E-SYNTAX", _SYNTAX_FIX, parser.pos if parser else 0) from None
+
+
+def verify(module: Operation) -> None:
+    """Run the verifiers. Whatever they object to is a `CompileError` at the op in question."""
+    try:
+        module.verify()
+    except VyreError:
+        raise
+    except RecursionError:
+        raise CompileError(
+            "the nesting is too deep", code="E-LIMIT", fix="keep statements within 64 levels."
+        ) from None
+    except Exception as failure:
+        # xDSL's exceptions do not carry their op, but the frame that was verifying it does.
+        frames = (frame for frame, _ in traceback.walk_tb(failure.__traceback__))
+        owners = [frame.f_locals.get("self") for frame in frames]
+        ops = [owner for owner in owners if isinstance(owner, Operation)]
+        cause = str(failure)[:_LONGEST_CAUSE] or type(failure).__name__
+        raise InvalidIRError(ops[-1], cause) from None
+
+
+@cache
+def _statement_pattern() -> re.Pattern[str]:
+    """Matches a comment, a string, or, as a group, the name of a statement in either syntax."""
+    uncounted = (program.RegionOp, program.ConditionOp)
+    counted = (op for op in Vyre.operations if issubclass(op, program.StatementOp))
+    names = "|".join(re.escape(op.name) for op in counted if op not in uncounted)
+    return re.compile(rf'//.*|("(?:{names})"\(|(?:{names})\b)|"(?:[^"\\\n]|\\.)*+"?')
+
+
+def _first_statement_too_many(text: str) -> int | None:
+    """Counting first takes a second, where parsing up to the limit takes a minute."""
+    if text.count("vyre.program.") <= MAX_STATEMENTS:
+        return None
+    starts = (match.start() for match in _statement_pattern().finditer(text) if match.lastindex)
+    return next(islice(starts, MAX_STATEMENTS, None), None)
+
+
+class _Lexer(MLIRLexer):
+    # xDSL's patterns backtrack, and take exponential time on a string that is never closed.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
+    _whitespace_regex = re.compile(r"(?://[^\n]*+|\s++)*+", re.ASCII)
+
+
+class _Scopes(dict[str, Any]):
+    """The values in scope. xDSL copies the table at each region; we undo the additions instead."""
+
+    def copy(self) -> Self:
+        return self
+
+
+class _Parser(Parser):
+    def __init__(self, context: Context, text: str, name: str, first_line: int) -> None:
+        super().__init__(context, "", name)
+        self._parser_state.lexer = _Lexer(Input(text, name))
+        self._resume_from(0)
+        self.ssa_values = _Scopes()
+        self._file = StringAttr(name)
+        self._line = (0, first_line, 0)
+        self._first_uses: dict[str, Span] = {}
+        self._nesting = 0
+
+    def parse_whole(self, implicit_module: bool) -> ModuleOp:
+        if self._current_token.kind is MLIRTokenKind.EOF:
+            self.raise_error("there is no op in this text")
+        try:
+            module = self.parse_module(implicit_module)
+        except ParseError:
+            if self._current_token.kind is MLIRTokenKind.EOF and not self._nesting:
+                for name in self.forward_ssa_references:
+                    self.raise_error(f"%{name} is not defined here", self._first_uses[name])
+            raise
+        if self._current_token.kind is not MLIRTokenKind.EOF:
+            self.raise_error("expected the end of the text")
+        return module
+
+    def _location(self, position: int) -> FileLineColLoc:
+        """Ops start in ascending order, so each line end is counted once."""
+        counted, line, line_start = self._line
+        text = self.lexer.input.content
+        if ends := text.count("\n", counted, position):
+            line, line_start = line + ends, text.rindex("\n", counted, position) + 1
+        self._line = position, line, line_start
+        return FileLineColLoc(self._file, IntAttr(line), IntAttr(position - line_start + 1))
+
+    def parse_optional_operation(self) -> Operation | None:
+        if self._current_token.kind not in _STARTS_AN_OP:
+            return None
+        location = self._location(self.pos)
+        op = self.parse_operation()
+        if type(op.location) is UnknownLoc:
+            op.location = location
+        return op
+
+    def parse_optional_region(
+        self, arguments: Sequence[Parser.Argument] | None = None
+    ) -> Region | None:
+        self._nesting += 1
+        if self._nesting > MAX_REGION_NESTING:
+            raise RecursionError
+        visible = len(self.ssa_values)
+        region = super().parse_optional_region(arguments)
+        while len(self.ssa_values) > visible:
+            self.ssa_values.popitem()
+        self._nesting -= 1
+        return region
+
+    def resolve_operand(
+        self, operand: UnresolvedOperand, type: AttributeInvT
+    ) -> SSAValue[AttributeInvT]:
+        name = operand.operand_name
+        if name not in self.ssa_values and name not in self.forward_ssa_references:
+            self._first_uses[name] = operand.span
+        return super().resolve_operand(operand, type)
