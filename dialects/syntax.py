@@ -85,10 +85,24 @@ def parse_size(parser: AttrParser) -> Size:
     return x, y, z
 
 
+def _parse_optional_operand(parser: Parser) -> SSAValue | None:
+    if (operand := parser.parse_optional_unresolved_operand()) is None:
+        return None
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        parser.raise_error("this value is not defined before it is used, in scope", operand.span)
+    return values[operand.index]
+
+
+def parse_operand(parser: Parser) -> SSAValue:
+    """`%a`, which is already defined and so needs no type."""
+    return parser.expect(lambda: _parse_optional_operand(parser), "expected a value")
+
+
 def parse_operands(parser: Parser) -> list[SSAValue]:
     """`%a, %b`, or nothing."""
     operands = parser.parse_optional_undelimited_comma_separated_list(
-        parser.parse_optional_operand, parser.parse_operand
+        lambda: _parse_optional_operand(parser), lambda: parse_operand(parser)
     )
     return operands or []
 

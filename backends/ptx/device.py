@@ -116,7 +116,7 @@ class CudaDevice(Device[Any]):
         return DeviceError(
             f"{self.name} could not {doing}: {error}",
             code="E-DEVICE",
-            fix="free device memory or use smaller arrays; else check the driver with `nvidia-smi`.",
+            fix="free device memory, use smaller arrays, or check the driver with `nvidia-smi`.",
         )
 
     @contextmanager

@@ -26,7 +26,13 @@ from xdsl.utils.exceptions import VerifyException
 from vyre.dialects.attributes import TextAttr, flag
 from vyre.dialects.base import VyreOp
 from vyre.dialects.scalars import BOOL, U32
-from vyre.dialects.syntax import parse_body, parse_operands, print_body, print_operands
+from vyre.dialects.syntax import (
+    parse_body,
+    parse_operand,
+    parse_operands,
+    print_body,
+    print_operands,
+)
 
 
 class TerminatorOp(VyreOp, ABC):
@@ -141,7 +147,7 @@ class IfOp(VyreOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        condition = parser.parse_operand()
+        condition = parse_operand(parser)
         types = []
         if parser.parse_optional_punctuation("->"):
             types = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
@@ -205,7 +211,7 @@ class LoopLikeOp(VyreOp, ABC):
         def binding() -> tuple[Parser.Argument, SSAValue]:
             argument = parser.parse_argument(expect_type=False)
             parser.parse_punctuation("=")
-            initial = parser.parse_operand()
+            initial = parse_operand(parser)
             return argument.resolve(initial.type), initial
 
         pairs = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, binding) or []
@@ -283,9 +289,9 @@ class ForOp(LoopLikeOp):
     def parse(cls, parser: Parser) -> Self:
         counter = parser.parse_argument(expect_type=False).resolve(U32.type)
         parser.parse_punctuation("=")
-        lower = parser.parse_operand()
+        lower = parse_operand(parser)
         parser.parse_keyword("to")
-        return cls._parse_rest(parser, [lower, parser.parse_operand()], [counter])
+        return cls._parse_rest(parser, [lower, parse_operand(parser)], [counter])
 
     def print(self, printer: Printer) -> None:
         for text, value in zip((" ", " = ", " to "), (self.counter, *self.operands), strict=False):

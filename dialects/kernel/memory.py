@@ -38,7 +38,7 @@ from vyre.dialects.attributes import PLAIN, Order, OrderAttr, TextAttr, flag
 from vyre.dialects.base import VyreOp
 from vyre.dialects.kernel.types import BufferType, Element, Layout, Space, layout_of
 from vyre.dialects.scalars import BOOL, U32
-from vyre.dialects.syntax import parse_operands, parse_scalar, print_operands
+from vyre.dialects.syntax import parse_operand, parse_operands, parse_scalar, print_operands
 
 
 @irdl_op_definition
@@ -81,7 +81,7 @@ class LengthOp(VyreOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        op = cls(parser.parse_operand())
+        op = cls(parse_operand(parser))
         op.attributes = parser.parse_optional_attr_dict()
         return op
 
@@ -147,9 +147,9 @@ class AccessOp(VyreOp, ABC):
         properties = cls._parse_keywords(parser)
         if parser.parse_optional_keyword("in_bounds"):
             properties["in_bounds"] = UnitAttr()
-        operands = [parser.parse_operand()]
+        operands = [parse_operand(parser)]
         with parser.in_square_brackets():
-            operands.append(parser.parse_operand())
+            operands.append(parse_operand(parser))
         if parser.parse_optional_punctuation(","):
             operands += parse_operands(parser)
         if parser.parse_optional_keyword("if"):

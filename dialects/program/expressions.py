@@ -44,7 +44,7 @@ from vyre.dialects.base import VyreOp
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.program.types import EXPR, SEQ_CST, DataTypeAttr, Form, Ordering, OrderingAttr
 from vyre.dialects.scalars import BY_NAME, Scalar
-from vyre.dialects.syntax import format_constant, parse_constant
+from vyre.dialects.syntax import format_constant, parse_constant, parse_operand
 
 WIRE_OPERATORS = {
     "logical_and": 2,
@@ -370,7 +370,9 @@ class CallOp(VyreOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         callee = TextAttr.parse_parameter(parser)
-        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_operand)
+        arguments = parser.parse_comma_separated_list(
+            parser.Delimiter.PAREN, lambda: parse_operand(parser)
+        )
         start = parser.pos
         count = parser.parse_integer(False, False) if parser.parse_optional_punctuation("->") else 1
         if count > 4096:

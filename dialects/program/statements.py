@@ -38,7 +38,7 @@ from vyre.dialects.base import VyreOp
 from vyre.dialects.kernel.cooperation import verify_template
 from vyre.dialects.program.expressions import OpaqueOp
 from vyre.dialects.program.types import EXPR, Ordering, OrderingAttr
-from vyre.dialects.syntax import parse_body, parse_text, print_body, print_operands
+from vyre.dialects.syntax import parse_body, parse_operand, parse_text, print_body, print_operands
 
 
 class StatementOp(VyreOp, ABC):
@@ -124,7 +124,7 @@ class IfOp(ScopeOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        condition, then = parser.parse_operand(), parse_body(parser)
+        condition, then = parse_operand(parser), parse_body(parser)
         otherwise = parse_body(parser) if parser.parse_optional_keyword("else") else Region(Block())
         return cls.create(operands=[condition], regions=[then, otherwise])
 
@@ -153,9 +153,9 @@ class ForOp(ScopeOp):
     def parse(cls, parser: Parser) -> Self:
         properties = {"variable": TextAttr(parse_text(parser))}
         parser.parse_punctuation("=")
-        lower = parser.parse_operand()
+        lower = parse_operand(parser)
         parser.parse_keyword("to")
-        operands = [lower, parser.parse_operand()]
+        operands = [lower, parse_operand(parser)]
         return cls.create(operands=operands, properties=properties, regions=[parse_body(parser)])
 
     def print(self, printer: Printer) -> None:

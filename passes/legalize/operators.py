@@ -6,7 +6,6 @@ from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
-
 from vyre.dialects import kernel
 from vyre.dialects.operators import Term, select
 from vyre.dialects.scalars import FLOATS, INTEGERS, Scalar
