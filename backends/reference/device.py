@@ -1,0 +1,182 @@
+"""The reference as a device. Its memory is NumPy's, and a dispatch is over when it returns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.ir import Operation
+
+from vyre.backends.device import Device, Executable, Limits
+from vyre.backends.reference.code import Code
+from vyre.backends.reference.lanes import Batch
+from vyre.backends.reference.machine import Machine
+from vyre.backends.reference.profiler import Profiler
+from vyre.backends.reference.sanitizer import Sanitizer
+from vyre.backends.reference.state import Buffer, Slots, State
+from vyre.dialects import kernel
+from vyre.dialects.attributes import Scope
+from vyre.dialects.base import place_of
+from vyre.dialects.errors import CompileError, DeviceError
+from vyre.dialects.operators.numerics import flush
+from vyre.dialects.scalars import Array, Scalar
+from vyre.dialects.syntax import Size
+from vyre.passes.base import walk
+from vyre.passes.optimize.profile import Profile
+
+SANITIZER_STEPS = 2_000_000
+"""The step budget under the sanitizer, unless another is given."""
+BATCH_LANES = 1 << 16
+"""Few enough lanes for their values to stay in the cache, and enough to hide Python's own cost."""
+_PROFILE_LANES = 1 << 20
+_BATCH_BYTES = 1 << 24
+_GARBAGE = 0xA5
+_U32_MAX = (1 << 32) - 1
+
+
+class ReferenceExecutable(Executable):
+    """A function, translated once."""
+
+    resident = _U32_MAX
+
+    def __init__(
+        self,
+        function: kernel.FuncOp,
+        sanitize: bool | Literal["strict"],
+        profile: Profile | None,
+        max_steps: int | None,
+    ) -> None:
+        self._function, self._code, self._sanitize = function, Code(function), sanitize
+        self._profiler = Profiler(profile, function) if profile is not None else None
+        self._max_steps = SANITIZER_STEPS if sanitize and max_steps is None else max_steps
+        self._spans_grid = any(map(_spans_grid, walk(function.body)))
+        layouts = [kernel.layout_of(op.result) for op in self._code.allocs.values()]
+        workgroup_bytes = sum(layout.count * layout.element.bits // 8 for layout in layouts)
+        if workgroup_bytes > ReferenceDevice.limits.workgroup_bytes:
+            raise DeviceError(
+                f"the kernel needs {workgroup_bytes:,} bytes of workgroup memory, and no target "
+                f"has more than {ReferenceDevice.limits.workgroup_bytes:,}",
+                code="E-DEVICE-LIMIT",
+                fix="use less workgroup memory.",
+                place=place_of(function),
+            )
+        lanes = BATCH_LANES if profile is None else _PROFILE_LANES
+        groups = min(lanes // function.interface.lanes, _BATCH_BYTES // max(workgroup_bytes, 1))
+        self._groups = max(groups, 1)
+
+    def dispatch(
+        self, arguments: Sequence[Any], workgroups: Size, grid: Size | None = None
+    ) -> None:
+        """Run the workgroups. `grid` is what `id workgroup_count` gives, if it differs."""
+        shape, total = self._function.interface.workgroup, math.prod(workgroups)
+        stride = total if self._spans_grid else self._groups
+        slots = self._bind(arguments)
+        sanitizer = None
+        if self._sanitize:
+            sanitizer = Sanitizer(self._function, strict=self._sanitize == "strict")
+        try:
+            with np.errstate(all="ignore"):
+                for first in range(0, total, stride):
+                    groups = min(stride, total - first)
+                    batch = Batch(shape, workgroups, grid or workgroups, first, groups)
+                    self._run(batch, slots, sanitizer)
+        except MemoryError:
+            raise DeviceError(
+                f"the host has too little memory to run {min(stride, total):,} workgroups at once",
+                code="E-DEVICE-LIMIT",
+                fix="launch a smaller grid, or use a GPU backend.",
+            ) from None
+
+    def _bind(self, arguments: Sequence[Any]) -> Slots:
+        slots = list(self._code.slots)
+        for value, given in zip(self._function.body.args, arguments, strict=True):
+            if isinstance(value.type, kernel.BufferType):
+                dtype = value.type.data.element.dtype
+                data = given[: len(given) - len(given) % dtype.itemsize].view(dtype)
+                slots[value.index] = Buffer(self._function.argument_of(value).name, data, len(data))
+            else:
+                scalar = Scalar.of(value)
+                slots[value.index] = flush(scalar.array(scalar.encode(given)))
+        return slots
+
+    def _run(self, batch: Batch, slots: Slots, sanitizer: Sanitizer | None) -> None:
+        for slot, op in self._code.allocs.items():
+            element, _, count = kernel.layout_of(op.result)
+            data: Array = np.zeros(batch.groups * count, element.dtype)
+            if op.uninitialized is not None:
+                data.view(np.uint8).fill(_GARBAGE)
+            slots[slot] = Buffer(op.label.data, data, count, is_workgroup=True)
+        if sanitizer is not None:
+            sanitizer.begin(batch)
+        Machine(self._code, slots, State(batch, sanitizer), self._profiler, self._max_steps).run()
+
+
+def _spans_grid(op: Operation) -> bool:
+    """Whether the op needs all workgroups to run together."""
+    if type(op) is kernel.AssumeUniformOp:
+        return op.scope.data is Scope.GRID
+    return type(op) is kernel.GridSyncOp
+
+
+class ReferenceDevice(Device[NDArray[np.uint8]]):
+    """The host. Its limits are the widest that any target has."""
+
+    backend = "reference"
+    name = "NumPy"
+    is_hardware = False
+    has_subgroups = True
+    limits = Limits(
+        workgroup=(1024, 1024, 1024),
+        lanes=1024,
+        workgroup_bytes=227 << 10,
+        workgroups=(_U32_MAX, _U32_MAX, _U32_MAX),
+        buffer_bytes=8 * _U32_MAX,
+        buffers=_U32_MAX,
+    )
+
+    def allocate(self, nbytes: int, *, zeroed: bool = True) -> NDArray[np.uint8]:
+        try:
+            return np.zeros(nbytes, np.uint8)
+        except MemoryError:
+            raise DeviceError(
+                f"the host cannot allocate {nbytes:,} bytes",
+                code="E-DEVICE-LIMIT",
+                fix="use smaller buffers.",
+            ) from None
+
+    def clear(self, memory: NDArray[np.uint8]) -> None:
+        memory.fill(0)
+
+    def write(self, memory: NDArray[np.uint8], data: NDArray[np.uint8]) -> None:
+        memory[: len(data)] = data
+
+    def read(self, memory: NDArray[np.uint8], start: int, nbytes: int) -> NDArray[np.uint8]:
+        return memory[start : start + nbytes].copy()
+
+    def load(
+        self,
+        code: Operation,
+        *,
+        sanitize: bool | Literal["strict"] = False,
+        profile: Profile | None = None,
+        max_steps: int | None = None,
+    ) -> ReferenceExecutable:
+        """Load a function. Each dispatch adds to `profile`; `max_steps` bounds its loops."""
+        if not isinstance(code, kernel.FuncOp):
+            raise CompileError(
+                f"the reference runs a `vyre.kernel.func`, not a `{code.name}`",
+                code="E-UNSUPPORTED",
+                fix="lower the program, and leave conversion out of the pipeline.",
+                place=place_of(code),
+            )
+        return ReferenceExecutable(code, sanitize, profile, max_steps)
+
+    def wait(self) -> None:
+        """There is never earlier work."""
+
+
+def open_device() -> ReferenceDevice:
+    return ReferenceDevice()

@@ -1,0 +1,224 @@
+"""Loads, stores and atomics. Where lanes store to one element at once, the last lane wins."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.ir import Operation
+
+from vyre.backends.reference import atomics
+from vyre.backends.reference.lanes import pick, spread
+from vyre.backends.reference.state import Buffer, Slots, State, Step
+from vyre.dialects import kernel
+from vyre.dialects.operators.numerics import canonical, flush
+from vyre.dialects.scalars import Array
+
+_FIRST = np.zeros(1, np.uint32)
+_FAIR_CONTESTS = 8
+
+
+class Access(NamedTuple):
+    """The lanes of one op that do reach memory, and the cell of `buffer.data` that each reaches."""
+
+    op: Operation
+    buffer: Buffer
+    positions: Array | None
+    """Among the running lanes; `None` stands for all."""
+    count: int  # type: ignore[assignment]
+    cells: Array
+
+    def widen(self, found: Array, state: State) -> Array:
+        """What the lanes found, with zero for the others."""
+        if self.positions is None:
+            return found
+        result = np.zeros(state.lanes.count, found.dtype)
+        result[self.positions] = found
+        return result
+
+
+def _locate(
+    op: Operation, state: State, buffer: Buffer, index: Array, mask: Array | None
+) -> Access:
+    lanes, positions = state.lanes, None
+    active = index < buffer.length
+    if np.count_nonzero(active) < len(active):
+        _check_strays(op, state, buffer, index, ~active if mask is None else ~active & mask)
+    elif mask is None:
+        active = None
+    if mask is not None:
+        active = active & mask
+    if active is not None and np.count_nonzero(active) < len(active):
+        positions = active.nonzero()[0]
+        index = pick(index, positions) if len(positions) else index[:0]
+    cells = index.astype(np.intp)
+    if buffer.is_workgroup and state.batch.groups > 1 and len(cells):
+        cells = cells + pick(lanes.narrow(state.batch.group), positions) * buffer.length
+    return Access(
+        op, buffer, positions, lanes.count if positions is None else len(positions), cells
+    )
+
+
+def _check_strays(op: Operation, state: State, buffer: Buffer, index: Array, strays: Array) -> None:
+    is_promised = "in_bounds" in op.properties
+    if (is_promised or state.sanitizer is not None) and strays.any():
+        at = int(strays.argmax())
+        element = f"{buffer.name}[{index[at % len(index)]}]"
+        what = f"{element} is out of bounds: the buffer holds {buffer.length} elements"
+        if state.sanitizer is None or is_promised:
+            fix = "mark an access `in_bounds` only where its index is known to be in range."
+            raise state.broken_promise(op, at, what, fix)
+        state.sanitizer.out_of_bounds(op, int(state.lanes.ids[at]), what)
+
+
+def _read(op: Operation, state: State, buffer: Buffer, index: Array, mask: Array | None) -> Array:
+    access = _locate(op, state, buffer, index, mask)
+    if state.sanitizer is not None and access.count:
+        state.sanitizer.load(access, state.lanes)
+    return access.widen(flush(buffer.data.take(access.cells)), state)
+
+
+def _write(
+    op: Operation, state: State, buffer: Buffer, index: Array, value: Array, mask: Array | None
+) -> None:
+    access = _locate(op, state, buffer, index, mask)
+    if not access.count:
+        return
+    cells, data, value = access.cells, buffer.data, pick(value, access.positions)
+    if value.dtype.kind == "f":
+        data, value = data.view(f"u{data.itemsize}"), canonical(value).view(f"u{data.itemsize}")
+    value = value.astype(data.dtype, copy=False)
+    before = data.take(cells) if state.watching or state.sanitizer is not None else None
+    data[cells] = value if len(cells) > 1 else value[-1:]
+    _count_change(state, before, data, cells)
+    if state.sanitizer is not None and before is not None:
+        state.sanitizer.store(access, state.lanes, value == before, value == data.take(cells))
+
+
+def _count_change(state: State, before: Array | None, data: Array, cells: Array) -> None:
+    if before is None or not state.watching or (before != data.take(cells)).any():
+        state.changes += 1
+
+
+def load(op: kernel.LoadOp, operands: Sequence[int], results: Sequence[int]) -> Step:
+    (buffer, index, *mask), (result,) = operands, results
+
+    def general(slots: Slots, state: State) -> None:
+        guard = slots[mask[0]] if mask else None
+        slots[result] = _read(op, state, slots[buffer], slots[index], guard)
+
+    def direct(slots: Slots, state: State) -> None:
+        if state.sanitizer is None:
+            try:
+                found = slots[buffer].data.take(slots[index])
+            except IndexError:
+                pass
+            else:
+                slots[result] = flush(found) if is_float else found
+                return
+        general(slots, state)
+
+    element, space, _ = op.layout
+    is_float = element.scalar.is_float
+    if element.bits < 32:
+        return _extending(general, result, element)
+    return general if mask or space is kernel.Space.WORKGROUP else direct
+
+
+def _extending(step: Step, result: int, element: kernel.Element) -> Step:
+    def extended(slots: Slots, state: State) -> None:
+        step(slots, state)
+        slots[result] = slots[result].astype(element.scalar.dtype)
+
+    return extended
+
+
+def store(op: kernel.StoreOp, operands: Sequence[int], results: Sequence[int]) -> Step:
+    buffer, index, value, *mask = operands
+
+    def step(slots: Slots, state: State) -> None:
+        guard = slots[mask[0]] if mask else None
+        _write(op, state, slots[buffer], slots[index], slots[value], guard)
+
+    return step
+
+
+def _vector_indices(op: kernel.VectorOp, state: State, index: Array) -> list[Array]:
+    if (misaligned := index & op.width - 1).any():
+        at = int(misaligned.argmax())
+        what = f"a vector of {op.width} elements starts at index {index[at]}"
+        raise state.broken_promise(op, at, what, "start it at a multiple of its width.")
+    return [index + offset for offset in range(op.width)]
+
+
+def load_vector(op: kernel.LoadVectorOp, operands: Sequence[int], results: Sequence[int]) -> Step:
+    def step(slots: Slots, state: State) -> None:
+        buffer, indices = slots[operands[0]], _vector_indices(op, state, slots[operands[1]])
+        for result, index in zip(results, indices, strict=True):
+            slots[result] = _read(op, state, buffer, index, None)
+
+    return step
+
+
+def store_vector(op: kernel.StoreVectorOp, operands: Sequence[int], results: Sequence[int]) -> Step:
+    def step(slots: Slots, state: State) -> None:
+        buffer, indices = slots[operands[0]], _vector_indices(op, state, slots[operands[1]])
+        for value, index in zip(operands[2:], indices, strict=True):
+            _write(op, state, buffer, index, slots[value], None)
+
+    return step
+
+
+def uniform_load(op: kernel.UniformLoadOp, operands: Sequence[int], results: Sequence[int]) -> Step:
+    def step(slots: Slots, state: State) -> None:
+        if state.sanitizer is not None:
+            state.sanitizer.synchronize(op, state.lanes)
+        slots[results[0]] = _read(op, state, slots[operands[0]], _FIRST, None)
+        if state.sanitizer is not None:
+            state.sanitizer.synchronize(op, state.lanes)
+
+    return step
+
+
+def atomic(op: kernel.AccessOp, operands: Sequence[int], results: Sequence[int]) -> Step:
+    """The step of an `atomic` or a `compare_exchange`."""
+    kind = op.update.data if isinstance(op, kernel.AtomicOp) else None
+    buffer, index, *inputs = operands
+    mask = inputs.pop() if op.guard is not None else None
+    is_read = op.results[0].first_use is not None
+
+    def step(slots: Slots, state: State) -> None:
+        guard = slots[mask] if mask is not None else None
+        access = _locate(op, state, slots[buffer], slots[index], guard)
+        data, found = access.buffer.data, access.buffer.data[:0]
+        if access.count:
+            cells = spread(access.cells, access.count)
+            values = [spread(pick(slots[n], access.positions), access.count) for n in inputs]
+            before = data.take(cells) if state.watching or state.sanitizer is not None else None
+            if kind is None:
+                found = atomics.compare_exchange(
+                    data, cells, *values, rank=lambda n: _rank(state, n)
+                )
+            elif is_read:
+                found = atomics.update(kind, data, cells, values[0])
+            else:
+                atomics.update_blindly(kind, data, cells, values[0])
+            _count_change(state, before, data, cells)
+            if state.sanitizer is not None and before is not None:
+                state.sanitizer.update(access, state.lanes, values[0], before, found)
+        if is_read:
+            slots[results[0]] = access.widen(found, state)
+
+    return step
+
+
+def _rank(state: State, rivals: int) -> Array:
+    """The first lane wins a compare-exchange; when lanes keep on losing, a seeded draw decides.
+
+    Any fixed order makes some retry loop quadratic, as union-find's is on a star of falling ids.
+    """
+    state.contests += 1
+    return (
+        np.arange(rivals) if state.contests <= _FAIR_CONTESTS else state.random.permutation(rivals)
+    )

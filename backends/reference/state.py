@@ -1,0 +1,55 @@
+"""What a step sees of the run that it is part of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from xdsl.ir import Operation
+
+from vyre.backends.reference.lanes import Batch, Lanes
+from vyre.dialects.base import place_of
+from vyre.dialects.errors import LaunchError
+from vyre.dialects.scalars import Array
+
+if TYPE_CHECKING:
+    from vyre.backends.reference.sanitizer import Sanitizer
+
+Slots: TypeAlias = list[Any]
+Step: TypeAlias = "Callable[[Slots, State], None]"
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """A buffer's elements. Workgroup memory holds `length` for each workgroup of the batch."""
+
+    name: str
+    data: Array
+    length: int
+    is_workgroup: bool = False
+
+
+class State:
+    """One batch as it runs."""
+
+    def __init__(self, batch: Batch, sanitizer: Sanitizer | None) -> None:
+        self.batch = batch
+        self.sanitizer = sanitizer
+        self.lanes: Lanes = batch.everyone
+        self.changes = 0
+        """Grows with each write, or while `watching` only with each that changes memory."""
+        self.watching = False
+        self.contests = 0
+        """How many compare-exchanges have had to choose among lanes."""
+
+    @cached_property
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(0)
+
+    def broken_promise(self, op: Operation, position: int, what: str, fix: str) -> LaunchError:
+        """The error for a promise in the IR that the running lane at `position` does not keep."""
+        lane = self.batch.describe(int(self.lanes.ids[position]))
+        return LaunchError(f"in {lane}, {what}", code="E-PROMISE", fix=fix, place=place_of(op))
