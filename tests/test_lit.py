@@ -1,0 +1,20 @@
+"""Runs each lit test as a pytest case, so that one command, and its workers, run everything."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SUITE = Path(__file__).parent / "filecheck"
+
+
+@pytest.mark.parametrize(
+    "path", sorted(SUITE.rglob("*.mlir")), ids=lambda path: str(path.relative_to(SUITE))
+)
+def test_lit(path, tmp_path):
+    lit = [sys.executable, "-c", "from lit.main import main; main()"]
+    command = [*lit, "--verbose", "--workers=1", f"-Dscratch={tmp_path}", str(path)]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "PASS: vyre" in result.stdout, result.stdout

@@ -1,0 +1,268 @@
+"""The driver of `vyre-opt`. It has `xdsl-opt`'s flags and registries, and its own run."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import re
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from importlib.metadata import version
+from io import BytesIO, StringIO
+from typing import Any, TypeVar
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.universe import XDSL_UNIVERSE, Universe
+from xdsl.utils.arg_spec import ArgSpec, ArgSpecConvertible, parse_spec
+from xdsl.utils.exceptions import ShrinkException
+from xdsl.utils.frontend import Frontend
+from xdsl.utils.target import Target
+from xdsl.xdsl_opt_main import xDSLOptMain
+
+from vyre.dialects.errors import CompileError, InputError, Place, VyreError
+from vyre.frontends.load import decode, read_file, read_stream
+from vyre.frontends.text import parse_text, verify
+from vyre.tools.console import ArgumentParser, output_file
+from vyre.tools.opt import catalog
+from vyre.tools.opt.formats import TARGETS, CodeTarget, VyreTarget
+from vyre.tools.scripts import is_script, kernel_named
+
+T = TypeVar("T", bound=ArgSpecConvertible)
+
+_SEPARATOR = "// -----"
+_ONLY_COMMENTS = re.compile(r"(?:\s|//.*)*+")
+# The flags that set an option of the target: of ours by the same name, and of xDSL's printer.
+_TARGET_FLAGS = ("opt_level", "fast_math", "json")
+_PRINTING_FLAGS = {
+    "print_op_generic": "print_generic_format",
+    "print_no_properties": "print_properties_as_attributes",
+    "print_debuginfo": "print_debuginfo",
+    "syntax_highlight": "syntax_highlight",
+}
+
+
+class VyreOptMain(xDSLOptMain):
+    """Unlike its base, it shows no traceback and writes `-o` only when all went well."""
+
+    def __init__(self, arguments: Sequence[str] | None = None) -> None:
+        try:
+            self.universe = Universe.get_multiverse()
+        except Exception as error:
+            raise InputError(
+                f"an `xdsl.universe` entry point does not load: {error}",
+                code="E-PLUGIN",
+                fix="mend or uninstall the package that declares it.",
+            ) from None
+        self.ctx = Context()
+        for name, dialect in self.universe.all_dialects.items():
+            self.ctx.register_dialect(name, dialect)
+        self.available_frontends = {**self.universe.all_frontends}
+        self.available_passes = {**self.universe.all_passes}
+        self.targets: dict[str, Callable[[], type[Target]]] = {**self.universe.all_targets}
+        self.targets |= {name: partial(TARGETS.__getitem__, name) for name in TARGETS}
+        self.available_targets = {**self.targets}
+        parser = ArgumentParser(prog="vyre-opt", description="Run passes on a vyre program.")
+        self.register_all_arguments(parser)
+        self.args = parser.parse_args(arguments)
+        self.ctx.allow_unregistered = self.args.allow_unregistered_dialect
+        self._output, self._interfaces = BytesIO(), list[str]()
+
+    @property
+    def version_format(self) -> str:  # type: ignore[override]
+        return f"vyre-opt {version('vyre')}, on xDSL {{xdsl_version}}"
+
+    def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
+        super().register_all_arguments(arg_parser)
+        inherited = {action.dest: action for action in arg_parser._actions}
+        inherited["input_file"].help = "a .mlir, .vir or .vyre file, or FILE.py:KERNEL; else stdin"
+        inherited["passes"].help = "passes to run: 'one,other{option=value}'; see --list-passes"
+        inherited["target"].help = f"what to print: mlir (the default), {', '.join(TARGETS)}"
+        add = arg_parser.add_argument
+        add("-O", "--opt-level", type=int, choices=(0, 1, 2), help="for target code; default 2")
+        add("--fast-math", action="store_const", const=True, help="allow the hardware's shortcuts")
+        add("--json", action="store_const", const=True, help="print a report as JSON")
+        add("--interface", metavar="FILE", help="also write the launch interface, as JSON")
+        add("--load", metavar="FILE.py", action="append", default=[], help="add a file's passes")
+        add("--list-passes", action="store_true", help="list the passes and their options")
+        add("--print-after-all", action="store_true", help="print the IR after every pass")
+
+    def execute(self) -> int:
+        """Do what the arguments ask, and return the exit status."""
+        steps: dict[str, Callable[[], catalog.Step]] = {**self.available_passes}
+        for file in self.args.load:
+            steps |= catalog.steps_in(file)
+        if self.args.list_passes:
+            xdsl = XDSL_UNIVERSE.all_passes
+            print(catalog.listing(steps, [n for n in steps if steps[n] is not xdsl.get(n)]), end="")
+            return 0
+        passes, target = catalog.parse_passes(self.args.passes, steps), self._target()
+        if self.args.verify_diagnostics:
+            warnings.showwarning = lambda message, *_: print(message)
+        try:
+            for index, read in enumerate(self._inputs()):
+                self._write(f"{_SEPARATOR}\n" if index else "")
+                self._process(read, passes, target)
+        except CompileError as error:
+            if not (self.args.shrink and isinstance(error.__cause__, ShrinkException)):
+                raise
+            print("Success, can shrink")
+            return 0
+        self._publish()
+        if self.args.shrink:
+            print("Failure, can't shrink")
+        return int(self.args.shrink)
+
+    def _target(self) -> Target:
+        target = _configured("-t", self.args.target, "target", self.targets)
+        options = {field.name for field in dataclasses.fields(target)}
+        given = {flag: vars(self.args)[flag] for flag in _TARGET_FLAGS}
+        changes: dict[str, Any] = {flag: v for flag, v in given.items() if v is not None}
+        misplaced = sorted(changes.keys() - options)
+        if self.args.interface and not isinstance(target, CodeTarget):
+            misplaced.append("interface")
+        if misplaced:
+            wanted = "uniformity or memory" if misplaced[0] == "json" else "ptx, wgsl, spirv or spv"
+            raise InputError(
+                f"--{misplaced[0].replace('_', '-')} has no effect on `-t {self.args.target}`",
+                code="E-OPTION",
+                fix=f"leave it out, or choose the target {wanted}.",
+            )
+        for flag, option in _PRINTING_FLAGS.items():
+            if vars(self.args)[flag] and option in options:
+                changes[option] = True
+        return dataclasses.replace(target, **changes)
+
+    def _inputs(self) -> Iterator[Callable[[], ModuleOp]]:
+        """For each piece of the input, a function that reads it."""
+        name = self.args.input_file
+        if name in (None, "-"):
+            name = "<stdin>"
+            kind, data = read_stream(sys.stdin.buffer, name)
+        elif self.args.frontend is None and is_script(name):
+            yield partial(kernel_named, name)
+            return
+        else:
+            kind, data = read_file(name)
+            suffix = name.rpartition(".")[2]
+            kind = suffix if kind == "mlir" and suffix in self.available_frontends else kind
+        frontends = self.universe.all_frontends
+        frontend = _configured("-f", self.args.frontend or kind, "frontend", frontends)
+        if frontend.name != "mlir":
+            yield partial(self._read, frontend, data, name)
+            return
+        implicit = not (self.args.no_implicit_module or vars(frontend)["no_implicit_module"])
+        parse = partial(parse_text, name=name, context=self.ctx, implicit_module=implicit)
+        text, line = decode(data, name), 1
+        pieces = text.split(_SEPARATOR) if self.args.split_input_file else [text]
+        for piece in pieces:
+            if len(pieces) == 1 or not _ONLY_COMMENTS.fullmatch(piece):
+                yield partial(parse, piece, first_line=line)
+            line += piece.count("\n")
+
+    def _read(self, frontend: Frontend, data: bytes, name: str) -> ModuleOp:
+        try:
+            return frontend.parse(self.ctx, BytesIO(data), name)
+        except VyreError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"the frontend `{frontend.name}` cannot read this: {error}",
+                code="E-SYNTAX",
+                fix="mend the file, or choose its frontend with -f.",
+                place=Place(name),
+            ) from None
+
+    def _process(
+        self, read: Callable[[], ModuleOp], passes: list[ModulePass], target: Target
+    ) -> None:
+        expected = self.args.parsing_diagnostics
+        try:
+            module = read()
+            expected = self.args.verify_diagnostics
+            if not self.args.disable_verify:
+                verify(module)
+            self._apply(
+                [*passes, *(target.passes() if isinstance(target, VyreTarget) else ())], module
+            )
+            self._write(self._render(target, module))
+        except VyreError as error:
+            if not expected:
+                raise
+            print(error)
+
+    def _apply(self, passes: list[ModulePass], module: ModuleOp) -> None:
+        if not passes:
+            return
+
+        def report(step: ModulePass, module: ModuleOp, seconds: float) -> None:
+            if self.args.time_passes:
+                print(f"Pass {step.name} took {seconds:.6f} seconds")
+            between = self.args.print_between_passes and step is not passes[-1]
+            if between or self.args.print_after_all:
+                print(f"IR after {step.name}:\n{module}\n")
+
+        verify_each = not self.args.disable_verify
+        for step in passes:
+            start = time.perf_counter()
+            step.apply(self.ctx, module)
+            seconds = time.perf_counter() - start
+            if verify_each:
+                verify(module)
+            report(step, module, seconds)
+
+    def _render(self, target: Target, module: ModuleOp) -> str | bytes:
+        if isinstance(target, CodeTarget) and self.args.interface:
+            self._interfaces.append(target.binary(module).interface.to_json())
+        if isinstance(target, VyreTarget):
+            return target.render(module)
+        try:
+            target.emit(self.ctx, module, text := StringIO())
+        except VyreError:
+            raise
+        except Exception as error:
+            raise CompileError(
+                f"the target `{target.name}` cannot print this module: {str(error)[:400]}",
+                code="E-TARGET",
+                fix=f"choose one of mlir, {', '.join(TARGETS)}.",
+            ) from None
+        return text.getvalue()
+
+    def _write(self, output: str | bytes) -> None:
+        data = output if isinstance(output, bytes) else output.encode()
+        if self.args.output_file not in (None, "-"):
+            self._output.write(data)
+        elif isinstance(output, bytes) and sys.stdout.isatty():
+            raise InputError(
+                "this target is binary, and the output is a terminal",
+                code="E-OUTPUT",
+                fix="name a file with -o.",
+            )
+        else:
+            sys.stdout.flush()
+            sys.stdout.buffer.write(data)
+
+    def _publish(self) -> None:
+        """Write the files. If one cannot be opened, neither changes."""
+        with ExitStack() as files:
+            if self.args.output_file not in (None, "-"):
+                files.enter_context(output_file(self.args.output_file)).write(
+                    self._output.getvalue()
+                )
+            if self.args.interface:
+                lines = "".join(f"{interface}\n" for interface in self._interfaces)
+                files.enter_context(output_file(self.args.interface)).write(lines.encode())
+
+
+def _configured(flag: str, value: str, what: str, known: dict[str, Callable[[], type[T]]]) -> T:
+    """The frontend or target that an option names, with its own options set."""
+    with catalog.reading_option(flag, value):
+        spec = parse_spec(value)
+        catalog.require_known(spec.name, known, what, "see `vyre-opt --help`.")
+        chosen = known[spec.name]()
+        return chosen.from_spec(ArgSpec(chosen.name, spec.parameters))

@@ -1,0 +1,168 @@
+"""Our xDSL frontends and targets. Any `xdsl-opt` has those that write text, as `vyre-NAME`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import IO, ClassVar
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.frontend import Frontend
+from xdsl.utils.target import Target
+
+import vyre
+from vyre.dialects.kernel import BinaryOp
+from vyre.frontends.load import decode
+
+
+@dataclass(frozen=True)
+class BlobFrontend(Frontend):
+    name = "vir"
+
+    def parse(self, ctx: Context, input: IO[bytes], input_name: str) -> ModuleOp:
+        ctx.get_optional_op(BinaryOp.name)  # loads the dialect, which folding looks up
+        return self.read(input.read(), input_name)
+
+    def read(self, data: bytes, name: str) -> ModuleOp:
+        return vyre.from_wire(data, name)
+
+
+@dataclass(frozen=True)
+class EnvelopeFrontend(BlobFrontend):
+    name = "vyre"
+
+    def read(self, data: bytes, name: str) -> ModuleOp:
+        return vyre.from_envelope(decode(data, name), name)
+
+
+@dataclass(frozen=True)
+class VyreTarget(Target, ABC):
+    """A target that first runs the passes that it needs."""
+
+    def passes(self) -> Sequence[ModulePass]:
+        return ()
+
+    @abstractmethod
+    def render(self, module: ModuleOp) -> str | bytes:
+        """The output, once the passes have run."""
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        for step in self.passes():
+            step.apply(ctx, module)
+        text = self.render(module)
+        assert isinstance(text, str), "xDSL's targets write text"
+        output.write(text)
+
+
+@dataclass(frozen=True)
+class CodeTarget(VyreTarget, ABC):
+    """Target text, after all that is still needed of the default pipeline."""
+
+    BACKEND: ClassVar[str]
+    opt_level: int = 2
+    fast_math: bool = False
+
+    def passes(self) -> Sequence[ModulePass]:
+        return vyre.Pipeline.default(self.BACKEND, self.opt_level, fast_math=self.fast_math).passes
+
+    def binary(self, module: ModuleOp) -> BinaryOp:
+        from vyre.runtime.pipeline import code_of
+
+        code = code_of(module, self.BACKEND)
+        assert isinstance(code, BinaryOp)
+        return code
+
+    def render(self, module: ModuleOp) -> str | bytes:
+        return self.binary(module).text.data
+
+
+@dataclass(frozen=True)
+class PtxTarget(CodeTarget):
+    name = "vyre-ptx"
+    BACKEND = "cuda"
+
+
+@dataclass(frozen=True)
+class WgslTarget(CodeTarget):
+    name = "vyre-wgsl"
+    BACKEND = "wgsl"
+
+
+@dataclass(frozen=True)
+class SpirvTarget(CodeTarget):
+    name = "vyre-spirv"
+    BACKEND = "spirv"
+
+
+@dataclass(frozen=True)
+class SpirvBinaryTarget(SpirvTarget):
+    name = "vyre-spv"
+
+    def render(self, module: ModuleOp) -> bytes:
+        from vyre.backends.spirv.assembler import assemble
+
+        return assemble(self.binary(module).text.data)
+
+
+@dataclass(frozen=True)
+class BlobTarget(VyreTarget):
+    name = "vyre-vir"
+    version: int | None = None
+
+    def render(self, module: ModuleOp) -> str | bytes:
+        return vyre.to_wire(module, self.version)
+
+
+@dataclass(frozen=True)
+class EnvelopeTarget(BlobTarget):
+    name = "vyre-envelope"
+
+    def render(self, module: ModuleOp) -> str:
+        return vyre.to_envelope(module, self.version)
+
+
+@dataclass(frozen=True)
+class ReportTarget(VyreTarget, ABC):
+    """The report of an analysis on the lowered program, neither optimised nor legalised."""
+
+    ANALYSIS: ClassVar[str]
+    json: bool = False
+
+    def passes(self) -> Sequence[ModulePass]:
+        from vyre.passes.lower.lower import LowerPass
+
+        return [LowerPass()]
+
+    def render(self, module: ModuleOp) -> str:
+        report = resolve_name(self.ANALYSIS)(module)
+        text = report.to_json() if self.json else str(report)
+        return text.removesuffix("\n") + "\n"
+
+
+@dataclass(frozen=True)
+class UniformityTarget(ReportTarget):
+    name = "vyre-uniformity"
+    ANALYSIS = "vyre.passes.uniformity.report:analyze_uniformity"
+
+
+@dataclass(frozen=True)
+class MemoryTarget(ReportTarget):
+    name = "vyre-memory"
+    ANALYSIS = "vyre.passes.uniformity.memory:analyze_memory"
+
+
+TARGETS: dict[str, type[VyreTarget]] = {
+    "ptx": PtxTarget,
+    "wgsl": WgslTarget,
+    "spirv": SpirvTarget,
+    "spv": SpirvBinaryTarget,
+    "vir": BlobTarget,
+    "vyre": EnvelopeTarget,
+    "uniformity": UniformityTarget,
+    "memory": MemoryTarget,
+}
+"""The targets by the short names that `vyre-opt` gives them."""
