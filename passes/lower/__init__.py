@@ -1,1 +1,6 @@
-PASSES: dict[str, str] = {}
+"""From `vyre.program` to `vyre.kernel`: validation, inlining, and variables to SSA."""
+
+PASSES = {
+    "vyre-lower": "lower:LowerPass",
+    "vyre-validate": "lower:ValidatePass",
+}

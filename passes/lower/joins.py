@@ -1,0 +1,154 @@
+"""Where paths meet: the results of an `if`, and the carried values of a loop.
+
+Only a variable that an arm or a body assigns passes through. A variable with no value on one path
+is one that the path never reads, such as a function's result before its `leave`, and is zero.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from vyre.dialects import kernel
+from vyre.passes.lower.context import Loop, Lowering
+from vyre.passes.lower.rules import Fault
+from vyre.passes.lower.types import DataType, Typed
+from vyre.passes.lower.variables import Kind, Variable, name_words
+
+
+@dataclass
+class Arm:
+    """One side of a branch, lowered."""
+
+    block: Block = field(default_factory=Block)
+    changes: dict[Variable, Typed | None] = field(default_factory=dict)
+    ended: bool = False
+
+
+@contextmanager
+def arm(cx: Lowering) -> Iterator[Arm]:
+    """Lower into a new block, and then return to the state before it."""
+    location = cx.b.location
+    with cx.variables.arm() as changes:
+        lowered = Arm(changes=changes)
+        with cx.b.at(InsertPoint.at_end(lowered.block)):
+            yield lowered
+    lowered.ended, cx.ended, cx.b.location = cx.ended, False, location
+
+
+def zero(cx: Lowering, type: DataType) -> Typed:
+    return Typed(type, tuple(cx.b.constant(0, scalar).ssa for scalar in type.scalars))
+
+
+def _words(values: Iterable[Typed]) -> list[SSAValue]:
+    return [word for value in values for word in value.words]
+
+
+def _unpack(variable: Variable, type: DataType, words: Iterator[SSAValue]) -> Typed:
+    value = Typed(type, tuple(next(words) for _ in type.scalars))
+    name_words(value, variable.name)
+    return value
+
+
+def _same_copy(
+    cx: Lowering, op: Operation, variable: Variable, values: Sequence[Typed | None]
+) -> bool:
+    """Whether the paths agree on what is pending, if the variable is an async tag."""
+    if variable.kind is Kind.TAG and len({value and value.type.key for value in values}) > 1:
+        message = f"the paths that meet here disagree about the copy {variable.name!r}"
+        cx.report(op, Fault("E-ASYNC-TAG", message))
+        return False
+    return True
+
+
+def branch(
+    cx: Lowering, op: Operation, condition: SSAValue, arms: Sequence[Arm], *, last: bool = False
+) -> None:
+    """Insert the `if` of two arms. After the `last` of a function, its locals are not needed."""
+    then, otherwise = arms
+    if then.ended and otherwise.ended:
+        # The block needs a terminator, and the second arm has one.
+        moved, otherwise = list(otherwise.block.ops), Arm()
+        branch(cx, op, condition, [then, otherwise])
+        for inner in moved:
+            inner.detach()
+        cx.b.point.block.add_ops(moved)
+        cx.ended = True
+        return
+    live = [side for side in arms if not side.ended]
+    merged: dict[Variable, DataType] = {}
+    for variable in {variable: None for side in live for variable in side.changes}:
+        values = [side.changes.get(variable, variable.value) for side in live]
+        known = next((value for value in values if value is not None), None)
+        if not _same_copy(cx, op, variable, values) or known is None:
+            cx.variables.assign(variable, None)
+        elif not (last and variable.kind is Kind.LOCAL):
+            merged[variable] = known.type
+    for side in live:
+        with cx.b.at(InsertPoint.at_end(side.block)):
+            yielded = [side.changes.get(v, v.value) or zero(cx, t) for v, t in merged.items()]
+            cx.b.insert(kernel.YieldOp(*_words(yielded)))
+    types = [scalar.type for type in merged.values() for scalar in type.scalars]
+    results = iter(cx.b.insert(kernel.IfOp(condition, types, then.block, otherwise.block)).results)
+    for variable, type in merged.items():
+        cx.variables.assign(variable, _unpack(variable, type, results))
+
+
+def enter_loop(cx: Lowering, op: Operation, body: Block, *, flags_leaving: bool) -> Loop:
+    """Give the body an argument for each variable that the loop assigns."""
+    names = cx.frame.names
+    variables = [names[key] for key in cx.effects[op].assigned if key in names]
+    loop = Loop([(v, v.value) for v in variables if v.kind is not Kind.COUNTER], flags_leaving)
+    scalars = [scalar for _, value in loop.carried if value for scalar in value.type.scalars]
+    arguments = iter(_add_arguments(body, [scalar.type for scalar in scalars]))
+    for variable, value in loop.carried:
+        cx.variables.assign(variable, value and _unpack(variable, value.type, arguments))
+    return loop
+
+
+def _add_arguments(block: Block, types: Sequence[Attribute]) -> list[SSAValue]:
+    return [block.insert_arg(type, len(block.args)) for type in types]
+
+
+def jump(
+    cx: Lowering,
+    op: Operation,
+    terminator: type[kernel.BreakOp | kernel.ContinueOp],
+    results: dict[Variable, Typed] | None = None,
+) -> None:
+    """End the block with a jump of the innermost loop. A `leave` adds its `results`."""
+    loop = cx.frame.loop
+    assert loop is not None
+    values = []
+    for variable, before in loop.carried:
+        agrees = _same_copy(cx, op, variable, [before, variable.value])
+        if before is not None:
+            values.append(variable.value if agrees and variable.value else before)
+    cx.end(lowered := terminator(*_words(values)))
+    loop.jumps.append((lowered, results or {}))
+
+
+def close_loop(
+    cx: Lowering, loop: Loop, body: Block, bounds: Sequence[SSAValue]
+) -> dict[Variable, Typed]:
+    """Insert the loop, a counted one if it has bounds. Gives the results of the `leave`s in it."""
+    types = {v: value.type for _, results in loop.jumps for v, value in results.items()}
+    unset = {variable: zero(cx, type) for variable, type in types.items()}
+    if unset:
+        _add_arguments(body, [word.type for word in _words(unset.values())])
+        for lowered, results in loop.jumps:
+            lowered.operands = [*lowered.operands, *_words((unset | results).values())]
+    initial = _words([*(value for _, value in loop.carried if value), *unset.values()])
+    op = (
+        kernel.ForOp(bounds[0], bounds[1], initial, body)
+        if bounds
+        else kernel.LoopOp(initial, body)
+    )
+    words = iter(cx.b.insert(op).results)
+    for variable, value in loop.carried:
+        cx.variables.assign(variable, value and _unpack(variable, value.type, words))
+    return {variable: _unpack(variable, type, words) for variable, type in types.items()}

@@ -1,0 +1,193 @@
+"""`vyre-validate` and `vyre-lower`.
+
+Both are one walk over the program, which types each op as it builds its lowered form and inlines
+each call as it meets it. Validation is that walk with the result thrown away, so the two cannot
+disagree.
+
+    let "x" = %zero                       %x = vyre.kernel.if %c -> (ui32) {
+    if %c { assign "x" = %one }    ==>      vyre.kernel.yield %one
+    %y = var "x"                          } else { vyre.kernel.yield %zero }
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from vyre.dialects import kernel, program
+from vyre.dialects.errors import CompileError, warn
+from vyre.dialects.interface import Argument, Interface, Role
+from vyre.dialects.kernel.function import default_argument
+from vyre.dialects.kernel.types import BufferType, Space
+from vyre.dialects.scalars import BY_NAME
+from vyre.passes.lower import copies, expressions, inlining, memory, statements
+from vyre.passes.lower.buffers import Buffer, role_of
+from vyre.passes.lower.calls import CallGraph
+from vyre.passes.lower.context import Handler, Lowering
+from vyre.passes.lower.rules import UNSUPPORTED, Fault, Findings
+from vyre.passes.lower.types import Typed, typed
+from vyre.passes.lower.variables import Kind, name_words
+
+
+def _foreign(cx: Lowering, op: Operation) -> None:
+    message = f"`{op.name}` is not a statement or an expression of `vyre.program`"
+    raise Fault(UNSUPPORTED, message, "rewrite it into `vyre.program` before lowering.")
+
+
+_HANDLERS: dict[type, Handler] = defaultdict(
+    lambda: _foreign,
+    expressions.HANDLERS
+    | memory.HANDLERS
+    | copies.HANDLERS
+    | statements.HANDLERS
+    | inlining.HANDLERS,
+)
+
+
+def _check_program(cx: Lowering, op: program.KernelOp) -> None:
+    """The rules that span declarations or regions."""
+    if 0 in op.workgroup.data:
+        cx.report(op, Fault("E-WORKGROUP", f"a workgroup of {op.workgroup.data} has no lanes"))
+    first: dict[object, Operation] = {}
+
+    def claim(owner: Operation, fault: Fault) -> None:
+        if first.setdefault(fault.message, owner) is not owner:
+            cx.report(owner, fault)
+
+    for inner in op.body.ops:
+        if type(inner) is program.BufferOp or type(inner) is program.ParameterOp:
+            message = f"two declarations have the name {inner.label.data!r}"
+            claim(inner, Fault("E-DUPLICATE", message))
+        if type(inner) is program.BufferOp and inner.access.data is not program.Access.WORKGROUP:
+            claim(inner, Fault("E-DUPLICATE", f"two buffers have binding {inner.binding.data}"))
+            if inner.is_output is not None:
+                fix = "declare the others `write_only` or `live_out`."
+                claim(inner, Fault("V022", "more than one buffer is the `output`", fix))
+    for region in cx.graph.root.survey.regions:
+        if (name := region.generator.data).endswith("#self-exclusive"):
+            message = f"two regions come from {name!r}"
+            claim(region, Fault("E-DUPLICATE", message, "run them as separate kernels."))
+
+
+def _declare_buffer(cx: Lowering, op: program.BufferOp, *, copied: bool) -> Buffer:
+    buffer = Buffer.declared(op, copied=copied)
+    if buffer.space is Space.WORKGROUP:
+        cx.b.location = op.location
+        allocation = kernel.AllocOp(buffer.name, buffer.unit, buffer.layout.count)
+        buffer.ssa = cx.b.insert(allocation).result
+    else:
+        buffer.ssa = cx.body.insert_arg(BufferType(buffer.layout), len(cx.body.args))
+    name_words(Typed(buffer.type, (buffer.ssa,)), buffer.name)
+    cx.frame.buffers.setdefault(buffer.name, buffer)
+    return buffer
+
+
+def _declare_parameter(cx: Lowering, op: program.ParameterOp) -> Argument | None:
+    name, scalar = op.label.data, BY_NAME.get(str(op.data_type.data))
+    variable = cx.frame.names[name] = cx.variables.create(name, Kind.LOCAL)
+    if scalar is None:
+        message = f"the parameter {name!r} is {op.data_type.data}"
+        cx.report(op, Fault("E-TYPE", message, f"declare it as one of {', '.join(BY_NAME)}."))
+        return None
+    variable.value = typed(cx.body.insert_arg(scalar.type, len(cx.body.args)))
+    variable.type = variable.value.type
+    name_words(variable.value, name)
+    return default_argument(name, scalar.type)
+
+
+def _declare(cx: Lowering, op: program.KernelOp) -> list[Buffer | Argument]:
+    """Bind the buffers and parameters, and give them in their order."""
+    root, declared = cx.graph.root, list[Buffer | Argument]()
+    # A function may copy any buffer, under a name of its own.
+    all_copied = any(c.survey.copied for c in cx.graph.callees.values() if c is not root)
+    for inner in op.body.ops:
+        if type(inner) is program.BufferOp:
+            copied = all_copied or inner.label.data in root.survey.copied
+            declared.append(_declare_buffer(cx, inner, copied=copied))
+        elif type(inner) is program.ParameterOp and (argument := _declare_parameter(cx, inner)):
+            declared.append(argument)
+    return declared
+
+
+def _arguments(cx: Lowering, declared: list[Buffer | Argument]) -> tuple[Argument, ...]:
+    """The records of the arguments. The returned buffers size the grid, unless lanes cooperate."""
+    buffers = [x for x in declared if isinstance(x, Buffer)]
+    stored = {x for x in buffers if x.space is not Space.WORKGROUP}
+    sizing = {x for x in stored if role_of(x.op) is not Role.INPUT}
+    if not sizing or cx.has_atomics or len(stored) < len(buffers):
+        sizing = stored
+    return tuple(
+        x if isinstance(x, Argument) else x.argument(sizes_grid=x in sizing)
+        for x in declared
+        if isinstance(x, Argument) or x in stored
+    )
+
+
+def _lower(module: ModuleOp, *, distributed: bool) -> tuple[kernel.FuncOp, Findings]:
+    """The lowered kernel, which means something only if nothing was found. `module` is kept."""
+    graph, op = CallGraph(module), program.kernel_of(module)
+    if not graph.within_limits:
+        raise CompileError.of(graph.findings.errors)
+    cx = Lowering(_HANDLERS, graph, distributed=distributed)
+    _check_program(cx, op)
+    declared = _declare(cx, op)
+    inlining.lower_body(cx, cx.frame)
+    cx.unreachable.drop_all_references()
+    if not cx.ended:
+        cx.b.location = op.location
+        cx.end(kernel.ReturnOp())
+    for buffer in declared:
+        if isinstance(buffer, Buffer):
+            for fault in buffer.faults():
+                cx.report(buffer.op, fault)
+    for synchronisation, source in cx.exposed:
+        if source.is_written:
+            cx.report(synchronisation, copies.changed_source(source))
+    name = "main" if op.op_id is None else op.op_id.data
+    interface = Interface(name, op.workgroup.data, _arguments(cx, declared), indirect=cx.indirect)
+    return kernel.FuncOp(interface, cx.body).at(op.location), cx.findings
+
+
+def _is_lowered(module: ModuleOp) -> bool:
+    kinds = {type(op) for op in module.ops}
+    return program.KernelOp not in kinds and bool(kinds & {kernel.FuncOp, kernel.BinaryOp})
+
+
+@dataclass(frozen=True)
+class ValidatePass(ModulePass):
+    """Report every rule that a program breaks, and warn of narrowing casts. Changes nothing."""
+
+    name = "vyre-validate"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if _is_lowered(op):
+            return
+        _, findings = _lower(op, distributed=False)
+        for found in findings.warnings:
+            warn(found.message, code=found.code, fix=found.fix, place=found.place)
+        if errors := [found for found in findings.errors if found.code != UNSUPPORTED]:
+            raise CompileError.of(errors)
+
+
+@dataclass(frozen=True)
+class LowerPass(ModulePass):
+    """Validate a program, inline its calls, and replace it with a `vyre.kernel.func` in SSA."""
+
+    name = "vyre-lower"
+    distributed: bool = False
+    """Keep the collectives, for a launch on several ranks, instead of resolving them for one."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if _is_lowered(op):
+            return
+        function, findings = _lower(op, distributed=self.distributed)
+        if errors := findings.errors:
+            raise CompileError.of(errors)
+        op.body.block.insert_op_before(function, program.kernel_of(op))
+        for lowered in [x for x in op.ops if isinstance(x, program.KernelOp | program.FunctionOp)]:
+            lowered.detach()
