@@ -14,6 +14,7 @@ from .frontends.wire import from_wire as from_wire
 from .frontends.wire import register_opaque as register_opaque
 from .frontends.wire import to_envelope as to_envelope
 from .frontends.wire import to_wire as to_wire
+from .passes.lower.calls import register_function as register_function
 from .runtime.arrays import DeviceArray as DeviceArray
 from .runtime.compile import compile as compile
 from .runtime.devices import get_device as get_device
