@@ -1,1 +1,346 @@
-class Sanitizer: ...
+"""The sanitizer: finds races by happens-before, so that one run is enough.
+
+For each element and each kind of access it keeps the stamps of two accesses that nothing has yet
+superseded: those of the lowest and the highest lane. Scopes are ranges of lanes, so if any of
+those accesses lies outside a lane's subgroup or workgroup, one of these two does. A new access is
+compared with the stamps of each kind that conflicts with it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import Enum
+from typing import TYPE_CHECKING
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from vyre.backends.reference.lanes import Batch, Lanes, describe_lane, spread
+from vyre.backends.reference.ordering import TIME_BITS, TIME_MASK, Ordering
+from vyre.dialects import kernel
+from vyre.dialects.attributes import Order, Reduction, Scope
+from vyre.dialects.base import place_of
+from vyre.dialects.errors import LaunchError, Note, RaceError, warn
+from vyre.dialects.kernel import Update
+from vyre.dialects.scalars import Array, Scalar
+from vyre.passes.base import walk
+
+if TYPE_CHECKING:
+    from vyre.backends.reference.memory import Access
+
+
+class Kind(Enum):
+    READ = "reads"
+    WRITE = "writes"
+    ATOMIC_READ = "atomically reads"
+    ATOMIC_WRITE = "atomically writes"
+
+
+_CONFLICTS = {
+    Kind.READ: (Kind.WRITE, Kind.ATOMIC_WRITE),
+    Kind.WRITE: tuple(Kind),
+    Kind.ATOMIC_READ: (Kind.WRITE,),
+    Kind.ATOMIC_WRITE: (Kind.WRITE, Kind.READ),
+}
+_SCOPES: dict[type, Scope] = {
+    kernel.SubgroupBarrierOp: Scope.SUBGROUP,
+    kernel.BarrierOp: Scope.WORKGROUP,
+    kernel.UniformLoadOp: Scope.WORKGROUP,
+    kernel.GridSyncOp: Scope.GRID,
+}
+_LANE_MASK = np.iinfo(np.int64).max ^ TIME_MASK
+
+
+def _kind_of(op: Operation) -> Kind | None:
+    """The kind of an access; `None` for one that is `stale_ok`, and so never races."""
+    if not isinstance(op, kernel.AccessOp):
+        return Kind.READ
+    if isinstance(op, kernel.OrderedOp) and op.order.data is Order.STALE_OK:
+        return None
+    if op.is_atomic:
+        return Kind.ATOMIC_WRITE if op.writes else Kind.ATOMIC_READ
+    return Kind.WRITE if op.writes else Kind.READ
+
+
+class _Stamps:
+    """The outermost accesses of one kind to each cell. Where there is one, only `high` holds it."""
+
+    def __init__(self, cells: int) -> None:
+        self.high = np.zeros(cells, np.int64)
+        self.low: Array | None = None
+
+    def sides(self) -> Iterator[Array]:
+        yield self.high
+        if self.low is not None:
+            yield self.low
+
+    def add(self, cells: Array, stamps: Array, ids: Array, ordering: Ordering) -> Array:
+        """Record accesses. Gives the positions of those that share a cell with a later lane."""
+        kept = []
+        for side in self.sides():
+            earlier = side.take(cells)
+            if earlier.any():
+                positions = ordering.unordered(earlier, stamps, ids)
+                kept.append((cells.take(positions), earlier.take(positions)))
+        self.high[cells] = stamps
+        shared: Array = (self.high.take(cells) != stamps).nonzero()[0]
+        if self.low is not None:
+            self.low[cells] = 0
+        for where, rivals in (*kept, (cells.take(shared), stamps.take(shared))):
+            if len(where):
+                self._widen(where, rivals)
+        return shared
+
+    def _widen(self, cells: Array, stamps: Array) -> None:
+        if self.low is None:
+            self.low = np.zeros_like(self.high)
+        # With its lane complemented, the lowest lane's stamp is the greatest.
+        low = self.low.take(cells)
+        self.low[cells] = np.where(low != 0, low, self.high.take(cells)) ^ _LANE_MASK
+        np.maximum.at(self.low, cells, stamps ^ _LANE_MASK)
+        self.low[cells] = self.low.take(cells) ^ _LANE_MASK
+        np.maximum.at(self.high, cells, stamps)
+
+
+class _Shadow:
+    """What is known of the cells of one buffer."""
+
+    def __init__(self, cells: int, *, is_workgroup: bool, publishes: bool) -> None:
+        self.stamps: dict[Kind, _Stamps] = defaultdict(lambda: _Stamps(cells))
+        self.written = np.zeros(cells, np.bool_) if is_workgroup else None
+        self.published = np.zeros(cells, np.int64) if publishes else None
+
+
+class _Event:
+    """One op's access, with a cell and a stamp for each lane."""
+
+    def __init__(self, access: Access, lanes: Lanes, shadow: _Shadow, ordering: Ordering) -> None:
+        self.op, self.buffer, self.shadow = access.op, access.buffer, shadow
+        self.ids = lanes.ids if access.positions is None else lanes.ids.take(access.positions)
+        self.cells = spread(access.cells, access.count)
+        self.stamps = ordering.stamps(self.ids)
+
+    def element(self, at: int) -> tuple[str, int]:
+        return self.buffer.name, int(self.cells[at]) % self.buffer.length
+
+
+class Sanitizer:
+    """Watches one dispatch. With `strict`, what would be a warning is an error."""
+
+    def __init__(self, function: kernel.FuncOp, *, strict: bool) -> None:
+        self._strict, self._ordering = strict, Ordering(function.interface.lanes)
+        self._kinds: dict[Operation, Kind | None] = {}
+        self._watched: dict[SSAValue, set[Kind]] = defaultdict(set)
+        """For each buffer, the kinds of access that another op of the function conflicts with."""
+        self._updated: set[SSAValue] = set()
+        self._publishes = False
+        for op in walk(function.body):
+            if isinstance(op, kernel.AccessOp | kernel.UniformLoadOp):
+                kind = self._kinds[op] = _kind_of(op)
+                self._watched[op.operands[0]].update(_CONFLICTS[kind] if kind else ())
+                if kind is Kind.ATOMIC_WRITE:
+                    self._updated.add(op.operands[0])
+            self._publishes |= type(op) is kernel.FenceOp or _order_of(op) is Order.RELEASE
+        self._shadows: dict[SSAValue, _Shadow] = {}
+        self._timeline: list[Operation] = [function]
+        """The op that ran at each time."""
+        self._warned: set[tuple[str, Operation]] = set()
+
+    def begin(self, batch: Batch) -> None:
+        self._batch = batch
+        self._ordering.begin(batch)
+        self._shadows = {key: s for key, s in self._shadows.items() if s.written is None}
+
+    def synchronize(self, op: Operation, lanes: Lanes) -> None:
+        if type(op) is kernel.FenceOp:
+            self._ordering.fence(op.scope.data, lanes.ids)
+        else:
+            self._ordering.barrier(_SCOPES[type(op)], lanes)
+
+    def load(self, access: Access, lanes: Lanes) -> None:
+        kind = self._kinds[access.op]
+        if (event := self._event(access, lanes)) is None:
+            return
+        self._check_written(event)
+        if kind is not None:
+            self._check_and_add(event, kind)
+        if kind is Kind.ATOMIC_READ and (published := event.shadow.published) is not None:
+            acquires = _order_of(event.op) is Order.ACQUIRE
+            self._ordering.read(event.ids, published.take(event.cells), acquires=acquires)
+
+    def store(self, access: Access, lanes: Lanes, was_there: Array, has_won: Array) -> None:
+        """The flags say whether a lane's value is what the cell held before, and holds after."""
+        kind, ordering = self._kinds[access.op], self._ordering
+        if (event := self._event(access, lanes)) is None:
+            return
+        if event.shadow.written is not None:
+            event.shadow.written[event.cells] = True
+        if kind is Kind.WRITE:
+            self._write(event, spread(was_there, access.count), spread(has_won, access.count))
+        elif kind is not None:
+            self._check_and_add(event, kind)
+        if (published := event.shadow.published) is not None:
+            if _order_of(event.op) is Order.RELEASE:
+                published[event.cells] = ordering.release(event.ids)
+            else:
+                published[event.cells] = ordering.fenced(event.ids) if kind is not Kind.WRITE else 0
+
+    def update(
+        self, access: Access, lanes: Lanes, operand: Array, before: Array, found: Array
+    ) -> None:
+        """An atomic. One that cannot change its cell, such as `or 0`, counts as a read."""
+        if (event := self._event(access, lanes)) is None:
+            return
+        op, shadow = event.op, event.shadow
+        is_update = isinstance(op, kernel.AtomicOp)
+        writes = _may_change(op, operand) if isinstance(op, kernel.AtomicOp) else found == operand
+        self._check_written(event)
+        for kind, chosen in ((Kind.ATOMIC_WRITE, writes), (Kind.ATOMIC_READ, ~writes)):
+            if kind in self._watched[op.operands[0]] and chosen.any():
+                self._check_and_add(event, kind, None if chosen.all() else chosen.nonzero()[0])
+        if shadow.written is not None:
+            shadow.written[event.cells] = True
+        if shadow.published is None:
+            return
+        if is_update:
+            self._ordering.update(event.ids, event.cells, np.ones(1, np.bool_), shadow.published)
+            return
+        turn = np.where(found != before, 2, writes).argsort(kind="stable")
+        self._ordering.update(event.ids[turn], event.cells[turn], writes[turn], shadow.published)
+
+    def out_of_bounds(self, op: Operation, lane: int, what: str) -> None:
+        fix = "test the index against the buffer's length first."
+        self._warn("W-OUT-OF-BOUNDS", op, f"in {self._batch.describe(lane)}, {what}", fix)
+
+    def _event(self, access: Access, lanes: Lanes) -> _Event | None:
+        """The access in detail, unless nothing about it can matter."""
+        buffer, key, kind = access.buffer, access.op.operands[0], self._kinds[access.op]
+        watched = self._watched[key]
+        publishes = self._publishes and key in self._updated
+        if not (kind in watched or publishes or buffer.is_workgroup):
+            return None
+        if key not in self._shadows:
+            cells, is_workgroup = len(buffer.data), buffer.is_workgroup
+            self._shadows[key] = _Shadow(cells, is_workgroup=is_workgroup, publishes=publishes)
+        self._timeline.append(access.op)
+        return _Event(access, lanes, self._shadows[key], self._ordering)
+
+    def _rivals(
+        self, event: _Event, kind: Kind, among: Array | None
+    ) -> Iterator[tuple[Array, Array]]:
+        """The positions of lanes that no barrier orders after an access of the kind; its stamps."""
+        cells, stamps, ids = (_among(a, among) for a in (event.cells, event.stamps, event.ids))
+        for side in event.shadow.stamps[kind].sides() if kind in event.shadow.stamps else ():
+            earlier = side.take(cells)
+            if earlier.any() and len(found := self._ordering.unordered(earlier, stamps, ids)):
+                yield found if among is None else among.take(found), earlier.take(found)
+
+    def _unordered(self, event: _Event, positions: Array, earlier: Array) -> tuple[int, int] | None:
+        """One position that nothing at all orders after its earlier access, and that stamp."""
+        found = self._ordering.first_unknown(earlier, event.ids.take(positions))
+        return None if found is None else (int(positions[found]), int(earlier[found]))
+
+    def _check(self, event: _Event, kind: Kind, other: Kind, among: Array | None) -> None:
+        for positions, earlier in self._rivals(event, other, among):
+            if (pair := self._unordered(event, positions, earlier)) is not None:
+                raise self._race(event, kind, other, *pair)
+
+    def _check_and_add(self, event: _Event, kind: Kind, among: Array | None = None) -> None:
+        for other in _CONFLICTS[kind]:
+            self._check(event, kind, other, among)
+        if kind in self._watched[event.op.operands[0]]:
+            parts = (_among(a, among) for a in (event.cells, event.stamps, event.ids))
+            event.shadow.stamps[kind].add(*parts, self._ordering)
+
+    def _write(self, event: _Event, was_there: Array, has_won: Array) -> None:
+        """A plain store. It supersedes all earlier accesses, or else races with one."""
+        stamps = event.shadow.stamps
+        for other in list(stamps):
+            if other is not Kind.WRITE:
+                self._check(event, Kind.WRITE, other, None)
+                for side in stamps[other].sides():
+                    side[event.cells] = 0
+        for positions, earlier in self._rivals(event, Kind.WRITE, None):
+            same = was_there.take(positions)
+            if (pair := self._unordered(event, positions[~same], earlier[~same])) is not None:
+                raise self._race(event, Kind.WRITE, Kind.WRITE, *pair)
+            if (pair := self._unordered(event, positions[same], earlier[same])) is not None:
+                self._overlap(event, *pair)
+            for side in stamps[Kind.WRITE].sides():
+                side[event.cells.take(positions[~same])] = 0
+        shared = stamps[Kind.WRITE].add(event.cells, event.stamps, event.ids, self._ordering)
+        if len(shared):
+            at = int(shared[0] if has_won.all() else has_won.argmin())
+            winner = int(event.stamps[(event.cells == event.cells[at]).nonzero()[0][-1]])
+            if not has_won[at]:
+                raise self._race(event, Kind.WRITE, Kind.WRITE, at, winner)
+            self._overlap(event, at, winner)
+
+    def _check_written(self, event: _Event) -> None:
+        if (written := event.shadow.written) is not None:
+            flags = written.take(event.cells)
+            if not flags.all():
+                at = int(flags.argmin())
+                lane, (name, index) = self._lane(int(event.stamps[at]))[1], event.element(at)
+                message = f"{lane} reads {name}[{index}], which no lane has written"
+                fix = "write workgroup memory first, unless its initial zero is meant."
+                self._warn("W-UNWRITTEN", event.op, message, fix)
+
+    def _lane(self, stamp: int) -> tuple[int, str]:
+        """The lane's number in the grid, and its name."""
+        group, linear = divmod(stamp >> TIME_BITS, 1 << self._ordering.span)
+        return group * self._batch.width + linear, describe_lane(
+            group, linear, self._batch.launched
+        )
+
+    def _race(self, event: _Event, kind: Kind, other: Kind, at: int, earlier: int) -> RaceError:
+        (first, first_name), (second, name) = self._lane(earlier), self._lane(int(event.stamps[at]))
+        buffer, index = event.element(at)
+        is_near = first // self._batch.width == second // self._batch.width
+        error = RaceError(
+            f"a race on {buffer}[{index}]: {name} {kind.value} it, {first_name} {other.value} it, "
+            "and nothing orders the two",
+            code="E-RACE",
+            fix=f"put a {'barrier' if is_near else 'grid sync'} between them, make both atomic, "
+            "or give each lane an element of its own.",
+            place=place_of(event.op),
+            notes=[self._note(earlier, f"{first_name} {other.value} it here")],
+        )
+        error.buffer, error.index, error.lanes = buffer, index, (first, second)
+        return error
+
+    def _note(self, stamp: int, message: str) -> Note:
+        return Note(message, place_of(self._timeline[stamp & TIME_MASK]))
+
+    def _overlap(self, event: _Event, at: int, earlier: int) -> None:
+        name, other = self._lane(int(event.stamps[at]))[1], self._lane(earlier)[1]
+        buffer, index = event.element(at)
+        message = f"{name} and {other} store the same value to {buffer}[{index}], in no set order"
+        fix = "let one lane store it, or mark the store `stale_ok`."
+        self._warn("W-OVERLAP", event.op, message, fix, self._note(earlier, f"{other} stores here"))
+
+    def _warn(self, code: str, op: Operation, message: str, fix: str, *notes: Note) -> None:
+        if self._strict:
+            raise LaunchError(message, code=code, fix=fix, place=place_of(op), notes=notes)
+        if (code, op) not in self._warned:
+            self._warned.add((code, op))
+            warn(message, code=code, fix=fix, place=place_of(op), notes=notes)
+
+
+def _among(values: Array, positions: Array | None) -> Array:
+    return values if positions is None else values.take(positions)
+
+
+def _order_of(op: Operation) -> object:
+    order = op.properties.get("order")
+    return getattr(order, "data", None)
+
+
+def _may_change(op: kernel.AtomicOp, operand: Array) -> Array:
+    update = op.update.data
+    if update in (Update.NAND, Update.EXCHANGE):
+        return np.ones(len(operand), np.bool_)
+    scalar = Scalar.of(op.result)
+    changes: Array = operand != scalar.array(Reduction(update).identity(scalar))
+    return changes

@@ -87,7 +87,7 @@ def _trap(op: kernel.TrapOp, operands: Sequence[int], results: Sequence[int]) ->
 
 def _print(op: kernel.PrintOp, operands: Sequence[int], results: Sequence[int]) -> Step:
     def step(slots: Slots, state: State) -> None:
-        columns = [spread(slots[slot], state.lanes.count).tolist() for slot in operands]
+        columns = [spread(slots[slot], state.lanes.count) for slot in operands]
         for lane in range(state.lanes.count):
             print(op.template.data.format(*(column[lane] for column in columns)))
 

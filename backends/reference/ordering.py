@@ -1,0 +1,165 @@
+"""Happens-before: which earlier accesses a lane is ordered after.
+
+Time counts the accessing ops that have run. An access is stamped with its lane and its time, and
+comes before a later one if the same lane made both, if a barrier around both lanes has passed
+since, or if a chain of releases and acquires leads from one to the other. Barriers cost a number
+for each scope; only the chains need the `History`.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from vyre.backends.reference.atomics import stable_order
+from vyre.backends.reference.history import LANE_BITS, History
+from vyre.backends.reference.lanes import Batch, Lanes, run_starts, spread
+from vyre.dialects.attributes import Scope
+from vyre.dialects.scalars import SUBGROUP_SIZE, Array
+
+TIME_BITS = 63 - LANE_BITS
+TIME_MASK = (1 << TIME_BITS) - 1
+_SUBGROUP_SPAN = SUBGROUP_SIZE.bit_length() - 1
+
+
+class Ordering:
+    """The order among the lanes of one dispatch. Lanes are given by their position in the batch."""
+
+    def __init__(self, workgroup_lanes: int) -> None:
+        self.now = 0
+        self.span = max((workgroup_lanes - 1).bit_length(), _SUBGROUP_SPAN)
+        """A lane's number is its workgroup's, shifted left by this, and its linear index."""
+        self._spans = dict(zip(Scope, (_SUBGROUP_SPAN, self.span, LANE_BITS), strict=True))
+        self._history = History([0, _SUBGROUP_SPAN, self.span])
+        self._grid_time = 0
+
+    def begin(self, batch: Batch) -> None:
+        self._batch = batch
+        groups = np.arange(batch.first, batch.first + batch.groups) << self.span
+        self._lanes = (groups[:, None] + np.arange(batch.width)).ravel()
+        self._stamps = self._lanes << TIME_BITS
+        self._has_met = False
+        self._met = np.zeros(batch.size, np.int64)
+        """When each lane was last at a barrier with its whole subgroup."""
+        self._group_met = np.zeros(batch.size, np.int64)
+        self._forget()
+
+    def _forget(self) -> None:
+        """Each lane's nodes: what it knows, what its next fence will acquire, what its last fence
+        released, and the last that it acquired and observed."""
+        self._known, self._observed, self._fenced, *self._last = np.zeros(
+            (5, len(self._lanes)), int
+        )
+
+    def stamps(self, ids: Array) -> Array:
+        """Advance the time, and stamp an access by these lanes."""
+        self.now += 1
+        is_everyone = len(ids) == len(self._stamps)
+        stamps: Array = (self._stamps if is_everyone else self._stamps.take(ids)) + self.now
+        return stamps
+
+    def unordered(self, earlier: Array, stamps: Array, ids: Array) -> Array:
+        """The positions of the earlier stamps that no barrier puts before the lanes' own."""
+        is_other = (earlier ^ stamps) > TIME_MASK
+        is_other &= (earlier & TIME_MASK) > self._grid_time if self._grid_time else earlier != 0
+        positions: Array = is_other.nonzero()[0]
+        if not self._has_met or not len(positions):
+            return positions
+        if len(positions) < len(ids):
+            earlier, stamps, ids = (a.take(positions) for a in (earlier, stamps, ids))
+        apart, time = earlier ^ stamps, earlier & TIME_MASK
+        is_open = (apart >= 1 << self.span + TIME_BITS) | (time > self._group_met.take(ids))
+        if is_open.any():
+            is_open &= (apart >= SUBGROUP_SIZE << TIME_BITS) | (time > self._met.take(ids))
+        positions = positions[is_open]
+        return positions
+
+    def first_unknown(self, earlier: Array, ids: Array) -> int | None:
+        """The position of a stamp that no chain of releases and acquires puts before its lane."""
+        if not len(ids):
+            return None
+        roots = self._known.take(ids)
+        return self._history.first_unknown(roots, earlier >> TIME_BITS, earlier & TIME_MASK)
+
+    def barrier(self, scope: Scope, lanes: Lanes) -> None:
+        if scope is Scope.GRID:
+            self._grid_time = self.now
+            self._forget()
+            return
+        self._has_met, ids = True, lanes.ids
+        if scope is Scope.WORKGROUP:
+            self._group_met[slice(None) if lanes.count == self._batch.size else ids] = self.now
+        else:
+            # Lanes that meet without the rest of their subgroup learn only of each other.
+            keys = self._batch.scope_keys(ids, scope)
+            first_lane = (self._lanes.take(ids) & (1 << self.span) - 1) & -SUBGROUP_SIZE
+            size = np.minimum(self._batch.width - first_lane, SUBGROUP_SIZE)
+            is_whole = np.bincount(keys).take(keys) == size
+            self._met[ids[is_whole]] = self.now
+            if len(some := ids[~is_whole]):
+                self._known[some] = self.release(some)
+        if (known := self._known.take(ids)).any():
+            self._known[ids] = self._pool(self._batch.scope_keys(ids, scope), known)
+
+    def _pool(self, keys: Array, known: Array) -> Array:
+        """For each lane, a node that knows what all lanes with its key do."""
+        is_first = run_starts(keys)
+        is_new = is_first | run_starts(known)
+        nodes, starts = known[is_new], is_first[is_new].nonzero()[0]
+        if len(nodes) > len(starts):
+            stops = np.append(starts[1:], len(nodes))
+            nodes = self._history.join_ranges(nodes, starts, stops, self.now)
+        return nodes.take(is_first.cumsum() - 1)
+
+    def fence(self, scope: Scope, ids: Array) -> None:
+        self._acquire(ids, self._observed.take(ids), scope)
+        released = self.release(ids, scope)
+        if scope is Scope.GRID:
+            self._observed[ids], self._fenced[ids] = 0, released
+        else:
+            self._fenced[ids] = self._history.join(self._fenced.take(ids), released, self.now)
+
+    def release(self, ids: Array, scope: Scope = Scope.GRID) -> Array:
+        """A node for all that each lane has done and learnt."""
+        times = [self.now, self._met.take(ids), self._group_met.take(ids)]
+        known, lanes = self._known.take(ids), self._lanes.take(ids)
+        return self._history.release(known, lanes, self._spans[scope], times)
+
+    def fenced(self, ids: Array) -> Array:
+        """What a relaxed write by each lane publishes."""
+        return self._fenced.take(ids)
+
+    def read(self, ids: Array, published: Array, *, acquires: bool) -> None:
+        """Lanes read atomically where these nodes were published."""
+        last = self._last[acquires]
+        news = ((published != 0) & (published != last.take(ids))).nonzero()[0]
+        ids, published = ids.take(news), published.take(news)
+        last[ids] = published
+        if acquires:
+            self._acquire(ids, published, Scope.GRID)
+        else:
+            self._observed[ids] = self._history.join(self._observed.take(ids), published, self.now)
+
+    def _acquire(self, ids: Array, published: Array, scope: Scope) -> None:
+        ids, published = ids[published != 0], published[published != 0]
+        if len(ids):
+            lanes, span = self._lanes.take(ids), self._spans[scope]
+            acquired = self._history.acquire(published, lanes, span, self.now)
+            self._known[ids] = self._history.join(self._known.take(ids), acquired, self.now)
+
+    def update(self, ids: Array, cells: Array, writes: Array, published: Array) -> None:
+        """Lanes update cells one after another. Each sees what all before it published there."""
+        offered = self.fenced(ids) * spread(writes, len(ids))
+        if not offered.any():
+            self.read(ids, published.take(cells), acquires=False)
+            return
+        order = stable_order(cells)
+        ids, cells, offered = ids.take(order), cells.take(order), offered.take(order)
+        # Each cell's list is what it held, then what its lanes offer; a lane sees a prefix of it.
+        is_first = run_starts(cells)
+        entries = np.stack([published.take(cells) * is_first, offered], 1).ravel()
+        stops = (entries != 0).cumsum()
+        starts = np.maximum.accumulate((stops - (entries != 0))[::2] * is_first)
+        nodes = self._history.join_ranges(entries[entries != 0], starts, stops[1::2], self.now)
+        nodes *= stops[1::2] > starts
+        published[cells] = nodes
+        self.read(ids, nodes, acquires=False)
