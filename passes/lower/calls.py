@@ -34,8 +34,8 @@ def register_function(op_id: str, program: ModuleOp) -> None:
     _REGISTRY[op_id] = program.clone()
 
 
-def registered_functions(module: ModuleOp) -> dict[str, ModuleOp]:
-    """The registered programs that a module's calls reach, by id, in a stable order."""
+def registered_functions(module: ModuleOp) -> list[ModuleOp]:
+    """The registered programs that a module's calls reach, in a stable order."""
     reached: dict[str, ModuleOp] = {}
     modules = [module] if _REGISTRY else []
     while modules:
@@ -46,7 +46,7 @@ def registered_functions(module: ModuleOp) -> dict[str, ModuleOp]:
             if name in _REGISTRY and name not in own and name not in reached:
                 reached[name] = _REGISTRY[name]
                 modules.append(_REGISTRY[name])
-    return reached
+    return list(reached.values())
 
 
 @dataclass(eq=False)
