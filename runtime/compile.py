@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from vyre.backends.device import Device
 from vyre.dialects import kernel
 from vyre.dialects.errors import InputError
+from vyre.frontends.text import verify
 from vyre.passes.converge.grid_sync import ResolveGridSyncPass
 from vyre.passes.legalize.vectors import SplitVectorsPass
 from vyre.passes.lower.calls import registered_functions
@@ -21,7 +22,7 @@ from vyre.passes.optimize.profile import Profile
 from vyre.runtime import cache as disk
 from vyre.runtime.devices import get_device
 from vyre.runtime.kernel import Kernel, Obstacle
-from vyre.runtime.pipeline import Pipeline, code_of, is_ours, run_passes, verify
+from vyre.runtime.pipeline import Pipeline, code_of, is_ours, run_passes
 
 _MOST_KERNELS_KEPT = 256
 _kernels: OrderedDict[str, Kernel] = OrderedDict()

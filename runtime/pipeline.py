@@ -17,9 +17,10 @@ from xdsl.pattern_rewriter import PatternRewriteWalker, RewritePattern
 from vyre.backends.conversion import ConversionPass
 from vyre.backends.device import Device
 from vyre.dialects import kernel
-from vyre.dialects.base import InvalidIRError, place_of
+from vyre.dialects.base import place_of
 from vyre.dialects.errors import CompileError, InputError, Place, VyreError
 from vyre.dialects.registry import make_context
+from vyre.frontends.text import verify
 from vyre.passes.converge.grid_sync import ResolveGridSyncPass
 from vyre.passes.legalize.fast_math import FastMathPass
 from vyre.passes.lower.lower import LowerPass
@@ -163,25 +164,6 @@ class Pipeline:
 def is_ours(step: ModulePass) -> bool:
     """Whether a pass is the compiler's own, and so depends on nothing but its options."""
     return type(step).__module__.startswith(("vyre.passes.", "vyre.backends."))
-
-
-def verify(module: ModuleOp) -> None:
-    """Verify a module. xDSL raises several kinds of error; this raises one."""
-    try:
-        module.verify()
-    except VyreError:
-        raise
-    except Exception as error:
-        culprit = next((op for op in module.walk(region_first=True) if not _holds(op)), module)
-        raise InvalidIRError(culprit, str(error).partition("\n")[0]) from None
-
-
-def _holds(op: Any) -> bool:
-    try:
-        op.verify(verify_nested_ops=False)
-    except Exception:
-        return False
-    return True
 
 
 def _failure(step: ModulePass, error: Exception) -> CompileError:
