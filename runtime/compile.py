@@ -22,7 +22,8 @@ from vyre.passes.optimize.profile import Profile
 from vyre.runtime import cache as disk
 from vyre.runtime.devices import get_device
 from vyre.runtime.kernel import Kernel, Obstacle
-from vyre.runtime.pipeline import Pipeline, code_of, is_ours, run_passes
+from vyre.runtime.pipeline import Pipeline, code_of
+from vyre.runtime.running import is_ours, run_passes
 
 _MOST_KERNELS_KEPT = 256
 _kernels: OrderedDict[str, Kernel] = OrderedDict()
