@@ -1,1 +1,3 @@
-PASSES: dict[str, str] = {}
+"""WGSL text, run through wgpu."""
+
+PASSES = {"vyre-convert-to-wgsl": "convert:ConvertToWgslPass"}

@@ -1,1 +1,11 @@
-PASSES: dict[str, str] = {}
+"""The legalisations that WGSL and SPIR-V share."""
+
+PASSES = {
+    "vyre-store-words": "words:StoreWordsPass",
+    "vyre-order-by-dependence": "dependence:OrderByDependencePass",
+    "vyre-harden-floats": "floats:HardenFloatsPass",
+    "vyre-narrow-bit-counts": "bit_counts:NarrowBitCountsPass",
+    "vyre-branch-on-masks": "branches:BranchOnMasksPass",
+    "vyre-flatten-branches": "branches:FlattenBranchesPass",
+    "vyre-watch-loop-budget": "loop_budget:WatchLoopBudgetPass",
+}

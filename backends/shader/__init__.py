@@ -1,0 +1,1 @@
+"""What the WGSL and SPIR-V backends share: the launch ABI, the legalisations and the device."""

@@ -1,0 +1,71 @@
+"""The legalisations of both shader targets, and the options that describe a device."""
+
+from __future__ import annotations
+
+from abc import ABC
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from vyre.backends.conversion import ConversionPass
+from vyre.dialects import kernel
+from vyre.dialects.scalars import BY_TYPE, Scalar
+from vyre.passes.base import KernelPass, walk
+from vyre.passes.legalize.operators import GuardOperatorsPass, Signature, expand_unless
+from vyre.passes.legalize.sequence import legalize_structure
+from vyre.passes.optimize.cse import CsePass
+from vyre.passes.optimize.dce import DcePass
+from vyre.passes.shader.bit_counts import NarrowBitCountsPass
+from vyre.passes.shader.branches import BranchOnMasksPass, FlattenBranchesPass
+from vyre.passes.shader.floats import HardenFloatsPass
+from vyre.passes.shader.loop_budget import WatchLoopBudgetPass
+from vyre.passes.shader.words import StoreWordsPass
+
+
+@dataclass(frozen=True)
+class ShaderConversionPass(ConversionPass, ABC):
+    """The defaults assume nothing of the device. A device's own options give faster code."""
+
+    SPELLINGS: ClassVar[Mapping[Signature, str]]
+    APPROXIMATIONS: ClassVar[Mapping[Signature, str]]
+
+    subgroups: bool = False
+    """Subgroups are 32 lanes wide, and a lane's number is its linear index modulo 32."""
+    fused_fma: bool = False
+    """`fma` rounds once."""
+    subnormals: bool = False
+    """An f32 result that is subnormal is kept."""
+    loop_budget: int = 0
+    """The number of trips after which the device cuts a lane's loops short; 0 if it never does."""
+
+    def quirks(self) -> Sequence[KernelPass]:
+        """The target's own passes. They see buffers of words, with their bounds guarded."""
+        return ()
+
+    def legalizations(self) -> Sequence[KernelPass]:
+        operators = [expand_unless(self.SPELLINGS, self.APPROXIMATIONS), GuardOperatorsPass()]
+        return [
+            *legalize_structure(subgroups=self.subgroups),
+            StoreWordsPass(),
+            *self.quirks(),
+            *operators,
+            HardenFloatsPass(fused_fma=self.fused_fma, subnormals=self.subnormals),
+            # Hardening writes integer formulas of its own.
+            *operators,
+            NarrowBitCountsPass(),
+            CsePass(),
+            DcePass(),
+            BranchOnMasksPass(),
+            FlattenBranchesPass(),
+            *([WatchLoopBudgetPass(trips=self.loop_budget)] if self.loop_budget else []),
+        ]
+
+
+def scalars_in(function: kernel.FuncOp) -> set[Scalar]:
+    """The types of the function's values and of its buffers' elements."""
+    values = [*function.body.args, *(x for op in walk(function.body) for x in op.results)]
+    types = {id(value.type): value.type for value in values}.values()
+    return {
+        type.data.element.scalar if isinstance(type, kernel.BufferType) else BY_TYPE[type]
+        for type in types
+    }

@@ -1,0 +1,87 @@
+"""Finding out what a device does where its API leaves a choice, by running one small kernel.
+
+The kernel's raw operators are the device's own instructions, and it loads their operands, so that
+no compiler computes the answers. A wrong answer only selects the slower code that needs nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.ir import Block, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from vyre.backends.shader.conversion import ShaderConversionPass
+from vyre.dialects import kernel
+from vyre.dialects.attributes import IdKind
+from vyre.dialects.interface import Interface
+from vyre.dialects.operators.fields import number, pattern
+from vyre.dialects.scalars import F32, SUBGROUP_SIZE
+from vyre.dialects.syntax import Size
+
+if TYPE_CHECKING:
+    from vyre.backends.shader.device import ShaderDevice
+
+_WORDS = kernel.BufferType(kernel.Layout(kernel.ELEMENTS["u32"], kernel.Space.READ_WRITE))
+# Mesa's llvmpipe gives a function this many trips for all of its loops together.
+_LLVMPIPE_TRIPS = 65535
+_UNEVEN_WORKGROUP = (6, 5, 3)
+
+
+def describe(device: ShaderDevice, conversion: type[ShaderConversionPass]) -> ShaderConversionPass:
+    """The conversion with this device's options."""
+
+    def run(body: Callable[..., None], size: Size, words: list[int]) -> list[int]:
+        memory = device.allocate(4 * len(words), zeroed=False)
+        device.write(memory, np.array(words, np.uint32).view(np.uint8))
+        device.load(_binary(conversion(), body, size)).dispatch([memory], (1, 1, 1))
+        result: NDArray[np.uint32] = device.read(memory, 0, memory.nbytes).view(np.uint32)
+        return list(map(int, result))
+
+    operands = [1 + 2**-12, -1 - 2**-11, 2.0**-100, 2.0**-30]
+    fused, tiny, tiny_fused, _ = run(_arithmetic, (1, 1, 1), [F32.encode(x) for x in operands])
+    lanes = range(np.prod(_UNEVEN_WORKGROUP))
+    return conversion(
+        subgroups=device.driver.fixed_subgroups
+        and run(_neighbours, _UNEVEN_WORKGROUP, [0] * len(lanes)) == [i ^ 1 for i in lanes],
+        fused_fma=fused == F32.encode(2.0**-24),
+        subnormals=tiny == tiny_fused == F32.encode(2.0**-130),
+        loop_budget=_LLVMPIPE_TRIPS if "llvmpipe" in device.name else 0,
+    )
+
+
+def _binary(
+    conversion: ShaderConversionPass, body: Callable[..., None], size: Size
+) -> kernel.BinaryOp:
+    block = Block(arg_types=[_WORDS])
+    builder = kernel.Builder(InsertPoint.at_end(block))
+    body(builder, block.args[0])
+    builder.insert(kernel.ReturnOp())
+    interface = Interface("probe", size, (kernel.default_argument("words", _WORDS),))
+    function = kernel.FuncOp(interface, block)
+    return kernel.BinaryOp(conversion.TARGET, interface, conversion.print(function))
+
+
+def _arithmetic(b: kernel.Builder, words: SSAValue) -> None:
+    """A sum that only a fused multiply-add keeps, and two subnormal results."""
+    a, c, x, y = (number(b.load(words, index, in_bounds=True)) for index in range(4))
+    results = (
+        a.apply("fma", a, c, raw=True),
+        x.apply("mul", y, raw=True),
+        x.apply("fma", y, a.apply("floor", raw=True).apply("sub", 1, raw=True), raw=True),
+    )
+    for index, result in enumerate(results):
+        b.store(words, index, pattern(result), in_bounds=True)
+
+
+def _neighbours(b: kernel.Builder, words: SSAValue) -> None:
+    """Each lane asks for its neighbour's linear index, by the number that lane should have."""
+    x, y, z = (b.id(IdKind.LOCAL, axis) for axis in range(3))
+    width, height, _ = _UNEVEN_WORKGROUP
+    linear = (z * height + y) * width + x
+    neighbour = (linear ^ 1) & SUBGROUP_SIZE - 1
+    found = b.value(kernel.ShuffleOp(linear.ssa, neighbour.ssa, raw=True))
+    b.store(words, linear, found, in_bounds=True)

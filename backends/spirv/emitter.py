@@ -1,0 +1,347 @@
+"""Printing a legal function as SPIR-V 1.3 assembly, for Vulkan 1.1.
+
+A region's results are phis in its merge block. A loop has two more places where values meet: its
+header, and the continue block that all of its `continue`s branch to.
+
+Memory follows the GLSL450 model. Barriers and fences only order accesses to buffers that are
+`Coherent`, and that costs a cache, so a buffer is `Coherent` only in a kernel that has such an op.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from vyre.backends.conversion import unprintable
+from vyre.backends.shader.abi import Signature, signature_of
+from vyre.backends.spirv.declarations import Declarations
+from vyre.backends.spirv.spellings import APPROXIMATIONS, SPELLINGS, constant_id
+from vyre.dialects import kernel
+from vyre.dialects.attributes import IdKind, Order, Scope
+from vyre.dialects.scalars import BOOL, U32, Scalar
+from vyre.passes.base import ops_of
+from vyre.passes.shader.floats import EXACT
+
+_IDS = {IdKind.LOCAL: "%LocalInvocationId", IdKind.WORKGROUP: "%WorkgroupId"}
+_SCOPES = {Scope.GRID: "%u32_1", Scope.WORKGROUP: "%u32_2", Scope.SUBGROUP: "%u32_3"}
+_BOTH_MEMORIES = 0x40 | 0x100
+_RELAXED = constant_id(0, U32)
+_ACQUIRE_RELEASE = constant_id(0x8 | _BOTH_MEMORIES, U32)
+_SEMANTICS = {
+    Order.RELAXED: _RELAXED,
+    Order.ACQUIRE: constant_id(0x2 | _BOTH_MEMORIES, U32),
+    Order.RELEASE: constant_id(0x4 | _BOTH_MEMORIES, U32),
+}
+# `{}` is S or U, by the type.
+_COMBINATIONS = {"add": "IAdd", "min": "{}Min", "max": "{}Max"}
+_UPDATES = _COMBINATIONS | {name.lower(): name for name in ("And", "Or", "Xor", "Exchange")}
+_REDUCTIONS = _COMBINATIONS | {name.lower(): f"Bitwise{name}" for name in ("And", "Or", "Xor")}
+
+
+def emit(function: kernel.FuncOp, capabilities: Sequence[str]) -> str:
+    return _Emitter(function).module(capabilities)
+
+
+@dataclass
+class _Join:
+    """A block, and the values that each branch to it brings."""
+
+    label: str
+    arrivals: list[tuple[str, list[str]]] = field(default_factory=list)
+
+
+def _type(value: SSAValue) -> str:
+    return f"%{Scalar.of(value)}"
+
+
+def _signed(opcode: str, value: SSAValue) -> str:
+    return opcode.format("S" if Scalar.of(value).is_signed else "U")
+
+
+def _coherent_buffers(function: kernel.FuncOp) -> set[SSAValue]:
+    accesses = ops_of(function, kernel.OrderedOp)
+    orders = {op.order.data for op in accesses}
+    if not ops_of(function, kernel.SyncOp) and orders.isdisjoint((Order.ACQUIRE, Order.RELEASE)):
+        return set()
+    return {op.buffer for op in accesses if not op.is_atomic}
+
+
+class _Emitter:
+    def __init__(self, function: kernel.FuncOp) -> None:
+        self.function = function
+        self.declarations = Declarations()
+        self.names: dict[SSAValue, str] = {}
+        self.lines: list[str] = []
+        self.count = 0
+        self.current = ""
+        self.merges: list[_Join] = []
+        self.loops: list[tuple[_Join, _Join]] = []
+
+    def module(self, capabilities: Sequence[str]) -> str:
+        interface = self.function.interface
+        self.lines.append("%main = OpFunction %void None %signature")
+        self.start(self.fresh("l"))
+        self.parameters(signature := signature_of(interface))
+        self.buffers(signature)
+        self.block(self.function.body)
+        body = "\n".join([*self.lines, "OpFunctionEnd\n"])
+        entry = f'OpEntryPoint GLCompute %main "main" {" ".join(_IDS.values())}'
+        self.declarations.cover(f"{entry} {body}")
+        return "\n".join(
+            [
+                f"; {interface.to_json()}",
+                "; Version: 1.3",
+                *(f"OpCapability {name}" for name in ("Shader", *capabilities)),
+                '%glsl = OpExtInstImport "GLSL.std.450"',
+                "OpMemoryModel Logical GLSL450",
+                entry,
+                "OpExecutionMode %main LocalSize {} {} {}".format(*interface.workgroup),
+                *self.declarations.decorations,
+                *self.declarations.lines,
+                body,
+            ]
+        )
+
+    def resource(self, id: str, space: str, type: str, binding: int, *marks: str) -> None:
+        decorations = ("DescriptorSet 0", f"Binding {binding}", *marks)
+        variable = f"OpVariable %ptr_{space}_{type} {space}"
+        self.declarations.add(id, variable, (f"OpDecorate %self {d}" for d in decorations))
+
+    def parameters(self, signature: Signature) -> None:
+        if not (parameters := signature.parameters):
+            return
+        members = " ".join(f"%{parameter.scalar}" for parameter in parameters)
+        offsets = (
+            f"OpMemberDecorate %self {i} Offset {p.offset}" for i, p in enumerate(parameters)
+        )
+        self.declarations.add(
+            "%Parameters", f"OpTypeStruct {members}", ["OpDecorate %self Block", *offsets]
+        )
+        self.resource("%parameters", "Uniform", "Parameters", 0)
+        for member, (place, scalar, _) in enumerate(parameters):
+            if (value := self.function.body.args[place]).first_use is not None:
+                index = constant_id(member, U32)
+                pointer = self.compute(f"OpAccessChain %ptr_Uniform_{scalar} %parameters {index}")
+                self.let(value, f"OpLoad %{scalar} {pointer}")
+                if Scalar.of(value) is BOOL:
+                    self.let(value, f"OpINotEqual %bool {self[value]} %u32_0")
+
+    def buffers(self, signature: Signature) -> None:
+        coherent = _coherent_buffers(self.function)
+        for place, number, writable in signature.bindings:
+            buffer = self.function.body.args[place]
+            self.names[buffer] = id = f"%buffer{number}"
+            marks = ["Coherent"] * (buffer in coherent) if writable else ["NonWritable"]
+            type = f"block_{kernel.layout_of(buffer).element.scalar}"
+            self.resource(id, "StorageBuffer", type, number, "Restrict", *marks)
+
+    # Values.
+
+    def __getitem__(self, value: SSAValue) -> str:
+        return self.names[value]
+
+    def fresh(self, prefix: str = "v") -> str:
+        self.count += 1
+        return f"%{prefix}{self.count}"
+
+    def line(self, text: str) -> None:
+        self.lines.append(f"  {text}")
+
+    def compute(self, instruction: str) -> str:
+        id = self.fresh()
+        self.line(f"{id} = {instruction}")
+        return id
+
+    def let(self, value: SSAValue, instruction: str) -> None:
+        self.names[value] = self.compute(instruction)
+
+    def constant(self, op: kernel.ConstantOp) -> None:
+        self.names[op.result] = constant_id(op.bits.data, Scalar.of(op.result))
+
+    def operator(self, op: kernel.OperatorOp) -> None:
+        key = op.operator.name, op.scalar
+        spelling = SPELLINGS.get(key) or (op.raw and APPROXIMATIONS.get(key))
+        if not spelling:
+            raise unprintable(op, "SPIR-V")
+        id = self.names[op.result] = self.fresh()
+        text = spelling.format(*map(self.__getitem__, op.operands), r=id, T=_type(op.result))
+        for instruction in text.split("\n"):
+            self.line(instruction if instruction.startswith("%") else f"{id} = {instruction}")
+        if EXACT in op.attributes:
+            self.declarations.decorations.append(f"OpDecorate {id} NoContraction")
+
+    def id(self, op: kernel.IdOp) -> None:
+        if op.kind.data not in _IDS:
+            raise unprintable(op, "SPIR-V")
+        vector = self.compute(f"OpLoad %vec3 {_IDS[op.kind.data]}")
+        self.let(op.result, f"OpCompositeExtract %u32 {vector} {op.axis.data}")
+
+    def assume_uniform(self, op: kernel.AssumeUniformOp) -> None:
+        self.names[op.result] = self[op.value]
+
+    # Memory.
+
+    def alloc(self, op: kernel.AllocOp) -> None:
+        element, _, count = kernel.layout_of(op.result)
+        id = self.names[op.result] = self.fresh("tile")
+        type = f"%ptr_Workgroup_array_{element.scalar}_{count}"
+        self.declarations.add(id, f"OpVariable {type} Workgroup")
+
+    def pointer(self, op: kernel.AccessOp) -> str:
+        element, space, _ = op.layout
+        if op.guard is not None or element.bits < 32:
+            raise unprintable(op, "SPIR-V")
+        buffer, index = self[op.buffer], self[op.index]
+        if space is kernel.Space.WORKGROUP:
+            return self.compute(f"OpAccessChain %ptr_Workgroup_{element} {buffer} {index}")
+        return self.compute(f"OpAccessChain %ptr_StorageBuffer_{element} {buffer} %u32_0 {index}")
+
+    def atomic_operands(self, op: kernel.AccessOp, order: Order = Order.RELAXED) -> str:
+        scope = Scope.WORKGROUP if op.layout.space is kernel.Space.WORKGROUP else Scope.GRID
+        return f"{self.pointer(op)} {_SCOPES[scope]} {_SEMANTICS[order]}"
+
+    def load(self, op: kernel.LoadOp) -> None:
+        type = _type(op.result)
+        if op.is_atomic and op.layout.space is not kernel.Space.READ:
+            self.let(op.result, f"OpAtomicLoad {type} {self.atomic_operands(op, op.order.data)}")
+        else:
+            self.let(op.result, f"OpLoad {type} {self.pointer(op)}")
+
+    def store(self, op: kernel.StoreOp) -> None:
+        if op.is_atomic:
+            self.line(f"OpAtomicStore {self.atomic_operands(op, op.order.data)} {self[op.value]}")
+        else:
+            self.line(f"OpStore {self.pointer(op)} {self[op.value]}")
+
+    def update(self, op: kernel.AtomicOp) -> None:
+        if op.update.data not in _UPDATES:
+            raise unprintable(op, "SPIR-V")
+        opcode, type = _signed(_UPDATES[op.update.data], op.value), _type(op.result)
+        self.let(op.result, f"OpAtomic{opcode} {type} {self.atomic_operands(op)} {self[op.value]}")
+
+    def compare_exchange(self, op: kernel.CompareExchangeOp) -> None:
+        operands = f"{self.atomic_operands(op)} {_RELAXED} {self[op.value]} {self[op.expected]}"
+        self.let(op.result, f"OpAtomicCompareExchange {_type(op.result)} {operands}")
+
+    # Cooperation.
+
+    def barrier(self, op: Operation, scope: Scope = Scope.WORKGROUP) -> None:
+        self.line(f"OpControlBarrier {_SCOPES[scope]} {_SCOPES[scope]} {_ACQUIRE_RELEASE}")
+
+    def fence(self, op: kernel.FenceOp) -> None:
+        # The subgroup scope needs a capability, and the device's subgroups may be narrower.
+        scope = Scope.WORKGROUP if op.scope.data is Scope.SUBGROUP else op.scope.data
+        self.line(f"OpMemoryBarrier {_SCOPES[scope]} {_ACQUIRE_RELEASE}")
+
+    def uniform_load(self, op: kernel.UniformLoadOp) -> None:
+        self.barrier(op)
+        pointer = self.compute(f"OpAccessChain %ptr_Workgroup_u32 {self[op.buffer]} %u32_0")
+        self.let(op.result, f"OpLoad %u32 {pointer}")
+        self.barrier(op)
+
+    def subgroup(self, op: kernel.SubgroupOp) -> None:
+        if op.raw is None:
+            raise unprintable(op, "SPIR-V")
+        scope, operands = _SCOPES[Scope.SUBGROUP], " ".join(self[x] for x in op.operands)
+        if isinstance(op, kernel.BallotOp):
+            votes = self.compute(f"OpGroupNonUniformBallot %vec4 {scope} {operands}")
+            self.let(op.result, f"OpCompositeExtract %u32 {votes} 0")
+        elif isinstance(op, kernel.ShuffleOp):
+            self.let(op.result, f"OpGroupNonUniformShuffle {_type(op.value)} {scope} {operands}")
+        elif isinstance(op, kernel.ReduceOp):
+            opcode = "OpGroupNonUniform" + _signed(_REDUCTIONS[op.reduction.data], op.value)
+            self.let(op.result, f"{opcode} {_type(op.value)} {scope} Reduce {operands}")
+        else:
+            self.barrier(op, Scope.SUBGROUP)
+
+    # Control.
+
+    def block(self, block: Block) -> None:
+        for op in block.ops:
+            if (printer := _PRINTERS.get(type(op))) is None:
+                raise unprintable(op, "SPIR-V")
+            printer(self, op)
+
+    def start(self, label: str) -> None:
+        self.lines.append(f"{label} = OpLabel")
+        self.current = label
+
+    def branch_to(self, join: _Join, values: Sequence[SSAValue]) -> None:
+        join.arrivals.append((self.current, [self[value] for value in values]))
+        self.line(f"OpBranch {join.label}")
+
+    def meet(self, join: _Join, types: Sequence[str], ids: Sequence[str]) -> None:
+        """Start a join's block, and define the ids as what its branches bring."""
+        self.start(join.label)
+        for place, (type, id) in enumerate(zip(types, ids, strict=True)):
+            sources = " ".join(f"{values[place]} {label}" for label, values in join.arrivals)
+            self.line(f"{id} = OpPhi {type} {sources}" if sources else f"{id} = OpUndef {type}")
+
+    def meet_as(self, join: _Join, values: Sequence[SSAValue]) -> None:
+        ids = [self.fresh() for _ in values]
+        self.names.update(zip(values, ids, strict=True))
+        self.meet(join, [_type(value) for value in values], ids)
+
+    def branch(self, op: kernel.IfOp) -> None:
+        arms, merge = (self.fresh("l"), self.fresh("l")), _Join(self.fresh("l"))
+        self.line(f"OpSelectionMerge {merge.label} None")
+        self.line(f"OpBranchConditional {self[op.condition]} {' '.join(arms)}")
+        self.merges.append(merge)
+        for label, arm in zip(arms, (op.then, op.otherwise), strict=True):
+            self.start(label)
+            self.block(arm)
+        self.meet_as(self.merges.pop(), op.results)
+
+    def loop(self, op: kernel.LoopLikeOp) -> None:
+        header, again, merge = (_Join(self.fresh("l")) for _ in range(3))
+        counted, body = isinstance(op, kernel.ForOp), self.fresh("l")
+        following = [self.fresh() for _ in op.body.args]
+        self.branch_to(header, [*op.operands[:counted], *op.initial])
+        header.arrivals.append((again.label, following))
+        self.meet_as(header, op.body.args)
+        entry = f"OpBranch {body}"
+        if isinstance(op, kernel.ForOp):
+            more = self.compute(f"OpULessThan %bool {self[op.counter]} {self[op.upper]}")
+            entry = f"OpBranchConditional {more} {body} {merge.label}"
+            merge.arrivals.append((header.label, [self[value] for value in op.carried]))
+        self.line(f"OpLoopMerge {merge.label} {again.label} None")
+        self.line(entry)
+        self.start(body)
+        self.loops.append((again, merge))
+        self.block(op.body)
+        self.loops.pop()
+        self.meet(again, [_type(value) for value in op.results], following[counted:])
+        if isinstance(op, kernel.ForOp):
+            self.line(f"{following[0]} = OpIAdd %u32 {self[op.counter]} %u32_1")
+        self.line(f"OpBranch {header.label}")
+        self.meet_as(merge, op.results)
+
+
+_PRINTERS: dict[type[Operation], Callable[[_Emitter, Any], None]] = {
+    **dict.fromkeys(kernel.OPERATOR_OPS.values(), _Emitter.operator),
+    kernel.ConstantOp: _Emitter.constant,
+    kernel.IdOp: _Emitter.id,
+    kernel.AssumeUniformOp: _Emitter.assume_uniform,
+    kernel.AllocOp: _Emitter.alloc,
+    kernel.LoadOp: _Emitter.load,
+    kernel.StoreOp: _Emitter.store,
+    kernel.AtomicOp: _Emitter.update,
+    kernel.CompareExchangeOp: _Emitter.compare_exchange,
+    kernel.BarrierOp: _Emitter.barrier,
+    kernel.FenceOp: _Emitter.fence,
+    kernel.UniformLoadOp: _Emitter.uniform_load,
+    kernel.BallotOp: _Emitter.subgroup,
+    kernel.ShuffleOp: _Emitter.subgroup,
+    kernel.ReduceOp: _Emitter.subgroup,
+    kernel.SubgroupBarrierOp: _Emitter.subgroup,
+    kernel.IfOp: _Emitter.branch,
+    kernel.ForOp: _Emitter.loop,
+    kernel.LoopOp: _Emitter.loop,
+    kernel.YieldOp: lambda self, op: self.branch_to(self.merges[-1], op.operands),
+    kernel.ContinueOp: lambda self, op: self.branch_to(self.loops[-1][0], op.operands),
+    kernel.BreakOp: lambda self, op: self.branch_to(self.loops[-1][1], op.operands),
+    kernel.ReturnOp: lambda self, op: self.line("OpReturn"),
+}

@@ -1,0 +1,106 @@
+"""Fences, acquire and release for WGSL, whose atomics are all relaxed.
+
+A GPU cannot start an access before it has the address, and cannot have a value before the access
+that gives it is done. So in a kernel that asks for order, each access to writable memory becomes
+an atomic that gives a value, a store being an exchange. Two words follow the lane through the
+code: `seen`, the or of all those values, and `gate`, which is added to every index. A fence sets
+the gate to `seen & zero`, so the accesses after it wait for all those before:
+
+    data[i] = x              seen |= exchange(data[i + gate], x)
+    fence              →     gate = seen & zero
+    flag[0] = 1              seen |= exchange(flag[0 + gate], 1)
+
+An acquire load is a load and then a fence, and a release store is a fence and then a store.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from vyre.dialects import kernel
+from vyre.dialects.attributes import Order, OrderAttr
+from vyre.dialects.interface import Role
+from vyre.dialects.operators.fields import pattern
+from vyre.dialects.scalars import U32
+from vyre.passes.base import KernelPass, ops_of, replace
+
+
+class _Chain(NamedTuple):
+    seen: SSAValue
+    gate: SSAValue
+
+
+def _fenced(b: kernel.Builder, chain: _Chain, zero: SSAValue) -> _Chain:
+    return _Chain(chain.seen, (b[chain.seen] & b[zero]).ssa)
+
+
+def _order_access(op: kernel.AccessOp, chain: _Chain, zero: SSAValue) -> _Chain:
+    order = op.order.data if isinstance(op, kernel.OrderedOp) else Order.RELAXED
+    element, space, _ = op.layout
+    b, after = kernel.Builder.before(op), kernel.Builder(InsertPoint.after(op), op.location)
+    if order is Order.RELEASE:
+        chain = _fenced(b, chain, zero)
+    can_be_atomic = element.scalar.is_integer and space is not kernel.Space.READ
+    if isinstance(op, kernel.OrderedOp):
+        op.order = OrderAttr(Order.RELAXED if can_be_atomic else Order.PLAIN)
+    if space is not kernel.Space.READ:
+        op.operands[1] = (b[op.index] + b[chain.gate]).ssa
+        values = [after[result] for result in op.results]
+        if isinstance(op, kernel.StoreOp) and can_be_atomic:
+            operands = op.buffer, op.index, op.value, op.guard
+            values = [b.atomic(kernel.Update.EXCHANGE, *operands, in_bounds=True)]
+            replace(op)
+        for value in values:
+            word = pattern(after[value.ssa]) if value.scalar.is_float else after[value.ssa]
+            assert isinstance(word, kernel.Value)
+            chain = _Chain((after[chain.seen] | word.to(U32)).ssa, chain.gate)
+    return _fenced(after, chain, zero) if order is Order.ACQUIRE else chain
+
+
+def _order_regions(op: Operation, chain: _Chain, zero: SSAValue) -> _Chain:
+    """Rebuild a branch or a loop so that it carries the chain."""
+    is_loop = isinstance(op, kernel.LoopLikeOp)
+    for region in op.regions:
+        block, inside = region.block, chain
+        if is_loop:
+            inside = _Chain(*(block.insert_arg(U32.type, len(block.args)) for _ in chain))
+        _order_block(block, inside, zero)
+    wider = type(op).create(
+        operands=[*op.operands, *(chain if is_loop else ())],
+        result_types=[*op.result_types, U32.type, U32.type],
+        attributes=op.attributes,
+        regions=[op.detach_region(region) for region in op.regions],
+        location=op.location,
+    )
+    Rewriter.replace_op(op, wider, wider.results[:-2])
+    return _Chain(*wider.results[-2:])
+
+
+def _order_block(block: Block, chain: _Chain, zero: SSAValue) -> None:
+    for op in list(block.ops):
+        if isinstance(op, kernel.AccessOp):
+            chain = _order_access(op, chain, zero)
+        elif isinstance(op, kernel.FenceOp):
+            chain = _fenced(kernel.Builder.before(op), chain, zero)
+            replace(op)
+        elif isinstance(op, kernel.JumpOp):
+            op.operands = [*op.operands, *chain]
+        elif op.regions:
+            chain = _order_regions(op, chain, zero)
+
+
+@dataclass(frozen=True)
+class OrderByDependencePass(KernelPass):
+    """Replaces fences, acquire and release with dependences between relaxed atomics."""
+
+    name = "vyre-order-by-dependence"
+
+    def run(self, function: kernel.FuncOp) -> None:
+        orders = {op.order.data for op in ops_of(function, kernel.OrderedOp)}
+        if orders & {Order.ACQUIRE, Order.RELEASE} or ops_of(function, kernel.FenceOp):
+            zero = function.require(Role.ZERO)
+            _order_block(function.body, _Chain(zero, zero), zero)

@@ -1,0 +1,254 @@
+"""Exact floats, on drivers that do algebra, contract, and treat NaNs and subnormals as they like.
+
+All that is left to the device is one correctly rounded operation on operands that it knows
+nothing about. Everything else is integer arithmetic on patterns, which no driver gets wrong. A
+pattern is *hidden* by an xor with an argument that is always zero. So `x + 1.0` becomes
+
+    sum = pattern(number(x ^ zero) + number(0x3F800000 ^ zero))
+    (sum & select(sum & 0x7F800000 == 0, 0x80000000, 0xFFFFFFFF)) ^ zero
+
+where the second line flushes a subnormal, and hides the result from the next operation.
+
+IEEE rounds a result just below 2^−126 up to that number, which is normal and stays. A device that
+flushes gives zero instead, so unless `subnormals` is set, products are checked for that case.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import SSAValue
+from xdsl.rewriter import InsertPoint
+
+from vyre.dialects import kernel
+from vyre.dialects.interface import Role
+from vyre.dialects.kernel import Value
+from vyre.dialects.operators import Term, select, softfloat
+from vyre.dialects.operators.fields import HIDDEN_BIT, INFINITY, SIGN, number, significand
+from vyre.dialects.operators.numerics import CANONICAL_NAN
+from vyre.dialects.scalars import F32, F64, FLOATS, I32, I64, INTEGERS, U32, U64
+from vyre.passes.base import KernelPass
+from vyre.passes.legalize.operators import Rule, Signature, rewrite_operators
+from vyre.passes.shader import doubles
+
+EXACT = "exact"
+"""The attribute of a raw op that stands for an exact one, and must not be contracted."""
+
+_INFINITY = {32: INFINITY, 64: F64.encode(math.inf)}
+_ROUNDS_TO_LEAST_NORMAL = F64.encode(2.0**-126 - 2.0**-150)
+
+
+def _word(x: Value) -> Value:
+    """The pattern of a float, with whichever NaN it holds."""
+    source = x.ssa.owner
+    if isinstance(source, kernel.OPERATOR_OPS["from_bits"]) and source.raw is not None:
+        return x.builder[source.operands[0]]
+    return x.apply("bits", raw=True)
+
+
+def _sign_bit(word: Term) -> int:
+    return 1 << word.scalar.bits - 1
+
+
+def _magnitude(word: Value) -> Value:
+    return word & _sign_bit(word) - 1
+
+
+def _is_nan(word: Value) -> Value:
+    return _magnitude(word) > _INFINITY[word.scalar.bits]
+
+
+def _is_tiny(word: Value) -> Value:
+    return word & INFINITY == 0
+
+
+def _rank(word: Value) -> Value:
+    """A signed integer that orders as the floats do, with −0 below +0."""
+    signed = word.to(I32 if word.scalar is U32 else I64)
+    return signed ^ (signed >> word.scalar.bits - 1) & signed.scalar.highest
+
+
+def _extreme(comparison: str, a: Value, b: Value) -> Term:
+    x, y = _word(a), _word(b)
+    return number(select(_is_nan(y) | ~_is_nan(x) & _rank(x).apply(comparison, _rank(y)), x, y))
+
+
+def _bits(x: Value) -> Value:
+    word = _word(x)
+    return select(_is_nan(word), CANONICAL_NAN[word.scalar.bits], word)
+
+
+class _Hardener:
+    """The rules. Each takes float values and gives the result; the helpers work on patterns."""
+
+    def __init__(self, function: kernel.FuncOp, options: HardenFloatsPass) -> None:
+        self.function, self.options = function, options
+        self.hidden: set[SSAValue] = set()
+
+    @cached_property
+    def zero(self) -> SSAValue:
+        return self.function.require(Role.ZERO)
+
+    def hide(self, word: Value) -> Value:
+        if word.ssa not in self.hidden:
+            word ^= word.builder[self.zero].to(word.scalar)
+            self.hidden.add(word.ssa)
+        return word
+
+    def native(self, name: str, *words: Value) -> Value:
+        """The device's own operator, on floats with these patterns."""
+        first, *others = (number(self.hide(word)) for word in words)
+        result = first.apply(name, *others, raw=True)
+        op = result.ssa.owner
+        if name in ("add", "sub", "mul", "fma") and isinstance(op, kernel.OperatorOp):
+            op.attributes[EXACT] = UnitAttr()
+        return _word(result) if result.scalar.is_float else result
+
+    def flushed(self, word: Value) -> Term:
+        if word.scalar is U64:
+            return number(word)
+        return number(self.hide(word & select(_is_tiny(word), word.constant(SIGN), -1)))
+
+    def add(self, a: Value, b: Value) -> Term:
+        return self.flushed(self.native("add", _word(a), _word(b)))
+
+    def sub(self, a: Value, b: Value) -> Term:
+        # Hidden in another way than `a`, or the driver would see x − x.
+        other = _word(b) + b.builder[self.zero].to(b.scalar.unsigned)
+        self.hidden.add(other.ssa)
+        return self.flushed(self.native("sub", _word(a), other))
+
+    def mul(self, a: Value, b: Value) -> Term:
+        x, y = self.hide(_word(a)), self.hide(_word(b))
+        product = self.native("mul", x, y)
+        factors = (kernel.constant_value(factor.ssa) for factor in (a, b))
+        if a.scalar is F64 or any(factor is not None and abs(factor) >= 1 for factor in factors):
+            return number(product)
+        if self.options.subnormals:
+            return self.flushed(product)
+        least = product & SIGN | self.least_normal_or_zero(x, y)
+        return number(self.hide(select(_is_tiny(product), least, product)))
+
+    def least_normal_or_zero(self, x: Value, y: Value) -> Value:
+        """The magnitude of a product that is below 2^−126, once it is rounded and flushed."""
+        if self.options.fused_fma:
+            # Just above 2^−126, numbers are spaced as the subnormals are.
+            total = self.native("fma", _magnitude(x), _magnitude(y), x.constant(HIDDEN_BIT))
+            return total >> 1 & HIDDEN_BIT
+        # Twice the product tells that it is near, and the significands' low word how near.
+        is_near = _magnitude(self.native("mul", x + HIDDEN_BIT, y)) - (2 * HIDDEN_BIT - 1) <= 1
+        reaches = (significand(x) * significand(y)).to(I32) >= -HIDDEN_BIT
+        return select(is_near & reaches & ~_is_tiny(x), x.constant(HIDDEN_BIT), 0)
+
+    def fma(self, a: Value, b: Value, c: Value) -> Term:
+        x, y, z = map(_word, (a, b, c))
+        if not self.options.fused_fma:
+            return number(softfloat.fma_bits(x, y, z))
+        total = self.native("fma", x, y, z)
+        if self.options.subnormals:
+            return self.flushed(total)
+
+        def exactly() -> list[Value]:
+            word = softfloat.fma_bits(x, y, z)
+            assert isinstance(word, Value)
+            return [word]
+
+        may_underflow = _is_tiny(total) & ~_is_tiny(x) & ~_is_tiny(y)
+        return number(a.builder.if_(may_underflow, exactly, lambda: [total])[0])
+
+    def to_whole(self, name: str, x: Value) -> Term:
+        """`floor`, `ceil` or `trunc`. A zero that comes out has the operand's sign."""
+        word = _word(x)
+        return number(self.native(name, word) | word & _sign_bit(word))
+
+    def compare(self, name: str, a: Value, b: Value) -> Term:
+        x, y = _word(a), _word(b)
+        is_ordered = _magnitude(x).apply("max", _magnitude(y)) <= _INFINITY[x.scalar.bits]
+        return self.native(name, x, y) & is_ordered
+
+    def from_integer(self, name: str, x: Value) -> Term:
+        return number(self.hide(_word(x.apply(name, raw=True))))
+
+    def narrow(self, x: Value) -> Term:
+        word = _word(x)
+        single = self.native("to_f32", word)
+        least = select(_magnitude(word) >= _ROUNDS_TO_LEAST_NORMAL, single.constant(HIDDEN_BIT), 0)
+        return number(
+            self.hide(select(_is_tiny(single), (word >> 32).to(U32) & SIGN | least, single))
+        )
+
+    def rules(self) -> dict[Signature, Rule]:
+        for_both: dict[str, Rule] = {
+            "add": self.add,
+            "sub": self.sub,
+            "mul": self.mul,
+            "neg": lambda x: number(_word(x) ^ _sign_bit(x)),
+            "abs": lambda x: number(_magnitude(_word(x))),
+            "min": partial(_extreme, "lt"),
+            "max": partial(_extreme, "gt"),
+            **{name: partial(self.to_whole, name) for name in ("floor", "ceil", "trunc")},
+            **{name: partial(self.compare, name) for name in ("eq", "lt", "le", "gt", "ge")},
+            "ne": lambda a, b: ~(a == b),
+            "to_bool": lambda x: _magnitude(_word(x)) != 0,
+            "bits": _bits,
+        }
+        return {
+            **{(name, scalar): rule for name, rule in for_both.items() for scalar in FLOATS},
+            **{
+                (f"to_{target}", source): partial(self.from_integer, f"to_{target}")
+                for target in FLOATS
+                for source in INTEGERS
+            },
+            ("fma", F32): self.fma,
+            ("div", F32): _on_patterns(softfloat.div_bits),
+            ("sqrt", F32): _on_patterns(softfloat.sqrt_bits),
+            ("div", F64): _on_patterns(doubles.div_bits),
+            ("sqrt", F64): _on_patterns(doubles.sqrt_bits),
+            ("to_f32", F64): self.narrow,
+            ("to_f64", F32): lambda x: number(self.native("to_f64", _word(x))),
+            ("from_bits", U32): self.flushed,
+            ("from_bits", U64): self.flushed,
+        }
+
+
+def _on_patterns(formula: Callable[..., Term]) -> Rule:
+    return lambda *operands: number(formula(*map(_word, operands)))
+
+
+def _flush_arguments(function: kernel.FuncOp) -> None:
+    """A caller may pass a subnormal. After this, an argument's only use is as a pattern."""
+    b = kernel.Builder(InsertPoint.at_start(function.body), function.location)
+    for argument in function.body.args:
+        uses = list(argument.uses) if argument.type == F32.type else []
+        if not all(_is_raw_bits(use.operation) for use in uses):
+            flushed = _word(b[argument]).apply("from_bits")
+            for use in uses:
+                use.operation.operands[use.index] = flushed.ssa
+
+
+def _is_raw_bits(op: object) -> bool:
+    return isinstance(op, kernel.OPERATOR_OPS["bits"]) and op.raw is not None
+
+
+@dataclass(frozen=True)
+class HardenFloatsPass(KernelPass):
+    """Rewrites each float operator that has no expansion, and is not raw, so that it is exact.
+
+    `fused_fma` says that the device's `fma` rounds once, and `subnormals` that it keeps them.
+    """
+
+    name = "vyre-harden-floats"
+    fused_fma: bool = False
+    subnormals: bool = False
+
+    def run(self, function: kernel.FuncOp) -> None:
+        _flush_arguments(function)
+        rules = _Hardener(function, self).rules()
+        rewrite_operators(
+            function,
+            lambda op: rules.get((op.operator.name, op.scalar)) if op.raw is None else None,
+        )

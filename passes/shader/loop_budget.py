@@ -1,0 +1,128 @@
+"""Loops on a device that silently cuts them short.
+
+Mesa's llvmpipe gives each group of eight lanes 65,535 trips for all loops together. Once they are
+spent, every loop leaves after one trip. Nothing turns that off, so this pass does two things to a
+kernel that might pass the budget. It repeats the bodies of small innermost loops, so that one of
+the device's trips makes several of the program's. And it ends each lane with a loop of three
+trips: if that comes out short, the budget is spent, and the launch fails with an error.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from vyre.dialects import kernel
+from vyre.dialects.attributes import Order
+from vyre.dialects.interface import Role, TrapSite
+from vyre.passes.base import KernelPass, ops_of, replace, walk
+
+_TEST_TRIPS = 3
+_MOST_COPIES = 8
+# What a repeated body may weigh. An access weighs most, since llvmpipe spells it lane by lane.
+_MOST_WEIGHT, _ACCESS_WEIGHT = 192, 12
+_SHORT_LOOP = 64
+
+
+def _trips(loop: kernel.LoopLikeOp) -> float:
+    if isinstance(loop, kernel.ForOp):
+        lower, upper = kernel.constant_bits(loop.lower), kernel.constant_bits(loop.upper)
+        if upper is not None:
+            return max(upper - (lower or 0), 0)
+    return math.inf
+
+
+def _cost(block: Block) -> float:
+    """The most trips that a block spends. Both arms of a branch run, and so does a loop's test."""
+    total = 0.0
+    for op in block.ops:
+        inner = sum(_cost(region.block) for region in op.regions)
+        if isinstance(op, kernel.LoopLikeOp):
+            inner = (_trips(op) + 1) * (inner + 1)
+        # On WGSL a compare-exchange is a loop.
+        total += inner + isinstance(op, kernel.CompareExchangeOp)
+    return total
+
+
+def _copies(loop: kernel.LoopLikeOp) -> int:
+    """How often to repeat a body. It must continue at its end and nowhere else."""
+    weight, last = 0, loop.body.last_op
+    for op in walk(loop.body):
+        if isinstance(op, kernel.LoopLikeOp | kernel.CompareExchangeOp | kernel.SyncOp):
+            return 1
+        if isinstance(op, kernel.ContinueOp) != (op is last):
+            return 1
+        weight += _ACCESS_WEIGHT if isinstance(op, kernel.AccessOp) else 1
+    return 1 if _trips(loop) <= _SHORT_LOOP else min(_MOST_WEIGHT // weight, _MOST_COPIES)
+
+
+def _repeat(loop: kernel.LoopLikeOp, copies: int) -> None:
+    b = kernel.Builder.before(loop)
+    *ops, last = loop.body.ops
+    is_counted = isinstance(loop, kernel.ForOp)
+    if is_counted:
+        for jump in kernel.jumps_of(loop):
+            jump.operands = [loop.body.args[0], *jump.operands]
+
+    def body(*carried: kernel.Value) -> list[SSAValue]:
+        values = [value.ssa for value in carried]
+        for _ in range(copies):
+            if isinstance(loop, kernel.ForOp):
+                b.break_if(b[values[0]] >= b[loop.upper], *values)
+            mapping: dict[SSAValue, SSAValue] = dict(zip(loop.body.args, values, strict=True))
+            for op in ops:
+                b.insert(op.clone(mapping))
+            values = [mapping.get(value, value) for value in last.operands]
+            if is_counted:
+                values[0] = (b[values[0]] + 1).ssa
+        return values
+
+    replace(loop, *b.loop(body, [*loop.operands[:is_counted], *loop.initial])[is_counted:])
+
+
+def _in_order_of_ending(block: Block) -> Iterator[Operation]:
+    for op in block.ops:
+        for region in op.regions:
+            yield from _in_order_of_ending(region.block)
+        yield op
+
+
+def _exits_after_loops(function: kernel.FuncOp) -> list[kernel.ReturnOp]:
+    """No other exit follows a cut, since no loop goes round again after one."""
+    exits, after_loop = [], False
+    for op in _in_order_of_ending(function.body):
+        after_loop |= isinstance(op, kernel.LoopLikeOp)
+        if after_loop and isinstance(op, kernel.ReturnOp):
+            exits.append(op)
+    return exits
+
+
+@dataclass(frozen=True)
+class WatchLoopBudgetPass(KernelPass):
+    """Stretches a device's budget of loop trips, and reports when a lane has spent it."""
+
+    name = "vyre-watch-loop-budget"
+    trips: int = 65535
+
+    def run(self, function: kernel.FuncOp) -> None:
+        site = TrapSite(f"a lane's loops passed the budget of {self.trips:,} trips", None, True)
+        if site in function.interface.traps or _cost(function.body) < self.trips:
+            return
+        for loop in ops_of(function, kernel.LoopLikeOp):
+            if (copies := _copies(loop)) > 1:
+                _repeat(loop, copies)
+        function.update(traps=(*function.interface.traps, site))
+        status, zero = function.require(Role.STATUS), function.require(Role.ZERO)
+        for op in _exits_after_loops(function):
+            _test(kernel.Builder.before(op), status, zero, len(function.interface.traps))
+
+
+def _test(b: kernel.Builder, status: SSAValue, zero: SSAValue, code: int) -> None:
+    (count,) = b.for_(0, b[zero] + _TEST_TRIPS, lambda _, count: [count + 1], [0])
+    # This replaces any trap that was recorded, since a loop that was cut may have caused it.
+    b.if_(
+        count != _TEST_TRIPS, lambda: b.store(status, 0, code, order=Order.RELAXED, in_bounds=True)
+    )

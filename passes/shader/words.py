@@ -1,0 +1,106 @@
+"""Buffers as arrays of whole unsigned words, which is all that a shader can be trusted with.
+
+Elements of 8 and 16 bits are packed. A store changes its part of the word atomically, so lanes
+that own neighbouring elements do not race. Floats in storage become their patterns, which makes
+flushing and the one NaN ordinary operators. Bounds must have been guarded already.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.rewriter import Rewriter
+
+from vyre.dialects import kernel
+from vyre.dialects.attributes import Order
+from vyre.dialects.scalars import U32
+from vyre.passes.base import KernelPass, ops_of, replace
+
+
+def _in_words(layout: kernel.Layout) -> kernel.Layout:
+    element, space, count = layout
+    if element.bits < 32:
+        return kernel.Layout(kernel.ELEMENTS["u32"], space, -(-count * element.bits // 32))
+    if element.scalar.is_float and space is not kernel.Space.WORKGROUP:
+        return kernel.Layout(kernel.ELEMENTS[element.scalar.unsigned.name], space, count)
+    return layout
+
+
+def _rewrite_float(op: kernel.OrderedOp) -> None:
+    b = kernel.Builder.before(op)
+    how = {"order": op.order.data, "in_bounds": op.in_bounds is not None}
+    if isinstance(op, kernel.StoreOp):
+        b.store(op.buffer, op.index, b[op.value].apply("bits"), op.guard, **how)
+        replace(op)
+    else:
+        replace(op, b.load(op.buffer, op.index, op.guard, **how).apply("from_bits"))
+
+
+class _Field:
+    """The place of a small element in its word."""
+
+    def __init__(self, op: kernel.OrderedOp, element: kernel.Element) -> None:
+        self.op, self.element = op, element
+        self.b = b = kernel.Builder.before(op)
+        per_word = 32 // element.bits
+        self.word = b[op.index] >> per_word.bit_length() - 1
+        self.shift = (b[op.index] & per_word - 1) * element.bits
+
+    def read_word(self, mask: kernel.builder.Input | None) -> kernel.Value:
+        order = Order.PLAIN if self.op.layout.space is kernel.Space.READ else Order.STALE_OK
+        return self.b.load(self.op.buffer, self.word, mask, order=order, in_bounds=True)
+
+    def load(self) -> kernel.Value:
+        spare = 32 - self.element.bits
+        return (self.read_word(self.op.guard) << spare - self.shift).to(
+            self.element.scalar
+        ) >> spare
+
+    def store(self) -> None:
+        op, b = self.op, self.b
+        mask = (1 << self.element.bits) - 1 << self.shift
+        bits = b[op.data[0]].to(U32) << self.shift & mask
+
+        def attempt(old: kernel.Value) -> list[kernel.Value]:
+            seen = b.compare_exchange(op.buffer, self.word, old, old & ~mask | bits, in_bounds=True)
+            b.break_if(seen == old, seen)
+            return [seen]
+
+        def set_in_two_steps() -> None:
+            b.atomic(kernel.Update.AND, op.buffer, self.word, bits | ~mask, in_bounds=True)
+            b.atomic(kernel.Update.OR, op.buffer, self.word, bits, in_bounds=True)
+
+        def set_at_once() -> None:
+            b.loop(attempt, [self.read_word(None)])
+
+        # Only a store that may overlap other accesses must never show half of its value.
+        write = set_at_once if op.order.data is Order.STALE_OK else set_in_two_steps
+        if op.guard is None:
+            write()
+        else:
+            b.if_(op.guard, write)
+
+
+@dataclass(frozen=True)
+class StoreWordsPass(KernelPass):
+    """Packs small elements into words, and keeps the floats of storage buffers as patterns."""
+
+    name = "vyre-store-words"
+
+    def run(self, function: kernel.FuncOp) -> None:
+        accesses = [(op, op.layout.element) for op in ops_of(function, kernel.OrderedOp)]
+        allocations = (op.result for op in ops_of(function, kernel.AllocOp))
+        for buffer in (*function.body.args, *allocations):
+            type = buffer.type
+            if isinstance(type, kernel.BufferType) and (words := _in_words(type.data)) != type.data:
+                Rewriter.replace_value_with_new_type(buffer, kernel.BufferType(words))
+        for op, element in accesses:
+            if op.layout.element is element:
+                continue
+            if element.scalar.is_float:
+                _rewrite_float(op)
+            elif op.writes:
+                _Field(op, element).store()
+                replace(op)
+            else:
+                replace(op, _Field(op, element).load())
