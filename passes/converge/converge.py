@@ -1,0 +1,26 @@
+"""The legalisation of barriers and subgroup ops that every target runs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from vyre.dialects import kernel
+from vyre.passes.base import KernelPass
+from vyre.passes.converge.predicate import PredicatePass
+from vyre.passes.converge.subgroups import LowerSubgroupsPass
+
+
+@dataclass(frozen=True)
+class ConvergePass(KernelPass):
+    """Bring every lane to each barrier and subgroup op, and leave only `raw` subgroup ops.
+
+    With `subgroups=false` it leaves none: they go through workgroup memory. Traps must have become
+    returns already.
+    """
+
+    name = "vyre-converge"
+    subgroups: bool = True
+
+    def run(self, function: kernel.FuncOp) -> None:
+        PredicatePass(self.subgroups).run(function)
+        LowerSubgroupsPass(self.subgroups).run(function)

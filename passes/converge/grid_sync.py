@@ -1,0 +1,35 @@
+"""Grid syncs, as a barrier in memory or as the end of a launch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from vyre.dialects import kernel
+from vyre.passes.base import KernelPass, walk
+from vyre.passes.converge.cooperative import cooperate
+from vyre.passes.converge.split import split
+from vyre.passes.uniformity.analysis import Uniformity
+from vyre.passes.uniformity.barriers import check_barriers
+from vyre.passes.uniformity.graph import GRID_SYNCS
+
+
+@dataclass(frozen=True)
+class ResolveGridSyncPass(KernelPass):
+    """Replace grid syncs and collectives by launches that resume where the last one ended.
+
+    With `cooperative=true`, workgroups wait for each other instead, and must all be resident. A
+    kernel with a collective is split either way, as the host has to run it.
+    """
+
+    name = "vyre-resolve-grid-sync"
+    cooperative: bool = False
+
+    def run(self, function: kernel.FuncOp) -> None:
+        if not (syncs := [op for op in walk(function.body) if type(op) in GRID_SYNCS]):
+            return
+        uniformity = Uniformity(function)
+        check_barriers(syncs, uniformity)
+        if self.cooperative and all(type(op) is kernel.GridSyncOp for op in syncs):
+            cooperate(function, syncs, uniformity)
+        else:
+            split(function, syncs, uniformity)

@@ -1,0 +1,345 @@
+"""Predication: bring every lane to every barrier and subgroup op, idle if it had no business there.
+
+The walk carries a mask of the lanes that really are at each point. Under it, pure ops run in all
+lanes, accesses and subgroup ops take the mask, and a branch or loop in which lanes do not meet
+stays whole, inside `if mask`. One in which they do meet is rewritten, unless the lanes that meet
+agree on where to go:
+
+    if i >= n: return                   live = i < n
+    while x > 0:                        loop (running = live, x):
+        x -= subgroup_min(x)                running &= x > 0
+    out[i] = x                  =>          if not any(running): break
+                                            x -= subgroup_min(x) if running
+                                        if not live: return
+                                        out[i] = x
+
+A return only clears the mask; an `if` becomes both of its arms, one after the other; a loop runs
+until a vote finds no lane left in it. Idle lanes return once no meeting lies ahead.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
+from xdsl.traits import Pure
+
+from vyre.dialects import kernel
+from vyre.dialects.attributes import Scope
+from vyre.dialects.kernel import Builder, Update
+from vyre.dialects.operators.terms import select
+from vyre.dialects.scalars import BOOL
+from vyre.passes.base import KernelPass, replace
+from vyre.passes.converge.plan import Plan
+from vyre.passes.converge.structure import (
+    guard,
+    hoist_returns,
+    mark_around,
+    rebuild_loop,
+    take_blocks,
+    uncount,
+    zeros,
+)
+from vyre.passes.converge.tally import allocate, tally
+
+Mask: TypeAlias = SSAValue | None
+"""The lanes that are really at some point; `None` for all that get there."""
+
+_SHORT_LOOP = 256
+"""Idle lanes may run a loop of this many trips alone, rather than pay for a vote before it."""
+
+_HARMLESS = (kernel.AllocOp, kernel.FenceOp)
+
+
+@dataclass(frozen=True)
+class PredicatePass(KernelPass):
+    """Make control uniform around barriers, and around subgroup ops, which get a mask.
+
+    With `subgroups=false`, subgroup ops are converged across the whole workgroup.
+    """
+
+    name = "vyre-predicate"
+    subgroups: bool = True
+
+    def run(self, function: kernel.FuncOp) -> None:
+        scope = Scope.SUBGROUP if self.subgroups else Scope.WORKGROUP
+        plan = Plan(function, scope)
+        loops = [op for op in plan.stops if isinstance(op, kernel.LoopLikeOp)]
+        for loop in [loop for loop in loops if kernel.enclosing_loop(loop) is None]:
+            hoist_returns(loop)
+        if loops:
+            plan = Plan(function, scope)
+        if not plan.is_trivial:
+            _Predication(function, plan).run()
+
+
+@dataclass
+class _Trip:
+    """One trip of a loop whose jumps are predicated: what they have handed over so far."""
+
+    following: Sequence[SSAValue] | None = None
+    running: Mask = None
+    """The lanes that have not left; `None` if they all leave together, by a real `break`."""
+    results: Sequence[SSAValue] = field(default_factory=list)
+
+
+def _both(b: Builder, mask: Mask, condition: SSAValue) -> SSAValue:
+    return condition if mask is None else (b[mask] & b[condition]).ssa
+
+
+def _choose(
+    b: Builder, mask: Mask, chosen: Sequence[SSAValue], others: Sequence[SSAValue] | None
+) -> list[SSAValue]:
+    if mask is None or others is None:
+        return list(chosen)
+    pairs = zip(chosen, others, strict=True)
+    return [x if x is y else select(b[mask], b[x], b[y]).ssa for x, y in pairs]
+
+
+def _agreed(b: Builder, scope: Scope, value: SSAValue) -> SSAValue:
+    """Tell later analyses that lanes agree on a mask or a vote."""
+    return b.insert(kernel.AssumeUniformOp(scope, value)).result
+
+
+def _is_short(loop: Operation) -> bool:
+    upper = kernel.constant_bits(loop.upper) if isinstance(loop, kernel.ForOp) else None
+    return upper is not None and upper <= _SHORT_LOOP
+
+
+class _Predication:
+    def __init__(self, function: kernel.FuncOp, plan: Plan) -> None:
+        self._function, self._plan, self._uniformity = function, plan, plan.uniformity
+        self._steering: set[Operation] = set()  # around the jumps of a loop that stays as it is
+        self._diverted: set[Operation] = set()  # around the jumps that are predicated
+        self._occupied: set[tuple[SSAValue, Scope]] = set()  # masks that a vote found not empty
+        self._trips: list[_Trip] = []
+
+    def run(self) -> None:
+        mask: Mask = None
+        for op in list(self._function.body.ops)[:-1]:
+            ahead = self._plan.ahead[op]
+            if mask is not None and (ahead is None or self._uniformity.control(op, ahead)):
+                b = Builder.before(op)
+                live = mask if ahead is None else _agreed(b, ahead, mask)
+                b.exit_if(~b[live], kernel.ReturnOp())
+                mask = None
+            if ahead is not None:
+                mask = self._op(op, mask)
+        last = kernel.terminator_of(self._function.body)
+        if mask is not None and type(last) is kernel.TrapOp:
+            b = Builder.before(last)
+            b.exit_if(~b[mask], kernel.ReturnOp())
+
+    def _ops(self, ops: Sequence[Operation], mask: Mask) -> Mask:
+        for op in ops:
+            mask = self._op(op, mask)
+        return mask
+
+    def _block(self, block: Block, mask: Mask) -> Mask:
+        """Rewrite all but the terminator."""
+        return self._ops(list(block.ops)[:-1], mask)
+
+    def _op(self, op: Operation, mask: Mask) -> Mask:
+        """Rewrite an op that the lanes of `mask` reach, and give the lanes that get past it."""
+        scope = self._plan.needs.get(op)
+        if not op.regions:
+            if mask is not None:
+                self._mask(op, mask)
+            return mask
+        if isinstance(op, kernel.IfOp):
+            if op in self._diverted or (scope is None and op in self._plan.stops):
+                return self._flatten(op, mask)
+            if op in self._steering:
+                return self._keep(op, mask)
+        if scope is None:
+            if mask is not None:
+                guard(op, mask)
+            return mask
+        if mask is not None and self._uniformity.control(op, scope):
+            return self._enter(op, scope, mask)
+        if isinstance(op, kernel.IfOp):
+            is_uniform = self._uniformity.branch(op, scope)
+            return self._keep(op, mask) if is_uniform else self._flatten(op, mask)
+        if isinstance(op, kernel.LoopLikeOp):
+            self._loop(op, scope, mask)
+        return mask
+
+    def _mask(self, op: Operation, mask: SSAValue) -> None:
+        b = Builder.before(op)
+        if isinstance(op, kernel.BallotOp | kernel.ShuffleOp | kernel.ReduceOp):
+            if op.raw is None and not self._uniformity.control(op, Scope.SUBGROUP):
+                _add_mask(b, op, op.mask, mask)
+        elif isinstance(op, kernel.AccessOp):
+            if not op.writes and self._uniformity.value(op.results[0], Scope.SUBGROUP):
+                op.in_bounds = None  # idle lanes load it too, so that it stays uniform
+            elif isinstance(op, kernel.VectorOp):
+                guard(op, mask)
+            else:
+                _add_mask(b, op, op.guard, mask)
+        elif isinstance(op, kernel.OperatorOp):
+            if op.operator.name in ("div", "rem") and op.scalar.is_integer:
+                op.raw = None  # an idle lane's divisor can be anything
+        elif isinstance(op, kernel.AssumeUniformOp):
+            if not self._uniformity.control(op, op.scope.data):
+                replace(op, op.value)  # the promise does not cover idle lanes
+        elif not (op in self._plan.needs or type(op) in _HARMLESS or op.has_trait(Pure)):
+            guard(op, mask)
+
+    def _enter(self, op: Operation, scope: Scope, mask: SSAValue) -> Mask:
+        """Branch on a mask that holds for all the lanes that meet in an op, or for none."""
+        b = Builder.before(op)
+        nobody = b.ssa(False, BOOL)
+        wrapper = guard(op, _agreed(b, scope, mask))
+        after = self._op(op, None)
+        return mask if after is None else _rejoin(wrapper, [after, nobody])
+
+    def _keep(self, op: kernel.IfOp, mask: Mask) -> Mask:
+        """Leave a branch that idle lanes can take along with the others."""
+        ends = []
+        for arm in (op.then, op.otherwise):
+            end, last = self._block(arm, mask), kernel.terminator_of(arm)
+            b = Builder.before(last)
+            if type(last) is kernel.TrapOp and end is not None:
+                b.exit_if(~b[end], kernel.ReturnOp())
+            elif last in self._plan.stops:
+                end = b.ssa(False, BOOL)
+                b.insert(kernel.YieldOp(*zeros(b, op.results)))
+                replace(last)
+            ends.append(end if type(arm.last_op) is kernel.YieldOp else mask)
+        return mask if all(end is mask for end in ends) else _rejoin(op, ends)
+
+    def _flatten(self, op: kernel.IfOp, mask: Mask) -> Mask:
+        """Replace a branch by both of its arms."""
+        b, condition = Builder.before(op), op.condition
+        arms = [(op.then, condition), (op.otherwise, (~b[condition]).ssa)]
+        if type(op.otherwise.last_op) is kernel.ReturnOp:
+            arms.reverse()  # what lanes do before they return is seen at the other arm's barriers
+        results, ends, unchanged = None, [], 0
+        for arm, taken in arms:
+            entry, ops = _both(b, mask, taken), list(arm.ops)
+            for inner in ops:
+                inner.detach()
+                b.point.block.insert_op_before(inner, op)
+            end = self._ops(ops[:-1], entry)
+            assert end is not None
+            if type(ops[-1]) is kernel.YieldOp:
+                results = _choose(b, taken, ops[-1].operands, results)
+                ends.append(b[end])
+                unchanged += end is entry
+                replace(ops[-1])
+            else:
+                self._leave(ops[-1], end)
+        if unchanged < len(arms):
+            mask = b.ssa(ends[0] | ends[1] if len(ends) > 1 else ends[0] if ends else False, BOOL)
+        replace(op, *(zeros(b, op.results) if results is None else results))
+        return mask
+
+    def _leave(self, op: Operation, mask: Mask) -> None:
+        """Remove a jump or a return that the lanes of `mask` take."""
+        b = Builder.before(op)
+        if type(op) is kernel.ContinueOp:
+            trip = self._trips[-1]
+            trip.following = _choose(b, mask, op.operands, trip.following)
+        elif type(op) is kernel.BreakOp and (trip := self._trips[-1]).running is not None:
+            assert mask is not None
+            trip.results = _choose(b, mask, op.operands, trip.results)
+            trip.running = (b[trip.running] & ~b[mask]).ssa
+        elif op not in self._plan.stops:
+            copy = op.clone()
+            assert isinstance(copy, kernel.TerminatorOp)
+            taken = b.ssa(True, BOOL) if mask is None else mask
+            is_even = self._uniformity.control(op, Scope.WORKGROUP)
+            b.exit_if(_agreed(b, Scope.WORKGROUP, taken) if is_even else taken, copy)
+        replace(op)
+
+    def _loop(self, loop: kernel.LoopLikeOp, scope: Scope, mask: Mask) -> None:
+        around = _around_jumps(loop)
+        branches = (op for op in around if op.regions)
+        is_even = self._uniformity.branch(loop, scope)
+        if is_even and all(self._uniformity.branch(op, scope) for op in branches):
+            self._steering |= around
+            self._keep_loop(loop, scope, mask)
+        elif is_even and mask is None:
+            self._diverted |= around
+            self._merge_continues(loop)
+        else:
+            self._vote_loop(uncount(loop), scope, mask)
+
+    def _keep_loop(self, loop: kernel.LoopLikeOp, scope: Scope, mask: Mask) -> None:
+        """Leave a loop that idle lanes can follow. Alone, they might never finish it."""
+        if mask is None or _is_short(loop) or (mask, scope) in self._occupied:
+            self._block(loop.body, mask)
+            return
+        guard(loop, self._any(Builder.before(loop), scope, mask))
+        self._occupied.add((mask, scope))
+        self._block(loop.body, mask)
+        self._occupied.remove((mask, scope))
+
+    def _merge_continues(self, loop: kernel.LoopLikeOp) -> None:
+        """Give one back edge to a loop that all lanes leave together."""
+        self._trips.append(trip := _Trip())
+        self._leave(kernel.terminator_of(loop.body), self._block(loop.body, None))
+        self._trips.pop()
+        loop.body.add_op(kernel.ContinueOp(*(trip.following or loop.carried)).at(loop.location))
+
+    def _vote_loop(self, loop: kernel.LoopLikeOp, scope: Scope, mask: Mask) -> None:
+        """Run a loop until no lane is left in it. Each lane's results wait in carried values."""
+        self._diverted |= _around_jumps(loop)
+        b, count = Builder.before(loop), len(loop.results)
+        entering = b.ssa(True, BOOL) if mask is None else mask
+        loop = rebuild_loop(loop, [*loop.initial, entering])
+        for result, kept in zip(loop.results[:count], loop.results[count:], strict=False):
+            result.replace_all_uses_with(kept)
+        carried, (*results, running) = loop.carried[:count], loop.carried[count:]
+        running.name_hint = "running"
+        self._trips.append(trip := _Trip(None, running, results))
+
+        *ops, last = loop.body.ops
+        first = next(index for index, op in enumerate(ops) if op in self._plan.needs)
+        mask = self._ops(ops[:first], running)
+        b = Builder.before(ops[first])
+        assert trip.running is not None
+        b.break_if(~b[self._any(b, scope, trip.running)], *carried, *trip.results, trip.running)
+        self._leave(last, self._ops(ops[first:], mask))
+
+        self._trips.pop()
+        following = [*(trip.following or carried), *trip.results, trip.running]
+        loop.body.add_op(kernel.ContinueOp(*following).at(loop.location))
+
+    def _any(self, b: Builder, scope: Scope, mask: SSAValue) -> SSAValue:
+        if scope is Scope.SUBGROUP:
+            return (b.value(kernel.BallotOp(mask)) != 0).ssa
+        votes = tally(self._votes, b.constant(0), Update.ADD, b.constant(1), b[mask])
+        return _agreed(b, scope, (votes != 0).ssa)
+
+    @cached_property
+    def _votes(self) -> SSAValue:
+        return allocate(self._function, "votes", 1)
+
+
+def _add_mask(b: Builder, op: Operation, own: Mask, mask: SSAValue) -> None:
+    operands = op.operands if own is None else op.operands[:-1]
+    op.operands = [*operands, _both(b, own, mask)]
+
+
+def _around_jumps(loop: kernel.LoopLikeOp) -> set[Operation]:
+    around: set[Operation] = set()
+    for jump in kernel.jumps_of(loop):
+        mark_around(jump, around, loop)
+    return around
+
+
+def _rejoin(op: kernel.IfOp, ends: Sequence[Mask]) -> SSAValue:
+    """Give a branch one more result: the mask with which each arm ends."""
+    b, arms = Builder.before(op), take_blocks(op)
+    for arm, end in zip(arms, ends, strict=True):
+        if type(last := kernel.terminator_of(arm)) is kernel.YieldOp:
+            with b.at(InsertPoint.before(last)):
+                last.operands = [*last.operands, b.ssa(True, BOOL) if end is None else end]
+    new = b.insert(kernel.IfOp(op.condition, [*op.result_types, BOOL.type], *arms))
+    replace(op, *new.results[:-1])
+    return new.results[-1]
