@@ -1,0 +1,141 @@
+"""Where new ops go, what they are called, and which source position they and errors are given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, TypeVar
+
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import Block
+
+from vyre.dialects.base import VyreOp, location_of
+from vyre.dialects.errors import CompileError, Note, Place
+from vyre.dialects.scalars import F32, Scalar
+from vyre.dialects.syntax import Size
+
+if TYPE_CHECKING:
+    from vyre.frontends.builder.memory import Declaration
+
+OpT = TypeVar("OpT", bound=VyreOp)
+
+MOST_LEVELS = 64
+MOST_STATEMENTS = 100_000
+
+_ACTIVE: ContextVar[Emitter | None] = ContextVar("emitter", default=None)
+
+
+class Emitter:
+    """One program in the making."""
+
+    def __init__(self, workgroup: Size, place: Callable[[], Place]) -> None:
+        self.workgroup = workgroup
+        self.place = place
+        self.notes: list[Note] = []
+        """The calls that led here, outermost first."""
+        self.declarations: list[Declaration] = []
+        self.real = F32
+        """The type of a float that no operand gives one."""
+        self.array_name = "shared"
+        """What a workgroup array is called if it is declared now."""
+        self.block = Block()
+        self.level = 0
+        self._suffixes: dict[str, int] = {}
+        self._locations: dict[Place, LocationAttr] = {}
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Make this the emitter that values and the language's functions add to."""
+        token = _ACTIVE.set(self)
+        try:
+            yield
+        finally:
+            _ACTIVE.reset(token)
+
+    def location(self) -> LocationAttr:
+        place = self.place()
+        if (location := self._locations.get(place)) is None:
+            location = self._locations[place] = location_of(place)
+        return location
+
+    def is_taken(self, name: str) -> bool:
+        return name in self._suffixes
+
+    def fresh(self, name: str) -> str:
+        """`name` if nothing has it yet, else the first of `name.1`, `name.2`, … that is free."""
+        result = name
+        while result in self._suffixes:
+            self._suffixes[name] += 1
+            result = f"{name}.{self._suffixes[name]}"
+        self._suffixes[result] = 0
+        return result
+
+
+def current() -> Emitter:
+    if (emitter := _ACTIVE.get()) is None:
+        raise refusal(
+            "this is part of the kernel language, and does not run on the host",
+            "use it in a `@vyre.kernel`, or under `with vyre.ProgramBuilder(...)`.",
+            "E-NO-KERNEL",
+        )
+    return emitter
+
+
+def real() -> Scalar:
+    emitter = _ACTIVE.get()
+    return F32 if emitter is None else emitter.real
+
+
+def emit(op: OpT) -> OpT:
+    """Append an op, at the current source position."""
+    emitter = current()
+    op.location = emitter.location()
+    emitter.block.add_op(op)
+    return op
+
+
+@contextmanager
+def inside(block: Block | None = None, *, levels: int = 1) -> Iterator[Block]:
+    """Emit into a block, by default a new one, that will stand `levels` deeper."""
+    emitter = current()
+    outer = emitter.block, emitter.level
+    if emitter.level + levels > MOST_LEVELS:
+        raise refusal(
+            f"statements nest more than {MOST_LEVELS} deep",
+            "flatten the branches, for instance with early returns.",
+            "E-LIMIT",
+        )
+    emitter.block = Block() if block is None else block
+    emitter.level += levels
+    try:
+        yield emitter.block
+    finally:
+        emitter.block, emitter.level = outer
+
+
+def splice(block: Block) -> None:
+    """Move the ops of a scratch block to the end of the current one."""
+    target = current().block
+    for op in list(block.ops):
+        target.add_op(block.detach_op(op))
+
+
+def refusal(message: str, fix: str, code: str = "E-TYPE") -> CompileError:
+    """An error at the current source position."""
+    if (emitter := _ACTIVE.get()) is None:
+        return CompileError(message, code=code, fix=fix)
+    notes = emitter.notes[::-1]
+    return CompileError(message, code=code, fix=fix, place=emitter.place(), notes=notes)
+
+
+def unsupported(what: str, fix: str) -> CompileError:
+    return refusal(f"{what} is not supported in a kernel", fix, "E-UNSUPPORTED")
+
+
+def too_long() -> CompileError:
+    return refusal(
+        f"the kernel has more than {MOST_STATEMENTS:,} statements, with its loops unrolled",
+        "unroll less, or split the kernel.",
+        "E-LIMIT",
+    )

@@ -1,0 +1,434 @@
+# mypy: disable-error-code="no-any-return"
+"""The functions through which a lane finds its place, shares memory and meets other lanes.
+
+They emit ops, and serve translated kernels and the builder alike. Their signatures are written
+for the author of a kernel, to whom a lane's values are `int`, `float` and `bool`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any, Literal, NoReturn, TypeAlias, TypeVar, cast
+
+from vyre.dialects import program
+from vyre.dialects.attributes import Collective, IdKind, Order, Reduction, Scope
+from vyre.dialects.operators import OPERATORS
+from vyre.dialects.program import AtomicKind, Form, Ordering
+from vyre.dialects.scalars import SUBGROUP_SIZE, U32
+from vyre.frontends.builder.emitter import MOST_STATEMENTS, current, emit, refusal, too_long
+from vyre.frontends.builder.memory import Buffer, as_buffer, declare_workgroup_array
+from vyre.frontends.builder.types import data_type_of
+from vyre.frontends.builder.values import (
+    Bounds,
+    Value,
+    as_integer,
+    as_number,
+    as_value,
+    constant_integer,
+    constant_word,
+    describe,
+    literal,
+    result,
+    static,
+    truth,
+)
+
+T = TypeVar("T")
+N = TypeVar("N", bound=float)
+ScopeName: TypeAlias = Literal["subgroup", "workgroup", "grid"]
+ReductionName: TypeAlias = Literal["add", "min", "max", "and", "or", "xor"]
+
+_WORDS = range(1 << 32)
+
+
+def _untyped(thing: object) -> Any:
+    return thing
+
+
+# Position.
+
+
+def _id(kind: IdKind, axis: int, bounds: Bounds | None = None) -> Any:
+    return result(program.IdOp(kind, constant_integer(axis, "the axis", range(3))), U32, bounds)
+
+
+def global_id(axis: int = 0) -> int:
+    """The lane's position in the grid."""
+    return _id(IdKind.GLOBAL, axis)
+
+
+def local_id(axis: int = 0) -> int:
+    """The lane's position in its workgroup."""
+    return _id(IdKind.LOCAL, axis, (0, workgroup_size(axis) - 1))
+
+
+def local_index() -> int:
+    """The lane's linear index in its workgroup, with axis 0 fastest."""
+    return _id(IdKind.LINEAR, 0, (0, math.prod(current().workgroup) - 1))
+
+
+def workgroup_id(axis: int = 0) -> int:
+    """The workgroup's position in the grid."""
+    return _id(IdKind.WORKGROUP, axis)
+
+
+def workgroup_count(axis: int = 0) -> int:
+    """The number of workgroups in the grid."""
+    return _id(IdKind.WORKGROUP_COUNT, axis, (1, U32.highest))
+
+
+def workgroup_size(axis: int = 0) -> int:
+    """The number of lanes in a workgroup: a constant."""
+    return current().workgroup[constant_integer(axis, "the axis", range(3))]
+
+
+def global_size(axis: int = 0) -> int:
+    """The number of lanes in the grid: the step of a grid-stride loop."""
+    lanes = _untyped(workgroup_count(axis) * workgroup_size(axis))
+    return lanes.known(False, (1, U32.highest))
+
+
+def subgroup_lane() -> int:
+    """The lane's index in its subgroup."""
+    return _untyped(result(program.SubgroupIdOp(), U32, (0, SUBGROUP_SIZE - 1)))
+
+
+def subgroup_size() -> int:
+    """32, on every device: a constant."""
+    return SUBGROUP_SIZE
+
+
+# Memory.
+
+
+def workgroup_array(element: type[T], count: int) -> Buffer[T]:
+    """An array that the lanes of a workgroup share. It starts as zeros."""
+    if current().level:
+        raise refusal(
+            "a workgroup array is declared inside a branch, a loop or a helper",
+            "declare it at the top level of the kernel, and pass it to helpers.",
+            "E-UNSUPPORTED",
+        )
+    return declare_workgroup_array(current().array_name, element, count)
+
+
+def _load(buffer: object, index: int, order: Order) -> Any:
+    memory = as_buffer(buffer)
+    return memory.load(memory.position(index), order)
+
+
+def _store(buffer: object, index: int, value: object, order: Order) -> None:
+    memory = as_buffer(buffer)
+    memory.store(memory.position(index), value, order)
+
+
+def load_stale(buffer: Buffer[T], index: int) -> T:
+    """A plain, cacheable load of an element that other lanes may be writing. It is no race."""
+    return _load(buffer, index, Order.STALE_OK)
+
+
+def store_stale(buffer: Buffer[T], index: int, value: T) -> None:
+    """A plain store to an element that other lanes may be using. It is no race."""
+    _store(buffer, index, value, Order.STALE_OK)
+
+
+def atomic_load(
+    buffer: Buffer[T], index: int, order: Literal["relaxed", "acquire"] = "relaxed"
+) -> T:
+    """Read an element afresh. Later accesses stay after an `"acquire"`."""
+    return _load(buffer, index, Order(constant_word(order, "the order", ["relaxed", "acquire"])))
+
+
+def atomic_store(
+    buffer: Buffer[T], index: int, value: T, order: Literal["relaxed", "release"] = "relaxed"
+) -> None:
+    """Write an element for all to see. Earlier accesses stay before a `"release"`."""
+    _store(buffer, index, value, Order(constant_word(order, "the order", ["relaxed", "release"])))
+
+
+def _atomic(kind: AtomicKind, buffer: object, index: int, *values: object) -> Any:
+    memory = as_buffer(buffer)
+    if (element := memory.element).is_narrow or not element.scalar.is_integer:
+        raise refusal(
+            f"`{memory.name}` holds {element.name}, and atomics need integers of 32 or 64 bits",
+            "use an integer buffer; for floats, loop on `atomic_compare_exchange` with `bitcast`.",
+        )
+    position = memory.position(index).read()
+    operands = [memory.operand(value) for value in values]
+    memory.written = True
+    expected = operands[0] if len(operands) == 2 else None
+    op = program.AtomicOp(kind.value, memory.name, position, operands[-1], expected)
+    return result(op, element.scalar)
+
+
+def atomic_add(buffer: Buffer[int], index: int, value: int) -> int:
+    """Add to an element, and give its old value."""
+    return _atomic(AtomicKind.ADD, buffer, index, value)
+
+
+def atomic_sub(buffer: Buffer[int], index: int, value: int) -> int:
+    """Subtract from an element, and give its old value."""
+    amount = as_integer(value, "the amount").to(as_buffer(buffer).element.scalar)
+    return _atomic(AtomicKind.ADD, buffer, index, -amount)
+
+
+def atomic_min(buffer: Buffer[int], index: int, value: int) -> int:
+    """Lower an element to `value`, and give its old value."""
+    return _atomic(AtomicKind.MIN, buffer, index, value)
+
+
+def atomic_max(buffer: Buffer[int], index: int, value: int) -> int:
+    """Raise an element to `value`, and give its old value."""
+    return _atomic(AtomicKind.MAX, buffer, index, value)
+
+
+def atomic_and(buffer: Buffer[int], index: int, value: int) -> int:
+    """Clear the bits of an element that `value` lacks, and give its old value."""
+    return _atomic(AtomicKind.AND, buffer, index, value)
+
+
+def atomic_or(buffer: Buffer[int], index: int, value: int) -> int:
+    """Set bits of an element, and give its old value."""
+    return _atomic(AtomicKind.OR, buffer, index, value)
+
+
+def atomic_xor(buffer: Buffer[int], index: int, value: int) -> int:
+    """Flip bits of an element, and give its old value."""
+    return _atomic(AtomicKind.XOR, buffer, index, value)
+
+
+def atomic_nand(buffer: Buffer[int], index: int, value: int) -> int:
+    """Replace an element by `~(old & value)`, and give its old value."""
+    return _atomic(AtomicKind.NAND, buffer, index, value)
+
+
+def atomic_exchange(buffer: Buffer[int], index: int, value: int) -> int:
+    """Replace an element, and give its old value."""
+    return _atomic(AtomicKind.EXCHANGE, buffer, index, value)
+
+
+def atomic_compare_exchange(buffer: Buffer[int], index: int, expected: int, value: int) -> int:
+    """Replace an element if it is `expected`, and give its old value either way."""
+    return _atomic(AtomicKind.COMPARE_EXCHANGE, buffer, index, expected, value)
+
+
+def bitcast(value: float, target: type[T]) -> T:
+    """The same bits as another type of the same width."""
+    source, data_type = as_number(value), data_type_of(target)
+    if source.flexible:
+        alike = (s for s in OPERATORS["add"].types if s.is_float == source.scalar.is_float)
+        source = source.to(next((s for s in alike if s.bits == data_type.bits), source.scalar))
+    if source.scalar.bits != data_type.bits:
+        raise refusal(
+            f"{source.scalar} and {data_type.name} differ in width",
+            "cast to the same width first; for 16-bit floats use `vyre.to_f16` and the like.",
+        )
+    if source.scalar.is_float == data_type.scalar.is_float:
+        return cast(T, source.to(data_type.scalar))
+    return cast(T, result(program.BitcastOp(source.read(), Form(data_type.name)), data_type.scalar))
+
+
+# Subgroups.
+
+
+def subgroup_ballot(condition: object) -> int:
+    """A u32 with bit k set if lane k of the subgroup is here and its condition holds."""
+    return _untyped(result(program.BallotOp(truth(condition).read()), U32))
+
+
+def subgroup_any(condition: object) -> bool:
+    """Whether the condition holds for any lane of the subgroup that is here."""
+    return subgroup_ballot(condition) != 0
+
+
+def subgroup_all(condition: object) -> bool:
+    """Whether the condition holds for every lane of the subgroup that is here."""
+    return subgroup_ballot(truth(condition) == False) == 0  # noqa: E712
+
+
+def subgroup_shuffle(value: N, lane: int) -> N:
+    """The value that another lane of the subgroup holds; zero if that lane is not here."""
+    own, source = as_value(value), as_integer(lane, "the lane").to(U32)
+    moved = result(program.ShuffleOp(own.read(), source.read()), own.scalar)
+    return cast(N, moved.known(own.flexible))
+
+
+def _reduce(reduction: Reduction, thing: object) -> Any:
+    value = as_value(thing)
+    if reduction in (Reduction.AND, Reduction.OR, Reduction.XOR):
+        value = as_integer(value, "a value whose bits are combined")
+    value = as_number(value)
+    return result(program.ReduceOp(reduction, value.read()), value.scalar).known(value.flexible)
+
+
+def subgroup_sum(value: N) -> N:
+    """The sum over the lanes of the subgroup that are here."""
+    return _reduce(Reduction.ADD, value)
+
+
+def subgroup_product(value: N) -> N:
+    """The product over the lanes of the subgroup that are here."""
+    return _reduce(Reduction.MUL, value)
+
+
+def subgroup_min(value: N) -> N:
+    """The least value among the lanes of the subgroup that are here."""
+    return _reduce(Reduction.MIN, value)
+
+
+def subgroup_max(value: N) -> N:
+    """The greatest value among the lanes of the subgroup that are here."""
+    return _reduce(Reduction.MAX, value)
+
+
+def subgroup_and(value: int) -> int:
+    """The bits that are set in all lanes of the subgroup that are here."""
+    return _reduce(Reduction.AND, value)
+
+
+def subgroup_or(value: int) -> int:
+    """The bits that are set in any lane of the subgroup that is here."""
+    return _reduce(Reduction.OR, value)
+
+
+def subgroup_xor(value: int) -> int:
+    """The bits that are set in an odd number of the lanes of the subgroup that are here."""
+    return _reduce(Reduction.XOR, value)
+
+
+# Synchronisation.
+
+
+def _scope(name: object) -> Scope:
+    return Scope(constant_word(name, "the scope", list(Scope)))
+
+
+def subgroup_barrier() -> None:
+    """The lanes of the subgroup that are here see each other's earlier writes."""
+    emit(program.SubgroupBarrierOp())
+
+
+def barrier() -> None:
+    """The workgroup's lanes meet, and see each other's earlier writes."""
+    emit(program.BarrierOp())
+
+
+def grid_sync() -> None:
+    """All lanes of the grid meet, and see each other's earlier writes."""
+    emit(program.BarrierOp(Ordering.GRID_SYNC))
+
+
+def fence(scope: ScopeName = "grid") -> None:
+    """This lane's accesses stay on their side of the fence, as the scope's lanes see them."""
+    emit(program.FenceOp(_scope(scope)))
+
+
+def assume_uniform(value: N, scope: ScopeName = "workgroup") -> N:
+    """The value itself, with a promise that all lanes of the scope agree on it."""
+    own = as_value(value)
+    return cast(N, own.held_in(emit(program.AssumeUniformOp(_scope(scope), own.read())).result))
+
+
+# Ranks.
+
+
+def _collective(
+    kind: Collective, buffers: list[object], group: int, by: str = "add", root: int = 0
+) -> None:
+    source, *others = memories = [as_buffer(buffer) for buffer in buffers]
+    memories[-1].written = True
+    reductions = [reduction for reduction in Reduction if reduction is not Reduction.MUL]
+    op = program.CollectiveOp(
+        kind,
+        source.name,
+        others[0].name if others else None,
+        Reduction(constant_word(by, "the reduction", reductions)),
+        constant_integer(root, "the root", _WORDS),
+        constant_integer(group, "the group", _WORDS),
+    )
+    emit(op)
+
+
+def all_reduce(buffer: Buffer[T], by: ReductionName = "add", *, group: int = 0) -> None:
+    """Every rank's buffer becomes the combination of all ranks' buffers."""
+    _collective(Collective.ALL_REDUCE, [buffer], group, by)
+
+
+def all_gather(source: Buffer[T], destination: Buffer[T], *, group: int = 0) -> None:
+    """Every rank's destination becomes all ranks' sources, in the order of the ranks."""
+    _collective(Collective.ALL_GATHER, [source, destination], group)
+
+
+def reduce_scatter(
+    source: Buffer[T], destination: Buffer[T], by: ReductionName = "add", *, group: int = 0
+) -> None:
+    """All ranks' sources are combined, and each rank's destination gets its share."""
+    _collective(Collective.REDUCE_SCATTER, [source, destination], group, by)
+
+
+def broadcast(buffer: Buffer[T], root: int = 0, *, group: int = 0) -> None:
+    """Every rank's buffer becomes the root's."""
+    _collective(Collective.BROADCAST, [buffer], group, root=root)
+
+
+# The host.
+
+
+def trap(tag: str, address: int = 0) -> NoReturn:  # type: ignore[misc]
+    """Fail the launch with a `TrapError` that carries the tag and the address."""
+    if not isinstance(tag, str):
+        raise refusal(
+            f"a trap's tag is a constant string, not {describe(tag)}",
+            "put a number of the lane in the second argument, the address.",
+        )
+    emit(program.TrapOp(tag, as_integer(address, "the address").to(U32).read()))
+
+
+class Text(tuple[str | tuple[Value, str], ...]):
+    """An f-string that holds values of the lane, each with its format."""
+
+
+def formatted(thing: object, spec: str = "") -> Text:
+    """A thing as `format` would show it."""
+    if isinstance(thing, Text):
+        return thing
+    if isinstance(thing := static(thing), Value):
+        format(literal(0, thing.scalar).constant, spec)
+        return Text([(thing, spec)])
+    if isinstance(thing, tuple | list):
+        ends = "[]" if isinstance(thing, list) else ("(", ",)" if len(thing) == 1 else ")")
+        items = [repr(item) if isinstance(item, str) else item for item in thing]
+        return Text([ends[0], *_joined(items, ", "), ends[1]])
+    return Text([format(thing, spec)])
+
+
+def _joined(things: Iterable[object], separator: str) -> Text:
+    return Text([part for thing in things for part in (separator, *formatted(thing))][1:])
+
+
+def print_line(*things: object, sep: str = " ") -> None:
+    """`print`, from a lane."""
+    parts = _joined(things, sep)
+    template = "".join(
+        part.replace("{", "{{").replace("}", "}}")
+        if isinstance(part, str)
+        else f"{{:{part[1]}}}".replace("{:}", "{}")
+        for part in parts
+    )
+    emit(program.PrintOp(template, [part[0].read() for part in parts if isinstance(part, tuple)]))
+
+
+def unroll(items: Iterable[T]) -> tuple[T, ...]:
+    """Have a `for` repeat its body for each item, in which the loop's variable is a constant."""
+    return items_of(items)
+
+
+def items_of(thing: Any) -> tuple[Any, ...]:
+    """The items of something whose length is known at translation."""
+    if not isinstance(thing, Iterable):
+        raise refusal(f"{describe(thing)} has no items", "give a tuple, a list or a range.")
+    if len(items := tuple(islice(thing, MOST_STATEMENTS + 1))) > MOST_STATEMENTS:
+        raise too_long()
+    return items

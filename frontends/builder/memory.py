@@ -1,0 +1,184 @@
+"""Buffers and scalar parameters: their declarations, and access to elements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, NoReturn, TypeAlias, TypeVar, cast
+
+from xdsl.dialects.builtin import LocationAttr, ModuleOp
+from xdsl.ir import Block, SSAValue
+
+from vyre.dialects import program
+from vyre.dialects.attributes import Order
+from vyre.dialects.program import Access, Form
+from vyre.dialects.scalars import F64, U32, U64
+from vyre.dialects.syntax import Size
+from vyre.frontends.builder.emitter import current, emit, refusal, unsupported
+from vyre.frontends.builder.types import DataType, data_type_of
+from vyre.frontends.builder.values import (
+    Value,
+    apply,
+    as_integer,
+    as_type,
+    constant_integer,
+    describe,
+    holds,
+    literal,
+    result,
+    select,
+)
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False, repr=False)
+class Buffer(Generic[T]):
+    """An array on the device. `vyre.Buffer[vyre.f32]` annotates a kernel's argument.
+
+    Out of bounds, a load gives zero and a store does nothing.
+    """
+
+    name: str
+    element: DataType
+    location: LocationAttr
+    access: Access | None = None
+    """If this is None, the buffer is read-only unless it is written."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """The keywords of its `BufferOp`."""
+    written: bool = False
+
+    def __repr__(self) -> str:
+        return f"<buffer {self.name} of {self.element.name}>"
+
+    def __getitem__(self, index: int) -> T:
+        return cast(T, self.load(self.position(index)))
+
+    def __setitem__(self, index: int, value: T) -> None:
+        self.store(self.position(index), value)
+
+    def __len__(self) -> int:
+        raise refusal("Python's `len` cannot give a lane's value", "use `buffer.size`.")
+
+    def __iter__(self) -> NoReturn:
+        raise unsupported("iterating over a buffer", "loop over `range(len(buffer))` and index it.")
+
+    @property
+    def size(self) -> int:
+        """The number of elements, which a kernel also gets from `len`."""
+        return cast(int, self.length())
+
+    def length(self) -> Value:
+        if self.access is Access.WORKGROUP:
+            return Value(self.options["count"], U32, flexible=True)
+        return result(program.LengthOp(self.name), U32)
+
+    def position(self, index: Any) -> Value:
+        """An index as a u32. A negative one counts from the end, and one past 32 bits stays out."""
+        if isinstance(index, tuple | slice):
+            raise unsupported(
+                f"indexing a buffer with {describe(index)}",
+                "a buffer is flat: give one integer, such as `row * width + column`.",
+            )
+        value = as_integer(index, "an index")
+        if value.low < 0:
+            from_end = apply("add", value.to(value.scalar), self.length().to(value.scalar))
+            value = from_end if value.high < 0 else select(value < 0, from_end, value)
+        if value.scalar.bits == 64 and not holds(U32, value.bounds):
+            value = apply("min", value.to(U64), literal(U32.highest, U64))
+        return value.to(U32)
+
+    def load(self, position: Value, order: Order = Order.PLAIN) -> Value:
+        element = self.element
+        op = program.LoadOp(self.name, position.read(), order)
+        if not element.is_narrow:
+            return result(op, element.scalar)
+        widen = program.CastOp(emit(op).result, Form(element.scalar.name))
+        return result(widen, element.scalar, element.bounds)
+
+    def store(self, position: Value, value: Any, order: Order = Order.PLAIN) -> None:
+        index, operand = position.read(), self.operand(value)
+        if self.element.is_narrow and self.element.scalar.is_float:
+            operand = emit(program.CastOp(operand, Form(self.element.name))).result
+        self.written = True
+        emit(program.StoreOp(self.name, index, operand, order))
+
+    def operand(self, value: Any) -> SSAValue:
+        """A value in the type that this buffer's elements compute in."""
+        role = f"a value for `{self.name}`, a buffer of {self.element.name},"
+        return as_type(value, self.element.scalar, role).read()
+
+    def declaration(self, binding: int) -> program.BufferOp:
+        access = self.access or (Access.READ_WRITE if self.written else Access.READ_ONLY)
+        options = {"binding": 0 if access is Access.WORKGROUP else binding, **self.options}
+        op = program.BufferOp(self.name, access, Form(self.element.name), **options)
+        return op.at(self.location)
+
+
+Declaration: TypeAlias = Buffer[Any] | program.ParameterOp
+
+
+def as_buffer(thing: object) -> Buffer[Any]:
+    if not isinstance(thing, Buffer):
+        raise refusal(
+            f"a buffer is needed here, not {describe(thing)}",
+            "pass the buffer itself, and an index as an argument of its own.",
+        )
+    return thing
+
+
+def declare_buffer(
+    name: str, element: object, access: Access | None = None, **options: Any
+) -> Buffer[Any]:
+    emitter, data_type = current(), data_type_of(element)
+    buffer = Buffer[Any](emitter.fresh(name), data_type, emitter.location(), access, options)
+    _declare(buffer, data_type)
+    return buffer
+
+
+def declare_workgroup_array(name: str, element: object, count: object) -> Buffer[Any]:
+    count = constant_integer(count, "the length of a workgroup array", range(1, 1 << 32))
+    return declare_buffer(name, element, Access.WORKGROUP, count=count)
+
+
+def declare_parameter(name: str, kind: object) -> Value:
+    emitter, data_type = current(), data_type_of(kind)
+    if data_type.is_narrow:
+        raise refusal(
+            f"a parameter cannot be {data_type.name}", f"make it `vyre.{data_type.scalar}`."
+        )
+    name = emitter.fresh(name)
+    _declare(program.ParameterOp(name, Form(data_type.name)).at(emitter.location()), data_type)
+    return Value(name, data_type.scalar)
+
+
+def _declare(declaration: Declaration, data_type: DataType) -> None:
+    emitter = current()
+    emitter.declarations.append(declaration)
+    if data_type.scalar is F64:
+        emitter.real = F64
+
+
+def workgroup_size_of(workgroup: int | Sequence[int]) -> Size:
+    extents = list(workgroup) if isinstance(workgroup, Sequence) else [workgroup]
+    if not 1 <= len(extents) <= 3:
+        raise refusal("a workgroup has one to three extents", "give `256` or `(16, 16)`, say.")
+    x, y, z = (
+        constant_integer(extent, "a workgroup's extent", range(1, 1 << 32))
+        for extent in [*extents, 1, 1][:3]
+    )
+    return x, y, z
+
+
+def finish(name: str, functions: Sequence[program.FunctionOp] = ()) -> ModuleOp:
+    """The module of all that has been declared and emitted."""
+    emitter, body, binding = current(), Block(), 0
+    for declared in emitter.declarations:
+        if isinstance(declared, Buffer):
+            body.add_op(declared.declaration(binding))
+            binding += declared.access is not Access.WORKGROUP
+        else:
+            body.add_op(declared)
+    body.add_op(program.RegionOp(name, emitter.block).at(emitter.location()))
+    kernel = program.KernelOp(emitter.workgroup, body, op_id=name).at(emitter.location())
+    return ModuleOp([*functions, kernel])

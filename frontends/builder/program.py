@@ -1,0 +1,156 @@
+"""`ProgramBuilder`: a program made by running Python code, not by reading it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self, TypeVar
+
+from xdsl.dialects.builtin import ModuleOp
+
+from vyre.dialects import program
+from vyre.dialects.base import VyreOp
+from vyre.dialects.errors import Place
+from vyre.dialects.program import Access
+from vyre.frontends.builder import language, memory
+from vyre.frontends.builder.control import Range, Variable, while_loop
+from vyre.frontends.builder.emitter import Emitter, emit, inside, refusal
+from vyre.frontends.builder.memory import Buffer
+from vyre.frontends.builder.types import data_type_of
+from vyre.frontends.builder.values import as_value, constant_word, truth
+
+T = TypeVar("T")
+
+_INNER_FILES = (str(Path(__file__).parent), ExitStack.close.__code__.co_filename)
+
+
+def _callers_place() -> Place:
+    frame = sys._getframe()
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_INNER_FILES):
+        frame = frame.f_back
+    return Place(frame.f_code.co_filename, frame.f_lineno)
+
+
+class ProgramBuilder:
+    """Under `with`, operators and the functions of the kernel language add to this program.
+
+    Every variable gets a fresh name, so a fragment, which is any function that takes the
+    builder, can be used again in the same scope.
+    """
+
+    def __init__(self, name: str, workgroup: int | Sequence[int] = 256) -> None:
+        self.name = name
+        self._emitter = Emitter(memory.workgroup_size_of(workgroup), _callers_place)
+        self._open = ExitStack()
+        self._module: ModuleOp | None = None
+
+    def __enter__(self) -> Self:
+        if self._module is not None:
+            raise refusal("this program is finished", "make another builder.", "E-BUILDER")
+        self._open.enter_context(self._emitter.active())
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        with self._open:
+            if error is None:
+                module = memory.finish(self.name)
+                module.verify()
+                self._module = module
+
+    @property
+    def program(self) -> ModuleOp:
+        """The `vyre.program` module, once the `with` block has ended."""
+        if self._module is None:
+            raise refusal("the program is not finished", "read it after `with`.", "E-BUILDER")
+        return self._module
+
+    def buffer(
+        self, name: str, element: type[T], access: str | None = None, **options: Any
+    ) -> Buffer[T]:
+        """The next argument. `options` are `BufferOp`'s: `count`, `is_output`, `binding`, ….
+
+        Unless `access` says otherwise, it is read-only if nothing writes to it.
+        """
+        if access is None and (options.get("is_output") or options.get("live_out")):
+            access = Access.READ_WRITE
+        chosen = None if access is None else Access(constant_word(access, "access", list(Access)))
+        return memory.declare_buffer(self._unused(name), element, chosen, **options)
+
+    def output(self, name: str, element: type[T], count: int) -> Buffer[T]:
+        """A buffer that `run` allocates, as zeros, and returns."""
+        return self.buffer(name, element, "write_only", count=count)
+
+    def parameter(self, name: str, data_type: type[T]) -> Any:
+        """The next argument, a number."""
+        return memory.declare_parameter(self._unused(name), data_type)
+
+    def workgroup_array(self, element: type[T], count: int, name: str = "shared") -> Buffer[T]:
+        """A new array that the lanes of a workgroup share."""
+        return memory.declare_workgroup_array(name, element, count)
+
+    def _unused(self, name: str) -> str:
+        if self._emitter.is_taken(name):
+            raise refusal(f"`{name}` is already in use", "choose another name.", "E-BUILDER")
+        return name
+
+    def let(self, value: T, name: str = "value") -> T:
+        """The same value under a name, which makes printed programs easier to read."""
+        return as_value(value).named(name)  # type: ignore[return-value]
+
+    def variable(self, initial: Any, data_type: object = None, name: str = "variable") -> Variable:
+        """A variable of `data_type`, or else of the initial value's. Use its `.value`."""
+        value = as_value(initial) if data_type is None else data_type_of(data_type)(initial)
+        return Variable(name, value)
+
+    @contextmanager
+    def if_(self, condition: object) -> Iterator[None]:
+        """Run a block in the lanes where the condition holds."""
+        operand = truth(condition).read()
+        with inside() as then:
+            yield
+        emit(program.IfOp(operand, then))
+
+    @contextmanager
+    def else_(self) -> Iterator[None]:
+        """Run a block in the other lanes, straight after an `if_`."""
+        branch = self._emitter.block.last_op
+        if not isinstance(branch, program.IfOp) or not branch.otherwise.is_empty:
+            raise refusal("`else_` follows no `if_`", "put it straight after one.", "E-BUILDER")
+        with inside(branch.otherwise):
+            yield
+
+    def for_(self, *arguments: Any, name: str = "i") -> AbstractContextManager[Any]:
+        """Run a block for each number of `range(*arguments)`."""
+        return Range(*arguments).loop(name)
+
+    def while_(self, condition: Callable[[], object]) -> AbstractContextManager[None]:
+        """Run a block as long as the condition, which a function builds, holds."""
+        return while_loop(condition)
+
+    @contextmanager
+    def region(self, generator: str, source: str | None = None) -> Iterator[None]:
+        """A scope that records which fragment made it."""
+        with inside() as body:
+            yield
+        emit(program.RegionOp(generator, body, source))
+
+    def break_(self) -> None:
+        emit(program.BreakOp())
+
+    def continue_(self) -> None:
+        emit(program.ContinueOp())
+
+    def return_(self) -> None:
+        emit(program.ReturnOp())
+
+    def print(self, *things: object, sep: str = " ") -> None:
+        language.print_line(*things, sep=sep)
+
+    def add(self, op: VyreOp) -> None:
+        """Append any op of `vyre.program`. A value's `read()` is its operand."""
+        emit(op)

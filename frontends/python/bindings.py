@@ -1,0 +1,148 @@
+"""What a name can stand for, and how paths that give it different values join.
+
+A binding is a tree. Tuples and lists are its branches. Its leaves are values of the lane and
+things known at translation: numbers, types, buffers, functions. Where paths join, each leaf that
+differs gets a *slot*: a variable of a type that holds all that arrives.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vyre.dialects import program
+from vyre.frontends.builder.emitter import current, emit, unsupported
+from vyre.frontends.builder.values import Value, as_value, describe, either, is_number, literal
+
+
+class Registers(list[Any]):
+    """A list that a name owns. It is never changed: assigning an item makes another."""
+
+
+@dataclass(frozen=True)
+class Unset:
+    """The binding of a name that cannot be read, with the reason and its remedy."""
+
+    reason: str
+    fix: str = "give it a value before the branch or the loop."
+
+
+class MismatchError(Exception):
+    """No variable can hold all the things that arrive at a join."""
+
+
+def _is_branch(tree: object) -> bool:
+    return type(tree) in (tuple, list, Registers)
+
+
+def is_varying(leaf: object) -> bool:
+    return isinstance(leaf, Value) and leaf.constant is None
+
+
+def leaves(tree: Any) -> Iterator[Any]:
+    if _is_branch(tree):
+        for item in tree:
+            yield from leaves(item)
+    else:
+        yield tree
+
+
+def map_leaves(function: Callable[..., Any], *trees: Any) -> Any:
+    """Combine the corresponding leaves of trees that have one shape."""
+    first = trees[0]
+    if not any(map(_is_branch, trees)):
+        return function(*trees)
+    if not all(_is_branch(tree) and len(tree) == len(first) for tree in trees):
+        raise MismatchError("it has different lengths on different paths")
+    return type(first)(map_leaves(function, *items) for items in zip(*trees, strict=True))
+
+
+def with_lists_as(kind: type, tree: Any) -> Any:
+    if not _is_branch(tree):
+        return tree
+    return (tuple if isinstance(tree, tuple) else kind)(with_lists_as(kind, item) for item in tree)
+
+
+def signature(tree: Any) -> Hashable:
+    """Equal for trees that translate alike. The caller keeps the tree alive."""
+    if _is_branch(tree):
+        return tuple(map(signature, tree))
+    if isinstance(tree, Value):
+        return tree.scalar, tree.flexible, tree.bounds, repr(tree.constant)
+    return repr(tree) if is_number(tree) or isinstance(tree, str | range) else id(tree)
+
+
+def owned(name: str, tree: Any, seen: set[int] | None = None) -> Any:
+    """A tree as a name holds it: each value in a variable of its own, each list the name's."""
+    if not _is_branch(tree):
+        return tree.named(name) if isinstance(tree, Value) else tree
+    seen = set() if seen is None else seen
+    if isinstance(tree, list):
+        if isinstance(tree, Registers) or id(tree) in seen:
+            raise unsupported(
+                "a second name for a list", "copy it with `list(x)`, or index the original."
+            )
+        seen.add(id(tree))
+    items = (owned(name, item, seen) for item in tree)
+    return Registers(items) if isinstance(tree, list) else tuple(items)
+
+
+def _agree(arrivals: Sequence[Any]) -> bool:
+    return not is_varying(arrivals[0]) and len(set(map(signature, arrivals))) == 1
+
+
+def _shape(arrivals: Sequence[Any]) -> Value:
+    if strange := [thing for thing in arrivals if not is_number(thing)]:
+        raise MismatchError(f"it is {describe(strange[0])} on only some paths")
+    return either(arrivals)
+
+
+def joined(name: str, arrivals: Sequence[Any]) -> Any:
+    """The binding after a join, with a slot for each leaf but the constants that all agree on."""
+
+    def slot(*things: Any) -> Any:
+        return things[0] if _agree(things) else _shape(things).held_in(current().fresh(name))
+
+    return map_leaves(slot, *arrivals)
+
+
+def joined_arms(name: str, first: Any, second: Any) -> Any:
+    """As `joined`. A value that both arms of a branch have is from before it, and needs no slot."""
+    return map_leaves(lambda a, b: a if a is b else joined(name, [a, b]), first, second)
+
+
+def carried(arrivals: Sequence[Any]) -> Any:
+    """The binding at a loop's head, its slots still nameless. Any number may change in a loop."""
+
+    def slot(*things: Any) -> Any:
+        if not is_number(things[0]) and _agree(things):
+            return things[0]
+        shape = _shape(things)
+        return Value("", shape.scalar, shape.flexible)
+
+    return map_leaves(slot, *arrivals)
+
+
+def _moves(slots: Any, tree: Any) -> Iterator[tuple[Value, Any]]:
+    pairs = zip(leaves(slots), leaves(tree), strict=True)
+    return ((slot, leaf) for slot, leaf in pairs if is_varying(slot) and slot is not leaf)
+
+
+def contents(slots: Any, tree: Any) -> Iterator[tuple[str, Value]]:
+    """Each slot's variable, with what `tree` puts in it."""
+    return (
+        (str(slot.source), as_value(leaf).to(slot.scalar)) for slot, leaf in _moves(slots, tree)
+    )
+
+
+def declare(slots: Any, tree: Any) -> None:
+    """Declare the slots that `tree` will be assigned to."""
+    for slot, _ in _moves(slots, tree):
+        emit(program.LetOp(str(slot.source), literal(0, slot.scalar).read()))
+
+
+def assign(slots: Any, tree: Any) -> None:
+    """Fill slots. No value that a name holds is another name's slot, so the order is free."""
+    for variable, value in contents(slots, tree):
+        emit(program.AssignOp(variable, value.read()))

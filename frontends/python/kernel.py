@@ -1,0 +1,214 @@
+"""Whole functions: a kernel with its signature, and helpers, specialised for their arguments."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, get_args, get_origin
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block
+
+from vyre.dialects import program
+from vyre.dialects.errors import CompileError, Note
+from vyre.frontends.builder import memory
+from vyre.frontends.builder.emitter import Emitter, current, emit, inside, refusal, unsupported
+from vyre.frontends.builder.memory import Buffer
+from vyre.frontends.builder.types import find_data_type
+from vyre.frontends.python import bindings
+from vyre.frontends.python.bindings import MismatchError, is_varying, leaves, map_leaves
+from vyre.frontends.python.expressions import in_python
+from vyre.frontends.python.source import Source
+from vyre.frontends.python.statements import Budget, Statements, annotated
+
+_DEEPEST_CALL = 32
+
+
+def translate(source: Source, workgroup: int | Sequence[int]) -> ModuleOp:
+    """The `vyre.program` module of a kernel."""
+    try:
+        return _Translation(source, workgroup).module()
+    except RecursionError:
+        raise CompileError(
+            f"`{source.name}` nests too deeply to translate",
+            code="E-LIMIT",
+            fix="flatten its branches, expressions or calls.",
+            place=source.place(source.tree),
+        ) from None
+
+
+class _Specialization(NamedTuple):
+    """A helper for arguments of one signature. `op` is None if a call would do nothing."""
+
+    op: program.FunctionOp | None
+    results: Any
+    arguments: Any
+
+
+class _Translation:
+    """What a kernel and its helpers share."""
+
+    def __init__(self, source: Source, workgroup: int | Sequence[int]) -> None:
+        self.budget = Budget()
+        self.helpers: dict[Hashable, _Specialization | None] = {}
+        self.stack = [_Function(source, self)]
+        self.emitter = Emitter(
+            memory.workgroup_size_of(workgroup),
+            lambda: self.stack[-1].source.place(self.stack[-1].node),
+        )
+
+    def module(self) -> ModuleOp:
+        kernel = self.stack[0]
+        with self.emitter.active():
+            kernel.declare_arguments()
+            kernel.block(kernel.source.tree.body)
+            return memory.finish(kernel.source.name, self._called())
+
+    def _called(self) -> list[program.FunctionOp]:
+        """The helpers in use, callees first. A loop's abandoned attempts leave others."""
+        made = [helper.op for helper in self.helpers.values() if helper and helper.op]
+        functions = {op.label.data: op for op in made}
+        called: dict[str, program.FunctionOp] = {}
+
+        def visit(block: Block) -> None:
+            for op in block.walk():
+                if isinstance(op, program.CallOp) and (name := op.callee.data) not in called:
+                    visit(functions[name].body)
+                    called[name] = functions[name]
+
+        if functions:
+            visit(self.emitter.block)
+        return list(called.values())
+
+    def specialize(self, helper: Source, arguments: dict[str, Any]) -> _Specialization:
+        key = helper, bindings.signature(list(arguments.values()))
+        if known := self.helpers.get(key):
+            return known
+        if key in self.helpers or len(self.stack) > _DEEPEST_CALL:
+            raise unsupported(
+                f"recursion, or calls more than {_DEEPEST_CALL} deep,", "write it as a loop."
+            )
+        self.helpers[key] = None
+        self.emitter.notes.append(Note(f"`{helper.name}` is called here", self.emitter.place()))
+        self.stack.append(_Function(helper, self))
+        made = self.helpers[key] = self.stack[-1].define(arguments)
+        self.stack.pop()
+        self.emitter.notes.pop()
+        return made
+
+
+def _passed(arguments: dict[str, Any]) -> list[Any]:
+    """What a call hands over at run time: the lane's values, and each buffer once."""
+    things = list(leaves(list(arguments.values())))
+    buffers = dict.fromkeys(thing for thing in things if isinstance(thing, Buffer))
+    return [*buffers, *filter(is_varying, things)]
+
+
+class _Function(Statements):
+    """The kernel, or one specialisation of a helper."""
+
+    def __init__(self, source: Source, translation: _Translation) -> None:
+        super().__init__(source, translation.budget)
+        self._translation = translation
+        self._returns: list[tuple[Block, Any, ast.AST]] = []
+
+    def declare_arguments(self) -> None:
+        signature = self.source.tree.args
+        if signature.vararg or signature.kwarg or signature.kwonlyargs or signature.defaults:
+            raise unsupported(
+                "a kernel argument that is variadic, keyword-only or has a default",
+                "list each argument plainly; capture a constant from the enclosing scope.",
+            )
+        for node in (*signature.posonlyargs, *signature.args):
+            self.node, name = node, node.arg
+            try:
+                annotation = self.source.annotation(name)
+            except Exception as error:
+                annotation = error
+            if get_origin(annotation) is Buffer:
+                self.names[name] = memory.declare_buffer(name, get_args(annotation)[0])
+            elif find_data_type(annotation):
+                self.names[name] = memory.declare_parameter(name, annotation)
+            else:
+                found = "no annotation" if annotation is None else f"the annotation {annotation!r}"
+                raise refusal(
+                    f"the argument `{name}` has {found}",
+                    f"write `{name}: vyre.Buffer[vyre.f32]` or `{name}: vyre.u32`, say.",
+                )
+        self.node = self.source.tree
+
+    def run_Return(self, node: ast.Return) -> bool:
+        thing = None if node.value is None else self.evaluate(node.value)
+        if self is not self._translation.stack[0]:
+            self._returns.append((current().block, self._annotated("return", thing), node))
+        elif thing is None:
+            emit(program.ReturnOp())
+        else:
+            raise unsupported("returning a value to the host", "store it in a buffer.")
+        return False
+
+    def _annotated(self, name: str, thing: Any) -> Any:
+        annotation = None
+        with suppress(Exception):  # A helper's annotations may be for the type checker alone.
+            annotation = self.source.annotation(name)
+        return annotated(thing, annotation, "the result" if name == "return" else f"`{name}`")
+
+    def call_helper(self, helper: Source, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        bound = in_python(inspect.signature(helper.function).bind, *arguments, **keywords)
+        bound.apply_defaults()
+        named = {n: bindings.with_lists_as(tuple, thing) for n, thing in bound.arguments.items()}
+        op, results, _ = self._translation.specialize(helper, named)
+        if op is None:
+            return bindings.with_lists_as(list, results)
+        operands = [
+            emit(program.BufferRefOp(thing.name)).result
+            if isinstance(thing, Buffer)
+            else thing.read()
+            for thing in _passed(named)
+        ]
+        count = sum(map(is_varying, leaves(results)))
+        outputs = iter(emit(program.CallOp(op.label.data, operands, count)).results)
+        results = map_leaves(lambda r: r.held_in(next(outputs)) if is_varying(r) else r, results)
+        return bindings.with_lists_as(list, results)
+
+    def define(self, arguments: dict[str, Any]) -> _Specialization:
+        """Translate the helper. Buffers keep their names in it, and constants stay constant."""
+        emitter = current()
+
+        def received(name: str, tree: Any) -> Any:
+            return map_leaves(
+                lambda a: a.held_in(emitter.fresh(name)) if is_varying(a) else a, tree
+            )
+
+        own = {name: received(name, tree) for name, tree in arguments.items()}
+        with inside(levels=1 - emitter.level) as body:
+            self.names.update({name: self._annotated(name, tree) for name, tree in own.items()})
+            if self.block(self.source.tree.body):
+                self._returns.append((body, None, self.node))
+            does_nothing = body.is_empty
+            results = self._leave(body)
+        if does_nothing and not any(map(is_varying, leaves(results))):
+            return _Specialization(None, results, arguments)
+        parameters = [p.name if isinstance(p, Buffer) else p.source for p in _passed(own)]
+        op = program.FunctionOp(emitter.fresh(self.source.name), parameters, body)
+        return _Specialization(op.at(emitter.location()), results, arguments)
+
+    def _leave(self, body: Block) -> Any:
+        """Give all returns one type, emit them, and describe the result."""
+        # A return in an abandoned attempt at a loop is attached to nothing that was kept.
+        returns = [end for end in self._returns if end[0] is body or body.is_ancestor(end[0])]
+        try:
+            results = bindings.joined("result", [tree for _, tree, _ in returns] or [None])
+        except MismatchError as error:
+            raise refusal(
+                f"the result of `{self.source.name}` cannot be held: {error}",
+                "return the same number of values on every path, the last line's too.",
+            ) from None
+        for block, tree, node in returns:
+            self.node = node
+            with inside(block):
+                emit(program.LeaveOp(*(v.read() for _, v in bindings.contents(results, tree))))
+        self.node = self.source.tree
+        return results

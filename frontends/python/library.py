@@ -1,0 +1,131 @@
+"""Python's built-in functions and `math`, on values of the lane."""
+
+from __future__ import annotations
+
+import builtins
+import math
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+from vyre.dialects.scalars import I32, I64
+from vyre.frontends.builder import arithmetic
+from vyre.frontends.builder.arithmetic import table_operator
+from vyre.frontends.builder.control import Range
+from vyre.frontends.builder.emitter import unsupported
+from vyre.frontends.builder.language import items_of, print_line
+from vyre.frontends.builder.memory import Buffer
+from vyre.frontends.builder.values import Value, as_number, as_value, common, select, static, truth
+
+
+def _length(thing: Any) -> Any:
+    return static(thing.length()) if isinstance(thing, Buffer) else len(items_of(thing))
+
+
+def _reversed(thing: Any) -> Any:
+    if isinstance(thing, Range) and (thing.step.constant == 1 or thing.constant() is not None):
+        return thing.backwards()
+    return items_of(thing)[::-1]
+
+
+def _extremum(name: str, *things: Any) -> Any:
+    def pair(a: Any, b: Any) -> Any:
+        varies = isinstance(a, Value) or isinstance(b, Value)
+        return arithmetic.extremum(name, a, b) if varies else getattr(builtins, name)(a, b)
+
+    return reduce(pair, items_of(things[0]) if len(things) == 1 else things)
+
+
+def _floats(*things: Any) -> list[Value]:
+    values = [as_number(thing) for thing in things]
+    scalar, flexible = common([*values, as_value(0.0)])
+    return [value.to(scalar).known(flexible) for value in values]
+
+
+def _whole(rounding: Callable[[Value], Value], thing: Any) -> Value:
+    """A float as an integer as wide as itself. An integer stays as it is."""
+    if (value := as_number(thing)).scalar.is_integer:
+        return value
+    return rounding(value).to(I64 if value.scalar.bits == 64 else I32).known(True)
+
+
+def _half_to_even(x: Value) -> Value:
+    away = table_operator("round", x)
+    return select(abs(away - x) == 0.5, 2 * table_operator("round", x * 0.5), away)
+
+
+def _round(thing: Any, ndigits: Any = None) -> Value:
+    if ndigits is not None:
+        raise unsupported("`round` to a number of digits", "scale the number, and round that.")
+    return _whole(_half_to_even, thing)
+
+
+def _log(x: Any, base: Any = None) -> Any:
+    if base is None:
+        return table_operator("log", x)
+    return _log(x) / (_log(base) if isinstance(base, Value) else math.log(base))
+
+
+def bit_count(value: Value) -> Any:
+    return table_operator("popcount", abs(value))
+
+
+def bit_length(value: Value) -> Any:
+    zeros = table_operator("clz", abs(value).to(value.scalar))
+    return value.scalar.bits - zeros
+
+
+METHODS = {"bit_count": bit_count, "bit_length": bit_length}
+
+# These stand in for Python's own whatever their arguments are.
+STRUCTURAL: dict[Any, Callable[..., Any]] = {
+    print: print_line,
+    range: Range,
+    len: _length,
+    reversed: _reversed,
+    tuple: lambda things=(): items_of(things),
+    list: lambda things=(): list(items_of(things)),
+    enumerate: lambda things, start=0: tuple(enumerate(items_of(things), start)),
+    zip: lambda *all, strict=False: tuple(zip(*map(items_of, all), strict=strict)),
+    sum: lambda things, start=0: reduce(operator.add, items_of(things), start),
+    min: partial(_extremum, "min"),
+    max: partial(_extremum, "max"),
+}
+
+_SAME_NAME = "sqrt exp exp2 log2 sin cos tan asin acos atan sinh cosh tanh"
+
+# These do so when an argument is a value of the lane.
+NUMERIC: dict[Any, Callable[..., Any]] = {
+    abs: abs,
+    divmod: divmod,
+    pow: operator.pow,
+    round: _round,
+    bool: truth,
+    int: partial(_whole, lambda x: x),
+    float: lambda x: _floats(x)[0],
+    any: lambda things: reduce(operator.or_, map(truth, items_of(things))),
+    all: lambda things: reduce(operator.and_, map(truth, items_of(things))),
+    **{getattr(math, name): partial(table_operator, name) for name in _SAME_NAME.split()},
+    **{
+        getattr(math, name): partial(_whole, partial(table_operator, name))
+        for name in ("floor", "ceil", "trunc")
+    },
+    math.log: _log,
+    math.log10: lambda x: _log(x, 10),
+    math.isnan: partial(table_operator, "is_nan"),
+    math.isinf: partial(table_operator, "is_inf"),
+    math.isfinite: partial(table_operator, "is_finite"),
+    math.fabs: lambda x: abs(_floats(x)[0]),
+    math.fmod: lambda x, y: arithmetic.fmod(*_floats(x, y)),
+    math.copysign: lambda x, y: arithmetic.copysign(*_floats(x, y)),
+    math.pow: lambda x, y: _floats(x)[0] ** y,
+    math.radians: lambda x: x * (math.pi / 180),
+    math.degrees: lambda x: x * (180 / math.pi),
+}
+
+
+def is_pure(callee: Any) -> bool:
+    """Whether Python itself may evaluate a call with constant arguments."""
+    owner = getattr(callee, "__self__", None)
+    return callee in NUMERIC or callee in (sorted, str) or owner is math or type(owner) is int

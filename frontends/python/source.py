@@ -1,0 +1,171 @@
+"""A function's source, and the values that its free names had when it was decorated."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import inspect
+import linecache
+import re
+import sys
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from types import CodeType, FrameType, FunctionType
+from typing import Any, TypeVar
+
+from vyre.dialects.errors import CompileError, Place
+from vyre.frontends.python.liveness import Liveness
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_LARGEST_SOURCE = 64 << 20
+_DECORATED = "__vyre_source__"
+
+
+def is_language(thing: object) -> bool:
+    """Whether a callable is one of ours, which emits ops when it is called."""
+    return (getattr(thing, "__module__", None) or "").startswith("vyre.frontends.builder.")
+
+
+def function(definition: F) -> F:
+    """Mark a helper of kernels. Its free names are read now; it stays callable from Python."""
+    setattr(definition, _DECORATED, Source(definition))
+    return definition
+
+
+class Source:
+    """A kernel or a helper as it stood at one moment, with the plain helpers that it names."""
+
+    def __init__(self, definition: Any, seen: dict[FunctionType, Source] | None = None) -> None:
+        if not isinstance(definition, FunctionType):
+            raise CompileError(
+                f"a kernel or a helper is a function, not a `{type(definition).__name__}`",
+                code="E-TYPE",
+                fix="decorate a `def`; give options by name, as in `workgroup=256`.",
+            )
+        self.function, self.name = definition, definition.__name__
+        self.code = definition.__code__
+        self.file = self.code.co_filename
+        linecache.checkcache(self.file)
+        self.lines = linecache.getlines(self.file, definition.__globals__)
+        self._seen = {} if seen is None else seen
+        self._seen[definition] = self
+        self._names = dict(self._free_names())
+        for name, thing in self._names.items():
+            self._names[name] = self._captured(thing)
+
+    def _free_names(self) -> Iterator[tuple[str, Any]]:
+        module = self.function.__globals__
+        texts = [text for text in self.function.__annotations__.values() if isinstance(text, str)]
+        annotated = re.findall(r"\w+", " ".join(texts))
+        for name in (*_global_names(self.code), *annotated):
+            if name in module:
+                yield name, module[name]
+        # A name that only a postponed annotation uses is in no closure.
+        if annotated and (frame := _defining_frame(self.code)) is not None:
+            local = frame.f_locals
+            yield from ((name, local[name]) for name in annotated if name in local)
+        yield from self._cells()
+
+    def _cells(self) -> Iterator[tuple[str, Any]]:
+        for name, cell in zip(self.code.co_freevars, self.function.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):
+                yield name, cell.cell_contents
+
+    def _captured(self, thing: Any) -> Any:
+        if type(thing) in (list, tuple):
+            return tuple(map(self._captured, thing))
+        if isinstance(thing, FunctionType) and not is_language(thing):
+            self.helper(thing)
+        return dict(thing) if type(thing) is dict else thing
+
+    def helper(self, definition: FunctionType) -> Source:
+        """The source of a function that this one calls."""
+        decorated: Source | None = getattr(definition, _DECORATED, None)
+        return decorated or self._seen.get(definition) or Source(definition, self._seen)
+
+    def lookup(self, name: str) -> Any:
+        """A free name's value. One that did not exist at decoration is read now."""
+        if name in self._names:
+            return self._names[name]
+        for scope in (dict(self._cells()), self.function.__globals__, vars(builtins)):
+            if name in scope:
+                return self._names.setdefault(name, self._captured(scope[name]))
+        raise KeyError(name)
+
+    def annotation(self, name: str) -> Any:
+        """The value of a parameter's annotation, or of `"return"`. It raises what `eval` does."""
+        annotation = self.function.__annotations__.get(name)
+        while isinstance(annotation, str):
+            annotation = eval(annotation, self.function.__globals__, self._names)
+        return annotation
+
+    def place(self, node: ast.AST) -> Place:
+        line, offset = getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+        if not (text := self.lines[line - 1]).isascii():
+            offset = len(text.encode()[:offset].decode())
+        return Place(self.file, line, offset + 1)
+
+    @cached_property
+    def liveness(self) -> Liveness:
+        return Liveness(self.tree)
+
+    @cached_property
+    def tree(self) -> ast.FunctionDef:
+        """The definition. Only its own lines are parsed, unless they do not stand alone."""
+        if self.name == "<lambda>":
+            raise self._refusal("a `lambda` is not supported", "E-UNSUPPORTED", "use `def`.")
+        if self.code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+            raise self._refusal("`async def` is not supported", "E-UNSUPPORTED", "use `def`.")
+        first = self.code.co_firstlineno
+        for text in (self._own_text, lambda: "".join(self.lines)):
+            with contextlib.suppress(SyntaxError, IndexError):
+                for node in ast.walk(self._parse(text())):
+                    if (
+                        isinstance(node, ast.FunctionDef)
+                        and node.name == self.code.co_name
+                        and min(part.lineno for part in (node, *node.decorator_list)) == first
+                    ):
+                        return node
+        raise self._refusal(
+            f"the source of `{self.name}` cannot be found",
+            "E-NO-SOURCE",
+            "define it in a file or a notebook cell; to generate programs, use `ProgramBuilder`.",
+        )
+
+    def _own_text(self) -> str:
+        """The definition's lines, at their own line numbers and columns."""
+        lines, start = self.lines, self.code.co_firstlineno - 1
+        indent = len(lines[start]) - len(lines[start].lstrip())
+        end = max((line or 0 for _, _, line in self.code.co_lines()), default=0)
+        while end < len(lines):
+            text = lines[end].lstrip()
+            if text and text[0] not in "#)]}" and len(lines[end]) - len(text) <= indent:
+                break
+            end += 1
+        padding = "if 1:" + "\n" * start if indent else "\n" * start
+        return padding + "".join(lines[start:end])
+
+    def _parse(self, text: str) -> ast.Module:
+        if len(text) > _LARGEST_SOURCE:
+            raise self._refusal("the source is longer than 64 MiB", "E-LIMIT", "split the kernel.")
+        return ast.parse(text)
+
+    def _refusal(self, message: str, code: str, fix: str) -> CompileError:
+        place = Place(self.file, self.code.co_firstlineno, 1)
+        return CompileError(message, code=code, fix=fix, place=place)
+
+
+def _global_names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _global_names(constant)
+
+
+def _defining_frame(code: CodeType) -> FrameType | None:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and not any(constant is code for constant in frame.f_code.co_consts):
+        frame = frame.f_back
+    return frame

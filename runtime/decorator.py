@@ -1,0 +1,135 @@
+"""`@vyre.kernel`: a Python function that is translated, compiled and launched on demand.
+
+Each entry point drops the traceback of an error in the kernel before raising it again, so that
+the user sees their own call and the diagnostic, and none of the translator's frames.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, update_wrapper
+from typing import Any, NoReturn, overload
+
+from numpy.typing import NDArray
+from xdsl.dialects.builtin import ModuleOp
+
+from vyre.dialects.errors import CompileError, LaunchError
+from vyre.frontends.builder.memory import workgroup_size_of
+from vyre.frontends.python.kernel import translate
+from vyre.frontends.python.source import Source
+from vyre.runtime.arrays import DeviceArray
+from vyre.runtime.compile import compile
+from vyre.runtime.grids import Extent
+from vyre.runtime.kernel import Kernel
+
+
+class PythonKernel:
+    """A kernel that is written in Python."""
+
+    def __init__(
+        self, definition: Callable[..., None], workgroup: int | Sequence[int], fast_math: bool
+    ) -> None:
+        self._source = Source(definition)
+        self.workgroup, self.fast_math = workgroup_size_of(workgroup), fast_math
+        self._program: ModuleOp | None = None
+        self._kernels: dict[tuple[Any, ...], Kernel] = {}
+        update_wrapper(self, definition)
+
+    @property
+    def program(self) -> ModuleOp:
+        """The `vyre.program` module, which is translated on first use."""
+        if self._program is None:
+            try:
+                self._program = translate(self._source, self.workgroup)
+            except CompileError as error:
+                error.__traceback__ = None
+                raise
+        return self._program
+
+    def compile(self, backend: str = "auto", opt_level: int = 2, **options: Any) -> Kernel:
+        """The kernel for a backend, made once. The options are those of `vyre.compile`."""
+        key = (backend, opt_level, *options.items())
+        if (compiled := self._kernels.get(key)) is None:
+            try:
+                options = {"fast_math": self.fast_math, **options}
+                compiled = self._kernels[key] = compile(self.program, backend, opt_level, **options)
+            except CompileError as error:
+                error.__traceback__ = None
+                raise
+        return compiled
+
+    def launch(
+        self,
+        *arguments: Any,
+        threads: Extent | None = None,
+        grid: Extent | None = None,
+        backend: str = "auto",
+        opt_level: int = 2,
+        **options: Any,
+    ) -> None:
+        """Run in place, as `Kernel.launch` does. A `DeviceArray` decides the backend `"auto"`."""
+        if backend == "auto":
+            for argument in arguments:
+                if type(argument) is DeviceArray:
+                    backend = argument.device.backend
+                    break
+        if options or (compiled := self._kernels.get((backend, opt_level))) is None:
+            try:
+                compiled = self.compile(backend, opt_level, **options)
+            except CompileError as error:
+                error.__traceback__ = None
+                raise
+        compiled.launch(*arguments, grid=grid, threads=threads)
+
+    def run(
+        self,
+        inputs: Mapping[str, Any] = {},
+        grid: Extent | None = None,
+        threads: Extent | None = None,
+        **options: Any,
+    ) -> dict[str, NDArray[Any]]:
+        """Run on copies, as `Kernel.run` does. The options are those of `compile`."""
+        try:
+            compiled = self.compile(**options)
+        except CompileError as error:
+            error.__traceback__ = None
+            raise
+        return compiled.run(inputs, grid=grid, threads=threads)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise LaunchError(
+            f"the kernel `{self._source.name}` is launched, not called",
+            code="E-ARGUMENT",
+            fix=f"write `{self._source.name}.launch(..., threads=n)`.",
+        )
+
+    def __repr__(self) -> str:
+        return f"<kernel {self._source.name}, workgroup {self.workgroup}>"
+
+
+@overload
+def kernel(definition: Callable[..., None], /) -> PythonKernel: ...
+
+
+@overload
+def kernel(
+    definition: Callable[..., None], /, *, workgroup: int | Sequence[int], fast_math: bool = False
+) -> PythonKernel: ...
+
+
+@overload
+def kernel(
+    *, workgroup: int | Sequence[int] = 256, fast_math: bool = False
+) -> Callable[[Callable[..., None]], PythonKernel]: ...
+
+
+def kernel(
+    definition: Callable[..., None] | None = None,
+    /,
+    *,
+    workgroup: int | Sequence[int] = 256,
+    fast_math: bool = False,
+) -> PythonKernel | Callable[[Callable[..., None]], PythonKernel]:
+    """Make a function a kernel, which every lane runs. Its free names are read now."""
+    make = partial(PythonKernel, workgroup=workgroup, fast_math=fast_math)
+    return make if definition is None else make(definition)
