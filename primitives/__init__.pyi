@@ -1,0 +1,12 @@
+from .blocks import histogram as histogram
+from .blocks import reduce as reduce
+from .blocks import scan as scan
+from .blocks import select as select
+from .calls import UNREACHED as UNREACHED
+from .catalog import programs as programs
+from .components import connected_components as connected_components
+from .forest import find as find
+from .forest import union as union
+from .workgroup import subgroup_scan as subgroup_scan
+from .workgroup import workgroup_reduce as workgroup_reduce
+from .workgroup import workgroup_scan as workgroup_scan

@@ -1,0 +1,335 @@
+"""Reduce, scan, histogram and select, on arrays of u32.
+
+A workgroup takes a *tile* of the array. Scan and select must also know the sum of all earlier
+tiles. On CUDA they learn it in the same launch, by decoupled look-back (Merrill and Garland, 2016):
+each tile publishes its own sum at once and its running sum when it has it, and adds up its
+predecessors' own sums back to the nearest running one.
+
+    tile           0    1    2    3    4
+    published    ==5  ==9   +2   +6         tile 4 starts at 6 + 2 + 9, without waiting for 2 or 3
+
+Other devices do not promise that a workgroup can wait for another. There, one launch sums each
+tile, the sums are scanned in turn, and a last launch reads its start from them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+import vyre
+from vyre.dialects.errors import InputError
+from vyre.primitives.calls import Array, Call, Words, same_length, whole_number
+from vyre.primitives.workgroup import REDUCTIONS, workgroup_reduce, workgroup_scan
+from vyre.runtime.arrays import DeviceArray
+
+Bytes: TypeAlias = vyre.Buffer[vyre.u8]
+Chain: TypeAlias = vyre.Buffer[vyre.u64]
+"""The number of tiles begun, then each tile's state in the high word and its sum in the low."""
+
+LANES = 256
+RUN = 23
+"""Items a lane. An odd number spreads the lanes' runs over the banks of workgroup memory."""
+TILE = LANES * RUN
+_LOCAL_BINS = 4096
+_OWN_SUM, _RUNNING_SUM = 1, 2
+_U64 = np.dtype(np.uint64)
+
+
+def _tiles(values: DeviceArray) -> int:
+    return -(-len(values) // TILE)
+
+
+def _stripes(tile: int) -> list[int]:
+    """The lane's indices in a tile, such that neighbouring lanes touch neighbouring items."""
+    first = tile * TILE + vyre.local_id()
+    return [first + LANES * k for k in range(RUN)]
+
+
+# Reduce.
+
+
+def _reducer(by: str) -> vyre.PythonKernel:
+    identity, of_two, _, into_memory = REDUCTIONS[by]
+
+    @vyre.kernel(workgroup=LANES)
+    def reduce_tiles(values: Words, result: Words) -> None:
+        partials = vyre.workgroup_array(vyre.u32, 32)
+        own = identity
+        for i in _stripes(vyre.workgroup_id()):
+            own = of_two(own, values[i] if i < len(values) else identity)
+        combined = workgroup_reduce(own, partials, by)
+        if vyre.local_id() == 0:
+            into_memory(result, 0, combined)
+
+    return reduce_tiles
+
+
+_REDUCERS = {by: _reducer(by) for by in REDUCTIONS}
+reduce_tiles = _REDUCERS["add"]
+
+
+def reduce(
+    values: Array, by: str = "add", *, backend: str = "auto", pipeline: vyre.Pipeline | None = None
+) -> int:
+    """All values, combined by `"add"` (modulo 2^32), `"min"`, `"max"`, `"and"`, `"or"` or `"xor"`."""
+    if not isinstance(by, str) or by not in REDUCTIONS:
+        fix = f"use one of {', '.join(REDUCTIONS)}."
+        raise InputError(f"there is no reduction {by!r}", code="E-OPTION", fix=fix)
+    call = Call(backend, pipeline, values)
+    words, identity = call.words("values", values), REDUCTIONS[by].identity
+    result = call.words("result", [identity]) if identity else call.zeros(1)
+    call.launch(_REDUCERS[by], words, result, grid=_tiles(words))
+    return int(result.read()[0])
+
+
+# Histogram.
+
+
+@vyre.kernel(workgroup=LANES)
+def histogram_tiles(values: Words, counts: Words, fault: Words) -> None:
+    """Count the lowest bins in workgroup memory, where contention is cheap."""
+    local = vyre.workgroup_array(vyre.u32, _LOCAL_BINS)
+    tiles = (len(values) + TILE - 1) // TILE
+    highest = vyre.u32(0)
+    for tile in range(vyre.workgroup_id(), tiles, vyre.workgroup_count()):
+        for i, value in [(i, values[i]) for i in _stripes(tile)]:
+            highest = max(highest, value)
+            if value >= _LOCAL_BINS:
+                vyre.atomic_add(counts, value, 1)
+            elif i < len(values):
+                vyre.atomic_add(local, value, 1)
+    if highest >= len(counts):
+        vyre.atomic_store(fault, 0, 1)
+    vyre.barrier()
+    for value in range(vyre.local_id(), min(len(counts), _LOCAL_BINS), LANES):
+        if local[value]:
+            vyre.atomic_add(counts, value, local[value])
+
+
+def histogram(
+    values: Array, bins: int, *, backend: str = "auto", pipeline: vyre.Pipeline | None = None
+) -> Array:
+    """How often each of 0 to `bins` − 1 occurs. Any other value is refused."""
+    call, bins = Call(backend, pipeline, values), whole_number("bins", bins)
+    words, counts, fault = call.words("values", values, bins), call.zeros(bins), call.zeros(1)
+    tiles = _tiles(words)
+    call.launch(histogram_tiles, words, counts, fault, grid=max(tiles // 4, min(tiles, 1024)))
+    if fault.read()[0]:
+        call.refuse()
+    return call.result(counts)
+
+
+# The sum of all earlier tiles, in one launch.
+
+
+def _next_tile(chain: Chain, mailbox: Words) -> int:
+    """Tiles are dealt in the order that workgroups start, so that none waits for a later one."""
+    if vyre.local_id() == 0:
+        mailbox[0] = vyre.u32(vyre.atomic_add(chain, 0, 1))
+    vyre.barrier()
+    return mailbox[0]
+
+
+def _publish(chain: Chain, tile: int, state: int, total: int) -> None:
+    if vyre.local_id() == 0:
+        vyre.atomic_store(chain, 1 + tile, vyre.u64(state) << 32 | vyre.u64(total))
+
+
+def _look_back(chain: Chain, tile: int, total: int, mailbox: Words) -> int:
+    """The sum of all earlier tiles. The first subgroup reads 32 of them at a time."""
+    lane = vyre.local_id()
+    if lane < 32:
+        _publish(chain, tile, _OWN_SUM, total)
+        start, nearest = vyre.u32(0), tile
+        while True:
+            link = vyre.u64(_RUNNING_SUM << 32)
+            if lane < nearest:
+                link = vyre.atomic_load(chain, nearest - lane)
+            running = vyre.subgroup_ballot(link >> 32 == _RUNNING_SUM)
+            is_needed = lane <= vyre.ctz(running)
+            if not vyre.subgroup_any(is_needed and link == 0):
+                start += vyre.subgroup_sum(vyre.u32(link) if is_needed else 0)
+                if running:
+                    break
+                nearest -= 32
+        _publish(chain, tile, _RUNNING_SUM, start + total)
+        if lane == 0:
+            mailbox[1] = start
+    vyre.barrier()
+    return mailbox[1]
+
+
+# Scan.
+
+
+def _load_run(values: Words, tile: int, staged: Words) -> list[int]:
+    """The lane's consecutive items. They pass through workgroup memory, to be read in stripes."""
+    for k, value in enumerate([values[i] for i in _stripes(tile)]):
+        staged[vyre.local_id() + LANES * k] = value
+    vyre.barrier()
+    return [staged[vyre.local_id() * RUN + k] for k in range(RUN)]
+
+
+def _stage_sums(values: Words, tile: int, inclusive: bool, staged: Words, partials: Words) -> int:
+    """Leave the scan of one tile in `staged`, and give the tile's sum."""
+    run = _load_run(values, tile, staged)
+    so_far, total = workgroup_scan(sum(run), partials)
+    for k, value in enumerate(run):
+        staged[vyre.local_id() * RUN + k] = so_far + value if inclusive else so_far
+        so_far += value
+    return total
+
+
+def _store_sums(sums: Words, tile: int, start: int, staged: Words) -> None:
+    for k, i in enumerate(_stripes(tile)):
+        sums[i] = start + staged[vyre.local_id() + LANES * k]
+
+
+@vyre.kernel(workgroup=LANES)
+def scan_chained(values: Words, sums: Words, inclusive: bool, chain: Chain) -> None:
+    staged = vyre.workgroup_array(vyre.u32, TILE)
+    partials = vyre.workgroup_array(vyre.u32, 32)
+    mailbox = vyre.workgroup_array(vyre.u32, 2)
+    tile = _next_tile(chain, mailbox)
+    total = _stage_sums(values, tile, inclusive, staged, partials)
+    _store_sums(sums, tile, _look_back(chain, tile, total, mailbox), staged)
+
+
+@vyre.kernel(workgroup=LANES)
+def sum_tiles(values: Words, totals: Words) -> None:
+    partials = vyre.workgroup_array(vyre.u32, 32)
+    total = workgroup_reduce(sum([values[i] for i in _stripes(vyre.workgroup_id())]), partials)
+    if vyre.local_id() == 0:
+        totals[vyre.workgroup_id()] = total
+
+
+@vyre.kernel(workgroup=LANES)
+def scan_tiles(values: Words, sums: Words, inclusive: bool, starts: Words) -> None:
+    staged = vyre.workgroup_array(vyre.u32, TILE)
+    partials = vyre.workgroup_array(vyre.u32, 32)
+    tile = vyre.workgroup_id()
+    _stage_sums(values, tile, inclusive, staged, partials)
+    vyre.barrier()
+    _store_sums(sums, tile, starts[tile], staged)
+
+
+def _may_wait(call: Call) -> bool:
+    return call.backend == "cuda"
+
+
+def _scan(call: Call, values: DeviceArray, inclusive: bool) -> DeviceArray:
+    sums, tiles = call.empty(len(values)), _tiles(values)
+    if _may_wait(call):
+        call.launch(scan_chained, values, sums, inclusive, call.zeros(1 + tiles, _U64), grid=tiles)
+        return sums
+    starts = call.zeros(tiles)
+    if tiles > 1:
+        call.launch(sum_tiles, values, starts, grid=tiles)
+        starts = _scan(call, starts, False)
+    call.launch(scan_tiles, values, sums, inclusive, starts, grid=tiles)
+    return sums
+
+
+def scan(
+    values: Array,
+    *,
+    inclusive: bool = False,
+    backend: str = "auto",
+    pipeline: vyre.Pipeline | None = None,
+) -> Array:
+    """For each position, the sum modulo 2^32 of the values before it, or up to it if `inclusive`."""
+    call = Call(backend, pipeline, values)
+    return call.result(_scan(call, call.words("values", values), bool(inclusive)))
+
+
+# Select.
+
+
+class _Selector(NamedTuple):
+    chained: vyre.PythonKernel
+    count: vyre.PythonKernel
+    tiles: vyre.PythonKernel
+
+
+@lru_cache(maxsize=64)
+def _selector(keep: Callable[[int], Any] | None) -> _Selector:
+    """The kernels that keep values for which a function holds, or else those that are flagged."""
+
+    def is_kept(values: Words, flags: Bytes, i: int, value: int) -> bool:
+        return flags[i] != 0 if keep is None else i < len(values) and bool(keep(value))
+
+    def stage_kept(values: Words, flags: Bytes, tile: int, staged: Words, partials: Words) -> int:
+        run, first = _load_run(values, tile, staged), tile * TILE + vyre.local_id() * RUN
+        verdicts = [is_kept(values, flags, first + k, value) for k, value in enumerate(run)]
+        position, count = workgroup_scan(sum([vyre.u32(v) for v in verdicts]), partials)
+        for value, verdict in zip(run, verdicts, strict=True):
+            if verdict:
+                staged[position] = value
+                position += 1
+        return count
+
+    def store_kept(kept: Words, start: int, count: int, staged: Words) -> None:
+        for i in range(vyre.local_id(), count, LANES):
+            kept[start + i] = staged[i]
+
+    @vyre.kernel(workgroup=LANES)
+    def select_chained(values: Words, flags: Bytes, kept: Words, chain: Chain) -> None:
+        staged = vyre.workgroup_array(vyre.u32, TILE)
+        partials = vyre.workgroup_array(vyre.u32, 32)
+        mailbox = vyre.workgroup_array(vyre.u32, 2)
+        tile = _next_tile(chain, mailbox)
+        count = stage_kept(values, flags, tile, staged, partials)
+        store_kept(kept, _look_back(chain, tile, count, mailbox), count, staged)
+
+    @vyre.kernel(workgroup=LANES)
+    def count_tiles(values: Words, flags: Bytes, counts: Words) -> None:
+        partials = vyre.workgroup_array(vyre.u32, 32)
+        verdicts = [is_kept(values, flags, i, values[i]) for i in _stripes(vyre.workgroup_id())]
+        count = workgroup_reduce(sum([vyre.u32(v) for v in verdicts]), partials)
+        if vyre.local_id() == 0:
+            counts[vyre.workgroup_id()] = count
+
+    @vyre.kernel(workgroup=LANES)
+    def select_tiles(values: Words, flags: Bytes, kept: Words, starts: Words) -> None:
+        staged = vyre.workgroup_array(vyre.u32, TILE)
+        partials = vyre.workgroup_array(vyre.u32, 32)
+        count = stage_kept(values, flags, vyre.workgroup_id(), staged, partials)
+        vyre.barrier()
+        store_kept(kept, starts[vyre.workgroup_id()], count, staged)
+
+    return _Selector(select_chained, count_tiles, select_tiles)
+
+
+select_chained, count_tiles, select_tiles = _selector(None)
+
+
+def select(
+    values: Array,
+    keep: Callable[[int], Any] | Array,
+    *,
+    backend: str = "auto",
+    pipeline: vyre.Pipeline | None = None,
+) -> Array:
+    """The values to keep, in order. `keep` is a function of a value, or an array of flags."""
+    call = Call(backend, pipeline, values, keep)
+    words = call.words("values", values)
+    if callable(keep):
+        selector, flags = _selector(keep), call.empty(1, np.dtype(np.uint8))
+    else:
+        selector, flags = _selector(None), call.flags("keep", keep)
+        same_length(values=words, keep=flags)
+    tiles = _tiles(words)
+    if _may_wait(call):
+        kept, chain = call.empty(len(words)), call.zeros(1 + tiles, _U64)
+        call.launch(selector.chained, words, flags, kept, chain, grid=tiles)
+        return call.result(call.head(kept, int(chain.read(tiles)[0]) & 0xFFFFFFFF))
+    counts = call.zeros(tiles + 1)
+    call.launch(selector.count, words, flags, counts, grid=tiles)
+    starts = _scan(call, counts, False)
+    kept = call.empty(int(starts.read(tiles)[0]))
+    call.launch(selector.tiles, words, flags, kept, starts, grid=tiles)
+    return call.result(kept)

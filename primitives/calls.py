@@ -1,0 +1,290 @@
+"""What every primitive does around its kernels: choose a device, take arrays in, hand them back.
+
+    call = Call(backend, pipeline, values)
+    words = call.words("values", values, below=bins)    # checked, and on the device
+    counts = call.zeros(bins)
+    call.launch(kernel, words, counts, threads=len(words))
+    return call.result(counts)                          # NumPy, CuPy or `DeviceArray`, as given
+
+A host array is checked as it comes in. The bound on a device array is left to a kernel, which only
+raises a flag; `Call.refuse` then finds the first bad position on the host, so that the message is
+the same on every backend and under every schedule.
+"""
+
+from __future__ import annotations
+
+import operator
+from numbers import Integral
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+import vyre
+from vyre.backends.ptx.interop import is_on_cuda
+from vyre.dialects.errors import InputError
+from vyre.runtime.arrays import DeviceArray, allocate, upload
+
+Words: TypeAlias = vyre.Buffer[vyre.u32]
+Array: TypeAlias = Any
+"""A list, or a NumPy, CuPy or `vyre.DeviceArray` array, or another library's."""
+
+UNREACHED = 0xFFFFFFFF
+"""The depth of a node that a search does not reach."""
+LONGEST = (1 << 32) - (1 << 16)
+"""The most items or nodes. An index that runs past them to the end of a tile is still a u32."""
+
+_U32, _U8 = np.dtype(np.uint32), np.dtype(np.uint8)
+_ALL_WORDS = 1 << 32
+
+
+@vyre.kernel(workgroup=256)
+def check_below(values: Words, bound: vyre.u32, fault: Words) -> None:
+    """Raise the flag if any value is not below the bound. A lane takes four."""
+    first = 1024 * vyre.workgroup_id() + vyre.local_id()
+    if max([values[first + 256 * k] for k in range(4)]) >= bound:
+        vyre.atomic_store(fault, 0, 1)
+
+
+def whole_number(name: str, value: Any, below: int = LONGEST + 1) -> int:
+    """An argument that counts or names something."""
+    try:
+        number = -1 if isinstance(value, bool) else operator.index(value)
+    except TypeError:
+        number = -1
+    if not 0 <= number < below:
+        raise InputError(
+            f"`{name}` is {value!r}, which is not {_wanted(below)}",
+            code="E-RANGE",
+            fix=f"pass {_wanted(below)}." if below else "pass a graph that has nodes.",
+        )
+    return number
+
+
+def same_length(**arrays: DeviceArray) -> None:
+    """Refuse two arrays that should pair up and do not."""
+    (first, a), (second, b) = arrays.items()
+    if len(a) != len(b):
+        raise InputError(
+            f"`{first}` has {len(a):,} items, and `{second}` has {len(b):,}",
+            code="E-LENGTH",
+            fix="pass arrays of the same length.",
+        )
+
+
+class Call:
+    """The device, the passes and the kind of array of one call, or of one `Graph`."""
+
+    def __init__(self, backend: str, pipeline: vyre.Pipeline | None, *given: Array) -> None:
+        """The first of `given` that is on a device decides `"auto"`, and the kind of results."""
+        if pipeline is not None and not isinstance(pipeline, vyre.Pipeline):
+            raise InputError(
+                f"`pipeline` is a {type(pipeline).__name__}",
+                code="E-PIPELINE",
+                fix="pass a `vyre.Pipeline`, such as an edit of `vyre.Pipeline.default()`.",
+            )
+        self.pipeline, self._kind = pipeline, "numpy"
+        for array in given:
+            if (kind := _kind_of(array)) != "numpy":
+                own = "cuda" if kind == "cupy" else array.device.backend
+                self._kind, backend = kind, own if backend == "auto" else backend
+                break
+        self.device = vyre.get_device(backend)
+        self.backend = self.device.backend
+        self._unchecked: list[tuple[str, Array, DeviceArray, int]] = []
+
+    # Arrays in.
+
+    def words(self, name: str, given: Array, below: int = _ALL_WORDS) -> DeviceArray:
+        """Integers as u32 on the device. It may share the caller's memory, so only read it.
+
+        If the caller's array is on the device too, `below` is not checked yet: either call
+        `check`, or test it in a kernel and call `refuse`.
+        """
+        array = self._flat(name, given)
+        # A negative i32 is a large u32, which the test against a small bound finds.
+        is_alike = array.dtype == _U32 or (array.dtype == np.int32 and below <= 1 << 31)
+        if isinstance(array, np.ndarray) or not is_alike or not below:
+            array = np.asarray(array) if isinstance(array, DeviceArray) else array
+            _check_range(name, array, below)
+            return self._placed(name, array.astype(_U32, copy=False), _U32)
+        words = self._placed(name, array, _U32)
+        if below < _ALL_WORDS:
+            self._unchecked.append((name, array, words, below))
+        return words
+
+    def flags(self, name: str, given: Array) -> DeviceArray:
+        """Booleans, or integers that are true unless zero, as bytes on the device."""
+        array = self._flat(name, given)
+        if array.dtype != np.bool_:
+            array = np.asarray(array) if isinstance(array, DeviceArray) else array
+            _check_integers(name, array)
+            array = array != 0
+        return self._placed(name, array, _U8)
+
+    def _flat(self, name: str, given: Array) -> Array:
+        """An array of one dimension, which is on this device or else on the host."""
+        kind = _kind_of(given)
+        if kind == "cupy" and self.backend == "cuda":
+            array = _as_cupy(given)
+        elif kind == "device" and given.device is self.device:
+            array = _as_cupy(given) if self.backend == "cuda" else given
+        else:
+            array = _on_host(given)
+        if len(array.shape) != 1:
+            found = f"has the shape {array.shape}" if array.shape else f"is {given!r:.40}"
+            fix = "pass a list, or an array of one dimension."
+            raise InputError(f"`{name}` {found}", code="E-ARGUMENT", fix=fix)
+        if len(array) > LONGEST:
+            cause = f"`{name}` has {len(array):,} items, and at most {LONGEST:,} are allowed"
+            raise InputError(cause, code="E-LIMIT", fix="split it.")
+        return array
+
+    def _placed(self, name: str, array: Array, dtype: np.dtype[Any]) -> DeviceArray:
+        if isinstance(array, DeviceArray):
+            memory = array.memory
+        elif not isinstance(array, np.ndarray):
+            memory = array if array.flags.c_contiguous else array.copy()
+        elif self.backend == "reference":
+            memory = np.require(array, requirements="CA").view(_U8)
+        else:
+            memory = upload(self.device, array, f"`{name}`")
+        return self._typed(memory, dtype, len(array))
+
+    def _typed(self, memory: Any, dtype: np.dtype[Any], count: int) -> DeviceArray:
+        """On CUDA the memory has the array's own type, so that it takes the short way to launch."""
+        if self.backend == "cuda" and memory.dtype != dtype:
+            memory = memory.view(dtype)
+        return DeviceArray(self.device, memory, dtype, (count,))
+
+    # Bounds of arrays that were on the device.
+
+    def check(self) -> None:
+        """Test the bounds that `words` left open. This waits for the device, if there are any."""
+        if self._unchecked:
+            fault = self.zeros(1)
+            for _, _, words, below in self._unchecked:
+                self.launch(check_below, words, below, fault, threads=-(-len(words) // 4))
+            if fault.read()[0]:
+                self.refuse()
+            self._unchecked.clear()
+
+    def refuse(self) -> NoReturn:
+        """Name the first value that is out of bounds, once a kernel has seen that there is one."""
+        for name, array, _, below in self._unchecked:
+            _check_range(name, _on_host(array), below)
+        raise InputError(
+            "a kernel saw a value out of range, which is no longer in the array",
+            code="E-RANGE",
+            fix="do not write to the arrays during the call.",
+        )
+
+    # Scratch and launches.
+
+    def empty(
+        self, count: int, dtype: np.dtype[Any] = _U32, *, zeroed: bool = False
+    ) -> DeviceArray:
+        """A new array on the device."""
+        memory = allocate(self.device, count * dtype.itemsize, "a working array", zeroed=zeroed)
+        return self._typed(memory, dtype, count)
+
+    def zeros(self, count: int, dtype: np.dtype[Any] = _U32) -> DeviceArray:
+        return self.empty(count, dtype, zeroed=True)
+
+    def head(self, array: DeviceArray, count: int) -> DeviceArray:
+        """The first items of an array, in the same memory."""
+        memory = array.memory[:count] if self.backend == "cuda" else array.memory
+        return DeviceArray(self.device, memory, array.dtype, (count,))
+
+    def compiled(self, kernel: vyre.PythonKernel) -> vyre.Kernel:
+        if self.pipeline is None:
+            return kernel.compile(self.backend)
+        return kernel.compile(self.backend, pipeline=self.pipeline)
+
+    def launch(
+        self,
+        kernel: vyre.PythonKernel,
+        *arguments: Any,
+        threads: int | None = None,
+        grid: int | None = None,
+    ) -> None:
+        """Launch on this call's arrays and on numbers. An empty grid does nothing."""
+        if threads or grid:
+            if self.backend == "cuda":
+                arguments = tuple([a.memory if type(a) is DeviceArray else a for a in arguments])
+            self.compiled(kernel).launch(*arguments, threads=threads, grid=grid)
+
+    # Arrays out.
+
+    def result(self, array: DeviceArray, shape: tuple[int, ...] | None = None) -> Array:
+        """One of this call's own arrays, as the kind of array that the caller gave."""
+        if self._kind == "cupy" and self.backend == "cuda":
+            return array.memory if shape is None else array.memory.reshape(shape)
+        if shape is not None:
+            array = DeviceArray(self.device, array.memory, array.dtype, shape)
+        if self._kind == "device":
+            return array
+        return array.numpy() if self._kind == "numpy" else _as_cupy(array.numpy())
+
+
+def _kind_of(array: Array) -> str:
+    if isinstance(array, DeviceArray):
+        return "device"
+    return "cupy" if type(array).__module__ == "cupy" or is_on_cuda(array) else "numpy"
+
+
+def _as_cupy(array: Array) -> Array:
+    cupy = vyre.get_device("cuda").cupy  # type: ignore[attr-defined]
+    if type(array) is cupy.ndarray:
+        return array
+    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
+        return cupy.asarray(array)
+    return cupy.from_dlpack(array)
+
+
+def _on_host(given: Array) -> NDArray[Any]:
+    if _kind_of(given) == "cupy":
+        return np.asarray(_as_cupy(given).get())
+    if not isinstance(given, list | tuple):
+        return np.asarray(given)
+    # NumPy would make floats of large integers, and refuses ragged lists without a position.
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        return np.fromiter(given, object)
+    return array if array.dtype.kind in "iub" else np.asarray(given, object)
+
+
+def _wanted(below: int) -> str:
+    return f"an integer from 0 to {below - 1:,}" if below else "allowed: the range is empty"
+
+
+def _refusal(name: str, position: int, value: object, below: int) -> InputError:
+    return InputError(
+        f"`{name}[{position}]` is {value!r:.40}, which is not {_wanted(below)}",
+        code="E-RANGE",
+        fix="correct it, or the size that bounds it; ids count from 0.",
+    )
+
+
+def _check_integers(name: str, array: Array, below: int = _ALL_WORDS) -> None:
+    if array.dtype == object:
+        for position, value in enumerate(array):
+            if not isinstance(value, Integral):
+                raise _refusal(name, position, value, below)
+    elif array.dtype.kind not in "iu" and len(array):
+        raise InputError(
+            f"`{name}` holds {array.dtype}, and integers are needed",
+            code="E-ARGUMENT",
+            fix='if the values are whole numbers, convert them with `.astype("int64")`.',
+        )
+
+
+def _check_range(name: str, array: Array, below: int) -> None:
+    _check_integers(name, array, below)
+    if not len(array) or (array.dtype == _U32 and below == _ALL_WORDS):
+        return
+    if (array.dtype.kind != "u" and int(array.min()) < 0) or int(array.max()) >= below:
+        array = _on_host(array)
+        position = int(((array < 0) | (array >= below)).argmax())
+        raise _refusal(name, position, int(array[position]), below)

@@ -1,0 +1,21 @@
+"""Every kernel of the primitives, for trying a pass or an analysis on real programs."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from xdsl.dialects.builtin import ModuleOp
+
+import vyre
+
+_MODULES = ("calls", "blocks", "forest", "components")
+
+
+def programs() -> dict[str, ModuleOp]:
+    """A copy of each kernel's `vyre.program` module, by the kernel's name."""
+    return {
+        name: thing.program.clone()
+        for module in _MODULES
+        for name, thing in vars(import_module(f"{__package__}.{module}")).items()
+        if isinstance(thing, vyre.PythonKernel)
+    }

@@ -1,0 +1,118 @@
+"""Lock-free union-find on a `parent` array, for kernels to call.
+
+The forest is *ordered*: `parent[v] <= v`, and a root is its own parent. The lower root always wins
+a union, so that each set's root is its least node under any schedule.
+
+Only the compare-exchange in `union` ever changes a root. Every other write moves a node closer to
+its root, and every other read may be stale, because an old parent is still an ancestor. Walks only
+descend, so that they end on any array.
+"""
+
+from __future__ import annotations
+
+import vyre
+from vyre.primitives.calls import Words
+
+LANES = 256
+NODES_A_LANE = 4
+
+
+@vyre.function
+def _climb(parent: Words, node: int, above: int) -> int:
+    """The root over a node and its parent. Every other node on the way skips to its grandparent."""
+    while above < node:
+        grandparent = vyre.load_stale(parent, above)
+        if grandparent >= above:
+            return above
+        vyre.store_stale(parent, node, grandparent)
+        node, above = grandparent, vyre.load_stale(parent, grandparent)
+    return node
+
+
+@vyre.function
+def find(parent: Words, node: vyre.u32) -> int:
+    """The root of a node's set. If other lanes are uniting sets, it may since have lost."""
+    return _climb(parent, node, vyre.load_stale(parent, node))
+
+
+@vyre.function
+def union(parent: Words, a: vyre.u32, b: vyre.u32) -> bool:
+    """Unite the sets of two nodes, and say whether this call was the one that joined them."""
+    above_a, above_b = vyre.load_stale(parent, a), vyre.load_stale(parent, b)
+    if above_a == above_b:
+        return False
+    a, b = _climb(parent, a, above_a), _climb(parent, b, above_b)
+    while a != b:
+        high, low = max(a, b), min(a, b)
+        winner = vyre.atomic_compare_exchange(parent, high, high, low)
+        if winner >= high:
+            return winner == high
+        a, b = _climb(parent, high, winner), low
+    return False
+
+
+@vyre.function
+def own_edges(begin: int, end: int) -> tuple[int, int]:
+    """The lane takes every 32nd edge between these two: its subgroup's share of all."""
+    each = (end - begin + vyre.global_size() - 1) // vyre.global_size()
+    first = begin + vyre.global_id() // 32 * 32 * each + vyre.global_id() % 32
+    return first, min(end, first + 32 * each)
+
+
+@vyre.function
+def own_nodes() -> list[int]:
+    first = vyre.workgroup_id() * LANES * NODES_A_LANE + vyre.local_id()
+    return [first + LANES * k for k in range(NODES_A_LANE)]
+
+
+@vyre.function
+def jump_to_roots(parent: Words, nodes: list[int]) -> list[int]:
+    """Make each node's root its parent. Each step is stored, so that all walks shorten each other."""
+    above = [vyre.load_stale(parent, node) for node in nodes]
+    while True:
+        higher = [vyre.load_stale(parent, node) for node in above]
+        moves = [new != old for new, old in zip(higher, above, strict=True)]
+        if not any(moves):
+            return above
+        for node, new, moved in zip(nodes, higher, moves, strict=True):
+            if moved:
+                vyre.store_stale(parent, node, new)
+        above = list(higher)
+
+
+@vyre.function
+def _checked_root(parent: Words, node: int) -> int:
+    root = find(parent, node)
+    above = vyre.load_stale(parent, root)
+    if above >= len(parent):
+        vyre.trap("union-find-parent-oob", above)
+    if above > root:
+        vyre.trap("union-find-parent-order", root)
+    return root
+
+
+@vyre.kernel(workgroup=LANES)
+def union_find(parent: Words, edge_a: Words, edge_b: Words) -> None:
+    """Unite the ends of every edge. Any grid will do."""
+    for edge in range(*own_edges(0, len(edge_a)), 32):
+        a, b = edge_a[edge], edge_b[edge]
+        if max(a, b) >= len(parent):
+            vyre.trap("union-find-edge-oob", edge)
+        union(parent, _checked_root(parent, a), _checked_root(parent, b))
+
+
+@vyre.kernel(workgroup=LANES)
+def check_order(parent: Words, fault: Words) -> None:
+    if any([parent[node] > node for node in own_nodes()]):
+        vyre.atomic_store(fault, 0, 1)
+
+
+@vyre.kernel(workgroup=LANES)
+def copy_forest(source: Words, parent: Words) -> None:
+    for node, above in [(node, source[node]) for node in own_nodes()]:
+        parent[node] = above
+
+
+@vyre.kernel(workgroup=LANES)
+def flatten(parent: Words) -> None:
+    jump_to_roots(parent, own_nodes())
