@@ -2,4 +2,7 @@
 
 PASSES = {
     "vyre-check-barriers": "barriers:CheckBarriersPass",
+    "vyre-mark-uniform": "mark:MarkUniformPass",
+    "vyre-prove-uniform": "wgsl:ProveUniformPass",
+    "vyre-uniformity": "mark:AnnotateUniformityPass",
 }

@@ -78,6 +78,11 @@ class _Exits:
         self.returns: list[Node | None] = []
 
 
+def tested_by(op: Operation) -> Sequence[SSAValue]:
+    """The condition of an `if`, the bounds of a `for`, and nothing for a `loop`."""
+    return op.operands[: {kernel.IfOp: 1, kernel.ForOp: 2}.get(type(op), 0)]
+
+
 def _is_same(values: Iterable[SSAValue]) -> bool:
     keys = {value if (bits := kernel.constant_bits(value)) is None else bits for value in values}
     return len(keys) <= 1
@@ -268,7 +273,7 @@ class Graph:
 
     def _loop(self, op: kernel.LoopLikeOp) -> None:
         before, outer, idle = self._control, self._exits, self._idle()
-        bounds = self._nodes(op.operands[: len(op.operands) - len(op.results)])
+        bounds = self._nodes(tested_by(op))
         reason = "so lanes leave this loop on different trips"
         leaves, ends = (Node(op, reason).follow(*bounds) for _ in range(2))
         carried = [Node().follow(node) for node in self._nodes(op.initial)]
