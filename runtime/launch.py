@@ -11,6 +11,7 @@ import numpy as np
 from vyre.backends.device import Device, Executable
 from vyre.dialects.errors import DeviceError, TrapError, warn
 from vyre.dialects.interface import Argument, Interface, Role
+from vyre.dialects.kernel.cooperation import printed_line
 from vyre.dialects.scalars import BY_NAME, Number
 from vyre.dialects.syntax import Size
 from vyre.runtime import grids
@@ -125,7 +126,7 @@ class Launch:
             for scalar, width in zip(scalars, widths, strict=True):
                 values.append(scalar.array(int.from_bytes(data[at : at + width], "little"))[0])
                 at += width
-            print(site.template.format(*values))
+            print(printed_line(site.template, values))
         if 4 * asked > len(data):
             warn(
                 f"the kernel printed more than the {log.nbytes:,} bytes of its log hold",

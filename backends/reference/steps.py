@@ -14,6 +14,7 @@ from vyre.backends.reference.state import Slots, State, Step
 from vyre.dialects import kernel
 from vyre.dialects.base import place_of
 from vyre.dialects.errors import CompileError, DeviceError, TrapError
+from vyre.dialects.kernel.cooperation import printed_line
 from vyre.dialects.operators import numerics
 from vyre.dialects.scalars import Array
 
@@ -89,7 +90,7 @@ def _print(op: kernel.PrintOp, operands: Sequence[int], results: Sequence[int]) 
     def step(slots: Slots, state: State) -> None:
         columns = [spread(slots[slot], state.lanes.count) for slot in operands]
         for lane in range(state.lanes.count):
-            print(op.template.data.format(*(column[lane] for column in columns)))
+            print(printed_line(op.template.data, (column[lane] for column in columns)))
 
     return step
 

@@ -7,9 +7,10 @@ memory effects stand in for it: none of these ops may be moved, merged or duplic
 from __future__ import annotations
 
 from abc import ABC
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from string import Formatter
 
+import numpy as np
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
@@ -259,6 +260,12 @@ def verify_template(template: str, count: int) -> None:
         raise VerifyException(f"the template needs {count} of `{{}}`, one for each value")
 
 
+def printed_line(template: str, values: Iterable[np.generic]) -> str:
+    """What a print shows. An f32 has the fewest digits that tell it from its neighbours."""
+    numbers = (float(str(x)) if isinstance(x, np.float32) else x.item() for x in values)
+    return template.format(*numbers)
+
+
 @irdl_op_definition
 class PrintOp(SyncOp):
     """Print a line on the host. The template is `str.format`'s, with `{}` for each value."""
@@ -273,6 +280,10 @@ class PrintOp(SyncOp):
 
     def verify_(self) -> None:
         verify_template(self.template.data, len(self.operands))
+        try:
+            printed_line(self.template.data, (Scalar.of(x).array(0)[0] for x in self.operands))
+        except ValueError as error:
+            raise VerifyException(f"the template does not suit the values: {error}") from None
 
 
 @irdl_op_definition

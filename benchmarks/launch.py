@@ -1,0 +1,166 @@
+"""What a kernel costs from Python on an NVIDIA GPU, beside Triton and a CuPy `RawKernel`.
+
+Measures a warm launch, the time from source to first launch, saxpy's share of copy bandwidth on
+each backend, and growth of memory over 100,000 launches.
+"""
+
+import argparse
+import os
+import runpy
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+SOURCES = {
+    "vyre": """
+import vyre
+@vyre.kernel(workgroup=256)
+def add(a: vyre.Buffer[vyre.u32], b: vyre.Buffer[vyre.u32], c: vyre.Buffer[vyre.u32]):
+    i = vyre.global_id()
+    if i < len(c):
+        c[i] = a[i] * {n} + b[i]
+def launch(a, b, c):
+    add.launch(a, b, c, threads=1024)
+""",
+    "RawKernel": """
+import cupy
+add = cupy.RawKernel('''extern "C" __global__ void add(unsigned* a, unsigned* b, unsigned* c) {{
+  unsigned i = blockIdx.x * 256 + threadIdx.x;
+  if (i < 1024) c[i] = a[i] * {n} + b[i];
+}}''', "add")
+def launch(a, b, c):
+    add((4,), (256,), (a, b, c))
+""",
+    "Triton": """
+import triton, triton.language as tl
+@triton.jit
+def add(a, b, c):
+    i = tl.program_id(0) * 256 + tl.arange(0, 256)
+    tl.store(c + i, tl.load(a + i, i < 1024) * {n} + tl.load(b + i, i < 1024), i < 1024)
+def launch(a, b, c):
+    add[(4,)](a, b, c)
+""",
+}
+
+
+def arrays_for(peer):
+    import cupy
+
+    arrays = [cupy.ones(1024, "u4") for _ in range(3)]
+    if peer != "Triton":
+        return arrays
+    import torch
+
+    return [torch.as_tensor(array.view("i4"), device="cuda") for array in arrays]
+
+
+def first_launches(peer, folder):
+    """Prints the median ms from source to a finished launch, leaving out the first kernel."""
+    import cupy
+
+    arrays, times = arrays_for(peer), []
+    for n in range(3, 11):
+        path = Path(folder, f"{peer}_{n}.py")
+        path.write_text(SOURCES[peer].format(n=n))
+        start = time.perf_counter()
+        launch = runpy.run_path(str(path))["launch"]
+        launch(*arrays)
+        cupy.cuda.Device().synchronize()
+        times.append(time.perf_counter() - start)
+        assert int(arrays[2][0]) == n + 1
+    rounds = []
+    for _ in range(9):
+        start = time.perf_counter()
+        for _ in range(2000):
+            launch(*arrays)
+        rounds.append((time.perf_counter() - start) / 2000)
+        cupy.cuda.Device().synchronize()
+    print(1e3 * statistics.median(times[1:]), 1e6 * statistics.median(rounds))
+
+
+def overheads():
+    print(f"{'':12}{'warm launch, µs':>18}{'new kernel, ms':>18}{'from disk, ms':>18}")
+    for peer in SOURCES:
+        with tempfile.TemporaryDirectory() as folder:
+            caches = ("VYRE_CACHE_DIR", "TRITON_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH")
+            environment = os.environ | {name: f"{folder}/{name}" for name in caches}
+            command = [sys.executable, __file__, "--child", peer, folder]
+            (cold, launch), (cached, _) = (
+                map(float, subprocess.check_output(command, env=environment).split())
+                for _ in range(2)
+            )
+        print(f"{peer:12}{launch:18.1f}{cold:18.1f}{cached:18.1f}", flush=True)
+
+
+def bandwidth_and_growth():
+    import cupy
+    import numpy as np
+
+    import vyre
+
+    @vyre.kernel(workgroup=256)
+    def saxpy(a: vyre.f32, x: vyre.Buffer[vyre.f32], y: vyre.Buffer[vyre.f32]):
+        i = vyre.global_id()
+        if i < len(y):
+            y[i] = a * x[i] + y[i]
+
+    def median_seconds(device, work):
+        return statistics.median([device.seconds(work) for _ in range(12)][1:])
+
+    def resident_bytes():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    host = np.resize(np.random.default_rng(0).random(1 << 22, np.float32), 1 << 28)
+    source, target = cupy.asarray(host), cupy.empty(len(host), "f4")
+    seconds = median_seconds(
+        vyre.get_device("cuda"),
+        lambda: target.data.copy_from_device_async(source.data, host.nbytes),
+    )
+    copy = 2 * host.nbytes / seconds
+    print(f"copy of 1 GiB: {copy / 1e9:.0f} GB/s")
+    for backend in ("cuda", "wgsl", "spirv"):
+        kernel = saxpy.compile(backend)
+        x, y = (vyre.DeviceArray.of(host, backend) for _ in range(2))
+        kernel.launch(2.0, x, y, threads=len(host))
+        assert np.array_equal(y.read(-4096), (2 * host[-4096:] + host[-4096:]))
+
+        def four_launches(kernel=kernel, x=x, y=y):
+            for _ in range(4):
+                kernel.launch(2.0, x, y, threads=len(host))
+
+        rate = 12 * host.nbytes / median_seconds(kernel.device, four_launches)
+        used = []
+        for launches in (10_000, 100_000):
+            for _ in range(launches):
+                kernel.launch(2.0, x, y, threads=256)
+            kernel.device.wait()
+            used.append((resident_bytes(), -cupy.cuda.runtime.memGetInfo()[0]))
+        grown_host, grown_device = ((b - a) / 1024 for a, b in zip(*used, strict=True))
+        print(
+            f"saxpy on {backend:6}{rate / 1e9:6.0f} GB/s, {rate / copy:.1%} of the copy; over 100,000"
+            f" launches the host grew {grown_host:.0f} KiB and the device {grown_device:.0f} KiB",
+            flush=True,
+        )
+
+
+def import_time():
+    script = "import time; t = time.perf_counter(); import vyre; print(time.perf_counter() - t)"
+    runs = (float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(5))
+    print(f"import vyre: {1e3 * statistics.median(runs):.0f} ms")
+
+
+PARTS = {"overheads": overheads, "bandwidth": bandwidth_and_growth, "import": import_time}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
+    parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.child:
+        first_launches(*options.child)
+    else:
+        for part in options.parts or PARTS:
+            PARTS[part]()
