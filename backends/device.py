@@ -80,6 +80,13 @@ class Device(ABC, Generic[MemoryT]):
     def read(self, memory: MemoryT, start: int, nbytes: int) -> NDArray[np.uint8]:
         """Wait for all earlier work, and give a new array with a copy of these bytes."""
 
+    def read_later(self, memory: MemoryT, nbytes: int) -> Callable[[], NDArray[np.uint8]]:
+        """A `read` to be made later, of bytes that work started from now on does not change.
+
+        Where the device can, the read does not wait for that work.
+        """
+        return lambda: self.read(memory, 0, nbytes)
+
     @abstractmethod
     def load(self, code: Operation) -> Executable:
         """Load a `vyre.kernel.binary`, or a `vyre.kernel.func` where there is no conversion."""

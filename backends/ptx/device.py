@@ -168,6 +168,20 @@ class CudaDevice(Device[Any]):
             self.cupy.cuda.get_current_stream().synchronize()
         return data
 
+    def read_later(self, memory: Any, nbytes: int) -> Callable[[], NDArray[np.uint8]]:
+        self._refuse_capture()
+        with self.failures("copy from the device"):
+            pinned = self.cupy.cuda.alloc_pinned_memory(nbytes)
+            memory.data.copy_to_host_async(pinned.ptr, nbytes)
+            copied = self.cupy.cuda.get_current_stream().record()
+
+        def read() -> NDArray[np.uint8]:
+            with self.failures("finish its work"):
+                copied.synchronize()
+            return np.frombuffer(pinned, np.uint8, nbytes).copy()
+
+        return read
+
     def load(self, code: Operation) -> Executable:
         assert isinstance(code, kernel.BinaryOp)
         return CudaExecutable(self, code)
