@@ -17,6 +17,7 @@ from vyre.passes.optimize.cse import CsePass
 from vyre.passes.optimize.dce import DcePass
 from vyre.passes.shader.bit_counts import NarrowBitCountsPass
 from vyre.passes.shader.branches import BranchOnMasksPass, FlattenBranchesPass
+from vyre.passes.shader.exits import KeepExitsFlatPass
 from vyre.passes.shader.floats import HardenFloatsPass
 from vyre.passes.shader.loop_budget import WatchLoopBudgetPass
 from vyre.passes.shader.words import StoreWordsPass
@@ -36,7 +37,7 @@ class ShaderConversionPass(ConversionPass, ABC):
     subnormals: bool = False
     """An f32 result that is subnormal is kept."""
     loop_budget: int = 0
-    """The number of trips after which the device cuts a lane's loops short; 0 if it never does."""
+    """The trips after which llvmpipe cuts a lane's loops short; 0 on any other device."""
 
     def quirks(self) -> Sequence[KernelPass]:
         """The target's own passes. They see buffers of words, with their bounds guarded."""
@@ -44,6 +45,7 @@ class ShaderConversionPass(ConversionPass, ABC):
 
     def legalizations(self) -> Sequence[KernelPass]:
         operators = [expand_unless(self.SPELLINGS, self.APPROXIMATIONS), GuardOperatorsPass()]
+        for_llvmpipe = [WatchLoopBudgetPass(trips=self.loop_budget), KeepExitsFlatPass()]
         return [
             *legalize_structure(subgroups=self.subgroups),
             StoreWordsPass(),
@@ -57,7 +59,7 @@ class ShaderConversionPass(ConversionPass, ABC):
             DcePass(),
             BranchOnMasksPass(),
             FlattenBranchesPass(),
-            *([WatchLoopBudgetPass(trips=self.loop_budget)] if self.loop_budget else []),
+            *(for_llvmpipe if self.loop_budget else []),
         ]
 
 

@@ -29,6 +29,7 @@ from vyre.passes.base import ops_of
 
 _LITERALS = {U32: "{}u", I32: "i32({})", U64: "{}lu", I64: "i64({})", F32: "{}f", F64: "{}lf"}
 _IDS = {IdKind.LOCAL: "local_id", IdKind.WORKGROUP: "group_id"}
+_SHIFTS = ("shl", "shr")
 _UPDATES = {update: f"atomic{update.title()}" for update in kernel.Update if update != "nand"}
 
 
@@ -141,6 +142,9 @@ class _Emitter:
         operands = [self[operand] for operand in op.operands]
         if _is_judged_while_compiling(op):
             operands[-1] = self.hold(operands[-1], op.scalar)
+        elif key[0] in _SHIFTS and (count := kernel.constant_bits(op.operands[1])) is not None:
+            # naga cannot narrow a 64-bit literal.
+            spelling, operands[1] = SPELLINGS[key[0], U32], f"{count}u"
         self.let(op.result, spelling.format(*operands))
 
     def id(self, op: kernel.IdOp) -> None:
@@ -277,7 +281,7 @@ def _is_judged_while_compiling(op: kernel.OperatorOp) -> bool:
     return (
         all(kernel.constant_bits(operand) is not None for operand in op.operands)
         or (name in ("div", "rem") and not last)
-        or (name in ("shl", "shr") and last >= op.scalar.bits)
+        or (name in _SHIFTS and last >= op.scalar.bits)
     )
 
 

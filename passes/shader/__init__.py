@@ -8,4 +8,5 @@ PASSES = {
     "vyre-branch-on-masks": "branches:BranchOnMasksPass",
     "vyre-flatten-branches": "branches:FlattenBranchesPass",
     "vyre-watch-loop-budget": "loop_budget:WatchLoopBudgetPass",
+    "vyre-keep-exits-flat": "exits:KeepExitsFlatPass",
 }
