@@ -1,0 +1,1 @@
+"""`vyre-fuzz`: random programs with one right answer, run every way that the compiler offers."""

@@ -1,0 +1,185 @@
+"""The command line of `vyre-fuzz`."""
+
+from __future__ import annotations
+
+import argparse
+import multiprocessing
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+import vyre
+from vyre.dialects.errors import DeviceError, InputError, Place
+from vyre.runtime.devices import BACKENDS
+from vyre.tools.console import ArgumentParser, output_file, run_command
+from vyre.tools.fuzz.case import Case
+from vyre.tools.fuzz.compare import Comparison, Route, routes_of
+from vyre.tools.fuzz.generate import generate
+from vyre.tools.fuzz.shrink import shrink
+from vyre.tools.opt.catalog import Step, parse_passes, steps_in
+from vyre.universe import UNIVERSE
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a worker needs, in a form that can be sent to it."""
+
+    backends: tuple[str, ...]
+    files: tuple[str, ...]
+    passes: str
+    size: int
+    each_pass: bool
+    shrinks: bool
+
+
+class Report(NamedTuple):
+    declined: int = 0
+    problem: str = ""
+    text: str = ""
+
+
+@cache
+def _routes(options: Options) -> list[Route]:
+    catalog: dict[str, Callable[[], Step]] = {**UNIVERSE.all_passes}
+    for file in options.files:
+        catalog |= steps_in(file)
+    return routes_of(options.backends, parse_passes(options.passes, catalog))
+
+
+def _examine(case: Case, options: Options) -> Report:
+    comparison = Comparison(case)
+    if not comparison.is_valid:
+        problem = f"the reference: {comparison.expected.error}"
+        return Report(0, problem, case.text(problem))
+    for route in _routes(options):
+        if (failure := comparison.check(route, each_pass=options.each_pass)) is not None:
+            if options.shrinks:
+                case = shrink(case, failure)
+                failure = Comparison(case).check(route) or failure
+            return Report(0, str(failure), case.text(str(failure)))
+    return Report(len(comparison.declined))
+
+
+def _try_seed(seed: int, options: Options) -> Report:
+    return _examine(generate(seed, options.size), options)
+
+
+def _reports(seeds: range, options: Options, jobs: int) -> Iterator[Report]:
+    if jobs == 1:
+        yield from (_try_seed(seed, options) for seed in seeds)
+        return
+    # A forked child cannot use its parent's GPU.
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
+    try:
+        yield from pool.map(_try_seed, seeds, [options] * len(seeds))
+    except BrokenProcessPool:
+        raise DeviceError(
+            "a worker died, which is most likely a crash in a driver",
+            code="E-DRIVER",
+            fix="run the seeds from the last one shown with `--jobs 1` to find the program.",
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _fuzz(args: argparse.Namespace, options: Options) -> int:
+    seeds, start = range(args.seed, args.seed + args.count), time.perf_counter()
+    tried = failed = declined = 0
+    reports = zip(seeds, _reports(seeds, options, args.jobs), strict=True)
+    for seed, report in tqdm(reports, total=len(seeds), disable=None, leave=False):
+        tried, declined = tried + 1, declined + report.declined
+        if report.problem:
+            path = args.output / f"seed-{seed}.mlir"
+            with output_file(path) as stream:
+                stream.write(report.text.encode())
+            tqdm.write(f"{path}: {report.problem}")
+            if (failed := failed + 1) == args.max_failures:
+                break
+    runs = tried * len(_routes(options))
+    print(
+        f"{tried - failed:,} of {tried:,} programs agree on {', '.join(options.backends)}"
+        f" ({declined:,} of {runs:,} runs declined) in {time.perf_counter() - start:.0f} s"
+    )
+    return int(failed > 0)
+
+
+def _replay(files: Sequence[str], options: Options) -> int:
+    failed = False
+    for file in files:
+        problem = _examine(Case.load(file), options).problem
+        print(f"{file}: {problem or 'agrees'}")
+        failed |= bool(problem)
+    return int(failed)
+
+
+def _run(args: argparse.Namespace) -> int:
+    if args.show:
+        print(generate(args.seed, args.size).text(), end="")
+        return 0
+    if not args.output.is_dir():
+        fix = "create it, or name another with `--output`."
+        place = Place(str(args.output))
+        raise InputError("there is no such folder", code="E-OUTPUT", fix=fix, place=place)
+    backends = args.backend or sorted(device.backend for device in vyre.list_devices())
+    shrinks = not (args.no_shrink or args.cases)
+    unique, passes = tuple(dict.fromkeys(backends)), ",".join(args.passes)
+    options = Options(unique, tuple(args.load), passes, args.size, args.each_pass, shrinks)
+    _routes(options)
+    return _replay(args.cases, options) if args.cases else _fuzz(args, options)
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def integer(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text} is less than {least}")
+        return int(text)
+
+    return integer
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="vyre-fuzz",
+        description="Run random programs through every pass and backend, and compare the results.",
+    )
+    add, positive = parser.add_argument, _at_least(1)
+    add("cases", nargs="*", metavar="FILE", help="replay these saved cases instead")
+    add("--seed", type=_at_least(0), default=0, help="the first program's seed (default: 0)")
+    add("--count", type=positive, default=100, help="how many programs (default: 100)")
+    add("--size", type=positive, default=10, help="about how many statements (default: 10)")
+    add(
+        "--backend",
+        action="extend",
+        nargs="+",
+        choices=BACKENDS,
+        help="the backends to compare (default: all that have a device)",
+    )
+    add("--jobs", "-j", type=positive, default=1, help="how many processes (default: 1)")
+    add("--load", action="append", default=[], metavar="FILE.py", help="a file that defines passes")
+    add(
+        "--pass",
+        "-p",
+        action="append",
+        default=[],
+        dest="passes",
+        metavar="NAME",
+        help="a pass or pattern to run just after lowering",
+    )
+    add("--each-pass", action="store_true", help="compare after every pass, not only to blame one")
+    add("--output", "-o", type=Path, default=Path(), metavar="DIR", help="where failures are saved")
+    add("--max-failures", type=positive, default=10, help="stop after so many (default: 10)")
+    add("--no-shrink", action="store_true", help="save failures as they were generated")
+    add("--show", action="store_true", help="print the program of the seed, and run nothing")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    return run_command(lambda: _run(args))

@@ -1,0 +1,177 @@
+"""Running one case along several routes, and naming the step at which a route goes wrong.
+
+The right answer is the reference's, on the program as lowered. A route is a list of passes and a
+backend. Only when its answer differs are its passes, legalisations too, run one at a time with the
+reference after each; if they all keep the answer, the fault is in the emitter or the driver.
+"""
+
+from __future__ import annotations
+
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+import vyre
+from vyre.backends.conversion import ConversionPass
+from vyre.dialects import kernel
+from vyre.dialects.errors import TrapError, VyreError
+from vyre.dialects.interface import Role
+from vyre.dialects.scalars import BY_DTYPE
+from vyre.passes.lower.lower import LowerPass
+from vyre.passes.optimize.optimize import OptimizePass
+from vyre.runtime.kernel import Kernel
+from vyre.runtime.pipeline import Pipeline, code_of
+from vyre.runtime.running import run_passes
+from vyre.tools.fuzz.case import Case
+
+_MAX_STEPS = 200_000
+_DECLINED = ("E-FEATURE", "E-SUBGROUP-LOOP")
+"""What a backend may refuse: a feature that its device lacks, or a subgroup op to emulate."""
+
+
+class Route(NamedTuple):
+    name: str
+    backend: str
+    passes: tuple[ModulePass, ...]
+    """What comes after lowering."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """All that a run shows: its buffers and the set of lines that it prints, or else its error."""
+
+    buffers: dict[str, Any]
+    lines: Sequence[str] = ()
+    code: str = ""
+    error: str = ""
+
+    def difference(self, expected: Outcome) -> str:
+        """How this differs from the right outcome; empty if it does not."""
+        if self.code or expected.code:
+            if (self.code, self.error) == (expected.code, expected.error):
+                return ""
+            return f"{self.error or 'no trap'}; expected {expected.error or 'no error'}"
+        for name, want in expected.buffers.items():
+            got = self.buffers.get(name, want[:0])
+            if got.nbytes != want.nbytes:
+                return f"`{name}` has {got.nbytes} bytes; expected {want.nbytes}"
+            ours, theirs = (a.view(f"u{want.itemsize}") for a in (got, want))
+            if len(wrong := np.flatnonzero(ours != theirs)):
+                at = wrong[0]
+                return (
+                    f"{name}[{at}] is {got[at]} ({ours[at]:#x}); expected {want[at]} "
+                    f"({theirs[at]:#x}); {len(wrong)} of {len(want)} differ"
+                )
+        return "" if self.lines == expected.lines else "other lines are printed"
+
+
+@dataclass(frozen=True)
+class Failure:
+    route: Route
+    code: str
+    """The code of the error that the route gave; empty for a wrong result."""
+    culprit: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.route.name}: {self.culprit}: {self.detail}"
+
+
+def routes_of(backends: Sequence[str], extra: Sequence[ModulePass] = ()) -> list[Route]:
+    """Each device at levels 0 and 2. The reference also runs the IR that CUDA would be given."""
+
+    def route(name: str, backend: str, passes: Sequence[ModulePass]) -> Route:
+        return Route(name, backend, (*extra, *(p for p in passes if type(p) is not LowerPass)))
+
+    routes = [route("the passes given", "reference", ())] if extra else []
+    for backend in backends:
+        for level in (1, 2) if backend == "reference" else (0, 2):
+            pipeline = Pipeline.default(backend, level).for_device(vyre.get_device(backend))
+            routes.append(route(f"{backend} at level {level}", backend, pipeline.passes))
+        if backend == "reference" and "cuda" not in backends:
+            pipeline = Pipeline.default("cuda").configured(ConversionPass, emit=False)
+            routes.append(route("CUDA's passes on the reference", backend, pipeline.passes))
+    return routes
+
+
+def _steps(passes: Sequence[ModulePass]) -> Iterator[ModulePass]:
+    for step in passes:
+        if isinstance(step, ConversionPass):
+            yield from _steps(step.legalizations())
+        elif isinstance(step, OptimizePass):
+            yield from _steps(step.steps())
+        else:
+            yield step
+
+
+class Comparison:
+    """A case and its right answer. Raises `VyreError` if the program does not lower."""
+
+    def __init__(self, case: Case, *, sanitize: bool = False) -> None:
+        self._case, self._lowered = case, case.program.clone()
+        run_passes([LowerPass()], self._lowered)
+        self.expected = self._run(self._lowered, "reference", (), sanitize=sanitize)
+        self.declined: list[Route] = []
+
+    @property
+    def is_valid(self) -> bool:
+        """Whether the program has an answer: it runs to its end, or to a trap."""
+        return self.expected.code in ("", "E-TRAP")
+
+    def check(self, route: Route, *, each_pass: bool = False, blame: bool = True) -> Failure | None:
+        outcome = self._run(self._lowered.clone(), route.backend, route.passes)
+        if outcome.code in _DECLINED:
+            self.declined.append(route)
+            return None
+        detail = outcome.difference(self.expected)
+        failure = Failure(route, outcome.code, "the emitter or the driver", detail)
+        if (each_pass or (detail and blame)) and (found := self._first_wrong_step(route)):
+            return replace(failure, culprit=f"after `{found[0]}`", detail=found[1])
+        return failure if detail else None
+
+    def _first_wrong_step(self, route: Route) -> tuple[str, str] | None:
+        module = self._lowered.clone()
+        for step in _steps(route.passes):
+            outcome = self._run(module, "reference", [step])
+            if detail := outcome.difference(self.expected):
+                return step.name, detail
+        return None
+
+    def _run(
+        self, module: ModuleOp, backend: str, passes: Sequence[ModulePass], sanitize: bool = False
+    ) -> Outcome:
+        """Run the passes on the module, in place, and then the result."""
+        device, printed = vyre.get_device(backend), io.StringIO()
+        options = {"sanitize": sanitize, "max_steps": _MAX_STEPS} if backend == "reference" else {}
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                run_passes(passes, module)
+                code = code_of(module, backend)
+                if isinstance(code, kernel.FuncOp) and passes:
+                    module.verify()
+                with redirect_stdout(printed):
+                    buffers = self._launch(Kernel(device, code, None, options))
+        except TrapError as trap:
+            return Outcome({}, (), trap.code, f"the trap {trap.tag!r} at {trap.address}")
+        except VyreError as error:
+            return Outcome({}, (), error.code, f"{error.code}: {error.diagnostics[0].message}")
+        except Exception as error:
+            return Outcome({}, (), type(error).__name__, f"{type(error).__name__}: {error}")
+        return Outcome(buffers, sorted(printed.getvalue().splitlines()))
+
+    def _launch(self, compiled: Kernel) -> dict[str, Any]:
+        case, inputs = self._case, dict[str, Any]()
+        for argument in compiled.interface.arguments:
+            if argument.role is Role.SCALAR and argument.name in case.parameters:
+                scalar = BY_DTYPE[np.dtype(argument.dtype)]
+                inputs[argument.name] = scalar.array(case.parameters[argument.name])[0]
+            elif argument.name in case.inputs:
+                inputs[argument.name] = case.inputs[argument.name]
+        return compiled.run(inputs, grid=case.grid)
