@@ -32,6 +32,19 @@ def location_of(place: Place) -> LocationAttr:
     return FileLineColLoc(StringAttr(place.file), IntAttr(place.line), IntAttr(column))
 
 
+def suggest_name(value: SSAValue, name: str) -> None:
+    """Have a value printed under this name, if it is a valid one.
+
+    xDSL strips one number off a name, and numbers repeated names, so it would print both `x_1_2`
+    and a second `x` as `x_1`. This strips every number.
+    """
+    if SSAValue.is_valid_name(name):
+        parts = name.split("_")
+        while len(parts) > 1 and parts[-1].isdigit():
+            parts.pop()
+        value.name_hint = "_".join(parts) or None
+
+
 class InvalidIRError(CompileError, VerifyException):
     """An op breaks a rule of its dialect."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 from codecs import BOM_UTF8
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import IO
 
@@ -75,9 +76,9 @@ def read_stream(stream: IO[bytes], name: str) -> tuple[str, bytes]:
 
 
 def decode(data: bytes, name: str) -> str:
-    """The text of a file."""
+    """The text of a file, with its line ends as `\\n`."""
     try:
-        return data.decode("utf-8-sig")
+        return TextIOWrapper(BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise InputError(
             "the file is not UTF-8 text",

@@ -5,20 +5,29 @@ from __future__ import annotations
 import re
 import traceback
 from collections.abc import Sequence
+from difflib import get_close_matches
 from functools import cache
 from itertools import islice
+from math import prod
 from typing import Any, Self
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr, UnknownLoc
-from xdsl.ir import AttributeInvT, Operation, Region, SSAValue
+from xdsl.dialects.builtin import (
+    FileLineColLoc,
+    IntAttr,
+    IntegerType,
+    ModuleOp,
+    StringAttr,
+    UnknownLoc,
+)
+from xdsl.ir import Attribute, AttributeInvT, Operation, Region, SSAValue, TypeAttribute
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 
 from vyre.dialects import program
-from vyre.dialects.base import InvalidIRError
+from vyre.dialects.base import InvalidIRError, suggest_name
 from vyre.dialects.errors import CompileError, InputError, Place, VyreError
 from vyre.dialects.registry import Vyre, make_context
 
@@ -27,6 +36,7 @@ MAX_STATEMENTS = 100_000
 MAX_REGION_NESTING = 80
 """Room for a program's 64 levels, which the validator checks, and for what passes add to them."""
 
+_WIDEST_INTEGER = 4096
 _LONGEST_CAUSE = 400
 _SYNTAX_FIX = "write the op as the op reference describes it."
 _STARTS_AN_OP = (MLIRTokenKind.PERCENT_IDENT, MLIRTokenKind.BARE_IDENT, MLIRTokenKind.STRING_LIT)
@@ -61,7 +71,7 @@ def parse_text(
     except VyreError:
         raise
     except Exception as failure:  # xDSL reports some bad text as a ValueError, a KeyError, ...
-        cause = f"this cannot be read: {failure or type(failure).__name__}"
+        cause = f"this cannot be read: {str(failure) or type(failure).__name__}"
         raise error(cause, "E-SYNTAX", _SYNTAX_FIX, parser.pos if parser else 0) from None
 
 
@@ -114,12 +124,30 @@ class _Scopes(dict[str, Any]):
         return self
 
 
+class _Aliases(dict[str, Attribute]):
+    """The attribute aliases, and how long the text would be with each use written out."""
+
+    def __init__(self) -> None:
+        self.lengths: dict[str, int] = {}
+        self.expansion = 0
+
+    def __getitem__(self, name: str) -> Attribute:
+        self.expand(self.lengths[name])
+        return super().__getitem__(name)
+
+    def expand(self, length: int) -> None:
+        self.expansion += length
+        if self.expansion > MAX_TEXT_BYTES:
+            raise OverflowError("written out in full, the text is larger than 64 MiB")
+
+
 class _Parser(Parser):
     def __init__(self, context: Context, text: str, name: str, first_line: int) -> None:
         super().__init__(context, "", name)
         self._parser_state.lexer = _Lexer(Input(text, name))
         self._resume_from(0)
         self.ssa_values = _Scopes()
+        self.attribute_aliases = self._aliases = _Aliases()
         self._file = StringAttr(name)
         self._line = (0, first_line, 0)
         self._first_uses: dict[str, Span] = {}
@@ -177,3 +205,36 @@ class _Parser(Parser):
         if name not in self.ssa_values and name not in self.forward_ssa_references:
             self._first_uses[name] = operand.span
         return super().resolve_operand(operand, type)
+
+    def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span) -> None:
+        super()._register_ssa_definition(name, values, span)
+        if "_" in name:
+            for value in values:
+                suggest_name(value, name)
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        try:
+            return super()._get_op_by_name(name)
+        except ParseError:
+            near = get_close_matches(name[:99], [op.name for op in Vyre.operations], 1, 0.85)
+            start = self.lexer.input.content.rfind(name, 0, self.pos)
+            hint = f"; is it `{near[0]}`?" if near else ""
+            self.raise_error(f"there is no op `{name}`{hint}", start if start >= 0 else self.pos)
+
+    # A few bytes of an alias, a splat or an integer type can stand for gigabytes.
+
+    def _parse_alias_def(self) -> None:
+        name, before = self._current_token.text, self.pos + self._aliases.expansion
+        super()._parse_alias_def()  # type: ignore[no-untyped-call]
+        self._aliases.lengths[name] = self.pos + self._aliases.expansion - before
+
+    def _parse_dense_literal_type(self) -> Any:
+        shaped = super()._parse_dense_literal_type()
+        self._aliases.expand(8 * prod(shaped.get_shape()))
+        return shaped
+
+    def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
+        start, found = self.pos, super()._parse_optional_integer_or_float_type()
+        if isinstance(found, IntegerType) and found.bitwidth > _WIDEST_INTEGER:
+            self.raise_error(f"an integer type has at most {_WIDEST_INTEGER:,} bits", start)
+        return found

@@ -7,7 +7,6 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from functools import cache
 from itertools import count
 from pathlib import Path
 from types import ModuleType
@@ -42,7 +41,6 @@ def running(file: str) -> Iterator[None]:
         ) from None
 
 
-@cache
 def import_file(file: str) -> ModuleType:
     """Run a Python file as a module, which can import its neighbours."""
     path = Path(file)

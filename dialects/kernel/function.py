@@ -147,6 +147,8 @@ class FuncOp(VyreOp):
         interface = self.interface
         if not interface.lanes or interface.phases < 1 or interface.coarsening < 1:
             raise VerifyException("the workgroup size, phases and coarsening are at least 1")
+        if max(interface.workgroup) >> 32:
+            raise VerifyException("each extent of the workgroup is below 2^32")
         if len({argument.name for argument in interface.arguments}) != len(self.body.args):
             raise VerifyException("each argument needs one record, with a name of its own")
         buffers = {a.name for a in interface.arguments if a.role in BUFFERS}

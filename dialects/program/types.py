@@ -82,12 +82,16 @@ class FormAttr(Data[Form], SpacedOpaqueSyntaxAttribute, ABC):
     FORMS: ClassVar[Mapping[str, str]]
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Form:
+    def parse_parameter(cls, parser: AttrParser, level: int = 1) -> Form:
         def parameter() -> Form | int:
             number = parser.parse_optional_integer(allow_boolean=False)
-            return cls.parse_parameter(parser) if number is None else number
+            if number is not None and abs(number) >> 64:
+                parser.raise_error("expected numbers below 2^64", start)
+            return cls.parse_parameter(parser, level + 1) if number is None else number
 
         start, name = parser.pos, parser.parse_identifier()
+        if level > 64:
+            parser.raise_error("this nests deeper than 64 levels", start)
         if name not in cls.FORMS:
             parser.raise_error(f"expected one of {', '.join(cls.FORMS)}", start)
         parameters = None

@@ -16,6 +16,7 @@ from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.utils.hints import type_repr
 
 from vyre.dialects.errors import InputError, Place, VyreError
+from vyre.runtime.running import PatternPass
 from vyre.tools.scripts import import_file
 
 Step: TypeAlias = type[ModulePass] | type[RewritePattern]
@@ -81,8 +82,6 @@ def _make(spec: ArgSpec, catalog: Catalog) -> ModulePass:
             return step.from_spec(spec)
         if spec.parameters:
             raise ValueError("a rewrite pattern takes no options")
-        from vyre.runtime.pipeline import PatternPass
-
         return PatternPass(step())
 
 

@@ -6,7 +6,6 @@ import argparse
 import dataclasses
 import re
 import sys
-import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -28,6 +27,7 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 from vyre.dialects.errors import CompileError, InputError, Place, VyreError
 from vyre.frontends.load import decode, read_file, read_stream
 from vyre.frontends.text import parse_text, verify
+from vyre.runtime.running import run_passes
 from vyre.tools.console import ArgumentParser, output_file
 from vyre.tools.opt import catalog
 from vyre.tools.opt.formats import TARGETS, CodeTarget, VyreTarget
@@ -197,9 +197,6 @@ class VyreOptMain(xDSLOptMain):
             print(error)
 
     def _apply(self, passes: list[ModulePass], module: ModuleOp) -> None:
-        if not passes:
-            return
-
         def report(step: ModulePass, module: ModuleOp, seconds: float) -> None:
             if self.args.time_passes:
                 print(f"Pass {step.name} took {seconds:.6f} seconds")
@@ -208,13 +205,7 @@ class VyreOptMain(xDSLOptMain):
                 print(f"IR after {step.name}:\n{module}\n")
 
         verify_each = not self.args.disable_verify
-        for step in passes:
-            start = time.perf_counter()
-            step.apply(self.ctx, module)
-            seconds = time.perf_counter() - start
-            if verify_each:
-                verify(module)
-            report(step, module, seconds)
+        run_passes(passes, module, context=self.ctx, verify_each=verify_each, after=report)
 
     def _render(self, target: Target, module: ModuleOp) -> str | bytes:
         if isinstance(target, CodeTarget) and self.args.interface:

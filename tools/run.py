@@ -1,0 +1,205 @@
+"""`vyre-run`: compile a program and launch it on arrays from files."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+import zipfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import vyre
+from vyre.dialects.errors import InputError, Place
+from vyre.dialects.interface import CALLER_BUFFERS, Argument, Role
+from vyre.passes.optimize.profile import Profile
+from vyre.tools.console import ArgumentParser, output_file, run_command
+from vyre.tools.scripts import is_script, kernel_named
+
+_RAW_SUFFIXES = (".bin", ".raw")
+
+
+def _extent(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"[0-9]{1,20}( *[,x] *[0-9]{1,20}){0,2}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not one to three counts, such as 4 or 8,8")
+    return tuple(map(int, re.findall(r"[0-9]+", text)))
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="vyre-run", description="Compile a program and launch it once.")
+    add = parser.add_argument
+    add("file", nargs="?", metavar="FILE", help="a .mlir, .vir or .vyre file, or FILE.py:KERNEL")
+    add("--backend", default="auto", help="auto (the default), cuda, wgsl, spirv or reference")
+    add(
+        "-i",
+        "--input",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a buffer's .npy or raw .bin file, or a scalar's number; or F.npz for all its arrays",
+    )
+    add("-o", "--output", metavar="F.npz", help="write the writable buffers; else they are printed")
+    size = parser.add_mutually_exclusive_group()
+    size.add_argument("--grid", type=_extent, metavar="X[,Y[,Z]]", help="in workgroups")
+    size.add_argument("--threads", type=_extent, metavar="X[,Y[,Z]]", help="in lanes, rounded up")
+    add("-O", "--opt-level", type=int, choices=(0, 1, 2), default=2, help="default 2")
+    add("--fast-math", action="store_true", help="allow the hardware's shortcuts")
+    add("--sanitize", action="store_true", help="fail on a data race; runs on the reference")
+    add("--profile", metavar="F.json", help="record how branches behave; runs on the reference")
+    add("--time", action="store_true", help="also report the median device time of a launch")
+    add("--list-devices", action="store_true", help="list the devices here, and stop")
+    return parser
+
+
+def _load_arrays(file: str) -> NDArray[Any] | dict[str, NDArray[Any]]:
+    """The array of a `.npy` file, or those of a `.npz` file. Nothing is unpickled."""
+    try:
+        with Path(file).open("rb") as stream:
+            if stream.peek(2).startswith(b"PK"):
+                with np.load(stream, allow_pickle=False) as archive:
+                    return {name: _native(archive[name]) for name in archive}
+            return _native(np.lib.format.read_array(stream, allow_pickle=False))
+    except OSError as error:
+        raise _unreadable(file, error.strerror or str(error)) from None
+    except Exception as error:  # NumPy, zipfile and zlib each have their own errors
+        raise _unreadable(file, f"it is not a NumPy file of numbers ({error})") from None
+
+
+def _native(array: NDArray[Any]) -> NDArray[Any]:
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _unreadable(file: str, cause: str) -> InputError:
+    return InputError(
+        f"cannot read the input: {cause}",
+        code="E-INPUT",
+        fix="name a file that `numpy.save` wrote, or raw little-endian bytes as .bin.",
+        place=Place(file),
+    )
+
+
+def _buffer(argument: Argument, file: str) -> NDArray[Any] | bytes:
+    if Path(file).suffix.lower() in _RAW_SUFFIXES:
+        try:
+            return Path(file).read_bytes()
+        except OSError as error:
+            raise _unreadable(file, error.strerror or str(error)) from None
+    found = _load_arrays(file)
+    if not isinstance(found, dict):
+        return found
+    if argument.name not in found:
+        raise _unreadable(file, f"it has no array named {argument.name!r}")
+    return found[argument.name]
+
+
+def _scalar(argument: Argument, text: str) -> Any:
+    if Path(text).suffix.lower() in (".npy", ".npz"):
+        return _buffer(argument, text)
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    for read in (float,) if "float" in argument.dtype else (int, lambda t: int(t, 0), float):
+        with suppress(ValueError):
+            return read(text)
+    raise InputError(
+        f"the scalar `{argument.name}` is given {text!r}, which is not a number",
+        code="E-INPUT",
+        fix=f"write a value of {argument.dtype}, as in `--input {argument.name}=1`.",
+    )
+
+
+def _inputs(options: Sequence[str], arguments: Sequence[Argument]) -> dict[str, Any]:
+    """The values of the `--input` options, by name."""
+    given = [a for a in arguments if a.role in (*CALLER_BUFFERS, Role.SCALAR)]
+    inputs: dict[str, Any] = {}
+    for option in options:
+        named = [a for a in given if option.startswith(f"{a.name}=")]
+        if named:
+            argument = max(named, key=lambda a: len(a.name))
+            read = _scalar if argument.role is Role.SCALAR else _buffer
+            found = {argument.name: read(argument, option[len(argument.name) + 1 :])}
+        elif "=" not in option and isinstance(archive := _load_arrays(option), dict):
+            found = archive
+        else:
+            names = ", ".join(a.name for a in given if a.role is not Role.OUTPUT)
+            raise InputError(
+                f"`--input {option}` names no argument of the kernel",
+                code="E-INPUT",
+                fix=f"write NAME=VALUE, with one of {names}." if names else "give no inputs.",
+            )
+        if twice := found.keys() & inputs.keys():
+            raise InputError(
+                f"the input `{min(twice)}` is given twice", code="E-INPUT", fix="give it once."
+            )
+        inputs |= found
+    return inputs
+
+
+def _save(outputs: Mapping[str, NDArray[Any]], file: str, stream: IO[bytes]) -> None:
+    if Path(file).suffix.lower() != ".npy":
+        # `numpy.savez` takes names as keywords, and so cannot write a buffer named `file`.
+        with zipfile.ZipFile(stream, "w") as archive:
+            for name, array in outputs.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array)
+    elif len(outputs) == 1:
+        np.save(stream, *outputs.values())
+    else:
+        raise InputError(
+            f"a .npy file holds one array, and the kernel has {len(outputs)} outputs",
+            code="E-OUTPUT",
+            fix="name a .npz file.",
+            place=Place(file),
+        )
+
+
+def _run(args: argparse.Namespace) -> None:
+    if args.list_devices:
+        for device in vyre.list_devices():
+            chosen = " (auto)" if device is vyre.get_device() else ""
+            print(f"{device.backend:<10} {device.name}{chosen}")
+        return
+    program = kernel_named(args.file) if is_script(args.file) else vyre.load(args.file)
+    profile = Profile() if args.profile else None
+    kernel = vyre.compile(
+        program,
+        args.backend,
+        args.opt_level,
+        fast_math=args.fast_math,
+        sanitize=args.sanitize,
+        profile=profile,
+    )
+    inputs = _inputs(args.input, kernel.interface.arguments)
+    with ExitStack() as files:
+        if args.output:
+            stream = files.enter_context(output_file(args.output))
+        outputs = kernel.run(inputs, args.grid, args.threads)
+        if profile is not None:
+            profile.save(args.profile)
+        seconds = kernel.time(inputs, args.grid, args.threads) if args.time else None
+        if args.output:
+            _save(outputs, args.output, stream)
+    print(f"backend: {kernel.backend} ({kernel.device.name})", file=sys.stderr)
+    if seconds is not None:
+        print(f"device time: {seconds * 1e3:.4g} ms")
+    if not args.output:
+        for name, array in outputs.items():
+            label = (
+                f"{name if name.isprintable() else repr(name)}: {array.dtype}{list(array.shape)} = "
+            )
+            print(
+                label
+                + np.array2string(array, 100, separator=", ", floatmode="unique", prefix=label)
+            )
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    args = parser.parse_args(arguments)
+    if args.file is None and not args.list_devices:
+        parser.error("name a program's file, or ask for --list-devices")
+    return run_command(lambda: _run(args))
