@@ -137,6 +137,8 @@ class Interface:
     """Whether all workgroups must be resident at once."""
     coarsening: int = 1
     """How many of the caller's workgroups along x one launched workgroup stands for."""
+    least_grid: int = 0
+    """With fewer of the caller's workgroups than this, the code is faster if not coarsened."""
     declared_workgroup: Size | None = None
     """The size that the caller's `threads` and the inferred grid go by, if a pass changed it."""
     workgroup_bytes: int = 0

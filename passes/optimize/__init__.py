@@ -1,7 +1,25 @@
 """Optimisation of `vyre.kernel`."""
 
 PASSES = {
+    "vyre-apply-profile": "guided:ApplyProfilePass",
+    "vyre-atomics-to-loads": "atomics:AtomicsToLoadsPass",
+    "vyre-batch-loops": "batch:BatchLoopsPass",
+    "vyre-coarsen": "coarsen:CoarsenPass",
     "vyre-cse": "cse:CsePass",
     "vyre-dce": "dce:DcePass",
+    "vyre-flatten-branches": "flatten:FlattenBranchesPass",
+    "vyre-forward-memory": "memory:ForwardMemoryPass",
+    "vyre-leave-idle-loops": "idle:LeaveIdleLoopsPass",
+    "vyre-leave-settled-loops": "settled:LeaveSettledLoopsPass",
+    "vyre-licm": "licm:LicmPass",
+    "vyre-merge-barriers": "barriers:MergeBarriersPass",
     "vyre-optimize": "optimize:OptimizePass",
+    "vyre-privatize-atomics": "atomics:PrivatizeAtomicsPass",
+    "vyre-reduce-atomics": "atomics:ReduceAtomicsPass",
+    "vyre-simplify": "simplify:SimplifyPass",
+    "vyre-sink-atomics": "atomics:SinkAtomicsPass",
+    "vyre-skip-zeroing": "barriers:SkipZeroingPass",
+    "vyre-unroll": "unroll:UnrollPass",
+    "vyre-use-ranges": "ranges:UseRangesPass",
+    "vyre-vectorize": "vectorize:VectorizePass",
 }

@@ -15,9 +15,10 @@ from typing import cast
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 from vyre.dialects import kernel
+from vyre.dialects.attributes import Order
 from vyre.passes.base import KernelPass
 from vyre.passes.optimize.edits import erase, reshape
-from vyre.passes.optimize.kinds import KINDS, LOOPS, Kind, acquires, producer
+from vyre.passes.optimize.kinds import KINDS, LOOPS, Kind, order_of, producer
 
 _EFFECTS = (Kind.ATOMIC, Kind.LOOP, Kind.EXIT, Kind.OPAQUE)
 _STRUCTURED = (Kind.IF, *LOOPS)
@@ -50,7 +51,7 @@ class _Liveness:
             elif kind is Kind.STORE:
                 alloc = producer(op.operands[0])
                 (self.pending if alloc is None else self.stores[alloc]).append(op)
-            elif kind in _EFFECTS or (kind is Kind.LOAD and acquires(op)):
+            elif kind in _EFFECTS or (kind is Kind.LOAD and order_of(op) is Order.ACQUIRE):
                 self.pending.append(op)
             for region in op.regions:
                 self._scan(region.block, op, op if kind in LOOPS else loop)

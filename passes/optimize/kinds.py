@@ -6,15 +6,18 @@ so ops are sorted into kinds once per class.
 
 from __future__ import annotations
 
-from enum import Enum, auto
+from collections.abc import Sequence
+from enum import IntEnum, auto
+from typing import cast
 
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from vyre.dialects import kernel
-from vyre.dialects.attributes import PLAIN, Order, OrderAttr
+from vyre.dialects.attributes import Order, OrderAttr
+from vyre.dialects.scalars import Scalar
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     CONSTANT = auto()
     OPERATOR = auto()
     QUERY = auto()
@@ -74,6 +77,7 @@ KINDS = _Kinds()
 PURE = (Kind.OPERATOR, Kind.CONSTANT, Kind.QUERY)
 ACCESSES = (Kind.LOAD, Kind.STORE, Kind.ATOMIC)
 LOOPS = (Kind.FOR, Kind.LOOP)
+OPERATOR_NAMES: dict[type[Operation], str] = {op: name for name, op in kernel.OPERATOR_OPS.items()}
 
 
 def producer(value: SSAValue) -> Operation | None:
@@ -81,14 +85,52 @@ def producer(value: SSAValue) -> Operation | None:
     return value.op if type(value) is OpResult else None
 
 
+def operator_of(value: SSAValue) -> tuple[str, Sequence[SSAValue]]:
+    """The name and the operands of the operator that computes a value; no name for any other."""
+    if type(value) is OpResult and (name := OPERATOR_NAMES.get(type(value.op))):
+        return name, value.op.operands[:]
+    return "", ()
+
+
+def constant(value: SSAValue) -> int | None:
+    """The bit pattern of a constant."""
+    if type(value) is OpResult and type(op := value.op) is kernel.ConstantOp:
+        return op.bits.data
+    return None
+
+
+def block_of(value: SSAValue) -> Block | None:
+    """The block that defines a value."""
+    return value.op.parent if type(value) is OpResult else cast(Block, value.owner)
+
+
+def order_of(access: Operation) -> Order:
+    """How an access relates to those of other lanes. Atomic updates are relaxed."""
+    order = access.properties.get("order")
+    return Order.RELAXED if order is None else cast(OrderAttr, order).data
+
+
 def is_plain(access: Operation) -> bool:
-    """Whether an op is a load or store that no other lane's write is meant to overlap."""
-    return access.properties.get("order") == PLAIN
+    """Whether an access is one that no other lane's write is meant to overlap."""
+    return order_of(access) is Order.PLAIN
 
 
-def acquires(access: Operation) -> bool:
-    """Whether an op is a load that later accesses may not pass."""
-    return access.properties.get("order") == _ACQUIRE
+def reads_constant_memory(op: Operation) -> bool:
+    """Whether an op is a plain load of a read-only buffer, which no effect can change."""
+    return (
+        KINDS[type(op)] is Kind.LOAD
+        and is_plain(op)
+        and kernel.layout_of(op.operands[0]).space is kernel.Space.READ
+    )
 
 
-_ACQUIRE = OrderAttr(Order.ACQUIRE)
+def is_speculatable(op: Operation) -> bool:
+    """Whether an op may run where it would not have.
+
+    A raw integer division may owe its flag to a branch around it, and a zero divisor is undefined
+    behaviour. Other raw ops only give a wrong value, which nothing outside that branch uses.
+    """
+    if OPERATOR_NAMES.get(type(op)) in ("div", "rem") and "raw" in op.properties:
+        divisor, scalar = constant(op.operands[1]), Scalar.of(op.operands[1])
+        return scalar.is_float or 0 < (divisor or 0) <= scalar.highest
+    return KINDS[type(op)] in PURE

@@ -1,26 +1,111 @@
-"""The optimiser's passes, in order."""
+"""The optimiser's passes, in order. Each runs a bounded number of times, so time is linear."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from vyre.dialects import kernel
 from vyre.passes.base import KernelPass
+from vyre.passes.optimize.atomics import (
+    AtomicsToLoadsPass,
+    PrivatizeAtomicsPass,
+    ReduceAtomicsPass,
+    SinkAtomicsPass,
+)
+from vyre.passes.optimize.barriers import MergeBarriersPass, SkipZeroingPass
+from vyre.passes.optimize.batch import BatchLoopsPass
+from vyre.passes.optimize.coarsen import CoarsenPass
 from vyre.passes.optimize.cse import CsePass
 from vyre.passes.optimize.dce import DcePass
+from vyre.passes.optimize.edits import RewritePass
+from vyre.passes.optimize.flatten import FlattenBranchesPass
+from vyre.passes.optimize.idle import LeaveIdleLoopsPass
+from vyre.passes.optimize.licm import LicmPass
+from vyre.passes.optimize.memory import ForwardMemoryPass
+from vyre.passes.optimize.ranges import UseRangesPass
+from vyre.passes.optimize.settled import LeaveSettledLoopsPass
+from vyre.passes.optimize.simplify import SimplifyPass
+from vyre.passes.optimize.unroll import UnrollPass
+from vyre.passes.optimize.vectorize import VectorizePass
+
+
+class _Stage(NamedTuple):
+    """Passes, and the stages that are needed only if one of them reports a change."""
+
+    passes: Sequence[KernelPass]
+    then: Sequence[_Stage] = ()
+
+
+def _run(stages: Sequence[_Stage], function: kernel.FuncOp) -> None:
+    for passes, then in stages:
+        changed = False
+        for step in passes:
+            if isinstance(step, RewritePass):
+                changed |= step.rewrite(function)
+            else:
+                step.run(function)
+        if changed:
+            _run(then, function)
+
+
+def _flattened(stages: Sequence[_Stage]) -> list[KernelPass]:
+    return [step for passes, then in stages for step in (*passes, *_flattened(then))]
+
+
+_SIMPLIFY, _DCE = _Stage([SimplifyPass()]), _Stage([DcePass()])
+_HOIST = _Stage([LicmPass()], then=[_Stage([CsePass()])])
+_RANGES = [_Stage([UseRangesPass()], then=[_SIMPLIFY]), _DCE]
+_CLEAN_UP = [_SIMPLIFY, *_RANGES]
+_MEMORY = _Stage([ForwardMemoryPass()], then=[_SIMPLIFY, _DCE])
+_BARRIERS = _Stage([MergeBarriersPass(), SkipZeroingPass()])
+_CONTROL = [
+    _SIMPLIFY,
+    _HOIST,
+    # Before ranges, which put constants in place of the carried values that these look for.
+    _Stage([LeaveSettledLoopsPass(), LeaveIdleLoopsPass(), AtomicsToLoadsPass()]),
+    *_RANGES,
+    _Stage([UnrollPass()], then=_CLEAN_UP),
+    _Stage([FlattenBranchesPass()], then=[_SIMPLIFY, _HOIST, _DCE]),
+]
 
 
 @dataclass(frozen=True)
 class OptimizePass(KernelPass):
-    """Run the optimiser."""
+    """Level 1 only cleans up; level 2 also reshapes loops, branches and the grid."""
 
     name = "vyre-optimize"
 
     level: int = 2
     gpu: bool = False
+    """Whether the device is a hardware GPU, on which latency and contention are what cost."""
     subgroups: bool = False
+    """Whether it has subgroups of 32 lanes of its own."""
     vectors: bool = False
+    """Whether the target has vector loads and stores."""
+    coarsen: bool = True
+    """Whether a GPU's grid may be regrouped, which pays only if it is large."""
+
+    def _stages(self) -> list[_Stage]:
+        if self.level < 2:
+            return [*_CLEAN_UP, _MEMORY, _BARRIERS] if self.level == 1 else []
+        stages = [*_CONTROL, _MEMORY]
+        if self.gpu and self.coarsen:
+            stages.append(_Stage([CoarsenPass(self.vectors)], then=[_HOIST, *_CLEAN_UP]))
+        passes: list[KernelPass] = [SinkAtomicsPass()]
+        if self.gpu:
+            passes += [PrivatizeAtomicsPass(), BatchLoopsPass()]
+        if self.gpu and self.subgroups:
+            passes.append(ReduceAtomicsPass())
+        stages += [_Stage(passes, then=_CLEAN_UP), _BARRIERS]
+        if self.vectors:
+            stages.append(_Stage([VectorizePass()], then=[_DCE]))
+        return stages
+
+    def steps(self) -> Sequence[KernelPass]:
+        """The passes in order. `run` skips the clean-up after one that changed nothing."""
+        return _flattened(self._stages())
 
     def run(self, function: kernel.FuncOp) -> None:
-        for step in (CsePass(), DcePass()):
-            step.run(function)
+        _run(self._stages(), function)

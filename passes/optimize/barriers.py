@@ -1,0 +1,113 @@
+"""Barriers that order nothing new, and workgroup memory that needs no zeros."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Block, Operation, SSAValue
+
+from vyre.dialects import kernel
+from vyre.dialects.attributes import IdKind
+from vyre.dialects.interface import Interface
+from vyre.passes.base import KernelPass
+from vyre.passes.optimize.contents import trip_count
+from vyre.passes.optimize.edits import erase
+from vyre.passes.optimize.kinds import KINDS, PURE, Kind, producer, reads_constant_memory
+from vyre.passes.optimize.linear import linear
+
+_BARRIERS = (kernel.BarrierOp, kernel.GridSyncOp)
+
+
+def _merge(block: Block) -> None:
+    last: Operation | None = None
+    for op in block.ops:
+        if type(op) is kernel.BarrierOp and last is not None:
+            erase(op)
+        elif type(op) in _BARRIERS:
+            if type(last) is kernel.BarrierOp:
+                erase(last)
+            last = op
+        elif KINDS[type(op)] not in PURE and not reads_constant_memory(op):
+            last = None
+            for region in op.regions:
+                _merge(region.block)
+
+
+@dataclass(frozen=True)
+class MergeBarriersPass(KernelPass):
+    """Drop a barrier that only arithmetic separates from another barrier or a grid sync."""
+
+    name = "vyre-merge-barriers"
+
+    def run(self, function: kernel.FuncOp) -> None:
+        _merge(function.body)
+
+
+def _lane_offset(index: SSAValue, interface: Interface) -> int | None:
+    """The k of an index that is the lane's linear index plus k."""
+    terms, offset = linear(index)
+    ids = {}
+    for value, factor in terms:
+        if type(op := producer(value)) is not kernel.IdOp:
+            return None
+        ids[op.kind.data, op.axis.data] = factor
+    x, y, _ = size = interface.workgroup
+    by_axis = {(IdKind.LOCAL, a): n for a, n in enumerate((1, x, x * y)) if size[a] > 1}
+    is_lane = len(ids) == len(terms) and ids in (by_axis, {(IdKind.LINEAR, 0): 1})
+    return offset if is_lane else None
+
+
+class _Initialisation:
+    """Follows the code that every lane runs, up to where some lane may leave it.
+
+    An alloc needs no zeros if the lanes between them store to all of it, and meet at a barrier,
+    before any of them reads it.
+    """
+
+    def __init__(self, interface: Interface) -> None:
+        self.interface = interface
+        self.offsets: dict[SSAValue, set[int]] = defaultdict(set)
+        self.read: set[SSAValue] = set()
+        self.stopped = False
+
+    def visit(self, block: Block, by_all: bool) -> None:
+        for op in block.ops:
+            kind = KINDS[type(op)]
+            self.stopped |= kind is Kind.EXIT or (kind is Kind.JUMP and not by_all)
+            if self.stopped:
+                return
+            if type(op) in _BARRIERS and by_all:
+                self._settle()
+            elif kind is Kind.STORE:
+                if by_all and type(op) is kernel.StoreOp and op.guard is None:
+                    self._note(op)
+            elif kind not in PURE:
+                self.read.update(op.operands)
+                for region in op.regions:
+                    self.visit(region.block, by_all and bool(trip_count(op)))
+
+    def _note(self, op: kernel.StoreOp) -> None:
+        if op.layout.space is kernel.Space.WORKGROUP:
+            offset = _lane_offset(op.index, self.interface)
+            self.offsets[op.buffer].update(() if offset is None else [offset])
+
+    def _settle(self) -> None:
+        for buffer, offsets in self.offsets.items():
+            needed = range(0, kernel.layout_of(buffer).count, self.interface.lanes)
+            if buffer not in self.read and offsets.issuperset(needed):
+                cast(kernel.AllocOp, producer(buffer)).uninitialized = UnitAttr()
+        self.offsets.clear()
+
+
+@dataclass(frozen=True)
+class SkipZeroingPass(KernelPass):
+    """Mark workgroup memory `uninitialized` if all of it is written before any is read."""
+
+    name = "vyre-skip-zeroing"
+
+    def run(self, function: kernel.FuncOp) -> None:
+        if any(type(op) is kernel.AllocOp for op in function.body.ops):
+            _Initialisation(function.interface).visit(function.body, by_all=True)

@@ -1,0 +1,117 @@
+"""Running a long loop in batches of trips, so that several loads are in flight at once.
+
+    for i in range(lo, hi):             batches = (hi - lo) // 4 if a[lo … hi) is in bounds else 0
+        s += a[i]               →       for n in range(batches):
+                                            i = lo + 4 * n
+                                            x0, x1, x2, x3 = a[i], a[i + 1], a[i + 2], a[i + 3]
+                                            s = s + x0 + x1 + x2 + x3
+                                        for i in range(lo + 4 * batches, hi):
+                                            s += a[i]
+
+The loop itself stays, for the last trips and for a lane whose test fails. An index that is affine
+in the counter is in bounds on every trip if it is on the last and has not wrapped on the way, so
+the batches need no checks. Only plain loads of buffers that the loop never writes move to the
+front of a batch; all else keeps its order.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import SSAValue
+
+from vyre.dialects import kernel
+from vyre.dialects.operators import select
+from vyre.passes.optimize.contents import Contents, likely_trips, loops_of
+from vyre.passes.optimize.edits import Copies, RewritePass, copy, statements
+from vyre.passes.optimize.kinds import KINDS, PURE, Kind, is_plain
+from vyre.passes.optimize.strides import Strides, slice_of
+from vyre.passes.optimize.unroll import Budget
+
+_SIZES = ((4096, 64), (256, 16), (32, 8), (8, 4))
+"""From so many trips on, so many loads in flight."""
+_USUAL_TRIPS = 8
+_MOST_COST = 320
+_FEWEST_ELEMENTS = 1024
+"""A loop over buffers that are all declared smaller is not worth the code."""
+
+
+def _early_loads(loop: kernel.ForOp, body: Contents) -> list[kernel.AccessOp]:
+    """The loads that wait for nothing that an earlier trip does."""
+    unwritten = {b for b, ops in body.by_buffer.items() if not any(op.writes for op in ops)}
+    late: set[SSAValue] = set(loop.carried)
+    loads = []
+    for op in statements(loop.body):
+        is_load = type(op) is kernel.LoadOp and is_plain(op) and op.buffer in unwritten
+        if not (is_load or KINDS[type(op)] in PURE) or not late.isdisjoint(op.operands):
+            late.update(op.results)
+        elif type(op) is kernel.LoadOp and op.layout.space is not kernel.Space.WORKGROUP:
+            loads.append(op)
+    return loads
+
+
+def _size_of(loop: kernel.ForOp, body: Contents, loads: list[kernel.AccessOp]) -> int:
+    if all(0 < load.layout.count < _FEWEST_ELEMENTS for load in loads):
+        return 0
+    trips = likely_trips(loop, _USUAL_TRIPS)
+    in_flight = next((size for least, size in _SIZES if trips >= least), 0)
+    size = min(max(in_flight // len(loads), min(in_flight, 4)), _MOST_COST // body.cost)
+    return 1 << size.bit_length() >> 1
+
+
+def _batch(loop: kernel.ForOp, budget: Budget) -> bool:
+    body = Contents(loop.body)
+    if not body.is_straight or body.has(Kind.OPAQUE, Kind.COLLECTIVE, Kind.EXIT):
+        return False
+    if any(KINDS[type(op)] is not Kind.ATOMIC and not is_plain(op) for op in body.accesses):
+        return False
+    loads = _early_loads(loop, body)
+    size = _size_of(loop, body, loads)
+    if size < 2 or not budget.spend(size * len(body.ops)):
+        return False
+
+    b = kernel.Builder.before(loop)
+    lower, upper = b[loop.lower], b[loop.upper]
+    batches = (upper.apply("max", lower) - lower) / size
+    strides = Strides(loop.body, loop.counter)
+    checked = [
+        op
+        for op in body.accesses
+        if op.parent is loop.body and op.guard is None and strides.can_check(op)
+    ]
+    for access in checked:
+        batches = select(strides.is_inside(b, access, lower, batches * size - 1), batches, 0)
+    front = slice_of(loop.body, loads)
+    rest = [op for op in statements(loop.body) if op not in set(front)]
+
+    def run(number: kernel.Value, *carried: kernel.Value) -> list[SSAValue]:
+        first = lower + number * size
+        trips: list[Copies] = [{loop.counter: (first + k).ssa} for k in range(size)]
+        for copies in trips:
+            copy(b, front, copies)
+        values = [value.ssa for value in carried]
+        for copies in trips:
+            copies.update(zip(loop.carried, values, strict=True))
+            copy(b, rest, copies)
+            values = [copies.get(x, x) for x in kernel.terminator_of(loop.body).operands]
+        return values
+
+    for access in checked:
+        access.in_bounds = UnitAttr()
+    results = b.for_(0, batches, run, loop.initial)
+    for access in checked:
+        access.in_bounds = None
+    loop.operands = [(lower + batches * size).ssa, upper.ssa, *(x.ssa for x in results)]
+    return True
+
+
+@dataclass(frozen=True)
+class BatchLoopsPass(RewritePass):
+    """Unroll long loops that load, with their bounds checks hoisted and their loads first."""
+
+    name = "vyre-batch-loops"
+
+    def rewrite(self, function: kernel.FuncOp) -> bool:
+        budget = Budget(function)
+        return sum(_batch(loop, budget) for loop in loops_of(function)) > 0

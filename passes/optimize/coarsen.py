@@ -1,0 +1,288 @@
+"""Regrouping the caller's lanes, where none of them can tell.
+
+A lane that meets no other, and watches no other's writes, knows its place only by its ids. Its
+work may then be done by any thread, interleaved in any way with that of other lanes. One launched
+workgroup takes a *tile*, which is several of the caller's workgroups:
+
+- Workgroups of a few lanes are joined, a lane to a thread, so that subgroups are full.
+- Short straight code gives each thread four lanes, op by op, so that it issues all of their loads
+  before it needs any. One test for the whole tile stands for the guards and bounds checks on the
+  global id. A tile that fails it, as the last one may, runs the original code lane by lane.
+- If the code's atomics can be combined, a workgroup takes several tiles in turn.
+
+    i = global_id()                 if the whole tile is below len(y) and len(x):
+    if i < len(y):          →           x0, x1, x2, x3 = x[i0], x[i1], x[i2], x[i3]
+        y[i] = 2 * x[i]                 y[i0], y[i1], y[i2], y[i3] = 2 * x0, …
+                                    else: …
+
+A thread's lanes are neighbours if that makes every access a vector. Otherwise they are a workgroup
+apart, so that each access stays coalesced.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from vyre.dialects import kernel
+from vyre.dialects.attributes import IdKind
+from vyre.dialects.interface import CALLER_BUFFERS, Interface
+from vyre.dialects.scalars import BOOL, SUBGROUP_SIZE, U32
+from vyre.passes.base import walk
+from vyre.passes.optimize.atomics import combinable, private_size
+from vyre.passes.optimize.contents import Contents
+from vyre.passes.optimize.edits import (
+    Copies,
+    RewritePass,
+    copy,
+    copy_block,
+    erase,
+    forward,
+    statements,
+)
+from vyre.passes.optimize.kinds import KINDS, LOOPS, OPERATOR_NAMES, Kind, constant, producer
+from vyre.passes.optimize.linear import linear
+from vyre.passes.optimize.simplify import simplify
+from vyre.passes.optimize.strides import Strides, slice_of
+from vyre.passes.optimize.vectorize import is_candidate
+
+_LANES_A_THREAD = 4
+_ROUNDS = 8
+_THREADS, _JOINED_THREADS = 256, 64
+_MOST_COST, _MOST_OPS = 128, 96
+_FEWEST_WORKGROUPS = 128
+"""A launch of fewer leaves part of a large GPU idle."""
+
+
+def _is_small(interface: Interface, lanes: int) -> bool:
+    """Whether the declared counts suggest a grid that is too small for tiles of so many lanes."""
+    counts = [argument.count for argument in interface.arguments if argument.role in CALLER_BUFFERS]
+    return all(0 < count < _FEWEST_WORKGROUPS * lanes for count in counts)
+
+
+def _lane_code(function: kernel.FuncOp) -> Block:
+    """A copy of the body whose argument is the global id on x, from which its other ids follow."""
+    size = function.interface.workgroup[0]
+    code = copy_block(function.body, {})
+    for argument, original in reversed(list(zip(code.args, function.body.args, strict=True))):
+        argument.replace_all_uses_with(original)
+        code.erase_arg(argument)
+    lane = code.insert_arg(U32.type, 0)
+    ops = list(walk(code))
+    for op in ops:
+        if OPERATOR_NAMES.get(type(op)) == "add" and _is_global_id(op.results[0], size):
+            op.results[0].replace_all_uses_with(lane)
+    for op in ops:
+        if type(op) is kernel.IdOp and (op.axis.data == 0 or op.kind.data is IdKind.LINEAR):
+            b = kernel.Builder.before(op)
+            if op.kind.data is IdKind.GLOBAL:
+                forward(op, [lane])
+            elif op.kind.data is not IdKind.WORKGROUP_COUNT:
+                name = "div" if op.kind.data is IdKind.WORKGROUP else "rem"
+                forward(op, [b[lane].apply(name, size).ssa])
+    return code
+
+
+def _is_global_id(value: SSAValue, size: int) -> bool:
+    terms, offset = linear(value)
+    ids = {
+        (op.kind.data, factor)
+        for term, factor in terms
+        if type(op := producer(term)) is kernel.IdOp and op.axis.data == 0
+    }
+    return (len(terms), offset) == (2, 0) and ids == {(IdKind.WORKGROUP, size), (IdKind.LOCAL, 1)}
+
+
+class _Tile:
+    """The code of one lane, and a faster form of it that holds where `admits` does."""
+
+    def __init__(self, code: Block, threads: int) -> None:
+        self.code, self.threads, self.lanes = code, threads, threads * _LANES_A_THREAD
+        self.strides = Strides(code, code.args[0])
+        contents, copies = Contents(code), Copies()
+        self.guards = {op: side for op in contents.ops if (side := self._moving_side(op)) >= 0}
+        self.checked = [op for op in contents.accesses if self.strides.can_check(op)]
+        self.fast = copy_block(code, copies)
+        for op in self.guards:
+            twin = cast(Operation, producer(copies[op.results[0]]))
+            forward(twin, [kernel.Builder.before(twin).ssa(self._expected(op), BOOL)])
+        pairs = zip(contents.accesses, Contents(self.fast).accesses, strict=True)
+        for access, twin in pairs:
+            if access in self.checked:
+                twin.in_bounds = UnitAttr()
+        simplify(self.fast, {})
+
+    def _moving_side(self, op: Operation) -> int:
+        """Which operand rises with the id, in a comparison with something fixed; else −1."""
+        if OPERATOR_NAMES.get(type(op)) in ("lt", "le", "gt", "ge"):
+            for side in (0, 1):
+                moving, fixed = op.operands[side], op.operands[1 - side]
+                if self.strides.stride(moving) == 1 and fixed not in self.strides.varying:
+                    return side
+        return -1
+
+    def _expected(self, guard: Operation) -> bool:
+        """What a guard gives in most tiles: the id is above small constants, below all else."""
+        side = self.guards[guard]
+        bound = constant(guard.operands[1 - side])
+        is_below = bound is None or bound >= self.lanes
+        return is_below == ((OPERATOR_NAMES[type(guard)] in ("lt", "le")) == (side == 0))
+
+    def admits(self, b: kernel.Builder, first: kernel.Value, exists: kernel.Value) -> kernel.Value:
+        """Whether the fast form is right for the whole tile that starts at this id."""
+        steps, test = b.constant(self.lanes - 1), exists
+        for guard, side in self.guards.items():
+            *ends, rises = self.strides.ends(b, guard.operands[side], first, steps)
+            bound = self.strides.at(b, guard.operands[1 - side], first)
+            test &= rises
+            for end in ends:
+                left, right = (bound, end) if side else (end, bound)
+                holds = left.apply(OPERATOR_NAMES[type(guard)], right)
+                test &= holds if self._expected(guard) else ~holds
+        for access in self.checked:
+            test &= self.strides.is_inside(b, access, first, steps)
+        return test
+
+    def survey(self) -> tuple[bool, bool, bool]:
+        """Whether the fast form streams through memory; all in vectors; with atomics to combine."""
+        contents, lane = Contents(self.fast), self.fast.args[0]
+        strides = Strides(self.fast, lane)
+        if contents.has(Kind.EXIT) or type(self.fast.last_op) is not kernel.ReturnOp:
+            return False, False, False
+        streams = [op for op in contents.accesses if strides.stride(op.index) == 1]
+        placed = [op for op in contents.accesses if self._follows_id(op.index, strides)]
+        in_vectors = all(
+            op in streams
+            and op.parent is self.fast
+            and is_candidate(op)
+            and linear(op.index).terms == {(lane, 1)}
+            and linear(op.index).offset % _LANES_A_THREAD == 0
+            for op in placed
+        )
+        combines = any(
+            private_size(sites) or all(op.index not in strides.varying for op in sites)
+            for sites in combinable(contents)
+        )
+        return bool(streams), in_vectors, combines
+
+    def _follows_id(self, index: SSAValue, strides: Strides) -> bool:
+        """Whether an index comes from the id by arithmetic alone, and so may be coalesced."""
+        needed = slice_of(self.fast, filter(None, [producer(index)]))
+        return index in strides.varying and not any(KINDS[type(op)] is Kind.LOAD for op in needed)
+
+    def run_together(self, b: kernel.Builder, lanes: list[kernel.Value]) -> None:
+        threads: list[Copies] = [{self.fast.args[0]: lane.ssa} for lane in lanes]
+        strides = Strides(self.fast, self.fast.args[0])
+        for op in statements(self.fast):
+            if op.results and strides.varying.isdisjoint(op.results):
+                copy(b, [op], threads[0])
+                for copies in threads:
+                    copies[op.results[0]] = threads[0][op.results[0]]
+            else:
+                for copies in threads:
+                    copy(b, [op], copies)
+
+
+def _run_alone(b: kernel.Builder, code: Block, lane: kernel.Value) -> None:
+    """Insert one lane's code, terminator and all."""
+    copy(b, code.ops, {code.args[0]: lane.ssa})
+
+
+def _restart(function: kernel.FuncOp, threads: int, lanes: int) -> kernel.Builder:
+    """Empty the function, to be launched with so many threads for so many of the caller's lanes."""
+    declared, location = function.interface.workgroup, kernel.terminator_of(function.body).location
+    while (op := function.body.last_op) is not None:
+        erase(op)
+    function.update(
+        workgroup=(threads, 1, 1),
+        declared_workgroup=declared if threads != declared[0] else None,
+        coarsening=lanes // declared[0],
+        least_grid=_FEWEST_WORKGROUPS * lanes // declared[0],
+    )
+    function.body.add_op(end := kernel.ReturnOp())
+    return kernel.Builder(InsertPoint.before(end), location)
+
+
+def _join(function: kernel.FuncOp) -> bool:
+    size = function.interface.workgroup[0]
+    threads = _JOINED_THREADS // size * size
+    if size >= SUBGROUP_SIZE or _is_small(function.interface, threads):
+        return False
+    code = _lane_code(function)
+    b = _restart(function, threads, threads)
+    tile, thread = b.id(IdKind.WORKGROUP), b.id(IdKind.LOCAL)
+    exists = tile * (threads // size) + thread / size < b.id(IdKind.WORKGROUP_COUNT)
+    b.if_(exists, lambda: _run_alone(b, code, tile * threads + thread))
+    code.drop_all_references()
+    return True
+
+
+def _interleave(function: kernel.FuncOp, tile: _Tile, adjacent: bool, rounds: int) -> None:
+    size, threads = function.interface.workgroup[0], tile.threads
+    b = _restart(function, threads, tile.lanes * rounds)
+    thread, count = b.id(IdKind.LOCAL), b.id(IdKind.WORKGROUP_COUNT)
+
+    def run(number: kernel.Value) -> None:
+        first, workgroup = number * tile.lanes, number * (tile.lanes // size)
+
+        def together() -> None:
+            start = first + (thread * _LANES_A_THREAD if adjacent else thread)
+            step = 1 if adjacent else threads
+            tile.run_together(b, [start + k * step for k in range(_LANES_A_THREAD)])
+
+        def alone(turn: kernel.Value) -> None:
+            offset = turn * threads + thread
+            b.if_(
+                workgroup + offset / size < count, lambda: _run_alone(b, tile.code, first + offset)
+            )
+
+        def one_by_one() -> None:
+            b.for_(0, _LANES_A_THREAD, alone)
+
+        b.if_(tile.admits(b, first, workgroup + tile.lanes // size <= count), together, one_by_one)
+
+    launched = b.id(IdKind.WORKGROUP)
+    if rounds == 1:
+        run(launched)
+    else:
+        b.for_(0, rounds, lambda turn: run(launched * rounds + turn))
+    # A lane that returns makes way for its thread's next one.
+    for op in Contents(function.body).ops:
+        if type(op) is kernel.ReturnOp:
+            kernel.Builder.before(op).insert(kernel.ContinueOp())
+            erase(op)
+
+
+@dataclass(frozen=True)
+class CoarsenPass(RewritePass):
+    """Let one launched workgroup stand for several of the caller's."""
+
+    name = "vyre-coarsen"
+    vectors: bool = False
+
+    def rewrite(self, function: kernel.FuncOp) -> bool:
+        interface, code = function.interface, Contents(function.body)
+        if interface.lanes != interface.workgroup[0] or interface.coarsening > 1:
+            return False
+        if code.has(Kind.ALLOC, Kind.COLLECTIVE) or code.communicates:
+            return False
+        is_short = code.cost <= _MOST_COST and len(code.ops) <= _MOST_OPS and not code.has(*LOOPS)
+        return (is_short and self._give_several(function)) or _join(function)
+
+    def _give_several(self, function: kernel.FuncOp) -> bool:
+        size = function.interface.workgroup[0]
+        threads = max(_THREADS // size, 1) * size
+        if _is_small(function.interface, threads * _LANES_A_THREAD):
+            return False
+        tile = _Tile(_lane_code(function), threads)
+        streams, in_vectors, combines = tile.survey()
+        if streams:
+            many = combines and not _is_small(function.interface, tile.lanes * _ROUNDS)
+            _interleave(function, tile, self.vectors and in_vectors, _ROUNDS if many else 1)
+        tile.code.drop_all_references()
+        tile.fast.drop_all_references()
+        return streams

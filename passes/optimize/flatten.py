@@ -1,0 +1,87 @@
+"""Short branches as selects and masked accesses.
+
+Where a subgroup's lanes disagree, it runs both arms anyway, and the branch only keeps the
+scheduler from overlapping loads. Pure ops of both arms run unconditionally; an access keeps its
+condition as a mask, so no lane has an effect that it would not have had. Arms that jump, trap,
+loop or meet other lanes stay branches, as do those that all lanes are known or seen to agree on.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from typing import cast
+
+from vyre.dialects import kernel
+from vyre.dialects.attributes import Scope
+from vyre.dialects.operators import select
+from vyre.passes.base import walk
+from vyre.passes.optimize.contents import DIVERGENCE, cost_of, hint
+from vyre.passes.optimize.edits import (
+    RewritePass,
+    forward,
+    masked,
+    move_before,
+    set_mask,
+    statements,
+)
+from vyre.passes.optimize.kinds import is_speculatable
+from vyre.passes.uniformity.analysis import Uniformity
+
+_MASKABLE = (kernel.LoadOp, kernel.StoreOp, kernel.AtomicOp)
+_TRIVIAL, _SHORT, _SEEN_TO_DIVERGE = 3, 14, 32
+"""The greatest costs of the two arms together."""
+_ACCESS_COST = 4
+_RARELY = 10
+"""A share of visits, in percent."""
+
+
+def _cost_of_arms(op: kernel.IfOp) -> int | None:
+    """What it costs to run both arms, if that is possible."""
+    total = 0
+    for arm in (op.then, op.otherwise):
+        if type(arm.last_op) is not kernel.YieldOp:
+            return None
+        for inner in statements(arm):
+            if type(inner) not in _MASKABLE and not is_speculatable(inner):
+                return None
+            total += _ACCESS_COST if type(inner) in _MASKABLE else cost_of(inner)
+    return total
+
+
+def _flatten(op: kernel.IfOp) -> None:
+    b = kernel.Builder.before(op)
+    condition = b[op.condition]
+    for arm in (op.then, op.otherwise):
+        for inner in statements(arm):
+            if type(inner) in _MASKABLE:
+                access = cast(kernel.AccessOp, inner)
+                set_mask(access, masked(access, condition if arm is op.then else ~condition).ssa)
+            move_before([inner], op)
+    pairs = zip(*(kernel.terminator_of(arm.block).operands for arm in op.regions), strict=True)
+    forward(op, [select(condition, b[x], b[y]).ssa for x, y in pairs])
+
+
+@dataclass(frozen=True)
+class FlattenBranchesPass(RewritePass):
+    """Turn short divergent branches into selects and masked accesses."""
+
+    name = "vyre-flatten-branches"
+
+    def rewrite(self, function: kernel.FuncOp) -> bool:
+        uniformity = cache(lambda: Uniformity(function))
+
+        def pays(op: kernel.IfOp, cost: int) -> bool:
+            if (seen := hint(op, DIVERGENCE)) is not None:
+                return cost <= (_SEEN_TO_DIVERGE if seen >= _RARELY else _TRIVIAL)
+            if cost <= _TRIVIAL:
+                return True
+            return cost <= _SHORT and not uniformity().branch(op, Scope.SUBGROUP)
+
+        changed = False
+        for op in reversed([op for op in walk(function.body) if type(op) is kernel.IfOp]):
+            is_last = type(op.next_op) is kernel.ReturnOp  # nothing follows to overlap with
+            if not is_last and (cost := _cost_of_arms(op)) is not None and pays(op, cost):
+                _flatten(op)
+                changed = True
+        return changed

@@ -1,0 +1,51 @@
+"""Loop-invariant code motion, in one sweep.
+
+A value's depth is the number of loops around it, and an op moves out to the depth of its deepest
+operand. Pure ops move even from under a branch, if they are cheap and may be speculated. Loads
+move only if the buffer is read-only, so that a loop which waits for another lane still sees it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from vyre.dialects import kernel
+from vyre.passes.optimize.contents import cost_of
+from vyre.passes.optimize.edits import RewritePass, move_before
+from vyre.passes.optimize.kinds import KINDS, LOOPS, is_speculatable, reads_constant_memory
+
+
+def _hoist(block: Block, loops: list[Operation], floor: int, depths: dict[SSAValue, int]) -> bool:
+    """`floor` is the least depth that can be reached without leaving a branch."""
+    changed = False
+    for op in block.ops:
+        depth = len(loops)
+        if loops and (is_speculatable(op) or reads_constant_memory(op)):
+            is_load = reads_constant_memory(op)
+            least = floor if is_load or cost_of(op) > 1 else 0
+            depth = max([least, *(depths.get(operand, 0) for operand in op.operands)])
+            if depth < len(loops):
+                move_before([op], loops[depth])
+                op.properties.pop("in_bounds", None)  # it may have held only if the loop runs
+                changed = True
+        if depth:
+            depths.update(dict.fromkeys(op.results, depth))
+        for region in op.regions:
+            if KINDS[type(op)] in LOOPS:
+                depths.update(dict.fromkeys(region.block.args, depth + 1))
+                changed |= _hoist(region.block, [*loops, op], floor, depths)
+            else:
+                changed |= _hoist(region.block, loops, depth, depths)
+    return changed
+
+
+@dataclass(frozen=True)
+class LicmPass(RewritePass):
+    """Move what every trip computes alike out of its loop."""
+
+    name = "vyre-licm"
+
+    def rewrite(self, function: kernel.FuncOp) -> bool:
+        return _hoist(function.body, [], 0, {})

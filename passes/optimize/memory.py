@@ -1,0 +1,134 @@
+"""Load forwarding and dead stores.
+
+A sweep remembers what the lane last read from or wrote to each address. Buffers do not overlap;
+within one, two indices are different only if they are a constant apart. Plain accesses do not
+race, so what is remembered holds until the lane writes there, or may learn of another lane's
+write: at a barrier, a fence, an atomic, or any access that is not plain. Nothing writable is
+remembered into or out of a loop, so a loop that polls still does.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from xdsl.ir import Block, SSAValue
+
+from vyre.dialects import kernel
+from vyre.dialects.operators import select
+from vyre.passes.optimize.edits import RewritePass, erase, forward, masked, set_mask
+from vyre.passes.optimize.kinds import ACCESSES, KINDS, Kind, is_plain
+from vyre.passes.optimize.linear import Terms, linear
+
+_MOST_REMEMBERED = 32
+
+
+class _Address(NamedTuple):
+    buffer: SSAValue
+    terms: Terms
+    offset: int
+
+    def may_be(self, other: _Address) -> bool:
+        return self.buffer is other.buffer and (
+            self.offset == other.offset or self.terms != other.terms
+        )
+
+
+_Memory: TypeAlias = dict[_Address, kernel.LoadOp | kernel.StoreOp]
+
+
+def _read_only(known: _Memory) -> _Memory:
+    return {at: op for at, op in known.items() if op.layout.space is kernel.Space.READ}
+
+
+def _remember(memory: _Memory, at: _Address, op: kernel.LoadOp | kernel.StoreOp) -> None:
+    memory[at] = op
+    if len(memory) > _MOST_REMEMBERED:
+        del memory[next(iter(memory))]
+
+
+def _forget(memory: _Memory, at: _Address) -> None:
+    for other in [other for other in memory if at.may_be(other)]:
+        del memory[other]
+
+
+def _value_for(load: kernel.LoadOp, last: kernel.LoadOp | kernel.StoreOp) -> SSAValue | None:
+    """What a load gives, after this access to its address."""
+    if last.guard is not None and last.guard is not load.guard:
+        return None
+    if last.writes and load.layout.element.bits < 32:
+        return None
+    b = kernel.Builder.before(load)
+    value = b[last.data[0] if last.writes else last.results[0]]
+    if last.writes and last.in_bounds is None and load.in_bounds is None:
+        return select(masked(load, b[load.index] < b.length(load.buffer)), value, 0).ssa
+    if load.guard is not None and (last.writes or last.guard is None):
+        return select(b[load.guard], value, 0).ssa
+    return value.ssa
+
+
+def _absorbs(store: kernel.StoreOp, earlier: kernel.AccessOp) -> bool:
+    """Make a store do the work of an earlier one to its address too, if it can."""
+    if store.guard is None or store.guard is earlier.guard:
+        return True
+    if earlier.guard is not None:
+        return False
+    b = kernel.Builder.before(store)
+    store.operands[2] = select(b[store.guard], b[store.value], b[earlier.data[0]]).ssa
+    set_mask(store, None)
+    store.in_bounds = earlier.in_bounds
+    return True
+
+
+class _Forwarder:
+    changed = False
+
+    def visit(self, block: Block, known: _Memory) -> _Memory:
+        """Gives what is still known at the block's end."""
+        unread: _Memory = {}
+        for op in block.ops:
+            kind = KINDS[type(op)]
+            if type(op) is kernel.LoadOp and is_plain(op):
+                self._load(op, known, unread)
+            elif type(op) is kernel.StoreOp and is_plain(op):
+                self._store(op, known, unread)
+            elif kind is Kind.IF:
+                ends = [self.visit(arm.block, dict(known)) for arm in op.regions]
+                known = {at: x for at, x in known.items() if all(e.get(at) is x for e in ends)}
+                unread = {}
+            elif kind in ACCESSES or kind is Kind.OPAQUE or op.regions:
+                known, unread = _read_only(known), {}
+                for region in op.regions:
+                    self.visit(region.block, dict(known))
+        return known
+
+    def _load(self, op: kernel.LoadOp, known: _Memory, unread: _Memory) -> None:
+        at = _Address(op.operands[0], *linear(op.operands[1]))
+        if at in known and (value := _value_for(op, known[at])) is not None:
+            forward(op, [value])
+            self.changed = True
+        else:
+            _forget(unread, at)
+            _remember(known, at, op)
+
+    def _store(self, op: kernel.StoreOp, known: _Memory, unread: _Memory) -> None:
+        at = _Address(op.operands[0], *linear(op.operands[1]))
+        if at in unread and _absorbs(op, unread[at]):
+            erase(unread[at])
+            self.changed = True
+        _forget(known, at)
+        _forget(unread, at)  # to absorb one of those would move its write past this one
+        _remember(known, at, op)
+        _remember(unread, at, op)
+
+
+@dataclass(frozen=True)
+class ForwardMemoryPass(RewritePass):
+    """Reuse values that the lane has just loaded or stored, and drop overwritten stores."""
+
+    name = "vyre-forward-memory"
+
+    def rewrite(self, function: kernel.FuncOp) -> bool:
+        forwarder = _Forwarder()
+        forwarder.visit(function.body, {})
+        return forwarder.changed

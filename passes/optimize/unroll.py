@@ -1,0 +1,64 @@
+"""Unrolling short loops completely.
+
+Drivers unroll too, so this is done only where it lets other passes see more: in loops that are
+tiny, and in small ones that run often. A function grows by a bounded share.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from vyre.dialects import kernel
+from vyre.passes.base import walk
+from vyre.passes.optimize.contents import Contents, likely_runs, loops_of, trip_count
+from vyre.passes.optimize.edits import Copies, RewritePass, copy, forward, statements
+from vyre.passes.optimize.kinds import Kind, constant
+
+_TINY, _SMALL = 24, 192
+"""Costs after unrolling."""
+_MOST_TRIPS = 16
+_OFTEN = 32
+
+
+class Budget:
+    """How many ops a pass may still add to a function."""
+
+    def __init__(self, function: kernel.FuncOp) -> None:
+        self.left = 1024 + sum(1 for _ in walk(function.body)) // 4
+
+    def spend(self, ops: int) -> bool:
+        if ops > self.left:
+            return False
+        self.left -= ops
+        return True
+
+
+def _unroll(loop: kernel.ForOp, budget: Budget) -> bool:
+    trips = trip_count(loop)
+    if trips is None or trips > _MOST_TRIPS or not (body := Contents(loop.body)).is_straight:
+        return False
+    if trips > 1:
+        limit = _SMALL if likely_runs(loop, guess=1) >= _OFTEN else _TINY
+        if body.has(Kind.OPAQUE, Kind.COLLECTIVE) or trips * body.cost > limit:
+            return False
+        if not budget.spend(trips * len(body.ops)):
+            return False
+    b, values = kernel.Builder.before(loop), loop.initial
+    for trip in range(trips):
+        counter = b.ssa((constant(loop.lower) or 0) + trip)
+        copies: Copies = dict(zip(loop.body.args, (counter, *values), strict=True))
+        copy(b, statements(loop.body), copies)
+        values = [copies.get(x, x) for x in kernel.terminator_of(loop.body).operands]
+    forward(loop, values)
+    return True
+
+
+@dataclass(frozen=True)
+class UnrollPass(RewritePass):
+    """Replace short counted loops with copies of their bodies."""
+
+    name = "vyre-unroll"
+
+    def rewrite(self, function: kernel.FuncOp) -> bool:
+        budget = Budget(function)
+        return sum(_unroll(loop, budget) for loop in loops_of(function)) > 0
