@@ -140,8 +140,8 @@ def bandwidth_and_growth():
             used.append((resident_bytes(), -cupy.cuda.runtime.memGetInfo()[0]))
         grown_host, grown_device = ((b - a) / 1024 for a, b in zip(*used, strict=True))
         print(
-            f"saxpy on {backend:6}{rate / 1e9:6.0f} GB/s, {rate / copy:.1%} of the copy; over 100,000"
-            f" launches the host grew {grown_host:.0f} KiB and the device {grown_device:.0f} KiB",
+            f"saxpy on {backend:6}{rate / 1e9:6.0f} GB/s, {rate / copy:.1%} of the copy;"
+            f" 100,000 launches grew the host {grown_host:.0f} KiB, the GPU {grown_device:.0f} KiB",
             flush=True,
         )
 

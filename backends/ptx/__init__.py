@@ -2,5 +2,5 @@
 
 PASSES = {
     "vyre-convert-to-ptx": "convert:ConvertToPtxPass",
-    "vyre-ptx-canonical-stores": "floats:CanonicalStoresPass",
+    "vyre-ptx-exact-floats": "floats:ExactFloatsPass",
 }

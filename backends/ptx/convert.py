@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from vyre.backends.conversion import ConversionPass
 from vyre.backends.ptx.emitter import Emitter
-from vyre.backends.ptx.floats import CanonicalStoresPass
+from vyre.backends.ptx.floats import ExactFloatsPass
 from vyre.backends.ptx.spellings import RAW_SPELLINGS, SPELLINGS
 from vyre.dialects import kernel
 from vyre.passes.base import KernelPass
@@ -15,6 +15,7 @@ from vyre.passes.legalize.operators import GuardOperatorsPass, expand_unless
 from vyre.passes.legalize.sequence import legalize_structure
 from vyre.passes.optimize.cse import CsePass
 from vyre.passes.optimize.dce import DcePass
+from vyre.passes.uniformity.mark import MarkUniformPass
 
 _EXPAND = expand_unless(SPELLINGS, RAW_SPELLINGS)
 _FIRST_SM_WITH_REDUX = 80
@@ -34,9 +35,10 @@ class ConvertToPtxPass(ConversionPass):
             *legalize_structure(subgroups=subgroups, vectors=True, whole_x=True),
             _EXPAND,
             GuardOperatorsPass(casts=False),
-            CanonicalStoresPass(),
+            ExactFloatsPass(),
             CsePass(),
             DcePass(),
+            MarkUniformPass(),
         ]
 
     def print(self, function: kernel.FuncOp) -> str:

@@ -1,35 +1,56 @@
-"""Floats in memory. PTX stores whatever a register holds: a subnormal, or its own NaN."""
+"""Exact floats in PTX.
+
+A register may hold a subnormal, which stands for zero: instructions marked `.ftz` read it so, and
+a load needs no flush. Two places need more. A store writes whatever the register holds, the
+hardware's own NaN too. And a product or quotient under `.ftz` is flushed even where IEEE rounding
+would lift it to the least normal number, so those run without it, on operands flushed beforehand.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from xdsl.ir import OpResult, SSAValue
+from xdsl.ir import SSAValue
 
 from vyre.dialects import kernel
+from vyre.dialects.operators.numerics import SMALLEST_NORMAL
+from vyre.dialects.scalars import F32
 from vyre.passes.base import KernelPass, ops_of
+
+_WITHOUT_FTZ = ("mul", "div", "fma", "reciprocal")
+
+
+def _operator_of(value: SSAValue) -> str | None:
+    op = value.owner
+    return op.operator.name if isinstance(op, kernel.OperatorOp) and op.raw is None else None
+
+
+def _is_flushed(value: SSAValue) -> bool:
+    if (number := kernel.constant_value(value)) is not None:
+        return not 0 < abs(number) < SMALLEST_NORMAL
+    return _operator_of(value) in ("add", "sub")
 
 
 def _is_canonical(value: SSAValue) -> bool:
-    """Whether this is what an earlier run of the pass made."""
-    for name in ("from_bits", "bits"):
-        if not isinstance(value, OpResult) or not isinstance(value.op, kernel.OPERATOR_OPS[name]):
-            return False
-        op, value = value.op, value.op.operands[0]
-    return "raw" not in op.properties
+    op = value.owner
+    is_pattern = isinstance(op, kernel.OperatorOp) and op.operator.name == "from_bits"
+    return is_pattern and _operator_of(op.operands[0]) == "bits"  # type: ignore[union-attr]
 
 
 @dataclass(frozen=True)
-class CanonicalStoresPass(KernelPass):
-    """Sends each stored float through `bits`, which flushes it and knows one NaN."""
+class ExactFloatsPass(KernelPass):
+    """Flushes the operands of products and quotients, and sends stored floats through `bits`."""
 
-    name = "vyre-ptx-canonical-stores"
+    name = "vyre-ptx-exact-floats"
 
     def run(self, function: kernel.FuncOp) -> None:
-        for op in ops_of(function, kernel.OrderedOp):
-            if not op.layout.element.scalar.is_float:
-                continue
-            b = kernel.Builder.before(op)
-            for position, value in enumerate(op.data, 2):
-                if not _is_canonical(value):
-                    op.operands[position] = b[value].apply("bits").apply("from_bits").ssa
+        for op in ops_of(function, kernel.OperatorOp):
+            if op.operator.name in _WITHOUT_FTZ and op.scalar is F32 and op.raw is None:
+                b = kernel.Builder.before(op)
+                op.operands = [x if _is_flushed(x) else (b[x] + -0.0).ssa for x in op.operands]
+        for access in ops_of(function, kernel.OrderedOp):
+            if access.layout.element.scalar.is_float:
+                b = kernel.Builder.before(access)
+                for position, value in enumerate(access.data, 2):
+                    if not _is_canonical(value):
+                        access.operands[position] = b[value].apply("bits").apply("from_bits").ssa

@@ -1,8 +1,7 @@
 """The PTX for each operator. `{d}` is the result and `{0}`, `{1}`, `{2}` are the operands.
 
-Division and shifts reach the emitter already guarded. Every f32 instruction flushes subnormals,
-so one that a load leaves in a register is harmless. An explicit rounding mode also stops `ptxas`
-from contracting a product and a sum.
+Division and shifts reach the emitter already guarded, and floats as `floats.py` describes. An
+explicit rounding mode also stops `ptxas` from contracting a product and a sum.
 """
 
 from __future__ import annotations
@@ -70,8 +69,10 @@ def _integer_rows(scalar: Scalar) -> Iterator[tuple[str, str]]:
 
 def _float_rows(scalar: Scalar) -> Iterator[tuple[str, str]]:
     t = f"{_ftz(scalar)}.{typed(scalar)}"
-    for name in ("add", "sub", "mul", "div"):
+    for name in ("add", "sub"):
         yield name, _binary(f"{name}.rn{t}")
+    for name in ("mul", "div"):
+        yield name, _binary(f"{name}.rn.{typed(scalar)}")
     for name in ("min", "max"):
         yield name, _binary(name + t)
     for name in ("neg", "abs"):
@@ -92,7 +93,7 @@ def _cast(source: Scalar, target: Scalar) -> str:
     if source.is_integer:
         return _unary(f"cvt{'.rn' if target.is_float else ''}.{types}")
     if target.is_float:
-        return _unary(f"cvt{'.rn' if target is F32 else ''}.ftz.{types}")
+        return _unary(f"cvt{'.rn' if target is F32 else '.ftz'}.{types}")
     # The conversion saturates. A NaN gives 0 only from f32 to 32 bits.
     convert = _unary(f"cvt.rzi{_ftz(source)}.{types}")
     if source.bits == target.bits == 32:
@@ -127,8 +128,8 @@ SPELLINGS: dict[Signature, str] = {
     ("eq", BOOL): "xor.pred {d}, {0}, {1}; not.pred {d}, {d};",
     ("select", BOOL): "mov.pred {d}, {2}; @{0} mov.pred {d}, {1};",
     ("abs", I32): _unary("abs.s32"),
-    ("fma", F32): "fma.rn.ftz.f32 {d}, {0}, {1}, {2};",
-    ("reciprocal", F32): _unary("rcp.rn.ftz.f32"),
+    ("fma", F32): "fma.rn.f32 {d}, {0}, {1}, {2};",
+    ("reciprocal", F32): _unary("rcp.rn.f32"),
     ("from_bits", U32): _unary("mov.b32"),
     ("from_bits", U64): _unary("mov.b64"),
     # Adding −0 flushes, and turns any NaN into 0x7FFFFFFF: the one signed word above ours.
@@ -152,6 +153,7 @@ RAW_SPELLINGS: dict[Signature, str] = {
             *(("sin", "sin"), ("cos", "cos"), ("exp2", "ex2"), ("log2", "lg2")),
         )
     },
+    ("fma", F32): "fma.rn.ftz.f32 {d}, {0}, {1}, {2};",
     ("div", F32): _binary("div.full.ftz.f32"),
     ("exp", F32): f"mul.ftz.f32 {{d}}, {{0}}, {_LOG2_E}; ex2.approx.ftz.f32 {{d}}, {{d}};",
     ("log", F32): f"lg2.approx.ftz.f32 {{d}}, {{0}}; mul.ftz.f32 {{d}}, {{d}}, {_LN_2};",

@@ -56,7 +56,7 @@ def edge_patterns(scalar):
 
 
 def operands_of(scalar, samples):
-    """Three columns: every pair of edge values, then random patterns and random moderate numbers."""
+    """Three columns: every pair of edge values, then random patterns and moderate numbers."""
     random, word = np.random.default_rng(7), np.dtype(f"u{stored_as(scalar).dtype.itemsize}")
     edges = np.array(edge_patterns(scalar), word)
     columns = []

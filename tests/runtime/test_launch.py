@@ -171,7 +171,7 @@ def test_without_any_driver_a_named_backend_fails_and_auto_is_the_reference():
     script = """
 import os, sys
 sys.modules["cupy"] = None
-os.environ.update(VK_ICD_FILENAMES="/nowhere", VK_DRIVER_FILES="/nowhere", WGPU_BACKEND_TYPE="Vulkan")
+os.environ.update(VK_ICD_FILENAMES="/nowhere", VK_DRIVER_FILES="/nowhere")
 import vyre
 assert "xdsl" not in sys.modules and "numpy" not in sys.modules
 print(vyre.get_device().backend)

@@ -1,5 +1,5 @@
 // RUN: vyre-opt %s -p vyre-convert-to-ptx -t ptx | filecheck %s
-// RUN: vyre-opt %s -p vyre-ptx-canonical-stores,vyre-ptx-canonical-stores | filecheck %s --check-prefix=FLOATS
+// RUN: vyre-opt %s -p vyre-ptx-exact-floats,vyre-ptx-exact-floats | filecheck %s --check-prefix=FLOATS
 // RUN: vyre-opt %s -p vyre-convert-to-ptx -t ptx -o %t.ptx && ptxas -arch=sm_80 %t.ptx -o %t.cubin
 
 vyre.kernel.func "k"(%bytes: !vyre.kernel.buffer<si8, read>, %words: !vyre.kernel.buffer<si32, read_write>, %floats: !vyre.kernel.buffer<f32, read_write>, %x: f32) workgroup(32) {
@@ -11,7 +11,9 @@ vyre.kernel.func "k"(%bytes: !vyre.kernel.buffer<si8, read>, %words: !vyre.kerne
   %swapped = vyre.kernel.compare_exchange %words[%i], %old, %stale : si32
   vyre.kernel.fence grid
   vyre.kernel.store release %words[%i], %flag : si32
-  vyre.kernel.store %floats[%i], %x : f32
+  %sum = vyre.kernel.add %x, %x : f32
+  %product = vyre.kernel.mul %sum, %x : f32
+  vyre.kernel.store %floats[%i], %product : f32
 }
 
 // An index is widened before it is scaled, and a masked load leaves a zero.
@@ -24,10 +26,15 @@ vyre.kernel.func "k"(%bytes: !vyre.kernel.buffer<si8, read>, %words: !vyre.kerne
 // CHECK:      atom.relaxed.gpu.global.cas.b32
 // CHECK:      fence.acq_rel.gpu;
 // CHECK:      st.release.gpu.global.s32
+// CHECK:      mul.rn.f32
 // CHECK:      0x7FC00000
 // CHECK:      st.global.f32
 
 // FLOATS:      vyre.kernel.store release %words[%i], %flag
-// FLOATS-NEXT: [[BITS:%.*]] = vyre.kernel.bits %x
+// FLOATS-NEXT: %sum = vyre.kernel.add %x, %x
+// FLOATS-NEXT: [[ZERO:%.*]] = vyre.kernel.constant -0.0
+// FLOATS-NEXT: [[FLUSHED:%.*]] = vyre.kernel.add %x, [[ZERO]]
+// FLOATS-NEXT: %product = vyre.kernel.mul %sum, [[FLUSHED]]
+// FLOATS-NEXT: [[BITS:%.*]] = vyre.kernel.bits %product
 // FLOATS-NEXT: [[CANONICAL:%.*]] = vyre.kernel.from_bits [[BITS]]
 // FLOATS-NEXT: vyre.kernel.store %floats[%i], [[CANONICAL]]
