@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from xdsl.ir import SSAValue
 
@@ -122,7 +121,8 @@ class Buffer:
 
     def load(self, b: Builder, index: SSAValue, order: Order = Order.PLAIN) -> Typed:
         natural = self.type.unit
-        words = [b.insert(LoadOp(self.ssa, *at, order=order)).result for at in self._at(b, index)]
+        loads = [b.insert(LoadOp(self.ssa, *at, order=order)) for at in self._at(b, index)]
+        words: list[SSAValue] = [load.result for load in loads]
         if self.unit is not natural:
             pieces = [b[word].to(natural.scalar.unsigned) for word in words]
             if natural.bits > self.unit.bits:
@@ -159,10 +159,6 @@ class Buffer:
 
     def bytes_from(self, b: Builder, start: Value) -> Value:
         """Four bytes of a buffer of bytes, as a word, with zeros past the end."""
-        word: Any = None
-        for k in range(4):
-            byte = b.load(self.ssa, start.apply("saturating_add", k) if k else start).to(U32)
-            byte = byte & 0xFF if self.unit.scalar.is_signed else byte
-            word = word | byte << 8 * k if k else byte
-        assert isinstance(word, Value)
-        return word
+        indices = [start, *(start.apply("saturating_add", k) for k in (1, 2, 3))]
+        parts = [b.load(self.ssa, index).to(U32) & 0xFF for index in indices]
+        return parts[0] | parts[1] << 8 | parts[2] << 16 | parts[3] << 24

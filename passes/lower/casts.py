@@ -9,6 +9,7 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from vyre.dialects.kernel import Builder, Value
+from vyre.dialects.kernel.types import ELEMENTS
 from vyre.dialects.operators import select
 from vyre.dialects.operators.fields import BIAS, INFINITY, MAGNITUDE, NAN
 from vyre.dialects.scalars import BOOL, F32, I32, U32, U64, Scalar
@@ -18,6 +19,7 @@ from vyre.passes.lower.types import BYTES, NARROW_FLOATS, TYPES, DataType, Typed
 NOWHERE = 0xFFFFFFFF
 """An index that is out of bounds of every buffer."""
 
+_HAVE_BITS = {*ELEMENTS, *NARROW_FLOATS}
 _VECTORS = ("vec2u32", "vec4u32")
 _VECTOR_CASTS = {
     *((word, vector) for word in ("u32", "i32", "bool") for vector in _VECTORS),
@@ -122,13 +124,11 @@ def cast(b: Builder, value: Typed, target: DataType) -> Typed:
 def bitcast(b: Builder, value: Typed, target: DataType) -> Typed:
     """The same bits in another type. A word stands for any narrower integer."""
     source = value.type
-    sides = (source, target)
-    fits = source.bits == target.bits or any(
-        wide.key in ("u32", "i32") and narrow.bits < 32 for wide, narrow in (sides, sides[::-1])
-    )
-    if not fits or any(
-        side.scalar is BOOL or not (side.scalar or side.name in NARROW_FLOATS) for side in sides
-    ):
+    if source.key in ("u32", "i32"):
+        fits = target.bits <= 32
+    else:
+        fits = source.bits == target.bits or (source.bits < target.bits == 32 and target.is_integer)
+    if not fits or source.name not in _HAVE_BITS or target.name not in _HAVE_BITS:
         message = f"the bits of {source} cannot be read as {target}"
         raise Fault("V012", message, "bitcast between numbers of one width.")
     x = number_of(pattern_of(b[value.words[0]]), target.scalars[0])

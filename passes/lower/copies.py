@@ -163,7 +163,7 @@ def changed_source(buffer: Buffer) -> Fault:
     return Fault(
         UNSUPPORTED,
         f"{buffer.name!r} may change here, while an async copy from it is pending",
-        f"wait for the copy first, or give it a constant size of 1 to {_LONGEST_SNAPSHOT} bytes.",
+        f"wait for the copy first, or give it a literal size up to {_LONGEST_SNAPSHOT} bytes.",
     )
 
 

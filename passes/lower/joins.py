@@ -72,11 +72,8 @@ def branch(
     then, otherwise = arms
     if then.ended and otherwise.ended:
         # The block needs a terminator, and the second arm has one.
-        moved, otherwise = list(otherwise.block.ops), Arm()
-        branch(cx, op, condition, [then, otherwise])
-        for inner in moved:
-            inner.detach()
-        cx.b.point.block.add_ops(moved)
+        branch(cx, op, condition, [then, Arm()])
+        cx.b.point.block.add_ops(map(otherwise.block.detach_op, list(otherwise.block.ops)))
         cx.ended = True
         return
     live = [side for side in arms if not side.ended]

@@ -190,4 +190,4 @@ class LowerPass(ModulePass):
             raise CompileError.of(errors)
         op.body.block.insert_op_before(function, program.kernel_of(op))
         for lowered in [x for x in op.ops if isinstance(x, program.KernelOp | program.FunctionOp)]:
-            lowered.detach()
+            op.body.block.detach_op(lowered)

@@ -142,7 +142,7 @@ def _atomic(cx: Lowering, op: program.AtomicOp) -> Typed:
     if (op.expected is not None) != (kind in _COMPARING):
         need = "needs an" if op.expected is None else "takes no"
         raise Fault("E-EXPECTED", f"the atomic `{kind}` {need} expected value")
-    index, data = _integer_index(cx, op.index, "V027"), []
+    index, data = _integer_index(cx, op.index, "V027"), list[SSAValue]()
     for value in map(cx.value, op.operands[1:]):
         if value.type.key != buffer.type.key:
             message = f"{buffer.name!r} holds {buffer.type}, and the operand is {value.type}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from xdsl.ir import Operation
 
 from vyre.dialects.base import place_of
-from vyre.dialects.errors import Diagnostic, Note
+from vyre.dialects.errors import Diagnostic, Note, Place
 
 NARROWING = "V035"
 """The one warning."""
@@ -73,8 +73,12 @@ class AlreadyReported(Exception):
     """The op needs a value that an earlier fault left undefined, so there is nothing to add."""
 
 
+def _position(place: Place) -> tuple[str, int, int]:
+    return place.file, place.line, place.offset or place.column
+
+
 class Findings:
-    """What is wrong with a program, in the order found. An op inlined twice reports once."""
+    """What is wrong with a program. An op inlined twice reports once."""
 
     def __init__(self) -> None:
         self._found: dict[tuple[Operation, str], Diagnostic] = {}
@@ -88,7 +92,9 @@ class Findings:
 
     @property
     def errors(self) -> list[Diagnostic]:
-        return [found for found in self._found.values() if found.code != NARROWING]
+        """In the order of the source."""
+        errors = [found for found in self._found.values() if found.code != NARROWING]
+        return sorted(errors, key=lambda found: _position(found.place or Place("")))
 
     @property
     def warnings(self) -> list[Diagnostic]:

@@ -126,7 +126,7 @@ def _lower_unless_left(
 def _export(cx: Lowering, ops: Sequence[Operation]) -> dict[SSAValue, Variable]:
     """Let the variables and the values that `ops` define reach the ops after them."""
     frame, inside = cx.frame, {inner for op in ops for inner in op.walk()}
-    exported = {
+    exported: dict[SSAValue, Variable] = {
         result: cx.variables.create("", Kind.LOCAL, value)
         for op in ops
         for result in op.results

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import program
+from vyre.dialects.program.statements import AsyncCopyOp
 from vyre.passes.lower.rules import Fault, Findings
 
 MAX_STATEMENTS = 100_000
 MAX_NESTING = 64
 MAX_EXPRESSION_DEPTH = 128
 
-ASYNC_COPIES = (program.AsyncLoadOp, program.AsyncStoreOp)
 _JUMPS = (program.BreakOp, program.ContinueOp, program.LeaveOp, program.ReturnOp, program.TrapOp)
 
 
@@ -113,8 +113,8 @@ class EffectsCache(dict[Operation | Block, Effects]):
                 effects.assigned[op.variable.data] = None
             elif type(op) is program.StoreOp:
                 effects.assigned["buffer", op.buffer.data] = None
-            elif type(op) in (*ASYNC_COPIES, program.AsyncWaitOp):
-                effects.assigned["tag", getattr(op, "tag").data] = None  # noqa: B009
+            elif isinstance(op, AsyncCopyOp | program.AsyncWaitOp):
+                effects.assigned["tag", op.tag.data] = None
             effects.leaves |= type(op) is program.LeaveOp
             effects.breaks |= type(op) is program.BreakOp
             effects.completes &= self.completes(op)
@@ -125,7 +125,9 @@ class EffectsCache(dict[Operation | Block, Effects]):
         for part in parts:
             _include(effects, part)
         if type(op) is program.WhileOp or type(op) is program.ForOp:
-            effects.completes = effects.breaks or type(op) is program.ForOp or not is_endless(op)
+            effects.completes = effects.breaks or not (
+                type(op) is program.WhileOp and is_endless(op)
+            )
             effects.breaks = False
         else:
             effects.completes = any(part.completes for part in parts)

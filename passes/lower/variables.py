@@ -11,8 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from xdsl.ir import SSAValue
-
+from vyre.dialects.base import suggest_name
 from vyre.passes.lower.types import DataType, Typed
 
 
@@ -39,8 +38,8 @@ class Variable:
 def name_words(value: Typed, name: str) -> None:
     """Let the IR show a variable's name, where xDSL can spell it."""
     for word in value.words:
-        if word.name_hint is None and name.isascii() and SSAValue.is_valid_name(name):
-            word.name_hint = name
+        if word.name_hint is None:
+            suggest_name(word, name)
 
 
 class Variables:
