@@ -35,22 +35,20 @@ class Frame:
         """What this lane last kept under a key; zero at first."""
         return self._read(key, self._lanes, b.id(IdKind.LINEAR), scalar)
 
-    def copy(self, b: Builder, buffer: SSAValue, *, restore: bool) -> None:
-        """Have all lanes together save a buffer of workgroup memory, or restore it."""
-        element, _, count = kernel.layout_of(buffer)
+    def copy(self, buffer: SSAValue, rank: Value, team: Value, *, restore: bool) -> None:
+        """Save a buffer of workgroup memory, or restore it, with lanes ranked 0 to `team` - 1."""
+        b, (element, _, count) = rank.builder, kernel.layout_of(buffer)
 
-        def move(index: Value) -> None:
+        def move(index: Value) -> list[Value]:
+            b.break_if(index >= count, index)
             if restore:
                 value = self._read(buffer, count, index, element.scalar)
                 b.store(buffer, index, value, in_bounds=True)
             else:
                 self._write(buffer, count, index, b.load(buffer, index, in_bounds=True))
+            return [index + team]
 
-        def row(number: Value) -> None:
-            index = number * self._lanes + b.id(IdKind.LINEAR)
-            b.if_(index < count, lambda: move(index))
-
-        b.for_(0, -(-count // self._lanes), row)
+        b.loop(move, [rank])
 
     def finish(self) -> None:
         """Fix the size, once nothing more is to be kept."""

@@ -31,7 +31,10 @@ class Piece:
 
 
 class Cutter:
-    """Moves the ops of a block into pieces. `holders` are the syncs and the ops around them."""
+    """Moves the ops of a block into pieces. `holders` are the syncs and the ops around them.
+
+    `assign` sets a variable, and `suspend` ends a piece at a sync, given the next one's number.
+    """
 
     def __init__(
         self,
@@ -57,9 +60,8 @@ class Cutter:
             elif isinstance(op, kernel.LoopLikeOp):
                 self._cut_loop(op)
             else:
-                b, resumed = self._builder(op), self._new()
-                self._suspend(b, op, resumed.number)
-                b.insert(kernel.ReturnOp())
+                resumed = self._new()
+                self._suspend(self._builder(op), op, resumed.number)
                 self._start(resumed)
 
     def _new(self) -> Piece:

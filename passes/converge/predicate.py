@@ -252,8 +252,9 @@ class _Predication:
             copy = op.clone()
             assert isinstance(copy, kernel.TerminatorOp)
             taken = b.ssa(True, BOOL) if mask is None else mask
-            is_even = self._uniformity.control(op, Scope.WORKGROUP)
-            b.exit_if(_agreed(b, Scope.WORKGROUP, taken) if is_even else taken, copy)
+            scopes = (Scope.WORKGROUP, Scope.SUBGROUP)
+            scope = next((x for x in scopes if self._uniformity.control(op, x)), None)
+            b.exit_if(taken if scope is None else _agreed(b, scope, taken), copy)
         replace(op)
 
     def _loop(self, loop: kernel.LoopLikeOp, scope: Scope, mask: Mask) -> None:

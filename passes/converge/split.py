@@ -8,9 +8,8 @@ The function is cut into pieces, and a dispatcher runs the piece that `PHASE` na
                                     out[i] = frame.x; return
 
 A value that another piece needs is computed there again if that is cheap, and otherwise goes
-through the frame. Syncs under branches and loops make the dispatcher a loop, and the lanes then
-name the next phase in the `RESUME` word. Workgroup memory is restored before the dispatcher and
-saved after it, by all lanes, including those that have returned.
+through the frame. If a sync stands under a branch or a loop, the lanes themselves name the next
+phase in the `RESUME` word. Workgroup memory is saved at each sync, and restored at the start.
 """
 
 from __future__ import annotations
@@ -25,11 +24,12 @@ from vyre.dialects.attributes import IdKind, Order, Scope
 from vyre.dialects.interface import Exchange, Role
 from vyre.dialects.kernel import Builder, Value
 from vyre.dialects.scalars import BOOL, U32, Scalar
-from vyre.passes.base import ops_of, replace, walk
+from vyre.passes.base import ops_of, walk
 from vyre.passes.converge.cooperative import early_exits
 from vyre.passes.converge.frame import Frame
 from vyre.passes.converge.pieces import Cutter, Piece
-from vyre.passes.converge.structure import mark_around, returns_in, uncount
+from vyre.passes.converge.structure import mark_around, uncount
+from vyre.passes.converge.tally import allocate
 from vyre.passes.uniformity.analysis import Uniformity
 
 _CHEAP = 12
@@ -65,6 +65,7 @@ class _Splitter:
         self._costs: dict[SSAValue, int] = {}
         self._recipes: dict[SSAValue, tuple[SSAValue, ...]] = {}
         self._kept: set[SSAValue] = set()
+        self._suspensions: list[Operation] = []
 
     def run(self) -> None:
         function = self._function
@@ -88,6 +89,8 @@ class _Splitter:
         least = 2 if self._is_static else 1
         lasting = [op.result for op in allocs if len(users.get(op.result, ())) >= least]
         self._dispatch(cutter, lasting)
+        if lasting:
+            self._save(lasting)
         self._frame.finish()
         if self._is_static:
             function.update(phases=len(cutter.pieces))
@@ -108,6 +111,7 @@ class _Splitter:
             how = op.reduction.data, op.root.data, op.group.data
             exchange = Exchange(phase, op.kind.data, source, destination, *how)
             function.update(exchanges=(*function.interface.exchanges, exchange))
+        self._suspensions.append(b.insert(kernel.ReturnOp()))
 
     def _localize(
         self, pieces: Sequence[Piece], variables: set[SSAValue]
@@ -163,45 +167,46 @@ class _Splitter:
     def _dispatch(self, cutter: Cutter, lasting: Sequence[SSAValue]) -> None:
         b = Builder(InsertPoint.at_end(self._function.body), self._function.location)
         phase = b[self._phase]
-        is_gone = self._find_gone(b) if self._loses_lanes else None
-        if lasting:
-            b.if_(phase != 0, lambda: self._copy_memory(b, lasting, restore=True))
+
+        def restore() -> None:
+            for buffer in lasting:
+                everyone = b.constant(self._function.interface.lanes)
+                self._frame.copy(buffer, b.id(IdKind.LINEAR), everyone, restore=True)
+            b.insert(kernel.BarrierOp())
 
         def dispatch(current: Value) -> None:
-            if is_gone is not None:
-                b.exit_if(is_gone, kernel.ReturnOp())
+            if cutter.has_loops:
+                current = b.value(kernel.AssumeUniformOp(Scope.GRID, current.ssa))
             for piece in cutter.pieces:
                 current = _run_piece(current, piece)
             b.insert(kernel.ReturnOp())
 
-        def trip(current: Value) -> None:
-            dispatch(b.value(kernel.AssumeUniformOp(Scope.GRID, current.ssa)))
-            if lasting:
-                for op in returns_in(b.point.block):
-                    Builder.before(op).insert(kernel.BreakOp(current.ssa))
-                    replace(op)
-
-        if not (lasting or cutter.has_loops):
-            dispatch(phase)
-            return
-        b.loop(trip, [phase])
         if lasting:
-            self._copy_memory(b, lasting, restore=False)
-        b.insert(kernel.ReturnOp())
+            b.if_(phase != 0, restore)
+        if self._loses_lanes:
+            is_waiting = self._frame.load(b, _WAITING, BOOL)
+            b.exit_if((phase != 0) & ~is_waiting, kernel.ReturnOp())
+            self._frame.store(_WAITING, b.constant(False, BOOL))
+        if cutter.has_loops:
+            b.loop(dispatch, [phase])
+            b.insert(kernel.ReturnOp())
+        else:
+            dispatch(phase)
 
-    def _find_gone(self, b: Builder) -> Value:
-        """Whether this lane returned in an earlier launch."""
-        is_waiting = self._frame.load(b, _WAITING, BOOL)
-        self._frame.store(_WAITING, b.constant(False, BOOL))
-        return (b[self._phase] != 0) & ~is_waiting
-
-    def _copy_memory(self, b: Builder, buffers: Sequence[SSAValue], *, restore: bool) -> None:
-        if not restore:
-            b.insert(kernel.BarrierOp())
-        for buffer in buffers:
-            self._frame.copy(b, buffer, restore=restore)
-        if restore:
-            b.insert(kernel.BarrierOp())
+    def _save(self, lasting: Sequence[SSAValue]) -> None:
+        """Have the lanes that end a launch at a sync share the saving of workgroup memory."""
+        present = allocate(self._function, "present", 1) if self._loses_lanes else None
+        for end in self._suspensions:
+            b = Builder.before(end)
+            if present is None:
+                rank, team = b.id(IdKind.LINEAR), b.constant(self._function.interface.lanes)
+                b.insert(kernel.BarrierOp())
+            else:
+                rank = b.atomic(kernel.Update.ADD, present, 0, 1, in_bounds=True)
+                b.insert(kernel.BarrierOp())
+                team = b.load(present, 0, in_bounds=True)
+            for buffer in lasting:
+                self._frame.copy(buffer, rank, team, restore=False)
 
 
 def _defined_by(op: Operation) -> list[SSAValue]:

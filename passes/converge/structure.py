@@ -80,7 +80,7 @@ def uncount(loop: kernel.LoopLikeOp) -> kernel.LoopLikeOp:
     return new
 
 
-def returns_in(block: Block) -> list[Operation]:
+def _returns_in(block: Block) -> list[Operation]:
     """The returns under a block, after `hoist_returns` has taken them out of its loops."""
     found: list[Operation] = []
     for op in list(block.ops):
@@ -89,13 +89,13 @@ def returns_in(block: Block) -> list[Operation]:
         elif type(op) is kernel.ReturnOp:
             found.append(op)
         else:
-            found += (inner for arm in blocks_of(op) for inner in returns_in(arm))
+            found += (inner for arm in blocks_of(op) for inner in _returns_in(arm))
     return found
 
 
 def hoist_returns(loop: kernel.LoopLikeOp) -> list[Operation]:
     """Make a loop's returns break with a flag, and give the one return that then follows it."""
-    if not (returns := returns_in(loop.body)):
+    if not (returns := _returns_in(loop.body)):
         return []
     b = Builder.before(loop)
     jumps, no, yes = kernel.jumps_of(loop), b.ssa(False, BOOL), b.ssa(True, BOOL)
