@@ -27,10 +27,15 @@ class PythonKernel:
     """A kernel that is written in Python."""
 
     def __init__(
-        self, definition: Callable[..., None], workgroup: int | Sequence[int], fast_math: bool
+        self,
+        definition: Callable[..., None],
+        workgroup: int | Sequence[int],
+        fast_math: bool,
+        op_id: str | None,
     ) -> None:
         self._source = Source(definition)
         self.workgroup, self.fast_math = workgroup_size_of(workgroup), fast_math
+        self._op_id = op_id
         self._program: ModuleOp | None = None
         self._kernels: dict[tuple[Any, ...], Kernel] = {}
         update_wrapper(self, definition)
@@ -40,7 +45,7 @@ class PythonKernel:
         """The `vyre.program` module, which is translated on first use."""
         if self._program is None:
             try:
-                self._program = translate(self._source, self.workgroup)
+                self._program = translate(self._source, self.workgroup, self._op_id)
             except CompileError as error:
                 error.__traceback__ = None
                 raise
@@ -49,13 +54,18 @@ class PythonKernel:
     def compile(self, backend: str = "auto", opt_level: int = 2, **options: Any) -> Kernel:
         """The kernel for a backend, made once. The options are those of `vyre.compile`."""
         key = (backend, opt_level, *options.items())
-        if (compiled := self._kernels.get(key)) is None:
-            try:
-                options = {"fast_math": self.fast_math, **options}
-                compiled = self._kernels[key] = compile(self.program, backend, opt_level, **options)
-            except CompileError as error:
-                error.__traceback__ = None
-                raise
+        try:
+            return self._kernels[key]
+        except (KeyError, TypeError) as missing:
+            can_be_kept = isinstance(missing, KeyError)  # A user's pass need not be hashable.
+        try:
+            options = {"fast_math": self.fast_math, **options}
+            compiled = compile(self.program, backend, opt_level, **options)
+        except CompileError as error:
+            error.__traceback__ = None
+            raise
+        if can_be_kept:
+            self._kernels[key] = compiled
         return compiled
 
     def launch(
@@ -108,18 +118,19 @@ class PythonKernel:
 
 
 @overload
-def kernel(definition: Callable[..., None], /) -> PythonKernel: ...
-
-
-@overload
 def kernel(
-    definition: Callable[..., None], /, *, workgroup: int | Sequence[int], fast_math: bool = False
+    definition: Callable[..., None],
+    /,
+    *,
+    workgroup: int | Sequence[int] = 256,
+    fast_math: bool = False,
+    op_id: str | None = None,
 ) -> PythonKernel: ...
 
 
 @overload
 def kernel(
-    *, workgroup: int | Sequence[int] = 256, fast_math: bool = False
+    *, workgroup: int | Sequence[int] = 256, fast_math: bool = False, op_id: str | None = None
 ) -> Callable[[Callable[..., None]], PythonKernel]: ...
 
 
@@ -129,7 +140,8 @@ def kernel(
     *,
     workgroup: int | Sequence[int] = 256,
     fast_math: bool = False,
+    op_id: str | None = None,
 ) -> PythonKernel | Callable[[Callable[..., None]], PythonKernel]:
     """Make a function a kernel, which every lane runs. Its free names are read now."""
-    make = partial(PythonKernel, workgroup=workgroup, fast_math=fast_math)
+    make = partial(PythonKernel, workgroup=workgroup, fast_math=fast_math, op_id=op_id)
     return make if definition is None else make(definition)

@@ -200,7 +200,7 @@ def _power(left: Any, right: Any) -> Value:
         return _true_divide(1, _power(_modular("mul", base, 1.0), -power))
     if power == 0:
         return literal(1, base.scalar).known(base.flexible)
-    product = base
+    product: Value = base
     for bit in f"{int(power):b}"[1:]:
         product = product * product * base if bit == "1" else product * product
     return product

@@ -37,8 +37,6 @@ class Emitter:
         self.declarations: list[Declaration] = []
         self.real = F32
         """The type of a float that no operand gives one."""
-        self.array_name = "shared"
-        """What a workgroup array is called if it is declared now."""
         self.block = Block()
         self.level = 0
         self._suffixes: dict[str, int] = {}

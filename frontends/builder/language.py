@@ -17,7 +17,15 @@ from vyre.dialects.attributes import Collective, IdKind, Order, Reduction, Scope
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.program import AtomicKind, Form, Ordering
 from vyre.dialects.scalars import SUBGROUP_SIZE, U32
-from vyre.frontends.builder.emitter import MOST_STATEMENTS, current, emit, refusal, too_long
+from vyre.frontends.builder.arithmetic import logical_not
+from vyre.frontends.builder.emitter import (
+    MOST_STATEMENTS,
+    current,
+    emit,
+    refusal,
+    too_long,
+    unsupported,
+)
 from vyre.frontends.builder.memory import Buffer, as_buffer, declare_workgroup_array
 from vyre.frontends.builder.types import data_type_of
 from vyre.frontends.builder.values import (
@@ -104,14 +112,8 @@ def subgroup_size() -> int:
 
 
 def workgroup_array(element: type[T], count: int) -> Buffer[T]:
-    """An array that the lanes of a workgroup share. It starts as zeros."""
-    if current().level:
-        raise refusal(
-            "a workgroup array is declared inside a branch, a loop or a helper",
-            "declare it at the top level of the kernel, and pass it to helpers.",
-            "E-UNSUPPORTED",
-        )
-    return declare_workgroup_array(current().array_name, element, count)
+    """An array that the lanes of a workgroup share. It is zero when the workgroup starts."""
+    return declare_workgroup_array("shared", element, count)
 
 
 def _load(buffer: object, index: int, order: Order) -> Any:
@@ -245,7 +247,7 @@ def subgroup_any(condition: object) -> bool:
 
 def subgroup_all(condition: object) -> bool:
     """Whether the condition holds for every lane of the subgroup that is here."""
-    return subgroup_ballot(truth(condition) == False) == 0  # noqa: E712
+    return subgroup_ballot(logical_not(condition)) == 0
 
 
 def subgroup_shuffle(value: N, lane: int) -> N:
@@ -408,8 +410,10 @@ def _joined(things: Iterable[object], separator: str) -> Text:
     return Text([part for thing in things for part in (separator, *formatted(thing))][1:])
 
 
-def print_line(*things: object, sep: str = " ") -> None:
+def print_line(*things: object, sep: str = " ", **others: object) -> None:
     """`print`, from a lane."""
+    if others:
+        raise unsupported(f"`{min(others)}=` in `print`", "print whole lines.")
     parts = _joined(things, sep)
     template = "".join(
         part.replace("{", "{{").replace("}", "}}")

@@ -89,10 +89,6 @@ class ProgramBuilder:
         """The next argument, a number."""
         return memory.declare_parameter(self._unused(name), data_type)
 
-    def workgroup_array(self, element: type[T], count: int, name: str = "shared") -> Buffer[T]:
-        """A new array that the lanes of a workgroup share."""
-        return memory.declare_workgroup_array(name, element, count)
-
     def _unused(self, name: str) -> str:
         if self._emitter.is_taken(name):
             raise refusal(f"`{name}` is already in use", "choose another name.", "E-BUILDER")

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from vyre.dialects import program
@@ -90,6 +91,11 @@ def owned(name: str, tree: Any, seen: set[int] | None = None) -> Any:
 
 def _agree(arrivals: Sequence[Any]) -> bool:
     return not is_varying(arrivals[0]) and len(set(map(signature, arrivals))) == 1
+
+
+def are_identical(first: Any, second: Any) -> bool:
+    pairs = zip_longest(leaves(first), leaves(second))
+    return all(a is b or _agree([a, b]) for a, b in pairs)
 
 
 def _shape(arrivals: Sequence[Any]) -> Value:

@@ -6,8 +6,8 @@ import ast
 import operator
 from abc import ABC, abstractmethod
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial, reduce
 from types import FunctionType
 from typing import Any
 
@@ -15,6 +15,7 @@ import numpy as np
 
 from vyre.dialects import program
 from vyre.dialects.errors import CompileError
+from vyre.frontends.builder import language
 from vyre.frontends.builder.arithmetic import logical_not
 from vyre.frontends.builder.control import Range
 from vyre.frontends.builder.emitter import (
@@ -29,7 +30,15 @@ from vyre.frontends.builder.emitter import (
 from vyre.frontends.builder.language import Text, formatted, items_of
 from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.types import find_data_type
-from vyre.frontends.builder.values import Value, as_value, is_number, select, static, truth
+from vyre.frontends.builder.values import (
+    Value,
+    as_number,
+    as_value,
+    is_number,
+    select,
+    static,
+    truth,
+)
 from vyre.frontends.python import bindings, library
 from vyre.frontends.python.bindings import MismatchError, Unset, is_varying, leaves
 from vyre.frontends.python.source import Source, is_language
@@ -166,12 +175,20 @@ def _both(left: Any, rest: Callable[[], Any]) -> Any:
     return choose(condition_of(left), rest, lambda: False)
 
 
+def _contains(container: Any, thing: Any) -> Any:
+    if isinstance(container, Range) and container.step.constant == 1:
+        if not as_number(thing).scalar.is_float:
+            return (container.start <= thing) & (thing < container.stop)
+    elif isinstance(container, str):
+        return in_python(operator.contains, container, thing)
+    matches = (_compare(ast.Eq(), thing, item) for item in items_of(container))
+    return reduce(operator.or_, matches, False)
+
+
 def _compare(kind: ast.cmpop, left: Any, right: Any) -> Any:
     if isinstance(kind, ast.In | ast.NotIn):
-        found: Any = False
-        for item in in_python(items_of, right):
-            found = _compare(ast.Eq(), left, item) | found
-        return found if isinstance(kind, ast.In) else negation(condition_of(found))
+        found = condition_of(_contains(right, left))
+        return found if isinstance(kind, ast.In) else negation(found)
     if any(map(is_varying, leaves((left, right)))):
         if isinstance(kind, ast.Is | ast.IsNot) and is_number(left) and is_number(right):
             raise unsupported("`is` on numbers", "compare with `==`.")
@@ -219,7 +236,13 @@ class Expressions(ABC):
         self.node: ast.AST = source.tree
         """Where ops and errors are placed."""
         self.names: ChainMap[str, Any] = ChainMap()
+        self.target = "shared"
+        """The name that is being assigned, after which a new workgroup array is called."""
         self._level = 0
+
+    @abstractmethod
+    def workgroup_array(self, element: object, count: object) -> Buffer[Any]:
+        """What `vyre.workgroup_array` gives here."""
 
     @abstractmethod
     def call_helper(self, helper: Source, arguments: list[Any], keywords: dict[str, Any]) -> Any:
@@ -268,7 +291,7 @@ class Expressions(ABC):
     def _spread(self, nodes: Sequence[ast.expr]) -> Iterator[Any]:
         for node in nodes:
             if isinstance(node, ast.Starred):
-                yield from in_python(items_of, self.evaluate(node.value))
+                yield from items_of(self.evaluate(node.value))
             else:
                 yield self.evaluate(node)
 
@@ -276,11 +299,11 @@ class Expressions(ABC):
         return node.value
 
     def on_Name(self, node: ast.Name) -> Any:
-        name, liveness = node.id, self.source.liveness
+        name = node.id
         try:
             thing = self.names[name]
         except KeyError:
-            if liveness.locals & liveness.bit(name):
+            if name in self.source.liveness.locals:
                 thing = Unset("it has no value yet", "assign to it first.")
             else:
                 try:
@@ -331,7 +354,7 @@ class Expressions(ABC):
         if not clauses:
             yield
             return
-        for item in in_python(items_of, self.evaluate(clauses[0].iter)):
+        for item in items_of(self.evaluate(clauses[0].iter)):
             self.count_statement()
             self.bind(clauses[0].target, bindings.with_lists_as(tuple, item))
             if all(self.test(condition) for condition in clauses[0].ifs):
@@ -376,7 +399,11 @@ class Expressions(ABC):
 
     def on_Call(self, node: ast.Call) -> Any:
         callee = self.evaluate(node.func)
-        if callee in (any, all) and node.args and isinstance(node.args[0], ast.GeneratorExp):
+        if (
+            (callee is any or callee is all)
+            and node.args
+            and isinstance(node.args[0], ast.GeneratorExp)
+        ):
             return self._quantify(callee is all, node.args[0])
         arguments = list(self._spread(node.args))
         keywords = {}
@@ -386,6 +413,8 @@ class Expressions(ABC):
             keywords[keyword.arg] = self.evaluate(keyword.value)
         if isinstance(callee, FunctionType) and not is_language(callee):
             return self.call_helper(self.source.helper(callee), arguments, keywords)
+        if callee is language.workgroup_array:
+            return in_python(self.workgroup_array, *arguments, **keywords)
         function = _implementation(callee, [*arguments, *keywords.values()])
         if function is None:
             raise unsupported(
@@ -410,7 +439,7 @@ class _Method(partial[Any]):
 
 
 def _implementation(callee: Any, arguments: list[Any]) -> Callable[..., Any] | None:
-    if not callable(callee):
+    if not callable(callee) or not isinstance(callee, Hashable):
         return None
     if is_language(callee) or isinstance(callee, _Method):
         return callee  # type: ignore[no-any-return]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, get_args, get_origin
@@ -26,10 +27,10 @@ from vyre.frontends.python.statements import Budget, Statements, annotated
 _DEEPEST_CALL = 32
 
 
-def translate(source: Source, workgroup: int | Sequence[int]) -> ModuleOp:
+def translate(source: Source, workgroup: int | Sequence[int], op_id: str | None = None) -> ModuleOp:
     """The `vyre.program` module of a kernel."""
     try:
-        return _Translation(source, workgroup).module()
+        return _Translation(source, workgroup).module(op_id or source.name)
     except RecursionError:
         raise CompileError(
             f"`{source.name}` nests too deeply to translate",
@@ -44,7 +45,10 @@ class _Specialization(NamedTuple):
 
     op: program.FunctionOp | None
     results: Any
+    arrays: list[Buffer[Any]]
+    """The workgroup arrays that it or its callees declare, which callers pass to it."""
     arguments: Any
+    """Held so that the identities in its signature stay taken."""
 
 
 class _Translation:
@@ -53,18 +57,19 @@ class _Translation:
     def __init__(self, source: Source, workgroup: int | Sequence[int]) -> None:
         self.budget = Budget()
         self.helpers: dict[Hashable, _Specialization | None] = {}
+        self.arrays: dict[Hashable, Buffer[Any]] = {}
         self.stack = [_Function(source, self)]
         self.emitter = Emitter(
             memory.workgroup_size_of(workgroup),
             lambda: self.stack[-1].source.place(self.stack[-1].node),
         )
 
-    def module(self) -> ModuleOp:
+    def module(self, op_id: str) -> ModuleOp:
         kernel = self.stack[0]
         with self.emitter.active():
             kernel.declare_arguments()
             kernel.block(kernel.source.tree.body)
-            return memory.finish(kernel.source.name, self._called())
+            return memory.finish(op_id, self._called())
 
     def _called(self) -> list[program.FunctionOp]:
         """The helpers in use, callees first. A loop's abandoned attempts leave others."""
@@ -99,9 +104,9 @@ class _Translation:
         return made
 
 
-def _passed(arguments: dict[str, Any]) -> list[Any]:
+def _passed(arguments: dict[str, Any], arrays: list[Buffer[Any]]) -> list[Any]:
     """What a call hands over at run time: the lane's values, and each buffer once."""
-    things = list(leaves(list(arguments.values())))
+    things = list(leaves([*arguments.values(), arrays]))
     buffers = dict.fromkeys(thing for thing in things if isinstance(thing, Buffer))
     return [*buffers, *filter(is_varying, things)]
 
@@ -113,6 +118,23 @@ class _Function(Statements):
         super().__init__(source, translation.budget)
         self._translation = translation
         self._returns: list[tuple[Block, Any, ast.AST]] = []
+        self._arrays: list[Buffer[Any]] = []
+        self._declared: Counter[ast.AST] = Counter()
+
+    def workgroup_array(self, element: object, count: object) -> Buffer[Any]:
+        """All calls of a helper share its array, as they would a `static` one."""
+        if current().level:
+            raise unsupported(
+                "declaring a workgroup array inside a branch or a loop",
+                "declare it at the top level of the kernel or the helper.",
+            )
+        self._declared[self.node] += 1
+        key = self.node, self._declared[self.node], bindings.signature([element, count])
+        arrays = self._translation.arrays
+        if key not in arrays:
+            arrays[key] = memory.declare_workgroup_array(self.target, element, count)
+        self._arrays.append(arrays[key])
+        return arrays[key]
 
     def declare_arguments(self) -> None:
         signature = self.source.tree.args
@@ -159,14 +181,15 @@ class _Function(Statements):
         bound = in_python(inspect.signature(helper.function).bind, *arguments, **keywords)
         bound.apply_defaults()
         named = {n: bindings.with_lists_as(tuple, thing) for n, thing in bound.arguments.items()}
-        op, results, _ = self._translation.specialize(helper, named)
+        op, results, arrays, _ = self._translation.specialize(helper, named)
+        self._arrays += [array for array in arrays if array not in self._arrays]
         if op is None:
             return bindings.with_lists_as(list, results)
         operands = [
             emit(program.BufferRefOp(thing.name)).result
             if isinstance(thing, Buffer)
             else thing.read()
-            for thing in _passed(named)
+            for thing in _passed(named, arrays)
         ]
         count = sum(map(is_varying, leaves(results)))
         outputs = iter(emit(program.CallOp(op.label.data, operands, count)).results)
@@ -183,17 +206,19 @@ class _Function(Statements):
             )
 
         own = {name: received(name, tree) for name, tree in arguments.items()}
-        with inside(levels=1 - emitter.level) as body:
+        with inside(levels=-emitter.level) as body:
             self.names.update({name: self._annotated(name, tree) for name, tree in own.items()})
             if self.block(self.source.tree.body):
                 self._returns.append((body, None, self.node))
             does_nothing = body.is_empty
             results = self._leave(body)
         if does_nothing and not any(map(is_varying, leaves(results))):
-            return _Specialization(None, results, arguments)
-        parameters = [p.name if isinstance(p, Buffer) else p.source for p in _passed(own)]
+            return _Specialization(None, results, self._arrays, arguments)
+        parameters = [
+            p.name if isinstance(p, Buffer) else p.source for p in _passed(own, self._arrays)
+        ]
         op = program.FunctionOp(emitter.fresh(self.source.name), parameters, body)
-        return _Specialization(op.at(emitter.location()), results, arguments)
+        return _Specialization(op.at(emitter.location()), results, self._arrays, arguments)
 
     def _leave(self, body: Block) -> Any:
         """Give all returns one type, emit them, and describe the result."""

@@ -1,122 +1,109 @@
-"""Which names may still be read after each statement, so that only those get a variable at a join.
+"""Which names may still be read after a statement, so that only those get a variable at a join.
 
 One backward sweep suffices for structured code: a loop's head needs what follows the loop and
-what its body reads before writing. Sets of names are bit masks.
+what its body reads before writing.
 """
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 
 class Effects(NamedTuple):
     """The names that some code reads, binds, and assigns an item of."""
 
-    reads: int = 0
-    binds: int = 0
-    updates: int = 0
+    reads: set[str]
+    binds: set[str]
+    updates: set[str]
+
+
+class _Jumps(NamedTuple):
+    """What is live after a `break` and after a `continue`."""
+
+    broken: Set[str] = frozenset()
+    continued: Set[str] = frozenset()
 
 
 class Liveness:
     """The facts about one function's names."""
 
     def __init__(self, definition: ast.FunctionDef) -> None:
-        self._bits: dict[str, int] = {}
-        self._names: list[str] = []
         self._effects: dict[ast.AST, Effects] = {}
-        self._exposed: dict[ast.AST, int] = {}
-        self.after: dict[ast.AST, int] = {}
-        self.at_head: dict[ast.AST, int] = {}
-        self.locals = 0
-        for statement in definition.body:
-            self.locals |= self.effects(statement).binds
-        self._block(definition.body, 0, (0, 0), record=True)
-
-    def bit(self, name: str) -> int:
-        if name not in self._bits:
-            self._bits[name] = len(self._names)
-            self._names.append(name)
-        return 1 << self._bits[name]
-
-    def names(self, mask: int) -> list[str]:
-        found = []
-        while mask:
-            found.append(self._names[last := mask.bit_length() - 1])
-            mask ^= 1 << last
-        return found[::-1]
+        self._needs: dict[ast.AST, set[str]] = {}
+        self.after: dict[ast.AST, set[str]] = {}
+        """The names that a branch or a loop changes, and that are live after it."""
+        self.at_head: dict[ast.AST, set[str]] = {}
+        """The names that a loop changes, and that are live between its trips."""
+        self.locals = {name for node in definition.body for name in self.effects(node).binds}
+        self._sweep(definition.body, set(), _Jumps(), record=True)
 
     def effects(self, node: ast.AST) -> Effects:
         """Of a statement with all that it holds, or of an expression."""
         if (known := self._effects.get(node)) is not None:
             return known
-        reads = binds = updates = 0
+        effects = reads, binds, updates = self._effects[node] = Effects(set(), set(), set())
         pending = [node]
         while pending:
             part = pending.pop()
             if isinstance(part, ast.Name):
-                if isinstance(part.ctx, ast.Load):
-                    reads |= self.bit(part.id)
-                else:
-                    binds |= self.bit(part.id)
+                (reads if isinstance(part.ctx, ast.Load) else binds).add(part.id)
             elif isinstance(part, ast.stmt) and part is not node:
-                inner = self.effects(part)
-                reads, binds, updates = reads | inner[0], binds | inner[1], updates | inner[2]
+                for own, inner in zip(effects, self.effects(part), strict=True):
+                    own.update(inner)
             elif isinstance(part, ast.comprehension):
                 pending += [part.iter, *part.ifs]
-            elif not isinstance(part, ast.Constant):
+            elif not isinstance(part, ast.Constant | ast.expr_context):
                 if isinstance(part, ast.Subscript) and isinstance(part.ctx, ast.Store):
-                    updates |= self._root(part)
+                    updates.update(_root_of(part))
                 pending += ast.iter_child_nodes(part)
         if isinstance(node, ast.AugAssign):
-            reads |= binds
+            reads.update(binds)
         elif isinstance(node, ast.AnnAssign) and node.value is None:
-            binds = 0
-        effects = self._effects[node] = Effects(reads, binds, updates)
+            binds.clear()
         return effects
 
-    def _root(self, target: ast.expr) -> int:
-        while isinstance(target, ast.Subscript):
-            target = target.value
-        return self.bit(target.id) if isinstance(target, ast.Name) else 0
-
-    def _block(
-        self, body: Sequence[ast.stmt], live: int, jumps: tuple[int, int], *, record: bool
-    ) -> int:
-        """What is live before a block, given what is live after it, a `break` and a `continue`."""
+    def _sweep(
+        self, body: Sequence[ast.stmt], live: set[str], jumps: _Jumps, *, record: bool
+    ) -> set[str]:
+        """What is live before a block, from what is live after it. That set is used up."""
         for node in reversed(body):
+            reads, binds, updates = self.effects(node)
             if record and isinstance(node, ast.If | ast.For | ast.While):
-                self.after[node] = live
+                self.after[node] = live & (binds | updates)
             match node:
                 case ast.If():
-                    then = self._block(node.body, live, jumps, record=record)
-                    otherwise = self._block(node.orelse, live, jumps, record=record)
-                    live = then | otherwise | self.effects(node.test).reads
+                    then = self._sweep(node.body, set(live), jumps, record=record)
+                    live = self._sweep(node.orelse, live, jumps, record=record)
+                    live |= then | self.effects(node.test).reads
                 case ast.For() | ast.While():
                     head = live | self._needed_by(node)
                     if record:
-                        self.at_head[node] = head
-                        self._block(node.body, head, (live, head), record=True)
-                    live = head | (
-                        self.effects(node.iter).reads if isinstance(node, ast.For) else 0
-                    )
+                        self.at_head[node] = head & (binds | updates)
+                        self._sweep(node.body, set(head), _Jumps(live, head), record=True)
+                    live = head
+                    if isinstance(node, ast.For):
+                        live |= self.effects(node.iter).reads
                 case ast.Break() | ast.Continue():
-                    live = jumps[isinstance(node, ast.Continue)]
+                    live = set(jumps.broken if isinstance(node, ast.Break) else jumps.continued)
                 case ast.Return():
-                    live = self.effects(node).reads
+                    live = set(reads)
                 case _:
-                    reads, binds, _ = self.effects(node)
-                    live = live & ~binds | reads
+                    live -= binds
+                    live |= reads
         return live
 
-    def _needed_by(self, loop: ast.For | ast.While) -> int:
+    def _needed_by(self, loop: ast.For | ast.While) -> set[str]:
         """What a trip may read before it writes it."""
-        if loop not in self._exposed:
-            needed = self._block(loop.body, 0, (0, 0), record=False)
-            if isinstance(loop, ast.For):
-                target = self.effects(loop.target)
-                self._exposed[loop] = needed & ~target.binds | target.reads
-            else:
-                self._exposed[loop] = needed | self.effects(loop.test).reads
-        return self._exposed[loop]
+        if loop not in self._needs:
+            head = self.effects(loop.target if isinstance(loop, ast.For) else loop.test)
+            body = self._sweep(loop.body, set(), _Jumps(), record=False)
+            self._needs[loop] = body - head.binds | head.reads
+        return self._needs[loop]
+
+
+def _root_of(target: ast.expr) -> list[str]:
+    while isinstance(target, ast.Subscript):
+        target = target.value
+    return [target.id] if isinstance(target, ast.Name) else []

@@ -125,7 +125,7 @@ class Source:
                     if (
                         isinstance(node, ast.FunctionDef)
                         and node.name == self.code.co_name
-                        and min(part.lineno for part in (node, *node.decorator_list)) == first
+                        and (node.decorator_list or [node])[0].lineno == first
                     ):
                         return node
         raise self._refusal(

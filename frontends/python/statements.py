@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import ast
 from abc import ABC
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -27,7 +27,7 @@ from xdsl.ir import Block
 
 from vyre.dialects import program
 from vyre.frontends.builder import language
-from vyre.frontends.builder.control import Range, while_loop
+from vyre.frontends.builder.control import Range
 from vyre.frontends.builder.emitter import (
     MOST_STATEMENTS,
     current,
@@ -41,14 +41,13 @@ from vyre.frontends.builder.emitter import (
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.types import DataType
-from vyre.frontends.builder.values import Value, as_type, describe, is_number, static
+from vyre.frontends.builder.values import Value, as_type, as_value, describe, is_number, static
 from vyre.frontends.python import bindings
 from vyre.frontends.python.bindings import MismatchError, Registers, Unset
 from vyre.frontends.python.expressions import (
     Expressions,
     binary,
     condition_of,
-    in_python,
     item_of,
     negation,
     refused,
@@ -56,7 +55,6 @@ from vyre.frontends.python.expressions import (
 from vyre.frontends.python.source import Source
 
 _NOT_ON_EVERY_PATH = Unset("it is not set on every path to here")
-_EVERYTHING = -1
 
 
 class _Exit(NamedTuple):
@@ -134,7 +132,7 @@ class Statements(Expressions, ABC):
         if isinstance(target, ast.Name):
             self.names[target.id] = bindings.owned(target.id, thing)
         elif isinstance(target, ast.Tuple | ast.List):
-            items = in_python(items_of, thing)
+            items = items_of(thing)
             if starred := [part for part in target.elts if isinstance(part, ast.Starred)]:
                 raise refused(starred[0])
             if len(items) != len(target.elts):
@@ -179,7 +177,7 @@ class Statements(Expressions, ABC):
         return lambda: old, write
 
     def run_Assign(self, node: ast.Assign) -> None:
-        current().array_name = getattr(node.targets[0], "id", "shared")
+        self.target = getattr(node.targets[0], "id", "shared")
         thing = self.evaluate(node.value)
         for target in node.targets:
             self.bind(target, thing)
@@ -215,16 +213,13 @@ class Statements(Expressions, ABC):
 
     def run_Assert(self, node: ast.Assert) -> bool:
         def fail() -> bool:
-            place = self.source.place(node)
-            text = " ".join(line.strip() for line in self._lines_of(node))
-            tag = f"{PurePath(place.file).name}:{place.line}: {text}"
-            language.trap(tag, language.global_id())
-            return False  # type: ignore[unreachable, unused-ignore]
+            lines = self.source.lines[node.lineno - 1 : node.end_lineno]
+            text = " ".join(line.strip() for line in lines)
+            tag = f"{PurePath(self.source.file).name}:{node.lineno}: {text}"
+            emit(program.TrapOp(tag, as_value(language.global_id()).read()))
+            return False
 
-        return self._branch(negation(self.test(node.test)), fail, lambda: True, 0)
-
-    def _lines_of(self, node: ast.stmt) -> list[str]:
-        return self.source.lines[node.lineno - 1 : node.end_lineno]
+        return self._branch(negation(self.test(node.test)), fail, lambda: True)
 
     # Branches.
 
@@ -245,8 +240,9 @@ class Statements(Expressions, ABC):
         condition: bool | Value,
         then: Callable[[], bool],
         otherwise: Callable[[], bool],
-        live: int,
+        live: Set[str] | None = None,
     ) -> bool:
+        """Run one of two arms, and join the `live` names that they assign, or else all."""
         if isinstance(condition, bool):
             return then() if condition else otherwise()
         operand = condition.read()
@@ -260,9 +256,9 @@ class Statements(Expressions, ABC):
         arms = [(then_block, then_names), (else_block, else_names)][: 1 + else_goes_on]
         assigned = {name: None for _, names in arms for name in names}
         if isinstance(self._loop, _Unrolled) and self._loop.skipping in assigned:
-            live = _EVERYTHING
+            live = None  # A jump goes on to the join here, which liveness does not know.
         for name in assigned:
-            if live & self.source.liveness.bit(name):
+            if live is None or name in live:
                 before = self.names.get(name, _NOT_ON_EVERY_PATH)
                 arrivals = [(block, names.get(name, before)) for block, names in arms]
                 self._join(name, arrivals, from_arms=else_goes_on)
@@ -293,17 +289,20 @@ class Statements(Expressions, ABC):
     def run_While(self, node: ast.While) -> bool:
         @contextmanager
         def repeat(loop: _Loop) -> Iterator[bool]:
-            tests: list[bool | Value] = []
-            with while_loop(lambda: tests.append(self.test(node.test)) or tests[0]):
-                loop.is_endless = tests[0] is True
-                yield tests[0] is not False
+            with inside() as test:
+                condition = self.test(node.test)
+                emit(program.ConditionOp(as_value(condition).read()))
+            loop.is_endless = condition is True
+            with inside() as body:
+                yield condition is not False
+            emit(program.WhileOp(test, body))
 
         return self._run_loop(node, repeat, has_a_trip=False)
 
     def run_For(self, node: ast.For) -> bool:
         numbers = self.evaluate(node.iter)
         if not isinstance(numbers, Range | range):
-            return self._unroll(node, in_python(items_of, numbers))
+            return self._unroll(node, items_of(numbers))
         if isinstance(numbers, range):
             numbers = Range(numbers.start, numbers.stop, numbers.step)
 
@@ -324,9 +323,12 @@ class Statements(Expressions, ABC):
     ) -> bool:
         _refuse_else(node)
         liveness = self.source.liveness
-        _, binds, updates = liveness.effects(node)
-        lists = [n for n in liveness.names(updates) if _holds_a_list(self.names.get(n))]
-        watched = liveness.names((binds | sum(map(liveness.bit, lists))) & liveness.at_head[node])
+        binds = liveness.effects(node).binds
+        watched = sorted(
+            name
+            for name in liveness.at_head[node]
+            if name in binds or _holds_a_list(self.names.get(name))
+        )
         entry = {name: self.names.get(name, _NOT_ON_EVERY_PATH) for name in watched}
         entry = {name: tree for name, tree in entry.items() if not isinstance(tree, Unset)}
         key = node, tuple(entry), bindings.signature(list(entry.values()))
@@ -346,7 +348,7 @@ class Statements(Expressions, ABC):
         breaks = [end for end in loop.exits if isinstance(end.jump, ast.Break)]
         last = breaks if loop.is_endless else loop.exits if has_a_trip else []
         for name in watched:
-            if name not in slots and last and liveness.after[node] & liveness.bit(name):
+            if name not in slots and last and name in liveness.after[node]:
                 self._join(name, [(end.block, end.names[name]) for end in last], from_arms=False)
             elif name not in slots:
                 self.names[name] = _NOT_ON_EVERY_PATH
@@ -409,8 +411,9 @@ class Statements(Expressions, ABC):
         outer, self._loop = self._loop, loop
         self.names[loop.stopped] = False
         goes_on = True
-        for item in items:
+        for position, item in enumerate(items):
             self.count_statement()
+            self._refuse_changed_item(node, position, item)
             self._settled.clear()
             self.names[loop.skipping] = self.names[loop.stopped]
             if not (goes_on := self._unless_skipping(partial(trip, item))):
@@ -419,6 +422,20 @@ class Statements(Expressions, ABC):
         for hidden in loop:
             self.names.pop(hidden, None)
         return goes_on
+
+    def _refuse_changed_item(self, node: ast.For, position: int, item: Any) -> None:
+        """Python would see an item that an earlier trip assigned, and the items here are copies."""
+        effects = self.source.liveness.effects
+        changing = effects(node).updates & effects(node.iter).reads
+        if not any(_holds_a_list(self.names.get(name)) for name in changing):
+            return
+        with inside(levels=0):
+            now = items_of(self.evaluate(node.iter))[position : position + 1]
+        if not bindings.are_identical(now, (item,)):
+            raise unsupported(
+                "assigning to a later item of a list that the loop runs over",
+                "loop over `vyre.unroll(range(len(x)))`, and index the list.",
+            )
 
     def _skipping(self) -> bool | Value:
         loop = self._loop
@@ -430,7 +447,7 @@ class Statements(Expressions, ABC):
             self.names.update(dict.fromkeys(self._loop, False))
             return rest()
 
-        return self._branch(self._skipping(), lambda: True, proceed, _EVERYTHING)
+        return self._branch(self._skipping(), lambda: True, proceed)
 
 
 def _refuse_else(node: ast.For | ast.While) -> None:
