@@ -100,11 +100,6 @@ def _choose(
     return [x if x is y else select(b[mask], b[x], b[y]).ssa for x, y in pairs]
 
 
-def _agreed(b: Builder, scope: Scope, value: SSAValue) -> SSAValue:
-    """Tell later analyses that lanes agree on a mask or a vote."""
-    return b.insert(kernel.AssumeUniformOp(scope, value)).result
-
-
 def _is_short(loop: Operation) -> bool:
     upper = kernel.constant_bits(loop.upper) if isinstance(loop, kernel.ForOp) else None
     return upper is not None and upper <= _SHORT_LOOP
@@ -124,8 +119,7 @@ class _Predication:
             ahead = self._plan.ahead[op]
             if mask is not None and (ahead is None or self._uniformity.control(op, ahead)):
                 b = Builder.before(op)
-                live = mask if ahead is None else _agreed(b, ahead, mask)
-                b.exit_if(~b[live], kernel.ReturnOp())
+                b.exit_if(~b[self._vouch(op, mask)], kernel.ReturnOp())
                 mask = None
             if ahead is not None:
                 mask = self._op(op, mask)
@@ -157,15 +151,22 @@ class _Predication:
                 return self._keep(op, mask)
         if scope is None:
             if mask is not None:
-                guard(op, mask)
+                guard(op, self._vouch(op, mask))
             return mask
         if mask is not None and self._uniformity.control(op, scope):
-            return self._enter(op, scope, mask)
+            return self._enter(op, mask)
         if isinstance(op, kernel.IfOp):
             is_uniform = self._uniformity.branch(op, scope)
             return self._keep(op, mask) if is_uniform else self._flatten(op, mask)
         if isinstance(op, kernel.LoopLikeOp):
             self._loop(op, scope, mask)
+        return mask
+
+    def _vouch(self, op: Operation, mask: SSAValue) -> SSAValue:
+        """The mask of an op, with what is known of it: later analyses could not tell."""
+        for scope in (Scope.WORKGROUP, Scope.SUBGROUP):
+            if self._uniformity.control(op, scope):
+                return Builder.before(op).insert(kernel.AssumeUniformOp(scope, mask)).result
         return mask
 
     def _mask(self, op: Operation, mask: SSAValue) -> None:
@@ -189,11 +190,11 @@ class _Predication:
         elif not (op in self._plan.needs or type(op) in _HARMLESS or op.has_trait(Pure)):
             guard(op, mask)
 
-    def _enter(self, op: Operation, scope: Scope, mask: SSAValue) -> Mask:
+    def _enter(self, op: Operation, mask: SSAValue) -> Mask:
         """Branch on a mask that holds for all the lanes that meet in an op, or for none."""
         b = Builder.before(op)
         nobody = b.ssa(False, BOOL)
-        wrapper = guard(op, _agreed(b, scope, mask))
+        wrapper = guard(op, self._vouch(op, mask))
         after = self._op(op, None)
         return mask if after is None else _rejoin(wrapper, [after, nobody])
 
@@ -252,9 +253,7 @@ class _Predication:
             copy = op.clone()
             assert isinstance(copy, kernel.TerminatorOp)
             taken = b.ssa(True, BOOL) if mask is None else mask
-            scopes = (Scope.WORKGROUP, Scope.SUBGROUP)
-            scope = next((x for x in scopes if self._uniformity.control(op, x)), None)
-            b.exit_if(taken if scope is None else _agreed(b, scope, taken), copy)
+            b.exit_if(self._vouch(op, taken), copy)
         replace(op)
 
     def _loop(self, loop: kernel.LoopLikeOp, scope: Scope, mask: Mask) -> None:
@@ -315,7 +314,7 @@ class _Predication:
         if scope is Scope.SUBGROUP:
             return (b.value(kernel.BallotOp(mask)) != 0).ssa
         votes = tally(self._votes, b.constant(0), Update.ADD, b.constant(1), b[mask])
-        return _agreed(b, scope, (votes != 0).ssa)
+        return b.insert(kernel.AssumeUniformOp(scope, (votes != 0).ssa)).result
 
     @cached_property
     def _votes(self) -> SSAValue:

@@ -16,7 +16,7 @@ from typing import ClassVar
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from vyre.dialects import kernel
-from vyre.dialects.attributes import IdKind, Reduction
+from vyre.dialects.attributes import IdKind, Reduction, Scope
 from vyre.dialects.kernel import Builder, Update, Value
 from vyre.dialects.operators.terms import select
 from vyre.dialects.scalars import BOOL, I32, SUBGROUP_SIZE, U32
@@ -151,7 +151,8 @@ class _Native(_Lowering):
     def reduce(self, reduction: Reduction, value: Value) -> Value:
         if value.scalar in (U32, I32) and reduction is not Reduction.MUL:
             return value.builder.value(kernel.ReduceOp(reduction, value.ssa, raw=True))
-        return super().reduce(reduction, value)
+        total = super().reduce(reduction, value)
+        return total.builder.value(kernel.AssumeUniformOp(Scope.SUBGROUP, total.ssa))
 
 
 class _Emulated(_Lowering):
