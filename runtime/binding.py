@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import combinations
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -30,13 +29,13 @@ def bind_scalar(argument: Argument, value: Any) -> Number:
     scalar = BY_DTYPE[np.dtype(argument.dtype)]
     if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
         value = value.item()
-    if scalar.is_float and isinstance(value, Real):
+    if scalar.is_float and isinstance(value, int | float):
         is_finite = abs(value) < math.inf
         if not is_finite or abs(value) <= float(np.finfo(scalar.dtype).max) * (1 + 2**-25):
             return float(value)
-    elif isinstance(value, Integral) and scalar.lowest <= int(value) <= scalar.highest:
+    elif isinstance(value, int) and scalar.lowest <= int(value) <= scalar.highest:
         return bool(value) if scalar is BOOL else int(value)
-    shown = repr(value) if isinstance(value, Real) else f"a {type(value).__name__}"
+    shown = repr(value) if isinstance(value, int | float) else f"a {type(value).__name__}"
     wanted = (
         "a number in its range"
         if scalar.is_float
@@ -68,7 +67,7 @@ def as_array(argument: Argument, value: Any, device: Device[Any], cleanup: ExitS
                 f"is on {value.device.backend}, and the kernel is on {device.backend}",
                 f'make it with `vyre.DeviceArray.of(array, "{device.backend}")`.',
             )
-        array = value
+        array: Any = value
     elif not isinstance(value, np.ndarray) and interop.is_on_cuda(value):
         if device.backend != "cuda":
             cause = f"is on a CUDA device, and the kernel is on {device.backend}"

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable
-from functools import cache, partial
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from xdsl.dialects.builtin import ModuleOp
 
 from vyre.backends.device import Device
 from vyre.dialects import kernel
-from vyre.dialects.errors import InputError
+from vyre.dialects.errors import InputError, VyreWarning
+from vyre.dialects.interface import Interface
 from vyre.frontends.text import verify
 from vyre.passes.converge.grid_sync import ResolveGridSyncPass
 from vyre.passes.legalize.vectors import SplitVectorsPass
@@ -21,7 +23,7 @@ from vyre.passes.optimize.optimize import OptimizePass
 from vyre.passes.optimize.profile import Profile
 from vyre.runtime import cache as disk
 from vyre.runtime.devices import get_device
-from vyre.runtime.kernel import Kernel, Obstacle
+from vyre.runtime.kernel import Form, Kernel
 from vyre.runtime.pipeline import Pipeline, code_of
 from vyre.runtime.running import is_ours, run_passes
 
@@ -66,79 +68,88 @@ def compile(
     if pipeline is None:
         level = 0 if sanitize or profile is not None else opt_level
         pipeline = Pipeline.default(device.backend, level, fast_math=fast_math)
-    return _compile(module, device, pipeline.for_device(device), watches, cache)
-
-
-def _compile(
-    module: ModuleOp, device: Device[Any], pipeline: Pipeline, watches: dict[str, Any], cached: bool
-) -> Kernel:
+    pipeline = pipeline.for_device(device)
     # A user's pass may depend on anything, and so may one that reads a file.
-    cached &= not watches and all(is_ours(p) and "profile" not in p.name for p in pipeline)
-    key = disk.key_of([module, *registered_functions(module)], pipeline) if cached else ""
-    if (known := _kernels.get(key)) is not None:
-        return known
-    code = disk.fetch(key) if cached and device.conversion is not None else None
-    compiled: kernel.BinaryOp | kernel.FuncOp | None = code
-    if compiled is None:
-        compiled, is_quiet = _run(module, device, pipeline)
-        cached &= is_quiet  # a warning is to be given again next time
-        if cached and isinstance(compiled, kernel.BinaryOp):
-            disk.publish(key, compiled)
-    variant = _variants(
-        module, compiled, partial(_compile, device=device, watches=watches, cached=cached), pipeline
-    )
-    made = Kernel(device, compiled, variant, watches)
-    if cached:
-        _kernels[key] = made
-        if len(_kernels) > _MOST_KERNELS_KEPT:
-            _kernels.popitem(last=False)
-    return made
-
-
-def _run(
-    module: ModuleOp, device: Device[Any], pipeline: Pipeline
-) -> tuple[kernel.BinaryOp | kernel.FuncOp, bool]:
-    """The compiled kernel, and whether it came without warnings."""
-    verify(module)
-    module = module.clone()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        run_passes(pipeline, module)
-    for warning in caught:
-        warnings.warn(warning.message, stacklevel=4)
-    verify(module)
-    return code_of(module, device.backend), not caught
-
-
-def _variants(
-    module: ModuleOp,
-    compiled: kernel.BinaryOp | kernel.FuncOp,
-    recompile: Callable[..., Kernel],
-    pipeline: Pipeline,
-) -> Callable[[Obstacle], Kernel] | None:
-    """How to get the kernel in a form that does without something which a launch may lack."""
-    interface = compiled.interface
-    aligned = any(argument.alignment for argument in interface.arguments)
-    is_source = not any(isinstance(op, kernel.BinaryOp) for op in module.ops)
-    if not is_source or not (interface.cooperative or aligned):
-        return None
-    source = module.clone()
-
-    @cache
-    def variant(obstacle: Obstacle) -> Kernel:
-        return recompile(source, pipeline=_AVOIDING[obstacle](pipeline))
-
-    return variant
+    cache &= not watches and all(is_ours(p) and not hasattr(p, "file") for p in pipeline)
+    coarsens = any(isinstance(step, OptimizePass) and step.coarsen for step in pipeline)
+    if pipeline.backend is None or not coarsens:
+        return _Compiler(device, watches, cache).kernel(module, pipeline)
+    plain = pipeline.configured(OptimizePass, coarsen=False)
+    return _Compiler(device, watches, cache).kernel(module, plain, may_coarsen=True)
 
 
 def _without_vectors(pipeline: Pipeline) -> Pipeline:
     scalar = pipeline.configured(OptimizePass, vectors=False)
-    if ResolveGridSyncPass.name not in pipeline.names:
-        return Pipeline([*scalar, SplitVectorsPass()])
     return scalar.insert_before(ResolveGridSyncPass.name, SplitVectorsPass())
 
 
-_AVOIDING: dict[Obstacle, Callable[[Pipeline], Pipeline]] = {
-    Obstacle.LARGE_GRID: lambda p: p.configured(ResolveGridSyncPass, cooperative=False),
-    Obstacle.MISALIGNED: _without_vectors,
+_PIPELINE_FOR: dict[Form, Callable[[Pipeline], Pipeline]] = {
+    Form.COARSE: lambda pipeline: pipeline.configured(OptimizePass, coarsen=True),
+    Form.SPLIT: lambda pipeline: pipeline.configured(ResolveGridSyncPass, cooperative=False),
+    Form.SCALAR: _without_vectors,
 }
+
+
+@dataclass(frozen=True)
+class _Compiler:
+    """Makes a kernel, and later its other forms, with the same options."""
+
+    device: Device[Any]
+    watches: dict[str, Any]
+    caches: bool
+
+    def kernel(self, module: ModuleOp, pipeline: Pipeline, *, may_coarsen: bool = False) -> Kernel:
+        key = None
+        if self.caches:
+            key = disk.key_of([module, *registered_functions(module)], pipeline, may_coarsen)
+            if (known := _kernels.get(key)) is not None:
+                return known
+        code: kernel.BinaryOp | kernel.FuncOp | None = None
+        if key is not None and self.device.conversion is not None:
+            code = disk.fetch(key)
+        if code is None:
+            code, has_warned = self._run(module, pipeline)
+            key = None if has_warned else key  # so that the warning is given again next time
+            if key is not None and isinstance(code, kernel.BinaryOp):
+                disk.publish(key, code)
+        forms = self._forms(module, pipeline, code.interface, may_coarsen)
+        made = Kernel(self.device, code, forms, self.watches)
+        if key is not None:
+            _kernels[key] = made
+            if len(_kernels) > _MOST_KERNELS_KEPT:
+                _kernels.popitem(last=False)
+        return made
+
+    def _run(
+        self, module: ModuleOp, pipeline: Pipeline
+    ) -> tuple[kernel.BinaryOp | kernel.FuncOp, bool]:
+        verify(module)
+        module = module.clone()
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", VyreWarning)
+            run_passes(pipeline, module)
+        for warning in caught:
+            warnings.warn(warning.message, stacklevel=4)
+        verify(module)
+        return code_of(module, self.device.backend), bool(caught)
+
+    def _forms(
+        self, module: ModuleOp, pipeline: Pipeline, interface: Interface, may_coarsen: bool
+    ) -> dict[Form, Callable[[], Kernel]]:
+        applies = {
+            Form.COARSE: may_coarsen and interface.least_grid > 0,
+            Form.SPLIT: interface.cooperative,
+            Form.SCALAR: any(argument.alignment for argument in interface.arguments),
+        }
+        if not any(applies.values()) or any(isinstance(op, kernel.BinaryOp) for op in module.ops):
+            return {}
+        source = module.clone()  # the caller may go on to change theirs
+
+        def compiled(form: Form) -> Kernel:
+            return self.kernel(source, _PIPELINE_FOR[form](pipeline))
+
+        return {
+            form: functools.cache(functools.partial(compiled, form))
+            for form in Form
+            if applies[form]
+        }

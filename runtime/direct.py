@@ -24,9 +24,16 @@ _SUPPLIED = (Role.LENGTH, Role.GRID, Role.BASE)
 
 
 def direct_launcher(
-    device: Device[Any], executable: Executable, interface: Interface
+    device: Device[Any],
+    executable: Executable,
+    interface: Interface,
+    large: float,
+    when_large: Launcher | None = None,
 ) -> Launcher | None:
-    """A function of (arguments, grid, threads) that says whether it launched, if there is one."""
+    """A function of (arguments, grid, threads) that says whether it launched, if there is one.
+
+    A grid of `large` workgroups or more goes to `when_large` instead.
+    """
     arguments = interface.arguments
     given = [a for a in arguments if a.role in (*CALLER_BUFFERS, Role.SCALAR)]
     supplied = arguments[len(given) :]
@@ -78,6 +85,8 @@ def direct_launcher(
             return False
         if len(values) != count or not 0 < x <= most_x:
             return False
+        if x * y * z >= large:
+            return when_large is not None and when_large(values, grid, threads)
         words, sizes = list(values), [*blank, x, y, z, 0]
         for k, dtype, least, misalignment in buffers:
             array = values[k]

@@ -20,7 +20,7 @@ MOST_WORKGROUPS = (1 << 31) - 1
 def _size(name: str, extent: Extent) -> Size:
     try:
         given = extent if hasattr(extent, "__len__") else [extent]
-        numbers = [operator.index(number) for number in given]  # type: ignore[union-attr,arg-type]
+        numbers = [operator.index(number) for number in given]  # type: ignore[union-attr]
     except TypeError:
         numbers = []
     if not 1 <= len(numbers) <= 3 or min(numbers) < 0:

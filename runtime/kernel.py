@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from enum import Enum
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -27,11 +27,12 @@ from vyre.runtime.grids import Extent
 from vyre.runtime.launch import Launch, launched_grid
 
 
-class Obstacle(Enum):
-    """Why a launch needs the kernel compiled another way."""
+class Form(Enum):
+    """Another way to compile a kernel, and the launch that calls for it."""
 
-    LARGE_GRID = "the grid is too large for a cooperative launch"
-    MISALIGNED = "an array is not aligned for vector accesses"
+    COARSE = "the grid is large enough to give each thread several lanes"
+    SPLIT = "the grid is too large for a cooperative launch"
+    SCALAR = "an array is not aligned for vector accesses"
 
 
 class Kernel:
@@ -45,11 +46,11 @@ class Kernel:
         self,
         device: Device[Any],
         code: kernel.BinaryOp | kernel.FuncOp,
-        variant: Callable[[Obstacle], Kernel] | None = None,
+        forms: Mapping[Form, Callable[[], Kernel]] = {},
         load_options: Mapping[str, Any] = {},
     ) -> None:
         self.device, self.interface = device, code.interface
-        self._code, self._variant = code, variant
+        self._code, self._forms = code, dict(forms)
         self._parameters = [
             argument
             for argument in self.interface.arguments
@@ -57,7 +58,9 @@ class Kernel:
         ]
         _check_limits(self.interface, device)
         self._executable = device.load(code, **load_options)
-        self._direct = direct_launcher(device, self._executable, self.interface)
+        self._coarse: Kernel | None = None
+        self._coarse_from = self.interface.least_grid if Form.COARSE in forms else math.inf
+        self._direct = direct_launcher(device, self._executable, self.interface, self._coarse_from)
 
     @property
     def backend(self) -> str:
@@ -65,7 +68,10 @@ class Kernel:
 
     @property
     def text(self) -> str:
-        """The PTX, WGSL or SPIR-V; on the reference, the `vyre.kernel` IR."""
+        """The PTX, WGSL or SPIR-V; on the reference, the `vyre.kernel` IR.
+
+        A large grid, or a misaligned array, may run another form, compiled when it is first needed.
+        """
         return self._code.text.data if isinstance(self._code, kernel.BinaryOp) else str(self._code)
 
     @property
@@ -185,7 +191,7 @@ class Kernel:
             return data
         typed = data.view(argument.dtype)
         shape = tuple(getattr(original, "shape", ())) if argument.role is Role.INOUT else ()
-        return typed.reshape(shape) if shape and prod(shape) == len(typed) else typed
+        return typed.reshape(shape) if shape and math.prod(shape) == len(typed) else typed
 
     def _grid(
         self, values: Mapping[str, Bound | Number], grid: Extent | None, threads: Extent | None
@@ -214,22 +220,35 @@ class Kernel:
         self, values: Mapping[str, Bound | Number], grid: Extent | None, threads: Extent | None
     ) -> None:
         size = self._grid(values, grid, threads)
-        chosen = self
-        while (obstacle := chosen._obstacle(values, size)) is not None:
-            if chosen._variant is None:
+        chosen = self._coarsened(math.prod(size))
+        while (form := chosen._form_needed(values, size)) is not None:
+            if form not in chosen._forms:
                 fix = "compile the program itself, so that another form can be made."
-                raise LaunchError(obstacle.value, code="E-LIMIT", fix=fix)
-            chosen = chosen._variant(obstacle)
+                raise LaunchError(form.value, code="E-LIMIT", fix=fix)
+            chosen = chosen._forms[form]()
         Launch(self.device, chosen._executable, chosen.interface, values, size).run()
 
-    def _obstacle(self, values: Mapping[str, Bound | Number], grid: Size) -> Obstacle | None:
-        workgroups = prod(launched_grid(self.interface, grid))
+    def _coarsened(self, workgroups: int) -> Kernel:
+        """The coarse form where it pays. Its code is large, so it waits for a large grid."""
+        if workgroups < self._coarse_from:
+            return self
+        coarse = self._forms[Form.COARSE]()
+        pays_from = coarse.interface.least_grid if coarse.interface.coarsening > 1 else math.inf
+        if self._coarse is None:
+            self._coarse, self._coarse_from = coarse, pays_from
+            self._direct = direct_launcher(
+                self.device, self._executable, self.interface, pays_from, coarse._direct
+            )
+        return coarse if workgroups >= pays_from else self
+
+    def _form_needed(self, values: Mapping[str, Bound | Number], grid: Size) -> Form | None:
+        workgroups = math.prod(launched_grid(self.interface, grid))
         if self.interface.cooperative and 0 < self._executable.resident < workgroups:
-            return Obstacle.LARGE_GRID
+            return Form.SPLIT
         for argument in self._parameters:
             buffer = values[argument.name]
             if isinstance(buffer, Bound) and buffer.address % (argument.alignment or 1):
-                return Obstacle.MISALIGNED
+                return Form.SCALAR
         return None
 
     def __repr__(self) -> str:
