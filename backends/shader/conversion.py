@@ -39,8 +39,12 @@ class ShaderConversionPass(ConversionPass, ABC):
     loop_budget: int = 0
     """The trips after which llvmpipe cuts a lane's loops short; 0 on any other device."""
 
-    def quirks(self) -> Sequence[KernelPass]:
-        """The target's own passes. They see buffers of words, with their bounds guarded."""
+    def memory_quirks(self) -> Sequence[KernelPass]:
+        """The target's own passes on accesses, whose bounds are guarded by then."""
+        return ()
+
+    def control_quirks(self) -> Sequence[KernelPass]:
+        """The target's own passes on control flow, when all operators are legal."""
         return ()
 
     def legalizations(self) -> Sequence[KernelPass]:
@@ -49,12 +53,13 @@ class ShaderConversionPass(ConversionPass, ABC):
         return [
             *legalize_structure(subgroups=self.subgroups),
             StoreWordsPass(),
-            *self.quirks(),
+            *self.memory_quirks(),
             *operators,
             HardenFloatsPass(fused_fma=self.fused_fma, subnormals=self.subnormals),
             # Hardening writes integer formulas of its own.
             *operators,
             NarrowBitCountsPass(),
+            *self.control_quirks(),
             CsePass(),
             DcePass(),
             BranchOnMasksPass(),

@@ -11,7 +11,7 @@ import struct
 
 from vyre.dialects.errors import CompileError
 
-_MAGIC, _VERSION = 0x07230203, 0x00010300
+_MAGIC, _VERSION = 0x07230203, 0x00010500
 
 # fmt: off
 OPCODES = {

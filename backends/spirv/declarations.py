@@ -60,6 +60,7 @@ class Declarations:
     def __init__(self) -> None:
         self.decorations: list[str] = []
         self.lines: list[str] = []
+        self.variables: list[str] = []
         self._seen: set[str] = set()
 
     def add(self, id: str, instruction: str, decorations: Iterable[str] = ()) -> None:
@@ -67,6 +68,8 @@ class Declarations:
         self._seen.add(id)
         self.cover(instruction)
         self.lines.append(f"{id} = {instruction}")
+        if instruction.startswith("OpVariable"):
+            self.variables.append(id)
         self.decorations += (decoration.replace("%self", id) for decoration in decorations)
 
     def cover(self, text: str) -> None:

@@ -1,4 +1,4 @@
-"""Printing a legal function as SPIR-V 1.3 assembly, for Vulkan 1.1.
+"""Printing a legal function as SPIR-V 1.5 assembly, for Vulkan 1.2.
 
 A region's results are phis in its merge block. A loop has two more places where values meet: its
 header, and the continue block that all of its `continue`s branch to.
@@ -88,16 +88,15 @@ class _Emitter:
         self.buffers(signature)
         self.block(self.function.body)
         body = "\n".join([*self.lines, "OpFunctionEnd\n"])
-        entry = f'OpEntryPoint GLCompute %main "main" {" ".join(_IDS.values())}'
-        self.declarations.cover(f"{entry} {body}")
+        self.declarations.cover(body)
         return "\n".join(
             [
                 f"; {interface.to_json()}",
-                "; Version: 1.3",
+                "; Version: 1.5",
                 *(f"OpCapability {name}" for name in ("Shader", *capabilities)),
                 '%glsl = OpExtInstImport "GLSL.std.450"',
                 "OpMemoryModel Logical GLSL450",
-                entry,
+                " ".join(['OpEntryPoint GLCompute %main "main"', *self.declarations.variables]),
                 "OpExecutionMode %main LocalSize {} {} {}".format(*interface.workgroup),
                 *self.declarations.decorations,
                 *self.declarations.lines,

@@ -19,7 +19,7 @@ _SUBGROUP_CAPABILITIES = {
     "GroupNonUniformBallot": vk.VK_SUBGROUP_FEATURE_BALLOT_BIT,
     "GroupNonUniformShuffle": vk.VK_SUBGROUP_FEATURE_SHUFFLE_BIT,
 }
-_VULKAN_1_1, _VULKAN_1_2 = vk.VK_MAKE_VERSION(1, 1, 0), vk.VK_MAKE_VERSION(1, 2, 0)
+_VULKAN_1_2 = vk.VK_MAKE_VERSION(1, 2, 0)
 MOST_BUFFERS = 64
 
 
@@ -31,11 +31,10 @@ def _compute_family(handle: Any) -> tuple[int, int] | None:
     return None
 
 
-def _chained(query: Any, handle: Any, whole: Any, extension: Any) -> Any:
+def _chained(query: Any, handle: Any, whole: Any, extension: Any) -> None:
     """Fill in a record of properties or features, and one that extends it."""
-    whole.pNext = vk.ffi.NULL if extension is None else vk.ffi.addressof(extension)
+    whole.pNext = vk.ffi.addressof(extension)
     query(handle, vk.ffi.addressof(whole))
-    return whole
 
 
 class PhysicalDevice:
@@ -47,11 +46,11 @@ class PhysicalDevice:
         candidates = [
             (_RANKS.get(properties.deviceType, 2), handle, family)
             for handle in vk.vkEnumeratePhysicalDevices(instance)
-            if (properties := vk.vkGetPhysicalDeviceProperties(handle)).apiVersion >= _VULKAN_1_1
+            if (properties := vk.vkGetPhysicalDeviceProperties(handle)).apiVersion >= _VULKAN_1_2
             and (family := _compute_family(handle)) is not None
         ]
         if not candidates:
-            raise LookupError("no device computes with Vulkan 1.1")
+            raise LookupError("no device computes with Vulkan 1.2")
         _, self.handle, (self.family, self.clock_bits) = min(candidates, key=lambda c: c[0])
         self._read_properties()
         self._read_features()
@@ -62,7 +61,6 @@ class PhysicalDevice:
         _chained(vk.vkGetPhysicalDeviceProperties2, self.handle, whole, subgroups)
         properties, limits = whole.properties, whole.properties.limits
         self.name: str = vk.ffi.string(properties.deviceName).decode(errors="replace")
-        self.version: int = properties.apiVersion
         self.is_hardware: bool = properties.deviceType != vk.VK_PHYSICAL_DEVICE_TYPE_CPU
         self.tick: float = limits.timestampPeriod * 1e-9
         self.limits = Limits(
@@ -83,9 +81,8 @@ class PhysicalDevice:
 
     def _read_features(self) -> None:
         self._atomics = vk.VkPhysicalDeviceShaderAtomicInt64Features()
-        extension = self._atomics if self.version >= _VULKAN_1_2 else None
         whole = vk.VkPhysicalDeviceFeatures2()
-        _chained(vk.vkGetPhysicalDeviceFeatures2, self.handle, whole, extension)
+        _chained(vk.vkGetPhysicalDeviceFeatures2, self.handle, whole, self._atomics)
         offered = {
             "Int64": whole.features.shaderInt64,
             "Float64": whole.features.shaderFloat64,

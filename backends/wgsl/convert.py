@@ -11,6 +11,7 @@ from vyre.dialects import kernel
 from vyre.dialects.scalars import F64, I64, U64
 from vyre.passes.base import KernelPass, ops_of
 from vyre.passes.shader.dependence import OrderByDependencePass
+from vyre.passes.uniformity.wgsl import ProveUniformPass
 
 FEATURES = (
     "shader-int64",
@@ -31,8 +32,11 @@ class ConvertToWgslPass(ShaderConversionPass):
     SPELLINGS = spellings.SPELLINGS
     APPROXIMATIONS = spellings.APPROXIMATIONS
 
-    def quirks(self) -> Sequence[KernelPass]:
+    def memory_quirks(self) -> Sequence[KernelPass]:
         return [OrderByDependencePass()]
+
+    def control_quirks(self) -> Sequence[KernelPass]:
+        return [ProveUniformPass()]
 
     def features(self, function: kernel.FuncOp) -> Sequence[str]:
         scalars, atomic = scalars_in(function), emitter.atomic_buffers(function)

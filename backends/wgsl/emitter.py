@@ -13,6 +13,7 @@ passes through a function, `held_u32(7u)`, which no constant expression may call
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -51,6 +52,7 @@ class _Emitter:
         self.function = function
         self.atomic = atomic_buffers(function)
         self.names: dict[SSAValue, str] = {}
+        self.numbers = itertools.count()
         self.declarations: list[str] = []
         self.held: set[Scalar] = set()
         self.lines: list[str] = []
@@ -106,7 +108,7 @@ class _Emitter:
         return self.names[value]
 
     def define(self, value: SSAValue, prefix: str = "v") -> str:
-        name = self.names[value] = f"{prefix}{len(self.names)}"
+        name = self.names[value] = f"{prefix}{next(self.numbers)}"
         return name
 
     def line(self, text: str) -> None:
@@ -153,7 +155,8 @@ class _Emitter:
         self.let(op.result, f"{_IDS[op.kind.data]}.{'xyz'[op.axis.data]}")
 
     def assume_uniform(self, op: kernel.AssumeUniformOp) -> None:
-        self.names[op.result] = self.hold(self[op.value], Scalar.of(op.value))
+        text, is_literal = self[op.value], kernel.constant_bits(op.value) is not None
+        self.names[op.result] = self.hold(text, Scalar.of(op.value)) if is_literal else text
 
     # Memory.
 
@@ -247,7 +250,7 @@ class _Emitter:
         for result, initial in zip(op.results, op.initial, strict=True):
             self.line(f"var {self.define(result)} = {self[initial]};")
         if isinstance(op, kernel.ForOp):
-            i = self.define(op.counter, "i")
+            i = self.define(op.counter, "n")
             self.line(f"for (var {i} = {self[op.lower]}; {i} < {self[op.upper]}; {i}++) {{")
         else:
             self.line("loop {")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from vyre.dialects.operators.terms import Term
+from vyre.dialects.operators.terms import Term, TermT
 
 SIGN = 0x80000000
 MAGNITUDE = 0x7FFFFFFF
@@ -13,12 +13,12 @@ NAN = 0x7FC00000
 BIAS = 127
 
 
-def pattern(x: Term) -> Term:
+def pattern(x: TermT) -> TermT:
     """`bits` at no cost, for a formula whose result does not depend on which NaN `x` holds."""
     return x.apply("bits", raw=True)
 
 
-def number(word: Term) -> Term:
+def number(word: TermT) -> TermT:
     """`from_bits` at no cost, for a pattern that is not subnormal wherever it matters."""
     return word.apply("from_bits", raw=True)
 

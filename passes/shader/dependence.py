@@ -24,9 +24,9 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order, OrderAttr
 from vyre.dialects.interface import Role
-from vyre.dialects.operators.fields import pattern
 from vyre.dialects.scalars import U32
 from vyre.passes.base import KernelPass, ops_of, replace
+from vyre.passes.shader.words import StoreWordsPass
 
 
 class _Chain(NamedTuple):
@@ -39,25 +39,20 @@ def _fenced(b: kernel.Builder, chain: _Chain, zero: SSAValue) -> _Chain:
 
 
 def _order_access(op: kernel.AccessOp, chain: _Chain, zero: SSAValue) -> _Chain:
-    order = op.order.data if isinstance(op, kernel.OrderedOp) else Order.RELAXED
-    element, space, _ = op.layout
-    b, after = kernel.Builder.before(op), kernel.Builder(InsertPoint.after(op), op.location)
+    order, b = Order.RELAXED, kernel.Builder.before(op)
+    after = kernel.Builder(InsertPoint.after(op), op.location)
+    if isinstance(op, kernel.OrderedOp):
+        order, op.order = op.order.data, OrderAttr(Order.RELAXED)
     if order is Order.RELEASE:
         chain = _fenced(b, chain, zero)
-    can_be_atomic = element.scalar.is_integer and space is not kernel.Space.READ
-    if isinstance(op, kernel.OrderedOp):
-        op.order = OrderAttr(Order.RELAXED if can_be_atomic else Order.PLAIN)
-    if space is not kernel.Space.READ:
-        op.operands[1] = (b[op.index] + b[chain.gate]).ssa
-        values = [after[result] for result in op.results]
-        if isinstance(op, kernel.StoreOp) and can_be_atomic:
-            operands = op.buffer, op.index, op.value, op.guard
-            values = [b.atomic(kernel.Update.EXCHANGE, *operands, in_bounds=True)]
-            replace(op)
-        for value in values:
-            word = pattern(after[value.ssa]) if value.scalar.is_float else after[value.ssa]
-            assert isinstance(word, kernel.Value)
-            chain = _Chain((after[chain.seen] | word.to(U32)).ssa, chain.gate)
+    op.operands[1] = (b[op.index] + b[chain.gate]).ssa
+    if isinstance(op, kernel.StoreOp):
+        operands = op.buffer, op.index, op.value, op.guard
+        value = b.atomic(kernel.Update.EXCHANGE, *operands, in_bounds=True).ssa
+        replace(op)
+    else:
+        value = op.results[0]
+    chain = _Chain((after[chain.seen] | after[value].to(U32)).ssa, chain.gate)
     return _fenced(after, chain, zero) if order is Order.ACQUIRE else chain
 
 
@@ -82,7 +77,7 @@ def _order_regions(op: Operation, chain: _Chain, zero: SSAValue) -> _Chain:
 
 def _order_block(block: Block, chain: _Chain, zero: SSAValue) -> None:
     for op in list(block.ops):
-        if isinstance(op, kernel.AccessOp):
+        if isinstance(op, kernel.AccessOp) and op.layout.space is not kernel.Space.READ:
             chain = _order_access(op, chain, zero)
         elif isinstance(op, kernel.FenceOp):
             chain = _fenced(kernel.Builder.before(op), chain, zero)
@@ -100,7 +95,9 @@ class OrderByDependencePass(KernelPass):
     name = "vyre-order-by-dependence"
 
     def run(self, function: kernel.FuncOp) -> None:
-        orders = {op.order.data for op in ops_of(function, kernel.OrderedOp)}
+        accesses = ops_of(function, kernel.OrderedOp)
+        orders = {op.order.data for op in accesses if op.layout.space is not kernel.Space.READ}
         if orders & {Order.ACQUIRE, Order.RELEASE} or ops_of(function, kernel.FenceOp):
+            StoreWordsPass(floats=True).run(function)
             zero = function.require(Role.ZERO)
             _order_block(function.body, _Chain(zero, zero), zero)

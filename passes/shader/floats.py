@@ -31,7 +31,7 @@ from vyre.dialects.operators import Term, select, softfloat
 from vyre.dialects.operators.fields import HIDDEN_BIT, INFINITY, SIGN, number, significand
 from vyre.dialects.operators.numerics import CANONICAL_NAN
 from vyre.dialects.scalars import F32, F64, FLOATS, I32, I64, INTEGERS, U32, U64
-from vyre.passes.base import KernelPass
+from vyre.passes.base import KernelPass, ops_of
 from vyre.passes.legalize.operators import Rule, Signature, rewrite_operators
 from vyre.passes.shader import doubles
 
@@ -112,6 +112,10 @@ class _Hardener:
         if word.scalar is U64:
             return number(word)
         return number(self.hide(word & select(_is_tiny(word), word.constant(SIGN), -1)))
+
+    def stored(self, x: Value) -> SSAValue:
+        """With the one NaN, and hidden, so that the driver does not put in a NaN of its own."""
+        return self.hide(_bits(x)).apply("from_bits", raw=True).ssa
 
     def add(self, a: Value, b: Value) -> Term:
         return self.flushed(self.native("add", _word(a), _word(b)))
@@ -219,19 +223,12 @@ def _on_patterns(formula: Callable[..., Term]) -> Rule:
     return lambda *operands: number(formula(*map(_word, operands)))
 
 
-def _flush_arguments(function: kernel.FuncOp) -> None:
-    """A caller may pass a subnormal. After this, an argument's only use is as a pattern."""
-    b = kernel.Builder(InsertPoint.at_start(function.body), function.location)
-    for argument in function.body.args:
-        uses = list(argument.uses) if argument.type == F32.type else []
-        if not all(_is_raw_bits(use.operation) for use in uses):
-            flushed = _word(b[argument]).apply("from_bits")
-            for use in uses:
-                use.operation.operands[use.index] = flushed.ssa
-
-
-def _is_raw_bits(op: object) -> bool:
-    return isinstance(op, kernel.OPERATOR_OPS["bits"]) and op.raw is not None
+def _flush(b: kernel.Builder, value: SSAValue) -> None:
+    """Flush an f32 that comes from outside the kernel."""
+    if value.type == F32.type and (uses := list(value.uses)):
+        flushed = _word(b[value]).apply("from_bits")
+        for use in uses:
+            use.operation.operands[use.index] = flushed.ssa
 
 
 @dataclass(frozen=True)
@@ -246,9 +243,24 @@ class HardenFloatsPass(KernelPass):
     subnormals: bool = False
 
     def run(self, function: kernel.FuncOp) -> None:
-        _flush_arguments(function)
-        rules = _Hardener(function, self).rules()
+        for argument in function.body.args:
+            _flush(kernel.Builder(InsertPoint.at_start(function.body), function.location), argument)
+        # Workgroup memory holds only what the kernel put there, and the host never sees it.
+        accesses = [
+            op
+            for op in ops_of(function, kernel.OrderedOp)
+            if op.layout.element.scalar.is_float and op.layout.space is not kernel.Space.WORKGROUP
+        ]
+        for op in accesses:
+            for result in op.results:
+                _flush(kernel.Builder(InsertPoint.after(op), op.location), result)
+        hardener = _Hardener(function, self)
+        rules = hardener.rules()
         rewrite_operators(
             function,
             lambda op: rules.get((op.operator.name, op.scalar)) if op.raw is None else None,
         )
+        for op in accesses:
+            b = kernel.Builder.before(op)
+            for place, value in enumerate(op.data, 2):
+                op.operands[place] = hardener.stored(b[value])

@@ -1,8 +1,7 @@
-"""Buffers as arrays of whole unsigned words, which is all that a shader can be trusted with.
+"""Buffers as arrays of whole words, since a shader has no smaller element.
 
 Elements of 8 and 16 bits are packed. A store changes its part of the word atomically, so lanes
-that own neighbouring elements do not race. Floats in storage become their patterns, which makes
-flushing and the one NaN ordinary operators. Bounds must have been guarded already.
+that own neighbouring elements do not race. Bounds must have been guarded already.
 """
 
 from __future__ import annotations
@@ -17,11 +16,11 @@ from vyre.dialects.scalars import U32
 from vyre.passes.base import KernelPass, ops_of, replace
 
 
-def _in_words(layout: kernel.Layout) -> kernel.Layout:
+def _in_words(layout: kernel.Layout, floats: bool) -> kernel.Layout:
     element, space, count = layout
     if element.bits < 32:
         return kernel.Layout(kernel.ELEMENTS["u32"], space, -(-count * element.bits // 32))
-    if element.scalar.is_float and space is not kernel.Space.WORKGROUP:
+    if floats and element.scalar.is_float and space is not kernel.Space.READ:
         return kernel.Layout(kernel.ELEMENTS[element.scalar.unsigned.name], space, count)
     return layout
 
@@ -83,17 +82,19 @@ class _Field:
 
 @dataclass(frozen=True)
 class StoreWordsPass(KernelPass):
-    """Packs small elements into words, and keeps the floats of storage buffers as patterns."""
+    """Packs small elements into words. With `floats`, writable floats become their patterns."""
 
     name = "vyre-store-words"
+    floats: bool = False
 
     def run(self, function: kernel.FuncOp) -> None:
         accesses = [(op, op.layout.element) for op in ops_of(function, kernel.OrderedOp)]
         allocations = (op.result for op in ops_of(function, kernel.AllocOp))
         for buffer in (*function.body.args, *allocations):
-            type = buffer.type
-            if isinstance(type, kernel.BufferType) and (words := _in_words(type.data)) != type.data:
-                Rewriter.replace_value_with_new_type(buffer, kernel.BufferType(words))
+            if isinstance(type := buffer.type, kernel.BufferType):
+                words = kernel.BufferType(_in_words(type.data, self.floats))
+                if words != type:
+                    Rewriter.replace_value_with_new_type(buffer, words)
         for op, element in accesses:
             if op.layout.element is element:
                 continue

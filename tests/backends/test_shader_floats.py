@@ -65,9 +65,8 @@ def check(names, scalar, operands, **options):
 @pytest.mark.parametrize("scalar", [F32, F64], ids=str)
 @pytest.mark.parametrize("backend", SHADERS)
 def test_nan_zeros_subnormals_and_casts_out_of_range_are_exact(backend, scalar):
-    names = ["add", "sub", "mul", "div", "sqrt", "neg", "abs", "min", "max", "floor", "ceil", "trunc", "eq", "ne", "lt", "le", "gt", "ge", "bits"]
-    names += ["to_bool", "to_u32", "to_i32", "to_u64", "to_i64"]
-    names += ["fma", "to_f64"] if scalar is F32 else ["to_f32"]
+    names = [name for name, row in OPERATORS.items() if row.compute and scalar in row.types]
+    names.remove("select")
     pairs = np.array(list(itertools.product(edges(scalar), repeat=2)), scalar.dtype)
     a, b = (np.concatenate([pairs[:, k], random_floats(scalar, 5000, k)]) for k in range(2))
     check(names, scalar, [a, b, a[::-1].copy()], backend=backend)
@@ -172,3 +171,14 @@ def test_fast_math_uses_the_built_in_functions(backend):
     assert len(fast.text) < len(exact.text) / 2
     got = fast.run({"a": x, "b": x, "c": x, "exp": x})["exp"]
     np.testing.assert_allclose(got, np.exp(x), rtol=1e-5)
+
+
+@pytest.mark.parametrize("backend", SHADERS)
+def test_a_float_that_is_only_moved_is_still_flushed(backend):
+    body = """
+        %x = k.load %data[%i] : f32
+        %y = k.subgroup_shuffle %x from %i : f32
+        k.store %data[%i], %y : f32"""
+    data = np.uint32([1, 0x80000001, 0xFF800001, 0x3F800000]).view(np.float32)
+    got = compiled(backend, body, "%data: !k.buffer<f32, read_write>", "4").run({"data": data})
+    assert got["data"].view(np.uint32).tolist() == [0, 0x80000000, 0x7FC00000, 0x3F800000]

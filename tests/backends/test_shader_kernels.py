@@ -1,6 +1,7 @@
 """Memory and control flow on both shader backends, where drivers have gone wrong."""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import vyre
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
 
-from support.shaders import SHADERS, compiled, module, words
+from support.shaders import SHADERS, SUBGROUPS, compiled, converted, module, words
 
 pytestmark = pytest.mark.parametrize("backend", SHADERS)
 
@@ -305,3 +306,28 @@ def test_long_loops_run_in_full_or_name_the_budget(backend):
                 count(outer, inner)
         else:
             assert count(outer, inner) == outer * inner
+
+
+def test_native_subgroup_ops_run_within_the_narrowest_subgroup(backend):
+    conversion = replace(vyre.get_device(backend).conversion, subgroups=True)
+    binary = converted(module(SUBGROUPS, workgroup="4"), conversion)
+    assert any("roup" in feature for feature in binary.interface.features)
+    got = vyre.compile(binary.parent_op(), backend=backend).run({"out": words(*[9] * 8)}, grid=1)
+    assert got["out"].tolist() == [1, 0, 3, 2, 0b1010, 6, 3, 3]
+
+
+def test_a_barrier_may_depend_on_workgroup_memory(backend):
+    body = """
+        %tile = k.alloc "tile" : !k.buffer<ui32, workgroup, 1>
+        %rounds = k.loop (%n = %c0) {
+          %old = k.atomic add %tile[%c0], %c1 : ui32
+          k.barrier
+          %count = k.load %tile[%c0] : ui32
+          k.barrier
+          %done = k.gt %count, %c40 : ui32
+          k.if %done { k.break %n }
+          %next = k.add %n, %c1 : ui32
+          k.continue %next
+        }
+        k.store %out[%i], %rounds : ui32"""
+    assert run(backend, body, [9] * 16, workgroup="16") == [2] * 16

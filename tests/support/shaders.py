@@ -28,3 +28,31 @@ def compiled(backend, *parts, **options):
 
 def words(*values):
     return np.array(values, np.uint32)
+
+
+def converted(program, conversion):
+    """The `vyre.kernel.binary` that a conversion makes of a lowered module."""
+    vyre.Pipeline([conversion]).apply(program)
+    return program.ops.first
+
+
+# Every subgroup op, as the device's own instruction when the conversion says so.
+SUBGROUPS = """
+    %odd = k.and %i, %c1 : ui32
+    %is_odd = k.ne %odd, %c0 : ui32
+    %votes = k.subgroup_ballot %is_odd
+    %neighbour = k.xor %i, %c1 : ui32
+    %other = k.subgroup_shuffle %i from %neighbour : ui32
+    %sum = k.subgroup_reduce add %i : ui32
+    %signed = k.to_i32 %i : ui32
+    %negative = k.neg %signed : si32
+    %least = k.subgroup_reduce min %negative : si32
+    %size = k.neg %least : si32
+    %most = k.to_u32 %size : si32
+    %all = k.subgroup_reduce or %i : ui32
+    k.subgroup_barrier
+    k.store %out[%i], %other : ui32
+    k.store %out[%c4], %votes : ui32
+    k.store %out[%c5], %sum : ui32
+    k.store %out[%c6], %most : ui32
+    k.store %out[%c7], %all : ui32"""

@@ -1,0 +1,65 @@
+"""The WGSL text, as a caller without vyre meets it."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+import vyre
+from vyre.backends.wgsl.convert import ConvertToWgslPass
+
+from support import ROOT
+from support.shaders import converted, module
+
+
+def test_the_script_in_the_manual_launches_the_text_of_vyre_opt(tmp_path):
+    page = (ROOT / "docs" / "targets.md").read_text().partition("### Launching WGSL")[2]
+    source, script = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:2]
+    command = re.search(r"^vyre-opt (.*)", page, re.MULTILINE)[1].split()
+    (tmp_path / "saxpy.py").write_text(source)
+    tool = [sys.executable, "-c", "from vyre.tools.opt import main; raise SystemExit(main())"]
+    subprocess.run([*tool, *command], cwd=tmp_path, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+    assert "import vyre" not in script
+    assert done.stdout == "True\n", done.stderr
+
+
+@pytest.mark.parametrize(
+    ("type", "body", "features"),
+    [
+        ("f32", "%y = k.tan %x : f32", ()),
+        ("f32", "%y = k.fma %x, %x, %x : f32", ()),
+        ("si32", "%y = k.saturating_mul %x, %x : si32", ()),
+        ("si32", "%y = k.subgroup_reduce add %x : si32", ()),
+        ("si64", "%y = k.neg %x : si64", ("shader-int64",)),
+        ("f64", "%y = k.neg %x : f64", ("shader-int64", "shader-f64")),
+        (
+            "ui64",
+            "%y = k.atomic add %out[%c0], %x : ui64",
+            ("shader-int64", "shader-int64-atomic-all-ops"),
+        ),
+    ],
+)
+def test_only_wide_types_need_features(type, body, features):
+    body = f"%x = k.load %out[%i] : {type}\n{body}\nk.store %out[%i], %y : {type}"
+    program = module(body, f"%out: !k.buffer<{type}, read_write>", "32")
+    assert converted(program, ConvertToWgslPass()).interface.features == features
+
+
+def test_an_op_without_a_spelling_is_an_error():
+    function = module("%x = k.load %out[%i] : ui32").ops.first
+    with pytest.raises(vyre.CompileError, match=r"no WGSL for `vyre\.kernel\.id`"):
+        ConvertToWgslPass().print(function)
+
+
+def test_no_identifier_hides_a_type():
+    loops = "\n".join(
+        f"%r{n} = k.for %j{n} = %c0 to %i (%x{n} = %c0) {{ k.continue %j{n} }}\n"
+        f"k.store %out[%r{n}], %i : ui32"
+        for n in range(20)
+    )
+    text = converted(module(loops), ConvertToWgslPass()).text.data
+    assert set(re.findall(r"(?:let|var) ([a-z]+)\d", text)) == {"v", "n"}
