@@ -200,7 +200,7 @@ def _power(left: Any, right: Any) -> Value:
         return _true_divide(1, _power(_modular("mul", base, 1.0), -power))
     if power == 0:
         return literal(1, base.scalar).known(base.flexible)
-    product: Value = base
+    product = base
     for bit in f"{int(power):b}"[1:]:
         product = product * product * base if bit == "1" else product * product
     return product
@@ -227,7 +227,7 @@ def _compare(name: str, left: Any, right: Any) -> Value:
         return apply(name, a.to(I64), b.to(I64))
     if_negative = test(-1, 0) if signed is a else test(0, -1)
     unsigned = apply(name, a.to(other.scalar), b.to(other.scalar))
-    return (signed < 0) | unsigned if if_negative else (signed >= 0) & unsigned
+    return apply("or", signed < 0, unsigned) if if_negative else apply("and", signed >= 0, unsigned)
 
 
 def extremum(name: str, left: Any, right: Any) -> Value:

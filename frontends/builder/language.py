@@ -24,22 +24,18 @@ from vyre.frontends.builder.emitter import (
     emit,
     refusal,
     too_long,
-    unsupported,
 )
 from vyre.frontends.builder.memory import Buffer, as_buffer, declare_workgroup_array
 from vyre.frontends.builder.types import data_type_of
 from vyre.frontends.builder.values import (
     Bounds,
-    Value,
     as_integer,
     as_number,
     as_value,
     constant_integer,
     constant_word,
     describe,
-    literal,
     result,
-    static,
     truth,
 )
 
@@ -386,42 +382,6 @@ def trap(tag: str, address: int = 0) -> NoReturn:  # type: ignore[misc]
             "put a number of the lane in the second argument, the address.",
         )
     emit(program.TrapOp(tag, as_integer(address, "the address").to(U32).read()))
-
-
-class Text(tuple[str | tuple[Value, str], ...]):
-    """An f-string that holds values of the lane, each with its format."""
-
-
-def formatted(thing: object, spec: str = "") -> Text:
-    """A thing as `format` would show it."""
-    if isinstance(thing, Text):
-        return thing
-    if isinstance(thing := static(thing), Value):
-        format(literal(0, thing.scalar).constant, spec)
-        return Text([(thing, spec)])
-    if isinstance(thing, tuple | list):
-        ends = "[]" if isinstance(thing, list) else ("(", ",)" if len(thing) == 1 else ")")
-        items = [repr(item) if isinstance(item, str) else item for item in thing]
-        return Text([ends[0], *_joined(items, ", "), ends[1]])
-    return Text([format(thing, spec)])
-
-
-def _joined(things: Iterable[object], separator: str) -> Text:
-    return Text([part for thing in things for part in (separator, *formatted(thing))][1:])
-
-
-def print_line(*things: object, sep: str = " ", **others: object) -> None:
-    """`print`, from a lane."""
-    if others:
-        raise unsupported(f"`{min(others)}=` in `print`", "print whole lines.")
-    parts = _joined(things, sep)
-    template = "".join(
-        part.replace("{", "{{").replace("}", "}}")
-        if isinstance(part, str)
-        else f"{{:{part[1]}}}".replace("{:}", "{}")
-        for part in parts
-    )
-    emit(program.PrintOp(template, [part[0].read() for part in parts if isinstance(part, tuple)]))
 
 
 def unroll(items: Iterable[T]) -> tuple[T, ...]:

@@ -15,10 +15,11 @@ from vyre.dialects import program
 from vyre.dialects.base import VyreOp
 from vyre.dialects.errors import Place
 from vyre.dialects.program import Access
-from vyre.frontends.builder import language, memory
+from vyre.frontends.builder import memory
 from vyre.frontends.builder.control import Range, Variable, while_loop
 from vyre.frontends.builder.emitter import Emitter, emit, inside, refusal
 from vyre.frontends.builder.memory import Buffer
+from vyre.frontends.builder.printing import print_line
 from vyre.frontends.builder.types import data_type_of
 from vyre.frontends.builder.values import as_value, constant_word, truth
 
@@ -145,7 +146,7 @@ class ProgramBuilder:
         emit(program.ReturnOp())
 
     def print(self, *things: object, sep: str = " ") -> None:
-        language.print_line(*things, sep=sep)
+        print_line(*things, sep=sep)
 
     def add(self, op: VyreOp) -> None:
         """Append any op of `vyre.program`. A value's `read()` is its operand."""

@@ -13,6 +13,7 @@ from itertools import zip_longest
 from typing import Any
 
 from vyre.dialects import program
+from vyre.dialects.scalars import F32
 from vyre.frontends.builder.emitter import current, emit, unsupported
 from vyre.frontends.builder.values import Value, as_value, describe, either, is_number, literal
 
@@ -125,7 +126,8 @@ def carried(arrivals: Sequence[Any]) -> Any:
         if not is_number(things[0]) and _agree(things):
             return things[0]
         shape = _shape(things)
-        return Value("", shape.scalar, shape.flexible)
+        # No type is narrower than f32, so there is no call to try it as flexible first.
+        return Value("", shape.scalar, shape.flexible and shape.scalar is not F32)
 
     return map_leaves(slot, *arrivals)
 

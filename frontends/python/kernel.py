@@ -20,9 +20,10 @@ from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.types import find_data_type
 from vyre.frontends.python import bindings
 from vyre.frontends.python.bindings import MismatchError, is_varying, leaves, map_leaves
-from vyre.frontends.python.expressions import in_python
+from vyre.frontends.python.loops import Loops
+from vyre.frontends.python.operations import in_python
 from vyre.frontends.python.source import Source
-from vyre.frontends.python.statements import Budget, Statements, annotated
+from vyre.frontends.python.statements import Budget, annotated
 
 _DEEPEST_CALL = 32
 
@@ -111,7 +112,7 @@ def _passed(arguments: dict[str, Any], arrays: list[Buffer[Any]]) -> list[Any]:
     return [*buffers, *filter(is_varying, things)]
 
 
-class _Function(Statements):
+class _Function(Loops):
     """The kernel, or one specialisation of a helper."""
 
     def __init__(self, source: Source, translation: _Translation) -> None:

@@ -14,8 +14,9 @@ from vyre.frontends.builder import arithmetic
 from vyre.frontends.builder.arithmetic import table_operator
 from vyre.frontends.builder.control import Range
 from vyre.frontends.builder.emitter import unsupported
-from vyre.frontends.builder.language import items_of, print_line
+from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer
+from vyre.frontends.builder.printing import print_line
 from vyre.frontends.builder.values import Value, as_number, as_value, common, select, static, truth
 
 

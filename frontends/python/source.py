@@ -125,7 +125,7 @@ class Source:
                     if (
                         isinstance(node, ast.FunctionDef)
                         and node.name == self.code.co_name
-                        and (node.decorator_list or [node])[0].lineno == first
+                        and min([node.lineno, *(d.lineno for d in node.decorator_list)]) == first
                     ):
                         return node
         raise self._refusal(

@@ -2,12 +2,7 @@
 
 The translator walks the code once, with a binding for each name (see `bindings`). An assignment
 only rebinds, so a name may be a constant on one line and a float on the next. Types have to agree
-only where paths join:
-
-- After an `if`, a live name that the arms left different gets a slot.
-- At a loop's head, a live name that the loop assigns gets a slot of the type it has on entry. If
-  a trip brings back something that the slot cannot hold, the slot widens and the loop is
-  translated again. In `total = 0; for …: total += a[i]`, the second attempt has `a`'s type.
+only where paths join: after an `if`, a live name that the arms left different gets a slot.
 
 Each method returns whether control can reach the next statement.
 """
@@ -16,9 +11,9 @@ from __future__ import annotations
 
 import ast
 from abc import ABC
-from collections.abc import Callable, Hashable, Iterator, Sequence, Set
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -27,14 +22,12 @@ from xdsl.ir import Block
 
 from vyre.dialects import program
 from vyre.frontends.builder import language
-from vyre.frontends.builder.control import Range
 from vyre.frontends.builder.emitter import (
     MOST_STATEMENTS,
     current,
     emit,
     inside,
     refusal,
-    splice,
     too_long,
     unsupported,
 )
@@ -44,8 +37,8 @@ from vyre.frontends.builder.types import DataType
 from vyre.frontends.builder.values import Value, as_type, as_value, describe, is_number, static
 from vyre.frontends.python import bindings
 from vyre.frontends.python.bindings import MismatchError, Registers, Unset
-from vyre.frontends.python.expressions import (
-    Expressions,
+from vyre.frontends.python.expressions import Expressions
+from vyre.frontends.python.operations import (
     binary,
     condition_of,
     item_of,
@@ -54,27 +47,10 @@ from vyre.frontends.python.expressions import (
 )
 from vyre.frontends.python.source import Source
 
-_NOT_ON_EVERY_PATH = Unset("it is not set on every path to here")
+NOT_ON_EVERY_PATH = Unset("it is not set on every path to here")
 
 
-class _Exit(NamedTuple):
-    """A place where a trip ends. Its slots are filled, and its jump emitted, once types settle."""
-
-    block: Block
-    names: dict[str, Any]
-    jump: ast.Break | ast.Continue | None
-
-
-@dataclass
-class _Loop:
-    """A loop that the lane runs."""
-
-    watched: list[str]
-    exits: list[_Exit] = field(default_factory=list)
-    is_endless: bool = False
-
-
-class _Unrolled(NamedTuple):
+class Unrolled(NamedTuple):
     """An unrolled loop. Its jumps set two hidden names, which guard what follows them."""
 
     skipping: str
@@ -96,14 +72,13 @@ def annotated(thing: Any, annotation: object, role: str) -> Any:
 
 
 class Statements(Expressions, ABC):
-    """The translation of one function's statements, but for `return`."""
+    """The translation of one function's statements, but for loops and `return`."""
 
     def __init__(self, source: Source, budget: Budget) -> None:
         super().__init__(source)
         self.budget = budget
-        self._loop: _Loop | _Unrolled | None = None
-        self._settled: dict[Hashable, Any] = {}
-        """The slots that loops ended up with, so that an outer retry repeats no inner one."""
+        self.unrolled: Unrolled | None = None
+        """The innermost loop, if it is an unrolled one."""
 
     def count_statement(self) -> None:
         self.budget.statements += 1
@@ -115,7 +90,7 @@ class Statements(Expressions, ABC):
         try:
             for position, node in enumerate(body):
                 if self._skipping() is not False:
-                    return self._unless_skipping(partial(self.block, body[position:]))
+                    return self.unless_skipping(partial(self.block, body[position:]))
                 self.node = node
                 self.count_statement()
                 if (method := getattr(self, f"run_{type(node).__name__}", None)) is None:
@@ -228,7 +203,7 @@ class Statements(Expressions, ABC):
         return self._branch(self.test(node.test), *arms, self.source.liveness.after[node])
 
     @contextmanager
-    def _layer(self) -> Iterator[dict[str, Any]]:
+    def layer(self) -> Iterator[dict[str, Any]]:
         """Collect assignments apart from the bindings so far, and take them away at the end."""
         layer: dict[str, Any] = {}
         self.names.maps.insert(0, layer)
@@ -246,26 +221,26 @@ class Statements(Expressions, ABC):
         if isinstance(condition, bool):
             return then() if condition else otherwise()
         operand = condition.read()
-        with inside() as then_block, self._layer() as then_names:
+        with inside() as then_block, self.layer() as then_names:
             then_goes_on = then()
         if not then_goes_on:
             emit(program.IfOp(operand, then_block))
             return otherwise()
-        with inside() as else_block, self._layer() as else_names:
+        with inside() as else_block, self.layer() as else_names:
             else_goes_on = otherwise()
         arms = [(then_block, then_names), (else_block, else_names)][: 1 + else_goes_on]
         assigned = {name: None for _, names in arms for name in names}
-        if isinstance(self._loop, _Unrolled) and self._loop.skipping in assigned:
+        if self.unrolled is not None and self.unrolled.skipping in assigned:
             live = None  # A jump goes on to the join here, which liveness does not know.
         for name in assigned:
             if live is None or name in live:
-                before = self.names.get(name, _NOT_ON_EVERY_PATH)
+                before = self.names.get(name, NOT_ON_EVERY_PATH)
                 arrivals = [(block, names.get(name, before)) for block, names in arms]
-                self._join(name, arrivals, from_arms=else_goes_on)
+                self.join(name, arrivals, from_arms=else_goes_on)
         emit(program.IfOp(operand, then_block, else_block))
         return True
 
-    def _join(self, name: str, arrivals: list[tuple[Block, Any]], *, from_arms: bool) -> None:
+    def join(self, name: str, arrivals: list[tuple[Block, Any]], *, from_arms: bool) -> None:
         """Bind a name to what arrives from the ends of some blocks."""
         trees = [tree for _, tree in arrivals]
         if unset := [tree for tree in trees if isinstance(tree, Unset)]:
@@ -284,200 +259,12 @@ class Statements(Expressions, ABC):
                 bindings.assign(slots, tree)
         self.names[name] = slots
 
-    # Loops that the lane runs.
-
-    def run_While(self, node: ast.While) -> bool:
-        @contextmanager
-        def repeat(loop: _Loop) -> Iterator[bool]:
-            with inside() as test:
-                condition = self.test(node.test)
-                emit(program.ConditionOp(as_value(condition).read()))
-            loop.is_endless = condition is True
-            with inside() as body:
-                yield condition is not False
-            emit(program.WhileOp(test, body))
-
-        return self._run_loop(node, repeat, has_a_trip=False)
-
-    def run_For(self, node: ast.For) -> bool:
-        numbers = self.evaluate(node.iter)
-        if not isinstance(numbers, Range | range):
-            return self._unroll(node, items_of(numbers))
-        if isinstance(numbers, range):
-            numbers = Range(numbers.start, numbers.stop, numbers.step)
-
-        @contextmanager
-        def repeat(_: _Loop) -> Iterator[bool]:
-            with numbers.loop(getattr(node.target, "id", "index")) as number:
-                self.bind(node.target, number)
-                yield True
-
-        return self._run_loop(node, repeat, has_a_trip=bool(numbers.constant()))
-
-    def _run_loop(
-        self,
-        node: ast.For | ast.While,
-        repeat: Callable[[_Loop], AbstractContextManager[bool]],
-        *,
-        has_a_trip: bool,
-    ) -> bool:
-        _refuse_else(node)
-        liveness = self.source.liveness
-        binds = liveness.effects(node).binds
-        watched = sorted(
-            name
-            for name in liveness.at_head[node]
-            if name in binds or _holds_a_list(self.names.get(name))
-        )
-        entry = {name: self.names.get(name, _NOT_ON_EVERY_PATH) for name in watched}
-        entry = {name: tree for name, tree in entry.items() if not isinstance(tree, Unset)}
-        key = node, tuple(entry), bindings.signature(list(entry.values()))
-        shapes = self._settled.get(key) or {n: bindings.carried([t]) for n, t in entry.items()}
-        spent = self.budget.statements
-        while True:
-            loop, self.budget.statements = _Loop(watched), spent
-            with inside(levels=0) as attempt:
-                slots = {name: _declare_slots(name, shapes[name], entry[name]) for name in entry}
-                self._attempt(node, repeat, loop, slots)
-            wider = {name: _widened(name, entry[name], shapes[name], loop) for name in entry}
-            if bindings.signature([*wider.values()]) == bindings.signature([*shapes.values()]):
-                break
-            shapes = wider
-        self._settled[key] = shapes
-
-        breaks = [end for end in loop.exits if isinstance(end.jump, ast.Break)]
-        last = breaks if loop.is_endless else loop.exits if has_a_trip else []
-        for name in watched:
-            if name not in slots and last and name in liveness.after[node]:
-                self._join(name, [(end.block, end.names[name]) for end in last], from_arms=False)
-            elif name not in slots:
-                self.names[name] = _NOT_ON_EVERY_PATH
-        self.names.update(slots)
-        self._close_exits(loop, slots)
-        splice(attempt)
-        return bool(breaks) or not loop.is_endless
-
-    def _attempt(
-        self,
-        node: ast.For | ast.While,
-        repeat: Callable[[_Loop], AbstractContextManager[bool]],
-        loop: _Loop,
-        slots: dict[str, Any],
-    ) -> None:
-        outer, self._loop = self._loop, loop
-        with self._layer() as names:
-            names.update(slots)
-            with repeat(loop) as is_entered:
-                if is_entered and self.block(node.body):
-                    self._exit(loop, None)
-        self._loop = outer
-
-    def _exit(self, loop: _Loop, jump: ast.Break | ast.Continue | None) -> None:
-        names = {name: self.names.get(name, _NOT_ON_EVERY_PATH) for name in loop.watched}
-        loop.exits.append(_Exit(current().block, names, jump))
-
-    def _close_exits(self, loop: _Loop, slots: dict[str, Any]) -> None:
-        outer = self.node
-        for block, names, jump in loop.exits:
-            self.node = jump or outer
-            with inside(block):
-                for name, tree in slots.items():
-                    if not isinstance(names[name], Unset):
-                        bindings.assign(tree, names[name])
-                if jump is not None:
-                    emit(program.BreakOp() if isinstance(jump, ast.Break) else program.ContinueOp())
-        self.node = outer
-
-    def run_Break(self, node: ast.Break | ast.Continue) -> bool:
-        if isinstance(loop := self._loop, _Loop):
-            self._exit(loop, node)
-            return False
-        assert loop is not None
-        self.names[loop.skipping] = True
-        self.names[loop.stopped] = isinstance(node, ast.Break)
-        return True
-
-    run_Continue = run_Break
-
-    # Loops that are unrolled.
-
-    def _unroll(self, node: ast.For, items: tuple[Any, ...]) -> bool:
-        def trip(item: Any) -> bool:
-            self.bind(node.target, item)
-            return self.block(node.body)
-
-        _refuse_else(node)
-        loop = _Unrolled(f"skipping.line{node.lineno}", f"stopped.line{node.lineno}")
-        outer, self._loop = self._loop, loop
-        self.names[loop.stopped] = False
-        goes_on = True
-        for position, item in enumerate(items):
-            self.count_statement()
-            self._refuse_changed_item(node, position, item)
-            self._settled.clear()
-            self.names[loop.skipping] = self.names[loop.stopped]
-            if not (goes_on := self._unless_skipping(partial(trip, item))):
-                break
-        self._loop = outer
-        for hidden in loop:
-            self.names.pop(hidden, None)
-        return goes_on
-
-    def _refuse_changed_item(self, node: ast.For, position: int, item: Any) -> None:
-        """Python would see an item that an earlier trip assigned, and the items here are copies."""
-        effects = self.source.liveness.effects
-        changing = effects(node).updates & effects(node.iter).reads
-        if not any(_holds_a_list(self.names.get(name)) for name in changing):
-            return
-        with inside(levels=0):
-            now = items_of(self.evaluate(node.iter))[position : position + 1]
-        if not bindings.are_identical(now, (item,)):
-            raise unsupported(
-                "assigning to a later item of a list that the loop runs over",
-                "loop over `vyre.unroll(range(len(x)))`, and index the list.",
-            )
-
     def _skipping(self) -> bool | Value:
-        loop = self._loop
-        return isinstance(loop, _Unrolled) and condition_of(self.names[loop.skipping])
+        return self.unrolled is not None and condition_of(self.names[self.unrolled.skipping])
 
-    def _unless_skipping(self, rest: Callable[[], bool]) -> bool:
+    def unless_skipping(self, rest: Callable[[], bool]) -> bool:
         def proceed() -> bool:
-            assert isinstance(self._loop, _Unrolled)
-            self.names.update(dict.fromkeys(self._loop, False))
+            self.names.update(dict.fromkeys(self.unrolled or (), False))
             return rest()
 
         return self._branch(self._skipping(), lambda: True, proceed)
-
-
-def _refuse_else(node: ast.For | ast.While) -> None:
-    if node.orelse:
-        raise unsupported("`else` on a loop", "set a flag before `break`, and test it afterwards.")
-
-
-def _holds_a_list(tree: Any) -> bool:
-    return isinstance(tree, list) or (isinstance(tree, tuple) and any(map(_holds_a_list, tree)))
-
-
-def _declare_slots(name: str, shape: Any, initial: Any) -> Any:
-    def named(leaf: Any) -> Any:
-        return leaf.held_in(current().fresh(name)) if isinstance(leaf, Value) else leaf
-
-    slots = bindings.map_leaves(named, shape)
-    for variable, value in bindings.contents(slots, initial):
-        emit(program.LetOp(variable, value.read()))
-    return slots
-
-
-def _widened(name: str, initial: Any, shape: Any, loop: _Loop) -> Any:
-    """Slots that also hold what the trips brought back."""
-    brought = [end.names[name] for end in loop.exits]
-    try:
-        if unset := [tree for tree in brought if isinstance(tree, Unset)]:
-            raise MismatchError(unset[0].reason)
-        return bindings.carried([initial, shape, *brought])
-    except MismatchError as error:
-        raise refusal(
-            f"`{name}` cannot be carried round this loop: {error}",
-            "keep its shape, or repeat the body at translation with `vyre.unroll`.",
-        ) from None

@@ -1,0 +1,240 @@
+"""What Python's operations do to bindings: computed now if they can be, and emitted if not."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from vyre.dialects import program
+from vyre.dialects.errors import CompileError
+from vyre.frontends.builder.arithmetic import logical_not
+from vyre.frontends.builder.control import Range
+from vyre.frontends.builder.emitter import (
+    MOST_STATEMENTS,
+    emit,
+    inside,
+    refusal,
+    splice,
+    too_long,
+    unsupported,
+)
+from vyre.frontends.builder.language import items_of
+from vyre.frontends.builder.memory import Buffer
+from vyre.frontends.builder.types import find_data_type
+from vyre.frontends.builder.values import (
+    Value,
+    as_number,
+    as_value,
+    is_number,
+    select,
+    static,
+    truth,
+)
+from vyre.frontends.python import bindings, library
+from vyre.frontends.python.bindings import MismatchError, is_varying, leaves
+from vyre.frontends.python.source import is_language
+
+_LONGEST_INTEGER = 1 << 16
+
+OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+}
+
+_USE_A_HELPER = "define a helper with `def`, outside the kernel."
+_USE_ASSERT = "test the condition with `if`, or fail the launch with `assert`."
+_USE_A_TUPLE = "use a tuple, a list of fixed length, or a buffer."
+REFUSED: dict[type[ast.AST], tuple[str, str]] = {
+    ast.Lambda: ("`lambda`", _USE_A_HELPER),
+    ast.FunctionDef: ("a nested `def`", _USE_A_HELPER),
+    ast.ClassDef: ("`class`", _USE_A_TUPLE),
+    ast.Dict: ("a dict", _USE_A_TUPLE),
+    ast.DictComp: ("a dict", _USE_A_TUPLE),
+    ast.Set: ("a set", _USE_A_TUPLE),
+    ast.SetComp: ("a set", _USE_A_TUPLE),
+    ast.NamedExpr: ("`:=`", "assign in a statement of its own."),
+    ast.Yield: ("`yield`", "store the results in a buffer."),
+    ast.YieldFrom: ("`yield`", "store the results in a buffer."),
+    ast.MatMult: ("`@`", "write the product as a loop."),
+    ast.Try: ("`try`", _USE_ASSERT),
+    ast.Raise: ("`raise`", _USE_ASSERT),
+    ast.With: ("`with`", "write its body without it."),
+    ast.Match: ("`match`", "use `if` and `elif`."),
+    ast.Delete: ("`del`", "remove it."),
+    ast.Global: ("`global`", "write results to a buffer."),
+    ast.Nonlocal: ("`nonlocal`", "write results to a buffer."),
+    ast.Import: ("`import`", "import outside the kernel."),
+    ast.ImportFrom: ("`import`", "import outside the kernel."),
+    ast.Attribute: ("assigning to an attribute", "write results to a buffer."),
+    ast.Starred: ("a starred target", "name each item."),
+}
+
+# Computing these where Python would not is harmless, and cheaper than a branch.
+_SPECULABLE = (
+    program.ApplyOp,
+    program.BitcastOp,
+    program.CastOp,
+    program.IdOp,
+    program.LengthOp,
+    program.LetOp,
+    program.LiteralOp,
+    program.SubgroupIdOp,
+    program.VarOp,
+)
+
+
+def refused(node: ast.AST) -> CompileError:
+    return unsupported(*REFUSED.get(type(node), (f"`{type(node).__name__}`", "remove it.")))
+
+
+def in_python(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """Call a function now, and report what Python has against it at the current position."""
+    try:
+        result = function(*arguments, **keywords)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        message = f"{type(error).__name__}: {error}"
+        raise refusal(message, "correct it, as Python would have you do.") from None
+    return as_value(result) if isinstance(result, np.number | np.bool_) else result
+
+
+def condition_of(thing: Any) -> bool | Value:
+    """Python's truth of a thing: a bool if it is known now."""
+    if is_varying(thing):
+        return truth(thing)
+    return bool(thing.length() if isinstance(thing, Buffer) else in_python(bool, thing))
+
+
+def negation(condition: bool | Value) -> bool | Value:
+    return not condition if isinstance(condition, bool) else logical_not(condition)
+
+
+def choose(condition: bool | Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """A conditional expression. Only an arm that has no effects is computed regardless."""
+    if isinstance(condition, bool):
+        return then() if condition else otherwise()
+    with inside(levels=0) as then_block:
+        first = then()
+    with inside(levels=0) as else_block:
+        second = otherwise()
+    blocks = then_block, else_block
+    try:
+        if all(isinstance(op, _SPECULABLE) for block in blocks for op in block.ops):
+            for block in blocks:
+                splice(block)
+            return bindings.map_leaves(partial(_selected, condition), first, second)
+        slots = bindings.joined_arms("choice", first, second)
+    except MismatchError as error:
+        fix = "give both arms the same shape, or use an `if` statement."
+        raise refusal(f"the result cannot be held: {error}", fix) from None
+    bindings.declare(slots, first)
+    for block, arm in zip(blocks, (first, second), strict=True):
+        with inside(block):
+            bindings.assign(slots, arm)
+    emit(program.IfOp(condition.read(), *blocks))
+    return slots
+
+
+def _selected(condition: Value, first: Any, second: Any) -> Any:
+    if is_number(first) and is_number(second):
+        return select(condition, first, second)
+    return bindings.joined_arms("choice", first, second)
+
+
+def _contains(container: Any, thing: Any) -> Any:
+    if isinstance(container, Range) and container.step.constant == 1:
+        if not as_number(thing).scalar.is_float:
+            return (container.start <= thing) & (thing < container.stop)
+    elif isinstance(container, str):
+        return in_python(operator.contains, container, thing)
+    matches = (compare(ast.Eq(), thing, item) for item in items_of(container))
+    return reduce(operator.or_, matches, False)
+
+
+def compare(kind: ast.cmpop, left: Any, right: Any) -> Any:
+    if isinstance(kind, ast.In | ast.NotIn):
+        found = condition_of(_contains(right, left))
+        return found if isinstance(kind, ast.In) else negation(found)
+    if any(map(is_varying, leaves((left, right)))):
+        if isinstance(kind, ast.Is | ast.IsNot) and is_number(left) and is_number(right):
+            raise unsupported("`is` on numbers", "compare with `==`.")
+        if isinstance(left, tuple | list) and isinstance(right, tuple | list):
+            raise unsupported("comparing tuples of the lane's values", "compare item by item.")
+    return static(in_python(OPERATORS[type(kind)], left, right))
+
+
+def binary(kind: ast.operator, left: Any, right: Any) -> Any:
+    if type(kind) not in OPERATORS:
+        raise refused(kind)
+    for sequence, count in ((left, right), (right, left)):
+        if isinstance(sequence, tuple | list | str) and isinstance(count := static(count), int):
+            if len(sequence) * count > MOST_STATEMENTS:
+                raise too_long()
+            return in_python(OPERATORS[type(kind)], sequence, count)
+    if isinstance(left, int) and isinstance(right, int) and right > _LONGEST_INTEGER:
+        grows = isinstance(kind, ast.LShift) or (isinstance(kind, ast.Pow) and abs(left) > 1)
+        if grows:
+            raise refusal("this constant is far too large", "stay within 64 bits.", "E-LIMIT")
+    return in_python(OPERATORS[type(kind)], left, right)
+
+
+def item_of(container: Any, index: Any) -> Any:
+    if isinstance(container, Buffer):
+        return container[index]
+    if isinstance(container, Value):
+        raise refusal(f"{container.scalar} cannot be indexed", "index a buffer, a tuple or a list.")
+    if is_varying(index):
+        raise refusal(
+            "only a buffer takes an index that is not constant",
+            "loop with `vyre.unroll(range(n))`, or keep the data in a buffer or a workgroup array.",
+            "E-NOT-CONSTANT",
+        )
+    if isinstance(container, Range):
+        container = items_of(container)
+    return in_python(operator.getitem, container, static(index))
+
+
+class Method(partial[Any]):
+    """A method of an integer of the lane."""
+
+
+def implementation(callee: Any, arguments: list[Any]) -> Any:
+    """What to call in the place of a function that is no helper; None if there is nothing."""
+    if not callable(callee) or type(callee).__hash__ is None:
+        return None
+    if is_language(callee) or isinstance(callee, Method):
+        return callee
+    if callee in library.STRUCTURAL:
+        return library.STRUCTURAL[callee]
+    if callee not in library.NUMERIC and (data_type := find_data_type(callee)):
+        return data_type
+    if any(isinstance(leaf, Value) for leaf in leaves(arguments)) and callee in library.NUMERIC:
+        return library.NUMERIC[callee]
+    if library.is_pure(callee) and not any(map(is_varying, leaves(arguments))):
+        return lambda *all, **named: callee(*map(static, all), **named)
+    return None
