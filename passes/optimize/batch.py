@@ -17,16 +17,17 @@ front of a batch; all else keeps its order.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.operators import select
 from vyre.passes.optimize.contents import Contents, likely_trips, loops_of
 from vyre.passes.optimize.edits import Copies, RewritePass, copy, statements
-from vyre.passes.optimize.kinds import KINDS, PURE, Kind, is_plain
-from vyre.passes.optimize.strides import Strides, slice_of
+from vyre.passes.optimize.kinds import KINDS, PURE, Kind, is_plain, producer
+from vyre.passes.optimize.strides import Strides, index_from_first, slice_of
 from vyre.passes.optimize.unroll import Budget
 
 _SIZES = ((4096, 64), (256, 16), (32, 8), (8, 4))
@@ -90,6 +91,10 @@ def _batch(loop: kernel.ForOp, budget: Budget) -> bool:
         trips: list[Copies] = [{loop.counter: (first + k).ssa} for k in range(size)]
         for copies in trips:
             copy(b, front, copies)
+        for load in loads:
+            if (stride := strides.stride(load.index)) is not None:
+                twins = [cast(Operation, producer(copies[load.results[0]])) for copies in trips]
+                index_from_first(twins, stride, never_wraps=load in checked)
         values = [value.ssa for value in carried]
         for copies in trips:
             copies.update(zip(loop.carried, values, strict=True))

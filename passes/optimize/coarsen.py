@@ -232,7 +232,9 @@ def _interleave(function: kernel.FuncOp, tile: _Tile, adjacent: bool, rounds: in
         def together() -> None:
             start = first + (thread * _LANES_A_THREAD if adjacent else thread)
             step = 1 if adjacent else threads
-            tile.run_together(b, [start + k * step for k in range(_LANES_A_THREAD)])
+            tile.run_together(
+                b, [start.apply("add", k * step, raw=True) for k in range(_LANES_A_THREAD)]
+            )
 
         def alone(turn: kernel.Value) -> None:
             offset = turn * threads + thread

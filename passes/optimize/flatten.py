@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import cast
 
+from xdsl.ir import Operation
+
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.dialects.operators import select
@@ -49,17 +51,43 @@ def _cost_of_arms(op: kernel.IfOp) -> int | None:
     return total
 
 
+def _is_twin(a: Operation | None, b: Operation | None) -> bool:
+    """Whether two ops are unmasked stores that differ only in their values."""
+    return (
+        type(a) is kernel.StoreOp
+        and type(b) is kernel.StoreOp
+        and a.operands[:2] == b.operands[:2]
+        and a.properties == b.properties
+        and a.guard is b.guard is None
+    )
+
+
 def _flatten(op: kernel.IfOp) -> None:
     b = kernel.Builder.before(op)
     condition = b[op.condition]
+    lasts = [kernel.terminator_of(arm.block).prev_op for arm in op.regions]
+    twins = cast(list[kernel.StoreOp], lasts if _is_twin(*lasts) else [])
+    for store in twins:
+        store.detach()
     for arm in (op.then, op.otherwise):
         for inner in statements(arm):
             if type(inner) in _MASKABLE:
                 access = cast(kernel.AccessOp, inner)
                 set_mask(access, masked(access, condition if arm is op.then else ~condition).ssa)
             move_before([inner], op)
+    if twins:
+        kept, other = twins
+        kept.operands[2] = select(condition, b[kept.value], b[other.value]).ssa
+        b.insert(kept)
+        other.drop_all_references()
     pairs = zip(*(kernel.terminator_of(arm.block).operands for arm in op.regions), strict=True)
     forward(op, [select(condition, b[x], b[y]).ssa for x, y in pairs])
+
+
+def _holds_back_loads(op: kernel.IfOp) -> bool:
+    """Whether a branch keeps the loads of a counted loop's trips from being issued together."""
+    inner = (x for arm in op.regions for x in arm.ops)
+    return type(op.parent_op()) is kernel.ForOp and kernel.LoadOp in map(type, inner)
 
 
 @dataclass(frozen=True)
@@ -76,7 +104,9 @@ class FlattenBranchesPass(RewritePass):
                 return cost <= (_SEEN_TO_DIVERGE if seen >= _RARELY else _TRIVIAL)
             if cost <= _TRIVIAL:
                 return True
-            return cost <= _SHORT and not uniformity().branch(op, Scope.SUBGROUP)
+            return cost <= _SHORT and (
+                _holds_back_loads(op) or not uniformity().branch(op, Scope.SUBGROUP)
+            )
 
         changed = False
         for op in reversed([op for op in walk(function.body) if type(op) is kernel.IfOp]):

@@ -192,11 +192,14 @@ class _Ranges:
         if Scalar.of(result) not in FULL:
             return
         self.known[result] = self._of_operator(op)
-        if name not in ("and", "rem", "div", "shl", "shr", "min", "max"):
+        if name not in ("add", "and", "rem", "div", "shl", "shr", "min", "max"):
             return
         x, y = op.operands
         a, b = self.known[x], self.known[y]
-        if _gives_first(name, a, b) or (name == "rem" and a[0] >= 0 and (x, y) in self.below):
+        if name == "add":
+            if b[0] == b[1] and a[1] + b[1] <= _MAXIMUM and _is_storage_index(result):
+                op.raw = UnitAttr()
+        elif _gives_first(name, a, b) or (name == "rem" and a[0] >= 0 and (x, y) in self.below):
             forward(op, [x])
             self.changed = True
         elif name in ("min", "max", "and") and _gives_first(name, b, a):
@@ -251,6 +254,15 @@ class _Ranges:
         self._undo(mark)
 
 
+def _is_storage_index(value: SSAValue) -> bool:
+    return any(
+        use.index == 1
+        and KINDS[type(use.operation)] in ACCESSES
+        and producer(use.operation.operands[0]) is None
+        for use in value.uses
+    )
+
+
 def _gives_first(name: str, a: Interval, b: Interval) -> bool:
     """Whether the operator gives its first operand, whenever the two are in these intervals."""
     if name == "and":
@@ -264,7 +276,8 @@ def _gives_first(name: str, a: Interval, b: Interval) -> bool:
 class UseRangesPass(RewritePass):
     """Mark accesses `in_bounds` and divisions and shifts `raw`, and find decided values.
 
-    It reports a change only if it replaced a value, which `vyre-simplify` can then build on.
+    An index `x + constant` that cannot wrap is `raw` too, so the constant may join the address.
+    The pass reports a change only if it replaced a value, which `vyre-simplify` can build on.
     """
 
     name = "vyre-use-ranges"

@@ -132,6 +132,8 @@ ROWS: Sequence[Row] = (
     *((_EXACT, f"{name}(x, x)", lambda x: True) for name in ("eq", "le", "ge")),
     *((_EXACT, f"{name}(x, x)", lambda x: False) for name in ("ne", "lt", "gt")),
     *(((BOOL,), f"not_({name}(x, y))", _negated(name)) for name in NEGATED),
+    *(((BOOL,), f"and_({name}(x, y), {NEGATED[name]}(x, y))", lambda x, y: False)
+      for name in ("eq", "lt", "le")),
     ((BOOL,), "eq(p, c)", lambda p, c: p if c else ~p),
     ((BOOL,), "ne(p, c)", lambda p, c: ~p if c else p),
     (INTEGERS, "eq(select(p, c, d), e)", lambda p, c, d, e: _either(p, c == e, d == e)),
@@ -143,6 +145,7 @@ ROWS: Sequence[Row] = (
     (SCALARS, "select(c, x, y)", lambda c, x, y: x if c else y),
     (SCALARS, "select(p, x, x)", _same),
     (SCALARS, "select(not_(p), x, y)", lambda p, x, y: select(p, y, x)),
+    (INTEGERS, "select(ne(x, y), x, y)", _same),
     ((BOOL,), "select(p, x, c)", lambda p, x, c: ~p | x if c else p & x),
     ((BOOL,), "select(p, c, x)", lambda p, c, x: p | x if c else ~p & x),
     (INTEGERS, "select(lt(x, y), x, y)", lambda x, y: x.apply("min", y)),

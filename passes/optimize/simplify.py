@@ -22,6 +22,12 @@ from vyre.passes.optimize.kinds import ACCESSES, KINDS, LOOPS, PURE, Kind, const
 from vyre.passes.optimize.rules import rewritten
 
 
+def _repeats_mask(op: kernel.OperatorOp) -> bool:
+    """Whether a select takes a load exactly where its mask does. Elsewhere a load gives zero."""
+    load = producer(op.operands[1]) if op.operator.name == "select" else None
+    return type(load) is kernel.LoadOp and load.guard is op.operands[0]
+
+
 def _simplify_operator(op: kernel.OperatorOp) -> bool:
     patterns = [constant(operand) for operand in op.operands]
     result = op.results[0]
@@ -34,6 +40,9 @@ def _simplify_operator(op: kernel.OperatorOp) -> bool:
     if patterns[0] is not None and op.operator.commutative:
         op.operands = op.operands[::-1]
     previous = op.prev_op
+    if patterns[-1] == 0 and _repeats_mask(op):
+        forward(op, [op.operands[1]])
+        return True
     if (better := rewritten(op)) is None:
         return False
     new = producer(better)

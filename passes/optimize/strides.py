@@ -5,7 +5,7 @@ Loop batching asks this of a counter, and coarsening of the global id.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -25,6 +25,13 @@ def slice_of(block: Block, roots: Iterable[Operation]) -> list[Operation]:
             found.append(op)
             needed.update(source for x in op.operands if (source := producer(x)) is not None)
     return found[::-1]
+
+
+def index_from_first(accesses: Sequence[Operation], stride: int, never_wraps: bool) -> None:
+    """Index copies of an access by constant offsets from the first, which addresses can absorb."""
+    for k, op in enumerate(accesses[1:], 1):
+        first = kernel.Builder.before(op)[accesses[0].operands[1]]
+        op.operands[1] = first.apply("add", k * stride, raw=never_wraps).ssa
 
 
 class Strides:
