@@ -15,10 +15,10 @@ from vyre.passes.legalize.operators import GuardOperatorsPass, Signature, expand
 from vyre.passes.legalize.sequence import legalize_structure
 from vyre.passes.optimize.cse import CsePass
 from vyre.passes.optimize.dce import DcePass
-from vyre.passes.shader.bit_counts import NarrowBitCountsPass
 from vyre.passes.shader.branches import BranchOnMasksPass, FlattenBranchesPass
 from vyre.passes.shader.exits import KeepExitsFlatPass
 from vyre.passes.shader.floats import HardenFloatsPass
+from vyre.passes.shader.integers import HardenIntegersPass
 from vyre.passes.shader.loop_budget import WatchLoopBudgetPass
 from vyre.passes.shader.words import StoreWordsPass
 
@@ -58,7 +58,7 @@ class ShaderConversionPass(ConversionPass, ABC):
             HardenFloatsPass(fused_fma=self.fused_fma, subnormals=self.subnormals),
             # Hardening writes integer formulas of its own.
             *operators,
-            NarrowBitCountsPass(),
+            HardenIntegersPass(),
             *self.control_quirks(),
             CsePass(),
             DcePass(),

@@ -41,10 +41,6 @@ _ROWS: list[tuple[str, tuple[Scalar, ...], str]] = [
     ("div", _UNSIGNED, _binary("UDiv")),
     ("div", _SIGNED, _binary("SDiv")),
     ("rem", _UNSIGNED, _binary("UMod")),
-    # Vulkan leaves `OpSRem` undefined for negative operands.
-    ("rem", _SIGNED, "{r}_quotient = OpSDiv {T} {0} {1}\n"
-                     "{r}_whole = OpIMul {T} {r}_quotient {1}\n"
-                     "{r} = OpISub {T} {0} {r}_whole"),
     ("neg", INTEGERS, _unary("SNegate")),
     ("neg", FLOATS, _unary("FNegate")),
     ("abs", FLOATS, _extended("FAbs")),

@@ -23,7 +23,7 @@ _ROWS: list[tuple[str, tuple[Scalar, ...], str]] = [
     ("sub", NUMBERS, "{0} - {1}"),
     ("mul", NUMBERS, "{0} * {1}"),
     ("div", NUMBERS, "{0} / {1}"),
-    ("rem", INTEGERS, "{0} % {1}"),
+    ("rem", (U32, U64), "{0} % {1}"),
     ("neg", INTEGERS, "0 - {0}"),
     ("neg", FLOATS, "-{0}"),
     ("abs", FLOATS, "abs({0})"),

@@ -4,7 +4,7 @@ PASSES = {
     "vyre-store-words": "words:StoreWordsPass",
     "vyre-order-by-dependence": "dependence:OrderByDependencePass",
     "vyre-harden-floats": "floats:HardenFloatsPass",
-    "vyre-narrow-bit-counts": "bit_counts:NarrowBitCountsPass",
+    "vyre-harden-integers": "integers:HardenIntegersPass",
     "vyre-branch-on-masks": "branches:BranchOnMasksPass",
     "vyre-flatten-branches": "branches:FlattenBranchesPass",
     "vyre-watch-loop-budget": "loop_budget:WatchLoopBudgetPass",

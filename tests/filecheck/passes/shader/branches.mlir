@@ -1,4 +1,4 @@
-// RUN: vyre-opt %s -p 'vyre-narrow-bit-counts,vyre-branch-on-masks,vyre-flatten-branches{depth=0}' --split-input-file | filecheck %s
+// RUN: vyre-opt %s -p 'vyre-branch-on-masks,vyre-flatten-branches{depth=0}' --split-input-file | filecheck %s
 
 // CHECK-LABEL: "masked"
 vyre.kernel.func "masked"(%a: !vyre.kernel.buffer<ui64, read_write>, %i: ui32, %ok: i1) workgroup(1) {
@@ -6,10 +6,7 @@ vyre.kernel.func "masked"(%a: !vyre.kernel.buffer<ui64, read_write>, %i: ui32, %
   // CHECK-NEXT: %x = vyre.kernel.load in_bounds %a[%i] : ui64
   // CHECK: vyre.kernel.constant 0 : ui64
   %x = vyre.kernel.load in_bounds %a[%i] if %ok : ui64
-  // CHECK: vyre.kernel.popcount %{{.*}} : ui32
-  // CHECK-NEXT: vyre.kernel.popcount %{{.*}} : ui32
-  %y = vyre.kernel.popcount %x : ui64
-  vyre.kernel.store in_bounds %a[%i], %y : ui64
+  vyre.kernel.store in_bounds %a[%i], %x : ui64
 }
 
 // -----
