@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any, Literal
 
 import numpy as np
@@ -21,6 +22,7 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.dialects.base import place_of
 from vyre.dialects.errors import CompileError, DeviceError
+from vyre.dialects.interface import Argument
 from vyre.dialects.operators.numerics import flush
 from vyre.dialects.scalars import Array, Scalar
 from vyre.dialects.syntax import Size
@@ -73,12 +75,12 @@ class ReferenceExecutable(Executable):
         """Run the workgroups. `grid` is what `id workgroup_count` gives, if it differs."""
         shape, total = self._function.interface.workgroup, math.prod(workgroups)
         stride = total if self._spans_grid else self._groups
-        slots = self._bind(arguments)
         sanitizer = None
         if self._sanitize:
             sanitizer = Sanitizer(self._function, strict=self._sanitize == "strict")
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), ExitStack() as cleanup:
+                slots = self._bind(arguments, cleanup)
                 for first in range(0, total, stride):
                     groups = min(stride, total - first)
                     batch = Batch(shape, workgroups, grid or workgroups, first, groups)
@@ -90,13 +92,13 @@ class ReferenceExecutable(Executable):
                 fix="launch a smaller grid, or use a GPU backend.",
             ) from None
 
-    def _bind(self, arguments: Sequence[Any]) -> Slots:
+    def _bind(self, arguments: Sequence[Any], cleanup: ExitStack) -> Slots:
         slots = list(self._code.slots)
         for value, given in zip(self._function.body.args, arguments, strict=True):
             if isinstance(value.type, kernel.BufferType):
-                dtype = value.type.data.element.dtype
-                data = given[: len(given) - len(given) % dtype.itemsize].view(dtype)
-                slots[value.index] = Buffer(self._function.argument_of(value).name, data, len(data))
+                argument = self._function.argument_of(value)
+                data = _elements(given, argument, value.type.data, cleanup)
+                slots[value.index] = Buffer(argument.name, data, len(data))
             else:
                 scalar = Scalar.of(value)
                 slots[value.index] = flush(scalar.array(scalar.encode(given)))
@@ -112,6 +114,20 @@ class ReferenceExecutable(Executable):
         if sanitizer is not None:
             sanitizer.begin(batch)
         Machine(self._code, slots, State(batch, sanitizer), self._profiler, self._max_steps).run()
+
+
+def _elements(
+    memory: Array, argument: Argument, layout: kernel.Layout, cleanup: ExitStack
+) -> Array:
+    """The memory as whole elements. Where a pass packed smaller ones, the last word is padded."""
+    dtype = layout.element.dtype
+    ragged = len(memory) % dtype.itemsize
+    if not ragged or argument.bits >= layout.element.bits:
+        return memory[: len(memory) - ragged].view(dtype)
+    padded = np.pad(memory, (0, dtype.itemsize - ragged))
+    if layout.space is not kernel.Space.READ:
+        cleanup.callback(np.copyto, memory, padded[: len(memory)])
+    return padded.view(dtype)
 
 
 def _spans_grid(op: Operation) -> bool:

@@ -32,6 +32,7 @@ class Options:
     """What a worker needs, in a form that can be sent to it."""
 
     backends: tuple[str, ...]
+    levels: tuple[int, ...]
     files: tuple[str, ...]
     passes: str
     size: int
@@ -50,7 +51,7 @@ def _routes(options: Options) -> list[Route]:
     catalog: dict[str, Callable[[], Step]] = {**UNIVERSE.all_passes}
     for file in options.files:
         catalog |= steps_in(file)
-    return routes_of(options.backends, parse_passes(options.passes, catalog))
+    return routes_of(options.backends, options.levels, parse_passes(options.passes, catalog))
 
 
 def _examine(case: Case, options: Options) -> Report:
@@ -128,9 +129,15 @@ def _run(args: argparse.Namespace) -> int:
         place = Place(str(args.output))
         raise InputError("there is no such folder", code="E-OUTPUT", fix=fix, place=place)
     backends = args.backend or sorted(device.backend for device in vyre.list_devices())
-    shrinks = not (args.no_shrink or args.cases)
-    unique, passes = tuple(dict.fromkeys(backends)), ",".join(args.passes)
-    options = Options(unique, tuple(args.load), passes, args.size, args.each_pass, shrinks)
+    options = Options(
+        backends=tuple(dict.fromkeys(backends)),
+        levels=tuple(args.opt_level or (0, 2)),
+        files=tuple(args.load),
+        passes=",".join(args.passes),
+        size=args.size,
+        each_pass=args.each_pass,
+        shrinks=not (args.no_shrink or args.cases),
+    )
     _routes(options)
     return _replay(args.cases, options) if args.cases else _fuzz(args, options)
 
@@ -160,6 +167,14 @@ def _parser() -> ArgumentParser:
         nargs="+",
         choices=BACKENDS,
         help="the backends to compare (default: all that have a device)",
+    )
+    add(
+        "--opt-level",
+        action="extend",
+        nargs="+",
+        type=int,
+        choices=(0, 1, 2),
+        help="the levels to compile at (default: 0 2)",
     )
     add("--jobs", "-j", type=positive, default=1, help="how many processes (default: 1)")
     add("--load", action="append", default=[], metavar="FILE.py", help="a file that defines passes")

@@ -32,8 +32,6 @@ from vyre.runtime.running import run_passes
 from vyre.tools.fuzz.case import Case
 
 _MAX_STEPS = 200_000
-_DECLINED = ("E-FEATURE", "E-SUBGROUP-LOOP")
-"""What a backend may refuse: a feature that its device lacks, or a subgroup op to emulate."""
 
 
 class Route(NamedTuple):
@@ -41,6 +39,11 @@ class Route(NamedTuple):
     backend: str
     passes: tuple[ModulePass, ...]
     """What comes after lowering."""
+
+    @property
+    def is_sanitized(self) -> bool:
+        """Lanes in lockstep get the right answer without a barrier, so only a race shows its loss."""
+        return self.backend == "reference"
 
 
 @dataclass(frozen=True)
@@ -84,19 +87,22 @@ class Failure:
         return f"{self.route.name}: {self.culprit}: {self.detail}"
 
 
-def routes_of(backends: Sequence[str], extra: Sequence[ModulePass] = ()) -> list[Route]:
-    """Each device at levels 0 and 2. The reference also runs the IR that CUDA would be given."""
+def routes_of(
+    backends: Sequence[str], levels: Sequence[int] = (0, 2), extra: Sequence[ModulePass] = ()
+) -> list[Route]:
+    """Each backend at each level. The reference also runs the IR that CUDA would be given."""
 
     def route(name: str, backend: str, passes: Sequence[ModulePass]) -> Route:
         return Route(name, backend, (*extra, *(p for p in passes if type(p) is not LowerPass)))
 
     routes = [route("the passes given", "reference", ())] if extra else []
     for backend in backends:
-        for level in (1, 2) if backend == "reference" else (0, 2):
+        # Level 0 on the reference is the right answer itself, so level 1 takes its place.
+        for level in sorted({max(n, 1) if backend == "reference" else n for n in levels}):
             pipeline = Pipeline.default(backend, level).for_device(vyre.get_device(backend))
             routes.append(route(f"{backend} at level {level}", backend, pipeline.passes))
         if backend == "reference" and "cuda" not in backends:
-            pipeline = Pipeline.default("cuda").configured(ConversionPass, emit=False)
+            pipeline = Pipeline.default("cuda", max(levels)).configured(ConversionPass, emit=False)
             routes.append(route("CUDA's passes on the reference", backend, pipeline.passes))
     return routes
 
@@ -114,20 +120,22 @@ def _steps(passes: Sequence[ModulePass]) -> Iterator[ModulePass]:
 class Comparison:
     """A case and its right answer. Raises `VyreError` if the program does not lower."""
 
-    def __init__(self, case: Case, *, sanitize: bool = False) -> None:
+    def __init__(self, case: Case) -> None:
         self._case, self._lowered = case, case.program.clone()
         run_passes([LowerPass()], self._lowered)
-        self.expected = self._run(self._lowered, "reference", (), sanitize=sanitize)
+        self.expected = self._run(self._lowered, "reference", (), sanitize=True)
         self.declined: list[Route] = []
+        """The routes whose device lacks a feature that the program needs."""
 
     @property
     def is_valid(self) -> bool:
-        """Whether the program has an answer: it runs to its end, or to a trap."""
+        """Whether the program has an answer: it runs to its end or to a trap, with no race."""
         return self.expected.code in ("", "E-TRAP")
 
     def check(self, route: Route, *, each_pass: bool = False, blame: bool = True) -> Failure | None:
-        outcome = self._run(self._lowered.clone(), route.backend, route.passes)
-        if outcome.code in _DECLINED:
+        """What goes wrong on a route. Without `blame`, the culprit is not looked for."""
+        outcome = self._run(self._lowered.clone(), route.backend, route.passes, route.is_sanitized)
+        if outcome.code == "E-FEATURE":
             self.declined.append(route)
             return None
         detail = outcome.difference(self.expected)
@@ -139,13 +147,13 @@ class Comparison:
     def _first_wrong_step(self, route: Route) -> tuple[str, str] | None:
         module = self._lowered.clone()
         for step in _steps(route.passes):
-            outcome = self._run(module, "reference", [step])
+            outcome = self._run(module, "reference", [step], route.is_sanitized)
             if detail := outcome.difference(self.expected):
                 return step.name, detail
         return None
 
     def _run(
-        self, module: ModuleOp, backend: str, passes: Sequence[ModulePass], sanitize: bool = False
+        self, module: ModuleOp, backend: str, passes: Sequence[ModulePass], sanitize: bool
     ) -> Outcome:
         """Run the passes on the module, in place, and then the result."""
         device, printed = vyre.get_device(backend), io.StringIO()
@@ -157,7 +165,7 @@ class Comparison:
                 if isinstance(code, kernel.FuncOp) and passes:
                     module.verify()
                 with redirect_stdout(printed):
-                    buffers = self._launch(Kernel(device, code, None, options))
+                    buffers = self._launch(Kernel(device, code, load_options=options))
         except TrapError as trap:
             return Outcome({}, (), trap.code, f"the trap {trap.tag!r} at {trap.address}")
         except VyreError as error:

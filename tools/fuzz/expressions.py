@@ -61,7 +61,6 @@ class Context:
     loop: Level | None = None
     """The lanes that leave the innermost loop together, if jumps are allowed here."""
     in_loop: bool = False
-    in_uneven_loop: bool = False
     reading: Scope | None = None
     """Between two barriers of this scope, lanes read each other's elements and write none."""
     result: Scalar | None = None
@@ -154,9 +153,6 @@ class Expressions:
     def _expression(self, scalar: Scalar, level: Level, depth: int) -> SSAValue:
         here, has, deep = self.here, self.layout.has, depth > 0
         variables = [v for v in here.variables if v.scalar is scalar and v.level <= level]
-        may_meet = has("subgroups") and (
-            has("subgroups_in_uneven_loops") or not here.in_uneven_loop
-        )
         leaf = 1 if not deep else 0.25 if scalar is not BOOL else 0.05
         make: Callable[[Scalar, Level, int], SSAValue] = self.choose(
             [
@@ -168,7 +164,7 @@ class Expressions:
                 (deep * 1.5 * (scalar.is_integer or scalar is BOOL), self._ranged),
                 (deep * 0.5, self._conversion),
                 (deep * 0.5 * (scalar is BOOL), self._logic),
-                (deep * 1.5 * (may_meet and level is Level.LANE), self._subgroup),
+                (deep * 1.5 * (has("subgroups") and level is Level.LANE), self._subgroup),
                 (deep * 0.1 * (level is not Level.LANE), self._assumption),
             ]
         )

@@ -96,9 +96,9 @@ class _Generator(Expressions):
         if layout.has("axes"):
             me, stride = position(IdKind.LINEAR), layout.width
             for axis, extent in enumerate(layout.grid):
-                me = self.apply(
-                    "add", me, self.apply("mul", position(IdKind.WORKGROUP, axis), stride)
-                )
+                if extent > 1:
+                    offset = self.apply("mul", position(IdKind.WORKGROUP, axis), stride)
+                    me = self.apply("add", me, offset)
                 stride *= extent
         else:
             me = position(IdKind.GLOBAL)
@@ -269,9 +269,7 @@ class _Generator(Expressions):
         self.emit(program.IfOp(condition, *arms))
 
     def _looping(self, level: Level) -> dict[str, Any]:
-        control, uneven = max(level, self.here.control), self.here.in_uneven_loop
-        is_uneven = uneven or level is Level.LANE or self.here.result is not None
-        return {"control": control, "loop": level, "in_loop": True, "in_uneven_loop": is_uneven}
+        return {"control": max(level, self.here.control), "loop": level, "in_loop": True}
 
     def _for(self) -> None:
         level, name = self._level(), self._fresh("i")
@@ -330,9 +328,6 @@ class _Generator(Expressions):
 
     def _call(self) -> None:
         function, scalars, result = self.random.choice(self._functions)
-        meets = (program.BallotOp, program.ShuffleOp, program.ReduceOp)
-        if self.here.in_uneven_loop and any(type(op) in meets for op in function.walk()):
-            return
         source = self.value(program.BufferRefOp(self.layout.memories[0].name))
         arguments = [source, *(self.expression(scalar, depth=1) for scalar in scalars)]
         self._bind(self.value(program.CallOp(function.label.data, arguments)), result)

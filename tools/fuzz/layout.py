@@ -70,7 +70,6 @@ _FEATURES = {
     "grid_syncs": 0.12,
     "atomics": 0.35,
     "subgroups": 0.25,
-    "subgroups_in_uneven_loops": 0.1,
     "orders": 0.12,
     "copies": 0.06,
     "traps": 0.1,

@@ -32,7 +32,7 @@ def shrink(case: Case, failure: Failure, attempts: int = 2000) -> Case:
         nonlocal attempts
         attempts -= 1
         try:
-            comparison = Comparison(candidate, sanitize=True)
+            comparison = Comparison(candidate)
         except VyreError:
             return False
         again = comparison.check(failure.route, blame=False) if comparison.is_valid else None
