@@ -138,7 +138,7 @@ class Interface:
     coarsening: int = 1
     """How many of the caller's workgroups along x one launched workgroup stands for."""
     least_grid: int = 0
-    """With fewer of the caller's workgroups than this, the code is faster if not coarsened."""
+    """How many of the caller's workgroups a coarsened form needs to pay; 0 if there is none."""
     declared_workgroup: Size | None = None
     """The size that the caller's `threads` and the inferred grid go by, if a pass changed it."""
     workgroup_bytes: int = 0

@@ -54,14 +54,14 @@ _LANES_A_THREAD = 4
 _ROUNDS = 8
 _THREADS, _JOINED_THREADS = 256, 64
 _MOST_COST, _MOST_OPS = 128, 96
-_FEWEST_WORKGROUPS = 128
-"""A launch of fewer leaves part of a large GPU idle."""
+_FEWEST_TILES = 256
+"""A launch of fewer tiles leaves part of a large GPU idle."""
 
 
 def _is_small(interface: Interface, lanes: int) -> bool:
     """Whether the declared counts suggest a grid that is too small for tiles of so many lanes."""
     counts = [argument.count for argument in interface.arguments if argument.role in CALLER_BUFFERS]
-    return all(0 < count < _FEWEST_WORKGROUPS * lanes for count in counts)
+    return all(0 < count < _FEWEST_TILES * lanes for count in counts)
 
 
 def _lane_code(function: kernel.FuncOp) -> Block:
@@ -192,38 +192,33 @@ def _run_alone(b: kernel.Builder, code: Block, lane: kernel.Value) -> None:
     copy(b, code.ops, {code.args[0]: lane.ssa})
 
 
-def _restart(function: kernel.FuncOp, threads: int, lanes: int) -> kernel.Builder:
-    """Empty the function, to be launched with so many threads for so many of the caller's lanes."""
+def _restart(function: kernel.FuncOp, threads: int, lanes: int, rounds: int = 1) -> kernel.Builder:
+    """Empty the function, for workgroups of so many threads that take tiles of so many lanes."""
     declared, location = function.interface.workgroup, kernel.terminator_of(function.body).location
     while (op := function.body.last_op) is not None:
         erase(op)
     function.update(
         workgroup=(threads, 1, 1),
         declared_workgroup=declared if threads != declared[0] else None,
-        coarsening=lanes // declared[0],
-        least_grid=_FEWEST_WORKGROUPS * lanes // declared[0],
+        coarsening=rounds * lanes // declared[0],
+        least_grid=_FEWEST_TILES * lanes // declared[0],
     )
     function.body.add_op(end := kernel.ReturnOp())
     return kernel.Builder(InsertPoint.before(end), location)
 
 
-def _join(function: kernel.FuncOp) -> bool:
-    size = function.interface.workgroup[0]
-    threads = _JOINED_THREADS // size * size
-    if size >= SUBGROUP_SIZE or _is_small(function.interface, threads):
-        return False
-    code = _lane_code(function)
+def _join(function: kernel.FuncOp, threads: int) -> None:
+    size, code = function.interface.workgroup[0], _lane_code(function)
     b = _restart(function, threads, threads)
     tile, thread = b.id(IdKind.WORKGROUP), b.id(IdKind.LOCAL)
     exists = tile * (threads // size) + thread / size < b.id(IdKind.WORKGROUP_COUNT)
     b.if_(exists, lambda: _run_alone(b, code, tile * threads + thread))
     code.drop_all_references()
-    return True
 
 
 def _interleave(function: kernel.FuncOp, tile: _Tile, adjacent: bool, rounds: int) -> None:
     size, threads = function.interface.workgroup[0], tile.threads
-    b = _restart(function, threads, tile.lanes * rounds)
+    b = _restart(function, threads, tile.lanes, rounds)
     thread, count = b.id(IdKind.LOCAL), b.id(IdKind.WORKGROUP_COUNT)
 
     def run(number: kernel.Value) -> None:
@@ -259,32 +254,43 @@ def _interleave(function: kernel.FuncOp, tile: _Tile, adjacent: bool, rounds: in
             erase(op)
 
 
+def _give_several(function: kernel.FuncOp, threads: int, vectors: bool) -> bool:
+    tile = _Tile(_lane_code(function), threads)
+    streams, in_vectors, combines = tile.survey()
+    if streams:
+        _interleave(function, tile, vectors and in_vectors, _ROUNDS if combines else 1)
+    tile.code.drop_all_references()
+    tile.fast.drop_all_references()
+    return streams
+
+
 @dataclass(frozen=True)
 class CoarsenPass(RewritePass):
     """Let one launched workgroup stand for several of the caller's."""
 
     name = "vyre-coarsen"
     vectors: bool = False
+    announce: bool = False
+    """Change no code, and only set `least_grid` if a coarsened form may exist."""
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
         interface, code = function.interface, Contents(function.body)
-        if interface.lanes != interface.workgroup[0] or interface.coarsening > 1:
+        size = interface.workgroup[0]
+        if interface.lanes != size or interface.coarsening > 1:
             return False
-        if code.has(Kind.ALLOC, Kind.COLLECTIVE) or code.communicates:
+        if code.has(Kind.ALLOC, Kind.COLLECTIVE) or code.communicates or not code.accesses:
             return False
+        threads, joined = max(_THREADS // size, 1) * size, _JOINED_THREADS // size * size
         is_short = code.cost <= _MOST_COST and len(code.ops) <= _MOST_OPS and not code.has(*LOOPS)
-        return (is_short and self._give_several(function)) or _join(function)
-
-    def _give_several(self, function: kernel.FuncOp) -> bool:
-        size = function.interface.workgroup[0]
-        threads = max(_THREADS // size, 1) * size
-        if _is_small(function.interface, threads * _LANES_A_THREAD):
+        interleaves = is_short and not _is_small(interface, threads * _LANES_A_THREAD)
+        joins = size < SUBGROUP_SIZE and not _is_small(interface, joined)
+        if self.announce:
+            if interleaves or joins:
+                lanes = threads * _LANES_A_THREAD if interleaves else joined
+                function.update(least_grid=_FEWEST_TILES * lanes // size)
             return False
-        tile = _Tile(_lane_code(function), threads)
-        streams, in_vectors, combines = tile.survey()
-        if streams:
-            many = combines and not _is_small(function.interface, tile.lanes * _ROUNDS)
-            _interleave(function, tile, self.vectors and in_vectors, _ROUNDS if many else 1)
-        tile.code.drop_all_references()
-        tile.fast.drop_all_references()
-        return streams
+        if interleaves and _give_several(function, threads, self.vectors):
+            return True
+        if joins:
+            _join(function, joined)
+        return joins

@@ -69,7 +69,6 @@ _NATURAL: dict[str, _Transfer] = {
     "xor": lambda a, b: (0, _ones_over(a, b)),
     "shl": lambda a, b: (a[0] << b[0], a[1] << b[1]),
     "shr": lambda a, b: (a[0] >> b[1], a[1] >> b[0]),
-    "saturating_sub": lambda a, b: (max(a[0] - b[1], 0), max(a[1] - b[0], 0)),
 }
 
 

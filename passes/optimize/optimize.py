@@ -85,14 +85,15 @@ class OptimizePass(KernelPass):
     vectors: bool = False
     """Whether the target has vector loads and stores."""
     coarsen: bool = True
-    """Whether a GPU's grid may be regrouped, which pays only if it is large."""
+    """Whether a GPU's grid may be regrouped, which pays only from `Interface.least_grid` on."""
 
     def _stages(self) -> list[_Stage]:
         if self.level < 2:
             return [*_CLEAN_UP, _MEMORY, _BARRIERS] if self.level == 1 else []
         stages = [*_CONTROL, _MEMORY]
-        if self.gpu and self.coarsen:
-            stages.append(_Stage([CoarsenPass(self.vectors)], then=[_HOIST, *_CLEAN_UP]))
+        if self.gpu:
+            coarsen = CoarsenPass(self.vectors, announce=not self.coarsen)
+            stages.append(_Stage([coarsen], then=[_HOIST, *_CLEAN_UP]))
         passes: list[KernelPass] = [SinkAtomicsPass()]
         if self.gpu:
             passes += [PrivatizeAtomicsPass(), BatchLoopsPass()]
