@@ -28,6 +28,7 @@ from vyre.passes.lower.types import DataType, Typed
 from vyre.passes.lower.variables import Variable
 
 _LONGEST_SNAPSHOT = 256
+_MOST_PENDING = 1024
 _ONES = 0xFFFFFFFF
 
 
@@ -120,7 +121,10 @@ def _start(cx: Lowering, op: program.AsyncLoadOp | program.AsyncStoreOp) -> None
     assert tag is not None
     if tag.value is not None:
         raise Fault("E-ASYNC-TAG", f"the copy {tag.name!r} is still pending")
-    tag.type = None
+    tag.type = None  # stays so if this copy is at fault, which spares its wait a report
+    if len(cx.variables.pending) >= _MOST_PENDING:
+        message = f"more than {_MOST_PENDING:,} async copies are pending"
+        raise Fault(UNSUPPORTED, message, "wait for some before starting others.")
     source, destination = cx.buffer(op.source.data), cx.buffer(op.destination.data)
     require_writable(destination)
     b = _folding(cx)

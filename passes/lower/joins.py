@@ -10,10 +10,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
+from vyre.dialects.scalars import U32
 from vyre.passes.lower.context import Loop, Lowering
 from vyre.passes.lower.rules import Fault
 from vyre.passes.lower.types import DataType, Typed
@@ -95,20 +96,19 @@ def branch(
         cx.variables.assign(variable, _unpack(variable, type, results))
 
 
-def enter_loop(cx: Lowering, op: Operation, body: Block, *, flags_leaving: bool) -> Loop:
-    """Give the body an argument for each variable that the loop assigns."""
+def enter_loop(
+    cx: Lowering, op: Operation, *, counted: bool, flags_leaving: bool
+) -> tuple[Loop, Block]:
+    """A loop, and its empty body, which has an argument for each variable that it assigns."""
     names = cx.frame.names
     variables = [names[key] for key in cx.effects[op].assigned if key in names]
     loop = Loop([(v, v.value) for v in variables if v.kind is not Kind.COUNTER], flags_leaving)
     scalars = [scalar for _, value in loop.carried if value for scalar in value.type.scalars]
-    arguments = iter(_add_arguments(body, [scalar.type for scalar in scalars]))
+    body = Block(arg_types=[scalar.type for scalar in [U32] * counted + scalars])
+    arguments = iter(body.args[counted:])
     for variable, value in loop.carried:
         cx.variables.assign(variable, value and _unpack(variable, value.type, arguments))
-    return loop
-
-
-def _add_arguments(block: Block, types: Sequence[Attribute]) -> list[SSAValue]:
-    return [block.insert_arg(type, len(block.args)) for type in types]
+    return loop, body
 
 
 def jump(
@@ -136,7 +136,8 @@ def close_loop(
     types = {v: value.type for _, results in loop.jumps for v, value in results.items()}
     unset = {variable: zero(cx, type) for variable, type in types.items()}
     if unset:
-        _add_arguments(body, [word.type for word in _words(unset.values())])
+        for word in _words(unset.values()):
+            body.insert_arg(word.type, len(body.args))
         for lowered, results in loop.jumps:
             lowered.operands = [*lowered.operands, *_words((unset | results).values())]
     initial = _words([*(value for _, value in loop.carried if value), *unset.values()])

@@ -194,8 +194,8 @@ def _bound(cx: Lowering, op: program.ForOp, expression: SSAValue) -> SSAValue:
 def _loop(cx: Lowering, op: program.ForOp | program.WhileOp, last: bool = False) -> None:
     frame, outer = cx.frame, cx.frame.loop
     bounds = [_bound(cx, op, x) for x in op.operands] if type(op) is program.ForOp else []
-    body = Block(arg_types=[U32.type] if bounds else [])
-    loop = frame.loop = enter_loop(cx, op, body, flags_leaving=not last)
+    loop, body = enter_loop(cx, op, counted=bool(bounds), flags_leaving=not last)
+    frame.loop = loop
     with cx.b.at(InsertPoint.at_end(body)), _scope(cx):
         if isinstance(op, program.ForOp):
             name_words(counter := typed(body.args[0]), op.variable.data)

@@ -188,3 +188,9 @@ def test_registering_again_changes_what_is_compiled_even_through_another_functio
 def test_only_a_program_can_be_registered(program):
     with pytest.raises(vyre.CompileError, match="Fix:"):
         vyre.register_function("broken", program)
+
+
+def test_only_so_many_copies_may_be_pending():
+    starts = "".join(f"async_load(a, out, 0, 4, t{k})\n" for k in range(1025))
+    with pytest.raises(vyre.CompileError, match="more than 1,024 async copies are pending"):
+        lowered(sketch(f"{starts}trap(t, 0)", a="read_only : u32", out=OUT))
