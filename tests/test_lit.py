@@ -6,15 +6,16 @@ from pathlib import Path
 
 import pytest
 
-SUITE = Path(__file__).parent / "filecheck"
-
-
-@pytest.mark.parametrize(
-    "path", sorted(SUITE.rglob("*.mlir")), ids=lambda path: str(path.relative_to(SUITE))
+ROOT = Path(__file__).parents[1]
+TESTS = sorted(
+    p for suite in ("tests/filecheck", "examples") for p in (ROOT / suite).rglob("*.mlir")
 )
+
+
+@pytest.mark.parametrize("path", TESTS, ids=lambda path: str(path.relative_to(ROOT)))
 def test_lit(path, tmp_path):
     lit = [sys.executable, "-c", "from lit.main import main; main()"]
     command = [*lit, "--verbose", "--workers=1", f"-Dscratch={tmp_path}", str(path)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "PASS: vyre" in result.stdout, result.stdout
+    assert "PASS: " in result.stdout, result.stdout
