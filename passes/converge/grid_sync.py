@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
+
+from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
-from vyre.passes.base import KernelPass, walk
+from vyre.dialects.attributes import Scope
+from vyre.passes.base import KernelPass, ops_of, walk
 from vyre.passes.converge.cooperative import cooperate
 from vyre.passes.converge.split import split
+from vyre.passes.converge.structure import vouch
 from vyre.passes.uniformity.analysis import Uniformity
 from vyre.passes.uniformity.barriers import check_barriers
 from vyre.passes.uniformity.graph import GRID_SYNCS
@@ -29,7 +34,25 @@ class ResolveGridSyncPass(KernelPass):
             return
         uniformity = Uniformity(function)
         check_barriers(syncs, uniformity)
+        if _vouch_for_loads(function, uniformity):
+            uniformity = Uniformity(function)
         if self.cooperative and all(type(op) is kernel.GridSyncOp for op in syncs):
             cooperate(function, syncs, uniformity)
         else:
             split(function, syncs, uniformity)
+
+
+def _vouch_for_loads(function: kernel.FuncOp, uniformity: Uniformity) -> bool:
+    """Write down which loads are uniform, as the grid syncs that show it are about to go."""
+    changed = False
+    for op in ops_of(function, kernel.LoadOp):
+        if op.layout.space is kernel.Space.READ_WRITE and uniformity.value(
+            op.result, Scope.SUBGROUP
+        ):
+            uses = list(op.result.uses)
+            b = kernel.Builder(InsertPoint.after(op), op.location)
+            vouched = vouch(b, op.result, partial(uniformity.value, op.result))
+            for use in uses:
+                use.operation.operands[use.index] = vouched
+            changed = True
+    return changed

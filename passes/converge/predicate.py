@@ -21,7 +21,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeAlias
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -42,6 +42,7 @@ from vyre.passes.converge.structure import (
     rebuild_loop,
     take_blocks,
     uncount,
+    vouch,
     zeros,
 )
 from vyre.passes.converge.tally import allocate, tally
@@ -163,11 +164,7 @@ class _Predication:
         return mask
 
     def _vouch(self, op: Operation, mask: SSAValue) -> SSAValue:
-        """The mask of an op, with what is known of it: later analyses could not tell."""
-        for scope in (Scope.WORKGROUP, Scope.SUBGROUP):
-            if self._uniformity.control(op, scope):
-                return Builder.before(op).insert(kernel.AssumeUniformOp(scope, mask)).result
-        return mask
+        return vouch(Builder.before(op), mask, partial(self._uniformity.control, op))
 
     def _mask(self, op: Operation, mask: SSAValue) -> None:
         b = Builder.before(op)

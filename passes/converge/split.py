@@ -15,6 +15,7 @@ phase in the `RESUME` word. Workgroup memory is saved at each sync, and restored
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint
@@ -28,7 +29,7 @@ from vyre.passes.base import ops_of, walk
 from vyre.passes.converge.cooperative import early_exits
 from vyre.passes.converge.frame import Frame
 from vyre.passes.converge.pieces import Cutter, Piece
-from vyre.passes.converge.structure import mark_around, uncount
+from vyre.passes.converge.structure import mark_around, uncount, vouch
 from vyre.passes.converge.tally import allocate
 from vyre.passes.uniformity.analysis import Uniformity
 
@@ -159,10 +160,7 @@ class _Splitter:
             self._kept.add(value)
             self._assign(Builder(InsertPoint.after(value.op), value.op.location), value, value)
         loaded = self._frame.load(b, value, Scalar.of(value)).ssa
-        for scope in reversed(Scope):
-            if self._uniformity.value(value, scope):
-                return b.insert(kernel.AssumeUniformOp(scope, loaded)).result
-        return loaded
+        return vouch(b, loaded, partial(self._uniformity.value, value))
 
     def _dispatch(self, cutter: Cutter, lasting: Sequence[SSAValue]) -> None:
         b = Builder(InsertPoint.at_end(self._function.body), self._function.location)

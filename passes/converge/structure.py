@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
+from vyre.dialects.attributes import Scope
 from vyre.dialects.kernel import Builder
 from vyre.dialects.scalars import BOOL, Scalar
 from vyre.passes.base import replace
@@ -32,6 +33,14 @@ def mark_around(op: Operation, marked: set[Operation], stop: Operation) -> None:
 
 def zeros(b: Builder, like: Sequence[SSAValue]) -> list[SSAValue]:
     return [b.ssa(0, Scalar.of(value)) for value in like]
+
+
+def vouch(b: Builder, value: SSAValue, holds: Callable[[Scope], object]) -> SSAValue:
+    """Tell later analyses, which could not see it, the widest scope of a value's uniformity."""
+    for scope in reversed(Scope):
+        if holds(scope):
+            return b.insert(kernel.AssumeUniformOp(scope, value)).result
+    return value
 
 
 def guard(op: Operation, condition: SSAValue) -> kernel.IfOp:

@@ -1,0 +1,109 @@
+"""Subgroups are 32 lanes on every backend, and only the lanes that are there take part."""
+
+import numpy as np
+import pytest
+
+import vyre
+from vyre.passes.converge.converge import ConvergePass
+from vyre.passes.lower.lower import LowerPass
+
+from support import BACKENDS
+
+Words = vyre.Buffer[vyre.u32]
+TARGETS = [*BACKENDS, "native form"]
+"""The last is what a device with subgroups of 32 gets, run on the reference."""
+
+
+def run(function, target, **arrays):
+    pipeline = vyre.Pipeline([LowerPass(), ConvergePass()]) if target == "native form" else None
+    backend = "reference" if pipeline else target
+    return vyre.compile(function.program, backend, pipeline=pipeline).run(arrays, grid=(1, 1, 1))
+
+
+def subgroups(lanes):
+    return [range(first, min(first + 32, lanes)) for first in range(0, lanes, 32)]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("shape", [(12, 1, 1), (4, 4, 1), (48, 1, 1)])
+def test_absent_and_inactive_lanes_take_no_part(shape, target):
+    @vyre.kernel(workgroup=shape)
+    def k(out: Words):
+        i = vyre.local_index()
+        out[5 * i] = vyre.subgroup_sum(vyre.u32(1))
+        out[5 * i + 1] = vyre.subgroup_shuffle(i + 1, vyre.subgroup_lane() + 9)
+        if i % 2 == 0:
+            out[5 * i + 2] = vyre.subgroup_ballot(i % 3 == 0)
+            out[5 * i + 3] = vyre.subgroup_shuffle(i + 1, vyre.subgroup_lane() // 2)
+        else:
+            out[5 * i + 4] = vyre.subgroup_product(i)
+
+    lanes = int(np.prod(shape))
+    expected = np.zeros((lanes, 5), np.uint32)
+    for group in subgroups(lanes):
+        ballot = sum(1 << i % 32 for i in group if i % 6 == 0)
+        product = np.prod(group[1::2], dtype=np.uint32)
+        for i in group:
+            half = group[0] + i % 32 // 2
+            branch = [0, 0, product] if i % 2 else [ballot, (half + 1) * (half % 2 == 0), 0]
+            expected[i] = [len(group), (i + 10) * (i + 9 in group), *branch]
+    out = run(k, target, out=np.zeros(5 * lanes, np.uint32))["out"]
+    np.testing.assert_array_equal(out.reshape(lanes, 5), expected)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_each_trip_of_a_divergent_loop_has_its_own_lanes(target):
+    @vyre.kernel(workgroup=48)
+    def k(out: Words):
+        i, total = vyre.local_id(), vyre.u32(0)
+        if i == 5:
+            return
+        for trip in range(i):
+            if (i + trip) % 3 == 0:
+                continue
+            total += vyre.subgroup_sum(vyre.u32(1))
+            if total > 200:
+                break
+        out[i] = total
+
+    expected = np.zeros(48, np.uint32)
+    for group in subgroups(48):
+        for trip in range(48):
+            here = [i for i in group if i != 5 and trip < i and (i + trip) % 3]
+            here = [i for i in here if expected[i] <= 200]
+            expected[here] += len(here)
+    np.testing.assert_array_equal(run(k, target, out=np.zeros(48, np.uint32))["out"], expected)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_float_sum_is_the_butterfly_and_wide_values_move_whole(target):
+    @vyre.kernel(workgroup=44)
+    def k(floats: vyre.Buffer[vyre.f32], wide: vyre.Buffer[vyre.i64]):
+        i = vyre.local_id()
+        floats[i] = vyre.subgroup_sum(floats[i])
+        wide[i] = vyre.subgroup_min(wide[i]) ^ vyre.subgroup_shuffle(wide[i], 3)
+
+    random = np.random.default_rng(0)
+    floats = (random.normal(size=44) * 10.0 ** random.integers(-4, 5, 44)).astype(np.float32)
+    wide = random.integers(-(1 << 62), 1 << 62, 44)
+    sums = np.pad(floats, (0, 20))
+    for stride in (16, 8, 4, 2, 1):
+        sums = sums + sums[np.arange(64) ^ stride]
+    mixed = [wide[group].min() ^ wide[group[3]] for group in subgroups(44) for _ in group]
+    out = run(k, target, floats=floats, wide=wide)
+    np.testing.assert_array_equal(out["floats"], sums[:44])
+    np.testing.assert_array_equal(out["wide"], mixed)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_subgroup_barrier_orders_memory_under_a_branch(target):
+    @vyre.kernel(workgroup=64)
+    def k(out: Words):
+        tile, i = vyre.workgroup_array(vyre.u32, 64), vyre.local_id()
+        if i >= 32:
+            tile[i] = i
+            vyre.subgroup_barrier()
+            out[i] = tile[i ^ 31]
+
+    expected = [0] * 32 + list(range(63, 31, -1))
+    assert run(k, target, out=np.zeros(64, np.uint32))["out"].tolist() == expected
