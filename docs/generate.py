@@ -79,7 +79,7 @@ def ops_page() -> str:
         NOTICE,
         "# Ops",
         "`vyre.program` has statements, variables and untyped expressions, as a blob does."
-        " `vyre-lower` turns it into `vyre.kernel`, which is typed SSA with structured control flow.",
+        " `vyre-lower` turns it into `vyre.kernel`: typed SSA with structured control flow.",
     ]
     for module, title in _OP_SECTIONS.items():
         parts += _op_section(module, title)

@@ -154,18 +154,21 @@ class _Parser(Parser):
         self._nesting = 0
 
     def parse_whole(self, implicit_module: bool) -> ModuleOp:
-        if self._current_token.kind is MLIRTokenKind.EOF:
+        if self._is_at_end():
             self.raise_error("there is no op in this text")
         try:
             module = self.parse_module(implicit_module)
         except ParseError:
-            if self._current_token.kind is MLIRTokenKind.EOF and not self._nesting:
+            if self._is_at_end() and not self._nesting:
                 for name in self.forward_ssa_references:
                     self.raise_error(f"%{name} is not defined here", self._first_uses[name])
             raise
-        if self._current_token.kind is not MLIRTokenKind.EOF:
+        if not self._is_at_end():
             self.raise_error("expected the end of the text")
         return module
+
+    def _is_at_end(self) -> bool:
+        return self._current_token.kind is MLIRTokenKind.EOF
 
     def _location(self, position: int) -> FileLineColLoc:
         """Ops start in ascending order, so each line end is counted once."""
@@ -225,7 +228,7 @@ class _Parser(Parser):
 
     def _parse_alias_def(self) -> None:
         name, before = self._current_token.text, self.pos + self._aliases.expansion
-        super()._parse_alias_def()  # type: ignore[no-untyped-call]
+        super()._parse_alias_def()
         self._aliases.lengths[name] = self.pos + self._aliases.expansion - before
 
     def _parse_dense_literal_type(self) -> Any:

@@ -123,7 +123,7 @@ def _inputs(options: Sequence[str], arguments: Sequence[Argument]) -> dict[str, 
             read = _scalar if argument.role is Role.SCALAR else _buffer
             found = {argument.name: read(argument, option[len(argument.name) + 1 :])}
         elif "=" not in option and isinstance(archive := _load_arrays(option), dict):
-            found = archive
+            found = {**archive}
         else:
             names = ", ".join(a.name for a in given if a.role is not Role.OUTPUT)
             raise InputError(
@@ -147,7 +147,7 @@ def _save(outputs: Mapping[str, NDArray[Any]], file: str, stream: IO[bytes]) -> 
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array)
     elif len(outputs) == 1:
-        np.save(stream, *outputs.values())
+        np.save(stream, next(iter(outputs.values())))
     else:
         raise InputError(
             f"a .npy file holds one array, and the kernel has {len(outputs)} outputs",

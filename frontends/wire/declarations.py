@@ -69,9 +69,13 @@ KERNEL = _fields(
     }
 )
 
-_HINTS = {"coalesce_axis": optional(U8), "alignment": U32, "locality": one_of("locality", Locality)}
+_HINTS: Mapping[str, Codec[Any]] = {
+    "coalesce_axis": optional(U8),
+    "alignment": U32,
+    "locality": one_of("locality", Locality),
+}
 _BYTE_RANGE = sequence(LEB, LEB).checked(
-    lambda span: f"a byte range runs from {span[0]} back to {span[1]}" * (span[0] > span[1])
+    lambda span: "a byte range ends before it starts" if span[0] > span[1] else None
 )
 _SINCE_VERSION_6: Mapping[str, Codec[Any]] = {
     "linearity": one_of("linear type", Linearity),

@@ -156,7 +156,7 @@ _PREDICATE_PARAMETERS: Mapping[str, Parameters] = {
     **dict.fromkeys(("and", "or"), sequence(_PREDICATE, _PREDICATE)),
     "not": sequence(_PREDICATE),
 }
-_PREDICATE_TAG = one_of("shape predicate", _PREDICATE_PARAMETERS, first=1)
+_PREDICATE_TAG: Codec[str] = one_of("shape predicate", _PREDICATE_PARAMETERS, first=1)
 
 
 def _read_optional_predicate(cursor: Cursor) -> Form | None:

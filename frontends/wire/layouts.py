@@ -66,7 +66,7 @@ class Property(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """One tag. A statement has a `record` name, by which it is known at the top level."""
+    """One tag of a statement or an expression."""
 
     tag: int
     op: type[Operation]
@@ -74,6 +74,10 @@ class Layout:
     implied: Mapping[str, Attribute] = field(default_factory=dict)
     record: str = ""
     arity: int | None = None
+
+    def record_name(self, op: Operation) -> str:
+        """What a statement of this layout is called at the top level."""
+        return op.kind.data if isinstance(op, program.OpaqueStatementOp) else self.record
 
 
 OPAQUE_TAG = 0x80

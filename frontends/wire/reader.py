@@ -150,9 +150,7 @@ class _Reader:
         first = cursor.position
         op = cursor.within(length, "a record", lambda _: self._op(_STATEMENTS, block))
         declarations.NO_OPERANDS.read(cursor)
-        is_opaque = isinstance(op, program.OpaqueStatementOp)
-        expected = op.kind.data if is_opaque else _STATEMENTS[cursor.data[first]].record
-        if name != expected:
+        if name != (expected := _STATEMENTS[cursor.data[first]].record_name(op)):
             cause = f"a record named {name!r:.80} holds a {expected!r:.80}"
             cursor.fail(Fault.InvalidDiscriminant, cause, start)
         return op
@@ -207,6 +205,6 @@ class _Reader:
                 self.cursor.fail(Fault.InvalidDiscriminant, cause, start)
             bits, scalar = int.from_bytes(payload, "little"), BY_NAME[LITERAL_KINDS[kind]]
             return program.LiteralOp(bits, scalar).at(op.location)
-        if cause := objection_to(kind, payload):
-            self.cursor.fail(Fault.UnknownOp, cause, start)
+        if objection := objection_to(kind, payload):
+            self.cursor.fail(Fault.UnknownOp, objection, start)
         return op

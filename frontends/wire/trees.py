@@ -150,7 +150,7 @@ class TreeEncoder:
         tallest = max((trees[value].height for value in values if value in trees), default=0)
         if tallest + len(op.results) > room or not waiting.can_give(values):
             self._bind(waiting, statements)
-        return [trees.pop(value, None) or self._settled[value] for value in values]
+        return [trees.pop(value) if value in trees else self._settled[value] for value in values]
 
     def _wait(self, tree: Tree, waiting: _Waiting, statements: list[Tree]) -> None:
         value = tree.op.results[0]

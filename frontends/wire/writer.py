@@ -154,10 +154,8 @@ def _records(kernel: ops.KernelOp, encoder: TreeEncoder) -> list[bytes]:
 
 
 def _statement_record(tree: Tree) -> bytes:
-    op = tree.op
-    with blaming(op):
-        is_opaque = isinstance(op, ops.OpaqueStatementOp)
-        return _record(op.kind.data if is_opaque else layout_of(op).record, tree.data)
+    with blaming(tree.op):
+        return _record(layout_of(tree.op).record_name(tree.op), tree.data)
 
 
 def _record(name: str, payload: bytes) -> bytes:

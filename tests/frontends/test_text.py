@@ -1,5 +1,6 @@
 """Text IR: locations, limits, and files as people save them."""
 
+import os
 import re
 
 import pytest
@@ -179,3 +180,10 @@ def test_a_message_quotes_the_file_as_it_is_now(tmp_path):
         with pytest.raises(vyre.InputError) as caught:
             vyre.load(tmp_path / "k.mlir")
         assert f"\n    {line}\n" in str(caught.value)
+
+
+def test_a_message_does_not_wait_to_quote_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    assert refusal(
+        in_kernel(f'vyre.program.collective all_gather "a" loc("{pipe}":1:1)')
+    ).startswith(f"{pipe}:1:1: error[E-INVALID-IR]")
