@@ -12,6 +12,7 @@ import math
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
@@ -101,10 +102,14 @@ class ShaderDevice(Device[Memory]):
         self._parameters = bytearray()
         self._commands = 0
         self._is_idle, self._is_timing = True, False
-        # A driver that is unloaded while it works takes the process down.
-        atexit.register(self.wait)
+        atexit.register(self._finish)
         self.conversion = options = probe.describe(self, conversion)
         self.has_subgroups = options.subgroups
+
+    def _finish(self) -> None:
+        """A driver that is unloaded while it works takes the process down."""
+        with suppress(DeviceError):
+            self.wait()
 
     @_command
     def allocate(self, nbytes: int, *, zeroed: bool = True) -> Memory:

@@ -15,7 +15,7 @@ from xdsl.rewriter import InsertPoint
 from vyre.dialects import kernel
 from vyre.dialects.interface import Role
 from vyre.dialects.scalars import Scalar
-from vyre.passes.base import KernelPass, ops_of
+from vyre.passes.base import KernelPass, ops_of, replace
 
 
 def _wrap_in_loop(function: kernel.FuncOp) -> None:
@@ -37,8 +37,7 @@ def _disguise(jump: kernel.ContinueOp, branch: kernel.IfOp, zero: SSAValue) -> N
     b = kernel.Builder.before(jump)
     b.exit_if(b[zero] == 0, kernel.ContinueOp(*jump.operands))
     b.insert(kernel.YieldOp(*(b.constant(0, Scalar.of(result)).ssa for result in branch.results)))
-    jump.detach()
-    jump.erase()
+    replace(jump)
 
 
 @dataclass(frozen=True)

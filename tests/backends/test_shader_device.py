@@ -61,8 +61,7 @@ def test_memory_is_used_again_and_comes_back_as_zeros(device):
 
 
 def test_idle_memory_is_freed_past_an_allowance(device, monkeypatch):
-    monkeypatch.setitem(sys.modules[type(device).__base__.__module__]._IDLE_BYTES, False, 0)
-    monkeypatch.setitem(sys.modules[type(device).__base__.__module__]._IDLE_BYTES, True, 0)
+    monkeypatch.setattr("vyre.backends.shader.device._IDLE_BYTES", {True: 0, False: 0})
     add, kept, dropped = adder(device), device.allocate(4), device.allocate(5000)
     add(dropped, 1)
     add(kept, 2)

@@ -331,3 +331,38 @@ def test_a_barrier_may_depend_on_workgroup_memory(backend):
         }
         k.store %out[%i], %rounds : ui32"""
     assert run(backend, body, [9] * 16, workgroup="16") == [2] * 16
+
+
+def test_loops_and_branches_nest_64_deep(backend):
+    body = "%old = k.compare_exchange %out[%i], %c1, %c5 : ui32"
+    for level in range(32):
+        body = f"k.for %j{level} = %c0 to %n {{ k.if %first {{ {body} }} k.continue }}"
+    body = f"%n = k.load %out[%c1] : ui32\n%first = k.eq %i, %c0 : ui32\n{body}"
+    assert run(backend, body, [1, 1], workgroup="2") == [5, 1]
+
+
+@pytest.mark.parametrize("fence", ["", "k.fence workgroup"])
+def test_workgroup_memory_holds_every_kind_of_element(backend, fence):
+    body = f"""
+        %bytes = k.alloc "bytes" : !k.buffer<ui8, workgroup, 7>
+        %floats = k.alloc "floats" : !k.buffer<f32, workgroup, 7>
+        %wide = k.alloc "wide" : !k.buffer<ui64, workgroup, 1>
+        %word = k.alloc "word" : !k.buffer<ui32, workgroup, 1>
+        %float = k.to_f32 %i : ui32
+        %long = k.to_u64 %i : ui32
+        k.store %bytes[%i], %i : ui32
+        k.store %floats[%i], %float : f32
+        %a = k.atomic add %wide[%c0], %long : ui64
+        %b = k.atomic add %word[%c0], %c100 : ui32
+        {fence}
+        %all = k.uniform_load %word : !k.buffer<ui32, workgroup, 1>
+        %other = k.xor %i, %c1 : ui32
+        %x = k.load %bytes[%other] : ui32
+        %y = k.load %floats[%x] : f32
+        %z = k.load %wide[%c0] : ui64
+        %y32 = k.to_u32 %y : f32
+        %z32 = k.to_u32 %z : ui64
+        %part = k.add %y32, %z32 : ui32
+        %sum = k.add %part, %all : ui32
+        k.store %out[%i], %sum : ui32"""
+    assert run(backend, body, [0] * 8, workgroup="8") == [828 + x for x in (1, 0, 3, 2, 5, 4, 0, 6)]
