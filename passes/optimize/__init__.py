@@ -16,6 +16,7 @@ PASSES = {
     "vyre-optimize": "optimize:OptimizePass",
     "vyre-privatize-atomics": "atomics:PrivatizeAtomicsPass",
     "vyre-reduce-atomics": "atomics:ReduceAtomicsPass",
+    "vyre-share-checks": "vectorize:ShareChecksPass",
     "vyre-simplify": "simplify:SimplifyPass",
     "vyre-sink-atomics": "atomics:SinkAtomicsPass",
     "vyre-skip-zeroing": "barriers:SkipZeroingPass",

@@ -15,8 +15,8 @@ from vyre.dialects.interface import Interface
 from vyre.passes.base import KernelPass
 from vyre.passes.optimize.contents import trip_count
 from vyre.passes.optimize.edits import erase
-from vyre.passes.optimize.kinds import KINDS, PURE, Kind, producer, reads_constant_memory
-from vyre.passes.optimize.linear import linear
+from vyre.passes.optimize.kinds import KINDS, PURE, Kind, constant, producer, reads_constant_memory
+from vyre.passes.optimize.linear import Linear, linear
 
 _BARRIERS = (kernel.BarrierOp, kernel.GridSyncOp)
 
@@ -46,9 +46,9 @@ class MergeBarriersPass(KernelPass):
         _merge(function.body)
 
 
-def _lane_offset(index: SSAValue, interface: Interface) -> int | None:
+def _lane_offset(index: Linear, interface: Interface) -> int | None:
     """The k of an index that is the lane's linear index plus k."""
-    terms, offset = linear(index)
+    terms, offset = index
     ids = {}
     for value, factor in terms:
         if type(op := producer(value)) is not kernel.IdOp:
@@ -58,6 +58,10 @@ def _lane_offset(index: SSAValue, interface: Interface) -> int | None:
     by_axis = {(IdKind.LOCAL, a): n for a, n in enumerate((1, x, x * y)) if size[a] > 1}
     is_lane = len(ids) == len(terms) and ids in (by_axis, {(IdKind.LINEAR, 0): 1})
     return offset if is_lane else None
+
+
+def _is_unmasked_in_workgroup(op: kernel.StoreOp) -> bool:
+    return op.guard is None and op.layout.space is kernel.Space.WORKGROUP
 
 
 class _Initialisation:
@@ -82,17 +86,28 @@ class _Initialisation:
             if type(op) in _BARRIERS and by_all:
                 self._settle()
             elif kind is Kind.STORE:
-                if by_all and type(op) is kernel.StoreOp and op.guard is None:
-                    self._note(op)
+                if by_all and type(op) is kernel.StoreOp and _is_unmasked_in_workgroup(op):
+                    offset = _lane_offset(linear(op.index), self.interface)
+                    self.offsets[op.buffer].update(() if offset is None else [offset])
             elif kind not in PURE:
                 self.read.update(op.operands)
                 for region in op.regions:
                     self.visit(region.block, by_all and bool(trip_count(op)))
+                if by_all and type(op) is kernel.ForOp and not self.stopped:
+                    self._note_stripes(op)
 
-    def _note(self, op: kernel.StoreOp) -> None:
-        if op.layout.space is kernel.Space.WORKGROUP:
-            offset = _lane_offset(op.index, self.interface)
-            self.offsets[op.buffer].update(() if offset is None else [offset])
+    def _note_stripes(self, loop: kernel.ForOp) -> None:
+        """After a loop from 0 whose trip k stores at the lane's index plus k workgroups."""
+        if constant(loop.lower) != 0 or type(loop.body.last_op) is not kernel.ContinueOp:
+            return
+        lanes = self.interface.lanes
+        for op in loop.body.ops:
+            if type(op) is kernel.StoreOp and _is_unmasked_in_workgroup(op):
+                terms, offset = linear(op.index)
+                rest = terms - {(loop.counter, lanes)}
+                if rest != terms and _lane_offset(Linear(rest, offset), self.interface) == 0:
+                    end = min((trip_count(loop) or 0) * lanes, op.layout.count)
+                    self.offsets[op.buffer].update(range(0, end, lanes))
 
     def _settle(self) -> None:
         for buffer, offsets in self.offsets.items():

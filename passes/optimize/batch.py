@@ -42,7 +42,7 @@ def _early_loads(loop: kernel.ForOp, body: Contents) -> list[kernel.AccessOp]:
     """The loads that wait for nothing that an earlier trip does."""
     unwritten = {b for b, ops in body.by_buffer.items() if not any(op.writes for op in ops)}
     late: set[SSAValue] = set(loop.carried)
-    loads = []
+    loads: list[kernel.AccessOp] = []
     for op in statements(loop.body):
         is_load = type(op) is kernel.LoadOp and is_plain(op) and op.buffer in unwritten
         if not (is_load or KINDS[type(op)] in PURE) or not late.isdisjoint(op.operands):

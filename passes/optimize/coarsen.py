@@ -48,7 +48,7 @@ from vyre.passes.optimize.kinds import KINDS, LOOPS, OPERATOR_NAMES, Kind, const
 from vyre.passes.optimize.linear import linear
 from vyre.passes.optimize.simplify import simplify
 from vyre.passes.optimize.strides import Strides, slice_of
-from vyre.passes.optimize.vectorize import is_candidate
+from vyre.passes.optimize.vectorize import suits_a_vector
 
 _LANES_A_THREAD = 4
 _ROUNDS = 8
@@ -158,7 +158,7 @@ class _Tile:
         in_vectors = all(
             op in streams
             and op.parent is self.fast
-            and is_candidate(op)
+            and suits_a_vector(op)
             and linear(op.index).terms == {(lane, 1)}
             and linear(op.index).offset % _LANES_A_THREAD == 0
             for op in placed

@@ -28,7 +28,7 @@ from vyre.passes.optimize.ranges import UseRangesPass
 from vyre.passes.optimize.settled import LeaveSettledLoopsPass
 from vyre.passes.optimize.simplify import SimplifyPass
 from vyre.passes.optimize.unroll import UnrollPass
-from vyre.passes.optimize.vectorize import VectorizePass
+from vyre.passes.optimize.vectorize import ShareChecksPass, VectorizePass
 
 
 class _Stage(NamedTuple):
@@ -99,7 +99,9 @@ class OptimizePass(KernelPass):
             passes += [PrivatizeAtomicsPass(), BatchLoopsPass()]
         if self.gpu and self.subgroups:
             passes.append(ReduceAtomicsPass())
-        stages += [_Stage(passes, then=_CLEAN_UP), _BARRIERS]
+        stages += [_Stage(passes, then=[*_CLEAN_UP, _MEMORY]), _BARRIERS]
+        if self.gpu:
+            stages.append(_Stage([ShareChecksPass()], then=[_SIMPLIFY, _DCE]))
         if self.vectors:
             stages.append(_Stage([VectorizePass()], then=[_DCE]))
         return stages

@@ -1,107 +1,111 @@
-"""Vector loads and stores.
-
-Plain accesses of one block to consecutive elements become one, if all are known to be in bounds
-and the first index is a multiple of their number. Loads gather at the first of them and stores at
-the last, so a run ends at anything that either could not cross. The buffer's record then asks for
-an aligned array; the runtime compiles scalar code for a caller who has none.
-"""
+"""Accesses a constant apart: one bounds check for all of them, and vectors of consecutive ones."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeAlias, cast
 
-from xdsl.ir import Block, BlockArgument, SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 
 from vyre.dialects import kernel
 from vyre.passes.optimize.edits import RewritePass, forward
-from vyre.passes.optimize.kinds import ACCESSES, KINDS, PURE, is_plain
-from vyre.passes.optimize.linear import Linear, Terms, linear
+from vyre.passes.optimize.linear import Linear
+from vyre.passes.optimize.runs import Run, is_simple, runs_of
 
-_Run: TypeAlias = dict[int, kernel.AccessOp]
-"""Accesses whose indices differ only in their offsets, by offset and in program order."""
-
-
-def is_candidate(op: kernel.AccessOp) -> bool:
-    return (
-        type(op) in (kernel.LoadOp, kernel.StoreOp)
-        and op.in_bounds is not None
-        and is_plain(op)
-        and op.guard is None
-        and op.layout.element.bits >= 32
-    )
+_FEWEST_SHARING = 4
+_WIDEST_SPAN = 1 << 24
 
 
-class _Vectorizer:
-    def __init__(self, function: kernel.FuncOp) -> None:
-        self.function, self.changed = function, False
+def _gather(run: Run) -> tuple[kernel.Builder, kernel.Value]:
+    """A builder where the run gathers, and its least index there."""
+    offset, op = list(run.members.items())[-1 if run.writes else 0]
+    b = kernel.Builder.before(op)
+    distance = offset - min(run.members)
+    return b, b[op.index] - distance if distance else b[op.index]
 
-    def visit(self, block: Block) -> None:
-        runs: dict[SSAValue, dict[tuple[Terms, bool], _Run]] = {}
-        for op in list(block.ops):
-            kind = KINDS[type(op)]
-            if kind in ACCESSES and is_plain(op):
-                self._add(cast(kernel.AccessOp, op), runs.setdefault(op.operands[0], {}))
-            elif kind not in PURE:
-                while runs:
-                    self._end(runs.popitem()[1])
-                for region in op.regions:
-                    self.visit(region.block)
 
-    def _add(self, op: kernel.AccessOp, runs: dict[tuple[Terms, bool], _Run]) -> None:
-        """Loads may pass each other. Stores may only pass those that are known to be elsewhere."""
-        terms, offset = linear(op.index)
-        key, writes = (terms, op.writes), op.writes
-        joins = key in runs and offset not in runs[key] and is_candidate(op)
-        if runs and not joins and (writes or next(iter(runs))[1]):
-            self._end(runs)
-        if is_candidate(op):
-            runs.setdefault(key, {}).setdefault(offset, op)
+def _replace(members: list[kernel.AccessOp], loaded: list[SSAValue]) -> None:
+    for k, member in enumerate(members):
+        forward(member, loaded[k : k + 1])
 
-    def _end(self, runs: dict[tuple[Terms, bool], _Run]) -> None:
-        for (terms, _), run in runs.items():
-            if len(run) > 1:
-                self._merge_all(terms, run)
-        runs.clear()
 
-    def _merge_all(self, terms: Terms, run: _Run) -> None:
-        position = {offset: k for k, offset in enumerate(run)}
-        bits = next(iter(run.values())).layout.element.bits
-        for width in (4, 2) if bits == 32 else (2,):
-            for start in list(run):
-                offsets = range(start, start + width)
-                if all(k in run for k in offsets) and Linear(terms, start).is_multiple_of(width):
-                    members = [run.pop(offset) for offset in offsets]
-                    pick = max if members[0].writes else min
-                    self._merge(members, pick(offsets, key=position.__getitem__) - start)
+def _is_checked(op: kernel.AccessOp) -> bool:
+    return op.in_bounds is None and is_simple(op) and op.layout.space is not kernel.Space.WORKGROUP
 
-    def _merge(self, members: list[kernel.AccessOp], anchor: int) -> None:
-        op = members[anchor]
-        b, buffer, width = kernel.Builder.before(op), op.buffer, len(members)
-        if op.writes:
-            values = [member.data[0] for member in members]
-            b.insert(kernel.StoreVectorOp(buffer, members[0].index, values, in_bounds=True))
-        else:
-            index = (b[op.index] - anchor).ssa if anchor else op.index
-            values = list(
-                b.insert(kernel.LoadVectorOp(buffer, index, width, in_bounds=True)).results
-            )
-        if isinstance(buffer, BlockArgument):
-            needed = width * op.layout.element.bits // 8
-            alignment = max(needed, self.function.argument_of(buffer).alignment)
-            self.function.describe(buffer, alignment=alignment)
-        for member, value in zip(members, values, strict=True):
-            forward(member, [value] if member.results else [])
-        self.changed = True
+
+def _share_check(run: Run) -> bool:
+    least, members = min(run.members), list(run.members.values())
+    if len(members) < _FEWEST_SHARING or (span := max(run.members) - least) > _WIDEST_SPAN:
+        return False
+    (b, first), buffer = _gather(run), members[0].buffer
+
+    def access_all(fits: bool) -> list[kernel.Value]:
+        loaded = []
+        for offset, op in run.members.items():
+            b.location, index = op.location, first.apply("add", offset - least, raw=fits)
+            if run.writes:
+                b.store(buffer, index, op.data[0], in_bounds=fits)
+            else:
+                loaded.append(b.load(buffer, index, in_bounds=fits))
+        return loaded
+
+    fits = first < b.length(buffer).apply("max", span) - span
+    results = b.if_(fits, lambda: access_all(True), lambda: access_all(False))
+    _replace(members, [result.ssa for result in results])
+    return True
+
+
+@dataclass(frozen=True)
+class ShareChecksPass(RewritePass):
+    """Test once whether a run of accesses is in bounds, and check each only if it is not."""
+
+    name = "vyre-share-checks"
+
+    def rewrite(self, function: kernel.FuncOp) -> bool:
+        return sum(map(_share_check, runs_of(function.body, _is_checked))) > 0
+
+
+def suits_a_vector(op: kernel.AccessOp) -> bool:
+    return op.in_bounds is not None and is_simple(op) and op.layout.element.bits >= 32
+
+
+def _merge(function: kernel.FuncOp, run: Run) -> None:
+    members = [run.members[offset] for offset in sorted(run.members)]
+    (b, first), buffer, width = _gather(run), members[0].buffer, len(members)
+    if run.writes:
+        values = [member.data[0] for member in members]
+        vector = b.insert(kernel.StoreVectorOp(buffer, first.ssa, values, in_bounds=True)).results
+    else:
+        vector = b.insert(kernel.LoadVectorOp(buffer, first.ssa, width, in_bounds=True)).results
+    if isinstance(buffer, BlockArgument):
+        needed = width * members[0].layout.element.bits // 8
+        function.describe(buffer, alignment=max(needed, function.argument_of(buffer).alignment))
+    _replace(members, list(vector))
+
+
+def _vectorize(function: kernel.FuncOp, run: Run) -> bool:
+    left = dict(run.members)
+    bits = next(iter(left.values())).layout.element.bits
+    for width in (4, 2) if bits == 32 else (2,):
+        groups: dict[int, dict[int, kernel.AccessOp]] = {}
+        for offset, op in left.items():
+            groups.setdefault(offset - offset % width, {})[offset] = op
+        for start, members in groups.items():
+            if len(members) == width and Linear(run.terms, start).is_multiple_of(width):
+                _merge(function, run._replace(members=members))
+                for offset in members:
+                    del left[offset]
+    return len(left) < len(run.members)
 
 
 @dataclass(frozen=True)
 class VectorizePass(RewritePass):
-    """Merge accesses to consecutive elements into vector accesses."""
+    """Merge accesses to consecutive elements that are in bounds, from a multiple of their number.
+
+    The buffer's record then asks for an aligned array, and the runtime compiles scalar code for a
+    caller who has none.
+    """
 
     name = "vyre-vectorize"
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
-        vectorizer = _Vectorizer(function)
-        vectorizer.visit(function.body)
-        return vectorizer.changed
+        return sum(_vectorize(function, run) for run in runs_of(function.body, suits_a_vector)) > 0
