@@ -11,8 +11,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from vyre.dialects.errors import CompileError
 from vyre.dialects.operators import OPERATORS
-from vyre.dialects.scalars import BOOL, F32, I32, I64, U64, Scalar
+from vyre.dialects.scalars import BOOL, F32, I32, I64, U32, U64
 from vyre.frontends.builder.control import Variable, while_loop
 from vyre.frontends.builder.emitter import real, refusal, unsupported
 from vyre.frontends.builder.values import (
@@ -76,16 +77,8 @@ def _bitwise(name: str, left: Any, right: Any) -> Value:
     return _modular(name, as_integer(a, role), as_integer(b, role))
 
 
-def _exact_type(scalar: Scalar, a: Value, b: Value) -> Scalar:
-    """A type that holds both operands: that of the result, if it does."""
-    bounds = hull([a, b])
-    for candidate in (scalar, holder(bounds)):
-        if candidate.is_float or holds(candidate, bounds):
-            return candidate
-    # With nothing wider to turn to, a counter of unknown sign takes the type u64.
-    if all(v.low >= 0 or (v.flexible and not v.is_bounded) for v in (a, b)) and not bounds[1] >> 64:
-        return U64
-    raise refusal(
+def _no_common_type(a: Value, b: Value) -> CompileError:
+    return refusal(
         f"no type holds both {a!r} and {b!r}",
         "cast one operand to the other's type, as in `vyre.u64(x)` or `vyre.i64(x)`.",
     )
@@ -112,9 +105,30 @@ def _floored(wants_quotient: bool, left: Any, right: Any) -> Value:
     bounds = None
     if b.low > 0:
         bounds = _corners(operator.floordiv, a, b) if wants_quotient else (0, b.high - 1)
-    exact = _exact_type(scalar, a, b)
-    value = _floored_integers(wants_quotient, a.to(exact), b.to(exact))
+    span = hull([a, b])
+    if a.low >= 0 and a.high < b.low:
+        value = as_value(0) if wants_quotient else a
+    elif holds(scalar, span):
+        value = _floored_integers(wants_quotient, a.to(scalar), b.to(scalar))
+    else:
+        value = _floored_magnitudes(wants_quotient, a, b)
     return value.to(scalar).known(flexible, bounds)
+
+
+def _floored_magnitudes(wants_quotient: bool, a: Value, b: Value) -> Value:
+    """For operands of which no one type holds both, such as a u64 and a negative number."""
+    greatest = max(abs(end) for end in hull([a, b]))
+    if not holds(unsigned := U64 if greatest >> 32 else U32, (0, greatest)):
+        raise _no_common_type(a, b)
+    x, y = (abs(value).to(value.scalar.unsigned).to(unsigned) for value in (a, b))
+    remainder, signs_differ = apply("rem", x, y), (a < 0) != (b < 0)
+    overshot = signs_differ & (remainder != 0)
+    if wants_quotient:
+        size, negative = apply("div", x, y) + overshot, signs_differ
+    else:
+        size, negative = select(overshot, y - remainder, remainder), b < 0
+    size = size.to(common([a, b])[0])
+    return select(negative, -size, size)
 
 
 def _floored_integers(wants_quotient: bool, a: Value, b: Value) -> Value:
@@ -216,7 +230,7 @@ def _compare(name: str, left: Any, right: Any) -> Value:
     if not scalar.is_float and not holds(scalar, bounds):
         if a.high < b.low or b.high < a.low:
             if scalar is U64 and bounds[0] < 0:
-                _exact_type(scalar, a, b)
+                raise _no_common_type(a, b)
             return Value(test(a.low, b.low), BOOL)
     elif scalar is not I64 or I64 in (a.scalar, b.scalar):
         return apply(name, a.to(scalar), b.to(scalar))

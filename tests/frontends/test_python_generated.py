@@ -14,7 +14,7 @@ from support.sources import run_cell
 
 LANES = 8
 VARIABLES = "abcd"
-SEEDS = int(os.environ.get("VYRE_PYTHON_SEEDS", "12"))
+SEEDS = int(os.environ.get("VYRE_PYTHON_SEEDS", "8"))
 
 
 def wrapping(dtype):

@@ -83,7 +83,8 @@ WITH_CONSTANTS = [
 def test_integer_operators_are_pythons(name):
     expressions = BINARY + WITH_CONSTANTS
     if name == "u64":
-        expressions = [text for text in expressions if not any(f"-{n}" in text for n in "1257")]
+        refused = ("x < -1", "x >= -1", "x == -1", "max(x, -5)")
+        expressions = [text for text in expressions if text not in refused] + ["x % 2**64"]
     check(expressions, name, name, name)
 
 
@@ -101,8 +102,8 @@ def test_mixed_integer_types_compute_exactly(left, right):
 
 
 @pytest.mark.parametrize(("left", "right"), [("u64", "i32"), ("i64", "u64")])
-def test_u64_compares_exactly_with_signed_values(left, right):
-    check([*COMPARISONS, "min(x, y)", "max(x, y)", "x + y"], left, right, "u64")
+def test_u64_compares_and_divides_exactly_with_signed_values(left, right):
+    check([*COMPARISONS, "min(x, y)", "max(x, y)", "x + y", "x // y", "x % y"], left, right, "u64")
 
 
 @pytest.mark.parametrize("name", ["f32", "f64"])
