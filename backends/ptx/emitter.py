@@ -14,6 +14,7 @@ from vyre.backends.ptx.spellings import RAW_SPELLINGS, SPELLINGS, immediate, typ
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Order, Reduction, Scope
 from vyre.dialects.scalars import BOOL, SUBGROUP_SIZE, Scalar
+from vyre.passes.base import ops_of
 
 ENTRY = "vyre_main"
 """The entry point's name. A user's names appear only in the interface, as JSON."""
@@ -22,6 +23,8 @@ _REGISTERS = {"pred": "%p", "b32": "%r", "b64": "%rd"}
 _IDS = {IdKind.LOCAL: "%tid", IdKind.WORKGROUP: "%ctaid"}
 _SCOPES = {Scope.SUBGROUP: "cta", Scope.WORKGROUP: "cta", Scope.GRID: "gpu"}
 _ALL_LANES = "0xFFFFFFFF"
+_MOST_OFFSET = 1 << 27
+_BATCH = 16
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,24 @@ class _Exit:
 
     label: str
     registers: Sequence[str]
+
+
+def _split_index(index: SSAValue) -> tuple[SSAValue, int]:
+    """A value and a constant for the address's own offset. A raw sum is one that cannot wrap."""
+    op = index.owner
+    if isinstance(op, kernel.OPERATOR_OPS["add"]) and op.raw is not None:
+        offset = kernel.constant_bits(op.operands[1])
+        if offset is not None and offset < _MOST_OFFSET:
+            return op.operands[0], offset
+    return index, 0
+
+
+def _batches_loads(function: kernel.FuncOp) -> bool:
+    """Whether a loop issues many loads at once. To save registers, `ptxas` would serialise them."""
+    return any(
+        sum(isinstance(op, kernel.LoadOp | kernel.LoadVectorOp) for op in loop.body.ops) >= _BATCH
+        for loop in ops_of(function, kernel.LoopLikeOp)
+    )
 
 
 class Emitter:
@@ -58,6 +79,7 @@ class Emitter:
             ",\n".join(parameters),
             ")",
             f".reqntid {', '.join(map(str, interface.workgroup))}",
+            *([".minnctapersm 1"] if _batches_loads(self.function) else []),
             "{",
             *(f"\t.reg .{kind} {name}<{self.counts[name]}>;" for kind, name in used.items()),
             *self.declarations,
@@ -139,11 +161,10 @@ class Emitter:
         """An index is widened before it is scaled, so buffers may pass 4 GiB."""
         element, space, _ = op.layout
         register, width = ("%r", "lo") if space is kernel.Space.WORKGROUP else ("%rd", "wide")
-        address, base = self._fresh(register), self.names[op.buffer]
-        self._emit(
-            f"mad.{width}.u32 {address}, {self.names[op.index]}, {element.bits // 8}, {base};"
-        )
-        return f"[{address}]"
+        address, base, size = self._fresh(register), self.names[op.buffer], element.bits // 8
+        index, offset = _split_index(op.index)
+        self._emit(f"mad.{width}.u32 {address}, {self.names[index]}, {size}, {base};")
+        return f"[{address}+{offset * size}]" if offset else f"[{address}]"
 
     def _space(self, op: kernel.AccessOp, order: Order) -> str:
         """The qualifiers of an access. Only atomic ones need a scope."""
