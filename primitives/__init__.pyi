@@ -5,6 +5,7 @@ from .blocks import select as select
 from .calls import UNREACHED as UNREACHED
 from .catalog import programs as programs
 from .components import connected_components as connected_components
+from .components import union_find as union_find
 from .forest import find as find
 from .forest import union as union
 from .workgroup import subgroup_scan as subgroup_scan

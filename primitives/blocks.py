@@ -31,22 +31,29 @@ Chain: TypeAlias = vyre.Buffer[vyre.u64]
 """The number of tiles begun, then each tile's state in the high word and its sum in the low."""
 
 LANES = 256
-RUN = 23
-"""Items a lane. An odd number spreads the lanes' runs over the banks of workgroup memory."""
-TILE = LANES * RUN
+TILE = 23 * LANES
+"""An odd number of items a lane spreads the lanes' runs over the banks of workgroup memory."""
+CHAINED_TILE = 43 * LANES
+"""Longer tiles look back less often, and CUDA has the workgroup memory for them."""
 _LOCAL_BINS = 4096
 _OWN_SUM, _RUNNING_SUM = 1, 2
 _U64 = np.dtype(np.uint64)
 
 
-def _tiles(values: DeviceArray) -> int:
-    return -(-len(values) // TILE)
+def _tiles(values: DeviceArray, size: int = TILE) -> int:
+    return -(-len(values) // size)
 
 
-def _stripes(tile: int) -> list[int]:
+def _stripes(tile: int, size: int = TILE) -> list[int]:
     """The lane's indices in a tile, such that neighbouring lanes touch neighbouring items."""
-    first = tile * TILE + vyre.local_id()
-    return [first + LANES * k for k in range(RUN)]
+    first = tile * size + vyre.local_id()
+    return [first + step for step in range(0, size, LANES)]
+
+
+def _run(tile: int, size: int) -> list[int]:
+    """The lane's indices in a tile, if each lane takes consecutive items."""
+    first = tile * size + vyre.local_id() * (size // LANES)
+    return [first + step for step in range(size // LANES)]
 
 
 # Reduce.
@@ -57,11 +64,10 @@ def _reducer(by: str) -> vyre.PythonKernel:
 
     @vyre.kernel(workgroup=LANES)
     def reduce_tiles(values: Words, result: Words) -> None:
-        partials = vyre.workgroup_array(vyre.u32, 32)
         own = identity
         for i in _stripes(vyre.workgroup_id()):
             own = of_two(own, values[i] if i < len(values) else identity)
-        combined = workgroup_reduce(own, partials, by)
+        combined = workgroup_reduce(own, by)
         if vyre.local_id() == 0:
             into_memory(result, 0, combined)
 
@@ -75,7 +81,7 @@ reduce_tiles = _REDUCERS["add"]
 def reduce(
     values: Array, by: str = "add", *, backend: str = "auto", pipeline: vyre.Pipeline | None = None
 ) -> int:
-    """All values, combined by `"add"` (modulo 2^32), `"min"`, `"max"`, `"and"`, `"or"` or `"xor"`."""
+    """All values, combined by `"add"`, which wraps, `"min"`, `"max"`, `"and"`, `"or"` or `"xor"`."""
     if not isinstance(by, str) or by not in REDUCTIONS:
         fix = f"use one of {', '.join(REDUCTIONS)}."
         raise InputError(f"there is no reduction {by!r}", code="E-OPTION", fix=fix)
@@ -126,8 +132,9 @@ def histogram(
 # The sum of all earlier tiles, in one launch.
 
 
-def _next_tile(chain: Chain, mailbox: Words) -> int:
+def _next_tile(chain: Chain) -> int:
     """Tiles are dealt in the order that workgroups start, so that none waits for a later one."""
+    mailbox = vyre.workgroup_array(vyre.u32, 1)
     if vyre.local_id() == 0:
         mailbox[0] = vyre.u32(vyre.atomic_add(chain, 0, 1))
     vyre.barrier()
@@ -139,8 +146,9 @@ def _publish(chain: Chain, tile: int, state: int, total: int) -> None:
         vyre.atomic_store(chain, 1 + tile, vyre.u64(state) << 32 | vyre.u64(total))
 
 
-def _look_back(chain: Chain, tile: int, total: int, mailbox: Words) -> int:
+def _look_back(chain: Chain, tile: int, total: int) -> int:
     """The sum of all earlier tiles. The first subgroup reads 32 of them at a time."""
+    mailbox = vyre.workgroup_array(vyre.u32, 1)
     lane = vyre.local_id()
     if lane < 32:
         _publish(chain, tile, _OWN_SUM, total)
@@ -158,9 +166,9 @@ def _look_back(chain: Chain, tile: int, total: int, mailbox: Words) -> int:
                 nearest -= 32
         _publish(chain, tile, _RUNNING_SUM, start + total)
         if lane == 0:
-            mailbox[1] = start
+            mailbox[0] = start
     vyre.barrier()
-    return mailbox[1]
+    return mailbox[0]
 
 
 # Scan.
@@ -168,41 +176,39 @@ def _look_back(chain: Chain, tile: int, total: int, mailbox: Words) -> int:
 
 def _load_run(values: Words, tile: int, staged: Words) -> list[int]:
     """The lane's consecutive items. They pass through workgroup memory, to be read in stripes."""
-    for k, value in enumerate([values[i] for i in _stripes(tile)]):
-        staged[vyre.local_id() + LANES * k] = value
+    striped = [values[i] for i in _stripes(tile, len(staged))]
+    for i, value in zip(_stripes(0, len(staged)), striped, strict=True):
+        staged[i] = value
     vyre.barrier()
-    return [staged[vyre.local_id() * RUN + k] for k in range(RUN)]
+    return [staged[i] for i in _run(0, len(staged))]
 
 
-def _stage_sums(values: Words, tile: int, inclusive: bool, staged: Words, partials: Words) -> int:
+def _stage_sums(values: Words, tile: int, inclusive: bool, staged: Words) -> int:
     """Leave the scan of one tile in `staged`, and give the tile's sum."""
     run = _load_run(values, tile, staged)
-    so_far, total = workgroup_scan(sum(run), partials)
-    for k, value in enumerate(run):
-        staged[vyre.local_id() * RUN + k] = so_far + value if inclusive else so_far
+    so_far, total = workgroup_scan(sum(run))
+    for i, value in zip(_run(0, len(staged)), run, strict=True):
+        staged[i] = so_far + value if inclusive else so_far
         so_far += value
     return total
 
 
 def _store_sums(sums: Words, tile: int, start: int, staged: Words) -> None:
-    for k, i in enumerate(_stripes(tile)):
-        sums[i] = start + staged[vyre.local_id() + LANES * k]
+    for i, j in zip(_stripes(tile, len(staged)), _stripes(0, len(staged)), strict=True):
+        sums[i] = start + staged[j]
 
 
 @vyre.kernel(workgroup=LANES)
 def scan_chained(values: Words, sums: Words, inclusive: bool, chain: Chain) -> None:
-    staged = vyre.workgroup_array(vyre.u32, TILE)
-    partials = vyre.workgroup_array(vyre.u32, 32)
-    mailbox = vyre.workgroup_array(vyre.u32, 2)
-    tile = _next_tile(chain, mailbox)
-    total = _stage_sums(values, tile, inclusive, staged, partials)
-    _store_sums(sums, tile, _look_back(chain, tile, total, mailbox), staged)
+    staged = vyre.workgroup_array(vyre.u32, CHAINED_TILE)
+    tile = _next_tile(chain)
+    total = _stage_sums(values, tile, inclusive, staged)
+    _store_sums(sums, tile, _look_back(chain, tile, total), staged)
 
 
 @vyre.kernel(workgroup=LANES)
 def sum_tiles(values: Words, totals: Words) -> None:
-    partials = vyre.workgroup_array(vyre.u32, 32)
-    total = workgroup_reduce(sum([values[i] for i in _stripes(vyre.workgroup_id())]), partials)
+    total = workgroup_reduce(sum([values[i] for i in _stripes(vyre.workgroup_id())]))
     if vyre.local_id() == 0:
         totals[vyre.workgroup_id()] = total
 
@@ -210,9 +216,8 @@ def sum_tiles(values: Words, totals: Words) -> None:
 @vyre.kernel(workgroup=LANES)
 def scan_tiles(values: Words, sums: Words, inclusive: bool, starts: Words) -> None:
     staged = vyre.workgroup_array(vyre.u32, TILE)
-    partials = vyre.workgroup_array(vyre.u32, 32)
     tile = vyre.workgroup_id()
-    _stage_sums(values, tile, inclusive, staged, partials)
+    _stage_sums(values, tile, inclusive, staged)
     vyre.barrier()
     _store_sums(sums, tile, starts[tile], staged)
 
@@ -222,10 +227,12 @@ def _may_wait(call: Call) -> bool:
 
 
 def _scan(call: Call, values: DeviceArray, inclusive: bool) -> DeviceArray:
-    sums, tiles = call.empty(len(values)), _tiles(values)
+    sums = call.empty(len(values))
     if _may_wait(call):
+        tiles = _tiles(values, CHAINED_TILE)
         call.launch(scan_chained, values, sums, inclusive, call.zeros(1 + tiles, _U64), grid=tiles)
         return sums
+    tiles = _tiles(values)
     starts = call.zeros(tiles)
     if tiles > 1:
         call.launch(sum_tiles, values, starts, grid=tiles)
@@ -241,7 +248,7 @@ def scan(
     backend: str = "auto",
     pipeline: vyre.Pipeline | None = None,
 ) -> Array:
-    """For each position, the sum modulo 2^32 of the values before it, or up to it if `inclusive`."""
+    """For each position, the wrapping sum of the values before it, or up to it if `inclusive`."""
     call = Call(backend, pipeline, values)
     return call.result(_scan(call, call.words("values", values), bool(inclusive)))
 
@@ -259,13 +266,19 @@ class _Selector(NamedTuple):
 def _selector(keep: Callable[[int], Any] | None) -> _Selector:
     """The kernels that keep values for which a function holds, or else those that are flagged."""
 
-    def is_kept(values: Words, flags: Bytes, i: int, value: int) -> bool:
-        return flags[i] != 0 if keep is None else i < len(values) and bool(keep(value))
+    def judge(values: Words, flags: Bytes, indices: list[int], items: list[int]) -> list[bool]:
+        if keep is None:
+            return [flags[i] != 0 for i in indices]
+        left = vyre.saturating_sub(len(values), indices[0])
+        return [
+            i - indices[0] < left and bool(keep(x)) for i, x in zip(indices, items, strict=True)
+        ]
 
-    def stage_kept(values: Words, flags: Bytes, tile: int, staged: Words, partials: Words) -> int:
-        run, first = _load_run(values, tile, staged), tile * TILE + vyre.local_id() * RUN
-        verdicts = [is_kept(values, flags, first + k, value) for k, value in enumerate(run)]
-        position, count = workgroup_scan(sum([vyre.u32(v) for v in verdicts]), partials)
+    def stage_kept(values: Words, flags: Bytes, tile: int, staged: Words) -> int:
+        """Leave the tile's kept values at the start of `staged`, and give their number."""
+        run = _load_run(values, tile, staged)
+        verdicts = judge(values, flags, _run(tile, len(staged)), run)
+        position, count = workgroup_scan(sum([vyre.u32(verdict) for verdict in verdicts]))
         for value, verdict in zip(run, verdicts, strict=True):
             if verdict:
                 staged[position] = value
@@ -278,26 +291,23 @@ def _selector(keep: Callable[[int], Any] | None) -> _Selector:
 
     @vyre.kernel(workgroup=LANES)
     def select_chained(values: Words, flags: Bytes, kept: Words, chain: Chain) -> None:
-        staged = vyre.workgroup_array(vyre.u32, TILE)
-        partials = vyre.workgroup_array(vyre.u32, 32)
-        mailbox = vyre.workgroup_array(vyre.u32, 2)
-        tile = _next_tile(chain, mailbox)
-        count = stage_kept(values, flags, tile, staged, partials)
-        store_kept(kept, _look_back(chain, tile, count, mailbox), count, staged)
+        staged = vyre.workgroup_array(vyre.u32, CHAINED_TILE)
+        tile = _next_tile(chain)
+        count = stage_kept(values, flags, tile, staged)
+        store_kept(kept, _look_back(chain, tile, count), count, staged)
 
     @vyre.kernel(workgroup=LANES)
     def count_tiles(values: Words, flags: Bytes, counts: Words) -> None:
-        partials = vyre.workgroup_array(vyre.u32, 32)
-        verdicts = [is_kept(values, flags, i, values[i]) for i in _stripes(vyre.workgroup_id())]
-        count = workgroup_reduce(sum([vyre.u32(v) for v in verdicts]), partials)
+        indices = _stripes(vyre.workgroup_id())
+        verdicts = judge(values, flags, indices, [values[i] for i in indices])
+        count = workgroup_reduce(sum([vyre.u32(verdict) for verdict in verdicts]))
         if vyre.local_id() == 0:
             counts[vyre.workgroup_id()] = count
 
     @vyre.kernel(workgroup=LANES)
     def select_tiles(values: Words, flags: Bytes, kept: Words, starts: Words) -> None:
         staged = vyre.workgroup_array(vyre.u32, TILE)
-        partials = vyre.workgroup_array(vyre.u32, 32)
-        count = stage_kept(values, flags, vyre.workgroup_id(), staged, partials)
+        count = stage_kept(values, flags, vyre.workgroup_id(), staged)
         vyre.barrier()
         store_kept(kept, starts[vyre.workgroup_id()], count, staged)
 
@@ -322,11 +332,12 @@ def select(
     else:
         selector, flags = _selector(None), call.flags("keep", keep)
         same_length(values=words, keep=flags)
-    tiles = _tiles(words)
     if _may_wait(call):
+        tiles = _tiles(words, CHAINED_TILE)
         kept, chain = call.empty(len(words)), call.zeros(1 + tiles, _U64)
         call.launch(selector.chained, words, flags, kept, chain, grid=tiles)
         return call.result(call.head(kept, int(chain.read(tiles)[0]) & 0xFFFFFFFF))
+    tiles = _tiles(words)
     counts = call.zeros(tiles + 1)
     call.launch(selector.count, words, flags, counts, grid=tiles)
     starts = _scan(call, counts, False)

@@ -14,6 +14,7 @@ the same on every backend and under every schedule.
 from __future__ import annotations
 
 import operator
+import weakref
 from numbers import Integral
 from typing import Any, NoReturn, TypeAlias
 
@@ -24,6 +25,7 @@ import vyre
 from vyre.backends.ptx.interop import is_on_cuda
 from vyre.dialects.errors import InputError
 from vyre.runtime.arrays import DeviceArray, allocate, upload
+from vyre.runtime.devices import get_device
 
 Words: TypeAlias = vyre.Buffer[vyre.u32]
 Array: TypeAlias = Any
@@ -36,6 +38,8 @@ LONGEST = (1 << 32) - (1 << 16)
 
 _U32, _U8 = np.dtype(np.uint32), np.dtype(np.uint8)
 _ALL_WORDS = 1 << 32
+_by_pipeline: dict[int, dict[tuple[vyre.PythonKernel, str], vyre.Kernel]] = {}
+"""Kernels by the identity of a living pipeline, since a user's passes need not compare or hash."""
 
 
 @vyre.kernel(workgroup=256)
@@ -89,7 +93,7 @@ class Call:
                 own = "cuda" if kind == "cupy" else array.device.backend
                 self._kind, backend = kind, own if backend == "auto" else backend
                 break
-        self.device = vyre.get_device(backend)
+        self.device = get_device(backend)
         self.backend = self.device.backend
         self._unchecked: list[tuple[str, Array, DeviceArray, int]] = []
 
@@ -121,6 +125,20 @@ class Call:
             _check_integers(name, array)
             array = array != 0
         return self._placed(name, array, _U8)
+
+    def require_writable(self, name: str, given: Array) -> None:
+        """Refuse any array but a NumPy one that can take results, or one that `words` shares."""
+        array = self._flat(name, given)
+        if isinstance(array, np.ndarray):
+            is_writable = isinstance(given, np.ndarray) and given.flags.writeable
+        else:
+            is_writable = isinstance(array, DeviceArray) or array.flags.c_contiguous
+        if not is_writable or array.dtype != _U32:
+            raise InputError(
+                f"`{name}` cannot be changed in place",
+                code="E-ARGUMENT",
+                fix=f"pass uint32: a writable NumPy array, or a contiguous one on {self.backend}.",
+            )
 
     def _flat(self, name: str, given: Array) -> Array:
         """An array of one dimension, which is on this device or else on the host."""
@@ -199,7 +217,14 @@ class Call:
     def compiled(self, kernel: vyre.PythonKernel) -> vyre.Kernel:
         if self.pipeline is None:
             return kernel.compile(self.backend)
-        return kernel.compile(self.backend, pipeline=self.pipeline)
+        if (key := id(self.pipeline)) not in _by_pipeline:
+            _by_pipeline[key] = {}
+            weakref.finalize(self.pipeline, _by_pipeline.pop, key)
+        known = _by_pipeline[key]
+        if (kernel, self.backend) not in known:
+            compiled = vyre.compile(kernel.program, self.backend, pipeline=self.pipeline)
+            known[kernel, self.backend] = compiled
+        return known[kernel, self.backend]
 
     def launch(
         self,
@@ -234,7 +259,7 @@ def _kind_of(array: Array) -> str:
 
 
 def _as_cupy(array: Array) -> Array:
-    cupy = vyre.get_device("cuda").cupy  # type: ignore[attr-defined]
+    cupy = get_device("cuda").cupy  # type: ignore[attr-defined]
     if type(array) is cupy.ndarray:
         return array
     if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):

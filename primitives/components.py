@@ -1,26 +1,186 @@
+"""Connected components of an edge list, and union-find on a caller's forest.
+
+The plain method unites the ends of every edge and then points each node at its root. It costs two
+random reads of `parent` for each edge. But most dense graphs have one *giant* component, which
+shows after a small share of the edges (Sutton, Ben-Nun and Barak's Afforest, 2018), so:
+
+1. `hook` unites the first edges.
+2. `elect` samples the edges still to come, and takes their commonest root if it is common enough.
+3. `mark` makes a bitmap of that set. At a bit a node, it stays in the cache.
+4. `spread` takes the other edges. With both ends marked there is nothing to do; with one, the other
+   is marked too. Only an edge with neither touches `parent`.
+5. `absorb` unites all marked nodes.
+
+Without a giant, steps 3 and 5 return at once and step 4 is the plain method. Before all this,
+`survey` samples whether edges join nearby ids, as those of meshes and roads do. Lanes that take
+such edges side by side fight over the same roots, so each subgroup then works along its own stretch.
+
+Both choices are made on the device, into a *plan*. The host never waits between steps, and no
+choice changes the answer.
+"""
+
 from __future__ import annotations
 
+from operator import length_hint
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
 import vyre
+from vyre.dialects.errors import DeviceError, InputError, TrapError
 from vyre.primitives import forest
 from vyre.primitives.calls import Array, Call, Words, same_length, whole_number
-from vyre.primitives.forest import LANES, NODES_A_LANE, own_edges, own_nodes, union
+from vyre.primitives.forest import LANES, find, jump_to_roots, own_nodes, union
+from vyre.primitives.workgroup import workgroup_reduce
+from vyre.runtime.arrays import DeviceArray
+
+_EACH, _GIANT = range(2)
+"""The words of a plan: how many edges a lane takes, and a root of the giant or `_NONE`."""
+_NONE = 0xFFFFFFFF
+_MOST_ATTEMPTS = 64
+
+
+def _sample(begin: int, end: int) -> int:
+    return begin + (end - begin) // LANES * vyre.local_id()
+
+
+def _own_edges(begin: int, end: int, plan: Words) -> tuple[int, int]:
+    """The lane takes every 32nd edge between these two.
+
+    The grid has a lane for each edge. If lanes take several, the last workgroups get none.
+    """
+    subgroup, each = vyre.global_id() // 32, plan[_EACH]
+    start = vyre.saturating_add(begin, vyre.saturating_mul(subgroup, 32 * each))
+    first = min(start, end) + vyre.subgroup_lane()
+    return first, min(first + 32 * each, end)
+
+
+def _ends(edge_a: Words, edge_b: Words, edge: int, nodes: int, fault: Words) -> tuple[int, int]:
+    a, b = edge_a[edge], edge_b[edge]
+    if max(a, b) >= nodes:
+        vyre.atomic_store(fault, 0, 1)
+    return a, b
+
+
+def _is_marked(marks: Words, node: int) -> bool:
+    return vyre.load_stale(marks, node // 32) & (1 << node % 32) != 0
 
 
 @vyre.kernel(workgroup=LANES)
-def separate(parent: Words, fault: Words) -> None:
+def separate(parent: Words) -> None:
     for node in own_nodes():
         parent[node] = node
-    if vyre.global_id() == 0:
+
+
+@vyre.kernel(workgroup=LANES)
+def survey(edge_a: Words, edge_b: Words, nodes: vyre.u32, plan: Words, fault: Words) -> None:
+    edge = _sample(0, len(edge_a))
+    near = workgroup_reduce(vyre.u32(vyre.abs_diff(edge_a[edge], edge_b[edge]) <= nodes // 32))
+    if vyre.local_id() == 0:
+        plan[_EACH] = 16 if near >= LANES * 3 // 4 else 1
         fault[0] = 0
 
 
 @vyre.kernel(workgroup=LANES)
-def hook(parent: Words, edge_a: Words, edge_b: Words, end: vyre.u32, fault: Words) -> None:
-    for edge in range(*own_edges(0, end), 32):
-        a, b = edge_a[edge], edge_b[edge]
-        if max(a, b) >= len(parent):
-            vyre.atomic_store(fault, 0, 1)
-        union(parent, a, b)
+def hook(
+    parent: Words, edge_a: Words, edge_b: Words, end: vyre.u32, plan: Words, fault: Words
+) -> None:
+    for edge in range(*_own_edges(0, end, plan), 32):
+        union(parent, *_ends(edge_a, edge_b, edge, len(parent), fault))
+
+
+@vyre.kernel(workgroup=LANES)
+def elect(parent: Words, edge_a: Words, begin: vyre.u32, plan: Words) -> None:
+    roots, lane = vyre.workgroup_array(vyre.u32, LANES), vyre.local_id()
+    roots[lane] = root = find(parent, edge_a[_sample(begin, len(edge_a))])
+    vyre.barrier()
+    votes = vyre.u32(0)
+    for other in range(LANES):
+        votes += roots[other] == root
+    votes, winner = divmod(workgroup_reduce(votes * LANES + lane, "max"), LANES)
+    if lane == winner:
+        plan[_GIANT] = root if votes >= LANES // 4 else _NONE
+
+
+@vyre.kernel(workgroup=LANES)
+def mark(parent: Words, plan: Words, marks: Words) -> None:
+    if plan[_GIANT] != _NONE:
+        nodes = own_nodes()
+        for node, root in zip(nodes, jump_to_roots(parent, nodes), strict=True):
+            word = vyre.subgroup_ballot(root == plan[_GIANT])
+            if node % 32 == 0:
+                marks[node // 32] = word
+
+
+@vyre.kernel(workgroup=LANES)
+def spread(
+    parent: Words,
+    edge_a: Words,
+    edge_b: Words,
+    begin: vyre.u32,
+    plan: Words,
+    marks: Words,
+    fault: Words,
+) -> None:
+    for edge in range(*_own_edges(begin, len(edge_a), plan), 32):
+        a, b = _ends(edge_a, edge_b, edge, len(parent), fault)
+        a_marked = b_marked = False
+        if plan[_GIANT] != _NONE:
+            a_marked, b_marked = _is_marked(marks, a), _is_marked(marks, b)
+        if a_marked != b_marked:
+            other = b if a_marked else a
+            vyre.atomic_or(marks, other // 32, 1 << other % 32)
+        elif not a_marked:
+            union(parent, a, b)
+
+
+@vyre.kernel(workgroup=LANES)
+def absorb(parent: Words, plan: Words, marks: Words) -> None:
+    node = vyre.global_id()
+    if node < len(parent) and plan[_GIANT] != _NONE and _is_marked(marks, node):
+        union(parent, node, plan[_GIANT])
+
+
+def _for_nodes(nodes: int) -> int:
+    """The lanes that `own_nodes` needs."""
+    return -(-nodes // forest.NODES_A_WORKGROUP) * LANES
+
+
+def _persist(call: Call, kernel: vyre.PythonKernel, *arguments: Any, threads: int) -> None:
+    """Launch again while the device cuts long walks short. Each attempt leaves them shorter."""
+    for attempts_left in reversed(range(_MOST_ATTEMPTS)):
+        try:
+            return call.launch(kernel, *arguments, threads=threads)
+        except DeviceError as error:
+            if error.code != "E-LIMIT" or not attempts_left:
+                raise
+
+
+def _pays_to_sample(call: Call, nodes: int, edges: int) -> bool:
+    """Whether skipping edges can repay four more launches and two more passes over the nodes."""
+    return call.device.is_hardware and edges >= max(5 * nodes // 2, 1 << 22)
+
+
+def _label(call: Call, a: DeviceArray, b: DeviceArray, nodes: int) -> DeviceArray:
+    parent, edges = call.empty(nodes), len(a)
+    call.launch(separate, parent, threads=_for_nodes(nodes))
+    plan, fault = call.empty(2), call.empty(1)
+    call.launch(survey, a, b, nodes, plan, fault, grid=1)
+    # In a random graph the giant appears after nodes / 2 edges, and soon holds half of the nodes.
+    first = 2 * nodes // 3 + edges // 64 if _pays_to_sample(call, nodes, edges) else edges
+    _persist(call, hook, parent, a, b, first, plan, fault, threads=first)
+    if first < edges:
+        marks = call.empty(-(-nodes // 32))
+        call.launch(elect, parent, a, first, plan, grid=1)
+        call.launch(mark, parent, plan, marks, threads=_for_nodes(nodes))
+        call.launch(spread, parent, a, b, first, plan, marks, fault, threads=edges - first)
+        call.launch(absorb, parent, plan, marks, threads=nodes)
+    verdict = call.device.read_later(fault.memory, 4)
+    _persist(call, forest.flatten, parent, threads=_for_nodes(nodes))
+    if verdict().any():
+        call.refuse()
+    return parent
 
 
 def connected_components(
@@ -35,10 +195,62 @@ def connected_components(
     call, nodes = Call(backend, pipeline, edge_a, edge_b), whole_number("nodes", nodes)
     a, b = call.words("edge_a", edge_a, nodes), call.words("edge_b", edge_b, nodes)
     same_length(edge_a=a, edge_b=b)
-    parent, fault, lanes = call.empty(nodes), call.empty(1), -(-nodes // NODES_A_LANE)
-    call.launch(separate, parent, fault, threads=max(lanes, 1))
-    call.launch(hook, parent, a, b, len(a), fault, threads=-(-len(a) // 8))
-    call.launch(forest.flatten, parent, threads=lanes)
-    if fault.read()[0]:
+    return call.result(_label(call, a, b, nodes))
+
+
+def _refuse_cycles(parent: NDArray[Any]) -> None:
+    """Doubling takes every node to its root, or else onto a cycle."""
+    far = parent
+    for _ in range(len(parent).bit_length()):
+        far = far[far]
+    if len(on_cycles := far[parent[far] != far]):
+        node = on_cycles.min()
+        raise InputError(
+            f"`parent[{node}]` is {parent[node]}, from which the parents lead back to {node}",
+            code="E-CYCLE",
+            fix="pass a forest, in which each root is its own parent.",
+        )
+
+
+def _ordered(call: Call, parent: DeviceArray) -> DeviceArray:
+    """A forest with the same sets, in which no node's parent is higher than itself."""
+    fault, nodes = call.zeros(1), len(parent)
+    call.launch(forest.check_order, parent, fault, threads=_for_nodes(nodes))
+    if not fault.read()[0]:
+        return parent
+    call.check()
+    _refuse_cycles(parent.numpy())
+    return _label(call, call.words("nodes", np.arange(nodes, dtype=np.uint32)), parent, nodes)
+
+
+def union_find(
+    parent: Array,
+    edge_a: Array,
+    edge_b: Array,
+    *,
+    in_place: bool = False,
+    backend: str = "auto",
+    pipeline: vyre.Pipeline | None = None,
+) -> Array:
+    """The forest `parent` with the ends of each edge united. Each root is its set's least node.
+
+    With `in_place`, the result is `parent` itself, which a refused call leaves as it was.
+    """
+    call, nodes = Call(backend, pipeline, parent, edge_a, edge_b), length_hint(parent)
+    given = call.words("parent", parent, nodes)
+    a, b = call.words("edge_a", edge_a, nodes), call.words("edge_b", edge_b, nodes)
+    same_length(edge_a=a, edge_b=b)
+    if in_place:
+        call.require_writable("parent", parent)
+        call.check()
+    is_on_host = isinstance(parent, np.ndarray)
+    merged = given if in_place and not is_on_host else call.empty(nodes)
+    if (ordered := _ordered(call, given)) is not merged:
+        call.launch(forest.copy_forest, ordered, merged, threads=_for_nodes(nodes))
+    try:
+        _persist(call, forest.union_find, merged, a, b, threads=len(a))
+    except TrapError:
         call.refuse()
-    return call.result(parent)
+    if in_place and is_on_host:
+        parent[:] = merged.numpy()
+    return parent if in_place else call.result(merged)

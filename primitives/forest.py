@@ -14,60 +14,67 @@ import vyre
 from vyre.primitives.calls import Words
 
 LANES = 256
-NODES_A_LANE = 4
+NODES_A_WORKGROUP = 4 * LANES
+_STEPS = 8
 
 
 @vyre.function
-def _climb(parent: Words, node: int, above: int) -> int:
-    """The root over a node and its parent. Every other node on the way skips to its grandparent."""
-    while above < node:
-        grandparent = vyre.load_stale(parent, above)
-        if grandparent >= above:
-            return above
-        vyre.store_stale(parent, node, grandparent)
-        node, above = grandparent, vyre.load_stale(parent, grandparent)
-    return node
+def _ascend(parent: Words, node: int, above: int) -> int:
+    """The root over a node and its parent, or an ancestor some steps up. The node skips to it.
+
+    Short walks thus cost one store, and a long one divides its path's length by `_STEPS`.
+    """
+    if above >= node:
+        return node
+    top = above
+    for _ in range(_STEPS):
+        higher = vyre.load_stale(parent, top)
+        if higher >= top:
+            break
+        top = higher
+    if top < above:
+        vyre.store_stale(parent, node, top)
+    return top
 
 
 @vyre.function
 def find(parent: Words, node: vyre.u32) -> int:
     """The root of a node's set. If other lanes are uniting sets, it may since have lost."""
-    return _climb(parent, node, vyre.load_stale(parent, node))
+    while True:
+        top = _ascend(parent, node, vyre.load_stale(parent, node))
+        if top == node:
+            return node
+        node = top
 
 
 @vyre.function
 def union(parent: Words, a: vyre.u32, b: vyre.u32) -> bool:
-    """Unite the sets of two nodes, and say whether this call was the one that joined them."""
+    """Unite the sets of two nodes, and say whether this call was the one that joined them.
+
+    Only the higher of the two walks has to reach its root: any lower node can adopt that.
+    """
     above_a, above_b = vyre.load_stale(parent, a), vyre.load_stale(parent, b)
-    if above_a == above_b:
-        return False
-    a, b = _climb(parent, a, above_a), _climb(parent, b, above_b)
-    while a != b:
-        high, low = max(a, b), min(a, b)
-        winner = vyre.atomic_compare_exchange(parent, high, high, low)
-        if winner >= high:
-            return winner == high
-        a, b = _climb(parent, high, winner), low
+    while above_a != above_b:
+        a, b = _ascend(parent, a, above_a), _ascend(parent, b, above_b)
+        if a == b:
+            break
+        a, b = max(a, b), min(a, b)
+        above_a = vyre.atomic_compare_exchange(parent, a, a, b)
+        if above_a >= a:
+            return above_a == a
+        above_b = vyre.load_stale(parent, b)
     return False
 
 
 @vyre.function
-def own_edges(begin: int, end: int) -> tuple[int, int]:
-    """The lane takes every 32nd edge between these two: its subgroup's share of all."""
-    each = (end - begin + vyre.global_size() - 1) // vyre.global_size()
-    first = begin + vyre.global_id() // 32 * 32 * each + vyre.global_id() % 32
-    return first, min(end, first + 32 * each)
-
-
-@vyre.function
 def own_nodes() -> list[int]:
-    first = vyre.workgroup_id() * LANES * NODES_A_LANE + vyre.local_id()
-    return [first + LANES * k for k in range(NODES_A_LANE)]
+    first = vyre.workgroup_id() * NODES_A_WORKGROUP + vyre.local_id()
+    return [first + step for step in range(0, NODES_A_WORKGROUP, LANES)]
 
 
 @vyre.function
 def jump_to_roots(parent: Words, nodes: list[int]) -> list[int]:
-    """Make each node's root its parent. Each step is stored, so that all walks shorten each other."""
+    """Make each node's root its parent. Each step is stored, so that walks shorten each other."""
     above = [vyre.load_stale(parent, node) for node in nodes]
     while True:
         higher = [vyre.load_stale(parent, node) for node in above]
@@ -91,10 +98,10 @@ def _checked_root(parent: Words, node: int) -> int:
     return root
 
 
-@vyre.kernel(workgroup=LANES)
+@vyre.kernel(workgroup=LANES, op_id="vyre-primitives::graph::union_find")
 def union_find(parent: Words, edge_a: Words, edge_b: Words) -> None:
     """Unite the ends of every edge. Any grid will do."""
-    for edge in range(*own_edges(0, len(edge_a)), 32):
+    for edge in range(vyre.global_id(), len(edge_a), vyre.global_size()):
         a, b = edge_a[edge], edge_b[edge]
         if max(a, b) >= len(parent):
             vyre.trap("union-find-edge-oob", edge)
@@ -103,7 +110,7 @@ def union_find(parent: Words, edge_a: Words, edge_b: Words) -> None:
 
 @vyre.kernel(workgroup=LANES)
 def check_order(parent: Words, fault: Words) -> None:
-    if any([parent[node] > node for node in own_nodes()]):
+    if any(parent[node] > node for node in own_nodes()):
         vyre.atomic_store(fault, 0, 1)
 
 

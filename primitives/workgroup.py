@@ -1,7 +1,6 @@
 """Reductions and scans of one u32 a lane, for kernels to call.
 
-Every lane of the workgroup makes the call, and a workgroup is a whole number of subgroups.
-`partials` is a `vyre.workgroup_array(vyre.u32, 32)`, which is free again when the call returns.
+The workgroup's functions hold barriers, so every lane of the workgroup must make the call.
 """
 
 from __future__ import annotations
@@ -48,24 +47,25 @@ REDUCTIONS = {
 }
 
 
-@vyre.function
-def _exchange(value: int, partials: Words, identity: int) -> int:
-    """Lane k of every subgroup gets the value of subgroup k's last lane."""
-    lane = vyre.subgroup_lane()
-    subgroups = vyre.workgroup_size(0) * vyre.workgroup_size(1) * vyre.workgroup_size(2) // 32
-    if lane == 31:
-        partials[vyre.local_index() // 32] = value
+def _of_each_subgroup(value: int) -> list[int]:
+    """The value that each subgroup's last lane holds."""
+    lanes = vyre.workgroup_size(0) * vyre.workgroup_size(1) * vyre.workgroup_size(2)
+    posted = vyre.workgroup_array(vyre.u32, (lanes + 31) // 32)
+    if vyre.subgroup_lane() == 31 or vyre.local_index() == lanes - 1:
+        posted[vyre.local_index() // 32] = value
     vyre.barrier()
-    received = partials[lane] if lane < subgroups else identity
+    values = [posted[subgroup] for subgroup in range(len(posted))]
     vyre.barrier()
-    return received
+    return values
 
 
 @vyre.function
-def workgroup_reduce(value: vyre.u32, partials: Words, by: str = "add") -> int:
+def workgroup_reduce(value: vyre.u32, by: str = "add") -> int:
     """All lanes' values, combined by `"add"`, `"min"`, `"max"`, `"and"`, `"or"` or `"xor"`."""
-    combine = REDUCTIONS[by].of_subgroup
-    return combine(_exchange(combine(value), partials, REDUCTIONS[by].identity))
+    combined, of_two, of_subgroup, _ = REDUCTIONS[by]
+    for part in _of_each_subgroup(of_subgroup(value)):
+        combined = of_two(combined, part)
+    return combined
 
 
 @vyre.function
@@ -79,9 +79,10 @@ def subgroup_scan(value: vyre.u32) -> int:
 
 
 @vyre.function
-def workgroup_scan(value: vyre.u32, partials: Words) -> tuple[int, int]:
+def workgroup_scan(value: vyre.u32) -> tuple[int, int]:
     """The sum of the values of the lanes before this one, and the sum of all."""
     before = subgroup_scan(value)
-    theirs = _exchange(before + value, partials, 0)
-    is_earlier = vyre.subgroup_lane() < vyre.local_index() // 32
-    return before + vyre.subgroup_sum(theirs if is_earlier else 0), vyre.subgroup_sum(theirs)
+    sums = _of_each_subgroup(before + value)
+    for subgroup, theirs in enumerate(sums):
+        before += theirs if subgroup < vyre.local_index() // 32 else 0
+    return before, sum(sums)
