@@ -72,7 +72,7 @@ def compare_exchange(
 
 def stable_order(cells: Array) -> Array:
     """A stable `argsort`. Sorting each key with its position beside it is several times faster."""
-    keys = cells.astype(np.uint64) << np.uint64(32) | np.arange(len(cells), dtype=np.uint64)
+    keys: Array = cells.astype(np.uint64) << np.uint64(32) | np.arange(len(cells), dtype=np.uint64)
     keys.sort()
     return keys.astype(np.uint32).astype(np.intp)
 

@@ -167,7 +167,8 @@ class Batch:
 def _coordinate(numbers: Array, extents: Size, axis: int) -> Array:
     if extents[axis] == 1:
         return np.zeros(1, np.uint32)
-    return (numbers // math.prod(extents[:axis]) % extents[axis]).astype(np.uint32)
+    coordinates: Array = numbers // math.prod(extents[:axis]) % extents[axis]
+    return coordinates.astype(np.uint32)
 
 
 def describe_lane(group: int, linear: int, launched: Size) -> str:

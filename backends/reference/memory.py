@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -45,11 +46,9 @@ def _locate(
     active = index < buffer.length
     if np.count_nonzero(active) < len(active):
         _check_strays(op, state, buffer, index, ~active if mask is None else ~active & mask)
-    elif mask is None:
-        active = None
     if mask is not None:
         active = active & mask
-    if active is not None and np.count_nonzero(active) < len(active):
+    if np.count_nonzero(active) < len(active):
         positions = active.nonzero()[0]
         index = pick(index, positions) if len(positions) else index[:0]
     cells = index.astype(np.intp)
@@ -197,9 +196,8 @@ def atomic(op: kernel.AccessOp, operands: Sequence[int], results: Sequence[int])
             values = [spread(pick(slots[n], access.positions), access.count) for n in inputs]
             before = data.take(cells) if state.watching or state.sanitizer is not None else None
             if kind is None:
-                found = atomics.compare_exchange(
-                    data, cells, *values, rank=lambda n: _rank(state, n)
-                )
+                rank = partial(_rank, state)
+                found = atomics.compare_exchange(data, cells, values[0], values[1], rank)
             elif is_read:
                 found = atomics.update(kind, data, cells, values[0])
             else:

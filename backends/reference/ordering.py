@@ -38,6 +38,8 @@ class Ordering:
         self._lanes = (groups[:, None] + np.arange(batch.width)).ravel()
         self._stamps = self._lanes << TIME_BITS
         self._has_met = False
+        self._all_met = 0
+        """When every workgroup of the batch was last at a barrier."""
         self._met = np.zeros(batch.size, np.int64)
         """When each lane was last at a barrier with its whole subgroup."""
         self._group_met = np.zeros(batch.size, np.int64)
@@ -56,6 +58,10 @@ class Ordering:
         is_everyone = len(ids) == len(self._stamps)
         stamps: Array = (self._stamps if is_everyone else self._stamps.take(ids)) + self.now
         return stamps
+
+    def settled(self, *, is_workgroup: bool) -> int:
+        """The time up to which all accesses to storage, or to workgroup memory, come before now."""
+        return max(self._grid_time, self._all_met * is_workgroup)
 
     def unordered(self, earlier: Array, stamps: Array, ids: Array) -> Array:
         """The positions of the earlier stamps that no barrier puts before the lanes' own."""
@@ -88,6 +94,8 @@ class Ordering:
         self._has_met, ids = True, lanes.ids
         if scope is Scope.WORKGROUP:
             self._group_met[slice(None) if lanes.count == self._batch.size else ids] = self.now
+            if np.count_nonzero(run_starts(ids // self._batch.width)) == self._batch.groups:
+                self._all_met = self.now
         else:
             # Lanes that meet without the rest of their subgroup learn only of each other.
             keys = self._batch.scope_keys(ids, scope)
@@ -108,7 +116,8 @@ class Ordering:
         if len(nodes) > len(starts):
             stops = np.append(starts[1:], len(nodes))
             nodes = self._history.join_ranges(nodes, starts, stops, self.now)
-        return nodes.take(is_first.cumsum() - 1)
+        pooled: Array = nodes.take(is_first.cumsum() - 1)
+        return pooled
 
     def fence(self, scope: Scope, ids: Array) -> None:
         self._acquire(ids, self._observed.take(ids), scope)
@@ -120,7 +129,7 @@ class Ordering:
 
     def release(self, ids: Array, scope: Scope = Scope.GRID) -> Array:
         """A node for all that each lane has done and learnt."""
-        times = [self.now, self._met.take(ids), self._group_met.take(ids)]
+        times: list[Array | int] = [self.now, self._met.take(ids), self._group_met.take(ids)]
         known, lanes = self._known.take(ids), self._lanes.take(ids)
         return self._history.release(known, lanes, self._spans[scope], times)
 

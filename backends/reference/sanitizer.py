@@ -1,16 +1,14 @@
 """The sanitizer: finds races by happens-before, so that one run is enough.
 
-For each element and each kind of access it keeps the stamps of two accesses that nothing has yet
-superseded: those of the lowest and the highest lane. Scopes are ranges of lanes, so if any of
-those accesses lies outside a lane's subgroup or workgroup, one of these two does. A new access is
-compared with the stamps of each kind that conflicts with it.
+Each access is stamped with its lane and its time, and compared with the remembered stamps of every
+kind of access that conflicts with it. Whatever `Ordering` cannot put before it is a race, however
+the two happened to be scheduled.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from enum import Enum
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +16,7 @@ from xdsl.ir import Operation, SSAValue
 
 from vyre.backends.reference.lanes import Batch, Lanes, describe_lane, spread
 from vyre.backends.reference.ordering import TIME_BITS, TIME_MASK, Ordering
+from vyre.backends.reference.shadow import Kind, Shadow
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order, Reduction, Scope
 from vyre.dialects.base import place_of
@@ -28,13 +27,6 @@ from vyre.passes.base import walk
 
 if TYPE_CHECKING:
     from vyre.backends.reference.memory import Access
-
-
-class Kind(Enum):
-    READ = "reads"
-    WRITE = "writes"
-    ATOMIC_READ = "atomically reads"
-    ATOMIC_WRITE = "atomically writes"
 
 
 _CONFLICTS = {
@@ -49,7 +41,6 @@ _SCOPES: dict[type, Scope] = {
     kernel.UniformLoadOp: Scope.WORKGROUP,
     kernel.GridSyncOp: Scope.GRID,
 }
-_LANE_MASK = np.iinfo(np.int64).max ^ TIME_MASK
 
 
 def _kind_of(op: Operation) -> Kind | None:
@@ -63,59 +54,10 @@ def _kind_of(op: Operation) -> Kind | None:
     return Kind.WRITE if op.writes else Kind.READ
 
 
-class _Stamps:
-    """The outermost accesses of one kind to each cell. Where there is one, only `high` holds it."""
-
-    def __init__(self, cells: int) -> None:
-        self.high = np.zeros(cells, np.int64)
-        self.low: Array | None = None
-
-    def sides(self) -> Iterator[Array]:
-        yield self.high
-        if self.low is not None:
-            yield self.low
-
-    def add(self, cells: Array, stamps: Array, ids: Array, ordering: Ordering) -> Array:
-        """Record accesses. Gives the positions of those that share a cell with a later lane."""
-        kept = []
-        for side in self.sides():
-            earlier = side.take(cells)
-            if earlier.any():
-                positions = ordering.unordered(earlier, stamps, ids)
-                kept.append((cells.take(positions), earlier.take(positions)))
-        self.high[cells] = stamps
-        shared: Array = (self.high.take(cells) != stamps).nonzero()[0]
-        if self.low is not None:
-            self.low[cells] = 0
-        for where, rivals in (*kept, (cells.take(shared), stamps.take(shared))):
-            if len(where):
-                self._widen(where, rivals)
-        return shared
-
-    def _widen(self, cells: Array, stamps: Array) -> None:
-        if self.low is None:
-            self.low = np.zeros_like(self.high)
-        # With its lane complemented, the lowest lane's stamp is the greatest.
-        low = self.low.take(cells)
-        self.low[cells] = np.where(low != 0, low, self.high.take(cells)) ^ _LANE_MASK
-        np.maximum.at(self.low, cells, stamps ^ _LANE_MASK)
-        self.low[cells] = self.low.take(cells) ^ _LANE_MASK
-        np.maximum.at(self.high, cells, stamps)
-
-
-class _Shadow:
-    """What is known of the cells of one buffer."""
-
-    def __init__(self, cells: int, *, is_workgroup: bool, publishes: bool) -> None:
-        self.stamps: dict[Kind, _Stamps] = defaultdict(lambda: _Stamps(cells))
-        self.written = np.zeros(cells, np.bool_) if is_workgroup else None
-        self.published = np.zeros(cells, np.int64) if publishes else None
-
-
 class _Event:
     """One op's access, with a cell and a stamp for each lane."""
 
-    def __init__(self, access: Access, lanes: Lanes, shadow: _Shadow, ordering: Ordering) -> None:
+    def __init__(self, access: Access, lanes: Lanes, shadow: Shadow, ordering: Ordering) -> None:
         self.op, self.buffer, self.shadow = access.op, access.buffer, shadow
         self.ids = lanes.ids if access.positions is None else lanes.ids.take(access.positions)
         self.cells = spread(access.cells, access.count)
@@ -142,7 +84,7 @@ class Sanitizer:
                 if kind is Kind.ATOMIC_WRITE:
                     self._updated.add(op.operands[0])
             self._publishes |= type(op) is kernel.FenceOp or _order_of(op) is Order.RELEASE
-        self._shadows: dict[SSAValue, _Shadow] = {}
+        self._shadows: dict[SSAValue, Shadow] = {}
         self._timeline: list[Operation] = [function]
         """The op that ran at each time."""
         self._warned: set[tuple[str, Operation]] = set()
@@ -222,7 +164,9 @@ class Sanitizer:
             return None
         if key not in self._shadows:
             cells, is_workgroup = len(buffer.data), buffer.is_workgroup
-            self._shadows[key] = _Shadow(cells, is_workgroup=is_workgroup, publishes=publishes)
+            self._shadows[key] = Shadow(
+                cells, self._ordering, is_workgroup=is_workgroup, publishes=publishes
+            )
         self._timeline.append(access.op)
         return _Event(access, lanes, self._shadows[key], self._ordering)
 
@@ -251,7 +195,7 @@ class Sanitizer:
             self._check(event, kind, other, among)
         if kind in self._watched[event.op.operands[0]]:
             parts = (_among(a, among) for a in (event.cells, event.stamps, event.ids))
-            event.shadow.stamps[kind].add(*parts, self._ordering)
+            event.shadow.stamps[kind].add(*parts)
 
     def _write(self, event: _Event, was_there: Array, has_won: Array) -> None:
         """A plain store. It supersedes all earlier accesses, or else races with one."""
@@ -269,9 +213,8 @@ class Sanitizer:
                 self._overlap(event, *pair)
             for side in stamps[Kind.WRITE].sides():
                 side[event.cells.take(positions[~same])] = 0
-        shared = stamps[Kind.WRITE].add(event.cells, event.stamps, event.ids, self._ordering)
-        if len(shared):
-            at = int(shared[0] if has_won.all() else has_won.argmin())
+        if (is_last := stamps[Kind.WRITE].add(event.cells, event.stamps, event.ids)) is not None:
+            at = int((is_last if has_won.all() else has_won).argmin())
             winner = int(event.stamps[(event.cells == event.cells[at]).nonzero()[0][-1]])
             if not has_won[at]:
                 raise self._race(event, Kind.WRITE, Kind.WRITE, at, winner)

@@ -55,7 +55,7 @@ class _Memory:
             self.bytes[index * self.size : (index + 1) * self.size] = data
 
 
-def _updated(name, old, *operands):
+def updated(name, old, *operands):
     if name.startswith("compare_exchange"):
         return operands[1] if old == operands[0] else old
     if name == "nand":
@@ -151,7 +151,7 @@ class _Lane:
                 memory.store(inputs[0][1], inputs[1])
             case "atomic":
                 old = memory.load(inputs[0][1])
-                memory.store(inputs[0][1], _updated(_data(op, "operator"), old, *inputs[1:]))
+                memory.store(inputs[0][1], updated(_data(op, "operator"), old, *inputs[1:]))
                 return old
             case "async_store":
                 (_, offset), (_, size) = inputs

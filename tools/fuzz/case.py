@@ -62,10 +62,10 @@ class Case:
                     parameters[name] = int(value, 0)
             except ValueError:
                 raise _malformed(f"this {kind} cannot be read", Place(path, number)) from None
-        program = parse_text(text, path)
-        verify(program)
         if grid is None:
             raise _malformed("the file gives no grid", Place(path))
+        program = parse_text(text, path)
+        verify(program)
         return Case(program, grid, inputs, parameters)
 
 

@@ -20,6 +20,7 @@ from xdsl.passes import ModulePass
 
 import vyre
 from vyre.backends.conversion import ConversionPass
+from vyre.backends.ptx.convert import ConvertToPtxPass
 from vyre.dialects import kernel
 from vyre.dialects.errors import TrapError, VyreError
 from vyre.dialects.interface import Role
@@ -42,7 +43,7 @@ class Route(NamedTuple):
 
     @property
     def is_sanitized(self) -> bool:
-        """Lanes in lockstep get the right answer without a barrier, so only a race shows its loss."""
+        """Lanes in lockstep need no barrier, so only a race shows that one was lost."""
         return self.backend == "reference"
 
 
@@ -102,7 +103,9 @@ def routes_of(
             pipeline = Pipeline.default(backend, level).for_device(vyre.get_device(backend))
             routes.append(route(f"{backend} at level {level}", backend, pipeline.passes))
         if backend == "reference" and "cuda" not in backends:
-            pipeline = Pipeline.default("cuda", max(levels)).configured(ConversionPass, emit=False)
+            pipeline = Pipeline.default("cuda", max(levels)).configured(
+                ConvertToPtxPass, emit=False
+            )
             routes.append(route("CUDA's passes on the reference", backend, pipeline.passes))
     return routes
 

@@ -108,8 +108,8 @@ class Expressions:
     def inside(self, **changes: Any) -> Iterator[Block]:
         """Generate into a new block, which is a scope."""
         outer = self.here
-        fresh = {"block": Block(), "variables": list(outer.variables), "depth": outer.depth + 1}
-        self.here = replace(outer, **(fresh | changes))
+        inner = replace(outer, block=Block(), variables=[*outer.variables], depth=outer.depth + 1)
+        self.here = replace(inner, **changes)
         yield self.here.block
         self.here = outer
 
@@ -145,10 +145,15 @@ class Expressions:
         else:
             recipe = (self.random.getrandbits(32), scalar, level, depth)
             self._recipes.append(recipe)
-        outer, self.random = self.random, Random(recipe[0])
-        result = self._expression(*recipe[1:])
+        with self.following(recipe[0]):
+            return self._expression(*recipe[1:])
+
+    @contextmanager
+    def following(self, seed: int) -> Iterator[None]:
+        """Draw from a seed of its own, so that the same code can be made again."""
+        outer, self.random = self.random, Random(seed)
+        yield
         self.random = outer
-        return result
 
     def _expression(self, scalar: Scalar, level: Level, depth: int) -> SSAValue:
         here, has, deep = self.here, self.layout.has, depth > 0
@@ -275,8 +280,7 @@ class Expressions:
     def order(self, memory: Memory, strongest: Order) -> Order:
         if memory.use is Use.INPUT or not self.layout.has("orders"):
             return Order.PLAIN
-        is_atomic = memory.element in BY_NAME and scalar_of(memory).is_integer
-        orders = [Order.PLAIN, Order.STALE_OK] + [Order.RELAXED, strongest] * is_atomic
+        orders = [Order.PLAIN, Order.STALE_OK] + [Order.RELAXED, strongest] * memory.is_atomic
         return self.random.choice(orders)
 
     def read_index(self, memory: Memory, level: Level, depth: int) -> SSAValue:

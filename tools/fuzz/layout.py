@@ -51,6 +51,11 @@ class Memory:
     """Whether the old value of every update is used."""
 
     @property
+    def is_atomic(self) -> bool:
+        """Whether its elements can be accessed atomically."""
+        return self.element in ("u32", "i32", "u64", "i64")
+
+    @property
     def level(self) -> Level:
         """The widest set of lanes that shares it."""
         return Level.WORKGROUP if self.access is Access.WORKGROUP else Level.GRID
@@ -71,7 +76,7 @@ _FEATURES = {
     "atomics": 0.35,
     "subgroups": 0.25,
     "orders": 0.12,
-    "copies": 0.06,
+    "copies": 0.12,
     "traps": 0.1,
     "prints": 0.04,
     "axes": 0.2,

@@ -18,7 +18,8 @@ from vyre.dialects.errors import VyreError
 from vyre.dialects.scalars import BOOL, F32, F64, I32, I64, U32, U64, Scalar
 from vyre.tools.fuzz.case import Case
 from vyre.tools.fuzz.compare import Comparison, Failure
-from vyre.tools.fuzz.generate import INDIVISIBLE, OWNERS
+from vyre.tools.fuzz.generate import OWNERS
+from vyre.tools.fuzz.statements import INDIVISIBLE
 
 _Edit: TypeAlias = Callable[[Sequence[Operation]], None]
 """A change to a program, given its editable ops in pre-order."""

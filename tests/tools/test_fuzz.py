@@ -1,0 +1,181 @@
+"""The fuzzer's programs are sound, a seeded share of them agrees everywhere, and it can fail."""
+
+from functools import cache
+
+import pytest
+
+from vyre.backends.spirv import spellings as spirv
+from vyre.backends.wgsl import spellings as wgsl
+from vyre.dialects import kernel, program
+from vyre.dialects.scalars import I32, U32
+from vyre.passes.legalize import bounds, workgroup_memory
+from vyre.passes.optimize import barriers, cse, dce, intervals, licm, memory
+from vyre.tools.fuzz.case import Case
+from vyre.tools.fuzz.command import main
+from vyre.tools.fuzz.compare import Comparison, routes_of
+from vyre.tools.fuzz.generate import generate
+
+from support import BACKENDS
+
+USER_PASS = """
+from xdsl.pattern_rewriter import RewritePattern
+from vyre.dialects.kernel import OPERATOR_OPS
+
+class MinIsMax(RewritePattern):
+    def match_and_rewrite(self, op, rewriter):
+        if op.name == "vyre.kernel.min":
+            rewriter.replace_op(op, OPERATOR_OPS["max"](*op.operands))
+"""
+
+
+@cache
+def comparison(seed):
+    return Comparison(generate(seed))
+
+
+def test_programs_are_valid_and_free_of_races():
+    assert [seed for seed in range(40) if not comparison(seed).is_valid] == []
+
+
+def test_programs_use_the_whole_language():
+    ops = [op for seed in range(120) for op in generate(seed).program.walk()]
+    statements = {"if", "for", "while", "break", "continue", "return", "leave", "call", "trap"}
+    meetings = {f"subgroup_{name}" for name in ("ballot", "shuffle", "reduce", "barrier")}
+    others = {"atomic", "barrier", "fence", "print", "async_store", "bitcast", "assume_uniform"}
+    assert statements | meetings | others <= {op.name.rpartition(".")[2] for op in ops}
+    assert len({op.operator.data for op in ops if isinstance(op, program.ApplyOp)}) > 55
+
+
+def test_a_seed_gives_one_case_and_its_file_reads_back(tmp_path):
+    text = generate(7).text()
+    assert text == generate(7).text() != generate(8).text()
+    path = tmp_path / "case.mlir"
+    path.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
+    assert Case.load(str(path)).text() == text
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_seeded_share_agrees(backend, tmp_path, capsys):
+    count = "20" if backend == "reference" else "6"
+    assert main(["--backend", backend, "--count", count, "--output", str(tmp_path)]) == 0
+    assert f"{count} of {count} programs agree" in capsys.readouterr().out
+
+
+def test_every_pass_keeps_the_answer_by_itself():
+    for route in routes_of(["reference", "wgsl"], [2]):
+        assert comparison(1).check(route, each_pass=True) is None
+
+
+def _attribute(owner, name, value):
+    return lambda patch: patch.setattr(owner, name, value)
+
+
+def _item(table, key, value):
+    return lambda patch: patch.setitem(table, key, value)
+
+
+def _sloppy_key(op, key_of=cse.key_of):
+    return key_of(op)[:-1] if len(op.operands) == 2 else key_of(op)
+
+
+def _drop_barriers(block):
+    for op in [op for op in block.ops if isinstance(op, kernel.BarrierOp)]:
+        block.erase_op(op)
+
+
+OPTIMISED, LEGALISED, WGSL, SPIRV = "reference at level 2", "CUDA's", "wgsl", "spirv"
+FAULTS = {
+    "value numbering overlooks an operand": (
+        _attribute(cse, "key_of", _sloppy_key),
+        LEGALISED,
+        "after `vyre-",
+    ),
+    "an atomic with an unused result is dead": (
+        _attribute(dce, "_EFFECTS", tuple(k for k in dce._EFFECTS if k is not dce.Kind.ATOMIC)),
+        OPTIMISED,
+        "vyre-dce",
+    ),
+    "every load leaves its loop": (
+        _attribute(licm, "reads_constant_memory", lambda op: isinstance(op, kernel.LoadOp)),
+        OPTIMISED,
+        "vyre-licm",
+    ),
+    "a range is one too narrow": (
+        _item(intervals._ANY_SIGN, "and", lambda a, b: (0, b[1] - 1) if b[0] > 0 else None),
+        OPTIMISED,
+        "vyre-use-ranges",
+    ),
+    "loads are remembered across loops and barriers": (
+        _attribute(memory, "_read_only", dict),
+        OPTIMISED,
+        "vyre-forward-memory",
+    ),
+    "needed barriers are merged away": (
+        _attribute(barriers, "_merge", _drop_barriers),
+        OPTIMISED,
+        "vyre-merge-barriers`: E-RACE",
+    ),
+    "bounds go unchecked": (
+        _attribute(bounds, "_is_plainly_inside", lambda op, width: True),
+        LEGALISED,
+        "vyre-guard-bounds",
+    ),
+    "workgroup memory is not zeroed": (
+        _attribute(workgroup_memory, "_zero", lambda *_: None),
+        LEGALISED,
+        "vyre-zero-workgroup-memory",
+    ),
+    "WGSL's `<` is `<=`": (_item(wgsl.SPELLINGS, ("lt", U32), "{0} <= {1}"), WGSL, "emitter"),
+    "SPIR-V's logical shift is arithmetic": (
+        _item(spirv.SPELLINGS, ("shr", U32), spirv.SPELLINGS["shr", I32]),
+        SPIRV,
+        "emitter",
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_fault_is_found_and_blamed(fault, monkeypatch):
+    plant, name, culprit = FAULTS[fault]
+    backend = name if name in (WGSL, SPIRV) else "reference"
+    route = next(route for route in routes_of([backend], [2]) if route.name.startswith(name))
+    plant(monkeypatch)
+    seed = next(n for n in range(100) if comparison(n).check(route, blame=False))
+    assert culprit in str(comparison(seed).check(route))
+    monkeypatch.undo()
+    assert comparison(seed).check(route) is None
+
+
+def test_a_users_pass_is_blamed_and_its_failure_shrinks_and_replays(tmp_path, capsys):
+    (tmp_path / "mine.py").write_text(USER_PASS)
+    mine = ["--load", str(tmp_path / "mine.py"), "--pass", "MinIsMax"]
+    common = ["--backend", "reference", "--output", str(tmp_path)]
+    assert main([*common, *mine, "--max-failures", "1", "--size", "4"]) == 1
+    assert "after `MinIsMax`" in capsys.readouterr().out
+    (saved,) = map(str, tmp_path.glob("seed-*.mlir"))
+    assert len(list(Case.load(saved).program.walk())) < 30
+    assert (main([saved, *common, *mine]), main([saved, *common])) == (1, 0)
+
+
+def test_several_processes_share_the_seeds(tmp_path, capsys):
+    assert main(["--backend", "reference", "--count", "4", "-j", "2", "-o", str(tmp_path)]) == 0
+    assert "4 of 4 programs agree" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "cause"),
+    [
+        ("// grid: 1 1\n", ["case.mlir"], "case.mlir:1: error[E-CASE]"),
+        ("// input a: xyz\n", ["case.mlir"], "case.mlir:1: error[E-CASE]"),
+        ("", ["case.mlir"], "gives no grid"),
+        ("", ["missing.mlir"], "cannot read"),
+        ("", ["--pass", "no-such-pass"], "no pass named"),
+        ("", ["--output", "missing"], "no such folder"),
+    ],
+)
+def test_bad_input_gets_a_diagnostic(text, arguments, cause, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "case.mlir").write_text(text)
+    assert main([*arguments, "--backend", "reference"]) == 1
+    message = capsys.readouterr().err
+    assert cause in message and "Fix:" in message
