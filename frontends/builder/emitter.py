@@ -137,3 +137,7 @@ def too_long() -> CompileError:
         "unroll less, or split the kernel.",
         "E-LIMIT",
     )
+
+
+def too_large() -> CompileError:
+    return refusal("this constant is far too large", "stay within 64 bits.", "E-LIMIT")

@@ -8,6 +8,7 @@ in, so that `1 << (v & 31)` or `k // 2` pay nothing for cases that cannot arise.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
@@ -18,7 +19,7 @@ from vyre.dialects import program
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.program import ExpressionOp, Form
 from vyre.dialects.scalars import BOOL, BY_DTYPE, F32, F64, I32, I64, U32, U64, Number, Scalar
-from vyre.frontends.builder.emitter import current, emit, real, refusal
+from vyre.frontends.builder.emitter import current, emit, real, refusal, too_large
 
 Bounds: TypeAlias = tuple[int, int]
 
@@ -187,7 +188,8 @@ def describe(thing: object) -> str:
     """What an error calls a thing."""
     if isinstance(thing, Value):
         return thing.scalar.name
-    return "None" if thing is None else f"a `{type(thing).__name__}`"
+    name = type(thing).__name__
+    return "None" if thing is None else f"{'an' if name[0] in 'aeiou' else 'a'} `{name}`"
 
 
 def is_number(thing: object) -> bool:
@@ -204,6 +206,8 @@ def as_value(thing: Any) -> Value:
     if isinstance(thing, bool):
         return Value(thing, BOOL)
     if isinstance(thing, int):
+        if thing.bit_length() >= sys.float_info.max_exp:
+            raise too_large()
         return Value(int(thing), holder((thing, thing)), True)
     if isinstance(thing, float):
         return Value(thing, real(), True)

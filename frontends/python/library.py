@@ -30,7 +30,10 @@ def _reversed(thing: Any) -> Any:
     return items_of(thing)[::-1]
 
 
-def _extremum(name: str, *things: Any) -> Any:
+def _extremum(name: str, *things: Any, **keywords: Any) -> Any:
+    if keywords:
+        raise unsupported(f"`{min(keywords)}=` in `{name}`", "compare the numbers themselves.")
+
     def pair(a: Any, b: Any) -> Any:
         varies = isinstance(a, Value) or isinstance(b, Value)
         return arithmetic.extremum(name, a, b) if varies else getattr(builtins, name)(a, b)

@@ -20,6 +20,7 @@ from vyre.frontends.builder.emitter import (
     inside,
     refusal,
     splice,
+    too_large,
     too_long,
     unsupported,
 )
@@ -199,7 +200,7 @@ def binary(kind: ast.operator, left: Any, right: Any) -> Any:
     if isinstance(left, int) and isinstance(right, int) and right > _LONGEST_INTEGER:
         grows = isinstance(kind, ast.LShift) or (isinstance(kind, ast.Pow) and abs(left) > 1)
         if grows:
-            raise refusal("this constant is far too large", "stay within 64 bits.", "E-LIMIT")
+            raise too_large()
     return in_python(OPERATORS[type(kind)], left, right)
 
 

@@ -70,6 +70,8 @@ def refusal(body, **names):
         ("a[0] = i << -1", "negative", "i <<"),
         ("a[0] = 3 ** i", "`**`", "3 **"),
         ("a[0] = 7 ** 10**9", "far too large", "7 **"),
+        ("f[0] = 10**400", "far too large", "f[0]"),
+        ("a[0] = max(i, 1, key=abs)", "`key=`", "max"),
         ("a[0] = wide == -1", "no type holds both", "wide"),
         ("f[0] = round(f[0], 2)", "`round`", "round"),
         ("f[0] = math.sin(d)", "`sin` takes f32", "math.sin"),

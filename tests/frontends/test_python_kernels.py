@@ -194,6 +194,19 @@ def test_a_negative_index_counts_from_the_end_whether_constant_or_loaded(element
     assert run(body, data=[-1, -4, 30], element=element) == [30, 30, 0, 0, 0, 0, 0, 5]
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_narrow_and_bool_buffers_convert_on_load_and_store(backend):
+    @vyre.kernel(workgroup=1)
+    def convert(h: Buffer[vyre.f16], b: Buffer[vyre.bf16], s: Buffer[vyre.i8], t: Buffer[bool]):
+        h[1], b[1], s[1] = h[0] * 3, b[0] + s[0], s[0] * 50
+        t[0], t[1] = not t[0], h[0]
+
+    h, b = np.array([0.5, 0], np.float16), np.array([0x3F80, 0], np.uint16)
+    s, t = np.array([-3, 0], np.int8), np.array([7, 0], np.uint32)
+    convert.launch(h, b, s, t, grid=1, backend=backend)
+    assert (h[1], b[1], s[1], t.tolist()) == (1.5, 0xC000, 106, [0, 1])
+
+
 def test_an_index_past_32_bits_is_out_of_bounds():
     assert run("out[0] = a[a[0]]\nout[2**32 + 1] = 1", data=[2**32], element="u64") == [0] * 8
 
