@@ -22,10 +22,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import islice
 from typing import TypeAlias
 
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.rewriter import InsertPoint
+from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import Pure
 
 from vyre.dialects import kernel
@@ -33,7 +34,7 @@ from vyre.dialects.attributes import Scope
 from vyre.dialects.kernel import Builder, Update
 from vyre.dialects.operators.terms import select
 from vyre.dialects.scalars import BOOL
-from vyre.passes.base import KernelPass, replace
+from vyre.passes.base import KernelPass, replace, walk
 from vyre.passes.converge.plan import Plan
 from vyre.passes.converge.structure import (
     guard,
@@ -50,8 +51,14 @@ from vyre.passes.converge.tally import allocate, tally
 Mask: TypeAlias = SSAValue | None
 """The lanes that are really at some point; `None` for all that get there."""
 
+_ArmEnd: TypeAlias = tuple[SSAValue, Sequence[SSAValue] | None]
+"""The lanes that get to the end of an arm, and what it yields, if it does."""
+
 _SHORT_LOOP = 256
 """Idle lanes may run a loop of this many trips alone, rather than pay for a vote before it."""
+
+_SHORT_ARM = 24
+"""An arm of this many ops is not worth a branch to skip."""
 
 _HARMLESS = (kernel.AllocOp, kernel.FenceOp)
 
@@ -69,10 +76,9 @@ class PredicatePass(KernelPass):
     def run(self, function: kernel.FuncOp) -> None:
         scope = Scope.SUBGROUP if self.subgroups else Scope.WORKGROUP
         plan = Plan(function, scope)
-        loops = [op for op in plan.stops if isinstance(op, kernel.LoopLikeOp)]
-        for loop in [loop for loop in loops if kernel.enclosing_loop(loop) is None]:
-            hoist_returns(loop)
-        if loops:
+        while loops := [op for op in plan.stops if isinstance(op, kernel.LoopLikeOp)]:
+            for loop in [loop for loop in loops if kernel.enclosing_loop(loop) is None]:
+                hoist_returns(loop)
             plan = Plan(function, scope)
         if not plan.is_trivial:
             _Predication(function, plan).run()
@@ -218,23 +224,57 @@ class _Predication:
             arms.reverse()  # what lanes do before they return is seen at the other arm's barriers
         results, ends, unchanged = None, [], 0
         for arm, taken in arms:
-            entry, ops = _both(b, mask, taken), list(arm.ops)
-            for inner in ops:
-                inner.detach()
-                b.point.block.insert_op_before(inner, op)
-            end = self._ops(ops[:-1], entry)
-            assert end is not None
-            if type(ops[-1]) is kernel.YieldOp:
-                results = _choose(b, taken, ops[-1].operands, results)
+            entry = _both(b, mask, taken)
+            end, given = self._skippable(op, arm, entry) or self._inline(op, arm, entry)
+            if given is not None:
+                results = _choose(b, taken, given, results)
                 ends.append(b[end])
                 unchanged += end is entry
-                replace(ops[-1])
-            else:
-                self._leave(ops[-1], end)
         if unchanged < len(arms):
             mask = b.ssa(ends[0] | ends[1] if len(ends) > 1 else ends[0] if ends else False, BOOL)
         replace(op, *(zeros(b, op.results) if results is None else results))
         return mask
+
+    def _inline(self, op: kernel.IfOp, arm: Block, mask: SSAValue) -> _ArmEnd:
+        """Put an arm's ops before their branch."""
+        *ops, last = arm.ops
+        for inner in (*ops, last):
+            inner.detach()
+            Rewriter.insert_op(inner, InsertPoint.before(op))
+        end = self._ops(ops, mask)
+        assert end is not None
+        if type(last) is not kernel.YieldOp:
+            self._leave(last, end)
+            return end, None
+        given = list(last.operands)
+        replace(last)
+        return end, given
+
+    def _skippable(self, op: kernel.IfOp, arm: Block, mask: SSAValue) -> _ArmEnd | None:
+        """Keep a long arm behind its own branch, if no lane leaves it and a test is cheap."""
+        scopes = {self._plan.needs.get(inner) for inner in arm.ops} - {None}
+        if (
+            Scope.WORKGROUP in scopes
+            or type(arm.last_op) is not kernel.YieldOp
+            or any(inner in self._diverted or inner in self._plan.stops for inner in arm.ops)
+            or next(islice(walk(arm), _SHORT_ARM, None), None) is None
+        ):
+            return None
+        b = Builder.before(op)
+        test = self._any(b, Scope.SUBGROUP, mask) if scopes else mask
+        assert arm.parent is not None
+        branch = b.insert(kernel.IfOp(test, op.result_types, arm.parent.detach_block(0), Block()))
+        with b.at(InsertPoint.at_end(branch.otherwise)):
+            b.insert(kernel.YieldOp(*zeros(b, op.results)))
+        if scopes:
+            self._occupy(arm, Scope.SUBGROUP, mask)
+        return mask, branch.results
+
+    def _occupy(self, block: Block, scope: Scope, mask: SSAValue) -> None:
+        """Rewrite a block that runs only if a vote found lanes in the mask."""
+        self._occupied.add((mask, scope))
+        self._block(block, mask)
+        self._occupied.discard((mask, scope))
 
     def _leave(self, op: Operation, mask: Mask) -> None:
         """Remove a jump or a return that the lanes of `mask` take."""
@@ -272,9 +312,7 @@ class _Predication:
             self._block(loop.body, mask)
             return
         guard(loop, self._any(Builder.before(loop), scope, mask))
-        self._occupied.add((mask, scope))
-        self._block(loop.body, mask)
-        self._occupied.remove((mask, scope))
+        self._occupy(loop.body, scope, mask)
 
     def _merge_continues(self, loop: kernel.LoopLikeOp) -> None:
         """Give one back edge to a loop that all lanes leave together."""
@@ -297,15 +335,22 @@ class _Predication:
 
         *ops, last = loop.body.ops
         first = next(index for index, op in enumerate(ops) if op in self._plan.needs)
-        mask = self._ops(ops[:first], running)
+        mask = self._run_trip(ops[:first], running)
         b = Builder.before(ops[first])
         assert trip.running is not None
         b.break_if(~b[self._any(b, scope, trip.running)], *carried, *trip.results, trip.running)
-        self._leave(last, self._ops(ops[first:], mask))
+        self._leave(last, self._run_trip(ops[first:], mask))
 
         self._trips.pop()
         following = [*(trip.following or carried), *trip.results, trip.running]
         loop.body.add_op(kernel.ContinueOp(*following).at(loop.location))
+
+    def _run_trip(self, ops: Sequence[Operation], mask: Mask) -> Mask:
+        """Rewrite part of a loop's body. Until a lane continues, all that run are in the mask."""
+        mask, trip = self._ops(ops, mask), self._trips[-1]
+        if trip.following is None:
+            trip.running = mask
+        return mask
 
     def _any(self, b: Builder, scope: Scope, mask: SSAValue) -> SSAValue:
         if scope is Scope.SUBGROUP:

@@ -36,7 +36,7 @@ class LowerSubgroupsPass(KernelPass):
 
     def run(self, function: kernel.FuncOp) -> None:
         lowering = (_Native if self.subgroups else _Emulated)(function)
-        for op in ops_of(function, kernel.SubgroupOp):  # type: ignore[type-abstract]
+        for op in ops_of(function, kernel.SubgroupOp):
             if op.raw is None or not self.subgroups:
                 replace(op, *lowering.lower(op))
 

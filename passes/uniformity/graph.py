@@ -199,13 +199,23 @@ class Graph:
             return
         for position, (value, other) in enumerate((operands, operands[::-1])):
             if value in self._upper_bits:
-                upper, constant = self._upper_bits[value], kernel.constant_bits(other)
-                if op.operator.name == "add" and _is_whole_subgroups(other):
-                    self._upper_bits[op.result] = _merge(upper, self.values[other])
-                elif constant is not None and _ignores_low_bits(
-                    op.operator.name, position, constant
-                ):
-                    self.values[op.result] = upper
+                self._refine(op, position, self._upper_bits[value], other)
+
+    def _refine(
+        self, op: kernel.OperatorOp, position: int, upper: Node | None, other: SSAValue
+    ) -> None:
+        """An operand is the lane's index in its subgroup plus 32 times `upper`."""
+        name, constant = op.operator.name, kernel.constant_bits(other)
+        if name == "add" and _is_whole_subgroups(other):
+            self._upper_bits[op.result] = _merge(upper, self.values[other])
+        elif name == "sub" and other in self._upper_bits:
+            self.values[op.result] = _merge(upper, self._upper_bits[other])
+        elif (name, constant) == ("and", SUBGROUP_SIZE - 1) or (
+            (name, position, constant) == ("rem", 0, SUBGROUP_SIZE)
+        ):
+            self._upper_bits[op.result] = None
+        elif constant is not None and _ignores_low_bits(name, position, constant):
+            self.values[op.result] = upper
 
     def _load(self, op: kernel.OrderedOp) -> None:
         space, source = op.layout.space, None

@@ -198,9 +198,10 @@ def test_tests_on_ids_are_uniform_in_a_subgroup_only_where_they_hold(shape):
     def body(b, out):
         ids = [b.id(kind, axis) for kind in (IdKind.LOCAL, IdKind.GLOBAL) for axis in range(3)]
         linear = b.id(IdKind.LINEAR)
-        for x in (*ids, linear, linear + 32, linear + 16):
+        for x in (*ids, linear, linear + 32, linear + 16, linear & 31, 32 % linear):
             edges = [b.constant(edge) for edge in (31, 32, 63, 64)]
             tests = [x == 1, x >> 4 == 1, x >> 5 == 1, x / 32 == 1, x / 48 == 1, x & 96 == 32]
+            tests += [x - (linear & 31) == 32, x - x % 32 == 32, x - linear == 0]
             for name in ("lt", "le", "gt", "ge"):
                 tests += [t for e in edges for t in (x.apply(name, e), e.apply(name, x))]
             for test in tests:
@@ -211,6 +212,22 @@ def test_tests_on_ids_are_uniform_in_a_subgroup_only_where_they_hold(shape):
     observed = observe(module, lambda k: k.run({"out": np.zeros(1, np.uint32)}, grid=(3, 2, 1)))
     assert is_sound(observed)
     assert (UNIFORM, False) in observed
+
+
+def test_the_usual_ways_to_name_a_subgroup_are_uniform_in_it():
+    @vyre.kernel(workgroup=128)
+    def k(out: Words, n: vyre.u32):
+        i = vyre.global_id()
+        if i // vyre.subgroup_size() < n:
+            out[0] = 1
+        if i - vyre.subgroup_lane() < n:
+            out[1] = 1
+        if (vyre.workgroup_id() * 128 + vyre.local_id()) >> 5 == n:
+            out[2] = 1
+        if vyre.local_index() < 32:
+            out[3] = 1
+
+    assert [site.scope for site in vyre.analyze_uniformity(k).branches] == [Scope.SUBGROUP] * 4
 
 
 def observe_meetings(seeds):

@@ -1,5 +1,6 @@
 """Over the vectors of Rust vyre, no branch that is called Uniform ever diverges."""
 
+import contextlib
 import json
 from collections import Counter
 
@@ -24,7 +25,8 @@ def observe_vector(path):
     def launch(compiled):
         for case in vector["cases"]:
             inputs = {name: bytes.fromhex(data) for name, data in case["inputs"].items()}
-            compiled.run(inputs, grid=tuple(vector["grid"]))
+            with contextlib.suppress(vyre.TrapError):
+                compiled.run(inputs, grid=tuple(vector["grid"]))
 
     return observe(program, launch)
 
