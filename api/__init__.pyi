@@ -120,6 +120,7 @@ from .frontends.wire import register_opaque as register_opaque
 from .frontends.wire import to_envelope as to_envelope
 from .frontends.wire import to_wire as to_wire
 from .passes.lower.calls import register_function as register_function
+from .passes.optimize.profile import Profile as Profile
 from .passes.uniformity.analysis import Uniformity as Uniformity
 from .passes.uniformity.analysis import Verdict as Verdict
 from .passes.uniformity.memory import analyze_memory as analyze_memory

@@ -79,6 +79,20 @@ def look_back(data: Words, out: Words):
         vyre.atomic_max(data, len(data) - 1, out[i - LANES])
 
 
+@vyre.kernel(workgroup=LANES)
+def messages(data: Words, out: Words):
+    """The worst case: every lane releases and acquires, and does little else."""
+    i = vyre.global_id()
+    out[i] = i
+    vyre.atomic_store(data, i, len(data), "release")
+    while vyre.atomic_load(data, i ^ 1, "acquire") != len(data):
+        pass
+    out[i ^ 1] += 1
+
+
+KERNELS = (elementwise, histogram, tree_sum, shared_reads, grid_gather, look_back, messages)
+
+
 def seconds(work: Callable[[], object]) -> float:
     def once() -> float:
         start = time.process_time()
@@ -95,7 +109,7 @@ def main() -> None:
     data = np.random.default_rng(0).integers(0, size, size, np.uint32)
     inputs = {"data": data, "out": np.zeros(size, np.uint32)}
     print(f"{size:,} lanes\n{'kernel':<14}{'plain':>9}{'sanitized':>11}{'ratio':>7}")
-    for kernel in (elementwise, histogram, tree_sum, shared_reads, grid_gather, look_back):
+    for kernel in KERNELS:
         compiled = (kernel.compile("reference", sanitize=watch) for watch in (False, True))
         plain, watched = (seconds(lambda k=k: k.run(inputs, threads=size)) for k in compiled)
         print(f"{kernel.__name__:<14}{plain:>9.3f}{watched:>11.3f}{watched / plain:>7.1f}")

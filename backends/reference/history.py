@@ -9,7 +9,8 @@ what the lane knew then. An *acquire* node links to what was published where the
     lane 1: data = 7; release flag           release(lane 1, time 2)
     lane 9: acquire flag; read data          acquire(lane 9) -> release(lane 1, time 2)
 
-The write, at time 1, is reachable from lane 9's node, so it happened before the read.
+The write, at time 1, is reachable from lane 9's node, so it happened before the read. Each node
+also names one recent release that it leads to, which answers most questions without a search.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ from vyre.dialects.scalars import Array
 LANE_BITS = 33
 """Lanes are numbered so that those of a scope agree but for some low bits: its *span*."""
 _JOIN, _RELEASE, _ACQUIRE = range(3)
-_KIND, _BORN, _START, _STOP, _LANE, _SPAN, _TIMES = range(7)
+_KIND, _BORN, _START, _STOP, _NEAREST, _LANE, _SPAN, _TIMES = range(8)
 _WIDEST_SEARCH = 1 << 21
 
 
@@ -32,12 +33,12 @@ class _Table:
     """Rows that only grow."""
 
     def __init__(self, *shape: int) -> None:
-        self.rows: Array = np.zeros((64, *shape), np.int64)
+        self.rows: Array = np.zeros((64, *shape), np.int64, order="F")
         self.size = 1
 
     def extend(self, count: int) -> slice:
         if self.size + count > len(self.rows):
-            rows = np.zeros((2 * (self.size + count), *self.rows.shape[1:]), np.int64)
+            rows = np.zeros((2 * (self.size + count), *self.rows.shape[1:]), np.int64, order="F")
             rows[: self.size] = self.rows[: self.size]
             self.rows = rows
         self.size += count
@@ -51,17 +52,30 @@ class History:
         self._spans = spans
         self._nodes, self._links = _Table(_TIMES + len(spans)), _Table()
         self._nodes.rows[0, _SPAN] = LANE_BITS
+        self._recent = _Releases(spans, np.zeros(1, np.int64), self._nodes.rows[:1])
+        """What the last search found. A loop of reads asks about the same roots again and again."""
+
+    def __bool__(self) -> bool:
+        """Whether anything has been released."""
+        return self._nodes.size > 1
 
     def release(self, known: Array, lanes: Array, span: int, times: Sequence[Array | int]) -> Array:
         """`times` say, for each of the spans, up to when its accesses came before this."""
         nodes = self._wrap(_RELEASE, known, lanes, span, int(np.max(times[0])))
-        for column, time in enumerate(times, _TIMES):
+        for column, time in ((_NEAREST, nodes), *enumerate(times, _TIMES)):
             self._nodes.rows[nodes[0] : nodes[-1] + 1, column] = time
         return nodes
 
     def acquire(self, published: Array, lanes: Array, span: int, now: int) -> Array:
         """What was published, as far as it was released within the lanes' scope."""
-        return self._wrap(_ACQUIRE, published, lanes, span, now)
+        nodes = self._wrap(_ACQUIRE, published, lanes, span, now)
+        nearest = self._nodes.rows[nodes[0] : nodes[-1] + 1, _NEAREST]
+        narrower = np.minimum(self._get(_SPAN, nearest), span)
+        nearest *= (self._get(_LANE, nearest) ^ lanes) >> narrower == 0
+        return nodes
+
+    def _get(self, column: int, nodes: Array) -> Array:
+        return self._nodes.rows[:, column].take(nodes)
 
     def join(self, first: Array, second: Array, now: int) -> Array:
         """For each pair of nodes, one that knows what both do."""
@@ -80,6 +94,10 @@ class History:
         rows = self._nodes.rows[new]
         rows[:, _BORN], rows[:, _START] = now, starts + links.start
         rows[:, _STOP] = stops + links.start
+        if len(nodes):
+            ends = (nodes.take(at, mode="clip") for at in (starts, stops - 1))
+            nearest = np.maximum(*(self._get(_NEAREST, end) for end in ends))
+            rows[:, _NEAREST] = nearest * (stops > starts)
         return np.arange(new.start, new.stop)
 
     def _wrap(self, kind: int, inner: Array, lanes: Array, span: int, now: int) -> Array:
@@ -93,69 +111,88 @@ class History:
         """The position of an access, given by lane and time, that its root does not know of."""
         if not roots.all():
             return int(roots.argmin())
-        distinct, owners = np.unique(roots, return_inverse=True)
-        known = self._search(distinct, owners, lanes, times)
-        if known is not None:
-            return None if known.all() else int(known.argmin())
-        is_early = owners < len(distinct) // 2
-        for half in (is_early.nonzero()[0], (~is_early).nonzero()[0]):
-            if (found := self.first_unknown(roots[half], lanes[half], times[half])) is not None:
-                return int(half[found])
-        return None
+        nearest = self._get(_NEAREST, roots)
+        apart, is_known = self._get(_LANE, nearest) ^ lanes, np.zeros(len(roots), np.bool_)
+        for column, span in enumerate(self._spans, _TIMES):
+            if (is_within := apart < 1 << span).any():
+                is_known |= is_within & (times <= self._get(column, nearest))
+        if len(among := (~is_known).nonzero()[0]):
+            among = among[self._recent.missing(*(a.take(among) for a in (roots, lanes, times)))]
+        return self._first_missing(among, roots, lanes, times) if len(among) else None
 
-    def _search(self, roots: Array, owners: Array, lanes: Array, times: Array) -> Array | None:
-        """Search breadth first from all roots at once; `None` if that takes too much memory."""
-        queries = _Queries(self._spans, owners, lanes, times)
-        earliest = np.full(len(roots), np.iinfo(np.int64).max)
-        np.minimum.at(earliest, owners, times)
-        owner, node, gate, depth = np.arange(len(roots)), roots, np.zeros_like(roots), 0
-        while len(node):
-            rows, gates = self._nodes.rows.take(node, 0), self._nodes.rows.take(gate, 0)
+    def _first_missing(self, among: Array, *queries: Array) -> int | None:
+        roots, lanes, times = (column.take(among) for column in queries)
+        missing = self._search(roots, lanes, times)
+        if missing is not None:
+            return int(among[missing[0]]) if len(missing) else None
+        is_early = roots <= (roots.min() + roots.max()) // 2
+        found = self._first_missing(among[is_early], *queries)
+        return found if found is not None else self._first_missing(among[~is_early], *queries)
+
+    def _search(self, roots: Array, lanes: Array, times: Array) -> Array | None:
+        """Search breadth first from all roots at once, and give the positions that stay unknown.
+
+        `gate` is the acquire that a path came through. `None` says that the search grew too wide.
+        """
+        root = node = np.unique(roots)
+        gate, earliest, is_single = np.zeros_like(root), times.min(), len(root) == 1
+        found: list[tuple[Array, Array]] = [(np.zeros(1, np.int64), self._nodes.rows[:1])]
+        depth = 0
+        while True:
+            rows, gates = self._nodes.rows[node], self._nodes.rows[gate, _LANE:_TIMES]
             is_release = rows[:, _KIND] == _RELEASE
-            apart = (rows[:, _LANE] ^ gates[:, _LANE]) >> np.minimum(
-                rows[:, _SPAN], gates[:, _SPAN]
-            )
-            is_open = (rows[:, _BORN] >= earliest.take(owner)) & ~(is_release & (apart != 0))
-            depth += 1
-            if len(found := (is_release & is_open).nonzero()[0]):
-                queries.learn(owner.take(found), rows.take(found, 0))
-                if depth < 8 or not depth & depth - 1:
-                    is_open &= np.isin(owner, owners[~queries.answers()])
-            gate = np.where(rows[:, _KIND] == _ACQUIRE, node, gate * ~is_release)
+            apart = (rows[:, _LANE] ^ gates[:, 0]) >> np.minimum(rows[:, _SPAN], gates[:, 1])
+            is_open = (rows[:, _BORN] >= earliest) & ~(is_release & (apart != 0))
+            if has_news := (is_new := is_release & is_open).any():
+                found.append((root[is_new], rows[is_new]))
             fans = (rows[:, _STOP] - rows[:, _START]) * is_open
-            if (total := int(fans.sum())) > _WIDEST_SEARCH and len(roots) > 1:
+            is_last = not fans.any()
+            if is_last or (has_news and (len(found) < 8 or not len(found) & len(found) - 1)):
+                self._recent = _Releases(
+                    self._spans, *map(np.concatenate, zip(*found, strict=True))
+                )
+                missing = self._recent.missing(roots, lanes, times)
+                if is_last or not len(missing):
+                    return missing
+                fans *= np.isin(root, roots.take(missing))
+                earliest = times.take(missing).min()
+            if (total := int(fans.sum())) > _WIDEST_SEARCH and not is_single:
                 return None
+            gate = np.where(rows[:, _KIND] == _ACQUIRE, node, gate * ~is_release)
             links = np.arange(total) + (rows[:, _START] - fans.cumsum() + fans).repeat(fans)
-            owner, node, gate = owner.repeat(fans), self._links.rows.take(links), gate.repeat(fans)
-            if depth > 2:
-                owner, node, gate = _distinct(owner, node, gate)
-        return queries.answers()
+            root, node, gate = root.repeat(fans), self._links.rows.take(links), gate.repeat(fans)
+            if (depth := depth + 1) > 4:
+                root, node, gate = _distinct(root, node, gate)
 
 
-class _Queries:
-    """Accesses to look for, indexed by their root and by their lane, subgroup and workgroup."""
+class _Releases:
+    """Releases that roots lead to, indexed by root and by lane, subgroup or workgroup."""
 
-    def __init__(self, spans: Sequence[int], owners: Array, lanes: Array, times: Array) -> None:
-        self._spans, self._times = spans, times
-        self._keys = [np.unique(_key(owners, lanes, s), return_inverse=True) for s in spans]
-        self._reached = [np.zeros(len(keys), np.int64) for keys, _ in self._keys]
+    def __init__(self, spans: Sequence[int], roots: Array, rows: Array) -> None:
+        self._spans, self._roots, self._rows = spans, roots, rows
+        self._indices: dict[int, tuple[Array, Array]] = {}
 
-    def learn(self, owners: Array, releases: Array) -> None:
-        for level, (span, (keys, _)) in enumerate(zip(self._spans, self._keys, strict=True)):
-            wanted = _key(owners, releases[:, _LANE], span)
-            at = keys.searchsorted(wanted).clip(max=len(keys) - 1)
-            times = releases[:, _TIMES + level] * (keys.take(at) == wanted)
-            np.maximum.at(self._reached[level], at, times)
+    def missing(self, roots: Array, lanes: Array, times: Array) -> Array:
+        """The positions of the accesses that none of their root's releases covers."""
+        positions = np.arange(len(roots))
+        for level, span in enumerate(self._spans):
+            keys, reached = self._index(level)
+            wanted = roots << LANE_BITS | lanes >> span
+            at = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
+            is_open = (keys.take(at) != wanted) | (reached.take(at) < times)
+            positions, roots, lanes, times = (a[is_open] for a in (positions, roots, lanes, times))
+            if not len(positions):
+                break
+        return positions
 
-    def answers(self) -> Array:
-        reached = [r.take(at) for r, (_, at) in zip(self._reached, self._keys, strict=True)]
-        known: Array = self._times <= np.maximum.reduce(reached)
-        return known
-
-
-def _key(owners: Array, lanes: Array, span: int) -> Array:
-    keys: Array = owners << LANE_BITS | lanes >> span
-    return keys
+    def _index(self, level: int) -> tuple[Array, Array]:
+        if level not in self._indices:
+            keys = self._roots << LANE_BITS | self._rows[:, _LANE] >> self._spans[level]
+            order = keys.argsort(kind="stable")
+            starts = run_starts(keys := keys.take(order)).nonzero()[0]
+            reached = np.maximum.reduceat(self._rows[order, _TIMES + level], starts)
+            self._indices[level] = keys.take(starts), reached
+        return self._indices[level]
 
 
 def _distinct(*columns: Array) -> list[Array]:

@@ -105,8 +105,10 @@ class Ordering:
             self._met[ids[is_whole]] = self.now
             if len(some := ids[~is_whole]):
                 self._known[some] = self.release(some)
-        if (known := self._known.take(ids)).any():
-            self._known[ids] = self._pool(self._batch.scope_keys(ids, scope), known)
+        # Past a barrier, one lane's atomic speaks for the fences of all, and the other way round.
+        for nodes in (self._known, self._fenced, self._observed) if self._history else ():
+            if (own := nodes.take(ids)).any():
+                nodes[ids] = self._pool(self._batch.scope_keys(ids, scope), own)
 
     def _pool(self, keys: Array, known: Array) -> Array:
         """For each lane, a node that knows what all lanes with its key do."""

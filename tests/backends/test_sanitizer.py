@@ -248,6 +248,29 @@ def test_only_the_last_workgroup_to_finish_may_read_all_parts(monkeypatch, ticke
         assert run(last_sums, 48, 1, 1, grid=6)[2] == [48]
 
 
+@pytest.mark.parametrize("fencing", [8, 7])
+def test_one_lanes_atomic_speaks_for_the_fences_before_a_barrier(fencing):
+    @vyre.kernel(workgroup=8)
+    def hand_over(data: Words, flag: Words):
+        lane, is_first = vyre.local_id(), vyre.workgroup_id() == 0
+        if is_first:
+            data[lane] = 1
+            if lane < fencing:
+                vyre.fence()
+        vyre.barrier()
+        if lane == 0 and is_first:
+            vyre.atomic_store(flag, 0, 1)
+        while lane == 0 and vyre.atomic_load(flag, 0) == 0:
+            pass
+        vyre.barrier()
+        if not is_first:
+            vyre.fence()
+            data[8 + lane] = data[lane]
+
+    with racing_unless(fencing == 8):
+        assert run(hand_over, 16, 1, grid=2)[0] == [1] * 16
+
+
 @pytest.mark.parametrize("is_fenced", [True, False])
 def test_a_lock_orders_its_holders_if_taking_it_acquires(is_fenced):
     @vyre.kernel(workgroup=6)
