@@ -21,8 +21,9 @@ apart, so that each access stays coalesced.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import cast
+from itertools import islice
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
@@ -44,7 +45,15 @@ from vyre.passes.optimize.edits import (
     forward,
     statements,
 )
-from vyre.passes.optimize.kinds import KINDS, LOOPS, OPERATOR_NAMES, Kind, constant, producer
+from vyre.passes.optimize.kinds import (
+    KINDS,
+    LOOPS,
+    OPERATOR_NAMES,
+    Kind,
+    constant,
+    operator_of,
+    producer,
+)
 from vyre.passes.optimize.linear import linear
 from vyre.passes.optimize.simplify import simplify
 from vyre.passes.optimize.strides import Strides, slice_of
@@ -97,6 +106,24 @@ def _is_global_id(value: SSAValue, size: int) -> bool:
     return (len(terms), offset) == (2, 0) and ids == {(IdKind.WORKGROUP, size), (IdKind.LOCAL, 1)}
 
 
+def _ways_in(block: Block) -> Iterator[tuple[SSAValue, bool]]:
+    """The conditions that a lane must meet to get to its work, split at `and`, `or` and `not`."""
+    for op in block.ops:
+        if type(op) is not kernel.IfOp:
+            continue
+        is_last = op.next_op is block.last_op and type(op.otherwise.first_op) is kernel.YieldOp
+        leaves = KINDS[type(kernel.terminator_of(op.then))] is Kind.EXIT
+        pending = [(op.condition, not leaves)] if is_last or leaves else []
+        for condition, holds in islice(pending, _MOST_OPS):
+            name, operands = operator_of(condition)
+            if name in ("not", "and" if holds else "or"):
+                pending += [(operand, holds != (name == "not")) for operand in operands]
+            else:
+                yield condition, holds
+        if is_last and not leaves:
+            yield from _ways_in(op.then)
+
+
 class _Tile:
     """The code of one lane, and a faster form of it that holds where `admits` does."""
 
@@ -106,10 +133,14 @@ class _Tile:
         contents, copies = Contents(code), Copies()
         self.guards = {op: side for op in contents.ops if (side := self._moving_side(op)) >= 0}
         self.checked = [op for op in contents.accesses if self.strides.can_check(op)]
+        self.assumed = {x: holds for x, holds in _ways_in(code) if x not in self.strides.varying}
         self.fast = copy_block(code, copies)
-        for op in self.guards:
-            twin = cast(Operation, producer(copies[op.results[0]]))
-            forward(twin, [kernel.Builder.before(twin).ssa(self._expected(op), BOOL)])
+        expected = {op.results[0]: self._expected(op) for op in self.guards} | self.assumed
+        known = {copies.get(condition, condition): holds for condition, holds in expected.items()}
+        for op in list(walk(self.fast)):
+            for k, operand in enumerate(op.operands):
+                if operand in known:
+                    op.operands[k] = kernel.Builder.before(op).ssa(known[operand], BOOL)
         pairs = zip(contents.accesses, Contents(self.fast).accesses, strict=True)
         for access, twin in pairs:
             if access in self.checked:
@@ -143,6 +174,9 @@ class _Tile:
                 left, right = (bound, end) if side else (end, bound)
                 holds = left.apply(OPERATOR_NAMES[type(guard)], right)
                 test &= holds if self._expected(guard) else ~holds
+        for condition, is_true in self.assumed.items():
+            value = self.strides.at(b, condition, first)
+            test &= value if is_true else ~value
         for access in self.checked:
             test &= self.strides.is_inside(b, access, first, steps)
         return test

@@ -20,11 +20,11 @@ from vyre.passes.optimize.coarsen import CoarsenPass
 from vyre.passes.optimize.cse import CsePass
 from vyre.passes.optimize.dce import DcePass
 from vyre.passes.optimize.edits import RewritePass
-from vyre.passes.optimize.flatten import FlattenBranchesPass
 from vyre.passes.optimize.idle import LeaveIdleLoopsPass
 from vyre.passes.optimize.licm import LicmPass
 from vyre.passes.optimize.memory import ForwardMemoryPass
 from vyre.passes.optimize.ranges import UseRangesPass
+from vyre.passes.optimize.selects import BranchesToSelectsPass
 from vyre.passes.optimize.settled import LeaveSettledLoopsPass
 from vyre.passes.optimize.simplify import SimplifyPass
 from vyre.passes.optimize.unroll import UnrollPass
@@ -67,7 +67,7 @@ _CONTROL = [
     _Stage([LeaveSettledLoopsPass(), LeaveIdleLoopsPass(), AtomicsToLoadsPass()]),
     *_RANGES,
     _Stage([UnrollPass()], then=_CLEAN_UP),
-    _Stage([FlattenBranchesPass()], then=[_SIMPLIFY, _HOIST, _DCE]),
+    _Stage([BranchesToSelectsPass()], then=[_SIMPLIFY, _HOIST, _DCE]),
 ]
 
 

@@ -18,9 +18,10 @@ _WIDEST_SPAN = 1 << 24
 def _gather(run: Run) -> tuple[kernel.Builder, kernel.Value]:
     """A builder where the run gathers, and its least index there."""
     offset, op = list(run.members.items())[-1 if run.writes else 0]
-    b = kernel.Builder.before(op)
-    distance = offset - min(run.members)
-    return b, b[op.index] - distance if distance else b[op.index]
+    b, least = kernel.Builder.before(op), min(run.members)
+    if run.writes or offset == least:
+        return b, b[run.members[least].index]
+    return b, b[op.index] - (offset - least)
 
 
 def _replace(members: list[kernel.AccessOp], loaded: list[SSAValue]) -> None:

@@ -91,10 +91,10 @@ def _holds_back_loads(op: kernel.IfOp) -> bool:
 
 
 @dataclass(frozen=True)
-class FlattenBranchesPass(RewritePass):
+class BranchesToSelectsPass(RewritePass):
     """Turn short divergent branches into selects and masked accesses."""
 
-    name = "vyre-flatten-branches"
+    name = "vyre-branches-to-selects"
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
         uniformity = cache(lambda: Uniformity(function))
