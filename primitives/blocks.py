@@ -16,6 +16,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
+from types import FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -50,10 +51,12 @@ def _stripes(tile: int, size: int = TILE) -> list[int]:
     return [first + step for step in range(0, size, LANES)]
 
 
-def _run(tile: int, size: int) -> list[int]:
-    """The lane's indices in a tile, if each lane takes consecutive items."""
-    first = tile * size + vyre.local_id() * (size // LANES)
-    return [first + step for step in range(size // LANES)]
+def _stage(values: Words, tile: int, staged: Words) -> None:
+    """Copy a tile to workgroup memory, with all of its loads in flight at once."""
+    loaded = [values[i] for i in _stripes(tile, len(staged))]
+    for j, value in zip(_stripes(0, len(staged)), loaded, strict=True):
+        staged[j] = value
+    vyre.barrier()
 
 
 # Reduce.
@@ -81,7 +84,7 @@ reduce_tiles = _REDUCERS["add"]
 def reduce(
     values: Array, by: str = "add", *, backend: str = "auto", pipeline: vyre.Pipeline | None = None
 ) -> int:
-    """All values, combined by `"add"`, which wraps, `"min"`, `"max"`, `"and"`, `"or"` or `"xor"`."""
+    """All values, combined by a wrapping `"add"`, `"min"`, `"max"`, `"and"`, `"or"` or `"xor"`."""
     if not isinstance(by, str) or by not in REDUCTIONS:
         fix = f"use one of {', '.join(REDUCTIONS)}."
         raise InputError(f"there is no reduction {by!r}", code="E-OPTION", fix=fix)
@@ -174,28 +177,22 @@ def _look_back(chain: Chain, tile: int, total: int) -> int:
 # Scan.
 
 
-def _load_run(values: Words, tile: int, staged: Words) -> list[int]:
-    """The lane's consecutive items. They pass through workgroup memory, to be read in stripes."""
-    striped = [values[i] for i in _stripes(tile, len(staged))]
-    for i, value in zip(_stripes(0, len(staged)), striped, strict=True):
-        staged[i] = value
-    vyre.barrier()
-    return [staged[i] for i in _run(0, len(staged))]
-
-
 def _stage_sums(values: Words, tile: int, inclusive: bool, staged: Words) -> int:
-    """Leave the scan of one tile in `staged`, and give the tile's sum."""
-    run = _load_run(values, tile, staged)
-    so_far, total = workgroup_scan(sum(run))
-    for i, value in zip(_run(0, len(staged)), run, strict=True):
-        staged[i] = so_far + value if inclusive else so_far
-        so_far += value
+    """Leave the scan of one tile in `staged`, and give the tile's sum. A lane takes one run."""
+    _stage(values, tile, staged)
+    length = len(staged) // LANES
+    run = [vyre.local_id() * length + step for step in range(length)]
+    so_far, total = workgroup_scan(sum([staged[j] for j in run]))
+    for j in run:
+        after = so_far + staged[j]
+        staged[j] = after if inclusive else so_far
+        so_far = after
     return total
 
 
 def _store_sums(sums: Words, tile: int, start: int, staged: Words) -> None:
-    for i, j in zip(_stripes(tile, len(staged)), _stripes(0, len(staged)), strict=True):
-        sums[i] = start + staged[j]
+    for i in range(vyre.local_id(), len(staged), LANES):
+        sums[tile * len(staged) + i] = start + staged[i]
 
 
 @vyre.kernel(workgroup=LANES)
@@ -256,60 +253,73 @@ def scan(
 # Select.
 
 
+def _in_row(row: int, staged: Words) -> int:
+    """Each subgroup takes a stretch of the tile, in rows of 32 items."""
+    return (vyre.local_id() // 32 * (len(staged) // LANES) + row) * 32 + vyre.subgroup_lane()
+
+
 class _Selector(NamedTuple):
     chained: vyre.PythonKernel
     count: vyre.PythonKernel
     tiles: vyre.PythonKernel
 
 
+def _free_values(keep: Callable[[int], Any]) -> str:
+    if not isinstance(keep, FunctionType):
+        return ""
+    cells = [cell.cell_contents for cell in keep.__closure__ or ()]
+    return repr([*cells, *map(keep.__globals__.get, keep.__code__.co_names)])
+
+
 @lru_cache(maxsize=64)
-def _selector(keep: Callable[[int], Any] | None) -> _Selector:
-    """The kernels that keep values for which a function holds, or else those that are flagged."""
+def _selector(keep: Callable[[int], Any] | None, free_values: str = "") -> _Selector:
+    """The kernels that keep values for which a function holds, or else those that are flagged.
 
-    def judge(values: Words, flags: Bytes, indices: list[int], items: list[int]) -> list[bool]:
-        if keep is None:
-            return [flags[i] != 0 for i in indices]
-        left = vyre.saturating_sub(len(values), indices[0])
-        return [
-            i - indices[0] < left and bool(keep(x)) for i, x in zip(indices, items, strict=True)
-        ]
+    Translation reads the function's free names, so their values are part of the cache's key.
+    """
 
-    def stage_kept(values: Words, flags: Bytes, tile: int, staged: Words) -> int:
-        """Leave the tile's kept values at the start of `staged`, and give their number."""
-        run = _load_run(values, tile, staged)
-        verdicts = judge(values, flags, _run(tile, len(staged)), run)
-        position, count = workgroup_scan(sum([vyre.u32(verdict) for verdict in verdicts]))
-        for value, verdict in zip(run, verdicts, strict=True):
+    def is_kept(values: Words, flags: Bytes, tile: int, staged: Words, j: int) -> bool:
+        i = tile * len(staged) + j
+        return flags[i] != 0 if keep is None else i < len(values) and bool(keep(staged[j]))
+
+    def count_kept(values: Words, flags: Bytes, tile: int, staged: Words) -> tuple[int, int]:
+        """How many values the earlier subgroups keep, and how many the tile does."""
+        _stage(values, tile, staged)
+        own = vyre.u32(0)
+        for row in range(len(staged) // LANES):
+            own += is_kept(values, flags, tile, staged, _in_row(row, staged))
+        before, count = workgroup_scan(own)
+        return vyre.subgroup_shuffle(before, 0), count
+
+    def store_kept(
+        values: Words, flags: Bytes, tile: int, staged: Words, kept: Words, start: int
+    ) -> None:
+        for row in range(len(staged) // LANES):
+            j = _in_row(row, staged)
+            verdict = is_kept(values, flags, tile, staged, j)
+            votes = vyre.subgroup_ballot(verdict)
             if verdict:
-                staged[position] = value
-                position += 1
-        return count
-
-    def store_kept(kept: Words, start: int, count: int, staged: Words) -> None:
-        for i in range(vyre.local_id(), count, LANES):
-            kept[start + i] = staged[i]
+                kept[start + vyre.popcount(votes & ((1 << vyre.subgroup_lane()) - 1))] = staged[j]
+            start += vyre.popcount(votes)
 
     @vyre.kernel(workgroup=LANES)
     def select_chained(values: Words, flags: Bytes, kept: Words, chain: Chain) -> None:
-        staged = vyre.workgroup_array(vyre.u32, CHAINED_TILE)
-        tile = _next_tile(chain)
-        count = stage_kept(values, flags, tile, staged)
-        store_kept(kept, _look_back(chain, tile, count), count, staged)
+        staged, tile = vyre.workgroup_array(vyre.u32, CHAINED_TILE), _next_tile(chain)
+        before, count = count_kept(values, flags, tile, staged)
+        store_kept(values, flags, tile, staged, kept, _look_back(chain, tile, count) + before)
 
     @vyre.kernel(workgroup=LANES)
     def count_tiles(values: Words, flags: Bytes, counts: Words) -> None:
-        indices = _stripes(vyre.workgroup_id())
-        verdicts = judge(values, flags, indices, [values[i] for i in indices])
-        count = workgroup_reduce(sum([vyre.u32(verdict) for verdict in verdicts]))
+        staged, tile = vyre.workgroup_array(vyre.u32, TILE), vyre.workgroup_id()
+        _, count = count_kept(values, flags, tile, staged)
         if vyre.local_id() == 0:
-            counts[vyre.workgroup_id()] = count
+            counts[tile] = count
 
     @vyre.kernel(workgroup=LANES)
     def select_tiles(values: Words, flags: Bytes, kept: Words, starts: Words) -> None:
-        staged = vyre.workgroup_array(vyre.u32, TILE)
-        count = stage_kept(values, flags, vyre.workgroup_id(), staged)
-        vyre.barrier()
-        store_kept(kept, starts[vyre.workgroup_id()], count, staged)
+        staged, tile = vyre.workgroup_array(vyre.u32, TILE), vyre.workgroup_id()
+        before, _ = count_kept(values, flags, tile, staged)
+        store_kept(values, flags, tile, staged, kept, starts[tile] + before)
 
     return _Selector(select_chained, count_tiles, select_tiles)
 
@@ -328,7 +338,7 @@ def select(
     call = Call(backend, pipeline, values, keep)
     words = call.words("values", values)
     if callable(keep):
-        selector, flags = _selector(keep), call.empty(1, np.dtype(np.uint8))
+        selector, flags = _selector(keep, _free_values(keep)), call.empty(1, np.dtype(np.uint8))
     else:
         selector, flags = _selector(None), call.flags("keep", keep)
         same_length(values=words, keep=flags)

@@ -164,7 +164,7 @@ class Call:
         elif not isinstance(array, np.ndarray):
             memory = array if array.flags.c_contiguous else array.copy()
         elif self.backend == "reference":
-            memory = np.require(array, requirements="CA").view(_U8)
+            memory = np.require(array, requirements=["C", "A"]).view(_U8)
         else:
             memory = upload(self.device, array, f"`{name}`")
         return self._typed(memory, dtype, len(array))

@@ -13,7 +13,7 @@ shows after a small share of the edges (Sutton, Ben-Nun and Barak's Afforest, 20
 
 Without a giant, steps 3 and 5 return at once and step 4 is the plain method. Before all this,
 `survey` samples whether edges join nearby ids, as those of meshes and roads do. Lanes that take
-such edges side by side fight over the same roots, so each subgroup then works along its own stretch.
+such edges side by side fight over the same roots, so each subgroup then gets a longer stretch.
 
 Both choices are made on the device, into a *plan*. The host never waits between steps, and no
 choice changes the answer.
@@ -151,7 +151,8 @@ def _persist(call: Call, kernel: vyre.PythonKernel, *arguments: Any, threads: in
     """Launch again while the device cuts long walks short. Each attempt leaves them shorter."""
     for attempts_left in reversed(range(_MOST_ATTEMPTS)):
         try:
-            return call.launch(kernel, *arguments, threads=threads)
+            call.launch(kernel, *arguments, threads=threads)
+            return
         except DeviceError as error:
             if error.code != "E-LIMIT" or not attempts_left:
                 raise

@@ -6,8 +6,10 @@ import pytest
 import vyre
 from vyre import primitives
 from vyre.primitives import blocks, histogram, reduce, scan, select
+from vyre.runtime.pipeline import code_of
 
 from support import BACKENDS
+from support.kernels import assemble_ptx
 
 every_backend = pytest.mark.parametrize("backend", BACKENDS)
 SIZES = [0, 1, 257, blocks.TILE, blocks.TILE + 1, blocks.CHAINED_TILE, 3 * blocks.CHAINED_TILE - 1]
@@ -82,6 +84,21 @@ def test_a_value_without_a_bin_is_refused(backend, value):
     values = vyre.DeviceArray.of(np.uint32([3, 9, value]), backend)
     with pytest.raises(vyre.InputError, match=rf"`values\[2\]` is {value},"):
         histogram(values, 10)
+
+
+def test_select_sees_a_free_name_change():
+    def is_small(value):
+        return value < limit
+
+    for limit in (1, 3):
+        assert select(range(5), is_small, backend="reference").tolist() == list(range(limit))
+
+
+@pytest.mark.parametrize("kernel", [blocks.scan_chained, blocks.select_chained])
+def test_the_kernels_that_only_cuda_runs_assemble(kernel):
+    module = kernel.program.clone()
+    vyre.Pipeline.default("cuda").apply(module)
+    assemble_ptx(code_of(module, "cuda").text.data)
 
 
 def test_flags_of_another_length_are_refused():
