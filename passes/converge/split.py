@@ -77,7 +77,7 @@ class _Splitter:
             self._uniformity = Uniformity(function)
         allocs = ops_of(function, kernel.AllocOp)
         for alloc in allocs:
-            alloc.detach()
+            function.body.detach_op(alloc)
         cutter = Cutter(_holders(function, self._syncs), self._assign, self._suspend)
         cutter.cut(function.body)
         husks = list(function.body.ops)

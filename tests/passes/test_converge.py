@@ -8,6 +8,7 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.passes.base import ops_of
 from vyre.passes.converge.converge import ConvergePass
+from vyre.passes.lower.lower import LowerPass
 from vyre.passes.uniformity.barriers import CheckBarriersPass
 
 from support import BACKENDS, DEVICE_BACKENDS, meetings
@@ -126,3 +127,39 @@ def test_a_trap_before_a_barrier_is_reported(backend):
 
     with pytest.raises(vyre.TrapError, match="'late' at address 7"):
         run(k, backend, 64)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_loop_with_barriers_ends_in_a_workgroup_of_odd_size(backend):
+    @vyre.kernel(workgroup=12)
+    def k(out: Words):
+        tile, i = vyre.workgroup_array(vyre.u32, 13), vyre.local_id()
+        while True:
+            if i == 0:
+                tile[12] += 1
+            vyre.barrier()
+            done = tile[12] >= 3
+            vyre.barrier()
+            if done:
+                break
+        tile[i] = i + 1
+        vyre.barrier()
+        out[i] = tile[11 - i]
+
+    assert run(k, backend, 12).tolist() == list(range(12, 0, -1))
+
+
+def test_a_long_arm_is_skipped_by_a_subgroup_that_has_no_lane_in_it():
+    @vyre.kernel(workgroup=64)
+    def k(out: Words, rare: vyre.u32):
+        i = vyre.local_id()
+        if i == rare:
+            for step in vyre.unroll(range(10)):
+                out[i] += vyre.subgroup_sum(i + step)
+
+    module = k.program.clone()
+    vyre.Pipeline([LowerPass(), ConvergePass()]).apply(module)
+    (function,) = kernel.functions_of(module)
+    (skip,) = ops_of(function, kernel.IfOp)
+    assert all(op.parent is skip.then for op in ops_of(function, kernel.ReduceOp))
+    assert vyre.Uniformity(function).branch(skip, Scope.SUBGROUP)

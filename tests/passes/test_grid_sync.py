@@ -46,19 +46,22 @@ def test_variables_and_workgroup_memory_keep_their_values(target):
     @vyre.kernel(workgroup=(8, 2, 1))
     def k(data: Words, out: vyre.Buffer[vyre.f32]):
         tile = vyre.workgroup_array(vyre.f32, 40)
+        small = vyre.workgroup_array(vyre.i8, 16)
         lane = vyre.local_index()
         i = (vyre.workgroup_id(1) * 2 + vyre.workgroup_id(0)) * 16 + lane
         own = data[i]
         wide, is_odd = vyre.u64(own) << 33, own % 2 == 1
         tile[lane + 24] = vyre.f32(own) / 2
+        small[lane] = -3
         data[i] = own * 2
         vyre.grid_sync()
         if is_odd:
             out[i] = tile[39 - lane] + vyre.f32(data[63 - i] + vyre.u32(wide >> 32))
+            out[i] += vyre.f32(small[15 - lane])
 
     data, i = np.arange(100, 164, dtype=np.uint32), np.arange(64)
     out = compiled(k, target).run({"data": data, "out": np.zeros(64, np.float32)}, grid=(2, 2, 1))
-    expected = (data[i ^ 15] / 2 + data[::-1] * 2 + data * 2) * (data % 2)
+    expected = (data[i ^ 15] / 2 + data[::-1] * 2 + data * 2 - 3) * (data % 2)
     np.testing.assert_array_equal(out["out"], expected)
 
 

@@ -4,10 +4,15 @@ import numpy as np
 import pytest
 
 import vyre
+from vyre.dialects import kernel
+from vyre.dialects.attributes import IdKind, Reduction
+from vyre.dialects.operators import OPERATORS
+from vyre.dialects.scalars import F64, I32, SCALARS
 from vyre.passes.converge.converge import ConvergePass
 from vyre.passes.lower.lower import LowerPass
 
 from support import BACKENDS
+from support.kernels import buffer, build
 
 Words = vyre.Buffer[vyre.u32]
 TARGETS = [*BACKENDS, "native form"]
@@ -20,7 +25,7 @@ def run(function, target, **arrays):
     return vyre.compile(function.program, backend, pipeline=pipeline).run(arrays, grid=(1, 1, 1))
 
 
-def subgroups(lanes):
+def groups_of(lanes):
     return [range(first, min(first + 32, lanes)) for first in range(0, lanes, 32)]
 
 
@@ -40,7 +45,7 @@ def test_absent_and_inactive_lanes_take_no_part(shape, target):
 
     lanes = int(np.prod(shape))
     expected = np.zeros((lanes, 5), np.uint32)
-    for group in subgroups(lanes):
+    for group in groups_of(lanes):
         ballot = sum(1 << i % 32 for i in group if i % 6 == 0)
         product = np.prod(group[1::2], dtype=np.uint32)
         for i in group:
@@ -67,7 +72,7 @@ def test_each_trip_of_a_divergent_loop_has_its_own_lanes(target):
         out[i] = total
 
     expected = np.zeros(48, np.uint32)
-    for group in subgroups(48):
+    for group in groups_of(48):
         for trip in range(48):
             here = [i for i in group if i != 5 and trip < i and (i + trip) % 3]
             here = [i for i in here if expected[i] <= 200]
@@ -89,7 +94,7 @@ def test_a_float_sum_is_the_butterfly_and_wide_values_move_whole(target):
     sums = np.pad(floats, (0, 20))
     for stride in (16, 8, 4, 2, 1):
         sums = sums + sums[np.arange(64) ^ stride]
-    mixed = [wide[group].min() ^ wide[group[3]] for group in subgroups(44) for _ in group]
+    mixed = [wide[group].min() ^ wide[group[3]] for group in groups_of(44) for _ in group]
     out = run(k, target, floats=floats, wide=wide)
     np.testing.assert_array_equal(out["floats"], sums[:44])
     np.testing.assert_array_equal(out["wide"], mixed)
@@ -107,3 +112,28 @@ def test_a_subgroup_barrier_orders_memory_under_a_branch(target):
 
     expected = [0] * 32 + list(range(63, 31, -1))
     assert run(k, target, out=np.zeros(64, np.uint32))["out"].tolist() == expected
+
+
+@pytest.mark.parametrize("subgroups", [True, False])
+@pytest.mark.parametrize("scalar", SCALARS, ids=repr)
+def test_lowering_keeps_the_meaning_of_every_type_and_reduction(scalar, subgroups):
+    reductions = [x for x in Reduction if scalar in OPERATORS[x].types]
+
+    def body(b, out):
+        i = b.id(IdKind.LINEAR)
+        value = ((i * 7 % 5).to(I32) - 2).to(scalar).ssa
+
+        def meet():
+            ops = [kernel.ReduceOp(reduction, value) for reduction in reductions]
+            for slot, op in enumerate([*ops, kernel.ShuffleOp(value, (i ^ 2).ssa)]):
+                b.store(out, i * 8 + slot, b.value(op).to(F64))
+
+        b.if_(i % 5 != 1, meet)
+
+    def result(*passes):
+        module, pipeline = build(body, 44, out=buffer("f64")), vyre.Pipeline(passes)
+        compiled = vyre.compile(module, "reference", pipeline=pipeline)
+        return compiled.run({"out": np.zeros(44 * 8)}, grid=(1, 1, 1))["out"]
+
+    assert result().any()
+    np.testing.assert_array_equal(result(ConvergePass(subgroups)), result())
