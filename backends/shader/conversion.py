@@ -20,6 +20,7 @@ from vyre.passes.shader.exits import KeepExitsFlatPass
 from vyre.passes.shader.floats import HardenFloatsPass
 from vyre.passes.shader.integers import HardenIntegersPass
 from vyre.passes.shader.loop_budget import WatchLoopBudgetPass
+from vyre.passes.shader.padding import DismissSpareLanesPass
 from vyre.passes.shader.words import StoreWordsPass
 
 
@@ -49,7 +50,11 @@ class ShaderConversionPass(ConversionPass, ABC):
 
     def legalizations(self) -> Sequence[KernelPass]:
         operators = [expand_unless(self.SPELLINGS, self.APPROXIMATIONS), GuardOperatorsPass()]
-        for_llvmpipe = [WatchLoopBudgetPass(trips=self.loop_budget), KeepExitsFlatPass()]
+        for_llvmpipe = [
+            WatchLoopBudgetPass(trips=self.loop_budget),
+            DismissSpareLanesPass(),
+            KeepExitsFlatPass(),
+        ]
         return [
             *legalize_structure(subgroups=self.subgroups),
             StoreWordsPass(),

@@ -8,5 +8,6 @@ PASSES = {
     "vyre-branch-on-masks": "branches:BranchOnMasksPass",
     "vyre-flatten-branches": "branches:FlattenBranchesPass",
     "vyre-watch-loop-budget": "loop_budget:WatchLoopBudgetPass",
+    "vyre-dismiss-spare-lanes": "padding:DismissSpareLanesPass",
     "vyre-keep-exits-flat": "exits:KeepExitsFlatPass",
 }

@@ -1,5 +1,6 @@
 """Memory and control flow on both shader backends, where drivers have gone wrong."""
 
+import math
 import sys
 from dataclasses import replace
 
@@ -366,3 +367,23 @@ def test_workgroup_memory_holds_every_kind_of_element(backend, fence):
         %sum = k.add %part, %all : ui32
         k.store %out[%i], %sum : ui32"""
     assert run(backend, body, [0] * 8, workgroup="8") == [828 + x for x in (1, 0, 3, 2, 5, 4, 0, 6)]
+
+
+@pytest.mark.parametrize("workgroup", ["1", "3", "12", "1, 3", "5, 2, 2"])
+def test_lanes_that_do_not_exist_keep_no_loop_going(backend, workgroup):
+    body = """
+        %rounds = k.loop (%n = %c0) {
+          %old = k.atomic max %out[%c0], %n : ui32
+          k.barrier
+          %most = k.load %out[%c0] : ui32
+          k.barrier
+          %agreed = k.assume_uniform workgroup %most : ui32
+          %done = k.ge %agreed, %c3 : ui32
+          k.if %done { k.break %n }
+          %next = k.add %n, %c1 : ui32
+          k.continue %next
+        }
+        k.barrier
+        %sum = k.atomic add %out[%c1], %rounds : ui32"""
+    lanes = math.prod(map(int, workgroup.split(",")))
+    assert run(backend, body, [0, 0], workgroup=workgroup) == [3, 3 * lanes]

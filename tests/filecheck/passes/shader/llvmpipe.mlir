@@ -1,4 +1,9 @@
 // RUN: vyre-opt %s -p 'vyre-watch-loop-budget,vyre-keep-exits-flat{most=1}' --split-input-file | filecheck %s
+// RUN: vyre-opt %s -p vyre-dismiss-spare-lanes --split-input-file | filecheck %s --check-prefix=SPARE
+
+// SPARE-COUNT-2: vyre.kernel.atomic exchange
+// SPARE: vyre.kernel.return
+// SPARE: vyre.kernel.for
 
 // CHECK-LABEL: "unbounded"
 // CHECK-SAME: device_limit = true

@@ -1,0 +1,37 @@
+"""The lanes with which llvmpipe fills up its vectors.
+
+llvmpipe runs each row of a workgroup as vectors of up to 16 lanes. The spare lanes of the last one
+store nothing and load zeros, but they do keep a loop going. One that waits for a value then spends
+the loop budget, and its barriers fall out of step with those of the other vectors.
+
+Ids do not give them away, since Mesa knows that an axis of one lane has the id 0. Memory does: only
+a spare lane writes 1 and then reads 0.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.rewriter import InsertPoint
+
+from vyre.dialects import kernel
+from vyre.passes.base import KernelPass, ops_of
+
+_WIDEST_VECTOR = 16
+
+
+@dataclass(frozen=True)
+class DismissSpareLanesPass(KernelPass):
+    """Returns at once from the lanes that do not exist, in a kernel that has loops."""
+
+    name = "vyre-dismiss-spare-lanes"
+
+    def run(self, function: kernel.FuncOp) -> None:
+        if function.interface.workgroup[0] % _WIDEST_VECTOR and ops_of(function, kernel.LoopLikeOp):
+            b = kernel.Builder(InsertPoint.at_start(function.body), function.location)
+            word = b.insert(
+                kernel.AllocOp("present", kernel.ELEMENTS["u32"], 1, uninitialized=True)
+            )
+            b.atomic(kernel.Update.EXCHANGE, word.result, 0, 1, in_bounds=True)
+            seen = b.atomic(kernel.Update.EXCHANGE, word.result, 0, 1, in_bounds=True)
+            b.exit_if(seen == 0, kernel.ReturnOp())
