@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from vyre.backends.device import Device, Executable
-from vyre.dialects.errors import DeviceError, TrapError, warn
+from vyre.dialects.errors import DeviceError, LaunchError, TrapError, warn
 from vyre.dialects.interface import Argument, Interface, Role
 from vyre.dialects.kernel.cooperation import printed_line
 from vyre.dialects.scalars import BY_NAME, Number
@@ -47,6 +47,12 @@ class Launch:
 
     def _allocate(self, argument: Argument) -> Bound:
         words = argument.count + argument.per_workgroup * prod(self.workgroups)
+        if words >> 32:
+            raise LaunchError(
+                f"this grid needs {words:,} words to keep its values across a grid sync",
+                code="E-LIMIT",
+                fix="launch fewer workgroups, so that it needs fewer than 2^32.",
+            )
         nbytes = 4 * _WORDS.get(argument.role, words)
         return Bound(allocate(self.device, nbytes, f"the kernel's {argument.role}"), nbytes)
 
