@@ -1,0 +1,1 @@
+"""Programs from outside: text IR, the wire format, and Python source."""

@@ -1,0 +1,1 @@
+"""Compiling for a device and launching on it."""
