@@ -5,6 +5,8 @@ header, and the continue block that all of its `continue`s branch to.
 
 Memory follows the GLSL450 model. Barriers and fences only order accesses to buffers that are
 `Coherent`, and that costs a cache, so a buffer is `Coherent` only in a kernel that has such an op.
+No buffer is `NonWritable`: given that, NVIDIA's compiler loses a run of stores that copy from it,
+if the lane reads them back and then overwrites them.
 """
 
 from __future__ import annotations
@@ -133,7 +135,7 @@ class _Emitter:
         for place, number, writable in signature.bindings:
             buffer = self.function.body.args[place]
             self.names[buffer] = id = f"%buffer{number}"
-            marks = ["Coherent"] * (buffer in coherent) if writable else ["NonWritable"]
+            marks = ["Coherent"] * (writable and buffer in coherent)
             type = f"block_{kernel.layout_of(buffer).element.scalar}"
             self.resource(id, "StorageBuffer", type, number, "Restrict", *marks)
 

@@ -182,3 +182,30 @@ def test_a_float_that_is_only_moved_is_still_flushed(backend):
     data = np.uint32([1, 0x80000001, 0xFF800001, 0x3F800000]).view(np.float32)
     got = compiled(backend, body, "%data: !k.buffer<f32, read_write>", "4").run({"data": data})
     assert got["data"].view(np.uint32).tolist() == [0, 0x80000000, 0x7FC00000, 0x3F800000]
+
+
+@pytest.mark.parametrize("base", ["%c0", "%i"])
+@pytest.mark.parametrize("loads_first", [False, True])
+@pytest.mark.parametrize("backend", SHADERS)
+def test_a_lane_reads_back_a_run_of_stores_that_it_then_overwrites(backend, loads_first, base):
+    lines = [f"%base = k.mul {base}, %c8 : ui32"]
+    lines += [f"%at{n} = k.add %base, %c{n} : ui32" for n in range(8)]
+    order = [0, 1, 4, 5, 2, 3, 6, 7]
+    loads = [f"%x{n} = k.load in_bounds %in[%c{source}] : f32" for n, source in enumerate(order)]
+    stores = [f"k.store in_bounds %out[%at{n}], %x{n} : f32" for n in range(8)]
+    lines += loads + stores if loads_first else itertools.chain(*zip(loads, stores, strict=True))
+    x = np.arange(1, 9, dtype=np.float32)
+    expected = x[order]
+    for step, (low, high) in enumerate([(0, 2), (4, 6), (0, 4), (2, 6)]):
+        places = [low, low + 1, high, high + 1]
+        lines += [f"%y{step}{n} = k.load in_bounds %out[%at{n}] : f32" for n in places]
+        for n, name in zip(places, ["add", "add", "sub", "sub"], strict=True):
+            lines.append(
+                f"%z{step}{n} = k.{name} %y{step}{low + n % 2}, %y{step}{high + n % 2} : f32"
+            )
+            lines.append(f"k.store in_bounds %out[%at{n}], %z{step}{n} : f32")
+        u, v = expected[places].reshape(2, 2)
+        expected[places] = [*(u + v), *(u - v)]
+    buffers = "%in: !k.buffer<f32, read>, %out: !k.buffer<f32, read_write>"
+    got = compiled(backend, "\n".join(lines), buffers).run({"in": x, "out": 0 * x}, grid=1)
+    assert got["out"].tolist() == expected.tolist()
