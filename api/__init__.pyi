@@ -4,6 +4,7 @@ from .dialects.errors import DeviceError as DeviceError
 from .dialects.errors import InputError as InputError
 from .dialects.errors import LaunchError as LaunchError
 from .dialects.errors import RaceError as RaceError
+from .dialects.errors import RankError as RankError
 from .dialects.errors import TrapError as TrapError
 from .dialects.errors import VyreError as VyreError
 from .dialects.errors import VyreWarning as VyreWarning
@@ -120,6 +121,7 @@ from .frontends.wire import register_opaque as register_opaque
 from .frontends.wire import to_envelope as to_envelope
 from .frontends.wire import to_wire as to_wire
 from .passes.lower.calls import register_function as register_function
+from .passes.optimize.guided import ApplyProfilePass as ApplyProfilePass
 from .passes.optimize.profile import Profile as Profile
 from .passes.uniformity.analysis import Uniformity as Uniformity
 from .passes.uniformity.analysis import Verdict as Verdict

@@ -128,7 +128,7 @@ class ReduceAtomicsPass(RewritePass):
         code = Contents(function.body)
         if code.has(Kind.COLLECTIVE) or function.interface.lanes % SUBGROUP_SIZE:
             return False
-        sites = [op for op in code.accesses if type(op) is kernel.AtomicOp and self._suits(op)]
+        sites = [op for group in combinable(code) for op in group if op.layout.element.bits == 32]
         if sites:
             uniformity = Uniformity(function)
             sites = [
@@ -146,9 +146,6 @@ class ReduceAtomicsPass(RewritePass):
             )
             erase(op)
         return bool(sites)
-
-    def _suits(self, op: kernel.AtomicOp) -> bool:
-        return op.update.data in _REDUCTIONS and op.layout.element.bits == 32 and not is_used(op)
 
 
 def private_size(sites: list[kernel.AtomicOp]) -> int:

@@ -84,7 +84,7 @@ def _batch(loop: kernel.ForOp, budget: Budget) -> bool:
     for access in checked:
         batches = select(strides.is_inside(b, access, lower, batches * size - 1), batches, 0)
     front = slice_of(loop.body, loads)
-    rest = [op for op in statements(loop.body) if op not in set(front)]
+    rest = [op for op in statements(loop.body) if op not in front]
 
     def run(number: kernel.Value, *carried: kernel.Value) -> list[SSAValue]:
         first = lower + number * size

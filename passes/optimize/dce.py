@@ -9,10 +9,11 @@ feeds itself dies, as does workgroup memory that is only stored to.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
-from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order
@@ -105,14 +106,24 @@ class _Liveness:
             return
         operands = list(op.operands)
         if isinstance(op, kernel.LoopLikeOp):
-            operands[len(operands) - len(op.results) :] = [op.initial[index] for index in kept]
-            for result, argument in zip(op.results, op.carried, strict=True):
-                if id(result) not in self.live:
-                    op.body.erase_arg(argument)
+            initial, carried = op.initial, op.carried
+            operands[len(operands) - len(initial) :] = [initial[index] for index in kept]
+            counters = op.body.args[: len(op.body.args) - len(carried)]
+            _keep_arguments(op.regions[0], [*counters, *(carried[index] for index in kept)])
         new = reshape(op, operands, [op.results[index].type for index in kept])
         for index, result in zip(kept, new.results, strict=True):
             op.results[index].replace_all_uses_with(result)
         erase(op)
+
+
+def _keep_arguments(region: Region, kept: Sequence[SSAValue]) -> None:
+    """Give a region a block with only these arguments. Erasing the others would be quadratic."""
+    old, new = region.detach_block(0), Block(arg_types=[argument.type for argument in kept])
+    for argument, successor in zip(kept, new.args, strict=True):
+        argument.replace_all_uses_with(successor)
+    for op in old.ops:
+        new.add_op(old.detach_op(op))
+    region.add_block(new)
 
 
 @dataclass(frozen=True)

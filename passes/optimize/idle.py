@@ -49,9 +49,7 @@ def _changes(b: kernel.Builder, op: kernel.AccessOp) -> kernel.Value:
     old, value = b[op.results[0]], b[op.data[-1]]
     if type(op) is not kernel.AtomicOp:
         return (old == b[op.data[0]]) & (old != value)
-    if (update := op.update.data) is kernel.Update.NAND:
-        return ~(old & value) != old
-    return (value if update is kernel.Update.EXCHANGE else old.apply(update, value)) != old
+    return op.update.data.applied(old, value) != old
 
 
 def _observe(op: kernel.AccessOp, salt: int, state: State) -> State:

@@ -76,6 +76,8 @@ def _absorbs(store: kernel.StoreOp, earlier: kernel.AccessOp) -> bool:
     b = kernel.Builder.before(store)
     store.operands[2] = select(b[store.guard], b[store.value], b[earlier.data[0]]).ssa
     set_mask(store, None)
+    # What was known of its own index may hold only under the mask.
+    store.operands[1] = earlier.index
     store.in_bounds = earlier.in_bounds
     return True
 

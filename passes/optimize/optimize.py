@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from vyre.dialects import kernel
+from vyre.dialects.errors import InputError
 from vyre.passes.base import KernelPass
 from vyre.passes.optimize.atomics import (
     AtomicsToLoadsPass,
@@ -88,6 +89,9 @@ class OptimizePass(KernelPass):
     """Whether a GPU's grid may be regrouped, which pays only from `Interface.least_grid` on."""
 
     def _stages(self) -> list[_Stage]:
+        if self.level not in (0, 1, 2):
+            message = f"there is no optimisation level {self.level}"
+            raise InputError(message, code="E-OPTION", fix="use 0, 1 or 2.")
         if self.level < 2:
             return [*_CLEAN_UP, _MEMORY, _BARRIERS] if self.level == 1 else []
         stages = [*_CONTROL, _MEMORY]

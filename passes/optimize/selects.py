@@ -40,7 +40,7 @@ _RARELY = 10
 
 def _cost_of_arms(op: kernel.IfOp) -> int | None:
     """What it costs to run both arms, if that is possible."""
-    total = 0
+    total = len(op.results[1:])
     for arm in (op.then, op.otherwise):
         if type(arm.last_op) is not kernel.YieldOp:
             return None

@@ -123,7 +123,7 @@ def _run_only_if(loop: kernel.ForOp, condition: SSAValue, holds: bool) -> None:
             use.operation.operands[use.index] = result.ssa
 
 
-def _shorten(loop: kernel.ForOp) -> bool:
+def _shorten(loop: kernel.ForOp, lanes_meet: bool) -> bool:
     gates = _Gates(loop)
     if not gates.settle() or Contents(loop.body).has(Kind.OPAQUE, Kind.COLLECTIVE):
         return False
@@ -133,6 +133,8 @@ def _shorten(loop: kernel.ForOp) -> bool:
         return True
     if (trip_count(loop) or _FEWEST_TRIPS) < _FEWEST_TRIPS:
         return False
+    if others and lanes_meet:
+        return False  # one divergent gate would make the results of all look divergent
     name, operands = operator_of(condition)
     is_bound = name == ("ge" if closed else "lt") and operands[0] is loop.counter
     if is_bound and not others and block_of(operands[1]) is not loop.body:
@@ -154,4 +156,5 @@ class LeaveSettledLoopsPass(RewritePass):
     name = "vyre-leave-settled-loops"
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
-        return sum(map(_shorten, loops_of(function))) > 0
+        lanes_meet = Contents(function.body).has(Kind.OPAQUE, Kind.COLLECTIVE)
+        return sum(_shorten(loop, lanes_meet) for loop in loops_of(function)) > 0

@@ -18,12 +18,14 @@ vyre.kernel.func "case 1"(%a: !vyre.kernel.buffer<ui32, read_write>, %b: !vyre.k
 // CHECK-NEXT: vyre.kernel.store %b[%i], [[X:%[a-z]+]] :
 // CHECK-NEXT: vyre.kernel.store %b{{\[}}[[X]]{{\]}}, %first
 
-// Out of bounds, a store is not read back. A masked store takes over the one before it.
+// Out of bounds, a store is not read back. A masked store takes over the one before it, and its index.
 vyre.kernel.func "case 2"(%a: !vyre.kernel.buffer<ui32, read_write>, %i: ui32, %x: ui32, %c: i1) workgroup(64) {
   vyre.kernel.store %a[%i], %x : ui32
   %back = vyre.kernel.load %a[%i] : ui32
   %more = vyre.kernel.add %back, %i : ui32
-  vyre.kernel.store %a[%i], %more if %c : ui32
+  %zero = vyre.kernel.constant 0 : ui32
+  %same = vyre.kernel.add raw %i, %zero : ui32
+  vyre.kernel.store %a[%same], %more if %c : ui32
 }
 
 // CHECK-LABEL: "case 2"
