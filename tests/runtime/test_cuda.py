@@ -55,7 +55,9 @@ def test_tensors_are_not_copied_and_keep_the_order_of_their_stream(cupy, torch, 
     with torch.cuda.stream(torch.cuda.Stream()):
         x, y = torch.zeros(N, device="cuda"), torch.zeros(N, device="cuda")
         address = y.data_ptr()
-        torch.cuda._sleep(50_000_000)
+        scale.launch(x, y, 2.0, threads=N)  # so that no compilation hides a wait below
+        x += 0
+        torch.cuda._sleep(500_000_000)
         x += 3
         scale.launch(x, y, 2.0, threads=N)
         assert not torch.cuda.current_stream().query()
