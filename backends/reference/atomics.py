@@ -74,7 +74,8 @@ def stable_order(cells: Array) -> Array:
     """A stable `argsort`. Sorting each key with its position beside it is several times faster."""
     keys: Array = cells.astype(np.uint64) << np.uint64(32) | np.arange(len(cells), dtype=np.uint64)
     keys.sort()
-    return keys.astype(np.uint32).astype(np.intp)
+    order: Array = keys.astype(np.uint32).astype(np.intp)
+    return order
 
 
 def _shared(data: Array, cells: Array) -> Array:
@@ -94,6 +95,8 @@ def _shared(data: Array, cells: Array) -> Array:
 def _apply(kind: Update, old: Array, values: Array) -> Array:
     if kind is Update.EXCHANGE:
         return values
+    if kind is Update.ADD_FLOAT:
+        return _running_sums(np.stack([old, values]))[1]
     new: Array = ~(old & values) if kind is Update.NAND else _ASSOCIATIVE[kind](old, values)
     return new
 
@@ -102,6 +105,10 @@ def _scan(kind: Update, first: Array, values: Array, starts: Array) -> Array:
     """What each update leaves, where `first` is what its run began with."""
     if kind is Update.EXCHANGE:
         return values
+    if kind is Update.ADD_FLOAT:  # Each sum is rounded, so they cannot be regrouped.
+        heads = starts.nonzero()[0]
+        values[heads] = _apply(kind, first[heads], values[heads])
+        return np.concatenate([_running_sums(run) for run in np.split(values, heads[1:])])
     positions = np.arange(len(values))
     start = np.maximum.accumulate(positions * starts)
     if kind is Update.ADD:
@@ -120,6 +127,12 @@ def _scan(kind: Update, first: Array, values: Array, starts: Array) -> Array:
         keep[stride:] = np.where(inside, keep[:-stride] & keep[stride:], keep[stride:])
     nanded: Array = first & keep ^ flip
     return nanded
+
+
+def _running_sums(patterns: Array) -> Array:
+    """Of floats along the first axis, from and to their bits."""
+    sums: Array = np.add.accumulate(patterns.view(f"f{patterns.itemsize}"))
+    return sums.view(patterns.dtype)
 
 
 def _doublings(depths: Array) -> Iterator[tuple[int, Array]]:

@@ -282,7 +282,7 @@ def _order_of(op: Operation) -> object:
 
 def _may_change(op: kernel.AtomicOp, operand: Array) -> Array:
     update = op.update.data
-    if update in (Update.NAND, Update.EXCHANGE):
+    if update in (Update.NAND, Update.EXCHANGE, Update.ADD_FLOAT):
         return np.ones(len(operand), np.bool_)
     scalar = Scalar.of(op.result)
     changes: Array = operand != scalar.array(Reduction(update).identity(scalar))

@@ -154,7 +154,8 @@ def test_a_users_pass_is_blamed_and_its_failure_shrinks_and_replays(tmp_path, ca
     assert "after `MinIsMax`" in capsys.readouterr().out
     (saved,) = map(str, tmp_path.glob("seed-*.mlir"))
     assert len(list(Case.load(saved).program.walk())) < 30
-    assert (main([saved, *common, *mine]), main([saved, *common])) == (1, 0)
+    replay = [*common, "--replay", saved]
+    assert (main([*replay, *mine]), main(replay)) == (1, 0)
 
 
 def test_several_processes_share_the_seeds(tmp_path, capsys):
@@ -165,10 +166,10 @@ def test_several_processes_share_the_seeds(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("text", "arguments", "cause"),
     [
-        ("// grid: 1 1\n", ["case.mlir"], "case.mlir:1: error[E-CASE]"),
-        ("// input a: xyz\n", ["case.mlir"], "case.mlir:1: error[E-CASE]"),
-        ("", ["case.mlir"], "gives no grid"),
-        ("", ["missing.mlir"], "cannot read"),
+        ("// grid: 1 1\n", ["--replay", "case.mlir"], "case.mlir:1: error[E-CASE]"),
+        ("// input a: xyz\n", ["--replay", "case.mlir"], "case.mlir:1: error[E-CASE]"),
+        ("", ["--replay", "case.mlir"], "gives no grid"),
+        ("", ["--replay", "missing.mlir"], "cannot read"),
         ("", ["--pass", "no-such-pass"], "no pass named"),
         ("", ["--output", "missing"], "no such folder"),
     ],

@@ -136,10 +136,10 @@ def _run(args: argparse.Namespace) -> int:
         passes=",".join(args.passes),
         size=args.size,
         each_pass=args.each_pass,
-        shrinks=not (args.no_shrink or args.cases),
+        shrinks=not (args.no_shrink or args.replay),
     )
     _routes(options)
-    return _replay(args.cases, options) if args.cases else _fuzz(args, options)
+    return _replay(args.replay, options) if args.replay else _fuzz(args, options)
 
 
 def _at_least(least: int) -> Callable[[str], int]:
@@ -157,7 +157,7 @@ def _parser() -> ArgumentParser:
         description="Run random programs through every pass and backend, and compare the results.",
     )
     add, positive = parser.add_argument, _at_least(1)
-    add("cases", nargs="*", metavar="FILE", help="replay these saved cases instead")
+    add("--replay", nargs="+", metavar="FILE", help="replay these saved cases instead")
     add("--seed", type=_at_least(0), default=0, help="the first program's seed (default: 0)")
     add("--count", type=positive, default=100, help="how many programs (default: 100)")
     add("--size", type=positive, default=10, help="about how many statements (default: 10)")
