@@ -19,6 +19,7 @@ from xdsl.passes import ModulePass
 
 from vyre.dialects.syntax import Size
 
+T = TypeVar("T")
 MemoryT = TypeVar("MemoryT")
 
 
@@ -33,6 +34,19 @@ class Limits:
     """In one dispatch. A larger grid takes several."""
     buffer_bytes: int
     buffers: int
+
+
+class Seat:
+    """Which of a machine's equally good GPUs this process takes, when it opens a device."""
+
+    local_rank: int | None = None
+
+    @classmethod
+    def choose(cls, candidates: Sequence[T], key: Callable[[T], int]) -> T:
+        """One of the candidates with the least key. Ranks take them in turn."""
+        least = min(map(key, candidates))
+        best = [candidate for candidate in candidates if key(candidate) == least]
+        return best[(cls.local_rank or 0) % len(best)]
 
 
 class Executable(ABC):

@@ -78,6 +78,8 @@ class VyreError(Exception):
     """The base of every error that vyre raises. `diagnostics` holds all that was found."""
 
     diagnostics: tuple[Diagnostic, ...]
+    rank: int | None = None
+    """Among several ranks, the one at fault."""
 
     def __init__(
         self,
@@ -146,6 +148,10 @@ class RaceError(VyreError):
     buffer: str
     index: int
     lanes: tuple[int, int]
+
+
+class RankError(VyreError):
+    """Ranks differ in their programs, sizes or paths, or one met an error that is not vyre's."""
 
 
 class VyreWarning(UserWarning):

@@ -7,7 +7,7 @@ import warnings
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -27,12 +27,15 @@ from vyre.runtime.kernel import Form, Kernel
 from vyre.runtime.pipeline import Pipeline, code_of
 from vyre.runtime.running import is_ours, run_passes
 
+if TYPE_CHECKING:
+    from vyre.runtime.decorator import PythonKernel
+
 _MOST_KERNELS_KEPT = 256
 _kernels: OrderedDict[str, Kernel] = OrderedDict()
 
 
 def compile(
-    program: ModuleOp,
+    program: ModuleOp | PythonKernel,
     backend: str = "auto",
     opt_level: int = 2,
     *,
@@ -42,13 +45,33 @@ def compile(
     profile: Profile | None = None,
     max_steps: int | None = None,
     cache: bool = True,
+    comm: Any = None,
 ) -> Kernel:
     """Validate and compile a program, which is left as it was.
 
     A `pipeline` takes the place of `opt_level` and `fast_math`. `sanitize`, `profile` and
     `max_steps` watch the program as written, on the reference: the first raises `RaceError` on a
     race, the second records how branches behave, and the third stops an endless loop.
+
+    With `comm`, an mpi4py communicator or a dict of them by group id, all its ranks compile and
+    launch the kernel together, and its collectives run among them.
     """
+    watches = {"sanitize": sanitize, "profile": profile, "max_steps": max_steps}
+    watches = {key: value for key, value in watches.items() if value not in (None, False)}
+
+    def compile_here() -> tuple[ModuleOp, Kernel]:
+        module = _module_of(program)
+        options = opt_level, pipeline, fast_math, watches, cache
+        return module, _compile(module, backend, *options, distributed=comm is not None)
+
+    if comm is None:
+        return compile_here()[1]
+    from vyre.runtime.ranks.kernel import compile_together
+
+    return compile_together(comm, compile_here)
+
+
+def _module_of(program: object) -> ModuleOp:
     module = getattr(program, "program", program)
     if not isinstance(module, ModuleOp):
         raise InputError(
@@ -56,8 +79,20 @@ def compile(
             code="E-ARGUMENT",
             fix="give what `vyre.load` or `vyre.from_wire` returns, or a kernel's `.program`.",
         )
-    watches = {"sanitize": sanitize, "profile": profile, "max_steps": max_steps}
-    watches = {key: value for key, value in watches.items() if value not in (None, False)}
+    return module
+
+
+def _compile(
+    module: ModuleOp,
+    backend: str,
+    opt_level: int,
+    pipeline: Pipeline | None,
+    fast_math: bool,
+    watches: dict[str, Any],
+    cache: bool,
+    *,
+    distributed: bool,
+) -> Kernel:
     if watches and backend not in ("auto", "reference"):
         raise InputError(
             f"`{next(iter(watches))}` works on the reference, not on {backend}",
@@ -66,9 +101,9 @@ def compile(
         )
     device = get_device("reference" if watches else backend)
     if pipeline is None:
-        level = 0 if sanitize or profile is not None else opt_level
+        level = 0 if watches.keys() & {"sanitize", "profile"} else opt_level
         pipeline = Pipeline.default(device.backend, level, fast_math=fast_math)
-    pipeline = pipeline.for_device(device)
+    pipeline = pipeline.for_device(device, distributed=distributed)
     # A user's pass may depend on anything, and so may one that reads a file.
     cache &= not watches and all(is_ours(p) and not hasattr(p, "file") for p in pipeline)
     coarsens = any(isinstance(step, OptimizePass) and step.coarsen for step in pipeline)
@@ -129,7 +164,7 @@ class _Compiler:
             warnings.simplefilter("always", VyreWarning)
             run_passes(pipeline, module)
         for warning in caught:
-            warnings.warn(warning.message, stacklevel=4)
+            warnings.warn(warning.message, stacklevel=6)
         verify(module)
         return code_of(module, self.device.backend), bool(caught)
 

@@ -54,13 +54,17 @@ class PythonKernel:
     def compile(self, backend: str = "auto", opt_level: int = 2, **options: Any) -> Kernel:
         """The kernel for a backend, made once. The options are those of `vyre.compile`."""
         key = (backend, opt_level, *options.items())
+        if (comm := options.get("comm")) is not None:
+            from vyre.runtime.ranks.kernel import identity_of
+
+            key = (backend, opt_level, *{**options, "comm": identity_of(comm)}.items())
         try:
             return self._kernels[key]
         except (KeyError, TypeError) as missing:
             can_be_kept = isinstance(missing, KeyError)  # A user's pass need not be hashable.
         try:
             options = {"fast_math": self.fast_math, **options}
-            compiled = compile(self.program, backend, opt_level, **options)
+            compiled = compile(self, backend, opt_level, **options)
         except CompileError as error:
             error.__traceback__ = None
             raise

@@ -43,8 +43,16 @@ def _best() -> Device[Any]:
     return next(d for d in _available() if d.is_hardware or d.backend == "reference")
 
 
-def get_device(backend: str = "auto") -> Device[Any]:
-    """The device of a backend. `"auto"` is CUDA, else a hardware GPU, else the reference."""
+def get_device(backend: str = "auto", *, comm: Any = None) -> Device[Any]:
+    """The device of a backend. `"auto"` is CUDA, else a hardware GPU, else the reference.
+
+    All ranks of `comm` make the call, and each opens the GPU of its place on its machine.
+    """
+    if comm is not None:
+        from vyre.runtime.ranks.team import Team
+
+        with Team.of(comm).together("opening a device"):
+            return get_device(backend)
     return _best() if backend == "auto" else _open(check_backend(backend))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from math import prod
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from vyre.backends.device import Device, Executable
 from vyre.dialects.errors import DeviceError, LaunchError, TrapError, warn
-from vyre.dialects.interface import Argument, Interface, Role
+from vyre.dialects.interface import Argument, Exchange, Interface, Role
 from vyre.dialects.kernel.cooperation import printed_line
 from vyre.dialects.scalars import BY_NAME, Number
 from vyre.dialects.syntax import Size
@@ -36,7 +36,15 @@ class Launch:
         interface: Interface,
         given: Mapping[str, Bound | Number],
         grid: Size,
+        exchanger: Callable[[Exchange], None] | None = None,
     ) -> None:
+        if interface.exchanges and exchanger is None:
+            raise LaunchError(
+                f"`{interface.name}` has collectives among ranks, and no communicator",
+                code="E-NO-COMM",
+                fix="compile it with `comm=`, or run it with `--distributed`.",
+            )
+        self.exchanger = exchanger
         self.device, self.executable, self.interface = device, executable, interface
         self.grid, self.workgroups = grid, launched_grid(interface, grid)
         self.values = dict(given)
@@ -60,18 +68,30 @@ class Launch:
         """Launch every phase. This waits only if the host has something to read."""
         if Role.RESUME not in self.own:
             for phase in range(self.interface.phases):
+                if not self._exchange_before(phase):
+                    break
                 self._dispatch(phase)
         else:
             resume, phase = self.own[Role.RESUME], 0
             while True:
                 self._dispatch(phase)
                 phase = int(read_all(self.device, resume).view(np.uint32)[0])
-                if not phase or self._status()[0]:
+                if not phase or self._status()[0] or not self._exchange_before(phase):
                     break
                 self.device.clear(resume.memory)
         if Role.LOG in self.own:
             self._print(self.own[Role.LOG])
         self._raise_trap()
+
+    def _exchange_before(self, phase: int) -> bool:
+        """Run the collective that leads to a phase, if one does. False if a trap stops it."""
+        for exchange in self.interface.exchanges:
+            if exchange.phase == phase:
+                if self._status()[0]:
+                    return False
+                assert self.exchanger is not None
+                self.exchanger(exchange)
+        return True
 
     def _dispatch(self, phase: int) -> None:
         # The reference runs IR that may still ask for the caller's grid.

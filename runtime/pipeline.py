@@ -117,8 +117,8 @@ class Pipeline:
         passes = (replace(p, **options) if isinstance(p, kind) else p for p in self.passes)
         return Pipeline(passes, self.backend)
 
-    def for_device(self, device: Device[Any]) -> Pipeline:
-        """This pipeline, ending in what the device loads."""
+    def for_device(self, device: Device[Any], *, distributed: bool = False) -> Pipeline:
+        """This pipeline, ending in what the device loads. If `distributed`, collectives stay."""
         cuda, fitted = device.backend == "cuda", self
         if self.backend is not None:
             fitted = self.configured(
@@ -127,14 +127,15 @@ class Pipeline:
         if not cuda and self.backend == "cuda":
             fitted = fitted.configured(ResolveGridSyncPass, cooperative=False)
         needed: list[ModulePass] = [LowerPass()]
-        if device.conversion is not None:
+        if device.conversion is not None or distributed:
             needed.append(ResolveGridSyncPass(cooperative=cuda))
         converts = [isinstance(step, ConversionPass) and step.emit for step in fitted]
         at = converts.index(True) if any(converts) else len(converts)
         before, after = list(fitted.passes[:at]), fitted.passes[at + 1 :]
         before += [step for step in needed if step.name not in fitted.names]
         conversion = [] if device.conversion is None else [device.conversion]
-        return Pipeline([*before, *conversion, *after], self.backend and device.backend)
+        fitted = Pipeline([*before, *conversion, *after], self.backend and device.backend)
+        return fitted.configured(LowerPass, distributed=True) if distributed else fitted
 
     def apply(self, module: ModuleOp) -> None:
         """Run the passes on a module, in place."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import vulkan as vk
 
-from vyre.backends.device import Limits
+from vyre.backends.device import Limits, Seat
 
 _RANKS = {
     vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: 0,
@@ -51,7 +51,7 @@ class PhysicalDevice:
         ]
         if not candidates:
             raise LookupError("no device computes with Vulkan 1.2")
-        _, self.handle, (self.family, self.clock_bits) = min(candidates, key=lambda c: c[0])
+        _, self.handle, (self.family, self.clock_bits) = Seat.choose(candidates, key=lambda c: c[0])
         self._read_properties()
         self._read_features()
 

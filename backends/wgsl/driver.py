@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from wgpu.backends.wgpu_native import _api as native
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
-from vyre.backends.device import Limits
+from vyre.backends.device import Limits, Seat
 from vyre.backends.shader.driver import (
     BATCH_PARAMETER_BYTES,
     NVIDIA,
@@ -37,7 +37,7 @@ def _best_adapter() -> Any:
     adapters = [a for a in wgpu.gpu.enumerate_adapters_sync() if a.info["backend_type"] != "OpenGL"]
     if not adapters:
         raise RuntimeError("wgpu found no adapter")
-    return min(adapters, key=lambda adapter: _RANKS.get(adapter.info["adapter_type"], 2))
+    return Seat.choose(adapters, key=lambda adapter: _RANKS.get(adapter.info["adapter_type"], 2))
 
 
 class WgpuDriver(Driver):

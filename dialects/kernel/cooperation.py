@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from string import Formatter
 
 import numpy as np
-from xdsl.dialects.builtin import UnitAttr
+from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSetConstraint,
@@ -94,7 +94,11 @@ class FenceOp(SyncOp):
 
 @irdl_op_definition
 class CollectiveOp(SyncOp):
-    """A grid sync during which the ranks of a group exchange whole buffers."""
+    """A grid sync during which the ranks of a group exchange whole buffers.
+
+    `as "bool"` or `as "bf16"` says that a reduction combines those, and not the integers that
+    hold them.
+    """
 
     name = "vyre.kernel.collective"
     kind = prop_def(CollectiveAttr)
@@ -103,9 +107,10 @@ class CollectiveOp(SyncOp):
     reduction = prop_def(ReductionAttr)
     root = prop_def(NaturalAttr)
     group = prop_def(NaturalAttr)
+    stored = opt_prop_def(StringAttr)
     assembly_format = (
-        "$kind $source `to` $destination `by` $reduction `root` $root `group` $group attr-dict"
-        " `:` type($source) `,` type($destination)"
+        "$kind $source `to` $destination `by` $reduction `root` $root `group` $group"
+        " (`as` $stored^)? attr-dict `:` type($source) `,` type($destination)"
     )
 
     def __init__(
@@ -116,12 +121,14 @@ class CollectiveOp(SyncOp):
         reduction: Reduction = Reduction.ADD,
         root: int = 0,
         group: int = 0,
+        stored: str = "",
     ) -> None:
         properties = {
             "kind": CollectiveAttr(kind),
             "reduction": ReductionAttr(reduction),
             "root": NaturalAttr(root),
             "group": NaturalAttr(group),
+            "stored": StringAttr(stored) if stored else None,
         }
         self._build([source, destination], (), properties)
 

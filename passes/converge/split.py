@@ -58,8 +58,13 @@ class _Splitter:
         self, function: kernel.FuncOp, syncs: Sequence[Operation], uniformity: Uniformity
     ) -> None:
         self._function, self._syncs, self._uniformity = function, syncs, uniformity
-        self._is_static = all(op.parent is function.body for op in syncs)
-        self._loses_lanes = bool(early_exits(function, syncs[-1]))
+        exits = early_exits(function, syncs[-1])
+        # The host must not run a collective that the whole grid has turned away from.
+        may_cancel = any(type(op) is kernel.CollectiveOp for op in syncs) and any(
+            type(op) is kernel.ReturnOp and uniformity.control(op, Scope.GRID) for op in exits
+        )
+        self._is_static = not may_cancel and all(op.parent is function.body for op in syncs)
+        self._loses_lanes = bool(exits)
         self._phase = function.require(Role.PHASE)
         self._frame = Frame(function)
         self._homes: dict[SSAValue, Piece] = {}
@@ -110,7 +115,8 @@ class _Splitter:
         if isinstance(op, kernel.CollectiveOp):
             source, destination = (function.argument_of(x).name for x in op.operands)
             how = op.reduction.data, op.root.data, op.group.data
-            exchange = Exchange(phase, op.kind.data, source, destination, *how)
+            stored = "" if op.stored is None else op.stored.data
+            exchange = Exchange(phase, op.kind.data, source, destination, *how, stored)
             function.update(exchanges=(*function.interface.exchanges, exchange))
         self._suspensions.append(b.insert(kernel.ReturnOp()))
 

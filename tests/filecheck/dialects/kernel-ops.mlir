@@ -30,6 +30,7 @@ vyre.kernel.func "gr\C3\B6\C3\9Fe"(%in: !vyre.kernel.buffer<ui32, read, 64>, %ou
   %same = vyre.kernel.assume_uniform workgroup %y : ui32
   %shared = vyre.kernel.uniform_load %tile : !vyre.kernel.buffer<ui32, workgroup, 64>
   vyre.kernel.collective all_gather %in to %out by add root 0 group 1 : !vyre.kernel.buffer<ui32, read, 64>, !vyre.kernel.buffer<ui32, read_write>
+  vyre.kernel.collective all_reduce %out to %out by or root 0 group 0 as "bool" : !vyre.kernel.buffer<ui32, read_write>, !vyre.kernel.buffer<ui32, read_write>
   vyre.kernel.print "x = {}"(%x : ui32)
   %called = vyre.kernel.call "f"(%x) : (ui32) -> f32
   %sum = vyre.kernel.for %j = %zero to %n (%partial = %zero) {
