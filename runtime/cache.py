@@ -23,8 +23,8 @@ import vyre.backends
 import vyre.dialects
 import vyre.passes
 from vyre.dialects import kernel
+from vyre.dialects.files import replacing
 from vyre.dialects.interface import Interface, from_plain
-from vyre.runtime.files import replacing
 
 
 @cache

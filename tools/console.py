@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, NoReturn
 
 from vyre.dialects.errors import InputError, Place, VyreError
-from vyre.runtime.files import replacing
+from vyre.dialects.files import replacing
 
 
 class ArgumentParser(argparse.ArgumentParser):

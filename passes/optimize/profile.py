@@ -18,6 +18,7 @@ from xdsl.ir import Operation
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.dialects.errors import InputError, Place
+from vyre.dialects.files import replacing
 from vyre.passes.base import walk
 
 _FORMAT = "vyre-profile-1"
@@ -91,7 +92,8 @@ class Profile:
     def save(self, path: str | Path) -> None:
         """Write the profile as JSON."""
         try:
-            Path(path).write_text(json.dumps({"format": _FORMAT, **asdict(self)}) + "\n")
+            with replacing(Path(path)) as stream:
+                stream.write(json.dumps({"format": _FORMAT, **asdict(self)}).encode() + b"\n")
         except OSError as error:
             raise _file_error(path, f"cannot write the profile: {error.strerror}") from None
 
