@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from abc import ABC
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import NoReturn, Self
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, StringAttr, UnknownLoc
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
+from xdsl.parser import Parser
+from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from vyre.dialects.errors import CompileError, Place
@@ -86,3 +88,25 @@ class VyreOp(IRDLOperation, ABC):
         if isinstance(underlying_error, InvalidIRError):
             raise underlying_error
         raise InvalidIRError(self, str(underlying_error)) from None
+
+
+class CompoundOp(VyreOp, ABC):
+    """An op whose syntax ends in a region. What a pass attaches follows: `} attributes {…}`."""
+
+    @classmethod
+    @abstractmethod
+    def _parse(cls, parser: Parser) -> Self: ...
+
+    @abstractmethod
+    def _print(self, printer: Printer) -> None: ...
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        op = cls._parse(parser)
+        if (attached := parser.parse_optional_attr_dict_with_keyword()) is not None:
+            op.attributes.update(attached.data)
+        return op
+
+    def print(self, printer: Printer) -> None:
+        self._print(printer)
+        printer.print_op_attributes(self.attributes, print_keyword=True)

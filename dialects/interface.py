@@ -80,6 +80,8 @@ class Argument:
     of: str = ""
     axis: int = 0
     per_workgroup: int = 0
+    is_bool: bool = False
+    """Each word of the buffer is true or false, so an array of bools can stand for it."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,8 @@ class Exchange:
     reduction: Reduction = Reduction.ADD
     root: int = 0
     group: int = 0
+    stored: str = ""
+    """What a reduction combines where the arguments' `dtype` does not tell: bool or bf16."""
 
 
 @dataclass(frozen=True)

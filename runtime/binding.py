@@ -80,6 +80,8 @@ def as_array(argument: Argument, value: Any, device: Device[Any], cleanup: ExitS
     else:
         cause = f"is a {type(value).__name__}, not an array"
         raise refuse(argument, cause, f"pass an array of {argument.dtype}.")
+    if argument.is_bool and array.dtype == np.bool_ and not isinstance(array, DeviceArray):
+        return array
     if array.dtype != argument.dtype and (array.dtype.name, argument.dtype) not in _SAME_VALUES:
         raise refuse(
             argument,
@@ -101,7 +103,8 @@ def as_input(argument: Argument) -> Argument:
     return replace(argument, role=Role.INPUT) if argument.role is Role.INOUT else argument
 
 
-def check_size(argument: Argument, nbytes: int) -> None:
+def check_size(argument: Argument, array: Any) -> None:
+    nbytes = array.nbytes * (4 if array.dtype == np.bool_ else 1)
     elements = 8 * nbytes // argument.bits
     if elements < argument.count:
         cause = f"has {elements:,} elements, and the kernel declares {argument.count:,}"
@@ -133,20 +136,27 @@ def bind_in_place(argument: Argument, array: Any, device: Device[Any]) -> Bound:
     writes = argument.role is not Role.INPUT
     if isinstance(array, DeviceArray):
         return Bound(array.memory, array.nbytes)
+    is_bool = array.dtype == np.bool_
     if not isinstance(array, np.ndarray):
-        packed = array if array.flags.c_contiguous else array.copy(order="C")
+        packed = array if array.flags.c_contiguous and not is_bool else _packed(array)
         scatter = (
             (lambda: array.__setitem__(..., packed)) if writes and packed is not array else None
         )
         return Bound(packed, packed.nbytes, packed.data.ptr, scatter)
     if writes and not array.flags.writeable:
         raise _immutable(argument)
-    if device.backend == "reference" and array.flags.c_contiguous and array.flags.aligned:
+    if (
+        device.backend == "reference"
+        and array.flags.c_contiguous
+        and array.flags.aligned
+        and not is_bool
+    ):
         return Bound(array.reshape(-1).view(np.uint8), array.nbytes)
     bound = bind_copy(argument, array, device)
 
     def download() -> None:
-        array[...] = read_all(device, bound).view(array.dtype).reshape(array.shape)
+        held = np.dtype(np.uint32) if is_bool else array.dtype
+        array[...] = read_all(device, bound).view(held).reshape(array.shape)
 
     bound.write_back = download if writes else None
     return bound
@@ -155,8 +165,15 @@ def bind_in_place(argument: Argument, array: Any, device: Device[Any]) -> Bound:
 def bind_copy(argument: Argument, array: Any, device: Device[Any]) -> Bound:
     """A copy of the array on the device."""
     if isinstance(array, np.ndarray | DeviceArray):
-        return Bound(upload(device, np.asarray(array), f"`{argument.name}`"), array.nbytes)
-    return Bound(array.copy(order="C"), array.nbytes)
+        host = _packed(array) if array.dtype == np.bool_ else np.asarray(array)
+        return Bound(upload(device, host, f"`{argument.name}`"), host.nbytes)
+    packed = _packed(array)
+    return Bound(packed, packed.nbytes)
+
+
+def _packed(array: Any) -> Any:
+    """A copy in C order, with a word for each bool."""
+    return array.astype(np.uint32 if array.dtype == np.bool_ else array.dtype, order="C")
 
 
 def read_all(device: Device[Any], bound: Bound) -> NDArray[np.uint8]:

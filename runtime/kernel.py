@@ -16,7 +16,7 @@ from vyre.backends.device import Device
 from vyre.backends.ptx import interop
 from vyre.dialects import kernel
 from vyre.dialects.errors import DeviceError, LaunchError
-from vyre.dialects.interface import BUFFERS, CALLER_BUFFERS, Argument, Interface, Role
+from vyre.dialects.interface import BUFFERS, CALLER_BUFFERS, Argument, Exchange, Interface, Role
 from vyre.dialects.scalars import Number
 from vyre.dialects.syntax import Size
 from vyre.runtime import binding, grids
@@ -152,7 +152,7 @@ class Kernel:
                 numbers[argument.name] = binding.bind_scalar(argument, value)
             else:
                 array = binding.as_array(argument, value, self.device, cleanup)
-                binding.check_size(argument, array.nbytes)
+                binding.check_size(argument, array)
                 arrays.append((argument, array))
         return numbers, arrays
 
@@ -190,6 +190,8 @@ class Kernel:
         if len(data) % np.dtype(argument.dtype).itemsize:
             return data
         typed = data.view(argument.dtype)
+        if argument.is_bool and str(getattr(original, "dtype", "")).endswith("bool"):
+            typed = typed != 0
         shape = tuple(getattr(original, "shape", ())) if argument.role is Role.INOUT else ()
         return typed.reshape(shape) if shape and math.prod(shape) == len(typed) else typed
 
@@ -226,7 +228,12 @@ class Kernel:
                 fix = "compile the program itself, so that another form can be made."
                 raise LaunchError(form.value, code="E-LIMIT", fix=fix)
             chosen = chosen._forms[form]()
-        Launch(self.device, chosen._executable, chosen.interface, values, size).run()
+        exchanger = self._exchanger(values)
+        Launch(self.device, chosen._executable, chosen.interface, values, size, exchanger).run()
+
+    def _exchanger(self, values: Mapping[str, Bound | Number]) -> Callable[[Exchange], None] | None:
+        """What runs collectives on these arguments, for a kernel that has a communicator."""
+        return None
 
     def _coarsened(self, workgroups: int) -> Kernel:
         """The coarse form where it pays. Its code is large, so it waits for a large grid."""

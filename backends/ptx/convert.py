@@ -32,7 +32,9 @@ class ConvertToPtxPass(ConversionPass):
     def legalizations(self) -> Sequence[KernelPass]:
         subgroups = self.sm >= _FIRST_SM_WITH_REDUX
         return [
-            *legalize_structure(subgroups=subgroups, vectors=True, whole_x=True),
+            *legalize_structure(
+                subgroups=subgroups, vectors=True, whole_x=True, float_atomics=True
+            ),
             _EXPAND,
             GuardOperatorsPass(casts=False),
             ExactFloatsPass(),

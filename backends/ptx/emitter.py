@@ -195,7 +195,9 @@ class Emitter:
         scalar = op.layout.element.scalar
         update = str(op.update.data) if isinstance(op, kernel.AtomicOp) else "cas"
         types = {"add": typed(scalar.unsigned), "min": typed(scalar), "max": typed(scalar)}
-        opcode = f"{update.replace('exchange', 'exch')}.{types.get(update, untyped(scalar))}"
+        types["add_float"] = f"f{scalar.bits}"
+        name = update.replace("exchange", "exch").removesuffix("_float")
+        opcode = f"{name}.{types.get(update, untyped(scalar))}"
         how = f"{self._space(op, Order.RELAXED)}.{opcode}"
         operands = ", ".join([self._address(op), *(self.names[value] for value in op.data)])
         if op.result.first_use is None and update not in ("cas", "exchange"):

@@ -31,7 +31,7 @@ from vyre.passes.base import ops_of
 _LITERALS = {U32: "{}u", I32: "i32({})", U64: "{}lu", I64: "i64({})", F32: "{}f", F64: "{}lf"}
 _IDS = {IdKind.LOCAL: "local_id", IdKind.WORKGROUP: "group_id"}
 _SHIFTS = ("shl", "shr")
-_UPDATES = {update: f"atomic{update.title()}" for update in kernel.Update if update != "nand"}
+_UPDATES = {u: f"atomic{u.title()}" for u in kernel.Update if u not in ("nand", "add_float")}
 
 
 def atomic_buffers(function: kernel.FuncOp) -> set[SSAValue]:

@@ -11,7 +11,7 @@ from __future__ import annotations
 from abc import ABC
 from collections.abc import Sequence
 from enum import auto
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.dialects.utils import EnumAttribute
@@ -37,6 +37,7 @@ from xdsl.utils.str_enum import StrEnum
 from vyre.dialects.attributes import PLAIN, Order, OrderAttr, TextAttr, flag
 from vyre.dialects.base import VyreOp
 from vyre.dialects.kernel.types import BufferType, Element, Layout, Space, layout_of
+from vyre.dialects.operators import Term
 from vyre.dialects.scalars import BOOL, U32
 from vyre.dialects.syntax import parse_operand, parse_operands, parse_scalar, print_operands
 
@@ -339,6 +340,9 @@ class StoreVectorOp(VectorOp):
         return 0
 
 
+TermT = TypeVar("TermT", bound=Term)
+
+
 class Update(StrEnum):
     """What an atomic does to the old value."""
 
@@ -350,6 +354,16 @@ class Update(StrEnum):
     MAX = auto()
     NAND = auto()
     EXCHANGE = auto()
+    ADD_FLOAT = auto()
+    """Adds the floats of which the integers are the bits."""
+
+    def applied(self, old: TermT, value: TermT) -> TermT:
+        """The element after this update."""
+        if self is Update.NAND:
+            return ~(old & value)
+        if self is Update.ADD_FLOAT:
+            return (old.apply("from_bits") + value.apply("from_bits")).apply("bits")
+        return value if self is Update.EXCHANGE else old.apply(self, value)
 
 
 @irdl_attr_definition
@@ -389,6 +403,11 @@ class AtomicOp(AccessOp):
 
     def _keywords(self) -> list[str]:
         return [self.update.data]
+
+    def verify_(self) -> None:
+        super().verify_()
+        if self.update.data is Update.ADD_FLOAT and self.layout.element.scalar.is_signed:
+            raise VerifyException("the bits of a float are an unsigned integer")
 
 
 @irdl_op_definition

@@ -12,6 +12,7 @@ from vyre.dialects.program.declarations import (
     kernel_of,
 )
 from vyre.dialects.program.expressions import (
+    ADD_FLOAT,
     ApplyOp,
     AssumeUniformOp,
     AtomicKind,
@@ -64,6 +65,7 @@ from vyre.dialects.program.statements import (
 from vyre.dialects.program.types import EXPR, Form, Ordering
 
 __all__ = [
+    "ADD_FLOAT",
     "EXPR",
     "Access",
     "ApplyOp",

@@ -32,7 +32,7 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
 from vyre.dialects.attributes import NaturalAttr, TextAttr, flag
-from vyre.dialects.base import InvalidIRError, VyreOp, place_of
+from vyre.dialects.base import CompoundOp, InvalidIRError, VyreOp, place_of
 from vyre.dialects.errors import CompileError
 from vyre.dialects.program.types import DataTypeAttr, Form, PredicateAttr
 from vyre.dialects.syntax import (
@@ -242,7 +242,7 @@ def _verify_scopes(block: Block, visible: set[SSAValue], *, top: bool) -> None:
 
 
 @irdl_op_definition
-class KernelOp(VyreOp):
+class KernelOp(CompoundOp):
     """The program: its declarations, in the order of the arguments, and what each lane runs.
 
     `vyre.program.kernel "op id" workgroup(64, 1, 1) non_composable version 6 { … }`
@@ -293,7 +293,7 @@ class KernelOp(VyreOp):
         _verify_scopes(self.body, set(), top=True)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def _parse(cls, parser: Parser) -> Self:
         properties: dict[str, Attribute] = {}
         if (op_id := parse_optional_text(parser)) is not None:
             properties["op_id"] = TextAttr(op_id)
@@ -307,7 +307,7 @@ class KernelOp(VyreOp):
             properties["unwrapped"] = UnitAttr()
         return cls.create(properties=properties, regions=[parse_body(parser)])
 
-    def print(self, printer: Printer) -> None:
+    def _print(self, printer: Printer) -> None:
         if self.op_id is not None:
             printer.print_string(" ")
             self.op_id.print_parameter(printer)
@@ -322,7 +322,7 @@ class KernelOp(VyreOp):
 
 
 @irdl_op_definition
-class FunctionOp(VyreOp):
+class FunctionOp(CompoundOp):
     """A function, which lowering inlines: `vyre.program.function "find"("parent", "x") { … }`.
 
     A parameter has the type of its argument. Given a `buffer_ref` it names that buffer; given a
@@ -347,7 +347,7 @@ class FunctionOp(VyreOp):
         _verify_scopes(self.body, set(), top=False)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def _parse(cls, parser: Parser) -> Self:
         label = TextAttr(parse_text(parser))
         names = parser.parse_comma_separated_list(
             parser.Delimiter.PAREN, lambda: TextAttr(parse_text(parser))
@@ -355,7 +355,7 @@ class FunctionOp(VyreOp):
         properties = {"label": label, "parameters": ArrayAttr(names)}
         return cls.create(properties=properties, regions=[parse_body(parser)])
 
-    def print(self, printer: Printer) -> None:
+    def _print(self, printer: Printer) -> None:
         printer.print_string(" ")
         self.label.print_parameter(printer)
         with printer.in_parens():

@@ -264,6 +264,10 @@ class AtomicKind(StrEnum):
     LRU_UPDATE = auto()
 
 
+ADD_FLOAT = "add_float"
+"""The atomic operator for f32 and f64, which no blob can hold."""
+
+
 @irdl_op_definition
 class AtomicOp(ExpressionOp):
     """An atomic update that gives the old value: `%2 = vyre.program.atomic add "a"[%0], %1`.
@@ -300,8 +304,9 @@ class AtomicOp(ExpressionOp):
         self._build([index, expected, value], [EXPR], properties)
 
     def verify_(self) -> None:
-        if isinstance(name := self.operator.data, str) and name not in list(AtomicKind):
-            raise VerifyException(f"`{name}` is none of {', '.join(AtomicKind)}")
+        known = [*AtomicKind, ADD_FLOAT]
+        if isinstance(name := self.operator.data, str) and name not in known:
+            raise VerifyException(f"`{name}` is none of {', '.join(known)}")
 
 
 @irdl_op_definition

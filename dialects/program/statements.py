@@ -34,7 +34,7 @@ from vyre.dialects.attributes import (
     ScopeAttr,
     TextAttr,
 )
-from vyre.dialects.base import VyreOp
+from vyre.dialects.base import CompoundOp, VyreOp
 from vyre.dialects.kernel.cooperation import verify_template
 from vyre.dialects.program.expressions import OpaqueOp
 from vyre.dialects.program.types import EXPR, Ordering, OrderingAttr
@@ -87,7 +87,7 @@ class StoreOp(StatementOp):
         self._build([index, value], (), {"buffer": TextAttr(buffer), "order": OrderAttr(order)})
 
 
-class ScopeOp(StatementOp, ABC):
+class ScopeOp(StatementOp, CompoundOp, ABC):
     """A statement whose blocks are scopes."""
 
     traits = traits_def(NoTerminator())
@@ -123,12 +123,12 @@ class IfOp(ScopeOp):
         return self.regions[1].block
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def _parse(cls, parser: Parser) -> Self:
         condition, then = parse_operand(parser), parse_body(parser)
         otherwise = parse_body(parser) if parser.parse_optional_keyword("else") else Region(Block())
         return cls.create(operands=[condition], regions=[then, otherwise])
 
-    def print(self, printer: Printer) -> None:
+    def _print(self, printer: Printer) -> None:
         print_operands(printer, self.operands)
         print_body(printer, self.regions[0])
         if not self.otherwise.is_empty:
@@ -150,7 +150,7 @@ class ForOp(ScopeOp):
         self._build([lower, upper], (), {"variable": TextAttr(variable)}, [Region(body)])
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def _parse(cls, parser: Parser) -> Self:
         properties = {"variable": TextAttr(parse_text(parser))}
         parser.parse_punctuation("=")
         lower = parse_operand(parser)
@@ -158,7 +158,7 @@ class ForOp(ScopeOp):
         operands = [lower, parse_operand(parser)]
         return cls.create(operands=operands, properties=properties, regions=[parse_body(parser)])
 
-    def print(self, printer: Printer) -> None:
+    def _print(self, printer: Printer) -> None:
         printer.print_string(" ")
         self.variable.print_parameter(printer)
         printer.print_string(" = ")
@@ -204,12 +204,12 @@ class WhileOp(ScopeOp):
             raise VerifyException("its test must end in `vyre.program.condition`")
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def _parse(cls, parser: Parser) -> Self:
         test = parse_body(parser)
         parser.parse_keyword("do")
         return cls.create(regions=[test, parse_body(parser)])
 
-    def print(self, printer: Printer) -> None:
+    def _print(self, printer: Printer) -> None:
         print_body(printer, self.regions[0])
         printer.print_string(" do")
         print_body(printer, self.regions[1])
@@ -226,10 +226,10 @@ class BlockOp(ScopeOp):
         self._build(regions=[Region(body)])
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def _parse(cls, parser: Parser) -> Self:
         return cls.create(regions=[parse_body(parser)])
 
-    def print(self, printer: Printer) -> None:
+    def _print(self, printer: Printer) -> None:
         print_body(printer, self.regions[0])
 
 
@@ -247,13 +247,13 @@ class RegionOp(ScopeOp):
         self._build((), (), {"generator": TextAttr(generator), "source": origin}, [Region(body)])
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def _parse(cls, parser: Parser) -> Self:
         properties = {"generator": TextAttr(parse_text(parser))}
         if parser.parse_optional_keyword("from"):
             properties["source"] = TextAttr(parse_text(parser))
         return cls.create(properties=properties, regions=[parse_body(parser)])
 
-    def print(self, printer: Printer) -> None:
+    def _print(self, printer: Printer) -> None:
         printer.print_string(" ")
         names = [name for name in (self.generator, self.source) if name is not None]
         printer.print_list(names, lambda name: name.print_parameter(printer), " from ")

@@ -6,6 +6,7 @@ corrections here are emitted only where the operands' intervals allow them to ma
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -206,10 +207,7 @@ def _power(left: Any, right: Any) -> Value:
     if (power := exponent.constant) == 0.5:
         return table_operator("sqrt", base)
     if power is None or not float(power).is_integer():
-        raise unsupported(
-            "`**` with an exponent that is not a constant integer or 0.5",
-            "write `vyre.exp2(y * vyre.log2(x))` for floats, or a loop for integers.",
-        )
+        return (_real_power if base.scalar.is_float else _integer_power)(base, exponent)
     if power < 0:
         return _true_divide(1, _power(_modular("mul", base, 1.0), -power))
     if power == 0:
@@ -218,6 +216,33 @@ def _power(left: Any, right: Any) -> Value:
     for bit in f"{int(power):b}"[1:]:
         product = product * product * base if bit == "1" else product * product
     return product
+
+
+def _real_power(base: Value, exponent: Value) -> Value:
+    """By way of the logarithm, whose error grows with the result's exponent."""
+    exponent = exponent * 1.0
+    size = table_operator("exp2", exponent * table_operator("log2", abs(base)))
+    size = select((exponent == 0) | (abs(base) == 1), 1.0, size)
+    is_whole, is_even = (table_operator("trunc", x) == x for x in (exponent, exponent * 0.5))
+    return select(base < 0, select(is_even, size, select(is_whole, -size, math.nan)), size)
+
+
+def _integer_power(base: Value, exponent: Value) -> Value:
+    """By repeated squaring."""
+    if exponent.low < 0:
+        raise unsupported(
+            "an integer to a power that may be negative",
+            "make the exponent unsigned with `vyre.u32(n)`, or the base a float.",
+        )
+    scalar, flexible = common([base] if base.low < 0 or not base.flexible else [base, exponent])
+    product, square = Variable("power", literal(1, scalar)), Variable("square", base.to(scalar))
+    rest = Variable("rest", exponent.to(exponent.scalar))
+    with while_loop(lambda: rest.value != 0):
+        product.value *= select(rest.value & 1 != 0, square.value, 1)
+        square.value *= square.value
+        rest.value >>= 1
+    power: Value = product.value
+    return power.known(flexible)
 
 
 def _compare(name: str, left: Any, right: Any) -> Value:

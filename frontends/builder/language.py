@@ -31,6 +31,7 @@ from vyre.frontends.builder.values import (
     Bounds,
     as_integer,
     as_number,
+    as_type,
     as_value,
     constant_integer,
     constant_word,
@@ -148,27 +149,30 @@ def atomic_store(
 
 def _atomic(kind: AtomicKind, buffer: object, index: int, *values: object) -> Any:
     memory = as_buffer(buffer)
-    if (element := memory.element).is_narrow or not element.scalar.is_integer:
+    element = memory.element
+    adds_floats = kind is AtomicKind.ADD and element.scalar.is_float
+    if element.is_narrow or not (element.scalar.is_integer or adds_floats):
         raise refusal(
             f"`{memory.name}` holds {element.name}, and atomics need integers of 32 or 64 bits",
-            "use an integer buffer; for floats, loop on `atomic_compare_exchange` with `bitcast`.",
+            "use an integer buffer; only `atomic_add` and `atomic_sub` also take f32 and f64.",
         )
     position = memory.position(index).read()
     operands = [memory.operand(value) for value in values]
     memory.written = True
     expected = operands[0] if len(operands) == 2 else None
-    op = program.AtomicOp(kind.value, memory.name, position, operands[-1], expected)
+    operator = program.ADD_FLOAT if adds_floats else kind.value
+    op = program.AtomicOp(operator, memory.name, position, operands[-1], expected)
     return result(op, element.scalar)
 
 
-def atomic_add(buffer: Buffer[int], index: int, value: int) -> int:
-    """Add to an element, and give its old value."""
+def atomic_add(buffer: Buffer[N], index: int, value: N) -> N:
+    """Add to an element, and give its old value. A sum of floats depends on the lanes' order."""
     return _atomic(AtomicKind.ADD, buffer, index, value)
 
 
-def atomic_sub(buffer: Buffer[int], index: int, value: int) -> int:
+def atomic_sub(buffer: Buffer[N], index: int, value: N) -> N:
     """Subtract from an element, and give its old value."""
-    amount = as_integer(value, "the amount").to(as_buffer(buffer).element.scalar)
+    amount = as_type(value, as_buffer(buffer).element.scalar, "the amount")
     return _atomic(AtomicKind.ADD, buffer, index, -amount)
 
 

@@ -11,6 +11,7 @@ from xdsl.ir import Block, SSAValue
 
 from vyre.dialects import program
 from vyre.dialects.attributes import Order
+from vyre.dialects.errors import CompileError
 from vyre.dialects.program import Access, Form
 from vyre.dialects.scalars import F64, U32, U64
 from vyre.dialects.syntax import Size
@@ -61,7 +62,7 @@ class Buffer(Generic[T]):
         raise refusal("Python's `len` cannot give a lane's value", "use `buffer.size`.")
 
     def __iter__(self) -> NoReturn:
-        raise unsupported("iterating over a buffer", "loop over `range(len(buffer))` and index it.")
+        raise not_a_sequence()
 
     @property
     def size(self) -> int:
@@ -116,6 +117,10 @@ class Buffer(Generic[T]):
 
 
 Declaration: TypeAlias = Buffer[Any] | program.ParameterOp
+
+
+def not_a_sequence() -> CompileError:
+    return unsupported("taking all items of a buffer at once", "write a `for` loop over them.")
 
 
 def as_buffer(thing: object) -> Buffer[Any]:

@@ -78,8 +78,10 @@ class Liveness:
                     live = self._sweep(node.orelse, live, jumps, record=record)
                     live |= then | self.effects(node.test).reads
                 case ast.For() | ast.While():
-                    head = live | self._needed_by(node)
+                    done = self._sweep(node.orelse, set(live), jumps, record=record)
+                    head = live | done | self._needed_by(node)
                     if record:
+                        self.after[node] |= done & (binds | updates)
                         self.at_head[node] = head & (binds | updates)
                         self._sweep(node.body, set(head), _Jumps(live, head), record=True)
                     live = head

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from xdsl.ir import Block
 
 from vyre.dialects import program
-from vyre.frontends.builder.control import Range
+from vyre.frontends.builder.control import Range, Variable
 from vyre.frontends.builder.emitter import (
     current,
     emit,
@@ -32,6 +32,8 @@ from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.values import Value, as_value
 from vyre.frontends.python import bindings
 from vyre.frontends.python.bindings import MismatchError, Unset
+from vyre.frontends.python.library import lane_items
+from vyre.frontends.python.operations import condition_of
 from vyre.frontends.python.source import Source
 from vyre.frontends.python.statements import NOT_ON_EVERY_PATH, Budget, Statements, Unrolled
 
@@ -79,6 +81,8 @@ class Loops(Statements, ABC):
 
     def run_For(self, node: ast.For) -> bool:
         numbers = self.evaluate(node.iter)
+        if (items := lane_items(numbers)) is not None:
+            numbers = Range(items.length)
         if not isinstance(numbers, Range | range):
             return self._unroll(node, items_of(numbers))
         if isinstance(numbers, range):
@@ -87,7 +91,7 @@ class Loops(Statements, ABC):
         @contextmanager
         def repeat(_: _Loop) -> Iterator[bool]:
             with numbers.loop(getattr(node.target, "id", "index")) as number:
-                self.bind(node.target, number)
+                self.bind(node.target, items.item(number) if items else number)
                 yield True
 
         return self._run_loop(node, repeat, has_a_trip=bool(numbers.constant()))
@@ -99,7 +103,6 @@ class Loops(Statements, ABC):
         *,
         has_a_trip: bool,
     ) -> bool:
-        _refuse_else(node)
         liveness = self.source.liveness
         binds = liveness.effects(node).binds
         watched = sorted(
@@ -124,16 +127,40 @@ class Loops(Statements, ABC):
         self._settled[key] = shapes
 
         breaks = [end for end in loop.exits if isinstance(end.jump, ast.Break)]
+        fresh = [name for name in watched if name not in slots]
+        skips_else = bool(node.orelse and breaks) and not loop.is_endless
+        if skips_else:
+            broke = Variable("broke", as_value(False))
+            with self.layer() as at_breaks:
+                self._bind_at(breaks, fresh, node)
+            for end in breaks:
+                with inside(end.block):
+                    broke.value = True
         last = breaks if loop.is_endless else loop.exits if has_a_trip else []
-        for name in watched:
-            if name not in slots and last and name in liveness.after[node]:
-                self.join(name, [(end.block, end.names[name]) for end in last], from_arms=False)
-            elif name not in slots:
-                self.names[name] = NOT_ON_EVERY_PATH
+        self._bind_at(
+            [end for end in last if not (skips_else and isinstance(end.jump, ast.Break))],
+            fresh,
+            node,
+        )
         self.names.update(slots)
         self._close_exits(loop, slots)
         splice(attempt)
-        return bool(breaks) or not loop.is_endless
+        if not skips_else:
+            return bool(breaks) if loop.is_endless else self.block(node.orelse)
+
+        def broken() -> bool:
+            self.names.update(at_breaks)
+            return True
+
+        return self.branch(broke.value, broken, partial(self.block, node.orelse))
+
+    def _bind_at(self, ends: list[_Exit], names: list[str], node: ast.For | ast.While) -> None:
+        """Bind the names that a loop was the first to set, to what they are at some exits."""
+        for name in names:
+            if ends and name in self.source.liveness.after[node]:
+                self.join(name, [(end.block, end.names[name]) for end in ends], from_arms=False)
+            else:
+                self.names[name] = NOT_ON_EVERY_PATH
 
     def _attempt(
         self,
@@ -185,7 +212,6 @@ class Loops(Statements, ABC):
             self.bind(node.target, item)
             return self.block(node.body)
 
-        _refuse_else(node)
         loop = Unrolled(f"skipping.line{node.lineno}", f"stopped.line{node.lineno}")
         outer, self.unrolled = self.unrolled, loop
         self.names[loop.stopped] = False
@@ -197,9 +223,13 @@ class Loops(Statements, ABC):
             self.names[loop.skipping] = self.names[loop.stopped]
             if not (goes_on := self.unless_skipping(partial(trip, item))):
                 break
-        self.unrolled = outer
+        self.unrolled, stopped = outer, self.names[loop.stopped]
         for hidden in loop:
             self.names.pop(hidden, None)
+        if goes_on and node.orelse:
+            return self.branch(
+                condition_of(stopped), lambda: True, partial(self.block, node.orelse)
+            )
         return goes_on
 
     def _refuse_changed_item(self, node: ast.For, position: int, item: Any) -> None:
@@ -215,11 +245,6 @@ class Loops(Statements, ABC):
                 "assigning to a later item of a list that the loop runs over",
                 "loop over `vyre.unroll(range(len(x)))`, and index the list.",
             )
-
-
-def _refuse_else(node: ast.For | ast.While) -> None:
-    if node.orelse:
-        raise unsupported("`else` on a loop", "set a flag before `break`, and test it afterwards.")
 
 
 def _holds_a_list(tree: Any) -> bool:

@@ -29,6 +29,7 @@ from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.types import find_data_type
 from vyre.frontends.builder.values import (
     Value,
+    as_integer,
     as_number,
     as_value,
     is_number,
@@ -41,6 +42,7 @@ from vyre.frontends.python.bindings import MismatchError, is_varying, leaves
 from vyre.frontends.python.source import is_language
 
 _LONGEST_INTEGER = 1 << 16
+_MOST_PICKED = 256
 
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -210,14 +212,56 @@ def item_of(container: Any, index: Any) -> Any:
     if isinstance(container, Value):
         raise refusal(f"{container.scalar} cannot be indexed", "index a buffer, a tuple or a list.")
     if is_varying(index):
-        raise refusal(
-            "only a buffer takes an index that is not constant",
-            "loop with `vyre.unroll(range(n))`, or keep the data in a buffer or a workgroup array.",
-            "E-NOT-CONSTANT",
-        )
+        return _picked(container, index)
     if isinstance(container, Range):
         container = items_of(container)
     return in_python(operator.getitem, container, static(index))
+
+
+def _matches(container: Any, index: Value) -> list[tuple[Value, Any]]:
+    """Each item, with whether the lane's index names it."""
+    if isinstance(container, np.ndarray) and container.size <= _MOST_PICKED:
+        container = _nested(container)
+    if isinstance(container, dict | str) or len(items := items_of(container)) > _MOST_PICKED:
+        raise refusal(
+            f"an index that is not constant needs a buffer, or at most {_MOST_PICKED} numbers",
+            "pass the data in a buffer, or loop with `vyre.unroll(range(n))`.",
+            "E-NOT-CONSTANT",
+        )
+    index = as_integer(index, "an index")
+    index = (select(index < 0, index + len(items), index) if index.low < 0 else index).named("at")
+    return [(index == k, item) for k, item in enumerate(items)]
+
+
+def _nested(array: Any) -> Any:
+    return tuple(map(_nested, array)) if array.ndim else array
+
+
+def _either(condition: Value, first: Any, second: Any) -> Any:
+    try:
+        return bindings.map_leaves(partial(_selected, condition), first, second)
+    except MismatchError as error:
+        fix = "give it a constant index, by looping with `vyre.unroll(range(n))`."
+        raise refusal(f"the item cannot be held: {error}", fix, "E-NOT-CONSTANT") from None
+
+
+def _picked(container: Any, index: Value) -> Any:
+    """The item at a lane's index, by a chain of selects. Out of bounds it is zero."""
+    matches = _matches(container, index)
+    picked = bindings.map_leaves(lambda _: False, matches[0][1] if matches else 0)
+    for is_named, item in matches:
+        picked = _either(is_named, item, picked)
+    return picked
+
+
+def with_item(name: str, container: Any, index: Any, thing: Any) -> Any:
+    """A copy of a list or a tuple that `name` holds, with one item replaced."""
+    if is_varying(index):
+        items = [_either(is_named, thing, old) for is_named, old in _matches(container, index)]
+        return type(container)(bindings.owned(name, bindings.with_lists_as(list, items)))
+    items = list(container)
+    items[static(index)] = thing
+    return type(container)(items)
 
 
 class Method(partial[Any]):
@@ -228,6 +272,7 @@ def implementation(callee: Any, arguments: list[Any]) -> Any:
     """What to call in the place of a function that is no helper; None if there is nothing."""
     if not callable(callee) or type(callee).__hash__ is None:
         return None
+    callee = library.ALIASES.get(callee, callee)
     if is_language(callee) or isinstance(callee, Method):
         return callee
     if callee in library.STRUCTURAL:

@@ -14,7 +14,10 @@ from functools import cached_property
 from types import CodeType, FrameType, FunctionType
 from typing import Any, TypeVar
 
+import numpy as np
+
 from vyre.dialects.errors import CompileError, Place
+from vyre.frontends.builder.emitter import MOST_STATEMENTS
 from vyre.frontends.python.liveness import Liveness
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -49,6 +52,8 @@ class Source:
         self.file = self.code.co_filename
         linecache.checkcache(self.file)
         self.lines = linecache.getlines(self.file, definition.__globals__)
+        if self.file == "<string>" and sys.argv[:1] == ["-c"]:
+            self.lines = _command_lines(self.code)
         self._seen = {} if seen is None else seen
         self._seen[definition] = self
         self._names = dict(self._free_names())
@@ -78,7 +83,8 @@ class Source:
             return tuple(map(self._captured, thing))
         if isinstance(thing, FunctionType) and not is_language(thing):
             self.helper(thing)
-        return dict(thing) if type(thing) is dict else thing
+        is_table = type(thing) is np.ndarray and thing.size <= MOST_STATEMENTS
+        return thing.copy() if is_table or type(thing) is dict else thing
 
     def helper(self, definition: FunctionType) -> Source:
         """The source of a function that this one calls."""
@@ -155,6 +161,19 @@ class Source:
     def _refusal(self, message: str, code: str, fix: str) -> CompileError:
         place = Place(self.file, self.code.co_firstlineno, 1)
         return CompileError(message, code=code, fix=fix, place=place)
+
+
+def _command_lines(code: CodeType) -> list[str]:
+    """The text after `python -c`, if this code is from there and not from `exec`."""
+    text = sys.orig_argv[-len(sys.argv)]
+    pending = []
+    with contextlib.suppress(SyntaxError):
+        pending.append(compile(text, "<string>", "exec", dont_inherit=True))
+    while pending:
+        if (found := pending.pop()) == code:
+            return text.splitlines(keepends=True)
+        pending += [inner for inner in found.co_consts if isinstance(inner, CodeType)]
+    return []
 
 
 def _global_names(code: CodeType) -> Iterator[str]:

@@ -34,7 +34,7 @@ from vyre.frontends.builder.emitter import (
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.types import DataType
-from vyre.frontends.builder.values import Value, as_type, as_value, describe, is_number, static
+from vyre.frontends.builder.values import Value, as_type, as_value, describe, is_number
 from vyre.frontends.python import bindings
 from vyre.frontends.python.bindings import MismatchError, Registers, Unset
 from vyre.frontends.python.expressions import Expressions
@@ -44,6 +44,7 @@ from vyre.frontends.python.operations import (
     item_of,
     negation,
     refused,
+    with_item,
 )
 from vyre.frontends.python.source import Source
 
@@ -144,9 +145,7 @@ class Statements(Expressions, ABC):
         def write(thing: Any) -> None:
             thing = bindings.owned(name, thing)
             for container, index in zip(containers[::-1], indices[::-1], strict=True):
-                items = list(container)
-                items[static(index)] = thing
-                thing = type(container)(items)
+                thing = with_item(name, container, index, thing)
             self.names[name] = thing
 
         return lambda: old, write
@@ -194,13 +193,13 @@ class Statements(Expressions, ABC):
             emit(program.TrapOp(tag, as_value(language.global_id()).read()))
             return False
 
-        return self._branch(negation(self.test(node.test)), fail, lambda: True)
+        return self.branch(negation(self.test(node.test)), fail, lambda: True)
 
     # Branches.
 
     def run_If(self, node: ast.If) -> bool:
         arms = partial(self.block, node.body), partial(self.block, node.orelse)
-        return self._branch(self.test(node.test), *arms, self.source.liveness.after[node])
+        return self.branch(self.test(node.test), *arms, self.source.liveness.after[node])
 
     @contextmanager
     def layer(self) -> Iterator[dict[str, Any]]:
@@ -210,7 +209,7 @@ class Statements(Expressions, ABC):
         yield layer
         del self.names.maps[0]
 
-    def _branch(
+    def branch(
         self,
         condition: bool | Value,
         then: Callable[[], bool],
@@ -267,4 +266,4 @@ class Statements(Expressions, ABC):
             self.names.update(dict.fromkeys(self.unrolled or (), False))
             return rest()
 
-        return self._branch(self._skipping(), lambda: True, proceed)
+        return self.branch(self._skipping(), lambda: True, proceed)

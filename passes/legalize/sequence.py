@@ -14,7 +14,7 @@ from vyre.passes.legalize.workgroup_memory import ZeroWorkgroupMemoryPass
 
 
 def legalize_structure(
-    *, subgroups: bool, vectors: bool = False, whole_x: bool = False
+    *, subgroups: bool, vectors: bool = False, whole_x: bool = False, float_atomics: bool = False
 ) -> list[KernelPass]:
     """Control flow, memory and ids. A target's own quirks, and its operators, come after."""
     return [
@@ -23,7 +23,7 @@ def legalize_structure(
         ConvergePass(subgroups=subgroups),
         ZeroWorkgroupMemoryPass(),
         *([] if vectors else [SplitVectorsPass()]),
-        ExpandAtomicsPass(),
+        ExpandAtomicsPass(floats=float_atomics),
         GuardBoundsPass(),
         LowerIdsPass(whole_x=whole_x),
     ]

@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from vyre.dialects.attributes import Order
 from vyre.dialects.interface import Argument, Role
 from vyre.dialects.kernel import Builder, LoadOp, StoreOp, Value
-from vyre.dialects.kernel.types import Element, Layout, Space
+from vyre.dialects.kernel.types import ELEMENTS, Element, Layout, Space
 from vyre.dialects.program import Access, BufferOp, Form, Linearity
 from vyre.dialects.scalars import BOOL, U32
 from vyre.passes.lower.casts import number_of, pattern_of, wrap
@@ -58,7 +58,8 @@ class Buffer:
     """A declared buffer, and the buffer of the kernel that holds it.
 
     An element takes `units` of the kernel's elements. A buffer that async copies touch is held as
-    bytes or as 32-bit integers, so that any of its bytes can be moved alone and unchanged.
+    bytes or as 32-bit integers, so that any of its bytes can be moved alone and unchanged. Floats
+    that are summed atomically are held as their bits.
     """
 
     op: BufferOp
@@ -71,11 +72,13 @@ class Buffer:
     is_written: bool = False
 
     @classmethod
-    def declared(cls, op: BufferOp, *, copied: bool) -> Buffer:
+    def declared(cls, op: BufferOp, *, copied: bool, summed: bool) -> Buffer:
         element = data_type(op.element.data)
         unit = element.unit
         if copied and (unit.bits in (16, 64) or unit.scalar.is_float):
             unit = U8 if unit.bits == 16 else WORD
+        elif summed and unit.scalar.is_float:
+            unit = ELEMENTS[f"u{unit.bits}"]
         space = _SPACES.get(op.access.data, Space.READ_WRITE)
         return cls(op, op.label.data, element, unit, space)
 
@@ -92,7 +95,8 @@ class Buffer:
         op = self.op
         byte_range = None if op.byte_range is None else op.byte_range.data
         dtype, bits = self.type.dtype, self.type.bits or 8
-        return Argument(self.name, role_of(op), dtype, bits, op.count.data, byte_range, sizes_grid)
+        fields = dtype, bits, op.count.data, byte_range, sizes_grid
+        return Argument(self.name, role_of(op), *fields, is_bool=self.type.scalar is BOOL)
 
     def faults(self) -> Iterator[Fault]:
         """What is wrong with the declaration, once every use has been counted."""
@@ -140,7 +144,7 @@ class Buffer:
             pieces = [pattern_of(b[word]) for word in words]
             if self.type.unit.bits > self.unit.bits:
                 pieces = [half for x in pieces for half in (x, x >> self.unit.bits)]
-            words = [piece.to(U32).ssa for piece in pieces]
+            words = [piece.to(self.unit.scalar).ssa for piece in pieces]
         for word, (position, mask) in zip(words, self._at(b, index), strict=True):
             b.insert(StoreOp(self.ssa, position, word, mask, order=order))
 

@@ -84,8 +84,10 @@ class Lowering:
         """Where code that cannot run is lowered, only to check it."""
         self.has_atomics = False
         self.indirect: Indirect | None = None
-        self.exposed: list[tuple[Operation, Buffer]] = []
-        """The sources of pending copies, each with an op that lets other lanes run ahead."""
+        self.exposed: set[Buffer] = set()
+        """The sources that pending copies had yet to read when some lane was free to write them."""
+        self.changing: set[Operation] = set()
+        """The declarations of the buffers from which a copy takes a snapshot."""
 
     def run(self, op: Operation, *how: Any) -> None:
         """Lower one op, or report why it cannot be."""

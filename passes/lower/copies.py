@@ -4,19 +4,21 @@ A tag is a variable whose value is its pending copy, so the pending copies are k
 each point, and paths that disagree about them are an error. The wait moves the bytes, a
 destination word at a time: it shifts two source words into place, and masks the words at the ends.
 
-The source is to be read at the statement. A short copy from a writable buffer does that, into SSA
-values. Any other reads at the wait, and is refused if the source could have changed by then.
+The source is to be read at the statement. Reading it at the wait is the same unless it changes in
+between, which the lowering notices. It then starts again, and copies from that buffer take a
+snapshot into SSA values. A lane that needs a longer snapshot than there is fails the launch.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from vyre.dialects import program
-from vyre.dialects.kernel import Builder, Update, Value, constant_bits
+from vyre.dialects.kernel import Builder, TrapOp, Update, Value, constant_bits
 from vyre.dialects.kernel.types import Space
 from vyre.dialects.operators import select
 from vyre.dialects.scalars import U32
@@ -27,7 +29,7 @@ from vyre.passes.lower.rules import UNSUPPORTED, Fault
 from vyre.passes.lower.types import DataType, Typed
 from vyre.passes.lower.variables import Variable
 
-_LONGEST_SNAPSHOT = 256
+_LONGEST_SNAPSHOT = 1024
 _MOST_PENDING = 1024
 _ONES = 0xFFFFFFFF
 
@@ -54,6 +56,7 @@ class _Copy:
     route: _Route
     offset: Value
     size: Value
+    snapshot: Sequence[Value] = ()
 
     def __post_init__(self) -> None:
         zero, is_store = self.b.constant(0), self.route.is_store
@@ -64,10 +67,32 @@ class _Copy:
     def read(self, k: Value) -> Value:
         skew = (self.start & 3) + 4 - self.lead
         first, shift = k + ((self.start >> 2) + (skew >> 2) - 1), (skew & 3) << 3
-        low = self.route.source.word(self.b, first)
+        low = self._word(first)
         if constant_bits(shift.ssa) == 0:
             return low
-        return low >> shift | self.route.source.word(self.b, first + 1) << 8 << 24 - shift
+        return low >> shift | self._word(first + 1) << 8 << 24 - shift
+
+    def _word(self, index: Value) -> Value:
+        if not self.snapshot:
+            return self.route.source.word(self.b, index)
+        word, position = self.b.constant(0), index - (self.start >> 2)
+        for k, kept in enumerate(self.snapshot):
+            word = select(position == k, kept, word)
+        return word
+
+    def take_snapshot(self, longest: int) -> list[SSAValue]:
+        """The source words that a copy of `longest` bytes touches. A longer one traps."""
+        b, (source, destination, *_) = self.b, self.route
+        if longest > _LONGEST_SNAPSHOT:
+            is_long = self.size > _LONGEST_SNAPSHOT
+            for buffer, start in ((source, self.start), (destination, self.target)):
+                per = buffer.unit.bits // 8
+                left = b.length(buffer.ssa).apply("saturating_sub", start / per)
+                is_long &= left > _LONGEST_SNAPSHOT // per
+            tag = f"a copy of over {_LONGEST_SNAPSHOT} bytes whose source changes before its wait"
+            b.exit_if(is_long, TrapOp(tag, self.size.ssa, device_limit=True))
+        first = self.start >> 2
+        return [source.word(b, first + k).ssa for k in range(self.route.snapshot_words)]
 
     def _mask(self, k: Value) -> Value:
         tail = _ONES >> ((0 - (self.lead + self.size) & 3) << 3)
@@ -116,6 +141,12 @@ def _tag(cx: Lowering, name: str) -> Variable | None:
     return cx.frame.names.get(("tag", name))
 
 
+def _longest(size: SSAValue, *buffers: Buffer) -> int:
+    """The most bytes that a copy can take from its source."""
+    fixed = [x.layout.count * x.unit.bits // 8 for x in buffers if x.space is Space.WORKGROUP]
+    return min([_ONES if (length := constant_bits(size)) is None else length, *fixed])
+
+
 def _start(cx: Lowering, op: program.AsyncLoadOp | program.AsyncStoreOp) -> None:
     tag = _tag(cx, op.tag.data)
     assert tag is not None
@@ -129,14 +160,10 @@ def _start(cx: Lowering, op: program.AsyncLoadOp | program.AsyncStoreOp) -> None
     require_writable(destination)
     b = _folding(cx)
     offset, size = (casts.index(b, cx.value(x), "an async copy") for x in (op.offset, op.size))
-    length, words = constant_bits(size), 0
-    if source.space is not Space.READ and length is not None and length <= _LONGEST_SNAPSHOT:
-        words = (length + 6) // 4
+    longest = _longest(size, source, destination)
+    words = (min(longest, _LONGEST_SNAPSHOT) + 6) // 4 if source.op in cx.changing else 0
     route = _Route(source, destination, isinstance(op, program.AsyncStoreOp), words)
-    snapshot = []
-    if words:
-        copy = _Copy(b, route, b[offset], b[size])
-        snapshot = [copy.read(b.constant(k)).ssa for k in range(words)]
+    snapshot = _Copy(b, route, b[offset], b[size]).take_snapshot(longest) if words else []
     tag.type = DataType("a pending copy", route, (U32,) * (2 + words))
     cx.variables.assign(tag, Typed(tag.type, (offset, size, *snapshot)))
 
@@ -151,24 +178,12 @@ def _wait(cx: Lowering, op: program.AsyncWaitOp) -> None:
     b, route = _folding(cx), _route(value)
     note_write(cx, route.destination)
     offset, size, *snapshot = (b[word] for word in value.words)
-    copy = _Copy(b, route, offset, size)
-    for k, word in enumerate(snapshot):
-        copy.write(b.constant(k), word)
-    if not snapshot:
-        copy.move()
+    _Copy(b, route, offset, size, snapshot).move()
 
 
 def _unread_sources(cx: Lowering) -> list[Buffer]:
     routes = map(_route, cx.variables.pending.values())
     return [route.source for route in routes if not route.snapshot_words]
-
-
-def changed_source(buffer: Buffer) -> Fault:
-    return Fault(
-        UNSUPPORTED,
-        f"{buffer.name!r} may change here, while an async copy from it is pending",
-        f"wait for the copy first, or give it a literal size up to {_LONGEST_SNAPSHOT} bytes.",
-    )
 
 
 def require_writable(buffer: Buffer) -> None:
@@ -181,12 +196,12 @@ def note_write(cx: Lowering, buffer: Buffer) -> None:
     require_writable(buffer)
     buffer.is_written = True
     if cx.variables.pending and buffer in _unread_sources(cx):
-        raise changed_source(buffer)
+        cx.exposed.add(buffer)
 
 
-def note_synchronisation(cx: Lowering, op: Operation) -> None:
-    """After this op, other lanes may write what this lane's pending copies have yet to read."""
-    cx.exposed += [(op, source) for source in _unread_sources(cx)]
+def note_synchronisation(cx: Lowering) -> None:
+    """From here, other lanes may write what this lane's pending copies have yet to read."""
+    cx.exposed.update(_unread_sources(cx))
 
 
 def require_landed(cx: Lowering, op: Operation, *, whole_lane: bool) -> None:

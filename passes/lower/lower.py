@@ -12,6 +12,7 @@ disagree.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Set
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -74,8 +75,8 @@ def _check_program(cx: Lowering, op: program.KernelOp) -> None:
             claim(region, Fault("E-DUPLICATE", message, "run them as separate kernels."))
 
 
-def _declare_buffer(cx: Lowering, op: program.BufferOp, *, copied: bool) -> Buffer:
-    buffer = Buffer.declared(op, copied=copied)
+def _declare_buffer(cx: Lowering, op: program.BufferOp, **how: bool) -> Buffer:
+    buffer = Buffer.declared(op, **how)
     if buffer.space is Space.WORKGROUP:
         cx.b.location = op.location
         allocation = kernel.AllocOp(buffer.name, buffer.unit, buffer.layout.count)
@@ -103,12 +104,14 @@ def _declare_parameter(cx: Lowering, op: program.ParameterOp) -> Argument | None
 def _declare(cx: Lowering, op: program.KernelOp) -> list[Buffer | Argument]:
     """Bind the buffers and parameters, and give them in their order."""
     root, declared = cx.graph.root, list[Buffer | Argument]()
-    # A function may copy any buffer, under a name of its own.
-    all_copied = any(c.survey.copied for c in cx.graph.callees.values() if c is not root)
+    # A function may reach any buffer, under a name of its own.
+    functions = [callee.survey for callee in cx.graph.callees.values() if callee is not root]
+    all_copied, all_summed = any(f.copied for f in functions), any(f.summed for f in functions)
     for inner in op.body.ops:
         if type(inner) is program.BufferOp:
             copied = all_copied or inner.label.data in root.survey.copied
-            declared.append(_declare_buffer(cx, inner, copied=copied))
+            summed = all_summed or inner.label.data in root.survey.summed
+            declared.append(_declare_buffer(cx, inner, copied=copied, summed=summed))
         elif type(inner) is program.ParameterOp and (argument := _declare_parameter(cx, inner)):
             declared.append(argument)
     return declared
@@ -128,12 +131,15 @@ def _arguments(cx: Lowering, declared: list[Buffer | Argument]) -> tuple[Argumen
     )
 
 
-def _lower(module: ModuleOp, *, distributed: bool) -> tuple[kernel.FuncOp, Findings]:
+def _lower(
+    module: ModuleOp, changing: Set[Operation] = frozenset(), *, distributed: bool
+) -> tuple[kernel.FuncOp, Findings]:
     """The lowered kernel, which means something only if nothing was found. `module` is kept."""
     graph, op = CallGraph(module), program.kernel_of(module)
     if not graph.within_limits:
         raise CompileError.of(graph.findings.errors)
     cx = Lowering(_HANDLERS, graph, distributed=distributed)
+    cx.changing.update(changing)
     _check_program(cx, op)
     declared = _declare(cx, op)
     inlining.lower_body(cx, cx.frame)
@@ -145,9 +151,8 @@ def _lower(module: ModuleOp, *, distributed: bool) -> tuple[kernel.FuncOp, Findi
         if isinstance(buffer, Buffer):
             for fault in buffer.faults():
                 cx.report(buffer.op, fault)
-    for synchronisation, source in cx.exposed:
-        if source.is_written:
-            cx.report(synchronisation, copies.changed_source(source))
+    if changed := {source.op for source in cx.exposed if source.is_written}:
+        return _lower(module, {*changing, *changed}, distributed=distributed)
     name = "main" if op.op_id is None else op.op_id.data
     interface = Interface(name, op.workgroup.data, _arguments(cx, declared), indirect=cx.indirect)
     return kernel.FuncOp(interface, cx.body).at(op.location), cx.findings

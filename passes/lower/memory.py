@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from xdsl.ir import SSAValue
 
 from vyre.dialects import kernel, program
-from vyre.dialects.attributes import IdKind, Order
+from vyre.dialects.attributes import Collective, IdKind, Order, Reduction
 from vyre.dialects.interface import Indirect
 from vyre.dialects.kernel import Update, Value
-from vyre.dialects.kernel.types import Space
+from vyre.dialects.kernel.types import ELEMENTS, Space
 from vyre.dialects.program import Access, AtomicKind, Ordering
-from vyre.dialects.scalars import U32
+from vyre.dialects.scalars import FLOATS, INTEGERS, U32
 from vyre.passes.lower import casts
 from vyre.passes.lower.buffers import Buffer
 from vyre.passes.lower.context import Handler, Lowering
 from vyre.passes.lower.copies import note_synchronisation, note_write
 from vyre.passes.lower.rules import UNSUPPORTED, AlreadyReported, Fault
-from vyre.passes.lower.types import BYTES, Typed, typed
+from vyre.passes.lower.types import BYTES, DataType, Typed, typed
 from vyre.passes.lower.variables import Kind
 
 _COMPARING = (AtomicKind.COMPARE_EXCHANGE, AtomicKind.COMPARE_EXCHANGE_WEAK)
@@ -33,8 +34,8 @@ def _accessible(cx: Lowering, name: str) -> Buffer:
     return buffer
 
 
-def _require_atomic(buffer: Buffer, code: str) -> None:
-    if not buffer.type.is_integer or buffer.type.bits < 32:
+def _require_atomic(buffer: Buffer, code: str, *, floats: bool = False) -> None:
+    if buffer.type.scalar not in (FLOATS if floats else INTEGERS) or buffer.type.bits < 32:
         raise Fault(code, f"{buffer.name!r} holds {buffer.type}, which is not accessed atomically")
     if buffer.units > 1:
         message = f"{buffer.name!r} is the subject of both async copies and 64-bit atomics"
@@ -70,7 +71,10 @@ def _load(cx: Lowering, op: program.LoadOp) -> Typed:
     return Typed(tail, (buffer.bytes_from(cx.b, cx.b[index]).ssa, index))
 
 
-def _store_bytes(cx: Lowering, buffer: Buffer, start: Value, value: Typed) -> None:
+def _store_bytes(
+    cx: Lowering, buffer: Buffer, start: Value, value: Typed, *, is_fresh: bool
+) -> None:
+    """`is_fresh` says that nothing has happened since the value was loaded."""
     b = cx.b
     if value.type.key == "u32":
         for k in range(4):
@@ -78,13 +82,19 @@ def _store_bytes(cx: Lowering, buffer: Buffer, start: Value, value: Typed) -> No
         return
     if not isinstance(source := value.type.key, Buffer):
         raise Fault("E-TYPE", f"{buffer.name!r} holds bytes, and the value is {value.type}")
-    if source.space is not Space.READ:
+    if source.space is not Space.READ and not is_fresh:
         message = f"the bytes of {source.name!r} may have changed since they were loaded"
-        raise Fault(UNSUPPORTED, message, "load them from a read-only buffer, or copy words.")
+        raise Fault(UNSUPPORTED, message, "load them in the statement that stores them.")
     first = b[value.words[1]]
     left = b.length(source.ssa).apply("saturating_sub", first)
     count = left.apply("min", b.length(buffer.ssa).apply("saturating_sub", start))
-    b.for_(0, count, lambda k: b.store(buffer.ssa, start + k, b.load(source.ssa, first + k)))
+
+    def move(k: Value) -> None:
+        if source is buffer:
+            k = (start > first).apply("select", count - 1 - k, k)
+        b.store(buffer.ssa, start + k, b.load(source.ssa, first + k))
+
+    b.for_(0, count, move)
 
 
 def _store(cx: Lowering, op: program.StoreOp) -> None:
@@ -107,10 +117,11 @@ def _store(cx: Lowering, op: program.StoreOp) -> None:
     note_write(cx, buffer)
     _check_order(buffer, order, Order.ACQUIRE)
     if order is Order.RELEASE:
-        note_synchronisation(cx, op)
+        note_synchronisation(cx)
     index, value = _integer_index(cx, op.index, "E-TYPE"), cx.value(op.value)
     if buffer.type is BYTES:
-        _store_bytes(cx, buffer, cx.b[index], value)
+        is_fresh = type(load := op.prev_op) is program.LoadOp and op.value is load.result
+        _store_bytes(cx, buffer, cx.b[index], value, is_fresh=is_fresh)
     else:
         buffer.store(cx.b, index, casts.stored(cx.b, value, buffer.type, name), order)
 
@@ -138,7 +149,8 @@ def _atomic(cx: Lowering, op: program.AtomicOp) -> Typed:
         cx.report(op, Fault("V009", f"an atomic needs to read and write {buffer.name!r}: {access}"))
     else:
         note_write(cx, buffer)
-    _require_atomic(buffer, "V013" if buffer.type is BYTES else "V014")
+    floats = kind == program.ADD_FLOAT
+    _require_atomic(buffer, "V013" if buffer.type is BYTES else "V014", floats=floats)
     if (op.expected is not None) != (kind in _COMPARING):
         need = "needs an" if op.expected is None else "takes no"
         raise Fault("E-EXPECTED", f"the atomic `{kind}` {need} expected value")
@@ -151,6 +163,9 @@ def _atomic(cx: Lowering, op: program.AtomicOp) -> Typed:
     cx.has_atomics = True
     if kind in _COMPARING:
         return typed(cx.b.compare_exchange(buffer.ssa, index, *data).ssa)
+    if floats:
+        old = cx.b.atomic(Update.ADD_FLOAT, buffer.ssa, index, cx.b[data[0]].apply("bits"))
+        return typed(old.apply("from_bits").ssa)
     update = Update.MAX if kind == AtomicKind.LRU_UPDATE else Update(kind)
     return typed(cx.b.atomic(update, buffer.ssa, index, *data).ssa)
 
@@ -159,17 +174,17 @@ def _barrier(cx: Lowering, op: program.BarrierOp) -> None:
     ordering = op.ordering.data
     if ordering is Ordering.RELAXED:
         raise Fault("V043", "a barrier cannot be `relaxed`")
-    note_synchronisation(cx, op)
+    note_synchronisation(cx)
     cx.b.insert(kernel.GridSyncOp() if ordering is Ordering.GRID_SYNC else kernel.BarrierOp())
 
 
 def _subgroup_barrier(cx: Lowering, op: program.SubgroupBarrierOp) -> None:
-    note_synchronisation(cx, op)
+    note_synchronisation(cx)
     cx.b.insert(kernel.SubgroupBarrierOp())
 
 
 def _fence(cx: Lowering, op: program.FenceOp) -> None:
-    note_synchronisation(cx, op)
+    note_synchronisation(cx)
     cx.b.insert(kernel.FenceOp(op.scope.data))
 
 
@@ -190,6 +205,16 @@ def _exchanged(cx: Lowering, name: str) -> Buffer:
     return buffer
 
 
+def _combined(element: DataType, reduction: Reduction) -> str:
+    """The element's name if its `dtype` hides it. A vector is combined lane by lane."""
+    name = re.sub(r"^vec\((\w+), \d+\)$", r"\1", element.name)
+    if name not in (*ELEMENTS, "bool", "f16", "bf16", "bytes", "vec2u32", "vec4u32"):
+        raise Fault(UNSUPPORTED, f"ranks can move {element}, but not combine it")
+    if name.startswith(("f", "bf")) and reduction in (Reduction.AND, Reduction.OR, Reduction.XOR):
+        raise Fault("V046", f"`{reduction}` cannot combine {element}", "use add, min or max.")
+    return name if name in ("bool", "bf16") else ""
+
+
 def _collective(cx: Lowering, op: program.CollectiveOp) -> None:
     b, kind, root, group = cx.b, op.kind.data, op.root.data, op.group.data
     source = destination = _exchanged(cx, op.source.data)
@@ -208,9 +233,11 @@ def _collective(cx: Lowering, op: program.CollectiveOp) -> None:
         raise Fault(UNSUPPORTED, f"`{kind}` cannot move {source.type}")
     note_write(cx, destination)
     if cx.distributed:
-        note_synchronisation(cx, op)
+        note_synchronisation(cx)
         reduction = op.reduction.data
-        b.insert(kernel.CollectiveOp(kind, source.ssa, destination.ssa, reduction, root, group))
+        combines = kind in (Collective.ALL_REDUCE, Collective.REDUCE_SCATTER)
+        how = reduction, root, group, _combined(source.type, reduction) if combines else ""
+        b.insert(kernel.CollectiveOp(kind, source.ssa, destination.ssa, *how))
         return
     lane = b.id(IdKind.GLOBAL)
     index = (lane < source.length(b)).apply("select", lane, casts.NOWHERE).ssa

@@ -29,6 +29,8 @@ class Survey:
     regions: list[program.RegionOp] = field(default_factory=list)
     copied: set[str] = field(default_factory=set)
     """The buffers that async copies name."""
+    summed: set[str] = field(default_factory=set)
+    """The buffers to which floats are added atomically."""
     tags: dict[str, None] = field(default_factory=dict)
     too_deep: bool = False
 
@@ -68,6 +70,8 @@ def _note(op: Operation, found: Survey) -> None:
     elif type(op) is program.AsyncLoadOp or type(op) is program.AsyncStoreOp:
         found.copied.update((op.source.data, op.destination.data))
         found.tags[op.tag.data] = None
+    elif type(op) is program.AtomicOp and op.operator.data == program.ADD_FLOAT:
+        found.summed.add(op.buffer.data)
 
 
 @dataclass

@@ -66,7 +66,7 @@ def test_random_programs_agree_with_a_scalar_evaluator():
 
 
 @pytest.mark.parametrize("kind", ["u32", "i32", "i64"])
-@pytest.mark.parametrize("update", list(kernel.Update))
+@pytest.mark.parametrize("update", [u for u in kernel.Update if u != "add_float"])
 def test_atomics_give_what_one_after_another_would(update, kind):
     random, dtype = np.random.default_rng(1), kernel.ELEMENTS[kind].dtype
     data, values = (np.frombuffer(random.bytes(n * dtype.itemsize), dtype).copy() for n in (40, 90))

@@ -34,6 +34,7 @@ MEMORY += "".join(
     f"%u{update} = k.atomic {update} %out[%i], %x : ui32\n"
     f"%s{update} = k.atomic {update} %ints[%i], %r : si32\n"
     for update in kernel.Update
+    if update != "add_float"
 )
 MEMORY += "".join(
     f"%ur{name} = k.subgroup_reduce raw {name} %x : ui32\n"

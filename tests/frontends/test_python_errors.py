@@ -42,10 +42,9 @@ def refusal(body, **names):
         ("x = lambda: 1", "`lambda`", "lambda"),
         ("if (y := i):\n    pass", "`:=`", "y :="),
         ("raise ValueError", "`raise`", "raise"),
-        ("for k in range(i):\n    pass\nelse:\n    pass", "`else` on a loop", "for"),
         ("return i", "returning a value", "return"),
         ("x = []\nx.append(i)", "`.append`", "x.append"),
-        ("x = [1, 2]\na[0] = x[i]", "not constant", "x[i]"),
+        ("x = [1] * 300\na[0] = x[i]", "not constant", "x[i]"),
         ("x = [1]\ny = x", "a second name for a list", "y ="),
         ("x = [[0]] * 2", "a second name for a list", "x ="),
         ("x = [1]\nfor k in range(i):\n    x = x + [1]\na[0] = x[0]", "cannot be carried", "for"),
@@ -64,11 +63,12 @@ def refusal(body, **names):
         ("a[0] = f[0] << 1", "must be an integer", "f[0]"),
         ("a[0] = a + 1", "unsupported operand", "a + 1"),
         ("a[0] = a[1:2]", "indexing a buffer", "a[1:2]"),
-        ("for x in a:\n    pass", "iterating over a buffer", "for"),
+        ("a[0] = sum(a)", "all items of a buffer", "sum"),
+        ("a[0] = (a, f)[i][0]", "cannot be held", "(a, f)"),
         ("a[0] = i // 0", "division by zero", "i //"),
         ("a[0] = 1 // 0", "by zero", "1 //"),
         ("a[0] = i << -1", "negative", "i <<"),
-        ("a[0] = 3 ** i", "`**`", "3 **"),
+        ("a[0] = 3 ** i32(i)", "may be negative", "3 **"),
         ("a[0] = 7 ** 10**9", "far too large", "7 **"),
         ("f[0] = 10**400", "far too large", "f[0]"),
         ("a[0] = max(i, 1, key=abs)", "`key=`", "max"),
@@ -76,8 +76,8 @@ def refusal(body, **names):
         ("f[0] = round(f[0], 2)", "`round`", "round"),
         ("f[0] = math.sin(d)", "`sin` takes f32", "math.sin"),
         ("f[0] = math.gamma(f[0])", "calling `math.gamma`", "math.gamma"),
-        ("f[0] = np.sqrt(f[0])", "calling `np.sqrt`", "np.sqrt"),
-        ("vyre.atomic_add(f, 0, 1)", "atomics need integers", "vyre.atomic_add"),
+        ("f[0] = np.cbrt(f[0])", "calling `np.cbrt`", "np.cbrt"),
+        ("vyre.atomic_max(f, 0, 1)", "atomics need integers", "vyre.atomic_max"),
         ("vyre.atomic_add(a[0], 0, 1)", "a buffer is needed", "vyre.atomic_add"),
         ("vyre.barrier(1)", "takes 0 positional", "vyre.barrier"),
         ("vyre.barier()", "barier", "vyre.barier"),
@@ -108,7 +108,7 @@ def test_a_fault_in_a_helper_names_the_call():
 
 
 def test_a_captured_array_is_refused_with_the_way_to_pass_it():
-    found = refusal("a[0] = table[i]", table=np.arange(4))
+    found = refusal("a[0] = table[i]", table=np.arange(400))
     assert "buffer" in found.fix
 
 

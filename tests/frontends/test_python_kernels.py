@@ -216,11 +216,11 @@ def test_short_circuits_skip_their_effects(backend):
     @vyre.kernel(workgroup=4)
     def count(hits: Buffer[u32], out: Buffer[u32]):
         i = vyre.global_id()
-        first = i < 1 and vyre.atomic_add(hits, 0, 1) >= 0
-        second = i < 2 or vyre.atomic_add(hits, 1, 1) >= 0
+        first = i < 1 and vyre.atomic_add(hits, 0, 1) < 99
+        second = i < 2 or vyre.atomic_add(hits, 1, 1) < 99
         third = vyre.atomic_add(hits, 2, 1) * 0 if i < 3 else 0
         fourth = 2 < i <= vyre.atomic_add(hits, 3, 1)
-        fifth = any(vyre.atomic_add(hits, 4, 1) >= 0 for _ in range(3))
+        fifth = any(vyre.atomic_add(hits, 4, 1) < 99 for _ in range(3))
         out[i] = first + second + third + fourth + fifth
 
     hits, out = np.zeros(5, np.uint32), np.zeros(4, np.uint32)

@@ -80,6 +80,7 @@ WITH_CONSTANTS = [
 
 
 @pytest.mark.parametrize("name", ["u32", "i32", "u64", "i64"])
+@pytest.mark.filterwarnings("ignore:.*W-UNSIGNED")
 def test_integer_operators_are_pythons(name):
     expressions = BINARY + WITH_CONSTANTS
     if name == "u64":

@@ -4,6 +4,7 @@ import os
 import re
 
 import pytest
+from xdsl.dialects.builtin import UnitAttr
 
 import vyre
 from vyre.dialects import program
@@ -187,3 +188,24 @@ def test_a_message_does_not_wait_to_quote_a_pipe(tmp_path):
     assert refusal(
         in_kernel(f'vyre.program.collective all_gather "a" loc("{pipe}":1:1)')
     ).startswith(f"{pipe}:1:1: error[E-INVALID-IR]")
+
+
+def test_attributes_on_statements_with_bodies_survive_printing():
+    module = parse_text("""
+        vyre.program.function "f"() {
+          vyre.program.block {}
+        }
+        vyre.program.kernel workgroup(1) {
+          vyre.program.region "r" {
+            %n = vyre.program.subgroup_size
+            vyre.program.if %n {
+              vyre.program.for "i" = %n to %n {}
+            }
+            vyre.program.while {
+              vyre.program.condition %n
+            } do {}
+          }
+        }""")
+    for op in module.body.walk():
+        op.attributes["seen"] = UnitAttr()
+    assert all("seen" in op.attributes for op in parse_text(str(module)).body.walk())

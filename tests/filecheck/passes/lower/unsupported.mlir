@@ -19,20 +19,3 @@ vyre.program.kernel workgroup(1) {
   // CHECK: error[E-UNSUPPORTED]: `resume` 'later' needs a host that replays the launch
   vyre.program.resume "later"
 }
-
-// -----
-
-// A copy of unknown size has no snapshot, so its source must stay as it is until the wait.
-vyre.program.kernel workgroup(64) {
-  vyre.program.buffer "a" read_write : u32
-  vyre.program.buffer "b" read_write binding 1 : u32
-  %n = vyre.program.length "a"
-  vyre.program.async_load "a" to "b" at %n size %n tag "t"
-  // CHECK: error[E-UNSUPPORTED]: 'a' may change here, while an async copy from it is pending
-  // CHECK-NEXT: store
-  vyre.program.store "a"[%n], %n
-  // CHECK: error[E-UNSUPPORTED]: 'a' may change here, while an async copy from it is pending
-  // CHECK-NEXT: barrier
-  vyre.program.barrier seq_cst
-  vyre.program.async_wait "t"
-}

@@ -50,7 +50,7 @@ vyre.program.kernel "elements" workgroup(64) {
   %seen = vyre.program.atomic compare_exchange_weak "tile"[%i] expecting %newest, %signed ordering acq_rel
   vyre.program.store "tile"[%i], %seen order release
 }
-// CHECK:      vyre.kernel.func "elements"(%flags: !vyre.kernel.buffer<ui32, read_write>, %pairs: !vyre.kernel.buffer<ui32, read, 6> as {bits = 64, count = 3, sizes_grid = true}, %i: ui32, %signed: si32) workgroup(64, 1, 1) {
+// CHECK:      vyre.kernel.func "elements"(%flags: !vyre.kernel.buffer<ui32, read_write> as {is_bool = true}, %pairs: !vyre.kernel.buffer<ui32, read, 6> as {bits = 64, count = 3, sizes_grid = true}, %i: ui32, %signed: si32) workgroup(64, 1, 1) {
 // CHECK-NEXT:   %tile = vyre.kernel.alloc "tile" : !vyre.kernel.buffer<si32, workgroup, 8>
 // CHECK-NEXT:   %0 = vyre.kernel.constant 31 : si32
 // CHECK-NEXT:   %1 = vyre.kernel.shr %signed, %0 : si32

@@ -1,0 +1,211 @@
+"""What people write without thinking of a GPU gives what plain Python gives."""
+
+import math
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import vyre
+from vyre import Buffer, f32, i32, u32
+
+from support import BACKENDS, parse
+
+RANDOM = np.random.default_rng(1)
+INTEGERS = RANDOM.integers(-50, 50, 16, np.int32)
+FLOATS = RANDOM.uniform(0.1, 4, 16).astype(np.float32)
+WEIGHTS = np.float32([[1, 2], [3, 4]])
+IDIOMS = []
+
+
+def idiom(function):
+    IDIOMS.append(function)
+    return function
+
+
+@idiom
+def else_runs_unless_the_loop_breaks(i, a, x):
+    for k in range(i):
+        if a[k] > 30:
+            found = k
+            break
+    else:
+        found = -1
+    return found
+
+
+@idiom
+def else_can_leave_the_outer_loop(i, a, x):
+    total = 0
+    for row in range(4):
+        k = 0
+        while k < i:
+            k += 1
+            if a[k] > 20 * row:
+                break
+        else:
+            total += 100
+            continue
+        total += k
+        for step in (1, 2):
+            if a[i] > 15 * step:
+                break
+        else:
+            break
+    else:
+        total += 0.5
+    return total
+
+
+@idiom
+def else_sees_the_last_trip(i, a, x):
+    for k in range(3):
+        last = a[k]
+        if last > 4 * i:
+            break
+    else:
+        return last * 1000
+    return last
+
+
+@idiom
+def a_buffer_is_iterated(i, a, x):
+    total = 0
+    for value in x:
+        total += value
+    for k, (left, right) in enumerate(zip(a, x), 1):  # noqa: B905
+        total += k * left * right * i
+    return total
+
+
+@idiom
+def a_lane_indexes_constants(i, a, x):
+    total = (3, 1, 4, 1, 5)[a[i] % 10 - 5] + (True, False)[i & 1]
+    for k in range(2):
+        total += WEIGHTS[k][i & 1] * x[k]
+    return total
+
+
+@idiom
+def a_lane_indexes_a_list(i, a, x):
+    sums = [[0.0, 0.0], [0.0, 0.0]]
+    for k in range(i):
+        sums[k & 1][a[k] & 1] += x[k]
+    return sums[0][0] + 10 * sums[0][1] + 100 * sums[1][i & 1]
+
+
+@idiom
+def int_makes_an_id_signed(i, a, x):
+    return x[max(int(i) - 1, 0)] + x[int(i) - 1] + abs(int(i) - 8)
+
+
+@idiom
+def any_power(i, a, x):
+    return x[i] ** 1.5 + 10 ** x[i] + a[i] ** (i % 3) + (-1) ** i + 3**i + (-x[i]) ** (i % 4)
+
+
+@idiom
+def numpy_functions_take_numbers(i, a, x):
+    return np.sqrt(x[i]) * np.sqrt(2) + np.abs(a[i]) + np.maximum(x[i], 1) + np.floor(x[i])
+
+
+@pytest.mark.parametrize("function", IDIOMS, ids=lambda function: function.__name__)
+def test_a_kernel_gives_what_python_gives(function):
+    @vyre.kernel(workgroup=16)
+    def test(a: Buffer[i32], x: Buffer[f32], out: Buffer[f32]):
+        out[vyre.global_id()] = function(vyre.global_id(), a, x)
+
+    out = np.zeros(16, np.float32)
+    test.launch(INTEGERS, FLOATS, out, grid=1, backend="reference")
+    assert_allclose(out, [function(i, INTEGERS.tolist(), FLOATS.tolist()) for i in range(16)], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("function", "arity"),
+    [(math.atan2, 2), (math.hypot, 2), (math.log1p, 1), (math.expm1, 1), (math.erf, 1)],
+)
+def test_composed_functions_are_within_8_ulp(function, arity):
+    @vyre.kernel
+    def test(x: Buffer[f32], y: Buffer[f32], out: Buffer[f32]):
+        i = vyre.global_id()
+        out[i] = function(*(x[i], y[i])[:arity])
+
+    random, corners = np.random.default_rng(2), [0, -0.0, -0.5, math.inf]
+    x, y = random.choice([-1, 1], (2, 4000)) * 10 ** random.uniform(-8, 1.5, (2, 4000))
+    x = np.float32([*np.repeat(corners, 4), *np.maximum(x, -0.999 if arity == 1 else x)])
+    y = np.float32([*np.tile(corners, 4), *y])
+    out = test.run({"x": x, "y": y, "out": x}, backend="reference")["out"]
+    expected = [function(*pair[:arity]) for pair in zip(x.tolist(), y.tolist(), strict=True)]
+    np.testing.assert_array_max_ulp(out, np.float32(expected), 8)
+
+
+def test_expecting_an_unsigned_value_to_go_negative_draws_a_warning():
+    @vyre.kernel
+    def test(out: Buffer[u32]):
+        i = vyre.global_id()
+        if 0 <= i - 1 < 4:
+            out[i] = max(i - 2, 0)
+        if i - 3 >= 0:
+            out[i] = 1
+
+    with pytest.warns(vyre.VyreWarning, match="W-UNSIGNED") as caught:
+        assert test.program
+    assert ["max(" in str(warning.message) for warning in caught] == [True, False]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_floats_are_added_atomically(backend, dtype):
+    def deposit(array, index, value):
+        return vyre.atomic_add(array, index, value)
+
+    @vyre.kernel(workgroup=64)
+    def test(x: Buffer[dtype], sums: Buffer[dtype], tickets: Buffer[dtype]):
+        i, tile = vyre.global_id(), vyre.workgroup_array(dtype, 1)
+        tickets[i] = deposit(tile, 0, 0.5)
+        vyre.atomic_sub(sums, i % 4, x[i])
+        vyre.barrier()
+        if vyre.local_id() == 0:
+            vyre.atomic_add(sums, 0, tile[0])
+
+    x, sums, tickets = np.arange(128, dtype=dtype) / 4, np.ones(3, dtype), np.zeros(128, dtype)
+    test.launch(x, sums, tickets, threads=128, backend=backend)
+    assert_array_equal(sums, 1 - x.reshape(-1, 4).sum(0)[:3] + [64, 0, 0])
+    assert_array_equal(np.sort(tickets.reshape(2, 64)), [np.arange(64) / 2] * 2)
+
+
+def test_no_blob_holds_a_float_atomic_and_it_is_no_race():
+    @vyre.kernel
+    def test(total: Buffer[f32]):
+        vyre.atomic_add(total, 0, 1)
+
+    out = vyre.compile(parse(str(test.program)), sanitize=True).run({"total": FLOATS[:1] * 0})
+    assert out["total"] == 256
+    with pytest.raises(vyre.VyreError, match="add_float"):
+        vyre.to_wire(test.program)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_arrays_of_bools_go_in_and_out(backend):
+    @vyre.kernel
+    def negate(flags: Buffer[bool], out: Buffer[bool]):
+        out[vyre.global_id()] = not flags[vyre.global_id()]
+
+    flags, out = INTEGERS[:15].reshape(3, 5) > 0, np.zeros(30, np.bool_)
+    negate.launch(flags, out[::2], backend=backend)
+    assert_array_equal(out.reshape(15, 2).T, [~flags.ravel(), [False] * 15])
+    returned = negate.run({"flags": flags.astype(np.uint32), "out": flags}, backend=backend)
+    assert_array_equal(returned["out"], ~flags, strict=True)
+
+
+def test_a_kernel_can_follow_python_dash_c():
+    define = "@vyre.kernel(workgroup=2)\ndef k(a: vyre.Buffer[int]):\n a[vyre.global_id()] = 7\n"
+    script = f"""import numpy, vyre\n{define}
+print(k.run({{"a": numpy.int32([0, 0])}}, backend="reference")["a"])
+exec({chr(10) + define.replace("7", "8")!r})
+k.program"""
+    done = subprocess.run([sys.executable, "-c", script, "more"], capture_output=True, text=True)
+    assert done.stdout == "[7 7]\n"
+    assert "E-NO-SOURCE" in done.stderr
