@@ -47,7 +47,7 @@ _NAMES = {
     "GroupNonUniformArithmetic": 63, "GroupNonUniformBallot": 64, "GroupNonUniformShuffle": 65,
     "Logical": 0, "GLSL450": 1, "GLCompute": 5, "LocalSize": 17, "Input": 1, "Uniform": 2,
     "Workgroup": 4, "StorageBuffer": 12, "Block": 2, "ArrayStride": 6, "BuiltIn": 11,
-    "Restrict": 19, "Coherent": 23, "Binding": 33, "DescriptorSet": 34,
+    "NonWritable": 24, "Coherent": 23, "Binding": 33, "DescriptorSet": 34,
     "Offset": 35, "NoContraction": 42, "WorkgroupId": 26, "LocalInvocationId": 27, "Reduce": 0,
     "None": 0,
     # GLSL.std.450

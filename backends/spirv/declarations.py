@@ -44,9 +44,6 @@ _RULES: dict[str, Callable[..., str]] = {
     f"array_({_SCALAR})": lambda name: (
         f"OpTypeRuntimeArray %{name}\nOpDecorate %self ArrayStride {BY_NAME[name].bits // 8}"
     ),
-    f"block_({_SCALAR})": lambda name: (
-        f"OpTypeStruct %array_{name}\nOpDecorate %self Block\nOpMemberDecorate %self 0 Offset 0"
-    ),
     "(LocalInvocationId|WorkgroupId)": lambda name: (
         f"OpVariable %ptr_Input_vec3 Input\nOpDecorate %self BuiltIn {name}"
     ),

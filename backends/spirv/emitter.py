@@ -5,8 +5,6 @@ header, and the continue block that all of its `continue`s branch to.
 
 Memory follows the GLSL450 model. Barriers and fences only order accesses to buffers that are
 `Coherent`, and that costs a cache, so a buffer is `Coherent` only in a kernel that has such an op.
-No buffer is `NonWritable`: given that, NVIDIA's compiler loses a run of stores that copy from it,
-if the lane reads them back and then overwrites them.
 """
 
 from __future__ import annotations
@@ -106,6 +104,14 @@ class _Emitter:
             ]
         )
 
+    def structure(self, name: str, members: Sequence[tuple[str, int]]) -> None:
+        """Declare a block whose members have these types and offsets."""
+        types = " ".join(f"%{type}" for type, _ in members)
+        offsets = (f"OpMemberDecorate %self {i} Offset {at}" for i, (_, at) in enumerate(members))
+        self.declarations.add(
+            f"%{name}", f"OpTypeStruct {types}", ["OpDecorate %self Block", *offsets]
+        )
+
     def resource(self, id: str, space: str, type: str, binding: int, *marks: str) -> None:
         decorations = ("DescriptorSet 0", f"Binding {binding}", *marks)
         variable = f"OpVariable %ptr_{space}_{type} {space}"
@@ -114,13 +120,7 @@ class _Emitter:
     def parameters(self, signature: Signature) -> None:
         if not (parameters := signature.parameters):
             return
-        members = " ".join(f"%{parameter.scalar}" for parameter in parameters)
-        offsets = (
-            f"OpMemberDecorate %self {i} Offset {p.offset}" for i, p in enumerate(parameters)
-        )
-        self.declarations.add(
-            "%Parameters", f"OpTypeStruct {members}", ["OpDecorate %self Block", *offsets]
-        )
+        self.structure("Parameters", [(p.scalar.name, p.offset) for p in parameters])
         self.resource("%parameters", "Uniform", "Parameters", 0)
         for member, (place, scalar, _) in enumerate(parameters):
             if (value := self.function.body.args[place]).first_use is not None:
@@ -135,9 +135,10 @@ class _Emitter:
         for place, number, writable in signature.bindings:
             buffer = self.function.body.args[place]
             self.names[buffer] = id = f"%buffer{number}"
-            marks = ["Coherent"] * (writable and buffer in coherent)
-            type = f"block_{kernel.layout_of(buffer).element.scalar}"
-            self.resource(id, "StorageBuffer", type, number, "Restrict", *marks)
+            marks = ["Coherent"] * (buffer in coherent) if writable else ["NonWritable"]
+            # A type of its own: NVIDIA's compiler takes one buffer's marks for its whole type's.
+            self.structure(f"Buffer{number}", [(f"array_{kernel.layout_of(buffer).element}", 0)])
+            self.resource(id, "StorageBuffer", f"Buffer{number}", number, *marks)
 
     # Values.
 

@@ -72,6 +72,16 @@ class WgpuDriver(Driver):
         if self.has_clock:
             self._stamps = device.create_query_set(type="timestamp", count=2)
             self._ticks = self._buffer(16, _USAGE.QUERY_RESOLVE | _USAGE.COPY_SRC)
+        self._mappings: list[int] = []
+        self._note_mapping = native.ffi.callback(
+            "void(WGPUMapAsyncStatus, WGPUStringView, void *, void *)",
+            lambda status, *_: self._mappings.append(status),
+        )
+        self._on_mapped = native.new_struct(
+            "WGPUBufferMapCallbackInfo",
+            mode=native.lib.WGPUCallbackMode_AllowProcessEvents,
+            callback=self._note_mapping,
+        )
         self._layouts: dict[Layout, Any] = {}
         self._encoder: Any = None
         self._pass: Any = None
@@ -206,11 +216,14 @@ class WgpuDriver(Driver):
     def download(self, buffer: Any, offset: int, out: NDArray[np.uint8]) -> None:
         self._commands().copy_buffer_to_buffer(buffer, offset, self._staging, 0, len(out))
         self.submit()
-        self.wait()
-        mapped = self._staging.map_async("READ_NOSYNC", 0, len(out))
+        # wgpu-py would wait through another thread, which takes several times as long.
+        staging, self._running = self._staging._internal, 0
+        native.libf.wgpuBufferMapAsync(
+            staging, native.lib.WGPUMapMode_Read, 0, len(out), self._on_mapped
+        )
         self.device._poll_wait()
-        mapped.sync_wait()
-        try:
-            out[:] = self._staging.read_mapped(0, len(out), copy=False)
-        finally:
-            self._staging.unmap()
+        if self._mappings.pop() != native.lib.WGPUMapAsyncStatus_Success:
+            raise wgpu.GPUError("the result could not be mapped")
+        source = native.libf.wgpuBufferGetConstMappedRange(staging, 0, len(out))
+        native.ffi.memmove(out.data, source, len(out))
+        native.libf.wgpuBufferUnmap(staging)

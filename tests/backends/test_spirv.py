@@ -1,5 +1,6 @@
 """The SPIR-V text is valid, and our assembler agrees with Khronos's."""
 
+import re
 import subprocess
 
 import pytest
@@ -92,3 +93,10 @@ def test_that_comparison_covers_every_opcode(texts):
 def test_foreign_assembly_is_refused_with_its_line():
     with pytest.raises(vyre.CompileError, match=r"line 2 .*OpKill"):
         assemble("OpCapability Shader\nOpKill")
+
+
+def test_no_two_buffers_share_a_type():
+    buffers = "%in: !k.buffer<ui32, read>, %out: !k.buffer<ui32, read_write>"
+    text = converted(module("", buffers), ConvertToSpirvPass()).text.data
+    assert "OpDecorate %buffer1 NonWritable" in text
+    assert len(set(re.findall(r"%buffer\d = OpVariable (\S+)", text))) == 2
