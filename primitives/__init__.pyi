@@ -6,8 +6,12 @@ from .calls import UNREACHED as UNREACHED
 from .catalog import programs as programs
 from .components import connected_components as connected_components
 from .components import union_find as union_find
+from .distributed.files import read_share as read_share
 from .forest import find as find
 from .forest import union as union
+from .graph import Graph as Graph
+from .graph import bfs as bfs
+from .graph import multi_source_bfs as multi_source_bfs
 from .workgroup import subgroup_scan as subgroup_scan
 from .workgroup import workgroup_reduce as workgroup_reduce
 from .workgroup import workgroup_scan as workgroup_scan

@@ -27,6 +27,7 @@ from vyre.primitives.calls import Array, Call, Words, same_length, whole_number
 from vyre.primitives.workgroup import REDUCTIONS, workgroup_reduce, workgroup_scan
 from vyre.runtime.arrays import DeviceArray
 
+Keep: TypeAlias = Callable[[int], Any]
 Bytes: TypeAlias = vyre.Buffer[vyre.u8]
 Chain: TypeAlias = vyre.Buffer[vyre.u64]
 """The number of tiles begun, then each tile's state in the high word and its sum in the low."""
@@ -34,7 +35,7 @@ Chain: TypeAlias = vyre.Buffer[vyre.u64]
 LANES = 256
 TILE = 23 * LANES
 """An odd number of items a lane spreads the lanes' runs over the banks of workgroup memory."""
-CHAINED_TILE = 43 * LANES
+CHAINED_TILE = 47 * LANES
 """Longer tiles look back less often, and CUDA has the workgroup memory for them."""
 _LOCAL_BINS = 4096
 _OWN_SUM, _RUNNING_SUM = 1, 2
@@ -49,14 +50,6 @@ def _stripes(tile: int, size: int = TILE) -> list[int]:
     """The lane's indices in a tile, such that neighbouring lanes touch neighbouring items."""
     first = tile * size + vyre.local_id()
     return [first + step for step in range(0, size, LANES)]
-
-
-def _stage(values: Words, tile: int, staged: Words) -> None:
-    """Copy a tile to workgroup memory, with all of its loads in flight at once."""
-    loaded = [values[i] for i in _stripes(tile, len(staged))]
-    for j, value in zip(_stripes(0, len(staged)), loaded, strict=True):
-        staged[j] = value
-    vyre.barrier()
 
 
 # Reduce.
@@ -178,8 +171,14 @@ def _look_back(chain: Chain, tile: int, total: int) -> int:
 
 
 def _stage_sums(values: Words, tile: int, inclusive: bool, staged: Words) -> int:
-    """Leave the scan of one tile in `staged`, and give the tile's sum. A lane takes one run."""
-    _stage(values, tile, staged)
+    """Leave the scan of one tile in `staged`, and give the tile's sum.
+
+    The tile is loaded in stripes, all in flight at once. Then each lane takes one consecutive run.
+    """
+    loaded = [values[i] for i in _stripes(tile, len(staged))]
+    for j, value in zip(_stripes(0, len(staged)), loaded, strict=True):
+        staged[j] = value
+    vyre.barrier()
     length = len(staged) // LANES
     run = [vyre.local_id() * length + step for step in range(length)]
     so_far, total = workgroup_scan(sum([staged[j] for j in run]))
@@ -253,9 +252,33 @@ def scan(
 # Select.
 
 
-def _in_row(row: int, staged: Words) -> int:
-    """Each subgroup takes a stretch of the tile, in rows of 32 items."""
-    return (vyre.local_id() // 32 * (len(staged) // LANES) + row) * 32 + vyre.subgroup_lane()
+def _judge(
+    values: Words, flags: Bytes, keep: Keep | None, tile: int, staged: Words
+) -> tuple[int, int, int]:
+    """Stage a tile, of which each subgroup takes a stretch in rows of 32 values.
+
+    Give the lane's verdicts, a bit a row, and how many the earlier subgroups and all of them keep.
+    """
+    rows = len(staged) // LANES
+    first = tile * len(staged) + vyre.local_id() // 32 * 32 * rows + vyre.subgroup_lane()
+    left = vyre.saturating_sub(len(values), first)
+    bits = vyre.u32 if rows <= 32 else vyre.u64
+    verdicts = bits(0)
+    for row, value in enumerate([values[first + 32 * row] for row in range(rows)]):
+        staged[row * LANES + vyre.local_id()] = value
+        is_kept = flags[first + 32 * row] != 0 if keep is None else 32 * row < left and keep(value)
+        verdicts |= bits(1 << row) if is_kept else 0
+    before, count = workgroup_scan(vyre.u32(vyre.popcount(verdicts)))
+    return verdicts, vyre.subgroup_shuffle(before, 0), count
+
+
+def _store_row(kept: Words, start: int, staged: Words, verdicts: int, row: int) -> int:
+    """Store the subgroup's kept values of one row side by side, and give the next row's start."""
+    value, is_kept = staged[row * LANES + vyre.local_id()], (verdicts >> row) & 1 != 0
+    votes = vyre.subgroup_ballot(is_kept)
+    if is_kept:
+        kept[start + vyre.popcount(votes & ((1 << vyre.subgroup_lane()) - 1))] = value
+    return start + vyre.popcount(votes)
 
 
 class _Selector(NamedTuple):
@@ -264,7 +287,7 @@ class _Selector(NamedTuple):
     tiles: vyre.PythonKernel
 
 
-def _free_values(keep: Callable[[int], Any]) -> str:
+def _free_values(keep: Keep) -> str:
     if not isinstance(keep, FunctionType):
         return ""
     cells = [cell.cell_contents for cell in keep.__closure__ or ()]
@@ -272,54 +295,35 @@ def _free_values(keep: Callable[[int], Any]) -> str:
 
 
 @lru_cache(maxsize=64)
-def _selector(keep: Callable[[int], Any] | None, free_values: str = "") -> _Selector:
+def _selector(keep: Keep | None, free_values: str = "") -> _Selector:
     """The kernels that keep values for which a function holds, or else those that are flagged.
 
     Translation reads the function's free names, so their values are part of the cache's key.
     """
 
-    def is_kept(values: Words, flags: Bytes, tile: int, staged: Words, j: int) -> bool:
-        i = tile * len(staged) + j
-        return flags[i] != 0 if keep is None else i < len(values) and bool(keep(staged[j]))
-
-    def count_kept(values: Words, flags: Bytes, tile: int, staged: Words) -> tuple[int, int]:
-        """How many values the earlier subgroups keep, and how many the tile does."""
-        _stage(values, tile, staged)
-        own = vyre.u32(0)
-        for row in range(len(staged) // LANES):
-            own += is_kept(values, flags, tile, staged, _in_row(row, staged))
-        before, count = workgroup_scan(own)
-        return vyre.subgroup_shuffle(before, 0), count
-
-    def store_kept(
-        values: Words, flags: Bytes, tile: int, staged: Words, kept: Words, start: int
-    ) -> None:
-        for row in range(len(staged) // LANES):
-            j = _in_row(row, staged)
-            verdict = is_kept(values, flags, tile, staged, j)
-            votes = vyre.subgroup_ballot(verdict)
-            if verdict:
-                kept[start + vyre.popcount(votes & ((1 << vyre.subgroup_lane()) - 1))] = staged[j]
-            start += vyre.popcount(votes)
-
     @vyre.kernel(workgroup=LANES)
     def select_chained(values: Words, flags: Bytes, kept: Words, chain: Chain) -> None:
-        staged, tile = vyre.workgroup_array(vyre.u32, CHAINED_TILE), _next_tile(chain)
-        before, count = count_kept(values, flags, tile, staged)
-        store_kept(values, flags, tile, staged, kept, _look_back(chain, tile, count) + before)
+        staged = vyre.workgroup_array(vyre.u32, CHAINED_TILE)
+        tile = _next_tile(chain)
+        verdicts, before, count = _judge(values, flags, keep, tile, staged)
+        start = _look_back(chain, tile, count) + before
+        for row in vyre.unroll(range(CHAINED_TILE // LANES)):
+            start = _store_row(kept, start, staged, verdicts, row)
 
     @vyre.kernel(workgroup=LANES)
     def count_tiles(values: Words, flags: Bytes, counts: Words) -> None:
-        staged, tile = vyre.workgroup_array(vyre.u32, TILE), vyre.workgroup_id()
-        _, count = count_kept(values, flags, tile, staged)
+        staged = vyre.workgroup_array(vyre.u32, TILE)
+        _, _, count = _judge(values, flags, keep, vyre.workgroup_id(), staged)
         if vyre.local_id() == 0:
-            counts[tile] = count
+            counts[vyre.workgroup_id()] = count
 
     @vyre.kernel(workgroup=LANES)
     def select_tiles(values: Words, flags: Bytes, kept: Words, starts: Words) -> None:
-        staged, tile = vyre.workgroup_array(vyre.u32, TILE), vyre.workgroup_id()
-        before, _ = count_kept(values, flags, tile, staged)
-        store_kept(values, flags, tile, staged, kept, starts[tile] + before)
+        staged = vyre.workgroup_array(vyre.u32, TILE)
+        verdicts, before, _ = _judge(values, flags, keep, vyre.workgroup_id(), staged)
+        start = starts[vyre.workgroup_id()] + before
+        for row in range(TILE // LANES):
+            start = _store_row(kept, start, staged, verdicts, row)
 
     return _Selector(select_chained, count_tiles, select_tiles)
 
@@ -329,7 +333,7 @@ select_chained, count_tiles, select_tiles = _selector(None)
 
 def select(
     values: Array,
-    keep: Callable[[int], Any] | Array,
+    keep: Keep | Array,
     *,
     backend: str = "auto",
     pipeline: vyre.Pipeline | None = None,

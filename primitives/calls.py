@@ -22,6 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vyre
+from vyre.backends.ptx.device import CudaDevice
 from vyre.backends.ptx.interop import is_on_cuda
 from vyre.dialects.errors import InputError
 from vyre.runtime.arrays import DeviceArray, allocate, upload
@@ -97,6 +98,13 @@ class Call:
         self.backend = self.device.backend
         self._unchecked: list[tuple[str, Array, DeviceArray, int]] = []
 
+    def again(self, *given: Array) -> Call:
+        """Another call on this device, whose results are on the device if this one's are."""
+        call = Call(self.backend, self.pipeline, *given)
+        if call._kind == "numpy":
+            call._kind = self._kind
+        return call
+
     # Arrays in.
 
     def words(self, name: str, given: Array, below: int = _ALL_WORDS) -> DeviceArray:
@@ -167,13 +175,9 @@ class Call:
             memory = np.require(array, requirements=["C", "A"]).view(_U8)
         else:
             memory = upload(self.device, array, f"`{name}`")
-        return self._typed(memory, dtype, len(array))
-
-    def _typed(self, memory: Any, dtype: np.dtype[Any], count: int) -> DeviceArray:
-        """On CUDA the memory has the array's own type, so that it takes the short way to launch."""
         if self.backend == "cuda" and memory.dtype != dtype:
-            memory = memory.view(dtype)
-        return DeviceArray(self.device, memory, dtype, (count,))
+            memory = memory.view(dtype)  # typed memory takes the short way to a launch
+        return DeviceArray(self.device, memory, dtype, (len(array),))
 
     # Bounds of arrays that were on the device.
 
@@ -203,8 +207,11 @@ class Call:
         self, count: int, dtype: np.dtype[Any] = _U32, *, zeroed: bool = False
     ) -> DeviceArray:
         """A new array on the device."""
-        memory = allocate(self.device, count * dtype.itemsize, "a working array", zeroed=zeroed)
-        return self._typed(memory, dtype, count)
+        if type(self.device) is CudaDevice:
+            memory = self.device.array(count, dtype, zeroed=zeroed)
+        else:
+            memory = allocate(self.device, count * dtype.itemsize, "a working array", zeroed=zeroed)
+        return DeviceArray(self.device, memory, dtype, (count,))
 
     def zeros(self, count: int, dtype: np.dtype[Any] = _U32) -> DeviceArray:
         return self.empty(count, dtype, zeroed=True)

@@ -12,7 +12,7 @@ shows after a small share of the edges (Sutton, Ben-Nun and Barak's Afforest, 20
 5. `absorb` unites all marked nodes.
 
 Without a giant, steps 3 and 5 return at once and step 4 is the plain method. Before all this,
-`survey` samples whether edges join nearby ids, as those of meshes and roads do. Lanes that take
+`prepare` samples whether edges join nearby ids, as those of meshes and roads do. Lanes that take
 such edges side by side fight over the same roots, so each subgroup then gets a longer stretch.
 
 Both choices are made on the device, into a *plan*. The host never waits between steps, and no
@@ -34,10 +34,13 @@ from vyre.primitives.calls import Array, Call, Words, same_length, whole_number
 from vyre.primitives.forest import LANES, find, jump_to_roots, own_nodes, union
 from vyre.primitives.workgroup import workgroup_reduce
 from vyre.runtime.arrays import DeviceArray
+from vyre.runtime.ranks.team import Communicator, together
 
 _EACH, _GIANT = range(2)
 """The words of a plan: how many edges a lane takes, and a root of the giant or `_NONE`."""
 _NONE = 0xFFFFFFFF
+_GOLDEN_RATIO = 0x9E3779B9
+"""Times a node, this has high bits that tell nodes apart."""
 _MOST_ATTEMPTS = 64
 
 
@@ -68,18 +71,16 @@ def _is_marked(marks: Words, node: int) -> bool:
 
 
 @vyre.kernel(workgroup=LANES)
-def separate(parent: Words) -> None:
+def prepare(parent: Words, edge_a: Words, edge_b: Words, plan: Words, fault: Words) -> None:
     for node in own_nodes():
         parent[node] = node
-
-
-@vyre.kernel(workgroup=LANES)
-def survey(edge_a: Words, edge_b: Words, nodes: vyre.u32, plan: Words, fault: Words) -> None:
-    edge = _sample(0, len(edge_a))
-    near = workgroup_reduce(vyre.u32(vyre.abs_diff(edge_a[edge], edge_b[edge]) <= nodes // 32))
-    if vyre.local_id() == 0:
-        plan[_EACH] = 16 if near >= LANES * 3 // 4 else 1
-        fault[0] = 0
+    if vyre.workgroup_id() == 0:
+        edge = _sample(0, len(edge_a))
+        is_near = vyre.abs_diff(edge_a[edge], edge_b[edge]) <= len(parent) // 32
+        near = workgroup_reduce(vyre.u32(is_near))
+        if vyre.local_id() == 0:
+            plan[_EACH] = 16 if near >= LANES * 3 // 4 else 1
+            fault[0] = 0
 
 
 @vyre.kernel(workgroup=LANES)
@@ -92,12 +93,9 @@ def hook(
 
 @vyre.kernel(workgroup=LANES)
 def elect(parent: Words, edge_a: Words, begin: vyre.u32, plan: Words) -> None:
-    roots, lane = vyre.workgroup_array(vyre.u32, LANES), vyre.local_id()
-    roots[lane] = root = find(parent, edge_a[_sample(begin, len(edge_a))])
-    vyre.barrier()
-    votes = vyre.u32(0)
-    for other in range(LANES):
-        votes += roots[other] == root
+    tally, lane = vyre.workgroup_array(vyre.u32, 1024), vyre.local_id()
+    root = find(parent, edge_a[_sample(begin, len(edge_a))])
+    votes = vyre.atomic_add(tally, (root * _GOLDEN_RATIO) >> 22, 1) + 1
     votes, winner = divmod(workgroup_reduce(votes * LANES + lane, "max"), LANES)
     if lane == winner:
         plan[_GIANT] = root if votes >= LANES // 4 else _NONE
@@ -113,7 +111,7 @@ def mark(parent: Words, plan: Words, marks: Words) -> None:
                 marks[node // 32] = word
 
 
-@vyre.kernel(workgroup=LANES)
+@vyre.kernel(workgroup=2 * LANES)
 def spread(
     parent: Words,
     edge_a: Words,
@@ -164,10 +162,8 @@ def _pays_to_sample(call: Call, nodes: int, edges: int) -> bool:
 
 
 def _label(call: Call, a: DeviceArray, b: DeviceArray, nodes: int) -> DeviceArray:
-    parent, edges = call.empty(nodes), len(a)
-    call.launch(separate, parent, threads=_for_nodes(nodes))
-    plan, fault = call.empty(2), call.empty(1)
-    call.launch(survey, a, b, nodes, plan, fault, grid=1)
+    parent, plan, fault, edges = call.empty(nodes), call.empty(2), call.empty(1), len(a)
+    call.launch(prepare, parent, a, b, plan, fault, threads=_for_nodes(max(nodes, 1)))
     # In a random graph the giant appears after nodes / 2 edges, and soon holds half of the nodes.
     first = 2 * nodes // 3 + edges // 64 if _pays_to_sample(call, nodes, edges) else edges
     _persist(call, hook, parent, a, b, first, plan, fault, threads=first)
@@ -176,10 +172,11 @@ def _label(call: Call, a: DeviceArray, b: DeviceArray, nodes: int) -> DeviceArra
         call.launch(elect, parent, a, first, plan, grid=1)
         call.launch(mark, parent, plan, marks, threads=_for_nodes(nodes))
         call.launch(spread, parent, a, b, first, plan, marks, fault, threads=edges - first)
-        call.launch(absorb, parent, plan, marks, threads=nodes)
     verdict = call.device.read_later(fault.memory, 4)
+    if first < edges:
+        call.launch(absorb, parent, plan, marks, threads=nodes)
     _persist(call, forest.flatten, parent, threads=_for_nodes(nodes))
-    if verdict().any():
+    if verdict()[0]:
         call.refuse()
     return parent
 
@@ -191,12 +188,22 @@ def connected_components(
     *,
     backend: str = "auto",
     pipeline: vyre.Pipeline | None = None,
+    comm: Communicator = None,
 ) -> Array:
-    """For each node, the least node of its component. Edges have no direction."""
-    call, nodes = Call(backend, pipeline, edge_a, edge_b), whole_number("nodes", nodes)
-    a, b = call.words("edge_a", edge_a, nodes), call.words("edge_b", edge_b, nodes)
-    same_length(edge_a=a, edge_b=b)
-    return call.result(_label(call, a, b, nodes))
+    """For each node, the least node of its component. Edges have no direction.
+
+    With `comm`, each rank gives a share of the edges, and gets the labels of the whole graph.
+    """
+    with together(comm, "components"):
+        call, nodes = Call(backend, pipeline, edge_a, edge_b), whole_number("nodes", nodes)
+        a, b = call.words("edge_a", edge_a, nodes), call.words("edge_b", edge_b, nodes)
+        same_length(edge_a=a, edge_b=b)
+        parent = _label(call, a, b, nodes)
+        if comm is not None:
+            from vyre.primitives.distributed.components import merge_labels
+
+            merge_labels(comm, call, parent)
+        return call.result(parent)
 
 
 def _refuse_cycles(parent: NDArray[Any]) -> None:

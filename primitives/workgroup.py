@@ -62,8 +62,10 @@ def _of_each_subgroup(value: int) -> list[int]:
 @vyre.function
 def workgroup_reduce(value: vyre.u32, by: str = "add") -> int:
     """All lanes' values, combined by `"add"`, `"min"`, `"max"`, `"and"`, `"or"` or `"xor"`."""
-    combined, of_two, of_subgroup, _ = REDUCTIONS[by]
-    for part in _of_each_subgroup(of_subgroup(value)):
+    _, of_two, of_subgroup, _ = REDUCTIONS[by]
+    parts = _of_each_subgroup(of_subgroup(value))
+    combined = parts[0]
+    for part in parts[1:]:
         combined = of_two(combined, part)
     return combined
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.ir import Operation
 
-from vyre.backends.device import Device, Executable, Limits
+from vyre.backends.device import Device, Executable, Limits, Seat
 from vyre.backends.ptx.convert import ConvertToPtxPass
 from vyre.backends.ptx.emitter import ENTRY
 from vyre.dialects import kernel
@@ -24,6 +24,7 @@ from vyre.dialects.syntax import Size
 
 _OLDEST_SM, _NEWEST_SM = 70, 90
 _MOST_PARAMETER_BYTES = 4096
+_BYTE = np.dtype(np.uint8)
 _FORMATS = {"bool": "I", "uint32": "I", "int32": "i", "uint64": "Q", "int64": "q"} | {
     "float32": "f",
     "float64": "d",
@@ -111,6 +112,9 @@ class CudaDevice(Device[Any]):
             raise _missing(f"{self.name} is sm_{sm}", f"use a GPU of sm_{_OLDEST_SM} or later")
         self.conversion = ConvertToPtxPass(sm=min(sm, _NEWEST_SM))
         self._captured: list[Any] = []
+        cuda = cupy.cuda
+        self._aside = cuda.Stream(non_blocking=True)
+        self._errors = MemoryError, cuda.driver.CUDADriverError, cuda.runtime.CUDARuntimeError
 
     def failure(self, doing: str, error: Exception) -> DeviceError:
         return DeviceError(
@@ -121,10 +125,9 @@ class CudaDevice(Device[Any]):
 
     @contextmanager
     def failures(self, doing: str) -> Iterator[None]:
-        cuda = self.cupy.cuda
         try:
             yield
-        except (MemoryError, cuda.driver.CUDADriverError, cuda.runtime.CUDARuntimeError) as error:
+        except self._errors as error:
             raise self.failure(doing, error) from None
 
     def _is_capturing(self) -> bool:
@@ -132,8 +135,14 @@ class CudaDevice(Device[Any]):
         return bool(stream.ptr and stream.is_capturing())
 
     def allocate(self, nbytes: int, *, zeroed: bool = True) -> Any:
-        with self.failures(f"allocate {nbytes:,} bytes"):
-            memory = self.cupy.ndarray((nbytes,), np.uint8)
+        return self.array(nbytes, _BYTE, zeroed=zeroed)
+
+    def array(self, count: int, dtype: np.dtype[Any], *, zeroed: bool) -> Any:
+        """New memory that has a type, and so can take the short way to a launch."""
+        try:
+            memory = self.cupy.ndarray((count,), dtype)
+        except self._errors as error:
+            raise self.failure(f"allocate {count * dtype.itemsize:,} bytes", error) from None
         if self._is_capturing():
             self._captured.append(memory)  # the graph will use it whenever it is launched
         if zeroed:
@@ -170,14 +179,14 @@ class CudaDevice(Device[Any]):
 
     def read_later(self, memory: Any, nbytes: int) -> Callable[[], NDArray[np.uint8]]:
         self._refuse_capture()
-        with self.failures("copy from the device"):
-            pinned = self.cupy.cuda.alloc_pinned_memory(nbytes)
-            memory.data.copy_to_host_async(pinned.ptr, nbytes)
-            copied = self.cupy.cuda.get_current_stream().record()
+        written = self.cupy.cuda.get_current_stream().record()
 
         def read() -> NDArray[np.uint8]:
             with self.failures("finish its work"):
-                copied.synchronize()
+                pinned = self.cupy.cuda.alloc_pinned_memory(nbytes)
+                self._aside.wait_event(written)
+                memory.data.copy_to_host_async(pinned.ptr, nbytes, self._aside)
+                self._aside.synchronize()
             return np.frombuffer(pinned, np.uint8, nbytes).copy()
 
         return read
@@ -213,6 +222,11 @@ def open_device() -> CudaDevice:
     except ImportError:
         raise _missing("CuPy is not installed", "install the extra `cuda12` or `cuda13`") from None
     try:
+        runtime = cupy.cuda.runtime
+        # A process that has chosen a GPU, or has arrays on the first, stays there.
+        is_settled = runtime.getDevice() or cupy.get_default_memory_pool().used_bytes()
+        if Seat.local_rank and not is_settled:
+            runtime.setDevice(Seat.local_rank % runtime.getDeviceCount())
         return CudaDevice(cupy)
     except RuntimeError as error:
         raise _missing(str(error), "check the GPU and its driver with `nvidia-smi`") from None
