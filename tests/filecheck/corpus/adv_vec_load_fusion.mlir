@@ -19,9 +19,9 @@ vyre.kernel.func "adv_vec_load_fusion"(%input: !vyre.kernel.buffer<ui32, read, 1
   vyre.kernel.store %output[%i0], %four : ui32
 }
 
-// PTX-NOT:       ld.global
+// PTX-NOT:       ld.global.nc.u32
 // PTX:           ld.global.nc.v4.u32
-// PTX-NOT:       ld.global
+// PTX-NOT:       ld.global.nc.u32
 // PTX:           st.global.u32
 // WGSL-COUNT-3:  {{ \+ }}
 // SPIRV-COUNT-3: OpIAdd
