@@ -67,8 +67,8 @@ def _flatten(op: kernel.IfOp) -> None:
     condition = b[op.condition]
     lasts = [kernel.terminator_of(arm.block).prev_op for arm in op.regions]
     twins = cast(list[kernel.StoreOp], lasts if _is_twin(*lasts) else [])
-    for store in twins:
-        store.detach()
+    for store, region in zip(twins, op.regions, strict=False):
+        region.block.detach_op(store)
     for arm in (op.then, op.otherwise):
         for inner in statements(arm):
             if type(inner) in _MASKABLE:

@@ -107,16 +107,15 @@ class _Gates:
 
 
 def _run_only_if(loop: kernel.ForOp, condition: SSAValue, holds: bool) -> None:
-    b = kernel.Builder.before(loop)
+    block, following = loop.parent, loop.next_op
+    assert block is not None and following is not None
+    b = kernel.Builder(InsertPoint.before(following), loop.location)
     uses = [list(result.uses) for result in loop.results]
 
     def run() -> list[SSAValue]:
-        loop.detach()
-        b.insert(loop)
+        b.insert(block.detach_op(loop))
         return list(loop.results)
 
-    assert loop.next_op is not None
-    b.point = InsertPoint.before(loop.next_op)
     arms = [run, lambda: loop.initial]
     for users, result in zip(uses, b.if_(condition, *arms[:: 1 if holds else -1]), strict=True):
         for use in users:
