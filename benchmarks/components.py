@@ -30,12 +30,18 @@ def other_graphs(workloads):
         b = a & cp.uint32(nodes - 4096) | b & cp.uint32(4095)
         return workloads.Edges(nodes, workloads.scramble(a, 22), workloads.scramble(b, 22))
 
+    def ring():
+        ids = cp.arange(1 << 24, dtype=cp.uint32)
+        return workloads.Edges(len(ids), ids, cp.roll(ids, -1))
+
     return {
         "rmat 2^25 x 3": partial(workloads.rmat, 25, 3, cp),
         "uniform 2^19 x 48": partial(workloads.uniform, 19, 48, cp),
         "uniform 2^23 x 1": partial(workloads.uniform, 23, 1, cp),
         "sorted rmat 2^21": sorted_both_ways,
         "1,024 islands": islands,
+        "ring 2^24": ring,
+        "uniform 2^18 x 8": partial(workloads.uniform, 18, 8, cp),
     }
 
 

@@ -24,7 +24,7 @@ import numpy as np
 import vyre
 from vyre.dialects.errors import InputError
 from vyre.primitives.calls import Array, Call, Words, same_length, whole_number
-from vyre.primitives.workgroup import REDUCTIONS, workgroup_reduce, workgroup_scan
+from vyre.primitives.workgroup import REDUCTIONS, combine, workgroup_reduce, workgroup_scan
 from vyre.runtime.arrays import DeviceArray
 
 Keep: TypeAlias = Callable[[int], Any]
@@ -56,14 +56,12 @@ def _stripes(tile: int, size: int = TILE) -> list[int]:
 
 
 def _reducer(by: str) -> vyre.PythonKernel:
-    identity, of_two, _, into_memory = REDUCTIONS[by]
+    identity, _, _, into_memory = REDUCTIONS[by]
 
     @vyre.kernel(workgroup=LANES)
     def reduce_tiles(values: Words, result: Words) -> None:
-        own = identity
-        for i in _stripes(vyre.workgroup_id()):
-            own = of_two(own, values[i] if i < len(values) else identity)
-        combined = workgroup_reduce(own, by)
+        own = [values[i] if i < len(values) else identity for i in _stripes(vyre.workgroup_id())]
+        combined = workgroup_reduce(combine(own, by), by)
         if vyre.local_id() == 0:
             into_memory(result, 0, combined)
 

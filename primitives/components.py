@@ -17,6 +17,9 @@ such edges side by side fight over the same roots, so each subgroup then gets a 
 
 Both choices are made on the device, into a *plan*. The host never waits between steps, and no
 choice changes the answer.
+
+One lane would take long to walk a very deep tree, such as the path that a ring's last edge closes.
+It gives up instead, and the host hooks again after the forest has been flattened by all lanes.
 """
 
 from __future__ import annotations
@@ -31,14 +34,18 @@ import vyre
 from vyre.dialects.errors import DeviceError, InputError, TrapError
 from vyre.primitives import forest
 from vyre.primitives.calls import Array, Call, Words, same_length, whole_number
-from vyre.primitives.forest import LANES, find, jump_to_roots, own_nodes, union
+from vyre.primitives.forest import GAVE_UP, LANES, ascend, jump_to_roots, link, own_nodes
 from vyre.primitives.workgroup import workgroup_reduce
 from vyre.runtime.arrays import DeviceArray
 from vyre.runtime.ranks.team import Communicator, together
 
 _EACH, _GIANT = range(2)
 """The words of a plan: how many edges a lane takes, and a root of the giant or `_NONE`."""
+_BAD_END, _UNFINISHED = range(2)
+"""The flags that kernels raise for the host."""
 _NONE = 0xFFFFFFFF
+_PATIENCE = 256
+"""The rounds after which one lane's walk has cost about as much as another pass over all edges."""
 _GOLDEN_RATIO = 0x9E3779B9
 """Times a node, this has high bits that tell nodes apart."""
 _MOST_ATTEMPTS = 64
@@ -59,11 +66,16 @@ def _own_edges(begin: int, end: int, plan: Words) -> tuple[int, int]:
     return first, min(first + 32 * each, end)
 
 
-def _ends(edge_a: Words, edge_b: Words, edge: int, nodes: int, fault: Words) -> tuple[int, int]:
+def _ends(edge_a: Words, edge_b: Words, edge: int, nodes: int, flags: Words) -> tuple[int, int]:
     a, b = edge_a[edge], edge_b[edge]
     if max(a, b) >= nodes:
-        vyre.atomic_store(fault, 0, 1)
+        vyre.atomic_store(flags, _BAD_END, 1)
     return a, b
+
+
+def _unite(parent: Words, a: int, b: int, flags: Words) -> None:
+    if link(parent, a, b, _PATIENCE) == GAVE_UP:
+        vyre.atomic_store(flags, _UNFINISHED, 1)
 
 
 def _is_marked(marks: Words, node: int) -> bool:
@@ -71,7 +83,7 @@ def _is_marked(marks: Words, node: int) -> bool:
 
 
 @vyre.kernel(workgroup=LANES)
-def prepare(parent: Words, edge_a: Words, edge_b: Words, plan: Words, fault: Words) -> None:
+def prepare(parent: Words, edge_a: Words, edge_b: Words, plan: Words, flags: Words) -> None:
     for node in own_nodes():
         parent[node] = node
     if vyre.workgroup_id() == 0:
@@ -80,21 +92,24 @@ def prepare(parent: Words, edge_a: Words, edge_b: Words, plan: Words, fault: Wor
         near = workgroup_reduce(vyre.u32(is_near))
         if vyre.local_id() == 0:
             plan[_EACH] = 16 if near >= LANES * 3 // 4 else 1
-            fault[0] = 0
+            flags[_BAD_END] = flags[_UNFINISHED] = 0
 
 
 @vyre.kernel(workgroup=LANES)
 def hook(
-    parent: Words, edge_a: Words, edge_b: Words, end: vyre.u32, plan: Words, fault: Words
+    parent: Words, edge_a: Words, edge_b: Words, end: vyre.u32, plan: Words, flags: Words
 ) -> None:
     for edge in range(*_own_edges(0, end, plan), 32):
-        union(parent, *_ends(edge_a, edge_b, edge, len(parent), fault))
+        a, b = _ends(edge_a, edge_b, edge, len(parent), flags)
+        _unite(parent, a, b, flags)
 
 
 @vyre.kernel(workgroup=LANES)
 def elect(parent: Words, edge_a: Words, begin: vyre.u32, plan: Words) -> None:
     tally, lane = vyre.workgroup_array(vyre.u32, 1024), vyre.local_id()
-    root = find(parent, edge_a[_sample(begin, len(edge_a))])
+    root = edge_a[_sample(begin, len(edge_a))]
+    for _ in range(4):
+        root = ascend(parent, root, vyre.load_stale(parent, root))
     votes = vyre.atomic_add(tally, (root * _GOLDEN_RATIO) >> 22, 1) + 1
     votes, winner = divmod(workgroup_reduce(votes * LANES + lane, "max"), LANES)
     if lane == winner:
@@ -119,10 +134,10 @@ def spread(
     begin: vyre.u32,
     plan: Words,
     marks: Words,
-    fault: Words,
+    flags: Words,
 ) -> None:
     for edge in range(*_own_edges(begin, len(edge_a), plan), 32):
-        a, b = _ends(edge_a, edge_b, edge, len(parent), fault)
+        a, b = _ends(edge_a, edge_b, edge, len(parent), flags)
         a_marked = b_marked = False
         if plan[_GIANT] != _NONE:
             a_marked, b_marked = _is_marked(marks, a), _is_marked(marks, b)
@@ -130,14 +145,16 @@ def spread(
             other = b if a_marked else a
             vyre.atomic_or(marks, other // 32, 1 << other % 32)
         elif not a_marked:
-            union(parent, a, b)
+            _unite(parent, a, b, flags)
 
 
 @vyre.kernel(workgroup=LANES)
 def absorb(parent: Words, plan: Words, marks: Words) -> None:
-    node = vyre.global_id()
-    if node < len(parent) and plan[_GIANT] != _NONE and _is_marked(marks, node):
-        union(parent, node, plan[_GIANT])
+    node, giant = vyre.global_id(), plan[_GIANT]
+    if node < len(parent) and giant != _NONE:
+        is_marked, [root] = _is_marked(marks, node), jump_to_roots(parent, [node])
+        if is_marked and root != giant:
+            link(parent, root, giant)
 
 
 def _for_nodes(nodes: int) -> int:
@@ -162,23 +179,29 @@ def _pays_to_sample(call: Call, nodes: int, edges: int) -> bool:
 
 
 def _label(call: Call, a: DeviceArray, b: DeviceArray, nodes: int) -> DeviceArray:
-    parent, plan, fault, edges = call.empty(nodes), call.empty(2), call.empty(1), len(a)
-    call.launch(prepare, parent, a, b, plan, fault, threads=_for_nodes(max(nodes, 1)))
+    parent, plan, flags, edges = call.empty(nodes), call.empty(2), call.empty(2), len(a)
+    call.launch(prepare, parent, a, b, plan, flags, threads=_for_nodes(max(nodes, 1)))
     # In a random graph the giant appears after nodes / 2 edges, and soon holds half of the nodes.
     first = 2 * nodes // 3 + edges // 64 if _pays_to_sample(call, nodes, edges) else edges
-    _persist(call, hook, parent, a, b, first, plan, fault, threads=first)
+    _persist(call, hook, parent, a, b, first, plan, flags, threads=first)
     if first < edges:
         marks = call.empty(-(-nodes // 32))
         call.launch(elect, parent, a, first, plan, grid=1)
         call.launch(mark, parent, plan, marks, threads=_for_nodes(nodes))
-        call.launch(spread, parent, a, b, first, plan, marks, fault, threads=edges - first)
-    verdict = call.device.read_later(fault.memory, 4)
+        call.launch(spread, parent, a, b, first, plan, marks, flags, threads=edges - first)
+    read_flags = call.device.read_later(flags.memory, flags.nbytes)
     if first < edges:
         call.launch(absorb, parent, plan, marks, threads=nodes)
-    _persist(call, forest.flatten, parent, threads=_for_nodes(nodes))
-    if verdict()[0]:
-        call.refuse()
-    return parent
+    while True:
+        _persist(call, forest.flatten, parent, threads=_for_nodes(nodes))
+        raised = read_flags().view(np.uint32)
+        if raised[_BAD_END]:
+            call.refuse()
+        if not raised[_UNFINISHED]:
+            return parent
+        flags.clear()
+        _persist(call, hook, parent, a, b, edges, plan, flags, threads=edges)
+        read_flags = call.device.read_later(flags.memory, flags.nbytes)
 
 
 def connected_components(

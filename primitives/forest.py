@@ -3,7 +3,7 @@
 The forest is *ordered*: `parent[v] <= v`, and a root is its own parent. The lower root always wins
 a union, so that each set's root is its least node under any schedule.
 
-Only the compare-exchange in `union` ever changes a root. Every other write moves a node closer to
+Only the compare-exchange in `link` ever changes a root. Every other write moves a node closer to
 its root, and every other read may be stale, because an old parent is still an ancestor. Walks only
 descend, so that they end on any array.
 """
@@ -15,11 +15,13 @@ from vyre.primitives.calls import Words
 
 LANES = 256
 NODES_A_WORKGROUP = 4 * LANES
+WERE_ONE, JOINED, GAVE_UP = range(3)
 _STEPS = 8
+_ENOUGH_ROUNDS = 0xFFFFFFFF
 
 
 @vyre.function
-def _ascend(parent: Words, node: int, above: int) -> int:
+def ascend(parent: Words, node: int, above: int) -> int:
     """The root over a node and its parent, or an ancestor some steps up. The node skips to it.
 
     Short walks thus cost one store, and a long one divides its path's length by `_STEPS`.
@@ -41,29 +43,38 @@ def _ascend(parent: Words, node: int, above: int) -> int:
 def find(parent: Words, node: vyre.u32) -> int:
     """The root of a node's set. If other lanes are uniting sets, it may since have lost."""
     while True:
-        top = _ascend(parent, node, vyre.load_stale(parent, node))
+        top = ascend(parent, node, vyre.load_stale(parent, node))
         if top == node:
             return node
         node = top
 
 
 @vyre.function
-def union(parent: Words, a: vyre.u32, b: vyre.u32) -> bool:
-    """Unite the sets of two nodes, and say whether this call was the one that joined them.
+def link(parent: Words, a: int, b: int, rounds: int = _ENOUGH_ROUNDS) -> int:
+    """Unite the sets of two nodes, unless that takes more than so many rounds of ascent.
 
-    Only the higher of the two walks has to reach its root: any lower node can adopt that.
+    Only the higher of the two walks has to reach its root: any lower node can adopt that. This
+    saves most of a long walk, but lets trees grow as deep as a path is long.
     """
     above_a, above_b = vyre.load_stale(parent, a), vyre.load_stale(parent, b)
-    while above_a != above_b:
-        a, b = _ascend(parent, a, above_a), _ascend(parent, b, above_b)
+    for _ in range(rounds):
+        if above_a == above_b:
+            return WERE_ONE
+        a, b = ascend(parent, a, above_a), ascend(parent, b, above_b)
         if a == b:
-            break
+            return WERE_ONE
         a, b = max(a, b), min(a, b)
         above_a = vyre.atomic_compare_exchange(parent, a, a, b)
         if above_a >= a:
-            return above_a == a
+            return JOINED if above_a == a else WERE_ONE
         above_b = vyre.load_stale(parent, b)
-    return False
+    return GAVE_UP
+
+
+@vyre.function
+def union(parent: Words, a: vyre.u32, b: vyre.u32) -> bool:
+    """Unite the sets of two nodes, and say whether this call was the one that joined them."""
+    return link(parent, find(parent, a), find(parent, b)) == JOINED
 
 
 @vyre.function
@@ -105,7 +116,7 @@ def union_find(parent: Words, edge_a: Words, edge_b: Words) -> None:
         a, b = edge_a[edge], edge_b[edge]
         if max(a, b) >= len(parent):
             vyre.trap("union-find-edge-oob", edge)
-        union(parent, _checked_root(parent, a), _checked_root(parent, b))
+        link(parent, _checked_root(parent, a), _checked_root(parent, b))
 
 
 @vyre.kernel(workgroup=LANES)

@@ -47,6 +47,14 @@ REDUCTIONS = {
 }
 
 
+def combine(values: list[int], by: str) -> int:
+    """One lane's values, reduced."""
+    combined = values[0]
+    for value in values[1:]:
+        combined = REDUCTIONS[by].of_two(combined, value)
+    return combined
+
+
 def _of_each_subgroup(value: int) -> list[int]:
     """The value that each subgroup's last lane holds."""
     lanes = vyre.workgroup_size(0) * vyre.workgroup_size(1) * vyre.workgroup_size(2)
@@ -62,12 +70,7 @@ def _of_each_subgroup(value: int) -> list[int]:
 @vyre.function
 def workgroup_reduce(value: vyre.u32, by: str = "add") -> int:
     """All lanes' values, combined by `"add"`, `"min"`, `"max"`, `"and"`, `"or"` or `"xor"`."""
-    _, of_two, of_subgroup, _ = REDUCTIONS[by]
-    parts = _of_each_subgroup(of_subgroup(value))
-    combined = parts[0]
-    for part in parts[1:]:
-        combined = of_two(combined, part)
-    return combined
+    return combine(_of_each_subgroup(REDUCTIONS[by].of_subgroup(value)), by)
 
 
 @vyre.function

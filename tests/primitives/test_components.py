@@ -38,6 +38,13 @@ def paths_and_stars(nodes):
         yield order[1:], np.full(nodes - 1, order[0])
 
 
+def rings(nodes):
+    ids = np.arange(nodes)
+    yield ids, np.roll(ids, -1)
+    yield np.tile(ids, 3), np.tile(np.roll(ids, -1), 3)
+    yield np.r_[ids[2:], nodes - 2], np.r_[ids[:-2], nodes - 1]
+
+
 def dense_graphs(nodes):
     """With a giant, with one that lacks the least node, with two, with none, and with near ends."""
     a, b = random_edges(nodes, 4 * nodes)
@@ -96,6 +103,20 @@ def test_paths_and_stars_take_few_steps_in_lockstep(monkeypatch):
     for a, b in paths_and_stars(50_000):
         assert not connected_components(a, b, 50_000, backend="reference").any()
         assert not roots_of(union_find(np.arange(50_000), a, b, backend="reference")).any()
+
+
+@pytest.mark.parametrize("samples", [False, True])
+def test_no_lane_walks_a_whole_ring_alone(monkeypatch, samples):
+    monkeypatch.setattr(components, "_pays_to_sample", lambda *_: samples)
+    monkeypatch.setattr(Call, "compiled", lambda _, k: k.compile("reference", max_steps=10_000))
+    for a, b in rings(100_000):
+        assert not connected_components(a, b, 100_000, backend="reference").any()
+
+
+@every_backend
+def test_rings_of_100000_nodes_are_exact(backend):
+    for a, b in rings(100_000):
+        assert not connected_components(a, b, 100_000, backend=backend).any()
 
 
 @pytest.mark.parametrize("backend", ["wgsl", "spirv"])
