@@ -1,13 +1,13 @@
 """What a name can stand for, and how paths that give it different values join.
 
-A binding is a tree. Tuples and lists are its branches. Its leaves are values of the lane and
+A binding is a tree. Tuples, named or not, and lists are its branches. Its leaves are values of the lane and
 things known at translation: numbers, types, buffers, functions. Where paths join, each leaf that
 differs gets a *slot*: a variable of a type that holds all that arrives.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -34,8 +34,17 @@ class MismatchError(Exception):
     """No variable can hold all the things that arrive at a join."""
 
 
+def is_record(kind: object) -> bool:
+    """Whether this is a class of named tuples."""
+    return isinstance(kind, type) and issubclass(kind, tuple) and hasattr(kind, "_fields")
+
+
 def _is_branch(tree: object) -> bool:
-    return type(tree) in (tuple, list, Registers)
+    return type(tree) in (tuple, list, Registers) or is_record(type(tree))
+
+
+def _branch(kind: Any, items: Iterable[Any]) -> Any:
+    return kind._make(items) if is_record(kind) else kind(items)
 
 
 def is_varying(leaf: object) -> bool:
@@ -57,19 +66,23 @@ def map_leaves(function: Callable[..., Any], *trees: Any) -> Any:
         return function(*trees)
     if not all(_is_branch(tree) and len(tree) == len(first) for tree in trees):
         raise MismatchError("it has different lengths on different paths")
-    return type(first)(map_leaves(function, *items) for items in zip(*trees, strict=True))
+    if len({type(tree) for tree in trees if is_record(type(tree))}) > 1:
+        raise MismatchError("it has different classes on different paths")
+    rows = zip(*trees, strict=True)
+    return _branch(type(first), (map_leaves(function, *items) for items in rows))
 
 
 def with_lists_as(kind: type, tree: Any) -> Any:
     if not _is_branch(tree):
         return tree
-    return (tuple if isinstance(tree, tuple) else kind)(with_lists_as(kind, item) for item in tree)
+    items = (with_lists_as(kind, item) for item in tree)
+    return _branch(type(tree) if isinstance(tree, tuple) else kind, items)
 
 
 def signature(tree: Any) -> Hashable:
     """Equal for trees that translate alike. The caller keeps the tree alive."""
     if _is_branch(tree):
-        return tuple(map(signature, tree))
+        return is_record(type(tree)) and type(tree), *map(signature, tree)
     if isinstance(tree, Value):
         return tree.scalar, tree.flexible, tree.bounds, repr(tree.constant)
     return repr(tree) if is_number(tree) or isinstance(tree, str | range) else id(tree)
@@ -87,7 +100,7 @@ def owned(name: str, tree: Any, seen: set[int] | None = None) -> Any:
             )
         seen.add(id(tree))
     items = (owned(name, item, seen) for item in tree)
-    return Registers(items) if isinstance(tree, list) else tuple(items)
+    return _branch(Registers if isinstance(tree, list) else type(tree), items)
 
 
 def _agree(arrivals: Sequence[Any]) -> bool:

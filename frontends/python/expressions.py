@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 from vyre.frontends.builder import language
@@ -139,6 +139,9 @@ class Expressions(ABC):
                 f"`.{name}` of a number, a buffer or a list",
                 "a buffer has only `len`, `.dtype` and items, and a list has a fixed length.",
             )
+        member = getattr(type(owner), name, None)
+        if bindings.is_record(type(owner)) and isinstance(member, property) and member.fget:
+            return self.call_helper(self.source.helper(member.fget), [owner], {})
         return in_python(getattr, owner, name)
 
     def on_Subscript(self, node: ast.Subscript) -> Any:
@@ -193,6 +196,8 @@ class Expressions(ABC):
         def links(left: Any, position: int) -> Any:
             right = self.evaluate(node.comparators[position])
             holds = compare(node.ops[position], left, right)
+            if len(node.ops) == 1 and isinstance(node.ops[0], ast.Lt | ast.GtE):
+                library.note_sign_test(left, right)
             if position + 1 == len(node.ops):
                 return holds
             return choose(condition_of(holds), lambda: links(right, position + 1), lambda: False)
@@ -225,6 +230,12 @@ class Expressions(ABC):
             if keyword.arg is None:
                 raise unsupported("`**` in a call", "name each argument.")
             keywords[keyword.arg] = self.evaluate(keyword.value)
+        if bindings.is_record(callee):
+            return in_python(callee, *arguments, **keywords)
+        if isinstance(callee, MethodType) and bindings.is_record(type(callee.__self__)):
+            if callee.__name__ == "_replace":
+                return in_python(callee, *arguments, **keywords)
+            callee, arguments = callee.__func__, [callee.__self__, *arguments]
         if isinstance(callee, FunctionType) and not is_language(callee):
             return self.call_helper(self.source.helper(callee), arguments, keywords)
         if callee is language.workgroup_array:
