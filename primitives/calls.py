@@ -218,7 +218,9 @@ class Call:
 
     def head(self, array: DeviceArray, count: int) -> DeviceArray:
         """The first items of an array, in the same memory."""
-        memory = array.memory[:count] if self.backend == "cuda" else array.memory
+        # These two backends' memory is an array, of items and of bytes, whose length is used.
+        end = {"cuda": count, "reference": count * array.dtype.itemsize}.get(self.backend)
+        memory = array.memory if end is None else array.memory[:end]
         return DeviceArray(self.device, memory, array.dtype, (count,))
 
     def compiled(self, kernel: vyre.PythonKernel) -> vyre.Kernel:

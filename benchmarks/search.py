@@ -1,0 +1,98 @@
+"""`Graph.bfs` and `Graph.multi_source_bfs` on an NVIDIA GPU, beside hand-written CUDA.
+
+Needs CuPy and nvcc. The whole public call on a ready `Graph` is timed, with its checks and its
+allocations, and its result must equal the peer's. The peer has one setting for each graph.
+"""
+
+import statistics
+import sys
+import time
+from functools import partial
+
+import cupy as cp
+import numpy as np
+from table import Table, import_baselines, parser_for
+
+import vyre
+from vyre.primitives import Graph
+
+PEER = "hand-written, tuned"
+DEEPEST = 8
+
+
+def require_equal(name, ours, theirs):
+    if not np.array_equal(ours, theirs):
+        sys.exit(f"the results of {name} differ")
+
+
+def report_memory(name, run, csr):
+    """The most device memory that the call holds, its result included."""
+    pool = cp.cuda.MemoryPool()
+    with cp.cuda.using_allocator(pool.malloc):
+        run()
+    held, allowed = pool.total_bytes(), 24 * csr.nodes + len(csr.targets)
+    print(f"  {name}: {held / 2**20:.0f} MiB, {held / allowed:.2f} of 24 bytes a node + 1 an edge")
+
+
+def on_shaders(csr, backend, sources, peer):
+    """The median time on the host's clock, from the call until the device is idle."""
+    arrays = (vyre.DeviceArray.of(array.get(), backend) for array in (csr.offsets, csr.targets))
+    graph, medians = Graph(*arrays, symmetric=True), []
+    for source in sources:
+        require_equal(backend, graph.bfs(source).numpy(), peer(source).get())
+        times = []
+        for _ in range(5):
+            start = time.perf_counter()
+            graph.bfs(source).device.wait()
+            times.append(1e3 * (time.perf_counter() - start))
+        medians.append(statistics.median(times))
+    return statistics.median(medians)
+
+
+def single_source(table, baselines, workloads):
+    for name, settings in baselines.BFS_SETTINGS.items():
+        csr = workloads.to_csr(workloads.GRAPHS[name](xp=cp), cp)
+        graph, peer = Graph(csr.offsets, csr.targets, symmetric=True), baselines.Bfs(csr, *settings)
+        sources = workloads.sources(csr, 8, cp).tolist()
+        ours, theirs = (
+            statistics.median(baselines.time_ms(partial(run, source), 5) for source in sources)
+            for run in (graph.bfs, peer)
+        )
+        for source in sources:
+            require_equal(name, graph.bfs(source).get(), peer(source).get())
+        table.add("bfs", name, ours, PEER, theirs)
+        for backend in ("wgsl", "spirv") if name == "rmat" else ():
+            ours = on_shaders(csr, backend, sources, peer)
+            table.add("bfs", f"{name}, {backend}", ours, PEER, theirs)
+        report_memory(name, partial(graph.bfs, sources[0]), csr)
+
+
+def in_order(rows):
+    rows = rows.get()
+    return rows[np.lexsort(rows.T)]
+
+
+def multi_source(table, baselines, workloads):
+    csr = workloads.to_csr(workloads.rmat(20, xp=cp), cp)
+    graph = Graph(csr.offsets, csr.targets, symmetric=True)
+    labels = workloads.sink_labels(csr.nodes, xp=cp)
+    for count, settings in baselines.MSBFS_SETTINGS.items():
+        sources, name = workloads.sources(csr, count, cp), f"{count:,} sources"
+        run = partial(graph.multi_source_bfs, labels, sources, DEEPEST + 1)
+        peer = baselines.MultiSourceBfs(csr, labels, sources, DEEPEST, *settings)
+        require_equal(name, in_order(run()), in_order(peer()))
+        table.add("multi-source bfs", name, baselines.time_ms(run), PEER, baselines.time_ms(peer))
+        report_memory(name, run, csr)
+
+
+def main():
+    args = parser_for(__doc__).parse_args()
+    baselines, workloads = import_baselines(args.shared)
+    print(vyre.get_device("cuda").name)
+    table = Table(args.json)
+    single_source(table, baselines, workloads)
+    multi_source(table, baselines, workloads)
+
+
+if __name__ == "__main__":
+    main()

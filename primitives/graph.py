@@ -1,0 +1,177 @@
+"""A graph that stays on a device, and the searches of it."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import vyre
+from vyre.dialects.errors import InputError, warn
+from vyre.primitives import csr
+from vyre.primitives.calls import Array, Call, whole_number
+from vyre.primitives.distributed import search as shared
+from vyre.primitives.search import multiple, single
+from vyre.runtime.ranks.team import Communicator, together
+
+
+class Graph:
+    """A directed graph in compressed sparse rows, which is checked and uploaded once.
+
+    `offsets` may instead be a square SciPy sparse array, whose stored entries are the edges.
+    `symmetric` says that each edge has its reverse, which saves building the transpose.
+    Arrays that are on the device already are shared, and must not change afterwards.
+    With `comm`, each rank gives a share of the edges, and all ranks make each search together.
+    """
+
+    def __init__(
+        self,
+        offsets: Array,
+        targets: Array | None = None,
+        symmetric: bool = False,
+        backend: str = "auto",
+        *,
+        pipeline: vyre.Pipeline | None = None,
+        comm: Communicator = None,
+    ) -> None:
+        with together(comm, "making a graph"):
+            if targets is None:
+                offsets, targets = _rows_of(offsets)
+            self._call = Call(backend, pipeline, offsets, targets)
+            self._csr = csr.checked(self._call, offsets, targets)
+        self._comm, symmetric = comm, symmetric and comm is None  # A share need not be.
+        self._is_symmetric = bool(symmetric) and csr.looks_symmetric(self._call, self._csr)
+        if symmetric and not self._is_symmetric:
+            warn(
+                "the graph is said to be symmetric, and some edge has no reverse of its own;"
+                " searches follow the edges as they are written",
+                code="W-NOT-SYMMETRIC",
+                fix="leave `symmetric` out, or add reverses with `Graph.from_edges`.",
+            )
+
+    @classmethod
+    def from_edges(
+        cls,
+        edge_a: Array,
+        edge_b: Array,
+        nodes: int,
+        symmetric: bool = False,
+        backend: str = "auto",
+        *,
+        pipeline: vyre.Pipeline | None = None,
+        comm: Communicator = None,
+    ) -> Graph:
+        """The graph of the edges from `edge_a` to `edge_b`, and if `symmetric` their reverses."""
+        with together(comm, "making a graph"):
+            graph, nodes = cls.__new__(cls), whole_number("nodes", nodes)
+            graph._call, graph._is_symmetric = (
+                Call(backend, pipeline, edge_a, edge_b),
+                bool(symmetric),
+            )
+            graph._comm = comm
+            graph._csr = csr.of_edges(graph._call, edge_a, edge_b, nodes, graph._is_symmetric)
+            return graph
+
+    @property
+    def nodes(self) -> int:
+        return self._csr.nodes
+
+    @property
+    def edges(self) -> int:
+        return self._csr.edges
+
+    @cached_property
+    def _parents(self) -> csr.Csr | None:
+        """The transpose, where pulling can repay it: a short list has little to skip."""
+        if self._is_symmetric:
+            return self._csr
+        return csr.transposed(self._call, self._csr) if self.edges >= 2 * self.nodes else None
+
+    @cached_property
+    def _parents_in_pieces(self) -> multiple.Parents | None:
+        return self._parents and multiple.Parents.cut(self._call, *self._parents)
+
+    def bfs(self, source: int) -> Array:
+        """The depth of each node from the source, or `UNREACHED`."""
+        with together(self._comm, "a search"):
+            source = whole_number("source", source, self.nodes)
+            if self._comm is not None:
+                return self._call.result(
+                    shared.depths_from(self._comm, self._call, self._csr, source)
+                )
+            return self._call.result(
+                single.depths_from(self._call, self._csr, self._parents, source)
+            )
+
+    def multi_source_bfs(self, labels: Array, sources: Array, max_depth: int) -> Array:
+        """Rows of (start, sink, depth, source index), in any order, at depths 1 to `max_depth` − 1.
+
+        A sink has 2 or 3 in bits 16 to 23 of its label. The depth is that of a shortest path.
+        """
+        with together(self._comm, "a search for sinks"):
+            call = self._call.again(labels, sources)
+            deepest = min(whole_number("max_depth", max_depth, 1 << 64) - 1, self.nodes)
+            words, starts = call.words("labels", labels), call.words("sources", sources, self.nodes)
+            if len(words) != self.nodes:
+                cause = f"`labels` has {len(words):,} items, and the graph has {self.nodes:,} nodes"
+                raise InputError(cause, code="E-LENGTH", fix="pass one label for each node.")
+            if self._comm is not None:
+                table = shared.findings(self._comm, call, self._csr, words, starts, deepest)
+                return call.result(table, (len(table) // 4, 4))
+            if deepest < 1 or not len(starts) or not self.edges:
+                call.check()
+                return call.result(call.empty(0), (0, 4))
+            table = multiple.findings(
+                call, self._csr, self._parents_in_pieces, words, starts, deepest
+            )
+            return call.result(table, (len(table) // 4, 4))
+
+    def __repr__(self) -> str:
+        return f"<Graph of {self.nodes:,} nodes and {self.edges:,} edges on {self._call.backend}>"
+
+
+def _rows_of(matrix: Array) -> tuple[Array, Array]:
+    if not hasattr(matrix, "tocsr"):
+        cause = f"`targets` is missing, and a {type(matrix).__name__} is not a sparse array"
+        fix = "pass offsets and targets, or one SciPy sparse array."
+        raise InputError(cause, code="E-ARGUMENT", fix=fix)
+    if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
+        cause = f"the sparse array has the shape {matrix.shape}"
+        raise InputError(cause, code="E-ARGUMENT", fix="pass a square one, with a row a node.")
+    rows = matrix.tocsr()
+    return rows.indptr, rows.indices[: rows.nnz]
+
+
+def bfs(
+    offsets: Array,
+    targets: Array,
+    source: int,
+    *,
+    backend: str = "auto",
+    pipeline: vyre.Pipeline | None = None,
+    comm: Communicator = None,
+) -> Array:
+    """As `Graph.bfs`. One search would not repay a transpose, so it only follows edges forward."""
+    with together(comm, "a search"):
+        call = Call(backend, pipeline, offsets, targets)
+        graph = csr.checked(call, offsets, targets)
+        source = whole_number("source", source, graph.nodes)
+        if comm is not None:
+            return call.result(shared.depths_from(comm, call, graph, source))
+        return call.result(single.depths_from(call, graph, None, source))
+
+
+def multi_source_bfs(
+    offsets: Array,
+    targets: Array,
+    labels: Array,
+    sources: Array,
+    max_depth: int,
+    *,
+    backend: str = "auto",
+    pipeline: vyre.Pipeline | None = None,
+    comm: Communicator = None,
+) -> Array:
+    """As `Graph.multi_source_bfs`."""
+    with together(comm, "a search for sinks"):
+        backend = Call(backend, pipeline, offsets, targets, labels, sources).backend
+        graph = Graph(offsets, targets, backend=backend, pipeline=pipeline, comm=comm)
+        return graph.multi_source_bfs(labels, sources, max_depth)

@@ -1,0 +1,83 @@
+"""Spreading uneven work evenly over lanes.
+
+Each lane of a subgroup holds some *cards*: the edges of a node, say, or the set bits of a word.
+A `Deal` numbers them all, and hands them out 32 at a time.
+
+    lane         0  1  2  3          card    0  1  2  3  4  5
+    cards held   2  0  3  1          owner   0  0  2  2  2  3
+    before       0  2  2  5          rank    0  1  0  1  2  0
+
+Every lane of the subgroup must make each call.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import vyre
+from vyre.primitives.workgroup import subgroup_scan
+
+
+class Share(NamedTuple):
+    """Items that the grid's subgroups take in turns, each up to 32 at a time."""
+
+    items: int
+    span: int
+
+    def turns(self) -> tuple[int, int, int]:
+        """The range of this subgroup's first items. A few turns go to as many workgroups."""
+        subgroup = vyre.local_id() // 32 * vyre.workgroup_count() + vyre.workgroup_id()
+        return subgroup * self.span, self.items, vyre.global_size() // 32 * self.span
+
+    def item(self, first: int) -> tuple[int, bool]:
+        """The lane's item in a turn, and whether it has one."""
+        lane = vyre.subgroup_lane()
+        return first + lane, lane < min(self.span, self.items - first)
+
+
+def share(items: int, least: int = 1) -> Share:
+    """Turns of at least `least` items, and no longer than it takes to keep the grid busy."""
+    return Share(items, min(32, max(least, items // (vyre.global_size() // 32) + 1)))
+
+
+class Deal(NamedTuple):
+    before: int
+    total: int
+
+    def card(self, first: int) -> tuple[int, int, bool]:
+        """The owner and rank of the lane's card in the hand from `first`, and if there is one."""
+        card, owner, before = first + vyre.subgroup_lane(), vyre.u32(0), vyre.u32(0)
+        for step in (16, 8, 4, 2, 1):
+            theirs = vyre.subgroup_shuffle(self.before, owner + step)
+            if theirs <= card:
+                owner, before = owner + step, theirs
+        return owner, card - before, card < self.total
+
+    def bit(self, word: int, first: int) -> tuple[int, bool]:
+        """Where cards are set bits: the place of the lane's card among the subgroup's 1,024."""
+        owner, rank, is_dealt = self.card(first)
+        word, place = vyre.subgroup_shuffle(word, owner), vyre.u32(0)
+        for step in (16, 8, 4, 2, 1):
+            below = vyre.popcount(word & (1 << step) - 1)
+            if below <= rank:
+                word, rank, place = word >> step, rank - below, place + step
+        return 32 * owner + place, is_dealt
+
+    def verdicts(self, verdict: bool, first: int) -> int:
+        """A hand's verdicts, back with the owners: bit `rank` is that on the card of that rank."""
+        hand = vyre.subgroup_ballot(verdict)
+        return hand >> (self.before - first) | hand << (first - self.before)
+
+
+def deal(cards: int) -> Deal:
+    return Deal(subgroup_scan(cards), vyre.subgroup_sum(cards))
+
+
+def chosen_bits(word: int, verdicts: int) -> int:
+    """Those set bits of a word whose ranks are set in `verdicts`."""
+    chosen = vyre.u32(0)
+    while word and verdicts:
+        rest = word & word - 1
+        chosen |= word ^ rest if verdicts & 1 else 0
+        word, verdicts = rest, verdicts >> 1
+    return chosen

@@ -1,0 +1,274 @@
+"""A breadth-first search as steps, each chosen on the device from the last one's counts.
+
+    CRAWL    a few short lists: one workgroup goes on for many levels, with barriers between them
+    PUSH     follow the queue's edges, and queue the nodes that are new
+    SPREAD   follow the queue's edges, and only mark the nodes that are new; then COUNT
+    COUNT    add up the marked nodes' edges
+    PULL     each node looks among its parents for a marked one (Beamer, Asanović, Patterson, 2012)
+    GATHER   queue the marked nodes
+
+A search of a social graph runs PUSH, SPREAD, COUNT, PULL, PULL, GATHER, PUSH, CRAWL.
+
+A step writes its counts on one page of a journal of three, reads the page before, and clears the
+page after. Nothing else passes between steps, so that they can be the trips of one cooperative
+kernel, or launches that the host makes several ahead.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import vyre
+from vyre.primitives.calls import Call, Words
+from vyre.primitives.search.dealing import deal, share
+from vyre.primitives.search.frontier import (
+    EDGES,
+    LEVEL,
+    PAGE,
+    PIECES,
+    STEP,
+    WASTE,
+    Lists,
+    Marks,
+    Page,
+    Queue,
+)
+from vyre.runtime.arrays import DeviceArray
+
+PUSH, CRAWL, SPREAD, COUNT, PULL, GATHER, DONE = range(7)
+NEVER = 0xFFFFFFFF
+
+_CRAWL_ITEMS, _CRAWL_DEGREE, _CRAWL_LEVELS = 128, 8, 128
+_PULL_GAIN = 8
+"""About how many looks at a parent cost as much as pushing along an edge."""
+
+
+class Search(Protocol):
+    """What a step does at a node. `level` is the depth of the nodes that the step reaches.
+
+    A node's state is `1 << shift` words, and a word's *bits* are the searches that it carries.
+    """
+
+    @property
+    def shift(self) -> int: ...
+
+    def leave(self, level: int, node: int, word: int) -> int:
+        """The bits that a queued node passes on."""
+
+    def mark(self, level: int, node: int, word: int, bits: int) -> None:
+        """Bring bits to a node, and mark it if any is new."""
+
+    def claim(self, level: int, node: int, word: int, bits: int) -> bool:
+        """As `mark`. Of the lanes that bring something new, one is told to queue the node."""
+
+    def settle_word(self, level: int, word: int) -> int:
+        """A word of the marks that `mark` left."""
+
+    def settle(self, level: int, node: int) -> None:
+        """Finish what `mark` began."""
+
+    def pull(self, level: int, last: Page) -> tuple[int, int]:
+        """Mark the next level. Give the edges that gained, and the looks that are left."""
+
+    def close(self, last: Page, page: Page, has_moved: bool) -> None:
+        """End a step. Every lane of the workgroup makes the call."""
+
+
+class Limits(NamedTuple):
+    """The edges past which a frontier spreads, and pulls; and the last level."""
+
+    wide: int
+    dense: int
+    deepest: int
+
+
+class Engine(NamedTuple):
+    search: Search
+    graph: Lists
+    queue: Queue
+    marks: Marks
+    limits: Limits
+
+    def run(self, journal: Words, step: int, is_cooperative: bool) -> None:
+        while self._step(journal, step) and is_cooperative:
+            vyre.grid_sync()
+            step += 1
+
+    def _step(self, journal: Words, step: int) -> bool:
+        last, page, later = [Page(journal, (step + k) % 3 * PAGE) for k in (2, 0, 1)]
+        done, level, pieces, edges, waste = [
+            vyre.assume_uniform(last.read(field), "grid")
+            for field in (STEP, LEVEL, PIECES, EDGES, WASTE)
+        ]
+        kind = self._choose(done, level, pieces, edges, waste)
+        has_moved = kind in (PUSH, CRAWL, SPREAD, PULL)
+        level += has_moved
+        if kind in (PUSH, SPREAD):
+            self._push(level, page, pieces, edges, kind == PUSH)
+        elif kind in (COUNT, GATHER):
+            self._sweep(level, page, kind == GATHER)
+        elif kind == PULL:
+            page.add_sums(*self.search.pull(level, last))
+        elif kind == CRAWL and vyre.workgroup_id() == 0:
+            level = self._crawl(level, page, pieces)
+        self.search.close(last, page, has_moved)
+        if vyre.workgroup_id() == 0:
+            for word in range(vyre.local_id(), PAGE, vyre.workgroup_size(0)):
+                journal[later.start + word] = 0
+            if vyre.local_id() == 0:
+                journal[page.start + STEP], journal[page.start + LEVEL] = kind, level
+        return kind != DONE
+
+    def _choose(self, done: int, level: int, pieces: int, edges: int, waste: int) -> int:
+        if level >= self.limits.deepest or (pieces == 0 and done != SPREAD):
+            return DONE
+        if done == SPREAD:
+            return COUNT
+        if done == PULL:
+            return PULL if edges > waste // _PULL_GAIN else GATHER
+        if edges > self.limits.dense and done != GATHER:
+            return PULL
+        if done == COUNT:
+            return GATHER
+        if self._is_thin(pieces, edges):
+            return CRAWL
+        return SPREAD if edges > self.limits.wide else PUSH
+
+    def _is_thin(self, pieces: int, edges: int) -> bool:
+        return pieces <= _CRAWL_ITEMS >> self.search.shift and edges <= _CRAWL_DEGREE * pieces
+
+    def _take(self, level: int, item: int) -> tuple[int, int, int, int]:
+        """An item is one word of one piece of the queue. Give its word, bits and edges."""
+        shift = self.search.shift
+        node, begin, end = self.queue.read(level - 1, item >> shift)
+        word = item & (1 << shift) - 1
+        bits = self.search.leave(level, node, word)
+        return word, bits, begin, end if bits else begin
+
+    def _push(self, level: int, page: Page, pieces: int, edges: int, is_queueing: bool) -> None:
+        """A subgroup takes about 32 edges' worth of items or more, and deals their edges out."""
+        items = share(pieces << self.search.shift, 32 >> ((edges - 1) // pieces).bit_length())
+        for turn in range(*items.turns()):
+            item, has_item = items.item(turn)
+            own_word, own_bits, own_begin, own_end = (
+                self._take(level, item) if has_item else (0, 0, 0, 0)
+            )
+            cards = deal(own_end - own_begin)
+            for first in range(0, cards.total, 32):
+                owner, rank, is_dealt = cards.card(first)
+                edge = vyre.subgroup_shuffle(own_begin, owner) + rank
+                word = vyre.subgroup_shuffle(own_word, owner)
+                bits = vyre.subgroup_shuffle(own_bits, owner)
+                node = self.graph.targets[edge] if is_dealt else 0
+                if is_queueing:
+                    begin, end = self.graph.edges(node)
+                    is_new = is_dealt and self.search.claim(level, node, word, bits)
+                    self.queue.append(level, page, node, begin, end if is_new else begin)
+                elif is_dealt:
+                    self.search.mark(level, node, word, bits)
+
+    def _sweep(self, level: int, page: Page, is_queueing: bool) -> None:
+        """Deal out the marked nodes, to queue them or else to settle and count them."""
+        words, edges = share(self.marks.words()), vyre.u32(0)
+        for turn in range(*words.turns()):
+            word, has_word = words.item(turn)
+            marked = vyre.u32(0)
+            if has_word and is_queueing:
+                marked = self.marks.bits[self.marks.at(level, word)]
+            elif has_word:
+                marked = self.search.settle_word(level, word)
+            cards = deal(vyre.popcount(marked))
+            for first in range(0, cards.total, 32):
+                place, is_dealt = cards.bit(marked, first)
+                node = 32 * turn + place
+                begin, end = self.graph.edges(node) if is_dealt else (0, 0)
+                if is_queueing:
+                    self.queue.append(level, page, node, begin, end)
+                elif is_dealt:
+                    self.search.settle(level, node)
+                    edges += end - begin
+        if not is_queueing:
+            page.add_sums(edges, 0)
+
+    def _crawl(self, level: int, page: Page, pieces: int) -> int:
+        """Go on while the frontier is thin, with four lanes an item. Give the level reached."""
+        counts = Page(vyre.workgroup_array(vyre.u32, EDGES + 1), 0)
+        lane, teams = vyre.local_id(), vyre.workgroup_size(0) // 4
+        last = min(level + _CRAWL_LEVELS, self.limits.deepest)
+        while True:
+            for item in range(lane // 4, pieces << self.search.shift, teams):
+                word, bits, first, stop = self._take(level, item)
+                for edge in range(first + lane % 4, stop, 4):
+                    node = self.graph.targets[edge]
+                    begin, end = self.graph.edges(node)
+                    if self.search.claim(level, node, word, bits):
+                        self.queue.append_alone(level, counts, node, begin, end)
+            vyre.barrier()
+            pieces, edges = [vyre.assume_uniform(counts.read(f)) for f in (PIECES, EDGES)]
+            vyre.barrier()
+            if lane == 0:
+                counts.words[PIECES] = counts.words[EDGES] = 0
+            vyre.barrier()
+            if pieces == 0 or level == last or not self._is_thin(pieces, edges):
+                break
+            level += 1
+        if lane == 0:
+            page.add(PIECES, pieces)
+            page.add(EDGES, edges)
+        return level
+
+
+# The host's side.
+
+CUDA_LANES = 1024
+"""One large workgroup on each multiprocessor makes for the cheapest grid sync."""
+_GPU_LANES, _CPU_LANES = 256, 32
+_WIDE, _DENSE = 256, 24
+
+
+def new_journal(call: Call) -> DeviceArray:
+    """A search's first kernel queues its sources as level 0, on page 0."""
+    return call.zeros(3 * PAGE)
+
+
+def limits(nodes: int, edges: int, can_pull: bool, deepest: int = NEVER) -> Limits:
+    """A sweep costs as much as pushing along a few edges a word, and a pull as along many more."""
+    size = nodes + edges
+    return Limits(max(size // _WIDE, nodes // 32), size // _DENSE if can_pull else NEVER, deepest)
+
+
+def is_cooperative(call: Call) -> bool:
+    return call.backend == "cuda"
+
+
+def drive(
+    call: Call,
+    make: Callable[[int, bool], vyre.PythonKernel],
+    arguments: tuple[Any, ...],
+    journal: DeviceArray,
+    work: int,
+) -> None:
+    """Run a search to its end. `make(lanes, is_cooperative)` gives its kernel.
+
+    That takes `arguments`, the journal and a step. `work` is about the items of the largest step.
+    """
+    device = call.device
+    if not device.is_hardware:
+        lanes = _CPU_LANES
+        grid = work // (256 * lanes) + 1
+    else:
+        lanes = CUDA_LANES if is_cooperative(call) else _GPU_LANES
+        grid = min(work // (4 * lanes) + 1, 2048 // lanes * device.multiprocessors)
+    kernel = make(lanes, is_cooperative(call))
+    if is_cooperative(call):
+        grid = min(grid, call.compiled(kernel).resident_workgroups or grid)
+        return call.launch(kernel, *arguments, journal, 1, grid=grid)
+    step, ahead = 0, 12 if device.is_hardware else 1
+    while True:
+        for step in range(step + 1, step + 1 + ahead):  # noqa: B020
+            call.launch(kernel, *arguments, journal, step % 3, grid=grid)
+        page = journal.read(step % 3 * PAGE, step % 3 * PAGE + PAGE)
+        if page[PIECES] == 0 and page[STEP] != SPREAD:
+            return None
+        ahead = min(2 * ahead, 64) if device.is_hardware else 1

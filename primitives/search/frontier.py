@@ -1,0 +1,135 @@
+"""Where a search keeps its frontier, and what one step tells the next."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import vyre
+from vyre.dialects.errors import InputError
+from vyre.primitives.calls import Call, Words
+from vyre.primitives.search.dealing import Deal, deal
+from vyre.primitives.workgroup import workgroup_reduce
+from vyre.runtime.arrays import DeviceArray
+
+PIECE = 128
+"""The most edges in an entry of the queue, so that many subgroups share a long list."""
+
+PAGE = 96
+PIECES, WASTE, STEP, LEVEL, EDGES, EXTRA = 0, 1, 2, 3, 32, 64
+"""The words of a page. The busy counters have a cache line each, and `EXTRA` is the search's."""
+
+
+class Lists(NamedTuple):
+    """A graph's lists of neighbours."""
+
+    offsets: Words
+    targets: Words
+
+    def edges(self, node: int) -> tuple[int, int]:
+        return self.offsets[node], self.offsets[node + 1]
+
+
+class Marks(NamedTuple):
+    """A bit a node for even levels, and another for odd ones, so that a step can read its input."""
+
+    bits: Words
+
+    def words(self) -> int:
+        return len(self.bits) // 2
+
+    def at(self, level: int, word: int) -> int:
+        return level % 2 * self.words() + word
+
+    def has(self, level: int, node: int) -> int:
+        return self.bits[self.at(level, node // 32)] >> node % 32 & 1
+
+    def add(self, level: int, node: int) -> bool:
+        """Mark a node, and say whether this call was the first to."""
+        return set_bit(self.bits, self.at(level, node // 32), node)
+
+
+def set_bit(bits: Words, word: int, node: int) -> bool:
+    return vyre.atomic_or(bits, word, 1 << node % 32) >> node % 32 & 1 == 0
+
+
+class Page(NamedTuple):
+    """The counters of one step."""
+
+    words: Words
+    start: int
+
+    def read(self, field: int) -> int:
+        return self.words[self.start + field]
+
+    def add(self, field: int, amount: int) -> int:
+        return vyre.atomic_add(self.words, self.start + field, amount)
+
+    def add_sums(self, edges: int, waste: int) -> None:
+        """Add up a workgroup's figures, in a step that leaves no queue."""
+        edges, waste = workgroup_reduce(edges), workgroup_reduce(waste)
+        if vyre.local_id() == 0:
+            self.add(PIECES, min(edges, 1))
+            self.add(EDGES, edges)
+            self.add(WASTE, waste)
+
+
+class Queue(NamedTuple):
+    """Pieces of lists, as (node, begin, end). Odd levels fill it from the back."""
+
+    words: Words
+    piece: int = PIECE
+
+    def _start(self, level: int, index: int) -> int:
+        return len(self.words) - 3 * index - 3 if level % 2 else 3 * index
+
+    def read(self, level: int, index: int) -> tuple[int, int, int]:
+        at = self._start(level, index)
+        return self.words[at], self.words[at + 1], self.words[at + 2]
+
+    def write(self, level: int, index: int, node: int, begin: int, end: int) -> None:
+        at = self._start(level, index)
+        self.words[at], self.words[at + 1] = node, begin
+        self.words[at + 2] = min(end, begin + self.piece)
+
+    def pieces(self, begin: int, end: int) -> int:
+        return (end - begin + self.piece - 1) // self.piece
+
+    def append_alone(self, level: int, page: Page, node: int, begin: int, end: int) -> None:
+        """Append a list, whatever other lanes are doing."""
+        index = page.add(PIECES, self.pieces(begin, end))
+        page.add(EDGES, end - begin)
+        while begin < end:
+            self.write(level, index, node, begin, end)
+            index, begin = index + 1, begin + self.piece
+
+    def append(self, level: int, page: Page, node: int, begin: int, end: int) -> None:
+        """Append a list from each lane of a subgroup, with one addition to each counter."""
+        pieces, edges = deal(self.pieces(begin, end)), vyre.subgroup_sum(end - begin)
+        index = vyre.u32(0)
+        if vyre.subgroup_lane() == 0 and edges:
+            index = page.add(PIECES, pieces.total)
+            page.add(EDGES, edges)
+        self._fill(level, index, pieces, node, begin, end)
+
+    def _fill(self, level: int, index: int, pieces: Deal, node: int, begin: int, end: int) -> None:
+        for first in range(0, pieces.total, 32):
+            owner, rank, is_dealt = pieces.card(first)
+            whose, start, stop = [vyre.subgroup_shuffle(x, owner) for x in (node, begin, end)]
+            at = vyre.subgroup_shuffle(index, 0) + first + vyre.subgroup_lane()
+            if is_dealt:
+                self.write(level, at, whose, start + rank * self.piece, stop)
+
+
+def new_queue(
+    call: Call, nodes: int, edges: int, copies: int = 1, piece: int = PIECE
+) -> DeviceArray:
+    """Room for `copies` of every list."""
+    words = 3 * copies * (min(nodes, edges) + edges // piece + 1)
+    if words >= 1 << 32:
+        raise InputError(
+            f"a search of {nodes:,} nodes and {edges:,} edges needs a queue of {words:,} words,"
+            " and an array holds less than 2^32",
+            code="E-LIMIT",
+            fix="search a part of the graph.",
+        )
+    return call.empty(words)
