@@ -6,6 +6,7 @@ first doubt it declines, and the general way launches or raises the error.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import combinations
 from typing import Any, TypeAlias
@@ -20,7 +21,7 @@ from vyre.runtime.grids import MOST_WORKGROUPS
 
 Launcher: TypeAlias = Callable[[Sequence[Any], Any, Any], bool]
 
-_SUPPLIED = (Role.LENGTH, Role.GRID, Role.BASE)
+_SUPPLIED = (Role.LENGTH, Role.GRID, Role.BASE, Role.SCRATCH)
 
 
 def direct_launcher(
@@ -32,7 +33,7 @@ def direct_launcher(
 ) -> Launcher | None:
     """A function of (arguments, grid, threads) that says whether it launched, if there is one.
 
-    A grid of `large` workgroups or more goes to `when_large` instead.
+    A grid of `large` workgroups or more on x goes to `when_large` instead.
     """
     arguments = interface.arguments
     given = [a for a in arguments if a.role in (*CALLER_BUFFERS, Role.SCALAR)]
@@ -42,6 +43,7 @@ def direct_launcher(
         or not isinstance(executable, CudaExecutable)
         or any(argument.role not in _SUPPLIED for argument in supplied)
         or interface.indirect is not None
+        or interface.phases > 1
     ):
         return None
 
@@ -66,6 +68,8 @@ def direct_launcher(
         else (count + (a.axis if a.role is Role.GRID else 3), 8)
         for a in supplied
     ]
+    scratch = [(count + k, a) for k, a in enumerate(supplied) if a.role is Role.SCRATCH]
+    most_workgroups = executable.resident if interface.cooperative else math.inf
     lanes = (interface.declared_workgroup or interface.workgroup)[0]
     most_x = min(MOST_WORKGROUPS, (1 << 32) // lanes)
     _, most_y, most_z = device.limits.workgroups
@@ -85,7 +89,7 @@ def direct_launcher(
             return False
         if len(values) != count or not 0 < x <= most_x:
             return False
-        if x * y * z >= large:
+        if x >= large:
             return when_large is not None and when_large(values, grid, threads)
         words, sizes = list(values), [*blank, x, y, z, 0]
         for k, dtype, least, misalignment in buffers:
@@ -107,7 +111,14 @@ def direct_launcher(
                 return False
         for k, width in derived:
             words.append(8 * sizes[k] // width)
-        start(words, -(-x // coarsening), y, z)
+        x = -(-x // coarsening)
+        if x * y * z > most_workgroups:
+            return False
+        held = []  # until the launch is in the stream, after which the pool may reuse the memory
+        for k, argument in scratch:
+            held.append(device.allocate(4 * (argument.count + argument.per_workgroup * x * y * z)))
+            words[k] = held[-1].data.ptr
+        start(words, x, y, z)
         return True
 
     return launch

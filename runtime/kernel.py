@@ -222,7 +222,7 @@ class Kernel:
         self, values: Mapping[str, Bound | Number], grid: Extent | None, threads: Extent | None
     ) -> None:
         size = self._grid(values, grid, threads)
-        chosen = self._coarsened(math.prod(size))
+        chosen = self._coarsened(size[0])
         while (form := chosen._form_needed(values, size)) is not None:
             if form not in chosen._forms:
                 fix = "compile the program itself, so that another form can be made."
