@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import multiprocessing
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -84,30 +85,37 @@ def _reports(seeds: range, options: Options, jobs: int) -> Iterator[Report]:
         raise DeviceError(
             "a worker died, which is most likely a crash in a driver",
             code="E-DRIVER",
-            fix="run the seeds from the last one shown with `--jobs 1` to find the program.",
+            fix="run the seeds after those counted with `--jobs 1` to find the program.",
         ) from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _save(report: Report, path: Path) -> None:
+    with output_file(path) as stream:
+        stream.write(report.text.encode())
+    tqdm.write(f"{path}: {report.problem}")
+    sys.stdout.flush()
 
 
 def _fuzz(args: argparse.Namespace, options: Options) -> int:
     seeds, start = range(args.seed, args.seed + args.count), time.perf_counter()
     tried = failed = declined = 0
     reports = zip(seeds, _reports(seeds, options, args.jobs), strict=True)
-    for seed, report in tqdm(reports, total=len(seeds), disable=None, leave=False):
-        tried, declined = tried + 1, declined + report.declined
-        if report.problem:
-            path = args.output / f"seed-{seed}.mlir"
-            with output_file(path) as stream:
-                stream.write(report.text.encode())
-            tqdm.write(f"{path}: {report.problem}")
-            if (failed := failed + 1) == args.max_failures:
+    try:
+        for seed, report in tqdm(reports, total=len(seeds), disable=None, leave=False):
+            tried, declined = tried + 1, declined + report.declined
+            failed += bool(report.problem)
+            if report.problem:
+                _save(report, args.output / f"seed-{seed}.mlir")
+            if failed == args.max_failures:
                 break
-    runs = tried * len(_routes(options))
-    print(
-        f"{tried - failed:,} of {tried:,} programs agree on {', '.join(options.backends)}"
-        f" ({declined:,} of {runs:,} runs declined) in {time.perf_counter() - start:.0f} s"
-    )
+    finally:  # a long run that is interrupted still says how far it came
+        runs = tried * len(_routes(options))
+        print(
+            f"{tried - failed:,} of {tried:,} programs agree on {', '.join(options.backends)}"
+            f" ({declined:,} of {runs:,} runs declined) in {time.perf_counter() - start:.0f} s"
+        )
     return int(failed > 0)
 
 
@@ -188,7 +196,14 @@ def _parser() -> ArgumentParser:
         help="a pass or pattern to run just after lowering",
     )
     add("--each-pass", action="store_true", help="compare after every pass, not only to blame one")
-    add("--output", "-o", type=Path, default=Path(), metavar="DIR", help="where failures are saved")
+    add(
+        "--output",
+        "-o",
+        type=Path,
+        default=Path(),
+        metavar="DIR",
+        help="where failures are saved (default: here)",
+    )
     add("--max-failures", type=positive, default=10, help="stop after so many (default: 10)")
     add("--no-shrink", action="store_true", help="save failures as they were generated")
     add("--show", action="store_true", help="print the program of the seed, and run nothing")
