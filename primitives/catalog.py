@@ -8,7 +8,17 @@ from xdsl.dialects.builtin import ModuleOp
 
 import vyre
 
-_MODULES = ("calls", "blocks", "forest", "components")
+_MODULES = (
+    "calls",
+    "blocks",
+    "forest",
+    "components",
+    "csr",
+    "search.single",
+    "search.multiple",
+    "distributed.components",
+    "distributed.search",
+)
 
 
 def programs() -> dict[str, ModuleOp]:

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import BinaryIO, NoReturn
 
 from vyre.dialects.errors import InputError, Place, VyreError
@@ -44,9 +45,23 @@ def run_command(body: Callable[[], int | None]) -> int:
 @contextmanager
 def output_file(path: str | Path) -> Iterator[BinaryIO]:
     """A stream that replaces `path` if the block succeeds, and leaves it as it was otherwise."""
+    with _writing(path), replacing(Path(path)) as stream:
+        yield stream
+
+
+def check_output(path: str | Path) -> None:
+    """Refuse a name that `output_file` would, before the work and without leaving a file."""
+    with _writing(path):
+        if (target := Path(path)).is_dir():
+            target.open("wb").close()
+        elif target.is_file() or not target.exists():
+            TemporaryFile(dir=target.resolve().parent).close()
+
+
+@contextmanager
+def _writing(path: str | Path) -> Iterator[None]:
     try:
-        with replacing(Path(path)) as stream:
-            yield stream
+        yield
     except OSError as error:
         raise InputError(
             f"cannot write the output: {error.strerror or error}",

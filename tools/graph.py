@@ -8,7 +8,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,11 +21,13 @@ from vyre.primitives.files import GraphFile, read_graph, read_nodes
 from vyre.primitives.files.columns import Column, from_numpy
 from vyre.primitives.files.reader import FORMATS
 from vyre.primitives.files.text import quoted
-from vyre.tools.console import ArgumentParser, output_file, run_command
+from vyre.tools.console import ArgumentParser, check_output, output_file
 from vyre.tools.graph_output import writer_for
+from vyre.tools.ranks import FLAG, run_anywhere
 
 if TYPE_CHECKING:
     from vyre.primitives import Graph
+    from vyre.runtime.ranks.team import Team
 
 _SINK_LABEL = 2 << 16
 _SHOWN_ROWS = 10
@@ -44,7 +46,8 @@ class Result:
 def _components(file: GraphFile, args: argparse.Namespace) -> Result:
     from vyre.primitives import connected_components
 
-    least = connected_components(file.edge_a, file.edge_b, file.nodes, backend=args.backend)
+    edges = file.edge_a, file.edge_b, file.nodes
+    least = connected_components(*edges, backend=args.backend, comm=args.comm)
     sizes = np.bincount(least)
     roots = np.flatnonzero(sizes)
 
@@ -112,7 +115,7 @@ def _graph(file: GraphFile, args: argparse.Namespace) -> Graph:
 
     symmetric = file.symmetric or args.undirected
     return Graph.from_edges(
-        file.edge_a, file.edge_b, file.nodes, symmetric=symmetric, backend=args.backend
+        file.edge_a, file.edge_b, file.nodes, symmetric, args.backend, comm=args.comm
     )
 
 
@@ -162,36 +165,43 @@ def _read_while_starting(args: argparse.Namespace) -> tuple[GraphFile, Any]:
             if device.done():
                 device.result()
 
-        file = read_graph(
-            args.file,
-            format=args.format,
-            columns=args.columns,
-            header=args.header,
-            text_ids=args.text_ids,
-            on_progress=on_progress,
-        )
-        return file, device.result()
+        return read_graph(args.file, on_progress=on_progress, **_reading(args)), device.result()
 
 
-def _run(args: argparse.Namespace) -> None:
-    with ExitStack() as stack:
-        if args.output is not None:  # opened first, so that a bad name costs no read
-            write = writer_for(args.output)
-            _check_not_an_input(args)
-            stream = stack.enter_context(output_file(args.output))
-        file, device = _read_while_starting(args)
-        try:
-            result = args.job(file, args)
-        except MemoryError:
-            raise InputError(
-                f"there is not enough memory for {file.nodes:,} nodes",
-                code="E-LIMIT",
-                fix="check the sizes in the file's header, or use a larger machine.",
-                place=Place(args.file),
-            ) from None
-        if args.output is not None:
-            write(result.table(), stream)
-    figures = {"nodes": file.nodes, "edges": len(file.edge_a), **result.figures}
+def _read_together(args: argparse.Namespace, team: Team) -> tuple[GraphFile, Any]:
+    from vyre.primitives import read_share
+
+    device = vyre.get_device(args.backend, comm=team)
+    return read_share(args.file, team, **_reading(args)), device
+
+
+def _reading(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: vars(args)[name] for name in ("format", "columns", "header", "text_ids")}
+
+
+def _run(args: argparse.Namespace, team: Team | None) -> None:
+    args.comm, speaks = team, team is None or team.rank == 0
+    if speaks and args.output is not None:  # checked first, so that a bad name costs no read
+        writer_for(args.output)
+        _check_not_an_input(args, team.size if team else 0)
+        check_output(args.output)
+    file, device = _read_together(args, team) if team else _read_while_starting(args)
+    try:
+        result = args.job(file, args)
+    except MemoryError:
+        raise InputError(
+            f"there is not enough memory for {file.nodes:,} nodes",
+            code="E-LIMIT",
+            fix="check the sizes in the file's header, or use a larger machine.",
+            place=Place(args.file),
+        ) from None
+    edges = sum(team.gather("counting edges", len(file.edge_a))) if team else len(file.edge_a)
+    if not speaks:
+        return
+    if args.output is not None:
+        with output_file(args.output) as stream:
+            writer_for(args.output)(result.table(), stream)
+    figures = {"nodes": file.nodes, "edges": edges, **result.figures}
     if args.json:
         print(json.dumps({**figures, "backend": device.backend, "device": device.name}))
         return
@@ -202,8 +212,9 @@ def _run(args: argparse.Namespace) -> None:
         print(f"  {line}")
 
 
-def _check_not_an_input(args: argparse.Namespace) -> None:
+def _check_not_an_input(args: argparse.Namespace, ranks: int) -> None:
     inputs = [Path(vars(args)[name]) for name in ("file", "sources", "sinks") if name in args]
+    inputs += [Path(args.file.replace("{rank}", str(rank))) for rank in range(ranks)]
     if Path(args.output).resolve() in map(Path.resolve, inputs):
         raise InputError(
             "the output would replace an input",
@@ -240,6 +251,11 @@ def _add_command(
         "-o", "--output", metavar="FILE", help=f"write {rows}, as .csv, .json or .npy"
     )
     parser.add_argument("--json", action="store_true", help="print the figures as one JSON object")
+    parser.add_argument(
+        FLAG,
+        action="store_true",
+        help="under mpiexec, share the edges among the ranks; {rank} in FILE gives each its own",
+    )
     reading = parser.add_argument_group("reading FILE, where its contents do not settle it")
     reading.add_argument(
         "--format", choices=FORMATS, help="`edges` is an edge list with any separator"
@@ -309,10 +325,9 @@ def _parser() -> ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # an id may lie outside the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
-    return run_command(lambda: _run(args))
+    return run_anywhere(_parser().parse_args, _run, argv)
 
 
 if __name__ == "__main__":

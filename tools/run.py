@@ -6,20 +6,25 @@ import argparse
 import re
 import sys
 import zipfile
+import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import vyre
-from vyre.dialects.errors import InputError, Place
+from vyre.dialects.errors import InputError, Place, warn
 from vyre.dialects.interface import CALLER_BUFFERS, Argument, Role
 from vyre.passes.optimize.profile import Profile
-from vyre.tools.console import ArgumentParser, output_file, run_command
+from vyre.tools.console import ArgumentParser, check_output, output_file
+from vyre.tools.ranks import FLAG, run_anywhere
 from vyre.tools.scripts import is_script, kernel_named
+
+if TYPE_CHECKING:
+    from vyre.runtime.ranks.team import Team
 
 _RAW_SUFFIXES = (".bin", ".raw")
 
@@ -28,6 +33,14 @@ def _extent(text: str) -> tuple[int, ...]:
     if not re.fullmatch(r"[0-9]{1,20}( *[,x] *[0-9]{1,20}){0,2}", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not one to three counts, such as 4 or 8,8")
     return tuple(map(int, re.findall(r"[0-9]+", text)))
+
+
+def _group(text: str) -> tuple[int, list[list[int]]]:
+    if not (match := re.fullmatch(r"([1-9][0-9]{0,9})=([0-9]{1,9}([,:][0-9]{1,9})*)", text)):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not an id above 0 and ranks, as in 1=0,1:2,3"
+        )
+    return int(match[1]), [list(map(int, part.split(","))) for part in match[2].split(":")]
 
 
 def _parser() -> ArgumentParser:
@@ -52,6 +65,15 @@ def _parser() -> ArgumentParser:
     add("--sanitize", action="store_true", help="fail on a data race; runs on the reference")
     add("--profile", metavar="F.json", help="record how branches behave; runs on the reference")
     add("--time", action="store_true", help="also report the median device time of a launch")
+    add(FLAG, action="store_true", help="run on all of mpiexec's ranks; names may hold {rank}")
+    add(
+        "--group",
+        action="append",
+        default=[],
+        type=_group,
+        metavar="ID=0,1:2,3",
+        help="with --distributed, how the collectives of a group id divide the ranks",
+    )
     add("--list-devices", action="store_true", help="list the devices here, and stop")
     return parser
 
@@ -157,12 +179,61 @@ def _save(outputs: Mapping[str, NDArray[Any]], file: str, stream: IO[bytes]) -> 
         )
 
 
-def _run(args: argparse.Namespace) -> None:
+def _communicators(args: argparse.Namespace, team: Team) -> dict[int, Any]:
+    """The ranks of each group id. One that `--group` leaves out is in a group of its own."""
+    team.meet("dividing the ranks", {"--group": args.group})
+    groups: dict[int, Any] = {0: team}
+    for group, parts in args.group:
+        named = [rank for part in parts for rank in part]
+        if group in groups or len(set(named)) < len(named) or max(named) >= team.size:
+            raise InputError(
+                f"`--group {group}` is given twice, repeats a rank, or names one past the last",
+                code="E-GROUP",
+                fix=f"give it once, with each of the ranks 0 to {team.size - 1} at most once.",
+            )
+        own = next((part for part in parts if team.rank in part), [team.rank])
+        groups[group] = team.comm.Split(own[0], own.index(team.rank))
+    return groups
+
+
+def _take_own_names(args: argparse.Namespace, team: Team) -> None:
+    """Fill in `{rank}`. An output whose name lacks it is rank 0's."""
+    if team.rank and "{rank}" not in (args.output or ""):
+        args.output = None
+
+    def own(name: str | None) -> str | None:
+        return name and name.replace("{rank}", str(team.rank))
+
+    args.file, args.output, args.profile = map(own, (args.file, args.output, args.profile))
+    args.input = list(map(own, args.input))
+
+
+def _warn_of_lost_outputs(outputs: Mapping[str, NDArray[Any]], saves: bool, team: Team) -> None:
+    own = [zlib.crc32(np.ascontiguousarray(array).data) for array in outputs.values()]
+    first, *others = team.gather("comparing outputs", own)
+    if not saves and others[team.rank - 1] != first:
+        warn(
+            "the ranks' outputs differ, and only rank 0's are saved",
+            code="W-RANK-OUTPUT",
+            fix="put {rank} in the output's name.",
+        )
+
+
+def _shown(name: str, array: NDArray[Any], prefix: str) -> str:
+    printable = name if name.isprintable() else repr(name)
+    label = f"{prefix}{printable}: {array.dtype}{list(array.shape)} = "
+    return label + np.array2string(array, 100, separator=", ", floatmode="unique", prefix=label)
+
+
+def _run(args: argparse.Namespace, team: Team | None) -> None:
+    prints, prefix = not args.output, f"rank {team.rank}: " if team and team.size > 1 else ""
     if args.list_devices:
         for device in vyre.list_devices():
             chosen = " (auto)" if device is vyre.get_device() else ""
-            print(f"{device.backend:<10} {device.name}{chosen}")
+            print(f"{prefix}{device.backend:<10} {device.name}{chosen}")
         return
+    if team:
+        _take_own_names(args, team)
     program = kernel_named(args.file) if is_script(args.file) else vyre.load(args.file)
     profile = Profile() if args.profile else None
     kernel = vyre.compile(
@@ -172,34 +243,50 @@ def _run(args: argparse.Namespace) -> None:
         fast_math=args.fast_math,
         sanitize=args.sanitize,
         profile=profile,
+        comm=team and _communicators(args, team),
     )
     inputs = _inputs(args.input, kernel.interface.arguments)
+    if args.output:
+        check_output(args.output)
+    outputs = kernel.run(inputs, args.grid, args.threads)
+    if profile is not None:
+        profile.save(args.profile)
+    lines = []
+    if args.time:
+        seconds = kernel.time(inputs, args.grid, args.threads)
+        lines.append(f"{prefix}device time: {seconds * 1e3:.4g} ms")
+    if prints:
+        lines += [_shown(name, array, prefix) for name, array in outputs.items()]
+    elif team:
+        _warn_of_lost_outputs(outputs, bool(args.output), team)
     with ExitStack() as files:
         if args.output:
             stream = files.enter_context(output_file(args.output))
-        outputs = kernel.run(inputs, args.grid, args.threads)
-        if profile is not None:
-            profile.save(args.profile)
-        seconds = kernel.time(inputs, args.grid, args.threads) if args.time else None
-        if args.output:
             _save(outputs, args.output, stream)
-    print(f"backend: {kernel.backend} ({kernel.device.name})", file=sys.stderr)
-    if seconds is not None:
-        print(f"device time: {seconds * 1e3:.4g} ms")
-    if not args.output:
-        for name, array in outputs.items():
-            label = (
-                f"{name if name.isprintable() else repr(name)}: {array.dtype}{list(array.shape)} = "
-            )
-            print(
-                label
-                + np.array2string(array, 100, separator=", ", floatmode="unique", prefix=label)
-            )
+            stream.flush()
+        if team:  # No file takes its name before all are written.
+            lines = [line for part in team.gather("writing outputs", lines) for line in part]
+    if not team or not team.rank:
+        print(f"backend: {kernel.backend} ({kernel.device.name})", file=sys.stderr)
+        for line in lines:
+            print(line)
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    parser = _parser()
+    args = parser.parse_args(words)
+    if args.file is None and not args.list_devices:
+        parser.error("name a program's file, or ask for --list-devices")
+    if args.group and not args.distributed:
+        parser.error(f"--group needs {FLAG}")
+    if args.distributed and args.profile and "{rank}" not in args.profile:
+        parser.error("each rank makes a profile, so the name needs {rank}")
+    return args
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _parser()
-    args = parser.parse_args(arguments)
-    if args.file is None and not args.list_devices:
-        parser.error("name a program's file, or ask for --list-devices")
-    return run_command(lambda: _run(args))
+    return run_anywhere(_parse, _run, arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -43,6 +44,8 @@ class GraphFile:
     edge_b: Nodes
     ids: IdTable
     layout: Layout
+    checksum: int = 0
+    """For a share, a CRC of the whole file's edges, to show that all shares are of one file."""
 
     @property
     def nodes(self) -> int:
@@ -70,9 +73,9 @@ def read_graph(
     `columns` gives the two columns of ids by name or by position from 1, `header` says whether the
     first row names the columns, and `text_ids` takes every id as it is written.
 
-    `share=(rank, ranks)` parses and keeps only one in every `ranks` blocks of the file. The nodes
-    are then numbered within the share: `IdTable.union` joins the numberings, and
-    `layout.check_edge_count` checks the total. `on_progress` is told the bytes read and the size.
+    `share=(rank, ranks)` parses and keeps a part of the first block, and one in every `ranks` of
+    the others. The nodes are then numbered within the share; `read_share` joins the numberings
+    and checks the total. `on_progress` is told the bytes read and the size.
     """
     file, (rank, ranks) = os.fspath(path), share
     if format not in (None, *FORMATS):
@@ -81,21 +84,39 @@ def read_graph(
     if not 0 <= rank < ranks:
         fix = "pass (rank, ranks) with 0 <= rank < ranks."
         raise InputError(f"there is no share {share}", code="E-USAGE", fix=fix)
+    checksum = 0
+
+    def own(blocks: Iterable[Block]) -> Iterator[Block]:
+        nonlocal checksum
+        for number, block in enumerate(blocks):
+            checksum = zlib.crc32(block.data, checksum)
+            if number == 0 and b'"' not in block.data:  # A quoted cell may span lines.
+                yield block.part(rank, ranks)
+            elif number % ranks == rank:
+                yield block
+
     with closing(read_blocks(file, on_progress)) as blocks:
         head = _head(file, blocks)
         layout = _layout(head, Options(format, columns, header, text_ids))
         body = chain([head.from_line(layout.first_line)], blocks)
-        ends = _collect(parse_blocks(islice(body, rank, None, ranks), layout), layout)
+        ends = _collect(parse_blocks(own(body) if ranks > 1 else body, layout), layout)
     if ranks == 1:
         layout.check_edge_count(sum(map(len, ends)) // 2)
     ids, nodes = number_ids(ends, layout.declared.nodes if layout.declared else None)
     pa.default_memory_pool().release_unused()
-    graph = GraphFile(nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :], ids, layout)
-    if not text_ids:
-        _warn_of_lookalikes(graph)
-    if ranks == 1 and header is None and layout.format == "edges" and not layout.header:
-        _warn_of_sizes(graph)
+    graph = GraphFile(nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :], ids, layout, checksum)
+    if ranks == 1:
+        warn_of_doubts(graph, len(graph.edge_a))
     return graph
+
+
+def warn_of_doubts(graph: GraphFile, edges: int) -> None:
+    """Warn of what may have been misread in a file of so many edges, given its first share."""
+    layout = graph.layout
+    if not layout.options.text_ids:
+        _warn_of_lookalikes(graph)
+    if layout.options.header is None and layout.format == "edges" and not layout.header:
+        _warn_of_sizes(graph, edges)
 
 
 def _warn_of_lookalikes(graph: GraphFile) -> None:
@@ -108,13 +129,13 @@ def _warn_of_lookalikes(graph: GraphFile) -> None:
         )
 
 
-def _warn_of_sizes(graph: GraphFile) -> None:
+def _warn_of_sizes(graph: GraphFile, total: int) -> None:
     """Some lists open with `NODES EDGES`, which looks like any other edge."""
-    if graph.ids.is_text or len(graph.edge_a) < 2:
+    if graph.ids.is_text or total < 2 or not len(graph.edge_a):
         return
     first_and_greatest = np.array([graph.edge_a[0], graph.edge_b[0], graph.nodes - 1])
     nodes, edges, greatest = graph.ids.ids_of(first_and_greatest).to_pylist()
-    if edges == len(graph.edge_a) - 1 and greatest == max(nodes, edges):
+    if edges == total - 1 and greatest == max(nodes, edges):
         warn(
             f"the first row is read as an edge, but may mean {nodes} nodes and {edges} edges",
             code="W-GRAPH-SIZES",

@@ -53,6 +53,13 @@ class Block:
         data = self.data.split(b"\n", dropped)[-1]
         return Block(self.file, self.first_line + dropped, self.lines - dropped, data)
 
+    def part(self, index: int, parts: int) -> Block:
+        """One of so many runs of lines. Any but the first may be empty."""
+        start, stop = (-(-k * self.lines // parts) for k in (index, index + 1))
+        ends = np.flatnonzero(np.frombuffer(b"\n" + self.data, np.uint8) == ord("\n"))
+        data = self.data[ends[start] : ends[stop]]
+        return Block(self.file, self.first_line + start, stop - start, data)
+
 
 def refusal(file: str, line: int, cause: str, fix: str, code: str = "E-GRAPH-FILE") -> InputError:
     return InputError(cause, code=code, fix=fix, place=Place(file, line))

@@ -18,7 +18,7 @@ import copy
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -131,10 +131,17 @@ class Team:
         _wait(self.comm.Iallreduce(mpi().IN_PLACE, extremes, mpi().MAX))
         if extremes[0] == -extremes[1]:
             return
-        own = _Report(mpi().COMM_WORLD.rank, doing, facts, error and _portable(error))
+        own = _Report(
+            mpi().COMM_WORLD.rank, doing, facts, None if error is None else _portable(error)
+        )
         reports = self.comm.allgather(own)
         self._shared = shared = _failure(reports) or _difference(reports)
         raise shared from (None if isinstance(error, VyreError) else error)
+
+
+def together(comm: Communicator | None, job: str) -> AbstractContextManager[None]:
+    """`Team.together`, for a job that may have no communicator."""
+    return nullcontext() if comm is None else Team.of(comm).together(job)
 
 
 def _wait(request: Any) -> None:
@@ -199,6 +206,6 @@ def _fact(report: _Report, name: str) -> str:
     return str(report.facts.get(name, "missing"))
 
 
-def fingerprint(data: bytes) -> str:
+def fingerprint(data: bytes | memoryview) -> str:
     """A short name for data too large to show in a message."""
     return f"#{blake3(data).hexdigest(8)}"

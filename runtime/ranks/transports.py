@@ -7,7 +7,7 @@ been allocated, so that no rank can fail once another is waiting for its bytes.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
@@ -68,6 +68,28 @@ class Transport(ABC):
         if len(data):
             self._broadcast(data, root)
         self.team.bytes_sent += len(data) * (self.team.size - 1) * (self.team.rank == root)
+
+    def merge_all(self, pack: Callable[[], Bytes], merge: Callable[[Bytes], None]) -> None:
+        """Have every rank know what all know. `pack` gives what this one does; `merge` adds to it.
+
+        Ranks merge in pairs up a binary tree, 0 <- 1 and 2 <- 3, then 0 <- 2, and 0 broadcasts.
+        """
+        rank, ranks = self.team.rank, self.team.size
+        for step in (1 << level for level in range((ranks - 1).bit_length())):
+            outgoing = {rank - step: pack()} if rank % (2 * step) == step else {}
+            lengths = self.team.gather("merging", sum(map(len, outgoing.values())))
+            receives = rank % (2 * step) == 0 and rank + step < ranks
+            incoming = {rank + step: self.empty(lengths[rank + step])} if receives else {}
+            self.trade(outgoing, incoming)
+            if receives:
+                merge(incoming.pop(rank + step))
+        if ranks > 1:
+            whole = self.empty(0) if rank else pack()
+            length = self.team.gather("merging", len(whole))[0]
+            whole = self.empty(length) if rank else whole
+            self.broadcast(whole, 0)
+            if rank:
+                merge(whole)
 
     @abstractmethod
     def _trade(self, outgoing: Mapping[int, Bytes], incoming: Mapping[int, Bytes]) -> None: ...

@@ -1,0 +1,126 @@
+"""Checks of the graph primitives on shares of the edges, against SciPy on all of them."""
+
+from unittest import mock
+
+import numpy as np
+from scipy.sparse import coo_array, csgraph
+
+import vyre
+from vyre.primitives import UNREACHED, Graph, bfs, connected_components, multi_source_bfs
+from vyre.primitives.distributed import search
+from vyre.runtime.ranks.team import Team
+
+from support.ranks import refusal
+
+SINK = 2 << 16
+
+
+def random_edges(nodes, edges, seed=0):
+    return np.random.default_rng(seed).integers(0, nodes, (2, edges), np.uint32)
+
+
+def path_edges(nodes):
+    order = np.random.default_rng(1).permutation(nodes).astype(np.uint32)
+    return np.stack([order[:-1], order[1:]])
+
+
+def shares(comm, edges):
+    """Every so-manyth edge; then a split in which rank 0 has none."""
+    yield edges[:, comm.rank :: comm.size]
+    if comm.size > 1:
+        yield np.array_split(edges, comm.size - 1, 1)[comm.rank - 1] if comm.rank else edges[:, :0]
+
+
+def matrix_of(edges, nodes):
+    return coo_array((np.ones(edges.shape[1]), tuple(edges)), shape=(nodes, nodes)).tocsr()
+
+
+def distances(edges, nodes, sources, directed=True):
+    found = csgraph.dijkstra(matrix_of(edges, nodes), directed, sources, unweighted=True)
+    return np.where(np.isfinite(found), found, UNREACHED).astype(np.uint32)
+
+
+def bytes_sent(comm, call):
+    before = Team.of(comm).bytes_sent
+    call()
+    return comm.allreduce(Team.of(comm).bytes_sent - before)
+
+
+def check_components_equal_scipys(comm, backend):
+    cases = [(700, random_edges(700, count)) for count in (0, 40, 500, 4000)]
+    for nodes, edges in [*cases, (300, path_edges(300)), (2, np.uint32([[1], [0]]))]:
+        _, names = csgraph.connected_components(matrix_of(edges, nodes), directed=False)
+        least = np.unique(names, return_index=True)[1][names]
+        for share in shares(comm, edges):
+            found = connected_components(*share, nodes, backend=backend, comm=comm)
+            assert found.tolist() == least.tolist()
+    assert connected_components([], [], 0, backend=backend, comm=comm).tolist() == []
+
+
+def check_components_exchange_changes_and_not_edges(comm, backend):
+    nodes, messages = 1000, 2 * (comm.size - 1)
+    for among, most in ((nodes, 4 * nodes), (10, 8 * 9)):
+        share = random_edges(among, 20_000, comm.rank)
+        sent = bytes_sent(
+            comm, lambda s=share: connected_components(*s, nodes, backend=backend, comm=comm)
+        )
+        assert sent == messages * most
+
+
+@mock.patch.object(search, "_LEAST_STRETCH", 300)
+def check_depths_equal_scipys(comm, backend):
+    star = np.stack([np.zeros(900, np.uint32), np.arange(900, dtype=np.uint32)])
+    for nodes, edges in [(2000, random_edges(2000, 6000)), (12, path_edges(12)), (901, star)]:
+        source = int(edges[0, 0])
+        for share in shares(comm, edges):
+            rows = matrix_of(share, nodes)
+            found = bfs(rows.indptr, rows.indices, source, backend=backend, comm=comm)
+            assert found.tolist() == distances(edges, nodes, source).tolist()
+        graph = Graph.from_edges(*share, nodes, True, backend, comm=comm)
+        assert graph.bfs(nodes - 1).tolist() == distances(edges, nodes, nodes - 1, False).tolist()
+
+
+@mock.patch.object(search, "_LEAST_STRETCH", 300)
+def check_sinks_equal_scipys(comm, backend):
+    nodes, edges = 400, random_edges(400, 900)
+    labels = np.random.default_rng(2).integers(0, 16, nodes, np.uint32) << 16 | 0x01000007
+    sources = np.random.default_rng(3).integers(0, nodes, 70, np.uint32)
+    sources[1] = sources[0]
+    depths = distances(edges, nodes, sources)
+    is_sink = np.isin(labels >> 16 & 0xFF, (2, 3))
+    *_, share = shares(comm, edges)
+    rows = matrix_of(share, nodes)
+    for max_depth, words in [(0, 1), (2, 1), (4, nodes), (2**32 - 1, 1 << 22)]:
+        index, sink = np.nonzero(is_sink & (depths >= 1) & (depths < max_depth))
+        expected = np.column_stack([sources[index], sink, depths[index, sink], index])
+        with mock.patch.object(search, "_BATCH_WORDS", words):
+            given = rows.indptr, rows.indices, labels, sources, max_depth
+            found = multi_source_bfs(*given, backend=backend, comm=comm)
+        assert found.shape == expected.shape
+        assert sorted(found.tolist()) == sorted(expected.tolist())
+
+
+def check_device_arrays_stay_on_the_device(comm, backend):
+    a, b = (vyre.DeviceArray.of(np.uint32([comm.rank + k]), backend) for k in (0, 1))
+    found = connected_components(a, b, comm.size + 1, comm=comm)
+    assert found.device is a.device and found.numpy().tolist() == [0] * (comm.size + 1)
+    depths = Graph.from_edges(a, b, comm.size + 1, comm=comm).bfs(0)
+    assert depths.device is a.device and depths.numpy().tolist() == list(range(comm.size + 1))
+
+
+def check_bad_input_on_one_rank_is_raised_on_all(comm, backend):
+    last, options = comm.size - 1, {"backend": backend, "comm": comm}
+    odd = int(comm.rank == last)
+
+    def message(function, *arguments):
+        return str(refusal(comm, lambda: function(*arguments, **options)))
+
+    assert f"rank {last}: `edge_b[0]` is 9" in message(connected_components, [0], [9 * odd], 4)
+    assert f"rank {last}: `targets[0]` is 5" in message(bfs, [0, 1, 1], [5 * odd], 0)
+    rows = [0, 1, 1], [1]
+    assert f"rank {last}: `sources[0]`" in message(multi_source_bfs, *rows, [0, 0], [2 * odd], 3)
+    if comm.size > 1:
+        named = f"the number of nodes is 5 on rank {last}, but 4"
+        assert named in message(connected_components, [0], [1], 4 + odd)
+        assert f"the source is 1 on rank {last}" in message(bfs, *rows, odd)
+        assert "`labels`" in message(multi_source_bfs, *rows, [0, SINK * odd], [0], 3)
