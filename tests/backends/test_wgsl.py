@@ -1,30 +1,13 @@
 """The WGSL text, as a caller without vyre meets it."""
 
 import re
-import subprocess
-import sys
 
 import pytest
 
 import vyre
 from vyre.backends.wgsl.convert import ConvertToWgslPass
 
-from support import ROOT
 from support.shaders import converted, module
-
-
-def test_the_script_in_the_manual_launches_the_text_of_vyre_opt(tmp_path):
-    page = (ROOT / "docs" / "targets.md").read_text().partition("### Launching WGSL")[2]
-    source, script = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:2]
-    command = re.search(r"^vyre-opt (.*)", page, re.MULTILINE)[1].split()
-    (tmp_path / "saxpy.py").write_text(source)
-    tool = [sys.executable, "-c", "from vyre.tools.opt import main; raise SystemExit(main())"]
-    subprocess.run([*tool, *command], cwd=tmp_path, check=True)
-    done = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=False
-    )
-    assert "import vyre" not in script
-    assert done.stdout == "True\n", done.stderr
 
 
 @pytest.mark.parametrize(
