@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from vyre.backends.device import Device
-from vyre.dialects.errors import DeviceError
+from vyre.dialects.errors import DeviceError, InputError
 from vyre.runtime.devices import get_device
 
 
@@ -33,6 +33,15 @@ def upload(device: Device[Any], array: NDArray[Any], what: str) -> Any:
     return memory
 
 
+def _check(shape: tuple[Any, ...], dtype: np.dtype[Any]) -> None:
+    if dtype.kind in "OSU" or not all(isinstance(n, int) and n >= 0 for n in shape):
+        raise InputError(
+            f"there is no device array of {dtype} with the shape {shape}",
+            code="E-ARGUMENT",
+            fix="give a type of number, and extents that are integers from 0.",
+        )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class DeviceArray:
     """A contiguous array on one device, which kernels on that device use without a copy."""
@@ -46,6 +55,7 @@ class DeviceArray:
     def of(cls, array: ArrayLike, backend: str = "auto") -> DeviceArray:
         """A copy of a host array."""
         device, host = get_device(backend), np.asarray(array)
+        _check(host.shape, host.dtype)
         return cls(device, upload(device, host, "the array"), host.dtype, host.shape)
 
     @classmethod
@@ -67,7 +77,8 @@ class DeviceArray:
         cls, shape: int | tuple[int, ...], dtype: DTypeLike, backend: str, *, zeroed: bool
     ) -> DeviceArray:
         device, item = get_device(backend), np.dtype(dtype)
-        extents = tuple(map(int, shape)) if isinstance(shape, tuple) else (int(shape),)
+        extents = tuple(np.ravel(shape).tolist())
+        _check(extents, item)
         memory = allocate(device, prod(extents) * item.itemsize, "the array", zeroed=zeroed)
         return cls(device, memory, item, extents)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from array import ArrayType
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -58,7 +59,10 @@ class Bound:
 
 def as_array(argument: Argument, value: Any, device: Device[Any], cleanup: ExitStack) -> Any:
     """A NumPy array, a CuPy array or a device array that shares the value's memory."""
-    if isinstance(value, bytes | bytearray | memoryview):
+    has_item_type = isinstance(value, memoryview | ArrayType)
+    if has_item_type and (value := np.asarray(value)).dtype == np.uint8:
+        return value
+    if isinstance(value, bytes | bytearray):
         return np.frombuffer(value, np.uint8)
     if isinstance(value, DeviceArray):
         if value.device is not device:

@@ -7,6 +7,7 @@ import warnings
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal
 
 from xdsl.dialects.builtin import ModuleOp
@@ -56,6 +57,9 @@ def compile(
     With `comm`, an mpi4py communicator or a dict of them by group id, all its ranks compile and
     launch the kernel together, and its collectives run among them.
     """
+    _check_option("pipeline", pipeline, Pipeline, "a `vyre.Pipeline`")
+    _check_option("profile", profile, Profile, "a `vyre.Profile()`")
+    _check_option("max_steps", max_steps, Integral, "an integer")
     watches = {"sanitize": sanitize, "profile": profile, "max_steps": max_steps}
     watches = {key: value for key, value in watches.items() if value not in (None, False)}
 
@@ -111,6 +115,11 @@ def _compile(
         return _Compiler(device, watches, cache).kernel(module, pipeline)
     plain = pipeline.configured(OptimizePass, coarsen=False)
     return _Compiler(device, watches, cache).kernel(module, plain, may_coarsen=True)
+
+
+def _check_option(name: str, value: object, kind: type, wanted: str) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise InputError(f"`{name}` is {value!r}", code="E-OPTION", fix=f"give {wanted}.")
 
 
 def _without_vectors(pipeline: Pipeline) -> Pipeline:

@@ -22,6 +22,8 @@ from vyre.runtime.compile import compile
 from vyre.runtime.grids import Extent
 from vyre.runtime.kernel import Kernel
 
+_OPTIONS = list(compile.__kwdefaults__ or ())
+
 
 class PythonKernel:
     """A kernel that is written in Python."""
@@ -62,6 +64,13 @@ class PythonKernel:
             return self._kernels[key]
         except (KeyError, TypeError) as missing:
             can_be_kept = isinstance(missing, KeyError)  # A user's pass need not be hashable.
+        if unknown := sorted(options.keys() - _OPTIONS):
+            known = ", ".join(["threads", "grid", "backend", "opt_level", *_OPTIONS])
+            raise LaunchError(
+                f"a kernel takes no option `{unknown[0]}`",
+                code="E-OPTION",
+                fix=f"give its arguments in order, and by name only {known}.",
+            )
         try:
             options = {"fast_math": self.fast_math, **options}
             compiled = compile(self, backend, opt_level, **options)
@@ -116,6 +125,8 @@ class PythonKernel:
             code="E-ARGUMENT",
             fix=f"write `{self._source.name}.launch(..., threads=n)`.",
         )
+
+    __getitem__ = __call__  # `kernel[blocks, threads](...)` is how other libraries launch.
 
     def __repr__(self) -> str:
         return f"<kernel {self._source.name}, workgroup {self.workgroup}>"

@@ -136,7 +136,7 @@ class Kernel:
             return self.device.seconds(lambda: self._launch(values, grid, threads))
 
         once()
-        return statistics.median(once() for _ in range(repeats))
+        return statistics.median(once() for _ in range(max(repeats, 1)))
 
     def _signature(self) -> str:
         return ", ".join(argument.name for argument in self._parameters)

@@ -10,6 +10,7 @@ from vyre.backends.ptx.emitter import Emitter
 from vyre.backends.ptx.floats import ExactFloatsPass
 from vyre.backends.ptx.spellings import RAW_SPELLINGS, SPELLINGS
 from vyre.dialects import kernel
+from vyre.dialects.errors import InputError
 from vyre.passes.base import KernelPass
 from vyre.passes.legalize.operators import GuardOperatorsPass, expand_unless
 from vyre.passes.legalize.sequence import legalize_structure
@@ -18,6 +19,7 @@ from vyre.passes.optimize.dce import DcePass
 from vyre.passes.uniformity.mark import MarkUniformPass
 
 _EXPAND = expand_unless(SPELLINGS, RAW_SPELLINGS)
+OLDEST_SM = 70
 _FIRST_SM_WITH_REDUX = 80
 
 
@@ -30,6 +32,9 @@ class ConvertToPtxPass(ConversionPass):
     sm: int = 80
 
     def legalizations(self) -> Sequence[KernelPass]:
+        if self.sm < OLDEST_SM:
+            fix = f"give a compute capability from {OLDEST_SM}, such as `sm=90`."
+            raise InputError(f"sm_{self.sm} is not supported", code="E-OPTION", fix=fix)
         subgroups = self.sm >= _FIRST_SM_WITH_REDUX
         return [
             *legalize_structure(

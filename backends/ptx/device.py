@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 from xdsl.ir import Operation
 
 from vyre.backends.device import Device, Executable, Limits, Seat
-from vyre.backends.ptx.convert import ConvertToPtxPass
+from vyre.backends.ptx.convert import OLDEST_SM, ConvertToPtxPass
 from vyre.backends.ptx.emitter import ENTRY
 from vyre.dialects import kernel
 from vyre.dialects.errors import DeviceError, LaunchError
 from vyre.dialects.interface import BUFFERS, Argument
 from vyre.dialects.syntax import Size
 
-_OLDEST_SM, _NEWEST_SM = 70, 90
+_NEWEST_SM = 90
 _MOST_PARAMETER_BYTES = 4096
 _BYTE = np.dtype(np.uint8)
 _FORMATS = {"bool": "I", "uint32": "I", "int32": "i", "uint64": "Q", "int64": "q"} | {
@@ -108,8 +108,8 @@ class CudaDevice(Device[Any]):
             buffers=_MOST_PARAMETER_BYTES // 16,
         )
         sm = 10 * facts["major"] + facts["minor"]
-        if sm < _OLDEST_SM:
-            raise _missing(f"{self.name} is sm_{sm}", f"use a GPU of sm_{_OLDEST_SM} or later")
+        if sm < OLDEST_SM:
+            raise _missing(f"{self.name} is sm_{sm}", f"use a GPU of sm_{OLDEST_SM} or later")
         self.conversion = ConvertToPtxPass(sm=min(sm, _NEWEST_SM))
         self._captured: list[Any] = []
         cuda = cupy.cuda

@@ -13,6 +13,8 @@ from vyre.dialects.operators import OPERATORS, ArrayTerm, numerics
 from vyre.dialects.operators.transcendental import ROUTINES
 from vyre.dialects.scalars import BOOL, F32, F64, I32, I64, SCALARS, U32, U64
 
+from support import scalar_numbers
+
 # The significant bits, the least normal exponent and the greatest.
 FORMATS = {
     F64: (53, -1022, 1023),
@@ -87,21 +89,15 @@ def edges(scalar):
     return sorted({stored(sign * size, scalar) for size in sizes for sign in (1, -1)})
 
 
-def quotient(a, b):
-    return int(Fraction(a, b)) if b else -1
-
-
-def digits(x, scalar):
-    return format(x % 2**scalar.bits, f"0{scalar.bits}b")
-
-
 def clamp(x, scalar):
     return max(scalar.lowest, min(x, scalar.highest))
 
 
-def rotate(x, count, scalar):
-    text, count = digits(x, scalar), count % scalar.bits
-    return int(text[count:] + text[:count], 2)
+def on_integers(name):
+    """The scalar evaluator's definition, so that an integer operator has one in the tests."""
+    return lambda scalar, *numbers: scalar_numbers.apply(
+        name, *((scalar.name, x) for x in numbers)
+    )[1]
 
 
 def exactly(function):
@@ -168,33 +164,12 @@ MEANINGS = {
     **{name: exactly(getattr(operator, name)) for name in ("add", "sub", "mul")},
     **{
         name: plain(getattr(operator, name))
-        for name in ("neg", "abs", "xor", "eq", "ne", "lt", "le", "gt", "ge")
+        for name in ("neg", "abs", "eq", "ne", "lt", "le", "gt", "ge")
     },
     **{f"to_{target.name}": cast(target) for target in SCALARS},
-    "div": lambda s, a, b: divide(s, a, b) if s.is_float else quotient(a, b),
-    "rem": plain(lambda a, b: a - quotient(a, b) * b if b else 0),
+    "div": lambda s, a, b: (divide if s.is_float else on_integers("div"))(s, a, b),
     "min": extreme(min),
     "max": extreme(max),
-    "abs_diff": plain(lambda a, b: abs(a - b)),
-    "saturating_add": lambda s, a, b: clamp(a + b, s),
-    "saturating_sub": lambda s, a, b: clamp(a - b, s),
-    "saturating_mul": lambda s, a, b: clamp(a * b, s),
-    "mul_high": lambda s, a, b: a * b >> s.bits,
-    "and": plain(operator.and_),
-    "or": plain(operator.or_),
-    "not": plain(operator.invert),
-    "shl": lambda s, x, count: x << count % s.bits,
-    "shr": lambda s, x, count: x >> count % s.bits,
-    "rotate_left": lambda s, x, count: rotate(x, count, s),
-    "rotate_right": lambda s, x, count: rotate(x, -count, s),
-    "popcount": lambda s, x: digits(x, s).count("1"),
-    "clz": lambda s, x: s.bits - len(digits(x, s).lstrip("0")),
-    "ctz": lambda s, x: s.bits - len(digits(x, s).rstrip("0")),
-    "reverse_bits": lambda s, x: int(digits(x, s)[::-1], 2),
-    "unpack4_low": plain(lambda x: x % 16),
-    "unpack4_high": plain(lambda x: x // 16 % 16),
-    "unpack8_low": plain(lambda x: x % 256),
-    "unpack8_high": plain(lambda x: x // 2**24 % 256),
     "select": plain(lambda condition, a, b: a if condition else b),
     "fma": fma,
     "sqrt": root,
@@ -231,7 +206,8 @@ def in_memory(result):
 def check(name, scalar, rows):
     row = OPERATORS[name]
     types, result = row.operand_types(scalar), row.result(scalar)
-    expected = [stored(MEANINGS[name](scalar, *map(loaded, r, types)), result) for r in rows]
+    meaning = MEANINGS.get(name) or on_integers(name)
+    expected = [stored(meaning(scalar, *map(loaded, r, types)), result) for r in rows]
     operands = list(map(array, zip(*rows, strict=True), types))
     for operand in operands:
         operand.flags.writeable = False

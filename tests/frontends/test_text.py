@@ -9,6 +9,8 @@ from xdsl.dialects.builtin import UnitAttr
 import vyre
 from vyre.dialects import program
 from vyre.dialects.base import place_of
+from vyre.dialects.kernel import OPERATOR_OPS
+from vyre.dialects.operators import OPERATORS
 from vyre.dialects.registry import Vyre
 from vyre.frontends import text as frontend
 from vyre.frontends.text import parse_text, verify
@@ -44,7 +46,18 @@ def refusal(text):
 
 def test_every_op_is_in_a_round_trip_test():
     tested = {op.name for path in ROUND_TRIPS for op in vyre.load(path).walk()}
+    tested |= {op.name for op in OPERATOR_OPS.values()}
     assert {op.name for op in Vyre.operations} - tested == set()
+
+
+def test_every_operator_of_the_table_reads_back_on_every_type():
+    for name, row in OPERATORS.items():
+        for on in row.types:
+            declared = {f"%x{k}": each.type for k, each in enumerate(row.operand_types(on))}
+            line = f"%0 = vyre.kernel.{name} {', '.join(declared)} : {on.type}"
+            arguments = ", ".join(f"{value}: {type}" for value, type in declared.items())
+            head = f'vyre.kernel.func "f"({arguments}) workgroup(1, 1, 1)'
+            assert line in str(parse_text(f"{head} {{\n{line}\nvyre.kernel.return\n}}"))
 
 
 @pytest.mark.parametrize("path", ROUND_TRIPS, ids=lambda path: path.name)

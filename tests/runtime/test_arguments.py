@@ -1,11 +1,13 @@
 """Arrays and numbers are honoured, or refused by name."""
 
+import array
 import functools
 
 import numpy as np
 import pytest
 
 import vyre
+from vyre.backends.ptx.convert import ConvertToPtxPass
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.scalars import BY_NAME, U32
 
@@ -151,3 +153,34 @@ def test_names_and_counts_of_arguments_are_checked():
 )
 def test_a_grid_that_is_no_grid_is_refused(size):
     assert "E-GRID" in refusal(adder("reference").launch, numbers(1), numbers(1), 0, **size)
+
+
+@vyre.kernel(workgroup=4)
+def _copy(a: vyre.Buffer[vyre.u32], out: vyre.Buffer[vyre.u32]):
+    out[vyre.global_id()] = a[vyre.global_id()]
+
+
+def test_a_typed_memoryview_keeps_its_type_and_its_strides():
+    out = array.array("I", [0, 0])
+    _copy.launch(memoryview(np.uint32([1, 2, 3, 4]))[::2], out, backend="reference")
+    assert out.tolist() == [1, 3]
+    with pytest.raises(vyre.LaunchError, match="`a` holds float32"):
+        _copy.launch(memoryview(np.ones(2, np.float32)), out, backend="reference")
+
+
+@pytest.mark.parametrize(
+    ("misuse", "words"),
+    [
+        (lambda: _copy.launch(b"", bytearray(), block=64), "no option `block`"),
+        (lambda: _copy[1, 64], "launched, not called"),
+        (lambda: _copy.compile(pipeline=[]), "`pipeline` is"),
+        (lambda: _copy.compile(profile=True), "`profile` is"),
+        (lambda: _copy.compile(max_steps="many"), "`max_steps` is"),
+        (lambda: vyre.DeviceArray.zeros(-1, np.uint32, "reference"), "shape"),
+        (lambda: vyre.DeviceArray.of([None], "reference"), "of object"),
+        (lambda: ConvertToPtxPass(sm=35).legalizations(), "sm_35"),
+    ],
+)
+def test_a_misused_call_is_explained(misuse, words):
+    with pytest.raises(vyre.VyreError, match=words):
+        misuse()

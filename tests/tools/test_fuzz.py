@@ -158,6 +158,20 @@ def test_a_users_pass_is_blamed_and_its_failure_shrinks_and_replays(tmp_path, ca
     assert (main([*replay, *mine]), main(replay)) == (1, 0)
 
 
+def test_a_pass_is_found_through_an_entry_point(tmp_path, monkeypatch, capsys):
+    universe = "Universe(all_passes={'min-is-max': lambda: MinIsMax})"
+    (tmp_path / "fuzzed.py").write_text(
+        f"{USER_PASS}\nfrom xdsl.universe import Universe\nUNIVERSE = {universe}"
+    )
+    (info := tmp_path / "fuzzed-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: fuzzed\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[xdsl.universe]\nfuzzed = fuzzed:UNIVERSE\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    quick = ["--backend", "reference", "--size", "4", "--max-failures", "1", "--no-shrink"]
+    assert main([*quick, "--output", str(tmp_path), "--pass", "min-is-max"]) == 1
+    assert "after `MinIsMax`" in capsys.readouterr().out
+
+
 def test_several_processes_share_the_seeds(tmp_path, capsys):
     assert main(["--backend", "reference", "--count", "4", "-j", "2", "-o", str(tmp_path)]) == 0
     assert "4 of 4 programs agree" in capsys.readouterr().out

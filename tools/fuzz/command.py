@@ -24,8 +24,7 @@ from vyre.tools.fuzz.case import Case
 from vyre.tools.fuzz.compare import Comparison, Route, routes_of
 from vyre.tools.fuzz.generate import generate
 from vyre.tools.fuzz.shrink import shrink
-from vyre.tools.opt.catalog import Step, parse_passes, steps_in
-from vyre.universe import UNIVERSE
+from vyre.tools.opt.catalog import Step, installed, parse_passes, steps_in
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Report(NamedTuple):
 
 @cache
 def _routes(options: Options) -> list[Route]:
-    catalog: dict[str, Callable[[], Step]] = {**UNIVERSE.all_passes}
+    catalog: dict[str, Callable[[], Step]] = {**installed().all_passes}
     for file in options.files:
         catalog |= steps_in(file)
     return routes_of(options.backends, options.levels, parse_passes(options.passes, catalog))

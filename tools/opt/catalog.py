@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
+from xdsl.universe import Universe
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.utils.hints import type_repr
@@ -35,6 +36,18 @@ def reading_option(flag: str, value: str) -> Iterator[None]:
             f"cannot use `{flag} {value}`: {str(error).strip() or type(error).__name__}",
             code="E-OPTION",
             fix="write `name{option=value other=value}`; `--list-passes` shows the options.",
+        ) from None
+
+
+def installed() -> Universe:
+    """xDSL's dialects and passes, ours, and those of every package with the entry point."""
+    try:
+        return Universe.get_multiverse()
+    except Exception as error:
+        raise InputError(
+            f"an `xdsl.universe` entry point does not load: {error}",
+            code="E-PLUGIN",
+            fix="mend or uninstall the package that declares it.",
         ) from None
 
 

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.universe import XDSL_UNIVERSE, Universe
+from xdsl.universe import XDSL_UNIVERSE
 from xdsl.utils.arg_spec import ArgSpec, ArgSpecConvertible, parse_spec
 from xdsl.utils.exceptions import ShrinkException
 from xdsl.utils.frontend import Frontend
@@ -51,14 +51,7 @@ class VyreOptMain(xDSLOptMain):
     """Unlike its base, it shows no traceback and writes `-o` only when all went well."""
 
     def __init__(self, arguments: Sequence[str] | None = None) -> None:
-        try:
-            self.universe = Universe.get_multiverse()
-        except Exception as error:
-            raise InputError(
-                f"an `xdsl.universe` entry point does not load: {error}",
-                code="E-PLUGIN",
-                fix="mend or uninstall the package that declares it.",
-            ) from None
+        self.universe = catalog.installed()
         self.ctx = Context()
         for name, dialect in self.universe.all_dialects.items():
             self.ctx.register_dialect(name, dialect)
@@ -83,6 +76,8 @@ class VyreOptMain(xDSLOptMain):
         inherited["input_file"].help = "a .mlir, .vir or .vyre file, or FILE.py:KERNEL; else stdin"
         inherited["passes"].help = "passes to run: 'one,other{option=value}'; see --list-passes"
         inherited["target"].help = f"what to print: mlir (the default), {', '.join(TARGETS)}"
+        inherited["disable_verify"].help = "do not verify the IR as read, or after each pass"
+        inherited["version"].help = "print the versions of vyre and xDSL"
         add = arg_parser.add_argument
         add("-O", "--opt-level", type=int, choices=(0, 1, 2), help="for target code; default 2")
         add("--fast-math", action="store_const", const=True, help="allow the hardware's shortcuts")
