@@ -84,7 +84,7 @@ def _shared(data: Array, cells: Array) -> Array:
         return cells[:0]
     tickets = np.arange(1, len(cells) + 1, dtype=data.dtype)
     data[cells] = tickets
-    lost = (data.take(cells) != tickets).nonzero()[0]
+    lost: Array = (data.take(cells) != tickets).nonzero()[0]
     if not len(lost):
         return lost
     data[cells.take(lost)] = 0
@@ -96,7 +96,8 @@ def _apply(kind: Update, old: Array, values: Array) -> Array:
     if kind is Update.EXCHANGE:
         return values
     if kind is Update.ADD_FLOAT:
-        return _running_sums(np.stack([old, values]))[1]
+        total: Array = _running_sums(np.stack([old, values]))[1]
+        return total
     new: Array = ~(old & values) if kind is Update.NAND else _ASSOCIATIVE[kind](old, values)
     return new
 
