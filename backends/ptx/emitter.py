@@ -175,12 +175,12 @@ class Emitter:
         return "global.nc" if order is Order.PLAIN else f"{order}.{scope}.{name}"
 
     def _masked(self, op: kernel.AccessOp, instruction: str, results: Sequence[str]) -> None:
-        if (guard := op.guard) is None:
+        if (mask := op.mask) is None:
             self._emit(instruction)
             return
         for register in results:
             self._emit(f"mov.{untyped(op.layout.element.scalar)} {register}, 0;")
-        self._emit(f"@{self.names[guard]} {instruction}")
+        self._emit(f"@{self.names[mask]} {instruction}")
 
     def _transfer(self, op: kernel.OrderedOp) -> None:
         address, results = self._address(op), [self._define(result) for result in op.results]

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from xdsl.ir import SSAValue
 
 from vyre.dialects import kernel
+from vyre.dialects.kernel import operator_of
 from vyre.dialects.operators.numerics import SMALLEST_NORMAL
 from vyre.dialects.scalars import F32
 from vyre.passes.base import KernelPass, ops_of
@@ -20,21 +21,21 @@ from vyre.passes.base import KernelPass, ops_of
 _WITHOUT_FTZ = ("mul", "div", "fma", "reciprocal")
 
 
-def _operator_of(value: SSAValue) -> str | None:
+def _is_exact(value: SSAValue, *names: str) -> bool:
+    """Whether a value comes from one of these operators, and not from its raw form."""
     op = value.owner
-    return op.operator.name if isinstance(op, kernel.OperatorOp) and op.raw is None else None
+    return isinstance(op, kernel.OperatorOp) and op.raw is None and op.operator.name in names
 
 
 def _is_flushed(value: SSAValue) -> bool:
     if (number := kernel.constant_value(value)) is not None:
         return not 0 < abs(number) < SMALLEST_NORMAL
-    return _operator_of(value) in ("add", "sub")
+    return _is_exact(value, "add", "sub")
 
 
 def _is_canonical(value: SSAValue) -> bool:
-    op = value.owner
-    is_pattern = isinstance(op, kernel.OperatorOp) and op.operator.name == "from_bits"
-    return is_pattern and _operator_of(op.operands[0]) == "bits"  # type: ignore[union-attr]
+    name, operands = operator_of(value)
+    return name == "from_bits" and _is_exact(operands[0], "bits")
 
 
 @dataclass(frozen=True)

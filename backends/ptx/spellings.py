@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from vyre.dialects.operators import Signature
 from vyre.dialects.scalars import BOOL, F32, F64, FLOATS, I32, INTEGERS, NUMBERS, U32, U64, Scalar
-from vyre.passes.legalize.operators import Signature
 
 
 def typed(scalar: Scalar) -> str:

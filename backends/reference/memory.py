@@ -184,7 +184,7 @@ def atomic(op: kernel.AccessOp, operands: Sequence[int], results: Sequence[int])
     """The step of an `atomic` or a `compare_exchange`."""
     kind = op.update.data if isinstance(op, kernel.AtomicOp) else None
     buffer, index, *inputs = operands
-    mask = inputs.pop() if op.guard is not None else None
+    mask = inputs.pop() if op.mask is not None else None
     is_read = op.results[0].first_use is not None
 
     def step(slots: Slots, state: State) -> None:

@@ -9,9 +9,10 @@ from typing import ClassVar
 
 from vyre.backends.conversion import ConversionPass
 from vyre.dialects import kernel
+from vyre.dialects.operators import Signature
 from vyre.dialects.scalars import BY_TYPE, Scalar
 from vyre.passes.base import KernelPass, walk
-from vyre.passes.legalize.operators import GuardOperatorsPass, Signature, expand_unless
+from vyre.passes.legalize.operators import GuardOperatorsPass, expand_unless
 from vyre.passes.legalize.sequence import legalize_structure
 from vyre.passes.optimize.cse import CsePass
 from vyre.passes.optimize.dce import DcePass

@@ -194,7 +194,7 @@ class _Emitter:
 
     def pointer(self, op: kernel.AccessOp) -> str:
         element, space, _ = op.layout
-        if op.guard is not None or element.bits < 32:
+        if op.mask is not None or element.bits < 32:
             raise unprintable(op, "SPIR-V")
         buffer, index = self[op.buffer], self[op.index]
         if space is kernel.Space.WORKGROUP:
@@ -301,7 +301,7 @@ class _Emitter:
         header, again, merge = (_Join(self.fresh("l")) for _ in range(3))
         counted, body = isinstance(op, kernel.ForOp), self.fresh("l")
         following = [self.fresh() for _ in op.body.args]
-        self.branch_to(header, [*op.operands[:counted], *op.initial])
+        self.branch_to(header, op.starts)
         header.arrivals.append((again.label, following))
         self.meet_as(header, op.body.args)
         entry = f"OpBranch {body}"

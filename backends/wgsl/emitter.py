@@ -165,7 +165,7 @@ class _Emitter:
         self.declarations.append(f"var<workgroup> {self.define(op.result, 'tile')}: {array};")
 
     def place(self, op: kernel.AccessOp) -> str:
-        if op.guard is not None or op.layout.element.bits < 32:
+        if op.mask is not None or op.layout.element.bits < 32:
             raise unprintable(op, "WGSL")
         index, (_, space, count) = self[op.index], op.layout
         known = kernel.constant_bits(op.index)

@@ -1,12 +1,15 @@
 """`vyre.kernel`: strictly typed SSA with structured control flow."""
 
 from vyre.dialects.kernel.arithmetic import (
+    OPERATOR_NAMES,
     OPERATOR_OPS,
     ConstantOp,
     IdOp,
     OperatorOp,
     constant_bits,
     constant_value,
+    operator_of,
+    producer,
 )
 from vyre.dialects.kernel.builder import Builder, Value
 from vyre.dialects.kernel.control import (
@@ -67,6 +70,7 @@ from vyre.dialects.kernel.types import ELEMENTS, BufferType, Element, Layout, Sp
 
 __all__ = [
     "ELEMENTS",
+    "OPERATOR_NAMES",
     "OPERATOR_OPS",
     "AccessOp",
     "AllocOp",
@@ -125,5 +129,7 @@ __all__ = [
     "functions_of",
     "jumps_of",
     "layout_of",
+    "operator_of",
+    "producer",
     "terminator_of",
 ]

@@ -25,7 +25,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from vyre.dialects.attributes import IdKind, IdKindAttr, NaturalAttr, flag
 from vyre.dialects.base import VyreOp
-from vyre.dialects.operators import OPERATORS, Operator
+from vyre.dialects.operators import OPERATORS, Operator, Signature
 from vyre.dialects.scalars import BY_TYPE, U32, Number, Scalar
 from vyre.dialects.syntax import (
     format_constant,
@@ -71,10 +71,15 @@ class ConstantOp(VyreOp, HasFolderInterface):
         printer.print_op_attributes(self.attributes)
 
 
+def producer(value: SSAValue) -> Operation | None:
+    """The op that a value is a result of; `None` for a block's argument."""
+    return value.op if type(value) is OpResult else None
+
+
 def constant_bits(value: SSAValue) -> int | None:
     """The bit pattern of a constant, or `None` for any other value."""
-    if isinstance(value, OpResult) and isinstance(value.op, ConstantOp):
-        return value.op.bits.data
+    if type(value) is OpResult and type(op := value.op) is ConstantOp:
+        return op.bits.data
     return None
 
 
@@ -138,6 +143,11 @@ class OperatorOp(VyreOp, HasFolderInterface, ABC):
         """The type that the operator works on."""
         return Scalar.of(self.operands[-1])
 
+    @property
+    def signature(self) -> Signature:
+        """The key of this op in a table of spellings or of rules."""
+        return self.OPERATOR.name, self.scalar
+
     def fold(self) -> Sequence[Attribute] | None:
         patterns = [bits for x in self.operands if (bits := constant_bits(x)) is not None]
         if len(patterns) < self.operator.arity:
@@ -192,3 +202,12 @@ def _define(operator: Operator) -> type[OperatorOp]:
 
 OPERATOR_OPS = {name: _define(operator) for name, operator in OPERATORS.items()}
 """The op class of each operator: `OPERATOR_OPS["mul"](a, b)` is a `vyre.kernel.mul`."""
+
+OPERATOR_NAMES: dict[type[Operation], str] = {op: name for name, op in OPERATOR_OPS.items()}
+
+
+def operator_of(value: SSAValue) -> tuple[str, Sequence[SSAValue]]:
+    """The name and the operands of the operator that computes a value, or else `""` and none."""
+    if type(value) is OpResult and (name := OPERATOR_NAMES.get(type(value.op))):
+        return name, value.op.operands[:]
+    return "", ()

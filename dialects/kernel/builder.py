@@ -90,6 +90,16 @@ class Builder:
         """A builder for the ops that replace `op` or lead up to it."""
         return cls(InsertPoint.before(op), op.location, rewriter=rewriter)
 
+    @classmethod
+    def after(cls, op: Operation) -> Self:
+        """A builder for the ops that follow from `op`."""
+        return cls(InsertPoint.after(op), op.location)
+
+    @classmethod
+    def at_start(cls, op: Operation) -> Self:
+        """A builder at the top of the body of a function or a loop."""
+        return cls(InsertPoint.at_start(op.regions[0].block), op.location)
+
     @contextmanager
     def at(self, point: InsertPoint) -> Iterator[None]:
         """Insert somewhere else for a while."""
@@ -134,8 +144,8 @@ class Builder:
 
     def _access(self, buffer: SSAValue, index: Input, *data: Input, mask: Input | None) -> Any:
         scalar = layout_of(buffer).element.scalar
-        guard = None if mask is None else self.ssa(mask, BOOL)
-        return buffer, self.ssa(index), *(self.ssa(x, scalar) for x in data), guard
+        condition = None if mask is None else self.ssa(mask, BOOL)
+        return buffer, self.ssa(index), *(self.ssa(x, scalar) for x in data), condition
 
     def load(self, buffer: SSAValue, index: Input, mask: Input | None = None, **how: Any) -> Value:
         """`how` is `order` and `in_bounds`, here and for the other accesses."""

@@ -193,6 +193,12 @@ class LoopLikeOp(VyreOp, ABC):
         return self.operands[len(self.operands) - len(self.results) :]
 
     @property
+    def starts(self) -> Sequence[SSAValue]:
+        """The body's arguments on the first trip: a counter's lower bound, then `initial`."""
+        counters = len(self.body.args) - len(self.results)
+        return [*self.operands[:counters], *self.initial]
+
+    @property
     def carried(self) -> Sequence[BlockArgument]:
         """The carried values inside the body."""
         return self.body.args[len(self.body.args) - len(self.results) :]

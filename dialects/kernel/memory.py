@@ -116,12 +116,6 @@ class AccessOp(VyreOp, ABC):
         """The operands after the index, without the mask."""
         return [x for x in self.operands[2:] if x.type != BOOL.type]
 
-    @property
-    def guard(self) -> SSAValue | None:
-        """The mask, if the op has one."""
-        last = self.operands[-1]
-        return last if last.type == BOOL.type else None
-
     def verify_(self) -> None:
         element, space, _ = self.layout
         if self.writes and space is Space.READ:
@@ -177,9 +171,9 @@ class AccessOp(VyreOp, ABC):
         if data := self.data:
             printer.print_string(",")
             print_operands(printer, data)
-        if (guard := self.guard) is not None:
+        if (mask := self.mask) is not None:
             printer.print_string(" if")
-            print_operands(printer, [guard])
+            print_operands(printer, [mask])
         printer.print_op_attributes(self.attributes)
         width = f"{len(self.results)} x " if len(self.results) > 1 else ""
         printer.print_string(f" : {width}{self.layout.element.scalar.type}")
@@ -272,6 +266,10 @@ class VectorOp(OrderedOp, ABC):
     """Two or four accesses to consecutive elements, from an index that is a multiple of that."""
 
     @property
+    def mask(self) -> None:
+        return None
+
+    @property
     def width(self) -> int:
         return len(self.results) or len(self.operands) - 2
 
@@ -280,7 +278,7 @@ class VectorOp(OrderedOp, ABC):
         bits = self.layout.element.bits
         if self.width not in (2, 4) or not 32 <= bits <= 128 // self.width:
             raise VerifyException("a vector is two or four 32-bit elements, or two of 64 bits")
-        if self.is_atomic or self.guard is not None:
+        if self.is_atomic or self.operands[-1].type == BOOL.type:
             raise VerifyException("a vector access is neither atomic nor masked")
 
 

@@ -1,6 +1,6 @@
 """Every operator, defined once: its types, its meaning on arrays, and its expansion."""
 
-from vyre.dialects.operators.table import OPERATORS, Operator
-from vyre.dialects.operators.terms import ArrayTerm, Operand, Term, select
+from vyre.dialects.operators.table import Operator, Signature
+from vyre.dialects.operators.terms import OPERATORS, ArrayTerm, Operand, Term, select
 
-__all__ = ["OPERATORS", "ArrayTerm", "Operand", "Operator", "Term", "select"]
+__all__ = ["OPERATORS", "ArrayTerm", "Operand", "Operator", "Signature", "Term", "select"]

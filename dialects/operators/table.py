@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from vyre.dialects.operators import derived, numerics, transcendental
 from vyre.dialects.operators.numerics import flushing
-from vyre.dialects.operators.terms import REGISTRY, ArrayTerm, Term
+from vyre.dialects.operators.terms import OPERATORS, ArrayTerm, Term
 from vyre.dialects.scalars import (
     BOOL,
     F32,
@@ -28,6 +29,9 @@ from vyre.dialects.scalars import (
     Array,
     Scalar,
 )
+
+Signature: TypeAlias = tuple[str, Scalar]
+"""An operator's name, and the type that it works on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,5 +210,4 @@ _ROWS = (
 )
 # fmt: on
 
-REGISTRY.update((row.name, row) for row in _ROWS)
-OPERATORS = REGISTRY
+OPERATORS.update((row.name, row) for row in _ROWS)

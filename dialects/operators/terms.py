@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 TermT = TypeVar("TermT", bound="Term")
 Operand: TypeAlias = "Term | Number"
 
-REGISTRY: dict[str, Operator] = {}
+OPERATORS: dict[str, Operator] = {}
 """Filled by the operator table, whose expansions are themselves written with terms."""
 
 
@@ -55,7 +55,7 @@ class Term(ABC):
         typed = [other for other in others if isinstance(other, Term)]
         like = typed[0] if name == "select" else self
         rest: list[Any] = [o if isinstance(o, Term) else like.constant(o) for o in others]
-        return self.combine(REGISTRY[name], [self, *rest], raw)
+        return self.combine(OPERATORS[name], [self, *rest], raw)
 
     def to(self, scalar: Scalar) -> Self:
         """The value cast to another type."""

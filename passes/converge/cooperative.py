@@ -18,7 +18,7 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Order, Scope
 from vyre.dialects.interface import Role
 from vyre.dialects.kernel import Builder, Update, Value
-from vyre.dialects.operators.terms import select
+from vyre.dialects.operators import select
 from vyre.passes.base import replace, walk
 from vyre.passes.converge.tally import allocate
 from vyre.passes.uniformity.analysis import Uniformity

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from xdsl.ir import BlockArgument, SSAValue
-from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
@@ -54,7 +53,7 @@ class Frame:
         """Fix the size, once nothing more is to be kept."""
         if self._scratch is not None and self._base is not None:
             self._function.describe(self._scratch, per_workgroup=self._size)
-            b = Builder(InsertPoint.at_start(self._function.body), self._function.location)
+            b = Builder.at_start(self._function)
             base = workgroup_index(b) * self._size
             base.ssa.name_hint = "frame"
             self._base.replace_all_uses_with(base.ssa)

@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 
-from xdsl.rewriter import InsertPoint
-
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.passes.base import KernelPass, ops_of, walk
@@ -50,7 +48,7 @@ def _vouch_for_loads(function: kernel.FuncOp, uniformity: Uniformity) -> bool:
             op.result, Scope.SUBGROUP
         ):
             uses = list(op.result.uses)
-            b = kernel.Builder(InsertPoint.after(op), op.location)
+            b = kernel.Builder.after(op)
             vouched = vouch(b, op.result, partial(uniformity.value, op.result))
             for use in uses:
                 use.operation.operands[use.index] = vouched

@@ -15,7 +15,7 @@ from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
 from vyre.dialects.kernel import Builder
-from vyre.dialects.operators.terms import select
+from vyre.dialects.operators import select
 from vyre.passes.base import replace
 
 

@@ -32,7 +32,7 @@ from xdsl.traits import Pure
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.dialects.kernel import Builder, Update
-from vyre.dialects.operators.terms import select
+from vyre.dialects.operators import select
 from vyre.dialects.scalars import BOOL
 from vyre.passes.base import KernelPass, replace, walk
 from vyre.passes.converge.plan import Plan
@@ -183,7 +183,7 @@ class _Predication:
             elif isinstance(op, kernel.VectorOp):
                 guard(op, mask)
             else:
-                _add_mask(b, op, op.guard, mask)
+                _add_mask(b, op, op.mask, mask)
         elif isinstance(op, kernel.OperatorOp):
             if op.operator.name in ("div", "rem") and op.scalar.is_integer:
                 op.raw = None  # an idle lane's divisor can be anything

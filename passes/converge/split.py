@@ -164,7 +164,7 @@ class _Splitter:
     def _reload(self, b: Builder, value: SSAValue) -> SSAValue:
         if isinstance(value, OpResult) and value in self._homes and value not in self._kept:
             self._kept.add(value)
-            self._assign(Builder(InsertPoint.after(value.op), value.op.location), value, value)
+            self._assign(Builder.after(value.op), value, value)
         loaded = self._frame.load(b, value, Scalar.of(value)).ssa
         return vouch(b, loaded, partial(self._uniformity.value, value))
 

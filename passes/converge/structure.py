@@ -81,7 +81,7 @@ def uncount(loop: kernel.LoopLikeOp) -> kernel.LoopLikeOp:
         return loop
     jumps, counter, upper = kernel.jumps_of(loop), loop.counter, loop.upper
     new = rebuild_loop(loop, (), counted=False)
-    b = Builder(InsertPoint.at_start(new.body), new.location)
+    b = Builder.at_start(new)
     b.break_if(b[counter] >= b[upper], *new.carried)
     following = (b[counter] + 1).ssa
     for jump in jumps:

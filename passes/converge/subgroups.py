@@ -13,16 +13,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Reduction, Scope
-from vyre.dialects.kernel import Builder, Update, Value
-from vyre.dialects.operators.terms import select
+from vyre.dialects.kernel import Builder, Update, Value, operator_of
+from vyre.dialects.operators import select
 from vyre.dialects.scalars import BOOL, I32, SUBGROUP_SIZE, U32
 from vyre.passes.base import KernelPass, ops_of, replace
 from vyre.passes.converge.tally import allocate, tally
 from vyre.passes.converge.words import from_words, to_words
+from vyre.passes.optimize.intervals import FULL, Interval, transfer
 
 _LAST_LANE = SUBGROUP_SIZE - 1
 
@@ -41,18 +42,14 @@ class LowerSubgroupsPass(KernelPass):
                 replace(op, *lowering.lower(op))
 
 
-def _bound(value: SSAValue, depth: int = 4) -> int:
-    """A number that a u32 cannot pass, by its form."""
+def _interval(value: SSAValue, depth: int = 4) -> Interval:
+    """The bounds of a u32, by its form."""
     if (bits := kernel.constant_bits(value)) is not None:
-        return bits
-    if depth and isinstance(value, OpResult) and isinstance(op := value.op, kernel.OperatorOp):
-        name = op.operator.name
-        if name in ("and", "min", "rem", "or", "xor"):
-            left, right = (_bound(operand, depth - 1) for operand in op.operands)
-            if name in ("or", "xor"):
-                return (1 << max(left, right).bit_length()) - 1
-            return min(left, max(right - 1, 0) if name == "rem" else right)
-    return U32.highest
+        return bits, bits
+    name, operands = operator_of(value)
+    if depth and name in ("and", "min", "rem", "or", "xor"):
+        return transfer(name, [_interval(operand, depth - 1) for operand in operands], U32)
+    return FULL[U32]
 
 
 def _offered(value: Value, mask: SSAValue | None, neutral: int) -> Value:
@@ -123,7 +120,7 @@ class _Lowering(ABC):
         """The value of each of these lanes, or the pattern `absent`."""
         b, fewest = value.builder, self._lanes % SUBGROUP_SIZE or SUBGROUP_SIZE
         fetched = self.exchange(value, lanes)
-        if all(_bound(lane.ssa) < fewest for lane in lanes):
+        if all(_interval(lane.ssa)[1] < fewest for lane in lanes):
             return fetched
         present = b.constant(min(self._lanes, SUBGROUP_SIZE))
         if self._is_ragged and self._lanes > SUBGROUP_SIZE:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from xdsl.ir import SSAValue
-from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
 from vyre.dialects.kernel import Builder, Update, Value
@@ -13,7 +12,7 @@ def allocate(function: kernel.FuncOp, label: str, count: int, *, zeroed: bool = 
     """New words of workgroup memory."""
     op = kernel.AllocOp(label, kernel.ELEMENTS["u32"], count, uninitialized=not zeroed)
     op.result.name_hint = label
-    return Builder(InsertPoint.at_start(function.body), function.location).insert(op).result
+    return Builder.at_start(function).insert(op).result
 
 
 def tally(words: SSAValue, index: Value, update: Update, amount: Value, voting: Value) -> Value:

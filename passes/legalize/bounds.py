@@ -32,8 +32,8 @@ def _guard_vector(op: kernel.VectorOp) -> None:
 def _guard_scalar(op: kernel.AccessOp) -> None:
     b = kernel.Builder.before(op)
     mask = b[op.index] < b.length(op.buffer)
-    if op.guard is not None:
-        mask &= b[op.guard]
+    if op.mask is not None:
+        mask &= b[op.mask]
     op.operands = [op.buffer, op.index, *op.data, mask.ssa]
 
 

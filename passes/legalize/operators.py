@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from vyre.dialects import kernel
-from vyre.dialects.operators import Term, select
+from vyre.dialects.operators import Signature, Term, select
 from vyre.dialects.scalars import FLOATS, INTEGERS, Scalar
 from vyre.passes.base import KernelPass, ops_of, replace
 
-Signature: TypeAlias = tuple[str, Scalar]
-"""An operator's name, and the type that it works on."""
 Rule: TypeAlias = Callable[..., Term]
 
 
@@ -63,7 +61,7 @@ def expand_unless(
 
     class ExpandForTarget(ExpandOperatorsPass):
         def keeps(self, op: kernel.OperatorOp) -> bool:
-            signature = op.operator.name, op.scalar
+            signature = op.signature
             return signature in spelled or (op.raw is not None and signature in spelled_if_raw)
 
     return ExpandForTarget()
@@ -131,5 +129,5 @@ class GuardOperatorsPass(KernelPass):
         rules = {**_GUARDS, **_TRUNCATIONS} if self.casts else _GUARDS
         rewrite_operators(
             function,
-            lambda op: rules.get((op.operator.name, op.scalar)) if op.raw is None else None,
+            lambda op: rules.get(op.signature) if op.raw is None else None,
         )

@@ -17,6 +17,7 @@ from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Order, Reduction, Scope
+from vyre.dialects.kernel import constant_bits
 from vyre.dialects.operators import select
 from vyre.dialects.scalars import SUBGROUP_SIZE, Scalar
 from vyre.passes.base import ops_of
@@ -30,7 +31,7 @@ from vyre.passes.optimize.edits import (
     masked,
     set_mask,
 )
-from vyre.passes.optimize.kinds import KINDS, LOOPS, Kind, constant
+from vyre.passes.optimize.kinds import KINDS, LOOPS, Kind
 from vyre.passes.uniformity.analysis import Uniformity
 
 _REDUCTIONS = {kernel.Update(r): r for r in Reduction if r is not Reduction.MUL}
@@ -45,7 +46,7 @@ def _identity(op: kernel.AtomicOp) -> int:
 
 
 def _contribution(b: kernel.Builder, op: kernel.AtomicOp) -> kernel.Value:
-    return b[op.value] if op.guard is None else select(b[op.guard], b[op.value], _identity(op))
+    return b[op.value] if op.mask is None else select(b[op.mask], b[op.value], _identity(op))
 
 
 def only_reads(op: Operation) -> bool:
@@ -53,7 +54,7 @@ def only_reads(op: Operation) -> bool:
     return (
         type(op) is kernel.AtomicOp
         and op.update.data in _REDUCTIONS
-        and constant(op.value) == _identity(op)
+        and constant_bits(op.value) == _identity(op)
     )
 
 
@@ -126,7 +127,7 @@ class ReduceAtomicsPass(RewritePass):
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
         code = Contents(function.body)
-        if code.has(Kind.COLLECTIVE) or function.interface.lanes % SUBGROUP_SIZE:
+        if code.has(Kind.CONVERGENT) or function.interface.lanes % SUBGROUP_SIZE:
             return False
         sites = [op for group in combinable(code) for op in group if op.layout.element.bits == 32]
         if sites:
@@ -215,5 +216,5 @@ class AtomicsToLoadsPass(RewritePass):
             return False
         for op in sites:
             how = {"order": Order.RELAXED, "in_bounds": op.in_bounds is not None}
-            forward(op, [kernel.Builder.before(op).load(op.buffer, op.index, op.guard, **how).ssa])
+            forward(op, [kernel.Builder.before(op).load(op.buffer, op.index, op.mask, **how).ssa])
         return True

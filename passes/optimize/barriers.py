@@ -12,10 +12,11 @@ from xdsl.ir import Block, Operation, SSAValue
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.interface import Interface
+from vyre.dialects.kernel import constant_bits, producer
 from vyre.passes.base import KernelPass
 from vyre.passes.optimize.contents import trip_count
 from vyre.passes.optimize.edits import erase
-from vyre.passes.optimize.kinds import KINDS, PURE, Kind, constant, producer, reads_constant_memory
+from vyre.passes.optimize.kinds import KINDS, PURE, Kind, reads_constant_memory
 from vyre.passes.optimize.linear import Linear, linear
 
 _BARRIERS = (kernel.BarrierOp, kernel.GridSyncOp)
@@ -61,7 +62,7 @@ def _lane_offset(index: Linear, interface: Interface) -> int | None:
 
 
 def _is_unmasked_in_workgroup(op: kernel.StoreOp) -> bool:
-    return op.guard is None and op.layout.space is kernel.Space.WORKGROUP
+    return op.mask is None and op.layout.space is kernel.Space.WORKGROUP
 
 
 class _Initialisation:
@@ -98,7 +99,7 @@ class _Initialisation:
 
     def _note_stripes(self, loop: kernel.ForOp) -> None:
         """After a loop from 0 whose trip k stores at the lane's index plus k workgroups."""
-        if constant(loop.lower) != 0 or type(loop.body.last_op) is not kernel.ContinueOp:
+        if constant_bits(loop.lower) != 0 or type(loop.body.last_op) is not kernel.ContinueOp:
             return
         lanes = self.interface.lanes
         for op in loop.body.ops:

@@ -23,10 +23,11 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, SSAValue
 
 from vyre.dialects import kernel
+from vyre.dialects.kernel import producer
 from vyre.dialects.operators import select
 from vyre.passes.optimize.contents import Contents, likely_trips, loops_of
 from vyre.passes.optimize.edits import Copies, RewritePass, copy, statements
-from vyre.passes.optimize.kinds import KINDS, PURE, Kind, is_plain, producer
+from vyre.passes.optimize.kinds import KINDS, PURE, Kind, is_plain
 from vyre.passes.optimize.strides import Strides, index_from_first, slice_of
 from vyre.passes.optimize.unroll import Budget
 
@@ -63,7 +64,7 @@ def _size_of(loop: kernel.ForOp, body: Contents, loads: list[kernel.AccessOp]) -
 
 def _batch(loop: kernel.ForOp, budget: Budget) -> bool:
     body = Contents(loop.body)
-    if not body.is_straight or body.has(Kind.OPAQUE, Kind.COLLECTIVE, Kind.EXIT):
+    if not body.is_straight or body.has(Kind.OPAQUE, Kind.CONVERGENT, Kind.EXIT):
         return False
     if any(KINDS[type(op)] is not Kind.ATOMIC and not is_plain(op) for op in body.accesses):
         return False
@@ -79,7 +80,7 @@ def _batch(loop: kernel.ForOp, budget: Budget) -> bool:
     checked = [
         op
         for op in body.accesses
-        if op.parent is loop.body and op.guard is None and strides.can_check(op)
+        if op.parent is loop.body and op.mask is None and strides.can_check(op)
     ]
     for access in checked:
         batches = select(strides.is_inside(b, access, lower, batches * size - 1), batches, 0)

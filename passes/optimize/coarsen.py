@@ -32,6 +32,7 @@ from xdsl.rewriter import InsertPoint
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.interface import CALLER_BUFFERS, Interface
+from vyre.dialects.kernel import OPERATOR_NAMES, constant_bits, operator_of, producer
 from vyre.dialects.scalars import BOOL, SUBGROUP_SIZE, U32
 from vyre.passes.base import walk
 from vyre.passes.optimize.atomics import combinable, private_size
@@ -45,15 +46,7 @@ from vyre.passes.optimize.edits import (
     forward,
     statements,
 )
-from vyre.passes.optimize.kinds import (
-    KINDS,
-    LOOPS,
-    OPERATOR_NAMES,
-    Kind,
-    constant,
-    operator_of,
-    producer,
-)
+from vyre.passes.optimize.kinds import KINDS, LOOPS, Kind
 from vyre.passes.optimize.linear import linear
 from vyre.passes.optimize.simplify import simplify
 from vyre.passes.optimize.strides import Strides, slice_of
@@ -159,7 +152,7 @@ class _Tile:
     def _expected(self, guard: Operation) -> bool:
         """What a guard gives in most tiles: the id is above small constants, below all else."""
         side = self.guards[guard]
-        bound = constant(guard.operands[1 - side])
+        bound = constant_bits(guard.operands[1 - side])
         is_below = bound is None or bound >= self.lanes
         return is_below == ((OPERATOR_NAMES[type(guard)] in ("lt", "le")) == (side == 0))
 
@@ -312,7 +305,7 @@ class CoarsenPass(RewritePass):
         size = interface.workgroup[0]
         if interface.lanes != size or interface.coarsening > 1:
             return False
-        if code.has(Kind.ALLOC, Kind.COLLECTIVE) or code.communicates or not code.accesses:
+        if code.has(Kind.ALLOC, Kind.CONVERGENT) or code.communicates or not code.accesses:
             return False
         threads, joined = max(_THREADS // size, 1) * size, _JOINED_THREADS // size * size
         is_short = code.cost <= _MOST_COST and len(code.ops) <= _MOST_OPS and not code.has(*LOOPS)

@@ -10,18 +10,10 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import kernel
+from vyre.dialects.kernel import OPERATOR_NAMES, constant_bits
 from vyre.dialects.operators.transcendental import ROUTINES
 from vyre.passes.base import walk
-from vyre.passes.optimize.kinds import (
-    ACCESSES,
-    KINDS,
-    LOOPS,
-    OPERATOR_NAMES,
-    Kind,
-    block_of,
-    constant,
-    is_plain,
-)
+from vyre.passes.optimize.kinds import ACCESSES, KINDS, LOOPS, Kind, block_of, is_plain
 
 TRIPS = "vyre.trips"
 """The attribute that a profile leaves on a loop: the mean number of its trips."""
@@ -51,7 +43,7 @@ def trip_count(loop: Operation) -> int | None:
     """The number of trips of a counted loop whose bounds are constants, if it never breaks."""
     if KINDS[type(loop)] is not Kind.FOR:
         return None
-    lower, upper = constant(loop.operands[0]), constant(loop.operands[1])
+    lower, upper = constant_bits(loop.operands[0]), constant_bits(loop.operands[1])
     return None if lower is None or upper is None else max(upper - lower, 0)
 
 

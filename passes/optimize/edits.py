@@ -75,7 +75,7 @@ def set_mask(access: kernel.AccessOp, mask: SSAValue | None) -> None:
 
 def masked(access: kernel.AccessOp, condition: kernel.Value) -> kernel.Value:
     """Whether the condition and the access's own mask both hold."""
-    return condition if access.guard is None else condition & condition.builder[access.guard]
+    return condition if access.mask is None else condition & condition.builder[access.mask]
 
 
 def _duplicate(op: Operation, copies: Copies) -> Operation:

@@ -27,15 +27,15 @@ from operator import or_
 from typing import cast
 
 from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
+from vyre.dialects.kernel import constant_bits
 from vyre.dialects.operators import select
 from vyre.dialects.scalars import BOOL, U32
 from vyre.passes.optimize.atomics import only_reads
 from vyre.passes.optimize.contents import Contents, likely_trips, loops_of
 from vyre.passes.optimize.edits import Carrier, RewritePass, State
-from vyre.passes.optimize.kinds import KINDS, Kind, constant, reads_constant_memory
+from vyre.passes.optimize.kinds import KINDS, Kind, reads_constant_memory
 
 _LOG = 8
 _EMPTY = U32.highest
@@ -57,7 +57,7 @@ def _observe(op: kernel.AccessOp, salt: int, state: State) -> State:
 
     Two words that share a key can only make a trip look busy.
     """
-    b = kernel.Builder(InsertPoint.after(op), op.location)
+    b = kernel.Builder.after(op)
     if KINDS[type(op)] is Kind.STORE:
         return [b.constant(True, BOOL).ssa, *state[1:]]
     busy, *log = (b[value] for value in state)
@@ -74,7 +74,7 @@ def _observe(op: kernel.AccessOp, salt: int, state: State) -> State:
 
 def _always_writes(op: Operation) -> bool:
     if type(op) is kernel.AtomicOp:
-        return op.update.data not in _IDEMPOTENT and constant(op.value) != 0
+        return op.update.data not in _IDEMPOTENT and constant_bits(op.value) != 0
     return KINDS[type(op)] is Kind.STORE
 
 
@@ -86,7 +86,7 @@ def _sites_of(loop: kernel.ForOp) -> list[kernel.AccessOp]:
     sites = [op for op in body.accesses if not reads_constant_memory(op)]
     is_eligible = (
         body.has(Kind.ATOMIC)
-        and not body.has(Kind.OPAQUE, Kind.COLLECTIVE, Kind.LOOP)
+        and not body.has(Kind.OPAQUE, Kind.CONVERGENT, Kind.LOOP)
         and all(op.writes and op.layout.element.bits == 32 for op in sites)
         and all(type(jump) is kernel.ContinueOp for jump in kernel.jumps_of(loop))
         and not any(map(_always_writes, loop.body.ops))

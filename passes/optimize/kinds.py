@@ -1,4 +1,4 @@
-"""What each op is to the optimiser, and where values come from.
+"""What each op is to the optimiser.
 
 The passes here visit every op several times, and `isinstance` is slow on xDSL's abstract classes,
 so ops are sorted into kinds once per class.
@@ -6,7 +6,6 @@ so ops are sorted into kinds once per class.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from enum import IntEnum, auto
 from typing import cast
 
@@ -14,6 +13,7 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order, OrderAttr
+from vyre.dialects.kernel import OPERATOR_NAMES, constant_bits
 from vyre.dialects.scalars import Scalar
 
 
@@ -27,7 +27,7 @@ class Kind(IntEnum):
     ATOMIC = auto()
     """An update or a compare-exchange."""
     ALLOC = auto()
-    COLLECTIVE = auto()
+    CONVERGENT = auto()
     """Has no effect, but depends on which lanes run it together, so it stays where it is."""
     IF = auto()
     FOR = auto()
@@ -54,8 +54,8 @@ _BASES: dict[type[Operation], Kind] = {
     kernel.CompareExchangeOp: Kind.ATOMIC,
     kernel.AllocOp: Kind.ALLOC,
     kernel.SyncOp: Kind.OPAQUE,
-    kernel.SubgroupOp: Kind.COLLECTIVE,
-    kernel.AssumeUniformOp: Kind.COLLECTIVE,
+    kernel.SubgroupOp: Kind.CONVERGENT,
+    kernel.AssumeUniformOp: Kind.CONVERGENT,
     kernel.IfOp: Kind.IF,
     kernel.ForOp: Kind.FOR,
     kernel.LoopOp: Kind.LOOP,
@@ -77,26 +77,6 @@ KINDS = _Kinds()
 PURE = (Kind.OPERATOR, Kind.CONSTANT, Kind.QUERY)
 ACCESSES = (Kind.LOAD, Kind.STORE, Kind.ATOMIC)
 LOOPS = (Kind.FOR, Kind.LOOP)
-OPERATOR_NAMES: dict[type[Operation], str] = {op: name for name, op in kernel.OPERATOR_OPS.items()}
-
-
-def producer(value: SSAValue) -> Operation | None:
-    """The op that a value is a result of; `None` for a block's argument."""
-    return value.op if type(value) is OpResult else None
-
-
-def operator_of(value: SSAValue) -> tuple[str, Sequence[SSAValue]]:
-    """The name and the operands of the operator that computes a value; no name for any other."""
-    if type(value) is OpResult and (name := OPERATOR_NAMES.get(type(value.op))):
-        return name, value.op.operands[:]
-    return "", ()
-
-
-def constant(value: SSAValue) -> int | None:
-    """The bit pattern of a constant."""
-    if type(value) is OpResult and type(op := value.op) is kernel.ConstantOp:
-        return op.bits.data
-    return None
 
 
 def block_of(value: SSAValue) -> Block | None:
@@ -131,6 +111,6 @@ def is_speculatable(op: Operation) -> bool:
     behaviour. Other raw ops only give a wrong value, which nothing outside that branch uses.
     """
     if OPERATOR_NAMES.get(type(op)) in ("div", "rem") and "raw" in op.properties:
-        divisor, scalar = constant(op.operands[1]), Scalar.of(op.operands[1])
+        divisor, scalar = constant_bits(op.operands[1]), Scalar.of(op.operands[1])
         return scalar.is_float or 0 < (divisor or 0) <= scalar.highest
     return KINDS[type(op)] in PURE

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from xdsl.ir import SSAValue
 
-from vyre.passes.optimize.kinds import constant, operator_of
+from vyre.dialects.kernel import constant_bits, operator_of
 
 WORD = 1 << 32
 _MOST_STEPS = 24
@@ -32,7 +32,7 @@ class Linear(NamedTuple):
 
 def _factor_of(value: SSAValue) -> int:
     name, operands = operator_of(value)
-    mask = constant(operands[1]) if name == "and" else None
+    mask = constant_bits(operands[1]) if name == "and" else None
     return mask & -mask if mask else 1
 
 
@@ -40,7 +40,7 @@ def _parts_of(value: SSAValue) -> list[tuple[SSAValue, int]]:
     name, operands = operator_of(value)
     if name in ("add", "sub"):
         return [(operands[0], 1), (operands[1], 1 if name == "add" else -1)]
-    if name in ("mul", "shl") and (by := constant(operands[1])) is not None:
+    if name in ("mul", "shl") and (by := constant_bits(operands[1])) is not None:
         return [(operands[0], by if name == "mul" else 1 << by % 32)]
     return []
 
@@ -50,7 +50,7 @@ def linear(index: SSAValue) -> Linear:
     terms: dict[SSAValue, int] = {}
     offset, pending = 0, [(index, 1)]
     for value, coefficient in pending:
-        if (bits := constant(value)) is not None:
+        if (bits := constant_bits(value)) is not None:
             offset += coefficient * bits
         elif len(pending) < _MOST_STEPS and (parts := _parts_of(value)):
             pending += [(part, coefficient * factor) for part, factor in parts]

@@ -54,7 +54,7 @@ def _forget(memory: _Memory, at: _Address) -> None:
 
 def _value_for(load: kernel.LoadOp, last: kernel.LoadOp | kernel.StoreOp) -> SSAValue | None:
     """What a load gives, after this access to its address."""
-    if last.guard is not None and last.guard is not load.guard:
+    if last.mask is not None and last.mask is not load.mask:
         return None
     if last.writes and load.layout.element.bits < 32:
         return None
@@ -62,19 +62,19 @@ def _value_for(load: kernel.LoadOp, last: kernel.LoadOp | kernel.StoreOp) -> SSA
     value = b[last.data[0] if last.writes else last.results[0]]
     if last.writes and last.in_bounds is None and load.in_bounds is None:
         return select(masked(load, b[load.index] < b.length(load.buffer)), value, 0).ssa
-    if load.guard is not None and (last.writes or last.guard is None):
-        return select(b[load.guard], value, 0).ssa
+    if load.mask is not None and (last.writes or last.mask is None):
+        return select(b[load.mask], value, 0).ssa
     return value.ssa
 
 
 def _absorbs(store: kernel.StoreOp, earlier: kernel.AccessOp) -> bool:
     """Make a store do the work of an earlier one to its address too, if it can."""
-    if store.guard is None or store.guard is earlier.guard:
+    if store.mask is None or store.mask is earlier.mask:
         return True
-    if earlier.guard is not None:
+    if earlier.mask is not None:
         return False
     b = kernel.Builder.before(store)
-    store.operands[2] = select(b[store.guard], b[store.value], b[earlier.data[0]]).ssa
+    store.operands[2] = select(b[store.mask], b[store.value], b[earlier.data[0]]).ssa
     set_mask(store, None)
     # What was known of its own index may hold only under the mask.
     store.operands[1] = earlier.index

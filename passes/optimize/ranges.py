@@ -25,6 +25,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
+from vyre.dialects.kernel import OPERATOR_NAMES, constant_bits, operator_of, producer
 from vyre.dialects.scalars import BY_TYPE, U32, Scalar
 from vyre.passes.optimize.edits import RewritePass, forward
 from vyre.passes.optimize.intervals import (
@@ -36,15 +37,7 @@ from vyre.passes.optimize.intervals import (
     is_shift_count,
     transfer,
 )
-from vyre.passes.optimize.kinds import (
-    ACCESSES,
-    KINDS,
-    OPERATOR_NAMES,
-    Kind,
-    constant,
-    operator_of,
-    producer,
-)
+from vyre.passes.optimize.kinds import ACCESSES, KINDS, Kind
 from vyre.passes.optimize.rules import NEGATED
 
 _FUEL = 24
@@ -182,7 +175,7 @@ class _Ranges:
     def _use_constants(self, op: Operation) -> None:
         for k, operand in enumerate(op.operands):
             low, high = self.known.get(operand, (0, 1))
-            if low == high and constant(operand) is None and operand.type in BY_TYPE:
+            if low == high and constant_bits(operand) is None and operand.type in BY_TYPE:
                 op.operands[k] = kernel.Builder.before(op).constant(low, Scalar.of(operand)).ssa
                 self.known[op.operands[k]] = low, high
                 self.changed = True
@@ -220,8 +213,8 @@ class _Ranges:
         if op.in_bounds is not None:
             return
         buffer, index, mark = *op.operands[:2], self._mark()
-        if op.guard is not None:
-            self._assume(op.guard, True)
+        if op.mask is not None:
+            self._assume(op.mask, True)
         width = op.width if isinstance(op, kernel.VectorOp) else 1
         is_below = width == 1 and (index, buffer) in self.below
         if is_below or self.known[index][1] + width <= self.known[buffer][0]:

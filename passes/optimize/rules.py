@@ -22,6 +22,7 @@ from typing import Any, NamedTuple, TypeAlias
 from xdsl.ir import SSAValue
 
 from vyre.dialects import kernel
+from vyre.dialects.kernel import constant_bits, operator_of
 from vyre.dialects.operators import OPERATORS, Operand, Term, select
 from vyre.dialects.scalars import (
     BOOL,
@@ -35,7 +36,6 @@ from vyre.dialects.scalars import (
     U64,
     Scalar,
 )
-from vyre.passes.optimize.kinds import constant, operator_of
 
 CONSTANT_NAMES = "cde"
 NEGATED = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
@@ -203,7 +203,7 @@ class _Node:
     __slots__ = ("_operands", "bits", "name", "nodes", "value")
 
     def __init__(self, value: SSAValue) -> None:
-        self.value, self.bits = value, constant(value)
+        self.value, self.bits = value, constant_bits(value)
         self.name, self._operands = operator_of(value)
         self.nodes: list[_Node] = []
 

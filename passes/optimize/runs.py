@@ -27,7 +27,7 @@ class Run(NamedTuple):
 
 def is_simple(op: kernel.AccessOp) -> bool:
     """Whether an access is a plain load or store of one element, without a mask."""
-    return type(op) in (kernel.LoadOp, kernel.StoreOp) and is_plain(op) and op.guard is None
+    return type(op) in (kernel.LoadOp, kernel.StoreOp) and is_plain(op) and op.mask is None
 
 
 def runs_of(block: Block, admits: Callable[[kernel.AccessOp], bool]) -> Iterator[Run]:

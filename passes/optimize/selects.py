@@ -58,7 +58,7 @@ def _is_twin(a: Operation | None, b: Operation | None) -> bool:
         and type(b) is kernel.StoreOp
         and a.operands[:2] == b.operands[:2]
         and a.properties == b.properties
-        and a.guard is b.guard is None
+        and a.mask is b.mask is None
     )
 
 

@@ -24,17 +24,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
+from vyre.dialects.kernel import operator_of, producer
 from vyre.passes.optimize.contents import Contents, loops_of, trip_count
 from vyre.passes.optimize.edits import RewritePass, statements
-from vyre.passes.optimize.kinds import (
-    KINDS,
-    PURE,
-    Kind,
-    block_of,
-    operator_of,
-    producer,
-    reads_constant_memory,
-)
+from vyre.passes.optimize.kinds import KINDS, PURE, Kind, block_of, reads_constant_memory
 
 _FEWEST_TRIPS = 9
 """A shorter loop is better unrolled."""
@@ -124,7 +117,7 @@ def _run_only_if(loop: kernel.ForOp, condition: SSAValue, holds: bool) -> None:
 
 def _shorten(loop: kernel.ForOp, lanes_meet: bool) -> bool:
     gates = _Gates(loop)
-    if not gates.settle() or Contents(loop.body).has(Kind.OPAQUE, Kind.COLLECTIVE):
+    if not gates.settle() or Contents(loop.body).has(Kind.OPAQUE, Kind.CONVERGENT):
         return False
     (condition, closed), *others = gates.closed.items()
     if not others and block_of(condition) is not loop.body:
@@ -155,5 +148,5 @@ class LeaveSettledLoopsPass(RewritePass):
     name = "vyre-leave-settled-loops"
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
-        lanes_meet = Contents(function.body).has(Kind.OPAQUE, Kind.COLLECTIVE)
+        lanes_meet = Contents(function.body).has(Kind.OPAQUE, Kind.CONVERGENT)
         return sum(_shorten(loop, lanes_meet) for loop in loops_of(function)) > 0

@@ -13,23 +13,24 @@ from typing import cast
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import kernel
+from vyre.dialects.kernel import constant_bits, producer
 from vyre.dialects.scalars import Scalar
 from vyre.passes.base import KernelPass
 from vyre.passes.optimize.contents import trip_count
 from vyre.passes.optimize.cse import key_of
 from vyre.passes.optimize.edits import erase, forward, move_before, set_mask
-from vyre.passes.optimize.kinds import ACCESSES, KINDS, LOOPS, PURE, Kind, constant, producer
+from vyre.passes.optimize.kinds import ACCESSES, KINDS, LOOPS, PURE, Kind
 from vyre.passes.optimize.rules import rewritten
 
 
 def _repeats_mask(op: kernel.OperatorOp) -> bool:
     """Whether a select takes a load exactly where its mask does. Elsewhere a load gives zero."""
     load = producer(op.operands[1]) if op.operator.name == "select" else None
-    return type(load) is kernel.LoadOp and load.guard is op.operands[0]
+    return type(load) is kernel.LoadOp and load.mask is op.operands[0]
 
 
 def _simplify_operator(op: kernel.OperatorOp) -> bool:
-    patterns = [constant(operand) for operand in op.operands]
+    patterns = [constant_bits(operand) for operand in op.operands]
     result = op.results[0]
     if None not in patterns:
         bits = op.operator.fold(op.scalar, cast(list[int], patterns))
@@ -53,7 +54,7 @@ def _simplify_operator(op: kernel.OperatorOp) -> bool:
 
 
 def _drop_constant_mask(op: kernel.AccessOp) -> bool:
-    if (mask := op.guard) is None or (holds := constant(mask)) is None:
+    if (mask := op.mask) is None or (holds := constant_bits(mask)) is None:
         return False
     if holds:
         set_mask(op, None)
@@ -98,7 +99,7 @@ def _replaces(op: Operation, kind: Kind) -> bool:
         return _simplify_operator(cast(kernel.OperatorOp, op))
     if kind in ACCESSES:
         return _drop_constant_mask(cast(kernel.AccessOp, op))
-    if type(op) is kernel.IfOp and (holds := constant(op.operands[0])) is not None:
+    if type(op) is kernel.IfOp and (holds := constant_bits(op.operands[0])) is not None:
         _take_arm(op, op.then if holds else op.otherwise)
         return True
     if type(op) is kernel.ForOp and (trip_count(op) == 0 or op.operands[0] is op.operands[1]):

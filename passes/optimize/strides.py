@@ -10,10 +10,11 @@ from collections.abc import Iterable, Sequence
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import kernel
+from vyre.dialects.kernel import OPERATOR_NAMES, producer
 from vyre.dialects.scalars import I32
 from vyre.passes.base import walk
 from vyre.passes.optimize.edits import Copies, copy
-from vyre.passes.optimize.kinds import OPERATOR_NAMES, is_speculatable, producer
+from vyre.passes.optimize.kinds import is_speculatable
 from vyre.passes.optimize.linear import linear
 
 

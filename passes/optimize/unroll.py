@@ -9,10 +9,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from vyre.dialects import kernel
+from vyre.dialects.kernel import constant_bits
 from vyre.passes.base import walk
 from vyre.passes.optimize.contents import Contents, likely_runs, loops_of, trip_count
 from vyre.passes.optimize.edits import Copies, RewritePass, copy, forward, statements
-from vyre.passes.optimize.kinds import Kind, constant
+from vyre.passes.optimize.kinds import Kind
 
 _TINY, _SMALL = 24, 192
 """Costs after unrolling."""
@@ -39,13 +40,13 @@ def _unroll(loop: kernel.ForOp, budget: Budget) -> bool:
         return False
     if trips > 1:
         limit = _SMALL if likely_runs(loop, guess=1) >= _OFTEN else _TINY
-        if body.has(Kind.OPAQUE, Kind.COLLECTIVE) or trips * body.cost > limit:
+        if body.has(Kind.OPAQUE, Kind.CONVERGENT) or trips * body.cost > limit:
             return False
         if not budget.spend(trips * len(body.ops)):
             return False
     b, values = kernel.Builder.before(loop), loop.initial
     for trip in range(trips):
-        counter = b.ssa((constant(loop.lower) or 0) + trip)
+        counter = b.ssa((constant_bits(loop.lower) or 0) + trip)
         copies: Copies = dict(zip(loop.body.args, (counter, *values), strict=True))
         copy(b, statements(loop.body), copies)
         values = [copies.get(x, x) for x in kernel.terminator_of(loop.body).operands]

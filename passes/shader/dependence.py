@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order, OrderAttr
@@ -40,14 +40,14 @@ def _fenced(b: kernel.Builder, chain: _Chain, zero: SSAValue) -> _Chain:
 
 def _order_access(op: kernel.AccessOp, chain: _Chain, zero: SSAValue) -> _Chain:
     order, b = Order.RELAXED, kernel.Builder.before(op)
-    after = kernel.Builder(InsertPoint.after(op), op.location)
+    after = kernel.Builder.after(op)
     if isinstance(op, kernel.OrderedOp):
         order, op.order = op.order.data, OrderAttr(Order.RELAXED)
     if order is Order.RELEASE:
         chain = _fenced(b, chain, zero)
     op.operands[1] = (b[op.index] + b[chain.gate]).ssa
     if isinstance(op, kernel.StoreOp):
-        operands = op.buffer, op.index, op.value, op.guard
+        operands = op.buffer, op.index, op.value, op.mask
         value = b.atomic(kernel.Update.EXCHANGE, *operands, in_bounds=True).ssa
         replace(op)
     else:

@@ -22,17 +22,16 @@ from functools import cached_property, partial
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
-from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
 from vyre.dialects.interface import Role
 from vyre.dialects.kernel import Value
-from vyre.dialects.operators import Term, select, softfloat
+from vyre.dialects.operators import Signature, Term, select, softfloat
 from vyre.dialects.operators.fields import HIDDEN_BIT, INFINITY, SIGN, number, significand
 from vyre.dialects.operators.numerics import CANONICAL_NAN
 from vyre.dialects.scalars import F32, F64, FLOATS, I32, I64, INTEGERS, U32, U64
 from vyre.passes.base import KernelPass, ops_of
-from vyre.passes.legalize.operators import Rule, Signature, rewrite_operators
+from vyre.passes.legalize.operators import Rule, rewrite_operators
 from vyre.passes.shader import doubles
 
 EXACT = "exact"
@@ -244,7 +243,7 @@ class HardenFloatsPass(KernelPass):
 
     def run(self, function: kernel.FuncOp) -> None:
         for argument in function.body.args:
-            _flush(kernel.Builder(InsertPoint.at_start(function.body), function.location), argument)
+            _flush(kernel.Builder.at_start(function), argument)
         # Workgroup memory holds only what the kernel put there, and the host never sees it.
         accesses = [
             op
@@ -253,12 +252,12 @@ class HardenFloatsPass(KernelPass):
         ]
         for op in accesses:
             for result in op.results:
-                _flush(kernel.Builder(InsertPoint.after(op), op.location), result)
+                _flush(kernel.Builder.after(op), result)
         hardener = _Hardener(function, self)
         rules = hardener.rules()
         rewrite_operators(
             function,
-            lambda op: rules.get((op.operator.name, op.scalar)) if op.raw is None else None,
+            lambda op: rules.get(op.signature) if op.raw is None else None,
         )
         for op in accesses:
             b = kernel.Builder.before(op)

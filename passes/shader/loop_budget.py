@@ -80,7 +80,8 @@ def _repeat(loop: kernel.LoopLikeOp, copies: int) -> None:
                 values[0] = (b[values[0]] + 1).ssa
         return values
 
-    replace(loop, *b.loop(body, [*loop.operands[:is_counted], *loop.initial])[is_counted:])
+    results = b.loop(body, loop.starts)
+    replace(loop, *(results[1:] if is_counted else results))
 
 
 def _in_order_of_ending(block: Block) -> Iterator[Operation]:

@@ -12,8 +12,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from xdsl.rewriter import InsertPoint
-
 from vyre.dialects import kernel
 from vyre.passes.base import KernelPass, ops_of
 
@@ -28,7 +26,7 @@ class DismissSpareLanesPass(KernelPass):
 
     def run(self, function: kernel.FuncOp) -> None:
         if function.interface.workgroup[0] % _WIDEST_VECTOR and ops_of(function, kernel.LoopLikeOp):
-            b = kernel.Builder(InsertPoint.at_start(function.body), function.location)
+            b = kernel.Builder.at_start(function)
             word = b.insert(
                 kernel.AllocOp("present", kernel.ELEMENTS["u32"], 1, uninitialized=True)
             )

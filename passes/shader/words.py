@@ -29,10 +29,10 @@ def _rewrite_float(op: kernel.OrderedOp) -> None:
     b = kernel.Builder.before(op)
     how = {"order": op.order.data, "in_bounds": op.in_bounds is not None}
     if isinstance(op, kernel.StoreOp):
-        b.store(op.buffer, op.index, b[op.value].apply("bits"), op.guard, **how)
+        b.store(op.buffer, op.index, b[op.value].apply("bits"), op.mask, **how)
         replace(op)
     else:
-        replace(op, b.load(op.buffer, op.index, op.guard, **how).apply("from_bits"))
+        replace(op, b.load(op.buffer, op.index, op.mask, **how).apply("from_bits"))
 
 
 class _Field:
@@ -51,9 +51,7 @@ class _Field:
 
     def load(self) -> kernel.Value:
         spare = 32 - self.element.bits
-        return (self.read_word(self.op.guard) << spare - self.shift).to(
-            self.element.scalar
-        ) >> spare
+        return (self.read_word(self.op.mask) << spare - self.shift).to(self.element.scalar) >> spare
 
     def store(self) -> None:
         op, b = self.op, self.b
@@ -74,10 +72,10 @@ class _Field:
 
         # Only a store that may overlap other accesses must never show half of its value.
         write = set_at_once if op.order.data is Order.STALE_OK else set_in_two_steps
-        if op.guard is None:
+        if op.mask is None:
             write()
         else:
-            b.if_(op.guard, write)
+            b.if_(op.mask, write)
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Order, Scope
+from vyre.dialects.kernel import operator_of
 from vyre.dialects.scalars import SUBGROUP_SIZE, U32
 from vyre.passes.uniformity.epochs import Epochs
 
@@ -90,15 +91,11 @@ def _is_same(values: Iterable[SSAValue]) -> bool:
 
 def _is_whole_subgroups(value: SSAValue) -> bool:
     """Whether a u32 is a multiple of the subgroup size by its form."""
-    if (bits := kernel.constant_bits(value)) is not None:
-        return bits % SUBGROUP_SIZE == 0
-    if not (isinstance(value, OpResult) and isinstance(op := value.op, kernel.OperatorOp)):
-        return False
-    factors = [kernel.constant_bits(operand) for operand in op.operands]
-    if op.operator.name == "shl":
-        return (factors[1] or 0) % U32.bits >= _SUBGROUP_BITS
-    known = [factor for factor in factors if factor is not None]
-    return op.operator.name == "mul" and any(factor % SUBGROUP_SIZE == 0 for factor in known)
+    name, operands = operator_of(value)
+    if name == "shl":
+        return (kernel.constant_bits(operands[1]) or 0) % U32.bits >= _SUBGROUP_BITS
+    factors = map(kernel.constant_bits, operands if name == "mul" else [value])
+    return any(factor is not None and factor % SUBGROUP_SIZE == 0 for factor in factors)
 
 
 def _ignores_low_bits(name: str, position: int, constant: int) -> bool:

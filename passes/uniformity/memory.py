@@ -199,13 +199,12 @@ class _Sample:
                 if len(operands) == len(op.operands):
                     self._values[op.result] = op.operator.evaluate(*operands)
             elif isinstance(op, kernel.AccessOp):
-                self.indices[op] = self._by_subgroup(op.index, self._narrow(active, op.guard))
+                self.indices[op] = self._by_subgroup(op.index, self._narrow(active, op.mask))
             elif isinstance(op, kernel.IfOp):
                 self._visit(op.then, self._narrow(active, op.condition))
                 self._visit(op.otherwise, self._narrow(active, op.condition, holds=False))
             elif isinstance(op, kernel.LoopLikeOp):
-                starts = [*op.operands[: isinstance(op, kernel.ForOp)], *op.initial]
-                for argument, start in zip(op.body.args, map(self._get, starts), strict=True):
+                for argument, start in zip(op.body.args, map(self._get, op.starts), strict=True):
                     if start is not None:
                         self._values[argument] = start
                 self._visit(op.body, active)

@@ -19,7 +19,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.kernel import Builder
-from vyre.dialects.operators.terms import select
+from vyre.dialects.operators import select
 from vyre.dialects.scalars import BOOL
 from vyre.passes.base import KernelPass, walk
 from vyre.passes.converge.plan import SUBGROUP_OPS
