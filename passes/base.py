@@ -1,15 +1,15 @@
-"""The base of passes on lowered IR, and the edits that many of them make."""
+"""The base of passes on lowered IR, and the walks that many of them make."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 
 from vyre.dialects import kernel, program
@@ -27,21 +27,27 @@ class KernelPass(ModulePass, ABC):
     def run(self, function: kernel.FuncOp) -> None: ...
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in lowered_functions(op, self.name):
+        for child in op.ops:
+            if isinstance(child, program.KernelOp):
+                raise CompileError(
+                    f"`{self.name}` works on `vyre.kernel`, and this program is not lowered",
+                    code="E-NOT-LOWERED",
+                    fix="run `vyre-lower` first.",
+                    place=place_of(child),
+                )
+        for function in kernel.functions_of(op):
             self.run(function)
 
 
-def lowered_functions(module: ModuleOp, user: str) -> Sequence[kernel.FuncOp]:
-    """The module's kernel functions. It is an error for a program to be still unlowered."""
-    for op in module.ops:
-        if isinstance(op, program.KernelOp):
-            raise CompileError(
-                f"`{user}` works on `vyre.kernel`, and this program is not lowered",
-                code="E-NOT-LOWERED",
-                fix="run `vyre-lower` first.",
-                place=place_of(op),
-            )
-    return kernel.functions_of(module)
+@dataclass(frozen=True)
+class RewritePass(KernelPass, ABC):
+    """A pass that says whether it changed anything, so that needless clean-up can be skipped."""
+
+    @abstractmethod
+    def rewrite(self, function: kernel.FuncOp) -> bool: ...
+
+    def run(self, function: kernel.FuncOp) -> None:
+        self.rewrite(function)
 
 
 def walk(block: Block) -> Iterator[Operation]:
@@ -61,12 +67,18 @@ def ops_of(function: kernel.FuncOp, kind: type[OpT]) -> list[OpT]:
     return [op for op in walk(function.body) if kind in type(op).__mro__]  # type: ignore[misc]
 
 
-def replace(op: Operation, *values: SSAValue | kernel.Value) -> None:
-    """Erase an op, and give its users these values in place of its results."""
-    for result, value in zip(op.results, values, strict=True):
-        new = value.ssa if isinstance(value, kernel.Value) else value
-        if new.name_hint is None and result.name_hint is not None:
-            new.name_hint = result.name_hint
-        result.replace_all_uses_with(new)
-    op.detach()
-    op.erase()
+def statements(block: Block) -> list[Operation]:
+    """A block's ops, without its terminator."""
+    return list(block.ops)[:-1]
+
+
+def blocks_of(op: Operation) -> Iterator[Block]:
+    return (block for region in op.regions for block in region.blocks)
+
+
+def mark_around(op: Operation, marked: set[Operation], stop: Operation) -> None:
+    """Add an op to a set, with all the ops around it that are inside `stop`."""
+    at: Operation | None = op
+    while at is not None and at is not stop and at not in marked:
+        marked.add(at)
+        at = at.parent_op()

@@ -19,8 +19,8 @@ from vyre.dialects.attributes import IdKind, Order, Scope
 from vyre.dialects.interface import Role
 from vyre.dialects.kernel import Builder, Update, Value
 from vyre.dialects.operators import select
-from vyre.passes.base import replace, walk
-from vyre.passes.converge.tally import allocate
+from vyre.passes.base import walk
+from vyre.passes.edits import allocate, erase
 from vyre.passes.uniformity.analysis import Uniformity
 
 _ROUND = 1 << 31
@@ -58,7 +58,7 @@ def cooperate(function: kernel.FuncOp, syncs: Sequence[Operation], uniformity: U
         barrier.leave(Builder.before(op))
     for op in syncs:
         barrier.wait(Builder.before(op))
-        replace(op)
+        erase(op)
     function.update(cooperative=True)
 
 

@@ -12,7 +12,7 @@ from vyre.dialects.interface import Role
 from vyre.dialects.kernel import Builder, Value
 from vyre.dialects.scalars import Scalar
 from vyre.passes.converge.cooperative import workgroup_index
-from vyre.passes.converge.words import from_words, to_words, word_count
+from vyre.passes.words import from_words, to_words, word_count
 
 
 class Frame:

@@ -11,6 +11,7 @@ from vyre.passes.base import KernelPass, ops_of, walk
 from vyre.passes.converge.cooperative import cooperate
 from vyre.passes.converge.split import split
 from vyre.passes.converge.structure import vouch
+from vyre.passes.edits import redirect
 from vyre.passes.uniformity.analysis import Uniformity
 from vyre.passes.uniformity.barriers import check_barriers
 from vyre.passes.uniformity.graph import GRID_SYNCS
@@ -49,8 +50,6 @@ def _vouch_for_loads(function: kernel.FuncOp, uniformity: Uniformity) -> bool:
         ):
             uses = list(op.result.uses)
             b = kernel.Builder.after(op)
-            vouched = vouch(b, op.result, partial(uniformity.value, op.result))
-            for use in uses:
-                use.operation.operands[use.index] = vouched
+            redirect(uses, vouch(b, op.result, partial(uniformity.value, op.result)))
             changed = True
     return changed

@@ -16,7 +16,7 @@ from xdsl.rewriter import InsertPoint
 from vyre.dialects import kernel
 from vyre.dialects.kernel import Builder
 from vyre.dialects.operators import select
-from vyre.passes.base import replace
+from vyre.passes.edits import erase
 
 
 @dataclass(eq=False)
@@ -86,7 +86,7 @@ class Cutter:
         self._hand_over(b, variables, jump.operands)
         transfer = kernel.YieldOp if type(jump) is kernel.YieldOp else kernel.ContinueOp
         b.insert(transfer(b.ssa(target.number)))
-        replace(jump)
+        erase(jump)
 
     def _cut_branch(self, op: kernel.IfOp) -> None:
         b, (then, otherwise, after) = self._builder(op), (self._new() for _ in range(3))

@@ -10,12 +10,9 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.dialects.base import place_of
 from vyre.dialects.errors import CompileError
-from vyre.passes.base import walk
-from vyre.passes.converge.structure import blocks_of, mark_around
+from vyre.passes.base import blocks_of, mark_around, walk
 from vyre.passes.uniformity.analysis import Uniformity
-from vyre.passes.uniformity.graph import BARRIERS
-
-SUBGROUP_OPS = (kernel.BallotOp, kernel.ShuffleOp, kernel.ReduceOp, kernel.SubgroupBarrierOp)
+from vyre.passes.uniformity.graph import BARRIERS, SUBGROUP_OPS
 
 
 def _wider(first: Scope | None, second: Scope | None) -> Scope | None:

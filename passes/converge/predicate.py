@@ -26,7 +26,7 @@ from itertools import islice
 from typing import TypeAlias
 
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import InsertPoint
 from xdsl.traits import Pure
 
 from vyre.dialects import kernel
@@ -34,19 +34,11 @@ from vyre.dialects.attributes import Scope
 from vyre.dialects.kernel import Builder, Update
 from vyre.dialects.operators import select
 from vyre.dialects.scalars import BOOL
-from vyre.passes.base import KernelPass, replace, walk
+from vyre.passes.base import KernelPass, blocks_of, mark_around, statements, walk
 from vyre.passes.converge.plan import Plan
-from vyre.passes.converge.structure import (
-    guard,
-    hoist_returns,
-    mark_around,
-    rebuild_loop,
-    take_blocks,
-    uncount,
-    vouch,
-    zeros,
-)
-from vyre.passes.converge.tally import allocate, tally
+from vyre.passes.converge.structure import carry_more, hoist_returns, uncount, vouch
+from vyre.passes.converge.tally import tally
+from vyre.passes.edits import add_results, allocate, erase, move_before, replace, run_only_if, zeros
 
 Mask: TypeAlias = SSAValue | None
 """The lanes that are really at some point; `None` for all that get there."""
@@ -122,7 +114,7 @@ class _Predication:
 
     def run(self) -> None:
         mask: Mask = None
-        for op in list(self._function.body.ops)[:-1]:
+        for op in statements(self._function.body):
             ahead = self._plan.ahead[op]
             if mask is not None and (ahead is None or self._uniformity.control(op, ahead)):
                 b = Builder.before(op)
@@ -142,7 +134,7 @@ class _Predication:
 
     def _block(self, block: Block, mask: Mask) -> Mask:
         """Rewrite all but the terminator."""
-        return self._ops(list(block.ops)[:-1], mask)
+        return self._ops(statements(block), mask)
 
     def _op(self, op: Operation, mask: Mask) -> Mask:
         """Rewrite an op that the lanes of `mask` reach, and give the lanes that get past it."""
@@ -158,7 +150,7 @@ class _Predication:
                 return self._keep(op, mask)
         if scope is None:
             if mask is not None:
-                guard(op, self._vouch(op, mask))
+                run_only_if(op, self._vouch(op, mask))
             return mask
         if mask is not None and self._uniformity.control(op, scope):
             return self._enter(op, mask)
@@ -181,7 +173,7 @@ class _Predication:
             if not op.writes and self._uniformity.value(op.results[0], Scope.SUBGROUP):
                 op.in_bounds = None  # idle lanes load it too, so that it stays uniform
             elif isinstance(op, kernel.VectorOp):
-                guard(op, mask)
+                run_only_if(op, mask)
             else:
                 _add_mask(b, op, op.mask, mask)
         elif isinstance(op, kernel.OperatorOp):
@@ -191,13 +183,13 @@ class _Predication:
             if not self._uniformity.control(op, op.scope.data):
                 replace(op, op.value)  # the promise does not cover idle lanes
         elif not (op in self._plan.needs or type(op) in _HARMLESS or op.has_trait(Pure)):
-            guard(op, mask)
+            run_only_if(op, mask)
 
     def _enter(self, op: Operation, mask: SSAValue) -> Mask:
         """Branch on a mask that holds for all the lanes that meet in an op, or for none."""
         b = Builder.before(op)
         nobody = b.ssa(False, BOOL)
-        wrapper = guard(op, self._vouch(op, mask))
+        wrapper = run_only_if(op, self._vouch(op, mask))
         after = self._op(op, None)
         return mask if after is None else _rejoin(wrapper, [after, nobody])
 
@@ -212,7 +204,7 @@ class _Predication:
             elif last in self._plan.stops:
                 end = b.ssa(False, BOOL)
                 b.insert(kernel.YieldOp(*zeros(b, op.results)))
-                replace(last)
+                erase(last)
             ends.append(end if type(arm.last_op) is kernel.YieldOp else mask)
         return mask if all(end is mask for end in ends) else _rejoin(op, ends)
 
@@ -238,16 +230,14 @@ class _Predication:
     def _inline(self, op: kernel.IfOp, arm: Block, mask: SSAValue) -> _ArmEnd:
         """Put an arm's ops before their branch."""
         *ops, last = arm.ops
-        for inner in (*ops, last):
-            inner.detach()
-            Rewriter.insert_op(inner, InsertPoint.before(op))
+        move_before(arm.ops, op)
         end = self._ops(ops, mask)
         assert end is not None
         if type(last) is not kernel.YieldOp:
             self._leave(last, end)
             return end, None
         given = list(last.operands)
-        replace(last)
+        erase(last)
         return end, given
 
     def _skippable(self, op: kernel.IfOp, arm: Block, mask: SSAValue) -> _ArmEnd | None:
@@ -291,7 +281,7 @@ class _Predication:
             assert isinstance(copy, kernel.TerminatorOp)
             taken = b.ssa(True, BOOL) if mask is None else mask
             b.exit_if(self._vouch(op, taken), copy)
-        replace(op)
+        erase(op)
 
     def _loop(self, loop: kernel.LoopLikeOp, scope: Scope, mask: Mask) -> None:
         around = _around_jumps(loop)
@@ -311,7 +301,7 @@ class _Predication:
         if mask is None or _is_short(loop) or (mask, scope) in self._occupied:
             self._block(loop.body, mask)
             return
-        guard(loop, self._any(Builder.before(loop), scope, mask))
+        run_only_if(loop, self._any(Builder.before(loop), scope, mask))
         self._occupy(loop.body, scope, mask)
 
     def _merge_continues(self, loop: kernel.LoopLikeOp) -> None:
@@ -326,7 +316,7 @@ class _Predication:
         self._diverted |= _around_jumps(loop)
         b, count = Builder.before(loop), len(loop.results)
         entering = b.ssa(True, BOOL) if mask is None else mask
-        loop = rebuild_loop(loop, [*loop.initial, entering])
+        loop = carry_more(loop, [*loop.initial, entering])
         for result, kept in zip(loop.results[:count], loop.results[count:], strict=False):
             result.replace_all_uses_with(kept)
         carried, (*results, running) = loop.carried[:count], loop.carried[count:]
@@ -377,11 +367,8 @@ def _around_jumps(loop: kernel.LoopLikeOp) -> set[Operation]:
 
 def _rejoin(op: kernel.IfOp, ends: Sequence[Mask]) -> SSAValue:
     """Give a branch one more result: the mask with which each arm ends."""
-    b, arms = Builder.before(op), take_blocks(op)
-    for arm, end in zip(arms, ends, strict=True):
+    for arm, end in zip(blocks_of(op), ends, strict=True):
         if type(last := kernel.terminator_of(arm)) is kernel.YieldOp:
-            with b.at(InsertPoint.before(last)):
-                last.operands = [*last.operands, b.ssa(True, BOOL) if end is None else end]
-    new = b.insert(kernel.IfOp(op.condition, [*op.result_types, BOOL.type], *arms))
-    replace(op, *new.results[:-1])
-    return new.results[-1]
+            mask = Builder.before(last).ssa(True, BOOL) if end is None else end
+            last.operands = [*last.operands, mask]
+    return add_results(op, [BOOL.type]).results[-1]

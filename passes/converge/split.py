@@ -25,12 +25,12 @@ from vyre.dialects.attributes import IdKind, Order, Scope
 from vyre.dialects.interface import Exchange, Role
 from vyre.dialects.kernel import Builder, Value
 from vyre.dialects.scalars import BOOL, U32, Scalar
-from vyre.passes.base import ops_of, walk
+from vyre.passes.base import mark_around, ops_of, walk
 from vyre.passes.converge.cooperative import early_exits
 from vyre.passes.converge.frame import Frame
 from vyre.passes.converge.pieces import Cutter, Piece
-from vyre.passes.converge.structure import mark_around, uncount, vouch
-from vyre.passes.converge.tally import allocate
+from vyre.passes.converge.structure import uncount, vouch
+from vyre.passes.edits import allocate, erase
 from vyre.passes.uniformity.analysis import Uniformity
 
 _CHEAP = 12
@@ -89,8 +89,7 @@ class _Splitter:
         variables = {x for husk in husks for op in husk.walk() for x in _defined_by(op)}
         users = self._localize(cutter.pieces, variables)
         for husk in reversed(husks):
-            husk.detach()
-            husk.drop_all_references()
+            erase(husk)
         function.body.add_ops(allocs)
         least = 2 if self._is_static else 1
         lasting = [op.result for op in allocs if len(users.get(op.result, ())) >= least]

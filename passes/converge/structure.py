@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
@@ -10,29 +10,9 @@ from xdsl.rewriter import InsertPoint
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.dialects.kernel import Builder
-from vyre.dialects.scalars import BOOL, Scalar
-from vyre.passes.base import replace
-
-
-def blocks_of(op: Operation) -> Iterator[Block]:
-    return (block for region in op.regions for block in region.blocks)
-
-
-def take_blocks(op: Operation) -> list[Block]:
-    """Detach an op's blocks, to give them to its replacement."""
-    return [region.detach_block(0) for region in op.regions]
-
-
-def mark_around(op: Operation, marked: set[Operation], stop: Operation) -> None:
-    """Add an op to a set, with all the ops around it that are inside `stop`."""
-    at: Operation | None = op
-    while at is not None and at is not stop and at not in marked:
-        marked.add(at)
-        at = at.parent_op()
-
-
-def zeros(b: Builder, like: Sequence[SSAValue]) -> list[SSAValue]:
-    return [b.ssa(0, Scalar.of(value)) for value in like]
+from vyre.dialects.scalars import BOOL
+from vyre.passes.base import blocks_of
+from vyre.passes.edits import add_results, erase, replace
 
 
 def vouch(b: Builder, value: SSAValue, holds: Callable[[Scope], object]) -> SSAValue:
@@ -43,36 +23,11 @@ def vouch(b: Builder, value: SSAValue, holds: Callable[[Scope], object]) -> SSAV
     return value
 
 
-def guard(op: Operation, condition: SSAValue) -> kernel.IfOp:
-    """Put an op under a new `if`. Lanes that skip it get zeros for its results."""
-    b = Builder.before(op)
-    wrapper = b.insert(kernel.IfOp(condition, op.result_types, Block(), Block()))
-    for old, new in zip(op.results, wrapper.results, strict=True):
-        old.replace_all_uses_with(new)
-    op.detach()
-    wrapper.then.add_ops([op, kernel.YieldOp(*op.results)])
-    with b.at(InsertPoint.at_end(wrapper.otherwise)):
-        b.insert(kernel.YieldOp(*zeros(b, op.results)))
-    return wrapper
-
-
-def rebuild_loop(
-    loop: kernel.LoopLikeOp, extra: Sequence[SSAValue], *, counted: bool = True
-) -> kernel.LoopLikeOp:
-    """Replace a loop by one that carries more values, last. The caller mends its jumps."""
-    initial, (body,) = [*loop.initial, *extra], take_blocks(loop)
-    for value in extra:
-        body.insert_arg(value.type, len(body.args))
-    new: kernel.LoopLikeOp
-    if counted and isinstance(loop, kernel.ForOp):
-        new = kernel.ForOp(loop.lower, loop.upper, initial, body)
-    else:
-        lower = [loop.lower] if isinstance(loop, kernel.ForOp) else []
-        new = kernel.LoopOp([*lower, *initial], body)
-    Builder.before(loop).insert(new)
-    first = len(new.results) - len(initial)
-    replace(loop, *new.results[first : first + len(loop.results)])
-    return new
+def carry_more(loop: kernel.LoopLikeOp, initial: Sequence[SSAValue]) -> kernel.LoopLikeOp:
+    """Replace a loop with one that carries more values, last. The caller mends its jumps."""
+    for value in initial:
+        loop.body.insert_arg(value.type, len(loop.body.args))
+    return add_results(loop, [value.type for value in initial], initial)
 
 
 def uncount(loop: kernel.LoopLikeOp) -> kernel.LoopLikeOp:
@@ -80,7 +35,8 @@ def uncount(loop: kernel.LoopLikeOp) -> kernel.LoopLikeOp:
     if not isinstance(loop, kernel.ForOp):
         return loop
     jumps, counter, upper = kernel.jumps_of(loop), loop.counter, loop.upper
-    new = rebuild_loop(loop, (), counted=False)
+    new = Builder.before(loop).insert(kernel.LoopOp(loop.starts, loop.region.detach_block(0)))
+    replace(loop, *new.results[1:])
     b = Builder.at_start(new)
     b.break_if(b[counter] >= b[upper], *new.carried)
     following = (b[counter] + 1).ssa
@@ -108,12 +64,12 @@ def hoist_returns(loop: kernel.LoopLikeOp) -> list[Operation]:
         return []
     b = Builder.before(loop)
     jumps, no, yes = kernel.jumps_of(loop), b.ssa(False, BOOL), b.ssa(True, BOOL)
-    new = rebuild_loop(loop, [no])
+    new = carry_more(loop, [no])
     for jump in jumps:
         jump.operands = [*jump.operands, no]
     for op in returns:
         Builder.before(op).insert(kernel.BreakOp(*new.carried[:-1], yes))
-        replace(op)
+        erase(op)
     with b.at(InsertPoint.after(new)):
         b.exit_if(new.results[-1], hoisted := kernel.ReturnOp())
     return [hoisted]

@@ -5,14 +5,7 @@ from __future__ import annotations
 from xdsl.ir import SSAValue
 
 from vyre.dialects import kernel
-from vyre.dialects.kernel import Builder, Update, Value
-
-
-def allocate(function: kernel.FuncOp, label: str, count: int, *, zeroed: bool = True) -> SSAValue:
-    """New words of workgroup memory."""
-    op = kernel.AllocOp(label, kernel.ELEMENTS["u32"], count, uninitialized=not zeroed)
-    op.result.name_hint = label
-    return Builder.at_start(function).insert(op).result
+from vyre.dialects.kernel import Update, Value
 
 
 def tally(words: SSAValue, index: Value, update: Update, amount: Value, voting: Value) -> Value:

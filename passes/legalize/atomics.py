@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order
 from vyre.dialects.kernel import Update
-from vyre.passes.base import KernelPass, ops_of, replace
+from vyre.passes.base import KernelPass, ops_of
+from vyre.passes.edits import replace
 
 
 def _expand(op: kernel.AtomicOp) -> None:

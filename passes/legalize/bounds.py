@@ -8,7 +8,8 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
 
 from vyre.dialects import kernel
-from vyre.passes.base import KernelPass, ops_of, replace
+from vyre.passes.base import KernelPass, ops_of
+from vyre.passes.edits import masked, replace, set_mask
 from vyre.passes.legalize.vectors import one_by_one
 
 
@@ -31,10 +32,7 @@ def _guard_vector(op: kernel.VectorOp) -> None:
 
 def _guard_scalar(op: kernel.AccessOp) -> None:
     b = kernel.Builder.before(op)
-    mask = b[op.index] < b.length(op.buffer)
-    if op.mask is not None:
-        mask &= b[op.mask]
-    op.operands = [op.buffer, op.index, *op.data, mask.ssa]
+    set_mask(op, masked(op, b[op.index] < b.length(op.buffer)).ssa)
 
 
 @dataclass(frozen=True)

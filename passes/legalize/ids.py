@@ -13,7 +13,8 @@ from xdsl.ir import BlockArgument
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.interface import Role
-from vyre.passes.base import KernelPass, ops_of, replace
+from vyre.passes.base import KernelPass, ops_of
+from vyre.passes.edits import replace
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from typing import TypeAlias
 from vyre.dialects import kernel
 from vyre.dialects.operators import Signature, Term, select
 from vyre.dialects.scalars import FLOATS, INTEGERS, Scalar
-from vyre.passes.base import KernelPass, ops_of, replace
+from vyre.passes.base import KernelPass, ops_of
+from vyre.passes.edits import replace
 
 Rule: TypeAlias = Callable[..., Term]
 
@@ -39,6 +40,11 @@ def rewrite_operators(
             assert isinstance(result, kernel.Value)
             replace(op, result)
             pending += reversed(b.made)
+
+
+def rewrite_unless_raw(function: kernel.FuncOp, rules: Mapping[Signature, Rule]) -> None:
+    """Apply a table of rules, which end in raw ops."""
+    rewrite_operators(function, lambda op: rules.get(op.signature) if op.raw is None else None)
 
 
 @dataclass(frozen=True)
@@ -126,8 +132,4 @@ class GuardOperatorsPass(KernelPass):
     casts: bool = True
 
     def run(self, function: kernel.FuncOp) -> None:
-        rules = {**_GUARDS, **_TRUNCATIONS} if self.casts else _GUARDS
-        rewrite_operators(
-            function,
-            lambda op: rules.get(op.signature) if op.raw is None else None,
-        )
+        rewrite_unless_raw(function, {**_GUARDS, **_TRUNCATIONS} if self.casts else _GUARDS)

@@ -7,17 +7,11 @@ from dataclasses import dataclass
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order
 from vyre.dialects.interface import PrintSite, Role
-from vyre.dialects.scalars import U32
-from vyre.passes.base import KernelPass, ops_of, replace
+from vyre.passes.base import KernelPass, ops_of
+from vyre.passes.edits import erase
+from vyre.passes.words import to_words
 
 LOG_WORDS = 1 << 20
-
-
-def _words(value: kernel.Value) -> list[kernel.Value]:
-    pattern = value.apply("bits") if value.scalar.is_float else value
-    return (
-        [pattern.to(U32), (pattern >> 32).to(U32)] if value.scalar.bits == 64 else [pattern.to(U32)]
-    )
 
 
 @dataclass(frozen=True)
@@ -31,12 +25,12 @@ class LowerPrintsPass(KernelPass):
         for op in ops_of(function, kernel.PrintOp):
             b, log = kernel.Builder.before(op), function.require(Role.LOG, count=LOG_WORDS)
             values = [b[value] for value in op.values]
-            record = [b.constant(len(sites)), *(word for x in values for word in _words(x))]
+            record = [b.constant(len(sites)), *(word for x in values for word in to_words(x))]
             sites.append(PrintSite(op.template.data, tuple(x.scalar.name for x in values)))
             # A full log stops counting, so that the count cannot wrap around.
             has_room = b.load(log, 0, order=Order.RELAXED) < LOG_WORDS
             start = b.atomic(kernel.Update.ADD, log, 0, len(record), has_room)
             for offset, word in enumerate(record, 1):
                 b.store(log, start + offset, word, has_room)
-            replace(op)
+            erase(op)
         function.update(prints=tuple(sites))

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from vyre.dialects import kernel
-from vyre.passes.base import KernelPass, ops_of, replace
+from vyre.passes.base import KernelPass, ops_of
+from vyre.passes.edits import replace
 
 
 def one_by_one(b: kernel.Builder, op: kernel.VectorOp) -> list[kernel.Value]:

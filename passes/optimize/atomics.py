@@ -20,17 +20,10 @@ from vyre.dialects.attributes import IdKind, Order, Reduction, Scope
 from vyre.dialects.kernel import constant_bits
 from vyre.dialects.operators import select
 from vyre.dialects.scalars import SUBGROUP_SIZE, Scalar
-from vyre.passes.base import ops_of
+from vyre.passes.base import RewritePass, ops_of
+from vyre.passes.edits import erase, masked, replace, set_mask
+from vyre.passes.optimize.carrier import Carrier, State
 from vyre.passes.optimize.contents import Contents, is_used, likely_runs
-from vyre.passes.optimize.edits import (
-    Carrier,
-    RewritePass,
-    State,
-    erase,
-    forward,
-    masked,
-    set_mask,
-)
 from vyre.passes.optimize.kinds import KINDS, LOOPS, Kind
 from vyre.passes.uniformity.analysis import Uniformity
 
@@ -82,7 +75,7 @@ def _accumulate(loop: kernel.LoopLikeOp, words: list[list[kernel.AtomicOp]]) -> 
     b = kernel.Builder.before(loop)
     start = [b.ssa(_identity(op), Scalar.of(op.value)) for op, *_ in words]
     new, totals = Carrier(loop, slots, step).through_loop(loop, start)
-    b.point = InsertPoint.after(new)
+    b = kernel.Builder.after(new)
     for (op, *_), total, nothing in zip(words, totals, start, strict=True):
         b.location = op.location
         b.atomic(op.update.data, op.buffer, op.index, total, b[total] != b[nothing])
@@ -216,5 +209,5 @@ class AtomicsToLoadsPass(RewritePass):
             return False
         for op in sites:
             how = {"order": Order.RELAXED, "in_bounds": op.in_bounds is not None}
-            forward(op, [kernel.Builder.before(op).load(op.buffer, op.index, op.mask, **how).ssa])
+            replace(op, kernel.Builder.before(op).load(op.buffer, op.index, op.mask, **how))
         return True

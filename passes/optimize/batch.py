@@ -25,8 +25,9 @@ from xdsl.ir import Operation, SSAValue
 from vyre.dialects import kernel
 from vyre.dialects.kernel import producer
 from vyre.dialects.operators import select
+from vyre.passes.base import RewritePass, statements
+from vyre.passes.copies import Copies, copy
 from vyre.passes.optimize.contents import Contents, likely_trips, loops_of
-from vyre.passes.optimize.edits import Copies, RewritePass, copy, statements
 from vyre.passes.optimize.kinds import KINDS, PURE, Kind, is_plain
 from vyre.passes.optimize.strides import Strides, index_from_first, slice_of
 from vyre.passes.optimize.unroll import Budget

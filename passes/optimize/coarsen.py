@@ -34,18 +34,11 @@ from vyre.dialects.attributes import IdKind
 from vyre.dialects.interface import CALLER_BUFFERS, Interface
 from vyre.dialects.kernel import OPERATOR_NAMES, constant_bits, operator_of, producer
 from vyre.dialects.scalars import BOOL, SUBGROUP_SIZE, U32
-from vyre.passes.base import walk
+from vyre.passes.base import RewritePass, statements, walk
+from vyre.passes.copies import Copies, copy, copy_block
+from vyre.passes.edits import erase, replace
 from vyre.passes.optimize.atomics import combinable, private_size
 from vyre.passes.optimize.contents import Contents
-from vyre.passes.optimize.edits import (
-    Copies,
-    RewritePass,
-    copy,
-    copy_block,
-    erase,
-    forward,
-    statements,
-)
 from vyre.passes.optimize.kinds import KINDS, LOOPS, Kind
 from vyre.passes.optimize.linear import linear
 from vyre.passes.optimize.simplify import simplify
@@ -82,10 +75,10 @@ def _lane_code(function: kernel.FuncOp) -> Block:
         if type(op) is kernel.IdOp and (op.axis.data == 0 or op.kind.data is IdKind.LINEAR):
             b = kernel.Builder.before(op)
             if op.kind.data is IdKind.GLOBAL:
-                forward(op, [lane])
+                replace(op, lane)
             elif op.kind.data is not IdKind.WORKGROUP_COUNT:
                 name = "div" if op.kind.data is IdKind.WORKGROUP else "rem"
-                forward(op, [b[lane].apply(name, size).ssa])
+                replace(op, b[lane].apply(name, size))
     return code
 
 

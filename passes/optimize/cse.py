@@ -14,7 +14,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from vyre.dialects import kernel
 from vyre.dialects.scalars import Scalar
 from vyre.passes.base import KernelPass
-from vyre.passes.optimize.edits import forward
+from vyre.passes.edits import replace
 from vyre.passes.optimize.kinds import KINDS, PURE, Kind
 
 _COMMUTATIVE = {op for op in kernel.OPERATOR_OPS.values() if op.OPERATOR.commutative}
@@ -38,7 +38,7 @@ def _number(block: Block, known: dict[Hashable, SSAValue]) -> None:
         if KINDS[type(op)] in PURE:
             result = op.results[0]
             if (first := known.setdefault(key_of(op), result)) is not result:
-                forward(op, [first])
+                replace(op, first)
         for region in op.regions:
             _number(region.block, known)
     while len(known) > outer:

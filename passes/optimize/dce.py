@@ -19,7 +19,7 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import Order
 from vyre.dialects.kernel import producer
 from vyre.passes.base import KernelPass
-from vyre.passes.optimize.edits import erase, reshape
+from vyre.passes.edits import erase, reshape
 from vyre.passes.optimize.kinds import KINDS, LOOPS, Kind, order_of
 
 _EFFECTS = (Kind.ATOMIC, Kind.LOOP, Kind.EXIT, Kind.OPAQUE)

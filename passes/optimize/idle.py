@@ -32,9 +32,10 @@ from vyre.dialects import kernel
 from vyre.dialects.kernel import constant_bits
 from vyre.dialects.operators import select
 from vyre.dialects.scalars import BOOL, U32
+from vyre.passes.base import RewritePass
 from vyre.passes.optimize.atomics import only_reads
+from vyre.passes.optimize.carrier import Carrier, State
 from vyre.passes.optimize.contents import Contents, likely_trips, loops_of
-from vyre.passes.optimize.edits import Carrier, RewritePass, State
 from vyre.passes.optimize.kinds import KINDS, Kind, reads_constant_memory
 
 _LOG = 8

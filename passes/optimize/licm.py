@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import kernel
+from vyre.passes.base import RewritePass
+from vyre.passes.edits import move_before
 from vyre.passes.optimize.contents import cost_of
-from vyre.passes.optimize.edits import RewritePass, move_before
 from vyre.passes.optimize.kinds import KINDS, LOOPS, is_speculatable, reads_constant_memory
 
 

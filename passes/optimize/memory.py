@@ -16,7 +16,8 @@ from xdsl.ir import Block, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.operators import select
-from vyre.passes.optimize.edits import RewritePass, erase, forward, masked, set_mask
+from vyre.passes.base import RewritePass
+from vyre.passes.edits import erase, masked, replace, set_mask
 from vyre.passes.optimize.kinds import ACCESSES, KINDS, Kind, is_plain
 from vyre.passes.optimize.linear import Terms, linear
 
@@ -107,7 +108,7 @@ class _Forwarder:
     def _load(self, op: kernel.LoadOp, known: _Memory, unread: _Memory) -> None:
         at = _Address(op.operands[0], *linear(op.operands[1]))
         if at in known and (value := _value_for(op, known[at])) is not None:
-            forward(op, [value])
+            replace(op, value)
             self.changed = True
         else:
             _forget(unread, at)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from vyre.dialects import kernel
 from vyre.dialects.errors import InputError
-from vyre.passes.base import KernelPass
+from vyre.passes.base import KernelPass, RewritePass
 from vyre.passes.optimize.atomics import (
     AtomicsToLoadsPass,
     PrivatizeAtomicsPass,
@@ -20,7 +20,6 @@ from vyre.passes.optimize.batch import BatchLoopsPass
 from vyre.passes.optimize.coarsen import CoarsenPass
 from vyre.passes.optimize.cse import CsePass
 from vyre.passes.optimize.dce import DcePass
-from vyre.passes.optimize.edits import RewritePass
 from vyre.passes.optimize.idle import LeaveIdleLoopsPass
 from vyre.passes.optimize.licm import LicmPass
 from vyre.passes.optimize.memory import ForwardMemoryPass

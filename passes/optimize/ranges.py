@@ -27,7 +27,8 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.kernel import OPERATOR_NAMES, constant_bits, operator_of, producer
 from vyre.dialects.scalars import BY_TYPE, U32, Scalar
-from vyre.passes.optimize.edits import RewritePass, forward
+from vyre.passes.base import RewritePass
+from vyre.passes.edits import replace
 from vyre.passes.optimize.intervals import (
     FALSE,
     FULL,
@@ -193,10 +194,10 @@ class _Ranges:
             if b[0] == b[1] and a[1] + b[1] <= _MAXIMUM and _is_storage_index(result):
                 op.raw = UnitAttr()
         elif _gives_first(name, a, b) or (name == "rem" and a[0] >= 0 and (x, y) in self.below):
-            forward(op, [x])
+            replace(op, x)
             self.changed = True
         elif name in ("min", "max", "and") and _gives_first(name, b, a):
-            forward(op, [y])
+            replace(op, y)
             self.changed = True
         elif name in ("div", "rem") and a[0] >= 0 and b[0] > 0:
             op.raw = UnitAttr()

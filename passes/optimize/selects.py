@@ -17,16 +17,9 @@ from xdsl.ir import Operation
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.dialects.operators import select
-from vyre.passes.base import walk
+from vyre.passes.base import RewritePass, statements, walk
+from vyre.passes.edits import masked, move_before, replace, set_mask
 from vyre.passes.optimize.contents import DIVERGENCE, cost_of, hint
-from vyre.passes.optimize.edits import (
-    RewritePass,
-    forward,
-    masked,
-    move_before,
-    set_mask,
-    statements,
-)
 from vyre.passes.optimize.kinds import is_speculatable
 from vyre.passes.uniformity.analysis import Uniformity
 
@@ -81,7 +74,7 @@ def _flatten(op: kernel.IfOp) -> None:
         b.insert(kept)
         other.drop_all_references()
     pairs = zip(*(kernel.terminator_of(arm.block).operands for arm in op.regions), strict=True)
-    forward(op, [select(condition, b[x], b[y]).ssa for x, y in pairs])
+    replace(op, *(select(condition, b[x], b[y]) for x, y in pairs))
 
 
 def _holds_back_loads(op: kernel.IfOp) -> bool:

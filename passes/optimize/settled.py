@@ -16,17 +16,18 @@ would come to differ between them.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_
 
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
 from vyre.dialects.kernel import operator_of, producer
+from vyre.passes.base import RewritePass, statements
+from vyre.passes.edits import redirect
 from vyre.passes.optimize.contents import Contents, loops_of, trip_count
-from vyre.passes.optimize.edits import RewritePass, statements
 from vyre.passes.optimize.kinds import KINDS, PURE, Kind, block_of, reads_constant_memory
 
 _FEWEST_TRIPS = 9
@@ -99,20 +100,20 @@ class _Gates:
         return rising is self.loop.counter and bound not in self.varying
 
 
-def _run_only_if(loop: kernel.ForOp, condition: SSAValue, holds: bool) -> None:
-    block, following = loop.parent, loop.next_op
-    assert block is not None and following is not None
-    b = kernel.Builder(InsertPoint.before(following), loop.location)
-    uses = [list(result.uses) for result in loop.results]
+def _skip_if(loop: kernel.ForOp, condition: SSAValue, holds: bool) -> None:
+    """Skip a loop where a condition has this value. Its results are then its initial values."""
+    b, uses = kernel.Builder.after(loop), [list(result.uses) for result in loop.results]
 
-    def run() -> list[SSAValue]:
-        b.insert(block.detach_op(loop))
-        return list(loop.results)
+    def run() -> Sequence[SSAValue]:
+        loop.detach()
+        return b.insert(loop).results
 
-    arms = [run, lambda: loop.initial]
-    for users, result in zip(uses, b.if_(condition, *arms[:: 1 if holds else -1]), strict=True):
-        for use in users:
-            use.operation.operands[use.index] = result.ssa
+    def skip() -> Sequence[SSAValue]:
+        return loop.initial
+
+    results = b.if_(condition, skip, run) if holds else b.if_(condition, run, skip)
+    for old, result in zip(uses, results, strict=True):
+        redirect(old, result.ssa)
 
 
 def _shorten(loop: kernel.ForOp, lanes_meet: bool) -> bool:
@@ -121,7 +122,7 @@ def _shorten(loop: kernel.ForOp, lanes_meet: bool) -> bool:
         return False
     (condition, closed), *others = gates.closed.items()
     if not others and block_of(condition) is not loop.body:
-        _run_only_if(loop, condition, not closed)
+        _skip_if(loop, condition, closed)
         return True
     if (trip_count(loop) or _FEWEST_TRIPS) < _FEWEST_TRIPS:
         return False

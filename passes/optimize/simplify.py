@@ -16,9 +16,9 @@ from vyre.dialects import kernel
 from vyre.dialects.kernel import constant_bits, producer
 from vyre.dialects.scalars import Scalar
 from vyre.passes.base import KernelPass
+from vyre.passes.edits import erase, move_before, replace, set_mask, zeros
 from vyre.passes.optimize.contents import trip_count
 from vyre.passes.optimize.cse import key_of
-from vyre.passes.optimize.edits import erase, forward, move_before, set_mask
 from vyre.passes.optimize.kinds import ACCESSES, KINDS, LOOPS, PURE, Kind
 from vyre.passes.optimize.rules import rewritten
 
@@ -34,22 +34,20 @@ def _simplify_operator(op: kernel.OperatorOp) -> bool:
     result = op.results[0]
     if None not in patterns:
         bits = op.operator.fold(op.scalar, cast(list[int], patterns))
-        forward(
-            op, [kernel.Builder.before(op).value(kernel.ConstantOp(bits, Scalar.of(result))).ssa]
-        )
+        replace(op, kernel.Builder.before(op).value(kernel.ConstantOp(bits, Scalar.of(result))))
         return True
     if patterns[0] is not None and op.operator.commutative:
         op.operands = op.operands[::-1]
     previous = op.prev_op
     if patterns[-1] == 0 and _repeats_mask(op):
-        forward(op, [op.operands[1]])
+        replace(op, op.operands[1])
         return True
     if (better := rewritten(op)) is None:
         return False
     new = producer(better)
     if new is op.prev_op is not previous and op.raw is not None and op.scalar.is_float:
         cast(kernel.OperatorOp, new).raw = op.raw  # fast math holds for the new form too
-    forward(op, [better])
+    replace(op, better)
     return True
 
 
@@ -59,8 +57,7 @@ def _drop_constant_mask(op: kernel.AccessOp) -> bool:
     if holds:
         set_mask(op, None)
     else:
-        b = kernel.Builder.before(op)
-        forward(op, [b.constant(0, Scalar.of(result)).ssa for result in op.results])
+        replace(op, *zeros(kernel.Builder.before(op), op.results))
     return True
 
 
@@ -70,7 +67,7 @@ def _take_arm(op: kernel.IfOp, arm: Block) -> None:
     assert block is not None
     move_before(arm.ops, op)
     if type(last) is kernel.YieldOp:
-        forward(op, last.operands[:])
+        replace(op, *last.operands)
         erase(last)
     else:
         while (unreachable := cast(Operation, block.last_op)) is not last:
@@ -103,7 +100,7 @@ def _replaces(op: Operation, kind: Kind) -> bool:
         _take_arm(op, op.then if holds else op.otherwise)
         return True
     if type(op) is kernel.ForOp and (trip_count(op) == 0 or op.operands[0] is op.operands[1]):
-        forward(op, op.initial)
+        replace(op, *op.initial)
         return True
     return False
 
@@ -114,7 +111,7 @@ def simplify(block: Block, known: dict[Hashable, SSAValue]) -> None:
     while op is not None:
         kind, previous, following = KINDS[type(op)], op.prev_op, op.next_op
         if kind in PURE and (first := known.get(key := key_of(op))) is not None:
-            forward(op, [first])
+            replace(op, first)
         elif _replaces(op, kind):
             following = block.first_op if previous is None else previous.next_op
         elif kind in PURE:

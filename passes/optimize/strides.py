@@ -13,7 +13,7 @@ from vyre.dialects import kernel
 from vyre.dialects.kernel import OPERATOR_NAMES, producer
 from vyre.dialects.scalars import I32
 from vyre.passes.base import walk
-from vyre.passes.optimize.edits import Copies, copy
+from vyre.passes.copies import Copies, copy
 from vyre.passes.optimize.kinds import is_speculatable
 from vyre.passes.optimize.linear import linear
 

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 from vyre.dialects import kernel
 from vyre.dialects.kernel import constant_bits
-from vyre.passes.base import walk
+from vyre.passes.base import RewritePass, walk
+from vyre.passes.copies import copy_trip
+from vyre.passes.edits import replace
 from vyre.passes.optimize.contents import Contents, likely_runs, loops_of, trip_count
-from vyre.passes.optimize.edits import Copies, RewritePass, copy, forward, statements
 from vyre.passes.optimize.kinds import Kind
 
 _TINY, _SMALL = 24, 192
@@ -47,10 +48,8 @@ def _unroll(loop: kernel.ForOp, budget: Budget) -> bool:
     b, values = kernel.Builder.before(loop), loop.initial
     for trip in range(trips):
         counter = b.ssa((constant_bits(loop.lower) or 0) + trip)
-        copies: Copies = dict(zip(loop.body.args, (counter, *values), strict=True))
-        copy(b, statements(loop.body), copies)
-        values = [copies.get(x, x) for x in kernel.terminator_of(loop.body).operands]
-    forward(loop, values)
+        values = copy_trip(b, loop, [counter, *values])
+    replace(loop, *values)
     return True
 
 

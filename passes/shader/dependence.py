@@ -19,13 +19,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.rewriter import Rewriter
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order, OrderAttr
 from vyre.dialects.interface import Role
 from vyre.dialects.scalars import U32
-from vyre.passes.base import KernelPass, ops_of, replace
+from vyre.passes.base import KernelPass, ops_of
+from vyre.passes.edits import add_results, erase
 from vyre.passes.shader.words import StoreWordsPass
 
 
@@ -49,7 +49,7 @@ def _order_access(op: kernel.AccessOp, chain: _Chain, zero: SSAValue) -> _Chain:
     if isinstance(op, kernel.StoreOp):
         operands = op.buffer, op.index, op.value, op.mask
         value = b.atomic(kernel.Update.EXCHANGE, *operands, in_bounds=True).ssa
-        replace(op)
+        erase(op)
     else:
         value = op.results[0]
     chain = _Chain((after[chain.seen] | after[value].to(U32)).ssa, chain.gate)
@@ -64,14 +64,7 @@ def _order_regions(op: Operation, chain: _Chain, zero: SSAValue) -> _Chain:
         if is_loop:
             inside = _Chain(*(block.insert_arg(U32.type, len(block.args)) for _ in chain))
         _order_block(block, inside, zero)
-    wider = type(op).create(
-        operands=[*op.operands, *(chain if is_loop else ())],
-        result_types=[*op.result_types, U32.type, U32.type],
-        attributes=op.attributes,
-        regions=[op.detach_region(region) for region in op.regions],
-        location=op.location,
-    )
-    Rewriter.replace_op(op, wider, wider.results[:-2])
+    wider = add_results(op, [U32.type, U32.type], chain if is_loop else ())
     return _Chain(*wider.results[-2:])
 
 
@@ -81,7 +74,7 @@ def _order_block(block: Block, chain: _Chain, zero: SSAValue) -> None:
             chain = _order_access(op, chain, zero)
         elif isinstance(op, kernel.FenceOp):
             chain = _fenced(kernel.Builder.before(op), chain, zero)
-            replace(op)
+            erase(op)
         elif isinstance(op, kernel.JumpOp):
             op.operands = [*op.operands, *chain]
         elif op.regions:

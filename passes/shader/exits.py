@@ -14,8 +14,8 @@ from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
 from vyre.dialects.interface import Role
-from vyre.dialects.scalars import Scalar
-from vyre.passes.base import KernelPass, ops_of, replace
+from vyre.passes.base import KernelPass, ops_of
+from vyre.passes.edits import erase, zeros
 
 
 def _wrap_in_loop(function: kernel.FuncOp) -> None:
@@ -36,8 +36,8 @@ def _wrap_in_loop(function: kernel.FuncOp) -> None:
 def _disguise(jump: kernel.ContinueOp, branch: kernel.IfOp, zero: SSAValue) -> None:
     b = kernel.Builder.before(jump)
     b.exit_if(b[zero] == 0, kernel.ContinueOp(*jump.operands))
-    b.insert(kernel.YieldOp(*(b.constant(0, Scalar.of(result)).ssa for result in branch.results)))
-    replace(jump)
+    b.insert(kernel.YieldOp(*zeros(b, branch.results)))
+    erase(jump)
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,8 @@ from vyre.dialects.operators.fields import HIDDEN_BIT, INFINITY, SIGN, number, s
 from vyre.dialects.operators.numerics import CANONICAL_NAN
 from vyre.dialects.scalars import F32, F64, FLOATS, I32, I64, INTEGERS, U32, U64
 from vyre.passes.base import KernelPass, ops_of
-from vyre.passes.legalize.operators import Rule, rewrite_operators
+from vyre.passes.edits import redirect
+from vyre.passes.legalize.operators import Rule, rewrite_unless_raw
 from vyre.passes.shader import doubles
 
 EXACT = "exact"
@@ -225,9 +226,7 @@ def _on_patterns(formula: Callable[..., Term]) -> Rule:
 def _flush(b: kernel.Builder, value: SSAValue) -> None:
     """Flush an f32 that comes from outside the kernel."""
     if value.type == F32.type and (uses := list(value.uses)):
-        flushed = _word(b[value]).apply("from_bits")
-        for use in uses:
-            use.operation.operands[use.index] = flushed.ssa
+        redirect(uses, _word(b[value]).apply("from_bits").ssa)
 
 
 @dataclass(frozen=True)
@@ -254,11 +253,7 @@ class HardenFloatsPass(KernelPass):
             for result in op.results:
                 _flush(kernel.Builder.after(op), result)
         hardener = _Hardener(function, self)
-        rules = hardener.rules()
-        rewrite_operators(
-            function,
-            lambda op: rules.get(op.signature) if op.raw is None else None,
-        )
+        rewrite_unless_raw(function, hardener.rules())
         for op in accesses:
             b = kernel.Builder.before(op)
             for place, value in enumerate(op.data, 2):

@@ -18,7 +18,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order
 from vyre.dialects.interface import Role, TrapSite
-from vyre.passes.base import KernelPass, ops_of, replace, walk
+from vyre.passes.base import KernelPass, ops_of, walk
+from vyre.passes.copies import copy_trip
+from vyre.passes.edits import replace
 
 _TEST_TRIPS = 3
 _MOST_COPIES = 8
@@ -61,7 +63,6 @@ def _copies(loop: kernel.LoopLikeOp) -> int:
 
 def _repeat(loop: kernel.LoopLikeOp, copies: int) -> None:
     b = kernel.Builder.before(loop)
-    *ops, last = loop.body.ops
     is_counted = isinstance(loop, kernel.ForOp)
     if is_counted:
         for jump in kernel.jumps_of(loop):
@@ -72,10 +73,7 @@ def _repeat(loop: kernel.LoopLikeOp, copies: int) -> None:
         for _ in range(copies):
             if isinstance(loop, kernel.ForOp):
                 b.break_if(b[values[0]] >= b[loop.upper], *values)
-            mapping: dict[SSAValue, SSAValue] = dict(zip(loop.body.args, values, strict=True))
-            for op in ops:
-                b.insert(op.clone(mapping))
-            values = [mapping.get(value, value) for value in last.operands]
+            values = copy_trip(b, loop, values)
             if is_counted:
                 values[0] = (b[values[0]] + 1).ssa
         return values

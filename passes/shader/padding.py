@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 from vyre.dialects import kernel
 from vyre.passes.base import KernelPass, ops_of
+from vyre.passes.edits import allocate
 
 _WIDEST_VECTOR = 16
 
@@ -27,9 +28,7 @@ class DismissSpareLanesPass(KernelPass):
     def run(self, function: kernel.FuncOp) -> None:
         if function.interface.workgroup[0] % _WIDEST_VECTOR and ops_of(function, kernel.LoopLikeOp):
             b = kernel.Builder.at_start(function)
-            word = b.insert(
-                kernel.AllocOp("present", kernel.ELEMENTS["u32"], 1, uninitialized=True)
-            )
-            b.atomic(kernel.Update.EXCHANGE, word.result, 0, 1, in_bounds=True)
-            seen = b.atomic(kernel.Update.EXCHANGE, word.result, 0, 1, in_bounds=True)
+            word = allocate(function, "present", 1, zeroed=False)
+            b.atomic(kernel.Update.EXCHANGE, word, 0, 1, in_bounds=True)
+            seen = b.atomic(kernel.Update.EXCHANGE, word, 0, 1, in_bounds=True)
             b.exit_if(seen == 0, kernel.ReturnOp())

@@ -13,7 +13,8 @@ from xdsl.rewriter import Rewriter
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order
 from vyre.dialects.scalars import U32
-from vyre.passes.base import KernelPass, ops_of, replace
+from vyre.passes.base import KernelPass, ops_of
+from vyre.passes.edits import erase, replace
 
 
 def _in_words(layout: kernel.Layout, floats: bool) -> kernel.Layout:
@@ -30,7 +31,7 @@ def _rewrite_float(op: kernel.OrderedOp) -> None:
     how = {"order": op.order.data, "in_bounds": op.in_bounds is not None}
     if isinstance(op, kernel.StoreOp):
         b.store(op.buffer, op.index, b[op.value].apply("bits"), op.mask, **how)
-        replace(op)
+        erase(op)
     else:
         replace(op, b.load(op.buffer, op.index, op.mask, **how).apply("from_bits"))
 
@@ -100,6 +101,6 @@ class StoreWordsPass(KernelPass):
                 _rewrite_float(op)
             elif op.writes:
                 _Field(op, element).store()
-                replace(op)
+                erase(op)
             else:
                 replace(op, _Field(op, element).load())

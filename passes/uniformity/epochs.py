@@ -13,6 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.disjoint_set import IntDisjointSet
 
 from vyre.dialects import kernel
+from vyre.passes.base import blocks_of
 
 _Loop = tuple[int, int]
 """The epochs at a loop's head and after its end."""
@@ -56,7 +57,7 @@ class Epochs:
             if isinstance(op, kernel.ForOp):
                 self._epochs.union(epoch, after)
             return after
-        for block in (block for region in op.regions for block in region.blocks):
+        for block in blocks_of(op):
             end = self._visit(block, epoch, loop)
             if not isinstance(op, kernel.IfOp):
                 self._epochs.union(epoch, end)

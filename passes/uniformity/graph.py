@@ -17,6 +17,7 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Order, Scope
 from vyre.dialects.kernel import operator_of
 from vyre.dialects.scalars import SUBGROUP_SIZE, U32
+from vyre.passes.base import blocks_of
 from vyre.passes.uniformity.epochs import Epochs
 
 WIDTH = {scope: width for width, scope in enumerate(Scope)}
@@ -24,6 +25,7 @@ WIDTH = {scope: width for width, scope in enumerate(Scope)}
 
 GRID_SYNCS = (kernel.GridSyncOp, kernel.CollectiveOp)
 BARRIERS = (kernel.BarrierOp, kernel.UniformLoadOp, *GRID_SYNCS)
+SUBGROUP_OPS = (kernel.BallotOp, kernel.ShuffleOp, kernel.ReduceOp, kernel.SubgroupBarrierOp)
 
 _SUBGROUP, _WORKGROUP, _GRID = WIDTH.values()
 _SUBGROUP_BITS = SUBGROUP_SIZE.bit_length() - 1
@@ -165,7 +167,7 @@ class Graph:
         opaque = self._source(self.unknown, op, f"nothing is known of what `{op.name}` does")
         self._define(op, opaque, *self._nodes(op.operands))
         before = self._control
-        for block in (block for region in op.regions for block in region.blocks):
+        for block in blocks_of(op):
             self.values.update(dict.fromkeys(block.args, opaque))
             self._control = Control(before.trip, before.within.then(Reach(opaque, opaque)))
             self._visit(block)

@@ -21,12 +21,10 @@ from vyre.dialects.attributes import IdKind
 from vyre.dialects.kernel import Builder
 from vyre.dialects.operators import select
 from vyre.dialects.scalars import BOOL
-from vyre.passes.base import KernelPass, walk
-from vyre.passes.converge.plan import SUBGROUP_OPS
-from vyre.passes.converge.structure import blocks_of, mark_around
-from vyre.passes.converge.tally import allocate
+from vyre.passes.base import KernelPass, blocks_of, mark_around, walk
+from vyre.passes.edits import allocate
 from vyre.passes.uniformity.analysis import Uniformity
-from vyre.passes.uniformity.graph import BARRIERS, tested_by
+from vyre.passes.uniformity.graph import BARRIERS, SUBGROUP_OPS, tested_by
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Any scalar as one or two u32 words, for shuffles and for memory that holds only words."""
+"""Any scalar as one or two u32 words, for shuffles, prints and scratch memory."""
 
 from __future__ import annotations
 

@@ -1,0 +1,114 @@
+"""The edits of lowered IR that several passes make."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from xdsl.ir import Attribute, Block, Operation, SSAValue, Use
+from xdsl.rewriter import InsertPoint
+
+from vyre.dialects import kernel
+from vyre.dialects.scalars import Scalar
+from vyre.passes.base import OpT
+
+
+def erase(op: Operation) -> None:
+    """Remove an op whose results have no use left."""
+    op.detach()
+    op.drop_all_references()
+
+
+def replace(op: Operation, *values: SSAValue | kernel.Value) -> None:
+    """Remove an op, and give its users these values in place of its results."""
+    for result, value in zip(op.results, values, strict=True):
+        new = value if isinstance(value, SSAValue) else value.ssa
+        if result.name_hint is not None and new.name_hint is None:
+            new.name_hint = result.name_hint
+        result.replace_all_uses_with(new)
+    erase(op)
+
+
+def redirect(uses: Iterable[Use], value: SSAValue) -> None:
+    """Give a value to these uses, which were listed before it was computed from the old one."""
+    for use in uses:
+        use.operation.operands[use.index] = value
+
+
+def move_before(ops: Iterable[Operation], anchor: Operation) -> None:
+    assert anchor.parent is not None
+    for op in list(ops):
+        op.detach()
+        anchor.parent.insert_op_before(op, anchor)
+
+
+def zeros(b: kernel.Builder, like: Iterable[SSAValue]) -> list[SSAValue]:
+    """A zero of each value's type."""
+    return [b.ssa(0, Scalar.of(value)) for value in like]
+
+
+def allocate(function: kernel.FuncOp, label: str, count: int, *, zeroed: bool = True) -> SSAValue:
+    """New words of workgroup memory."""
+    op = kernel.AllocOp(label, kernel.ELEMENTS["u32"], count, uninitialized=not zeroed)
+    op.result.name_hint = label
+    return kernel.Builder.at_start(function).insert(op).result
+
+
+# Accesses.
+
+
+def set_mask(access: kernel.AccessOp, mask: SSAValue | None) -> None:
+    access.operands = [*access.operands[:2], *access.data, *([] if mask is None else [mask])]
+
+
+def masked(access: kernel.AccessOp, condition: kernel.Value) -> kernel.Value:
+    """Whether the condition and the access's own mask both hold."""
+    return condition if access.mask is None else condition & condition.builder[access.mask]
+
+
+# Branches and loops.
+
+
+def enclose(b: kernel.Builder, ops: Sequence[Operation], condition: SSAValue) -> kernel.IfOp:
+    """Move ops into a new branch. Where it is not taken, later users of their results see zeros."""
+    arm, otherwise = Block(), Block()
+    for op in ops:
+        op.detach()
+        arm.add_op(op)
+    escaping = {
+        result: uses
+        for op in ops
+        for result in op.results
+        if (uses := [use for use in result.uses if not arm.is_ancestor(use.operation)])
+    }
+    if not isinstance(arm.last_op, kernel.TerminatorOp):
+        arm.add_op(kernel.YieldOp(*escaping))
+    with b.at(InsertPoint.at_end(otherwise)):
+        b.insert(kernel.YieldOp(*zeros(b, escaping)))
+    branch = b.insert(kernel.IfOp(condition, [value.type for value in escaping], arm, otherwise))
+    for uses, result in zip(escaping.values(), branch.results, strict=True):
+        redirect(uses, result)
+    return branch
+
+
+def run_only_if(op: Operation, condition: SSAValue) -> kernel.IfOp:
+    """Enclose one op, where it stands."""
+    return enclose(kernel.Builder.after(op), [op], condition)
+
+
+def reshape(op: OpT, operands: Sequence[SSAValue], types: Sequence[Attribute]) -> OpT:
+    """Move the regions of a branch or loop to a new op before it, with these operands and types."""
+    regions = [op.detach_region(0) for _ in op.regions]
+    new = op.create(
+        operands=operands, result_types=types, attributes=op.attributes, regions=regions
+    )
+    return kernel.Builder.before(op).insert(new)
+
+
+def add_results(op: OpT, types: Sequence[Attribute], initial: Sequence[SSAValue] = ()) -> OpT:
+    """Replace a branch or loop with one that has more results, and a loop more initial values.
+
+    The caller adds the arguments of a loop's body, and the operands of the jumps.
+    """
+    new = reshape(op, [*op.operands, *initial], [*op.result_types, *types])
+    replace(op, *new.results[: len(op.results)])
+    return new
