@@ -13,7 +13,6 @@ from xdsl.rewriter import Rewriter
 from vyre.dialects import kernel
 from vyre.dialects.base import place_of
 from vyre.dialects.errors import CompileError
-from vyre.dialects.scalars import Scalar
 from vyre.passes.base import KernelPass, ops_of, walk
 
 _UNRESOLVED: dict[type[Operation], tuple[str, str, str]] = {
@@ -75,14 +74,3 @@ class ConversionPass(KernelPass, ABC):
                 named = f": {op.callee.data!r}" if isinstance(op, kernel.CallOp) else ""
                 message = f"`{self.name}` cannot emit {what}{named}"
                 raise CompileError(message, code=code, fix=fix, place=place_of(op))
-
-
-def unprintable(op: Operation, target: str) -> CompileError:
-    """The error of an emitter that meets an op it has no spelling for."""
-    on = f" on {Scalar.of(op.operands[-1])}" if isinstance(op, kernel.OperatorOp) else ""
-    return CompileError(
-        f"there is no {target} for `{op.name}`{on}",
-        code="E-NO-SPELLING",
-        fix="rewrite the op into ops of `vyre.kernel` that the target spells.",
-        place=place_of(op),
-    )

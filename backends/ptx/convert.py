@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vyre.backends.conversion import ConversionPass
-from vyre.backends.ptx.emitter import Emitter
+from vyre.backends.ptx.emitter import PtxEmitter
 from vyre.backends.ptx.floats import ExactFloatsPass
 from vyre.backends.ptx.spellings import RAW_SPELLINGS, SPELLINGS
 from vyre.dialects import kernel
@@ -49,4 +49,4 @@ class ConvertToPtxPass(ConversionPass):
         ]
 
     def print(self, function: kernel.FuncOp) -> str:
-        return Emitter(function, self.sm).text()
+        return PtxEmitter(function, self.sm).text()

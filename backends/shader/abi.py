@@ -35,14 +35,14 @@ class Binding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Signature:
+class Abi:
     parameters: tuple[Parameter, ...]
     bindings: tuple[Binding, ...]
     packing: struct.Struct
     """Turns the parameters' values into the uniform buffer's bytes."""
 
 
-def signature_of(interface: Interface) -> Signature:
+def abi_of(interface: Interface) -> Abi:
     parameters: list[Parameter] = []
     bindings: list[Binding] = []
     layout, end = "<", 0
@@ -56,4 +56,4 @@ def signature_of(interface: Interface) -> Signature:
         parameters.append(Parameter(place, scalar, end + padding))
         layout += "x" * padding + _FORMATS[scalar]
         end += padding + scalar.dtype.itemsize
-    return Signature(tuple(parameters), tuple(bindings), struct.Struct(layout))
+    return Abi(tuple(parameters), tuple(bindings), struct.Struct(layout))

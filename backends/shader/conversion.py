@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 from vyre.backends.conversion import ConversionPass
+from vyre.backends.emitter import Emitter
 from vyre.dialects import kernel
-from vyre.dialects.operators import Signature
 from vyre.dialects.scalars import BY_TYPE, Scalar
 from vyre.passes.base import KernelPass, walk
 from vyre.passes.legalize.operators import GuardOperatorsPass, expand_unless
@@ -29,8 +29,7 @@ from vyre.passes.shader.words import StoreWordsPass
 class ShaderConversionPass(ConversionPass, ABC):
     """The defaults assume nothing of the device. A device's own options give faster code."""
 
-    SPELLINGS: ClassVar[Mapping[Signature, str]]
-    APPROXIMATIONS: ClassVar[Mapping[Signature, str]]
+    EMITTER: ClassVar[type[Emitter]]
 
     subgroups: bool = False
     """Subgroups are 32 lanes wide, and a lane's number is its linear index modulo 32."""
@@ -50,7 +49,8 @@ class ShaderConversionPass(ConversionPass, ABC):
         return ()
 
     def legalizations(self) -> Sequence[KernelPass]:
-        operators = [expand_unless(self.SPELLINGS, self.APPROXIMATIONS), GuardOperatorsPass()]
+        expand = expand_unless(self.EMITTER.SPELLINGS, self.EMITTER.RAW_SPELLINGS)
+        operators = [expand, GuardOperatorsPass()]
         for_llvmpipe = [
             WatchLoopBudgetPass(trips=self.loop_budget),
             DismissSpareLanesPass(),

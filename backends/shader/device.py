@@ -22,7 +22,7 @@ from xdsl.ir import Operation
 
 from vyre.backends.device import Device, Executable
 from vyre.backends.shader import probe
-from vyre.backends.shader.abi import signature_of
+from vyre.backends.shader.abi import abi_of
 from vyre.backends.shader.conversion import ShaderConversionPass
 from vyre.backends.shader.driver import (
     BATCH_PARAMETER_BYTES,
@@ -75,10 +75,10 @@ def _round_up(size: int, unit: int) -> int:
 class Shader(Executable):
     def __init__(self, device: ShaderDevice, interface: Interface, text: str) -> None:
         self.device, self.lanes = device, interface.lanes
-        self.signature = signature_of(interface)
+        self.abi = abi_of(interface)
         self.layout = Layout(
-            _round_up(max(self.signature.packing.size, 1), PARAMETER_ALIGNMENT),
-            tuple(binding.writable for binding in self.signature.bindings),
+            _round_up(max(self.abi.packing.size, 1), PARAMETER_ALIGNMENT),
+            tuple(binding.writable for binding in self.abi.bindings),
         )
         self.pipeline = device.driver.create_pipeline(text, self.layout)
 
@@ -194,9 +194,9 @@ class ShaderDevice(Device[Memory]):
 
     @_command
     def dispatch(self, shader: Shader, arguments: Sequence[Any], workgroups: Size) -> None:
-        signature, layout = shader.signature, shader.layout
-        values = signature.packing.pack(*[arguments[p.argument] for p in signature.parameters])
-        key = layout, tuple([arguments[binding.argument].block for binding in signature.bindings])
+        abi, layout = shader.abi, shader.layout
+        values = abi.packing.pack(*[arguments[p.argument] for p in abi.parameters])
+        key = layout, tuple([arguments[binding.argument].block for binding in abi.bindings])
         if (group := self._bind_groups.get(key)) is None:
             if len(self._bind_groups) == MOST_BIND_GROUPS:
                 self._unbind()

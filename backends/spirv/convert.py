@@ -1,4 +1,4 @@
-"""`vyre-convert-to-spirv`."""
+"""The conversion to SPIR-V."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vyre.backends.shader.conversion import ShaderConversionPass, scalars_in
-from vyre.backends.spirv import emitter, spellings
+from vyre.backends.spirv.emitter import SpirvEmitter
 from vyre.dialects import kernel
 from vyre.dialects.scalars import F64, I64, U64
 from vyre.passes.base import ops_of
@@ -18,8 +18,7 @@ class ConvertToSpirvPass(ShaderConversionPass):
 
     name = "vyre-convert-to-spirv"
     TARGET = "spirv"
-    SPELLINGS = spellings.SPELLINGS
-    APPROXIMATIONS = spellings.APPROXIMATIONS
+    EMITTER = SpirvEmitter
 
     def features(self, function: kernel.FuncOp) -> Sequence[str]:
         """The capabilities beyond `Shader`."""
@@ -37,4 +36,4 @@ class ConvertToSpirvPass(ShaderConversionPass):
         return [name for name, is_needed in needed.items() if is_needed]
 
     def print(self, function: kernel.FuncOp) -> str:
-        return emitter.emit(function, self.features(function))
+        return SpirvEmitter(function).text(self.features(function))

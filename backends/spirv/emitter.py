@@ -9,16 +9,15 @@ Memory follows the GLSL450 model. Barriers and fences only order accesses to buf
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import SSAValue
 
-from vyre.backends.conversion import unprintable
-from vyre.backends.shader.abi import Signature, signature_of
+from vyre.backends.emitter import Emitter
+from vyre.backends.shader.abi import Abi, abi_of
 from vyre.backends.spirv.declarations import Declarations
-from vyre.backends.spirv.spellings import APPROXIMATIONS, SPELLINGS, constant_id
+from vyre.backends.spirv.spellings import RAW_SPELLINGS, SPELLINGS, constant_id
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Order, Scope
 from vyre.dialects.scalars import BOOL, U32, Scalar
@@ -39,10 +38,6 @@ _SEMANTICS = {
 _COMBINATIONS = {"add": "IAdd", "min": "{}Min", "max": "{}Max"}
 _UPDATES = _COMBINATIONS | {name.lower(): name for name in ("And", "Or", "Xor", "Exchange")}
 _REDUCTIONS = _COMBINATIONS | {name.lower(): f"Bitwise{name}" for name in ("And", "Or", "Xor")}
-
-
-def emit(function: kernel.FuncOp, capabilities: Sequence[str]) -> str:
-    return _Emitter(function).module(capabilities)
 
 
 @dataclass
@@ -69,23 +64,25 @@ def _coherent_buffers(function: kernel.FuncOp) -> set[SSAValue]:
     return {op.buffer for op in accesses if not op.is_atomic}
 
 
-class _Emitter:
+class SpirvEmitter(Emitter):
+    LANGUAGE = "SPIR-V"
+    SPELLINGS = SPELLINGS
+    RAW_SPELLINGS = RAW_SPELLINGS
+
     def __init__(self, function: kernel.FuncOp) -> None:
-        self.function = function
+        super().__init__(function)
         self.declarations = Declarations()
-        self.names: dict[SSAValue, str] = {}
-        self.lines: list[str] = []
         self.count = 0
         self.current = ""
         self.merges: list[_Join] = []
         self.loops: list[tuple[_Join, _Join]] = []
 
-    def module(self, capabilities: Sequence[str]) -> str:
+    def text(self, capabilities: Sequence[str]) -> str:
         interface = self.function.interface
         self.lines.append("%main = OpFunction %void None %signature")
         self.start(self.fresh("l"))
-        self.parameters(signature := signature_of(interface))
-        self.buffers(signature)
+        self.parameters(abi := abi_of(interface))
+        self.buffers(abi)
         self.block(self.function.body)
         body = "\n".join([*self.lines, "OpFunctionEnd\n"])
         self.declarations.cover(body)
@@ -117,8 +114,8 @@ class _Emitter:
         variable = f"OpVariable %ptr_{space}_{type} {space}"
         self.declarations.add(id, variable, (f"OpDecorate %self {d}" for d in decorations))
 
-    def parameters(self, signature: Signature) -> None:
-        if not (parameters := signature.parameters):
+    def parameters(self, abi: Abi) -> None:
+        if not (parameters := abi.parameters):
             return
         self.structure("Parameters", [(p.scalar.name, p.offset) for p in parameters])
         self.resource("%parameters", "Uniform", "Parameters", 0)
@@ -130,9 +127,9 @@ class _Emitter:
                 if Scalar.of(value) is BOOL:
                     self.let(value, f"OpINotEqual %bool {self[value]} %u32_0")
 
-    def buffers(self, signature: Signature) -> None:
+    def buffers(self, abi: Abi) -> None:
         coherent = _coherent_buffers(self.function)
-        for place, number, writable in signature.bindings:
+        for place, number, writable in abi.bindings:
             buffer = self.function.body.args[place]
             self.names[buffer] = id = f"%buffer{number}"
             marks = ["Coherent"] * (buffer in coherent) if writable else ["NonWritable"]
@@ -141,9 +138,6 @@ class _Emitter:
             self.resource(id, "StorageBuffer", f"Buffer{number}", number, *marks)
 
     # Values.
-
-    def __getitem__(self, value: SSAValue) -> str:
-        return self.names[value]
 
     def fresh(self, prefix: str = "v") -> str:
         self.count += 1
@@ -160,33 +154,26 @@ class _Emitter:
     def let(self, value: SSAValue, instruction: str) -> None:
         self.names[value] = self.compute(instruction)
 
-    def constant(self, op: kernel.ConstantOp) -> None:
+    def emit_constant(self, op: kernel.ConstantOp) -> None:
         self.names[op.result] = constant_id(op.bits.data, Scalar.of(op.result))
 
-    def operator(self, op: kernel.OperatorOp) -> None:
-        key = op.operator.name, op.scalar
-        spelling = SPELLINGS.get(key) or (op.raw and APPROXIMATIONS.get(key))
-        if not spelling:
-            raise unprintable(op, "SPIR-V")
+    def emit_operator(self, op: kernel.OperatorOp) -> None:
         id = self.names[op.result] = self.fresh()
-        text = spelling.format(*map(self.__getitem__, op.operands), r=id, T=_type(op.result))
+        text = self.spelling(op).format(*(self[x] for x in op.operands), r=id, T=_type(op.result))
         for instruction in text.split("\n"):
             self.line(instruction if instruction.startswith("%") else f"{id} = {instruction}")
         if EXACT in op.attributes:
             self.declarations.decorations.append(f"OpDecorate {id} NoContraction")
 
-    def id(self, op: kernel.IdOp) -> None:
+    def emit_id(self, op: kernel.IdOp) -> None:
         if op.kind.data not in _IDS:
-            raise unprintable(op, "SPIR-V")
+            raise self.unprintable(op)
         vector = self.compute(f"OpLoad %vec3 {_IDS[op.kind.data]}")
         self.let(op.result, f"OpCompositeExtract %u32 {vector} {op.axis.data}")
 
-    def assume_uniform(self, op: kernel.AssumeUniformOp) -> None:
-        self.names[op.result] = self[op.value]
-
     # Memory.
 
-    def alloc(self, op: kernel.AllocOp) -> None:
+    def emit_alloc(self, op: kernel.AllocOp) -> None:
         element, _, count = kernel.layout_of(op.result)
         id = self.names[op.result] = self.fresh("tile")
         type = f"%ptr_Workgroup_array_{element.scalar}_{count}"
@@ -195,7 +182,7 @@ class _Emitter:
     def pointer(self, op: kernel.AccessOp) -> str:
         element, space, _ = op.layout
         if op.mask is not None or element.bits < 32:
-            raise unprintable(op, "SPIR-V")
+            raise self.unprintable(op)
         buffer, index = self[op.buffer], self[op.index]
         if space is kernel.Space.WORKGROUP:
             return self.compute(f"OpAccessChain %ptr_Workgroup_{element} {buffer} {index}")
@@ -205,48 +192,51 @@ class _Emitter:
         scope = Scope.WORKGROUP if op.layout.space is kernel.Space.WORKGROUP else Scope.GRID
         return f"{self.pointer(op)} {_SCOPES[scope]} {_SEMANTICS[order]}"
 
-    def load(self, op: kernel.LoadOp) -> None:
+    def emit_load(self, op: kernel.LoadOp) -> None:
         type = _type(op.result)
         if op.is_atomic and op.layout.space is not kernel.Space.READ:
             self.let(op.result, f"OpAtomicLoad {type} {self.atomic_operands(op, op.order.data)}")
         else:
             self.let(op.result, f"OpLoad {type} {self.pointer(op)}")
 
-    def store(self, op: kernel.StoreOp) -> None:
+    def emit_store(self, op: kernel.StoreOp) -> None:
         if op.is_atomic:
             self.line(f"OpAtomicStore {self.atomic_operands(op, op.order.data)} {self[op.value]}")
         else:
             self.line(f"OpStore {self.pointer(op)} {self[op.value]}")
 
-    def update(self, op: kernel.AtomicOp) -> None:
+    def emit_atomic(self, op: kernel.AtomicOp) -> None:
         if op.update.data not in _UPDATES:
-            raise unprintable(op, "SPIR-V")
+            raise self.unprintable(op)
         opcode, type = _signed(_UPDATES[op.update.data], op.value), _type(op.result)
         self.let(op.result, f"OpAtomic{opcode} {type} {self.atomic_operands(op)} {self[op.value]}")
 
-    def compare_exchange(self, op: kernel.CompareExchangeOp) -> None:
+    def emit_compare_exchange(self, op: kernel.CompareExchangeOp) -> None:
         operands = f"{self.atomic_operands(op)} {_RELAXED} {self[op.value]} {self[op.expected]}"
         self.let(op.result, f"OpAtomicCompareExchange {_type(op.result)} {operands}")
 
     # Cooperation.
 
-    def barrier(self, op: Operation, scope: Scope = Scope.WORKGROUP) -> None:
+    def barrier(self, scope: Scope) -> None:
         self.line(f"OpControlBarrier {_SCOPES[scope]} {_SCOPES[scope]} {_ACQUIRE_RELEASE}")
 
-    def fence(self, op: kernel.FenceOp) -> None:
+    def emit_barrier(self, op: kernel.BarrierOp) -> None:
+        self.barrier(Scope.WORKGROUP)
+
+    def emit_fence(self, op: kernel.FenceOp) -> None:
         # The subgroup scope needs a capability, and the device's subgroups may be narrower.
         scope = Scope.WORKGROUP if op.scope.data is Scope.SUBGROUP else op.scope.data
         self.line(f"OpMemoryBarrier {_SCOPES[scope]} {_ACQUIRE_RELEASE}")
 
-    def uniform_load(self, op: kernel.UniformLoadOp) -> None:
-        self.barrier(op)
+    def emit_uniform_load(self, op: kernel.UniformLoadOp) -> None:
+        self.barrier(Scope.WORKGROUP)
         pointer = self.compute(f"OpAccessChain %ptr_Workgroup_u32 {self[op.buffer]} %u32_0")
         self.let(op.result, f"OpLoad %u32 {pointer}")
-        self.barrier(op)
+        self.barrier(Scope.WORKGROUP)
 
     def subgroup(self, op: kernel.SubgroupOp) -> None:
         if op.raw is None:
-            raise unprintable(op, "SPIR-V")
+            raise self.unprintable(op)
         scope, operands = _SCOPES[Scope.SUBGROUP], " ".join(self[x] for x in op.operands)
         if isinstance(op, kernel.BallotOp):
             votes = self.compute(f"OpGroupNonUniformBallot %vec4 {scope} {operands}")
@@ -257,15 +247,12 @@ class _Emitter:
             opcode = "OpGroupNonUniform" + _signed(_REDUCTIONS[op.reduction.data], op.value)
             self.let(op.result, f"{opcode} {_type(op.value)} {scope} Reduce {operands}")
         else:
-            self.barrier(op, Scope.SUBGROUP)
+            self.barrier(Scope.SUBGROUP)
 
-    # Control.
+    emit_subgroup_ballot = emit_subgroup_shuffle = emit_subgroup_reduce = subgroup
+    emit_subgroup_barrier = subgroup
 
-    def block(self, block: Block) -> None:
-        for op in block.ops:
-            if (printer := _PRINTERS.get(type(op))) is None:
-                raise unprintable(op, "SPIR-V")
-            printer(self, op)
+    # Control flow.
 
     def start(self, label: str) -> None:
         self.lines.append(f"{label} = OpLabel")
@@ -287,7 +274,7 @@ class _Emitter:
         self.names.update(zip(values, ids, strict=True))
         self.meet(join, [_type(value) for value in values], ids)
 
-    def branch(self, op: kernel.IfOp) -> None:
+    def emit_if(self, op: kernel.IfOp) -> None:
         arms, merge = (self.fresh("l"), self.fresh("l")), _Join(self.fresh("l"))
         self.line(f"OpSelectionMerge {merge.label} None")
         self.line(f"OpBranchConditional {self[op.condition]} {' '.join(arms)}")
@@ -297,7 +284,7 @@ class _Emitter:
             self.block(arm)
         self.meet_as(self.merges.pop(), op.results)
 
-    def loop(self, op: kernel.LoopLikeOp) -> None:
+    def emit_loop(self, op: kernel.LoopLikeOp) -> None:
         header, again, merge = (_Join(self.fresh("l")) for _ in range(3))
         counted, body = isinstance(op, kernel.ForOp), self.fresh("l")
         following = [self.fresh() for _ in op.body.args]
@@ -321,29 +308,18 @@ class _Emitter:
         self.line(f"OpBranch {header.label}")
         self.meet_as(merge, op.results)
 
+    emit_for = emit_loop
 
-_PRINTERS: dict[type[Operation], Callable[[_Emitter, Any], None]] = {
-    **dict.fromkeys(kernel.OPERATOR_OPS.values(), _Emitter.operator),
-    kernel.ConstantOp: _Emitter.constant,
-    kernel.IdOp: _Emitter.id,
-    kernel.AssumeUniformOp: _Emitter.assume_uniform,
-    kernel.AllocOp: _Emitter.alloc,
-    kernel.LoadOp: _Emitter.load,
-    kernel.StoreOp: _Emitter.store,
-    kernel.AtomicOp: _Emitter.update,
-    kernel.CompareExchangeOp: _Emitter.compare_exchange,
-    kernel.BarrierOp: _Emitter.barrier,
-    kernel.FenceOp: _Emitter.fence,
-    kernel.UniformLoadOp: _Emitter.uniform_load,
-    kernel.BallotOp: _Emitter.subgroup,
-    kernel.ShuffleOp: _Emitter.subgroup,
-    kernel.ReduceOp: _Emitter.subgroup,
-    kernel.SubgroupBarrierOp: _Emitter.subgroup,
-    kernel.IfOp: _Emitter.branch,
-    kernel.ForOp: _Emitter.loop,
-    kernel.LoopOp: _Emitter.loop,
-    kernel.YieldOp: lambda self, op: self.branch_to(self.merges[-1], op.operands),
-    kernel.ContinueOp: lambda self, op: self.branch_to(self.loops[-1][0], op.operands),
-    kernel.BreakOp: lambda self, op: self.branch_to(self.loops[-1][1], op.operands),
-    kernel.ReturnOp: lambda self, op: self.line("OpReturn"),
-}
+    def emit_yield(self, op: kernel.YieldOp) -> None:
+        self.branch_to(self.merges[-1], op.operands)
+
+    def emit_continue(self, op: kernel.ContinueOp) -> None:
+        again, _ = self.loops[-1]
+        self.branch_to(again, op.operands)
+
+    def emit_break(self, op: kernel.BreakOp) -> None:
+        _, merge = self.loops[-1]
+        self.branch_to(merge, op.operands)
+
+    def emit_return(self, op: kernel.ReturnOp) -> None:
+        self.line("OpReturn")

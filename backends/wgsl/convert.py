@@ -1,4 +1,4 @@
-"""`vyre-convert-to-wgsl`."""
+"""The conversion to WGSL."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vyre.backends.shader.conversion import ShaderConversionPass, scalars_in
-from vyre.backends.wgsl import emitter, spellings
+from vyre.backends.wgsl.emitter import WgslEmitter, atomic_buffers
 from vyre.dialects import kernel
 from vyre.dialects.scalars import F64, I64, U64
 from vyre.passes.base import KernelPass, ops_of
@@ -29,8 +29,7 @@ class ConvertToWgslPass(ShaderConversionPass):
 
     name = "vyre-convert-to-wgsl"
     TARGET = "wgsl"
-    SPELLINGS = spellings.SPELLINGS
-    APPROXIMATIONS = spellings.APPROXIMATIONS
+    EMITTER = WgslEmitter
 
     def memory_quirks(self) -> Sequence[KernelPass]:
         return [OrderByDependencePass()]
@@ -39,7 +38,7 @@ class ConvertToWgslPass(ShaderConversionPass):
         return [ProveUniformPass()]
 
     def features(self, function: kernel.FuncOp) -> Sequence[str]:
-        scalars, atomic = scalars_in(function), emitter.atomic_buffers(function)
+        scalars, atomic = scalars_in(function), atomic_buffers(function)
         needed = (
             # An f64 constant may be spelled as its pattern.
             scalars & {U64, I64, F64},
@@ -51,4 +50,4 @@ class ConvertToWgslPass(ShaderConversionPass):
         return [name for name, is_needed in zip(FEATURES, needed, strict=True) if is_needed]
 
     def print(self, function: kernel.FuncOp) -> str:
-        return emitter.emit(function)
+        return WgslEmitter(function).text()

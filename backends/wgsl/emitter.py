@@ -15,14 +15,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 
-from vyre.backends.conversion import unprintable
-from vyre.backends.shader.abi import signature_of
-from vyre.backends.wgsl.spellings import APPROXIMATIONS, SPELLINGS
+from vyre.backends.emitter import Emitter
+from vyre.backends.shader.abi import abi_of
+from vyre.backends.wgsl.spellings import RAW_SPELLINGS, SPELLINGS
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.scalars import BOOL, F32, F64, I32, I64, U32, U64, Scalar
@@ -43,23 +42,21 @@ def atomic_buffers(function: kernel.FuncOp) -> set[SSAValue]:
     }
 
 
-def emit(function: kernel.FuncOp) -> str:
-    return _Emitter(function).module()
+class WgslEmitter(Emitter):
+    LANGUAGE = "WGSL"
+    SPELLINGS = SPELLINGS
+    RAW_SPELLINGS = RAW_SPELLINGS
 
-
-class _Emitter:
     def __init__(self, function: kernel.FuncOp) -> None:
-        self.function = function
+        super().__init__(function)
         self.atomic = atomic_buffers(function)
-        self.names: dict[SSAValue, str] = {}
         self.numbers = itertools.count()
         self.declarations: list[str] = []
         self.held: set[Scalar] = set()
-        self.lines: list[str] = []
         self.loops: list[kernel.LoopLikeOp] = []
         self.depth = 1
 
-    def module(self) -> str:
+    def text(self) -> str:
         interface = self.function.interface
         self.arguments()
         self.block(self.function.body)
@@ -79,19 +76,19 @@ class _Emitter:
         )
 
     def arguments(self) -> None:
-        signature, values = signature_of(self.function.interface), self.function.body.args
-        if signature.parameters:
+        abi, values = abi_of(self.function.interface), self.function.body.args
+        if abi.parameters:
             self.declarations += [
                 "struct Parameters {",
-                *(f"  a{p.argument}: {p.scalar}," for p in signature.parameters),
+                *(f"  a{p.argument}: {p.scalar}," for p in abi.parameters),
                 "}",
                 "@group(0) @binding(0) var<uniform> parameters: Parameters;",
             ]
-        for place, _, _ in signature.parameters:
+        for place, _, _ in abi.parameters:
             if (value := values[place]).first_use is not None:
                 test = " != 0u" if Scalar.of(value) is BOOL else ""
                 self.let(value, f"parameters.a{place}{test}")
-        for place, number, writable in signature.bindings:
+        for place, number, writable in abi.bindings:
             self.names[values[place]] = name = f"buffer{number}"
             self.declarations.append(
                 f"@group(0) @binding({number}) var<storage, {'read_write' if writable else 'read'}>"
@@ -103,9 +100,6 @@ class _Emitter:
         return f"atomic<{name}>" if buffer in self.atomic else name
 
     # Values.
-
-    def __getitem__(self, value: SSAValue) -> str:
-        return self.names[value]
 
     def define(self, value: SSAValue, prefix: str = "v") -> str:
         name = self.names[value] = f"{prefix}{next(self.numbers)}"
@@ -121,7 +115,7 @@ class _Emitter:
         self.held.add(scalar)
         return f"held_{scalar}({text})"
 
-    def constant(self, op: kernel.ConstantOp) -> None:
+    def emit_constant(self, op: kernel.ConstantOp) -> None:
         scalar, number = Scalar.of(op.result), op.value
         if scalar is BOOL:
             text = str(number).lower()
@@ -136,57 +130,54 @@ class _Emitter:
             text = _LITERALS[scalar].format(hex(op.bits.data) if is_mask else number)
         self.names[op.result] = f"({text})" if text.startswith("-") else text
 
-    def operator(self, op: kernel.OperatorOp) -> None:
-        key = op.operator.name, op.scalar
-        spelling = SPELLINGS.get(key) or (op.raw and APPROXIMATIONS.get(key))
-        if not spelling:
-            raise unprintable(op, "WGSL")
+    def emit_operator(self, op: kernel.OperatorOp) -> None:
+        name, spelling = op.operator.name, self.spelling(op)
         operands = [self[operand] for operand in op.operands]
         if _is_judged_while_compiling(op):
             operands[-1] = self.hold(operands[-1], op.scalar)
-        elif key[0] in _SHIFTS and (count := kernel.constant_bits(op.operands[1])) is not None:
+        elif name in _SHIFTS and (count := kernel.constant_bits(op.operands[1])) is not None:
             # naga cannot narrow a 64-bit literal.
-            spelling, operands[1] = SPELLINGS[key[0], U32], f"{count}u"
+            spelling, operands[1] = SPELLINGS[name, U32], f"{count}u"
         self.let(op.result, spelling.format(*operands))
 
-    def id(self, op: kernel.IdOp) -> None:
+    def emit_id(self, op: kernel.IdOp) -> None:
         if op.kind.data not in _IDS:
-            raise unprintable(op, "WGSL")
+            raise self.unprintable(op)
         self.let(op.result, f"{_IDS[op.kind.data]}.{'xyz'[op.axis.data]}")
 
-    def assume_uniform(self, op: kernel.AssumeUniformOp) -> None:
+    def emit_assume_uniform(self, op: kernel.AssumeUniformOp) -> None:
         text, is_literal = self[op.value], kernel.constant_bits(op.value) is not None
         self.names[op.result] = self.hold(text, Scalar.of(op.value)) if is_literal else text
 
     # Memory.
 
-    def alloc(self, op: kernel.AllocOp) -> None:
+    def emit_alloc(self, op: kernel.AllocOp) -> None:
         array = f"array<{self.element(op.result)}, {kernel.layout_of(op.result).count}>"
         self.declarations.append(f"var<workgroup> {self.define(op.result, 'tile')}: {array};")
 
     def place(self, op: kernel.AccessOp) -> str:
         if op.mask is not None or op.layout.element.bits < 32:
-            raise unprintable(op, "WGSL")
+            raise self.unprintable(op)
         index, (_, space, count) = self[op.index], op.layout
         known = kernel.constant_bits(op.index)
         if known is not None and known >= (count if space is kernel.Space.WORKGROUP else 1 << 28):
             index = self.hold(index, U32)
         return f"{self[op.buffer]}[{index}]"
 
-    def load(self, op: kernel.LoadOp) -> None:
+    def emit_load(self, op: kernel.LoadOp) -> None:
         place = self.place(op)
         self.let(op.result, f"atomicLoad(&{place})" if op.buffer in self.atomic else place)
 
-    def store(self, op: kernel.StoreOp) -> None:
+    def emit_store(self, op: kernel.StoreOp) -> None:
         spelling = "atomicStore(&{}, {});" if op.buffer in self.atomic else "{} = {};"
         self.line(spelling.format(self.place(op), self[op.value]))
 
-    def update(self, op: kernel.AtomicOp) -> None:
+    def emit_atomic(self, op: kernel.AtomicOp) -> None:
         if op.update.data not in _UPDATES:
-            raise unprintable(op, "WGSL")
+            raise self.unprintable(op)
         self.let(op.result, f"{_UPDATES[op.update.data]}(&{self.place(op)}, {self[op.value]})")
 
-    def compare_exchange(self, op: kernel.CompareExchangeOp) -> None:
+    def emit_compare_exchange(self, op: kernel.CompareExchangeOp) -> None:
         """WGSL's is weak: it may fail although it found the expected value."""
         old, expected = self.define(op.result), self[op.expected]
         call = f"atomicCompareExchangeWeak(&{self.place(op)}, {expected}, {self[op.value]})"
@@ -199,17 +190,17 @@ class _Emitter:
 
     # Cooperation.
 
-    def barrier(self, op: kernel.BarrierOp) -> None:
+    def emit_barrier(self, op: kernel.BarrierOp) -> None:
         self.line("storageBarrier();")
         self.line("workgroupBarrier();")
 
-    def uniform_load(self, op: kernel.UniformLoadOp) -> None:
+    def emit_uniform_load(self, op: kernel.UniformLoadOp) -> None:
         self.line("storageBarrier();")
         self.let(op.result, f"workgroupUniformLoad(&{self[op.buffer]}[0])")
 
     def subgroup(self, op: kernel.SubgroupOp) -> None:
         if op.raw is None:
-            raise unprintable(op, "WGSL")
+            raise self.unprintable(op)
         operands = ", ".join(self[operand] for operand in op.operands)
         if isinstance(op, kernel.BallotOp):
             self.let(op.result, f"subgroupBallot({operands}).x")
@@ -220,13 +211,10 @@ class _Emitter:
         else:
             self.line("subgroupBarrier();")
 
-    # Control.
+    emit_subgroup_ballot = emit_subgroup_shuffle = emit_subgroup_reduce = subgroup
+    emit_subgroup_barrier = subgroup
 
-    def block(self, block: Block) -> None:
-        for op in block.ops:
-            if (printer := _PRINTERS.get(type(op))) is None:
-                raise unprintable(op, "WGSL")
-            printer(self, op)
+    # Control flow.
 
     def nested(self, block: Block, copies: Sequence[tuple[SSAValue, SSAValue]] = ()) -> None:
         self.depth += 1
@@ -235,7 +223,7 @@ class _Emitter:
         self.block(block)
         self.depth -= 1
 
-    def branch(self, op: kernel.IfOp) -> None:
+    def emit_if(self, op: kernel.IfOp) -> None:
         for result in op.results:
             self.line(f"var {self.define(result)}: {Scalar.of(result)};")
         self.line(f"if ({self[op.condition]}) {{")
@@ -246,7 +234,7 @@ class _Emitter:
             self.lines.pop()
         self.line("}")
 
-    def loop(self, op: kernel.LoopLikeOp) -> None:
+    def emit_loop(self, op: kernel.LoopLikeOp) -> None:
         for result, initial in zip(op.results, op.initial, strict=True):
             self.line(f"var {self.define(result)} = {self[initial]};")
         if isinstance(op, kernel.ForOp):
@@ -259,6 +247,8 @@ class _Emitter:
         self.loops.pop()
         self.line("}")
 
+    emit_for = emit_loop
+
     def jump(self, op: kernel.JumpOp) -> None:
         owner = op.parent_op()
         target = owner if isinstance(op, kernel.YieldOp) else self.loops[-1]
@@ -270,7 +260,9 @@ class _Emitter:
         elif target is not owner:
             self.line("continue;")
 
-    def leave(self, op: kernel.ReturnOp) -> None:
+    emit_yield = emit_break = emit_continue = jump
+
+    def emit_return(self, op: kernel.ReturnOp) -> None:
         if self.depth > 1:
             self.line("return;")
 
@@ -286,29 +278,3 @@ def _is_judged_while_compiling(op: kernel.OperatorOp) -> bool:
         or (name in ("div", "rem") and not last)
         or (name in _SHIFTS and last >= op.scalar.bits)
     )
-
-
-_PRINTERS: dict[type[Operation], Callable[[_Emitter, Any], None]] = {
-    **dict.fromkeys(kernel.OPERATOR_OPS.values(), _Emitter.operator),
-    kernel.ConstantOp: _Emitter.constant,
-    kernel.IdOp: _Emitter.id,
-    kernel.AssumeUniformOp: _Emitter.assume_uniform,
-    kernel.AllocOp: _Emitter.alloc,
-    kernel.LoadOp: _Emitter.load,
-    kernel.StoreOp: _Emitter.store,
-    kernel.AtomicOp: _Emitter.update,
-    kernel.CompareExchangeOp: _Emitter.compare_exchange,
-    kernel.BarrierOp: _Emitter.barrier,
-    kernel.UniformLoadOp: _Emitter.uniform_load,
-    kernel.BallotOp: _Emitter.subgroup,
-    kernel.ShuffleOp: _Emitter.subgroup,
-    kernel.ReduceOp: _Emitter.subgroup,
-    kernel.SubgroupBarrierOp: _Emitter.subgroup,
-    kernel.IfOp: _Emitter.branch,
-    kernel.ForOp: _Emitter.loop,
-    kernel.LoopOp: _Emitter.loop,
-    kernel.YieldOp: _Emitter.jump,
-    kernel.ContinueOp: _Emitter.jump,
-    kernel.BreakOp: _Emitter.jump,
-    kernel.ReturnOp: _Emitter.leave,
-}

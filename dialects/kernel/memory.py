@@ -97,6 +97,10 @@ class AccessOp(VyreOp, ABC):
     if TYPE_CHECKING:  # IRDL puts a base class's operands last, so each op declares these itself
         buffer: SSAValue
         index: SSAValue
+
+        @property
+        def mask(self) -> SSAValue | None: ...
+
     in_bounds = opt_prop_def(UnitAttr)
 
     @property

@@ -8,7 +8,7 @@ import pytest
 import vyre
 from vyre.backends.spirv.assembler import OPCODES, assemble
 from vyre.backends.spirv.convert import ConvertToSpirvPass
-from vyre.backends.spirv.spellings import APPROXIMATIONS, SPELLINGS
+from vyre.backends.spirv.spellings import RAW_SPELLINGS, SPELLINGS
 from vyre.dialects import kernel
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.scalars import BOOL, SCALARS
@@ -50,7 +50,7 @@ def every_spelling():
     lines = ["%ki1 = k.constant true", "%no = k.constant false"]
     lines += [f"%k{s.type} = k.constant 0x80000005 : {s.type}" for s in SCALARS if s.is_float]
     lines += [f"%k{s.type} = k.constant {s.lowest + 5} : {s.type}" for s in SCALARS if s.is_integer]
-    for n, (name, scalar) in enumerate([*SPELLINGS, *APPROXIMATIONS]):
+    for n, (name, scalar) in enumerate([*SPELLINGS, *RAW_SPELLINGS]):
         first, *others = OPERATORS[name].operand_types(scalar)
         operands = ", ".join([f"%{first.type}", *(f"%k{other.type}" for other in others)])
         lines.append(f"%r{n} = k.{name} raw {operands} : {scalar.type}")
