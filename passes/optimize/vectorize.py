@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from xdsl.ir import BlockArgument, SSAValue
 
 from vyre.dialects import kernel
-from vyre.passes.optimize.edits import RewritePass, forward
+from vyre.passes.base import RewritePass
+from vyre.passes.edits import replace
 from vyre.passes.optimize.linear import Linear
 from vyre.passes.optimize.runs import Run, is_simple, runs_of
 
@@ -26,7 +27,7 @@ def _gather(run: Run) -> tuple[kernel.Builder, kernel.Value]:
 
 def _replace(members: list[kernel.AccessOp], loaded: list[SSAValue]) -> None:
     for k, member in enumerate(members):
-        forward(member, loaded[k : k + 1])
+        replace(member, *loaded[k : k + 1])
 
 
 def _is_checked(op: kernel.AccessOp) -> bool:

@@ -2,37 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation
 
 from vyre.dialects import kernel
 from vyre.dialects.operators import select
-from vyre.dialects.scalars import Scalar
-from vyre.passes.base import KernelPass, ops_of, replace
-
-
-def _enclose(b: kernel.Builder, condition: SSAValue, ops: Sequence[Operation]) -> None:
-    """Move ops into a new branch. Where it is not taken, later users of their results see zeros."""
-    arm, otherwise = Block(), Block()
-    for op in ops:
-        op.detach()
-        arm.add_op(op)
-    escaping = {
-        result: uses
-        for op in ops
-        for result in op.results
-        if (uses := [use for use in result.uses if not arm.is_ancestor(use.operation)])
-    }
-    if not isinstance(arm.last_op, kernel.TerminatorOp):
-        arm.add_op(kernel.YieldOp(*escaping))
-    zeros = [kernel.ConstantOp(0, Scalar.of(value)) for value in escaping]
-    otherwise.add_ops([*zeros, kernel.YieldOp(*(zero.result for zero in zeros))])
-    branch = b.insert(kernel.IfOp(condition, [value.type for value in escaping], arm, otherwise))
-    for result, uses in zip(branch.results, escaping.values(), strict=True):
-        for use in uses:
-            use.operation.operands[use.index] = result
+from vyre.dialects.scalars import BOOL
+from vyre.passes.base import KernelPass, ops_of
+from vyre.passes.edits import enclose, replace, run_only_if, set_mask, zeros
 
 
 @dataclass(frozen=True)
@@ -43,12 +21,9 @@ class BranchOnMasksPass(KernelPass):
 
     def run(self, function: kernel.FuncOp) -> None:
         for op in ops_of(function, kernel.AccessOp):
-            if (mask := op.guard) is not None:
-                op.operands = op.operands[:-1]
-                assert op.next_op is not None
-                b = kernel.Builder.before(op.next_op)
-                b.location = op.location
-                _enclose(b, mask, [op])
+            if (mask := op.mask) is not None:
+                set_mask(op, None)
+                run_only_if(op, mask)
 
 
 def _flatten(b: kernel.Builder, op: kernel.IfOp, reached: kernel.Value) -> None:
@@ -62,21 +37,21 @@ def _flatten(b: kernel.Builder, op: kernel.IfOp, reached: kernel.Value) -> None:
                 run.append(inner)
                 continue
             if run:
-                _enclose(b, taken.ssa, run)
+                enclose(b, run, taken.ssa)
                 run = []
             if isinstance(inner, kernel.IfOp):
                 _flatten(b, inner, taken)
             else:
                 yields.append(inner)
         if run:
-            _enclose(b, taken.ssa, run)
+            enclose(b, run, taken.ssa)
     if len(yields) == 2:
         pairs = zip(*(jump.operands for jump in yields), strict=True)
         replace(op, *(select(condition, b[first], b[second]) for first, second in pairs))
     elif yields:
         replace(op, *yields[0].operands)
     else:
-        replace(op, *(b.constant(0, Scalar.of(result)) for result in op.results))
+        replace(op, *zeros(b, op.results))
 
 
 @dataclass(frozen=True)
@@ -97,7 +72,7 @@ class FlattenBranchesPass(KernelPass):
             for op in list(block.ops):
                 if isinstance(op, kernel.IfOp) and _holds_branch(op):
                     b = kernel.Builder.before(op)
-                    _flatten(b, op, b.constant(True, Scalar.of(op.condition)))
+                    _flatten(b, op, b.constant(True, BOOL))
         for op in block.ops:
             for region in op.regions:
                 self._visit(region.block, depth + 1)
