@@ -58,14 +58,18 @@ def _flatten(b: kernel.Builder, op: kernel.IfOp, reached: kernel.Value) -> None:
 class FlattenBranchesPass(KernelPass):
     """Below `depth` levels, turns branches within branches into branches side by side.
 
-    WGSL refuses more than 127 levels, and llvmpipe ignores conditions past the 80th.
+    WGSL refuses more than 127 levels, and llvmpipe ignores conditions past the 80th. A function
+    that is no deeper than `limit` is left alone, since llvmpipe can take exponential time over a
+    flattened chain of conditions that depend on loads.
     """
 
     name = "vyre-flatten-branches"
     depth: int = 32
+    limit: int = 70
 
     def run(self, function: kernel.FuncOp) -> None:
-        self._visit(function.body, 0)
+        if _height(function.body) > self.limit:
+            self._visit(function.body, 0)
 
     def _visit(self, block: Block, depth: int) -> None:
         if depth >= self.depth:
@@ -76,6 +80,13 @@ class FlattenBranchesPass(KernelPass):
         for op in block.ops:
             for region in op.regions:
                 self._visit(region.block, depth + 1)
+
+
+def _height(block: Block) -> int:
+    level, height = [block], 0
+    while level := [region.block for outer in level for op in outer.ops for region in op.regions]:
+        height += 1
+    return height
 
 
 def _holds_branch(op: kernel.IfOp) -> bool:

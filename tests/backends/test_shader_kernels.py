@@ -10,6 +10,7 @@ import pytest
 import vyre
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
+from vyre.passes.shader.branches import FlattenBranchesPass
 
 from support.shaders import SHADERS, SUBGROUPS, compiled, converted, module, words
 
@@ -332,6 +333,18 @@ def test_a_barrier_may_depend_on_workgroup_memory(backend):
         }
         k.store %out[%i], %rounds : ui32"""
     assert run(backend, body, [9] * 16, workgroup="16") == [2] * 16
+
+
+def test_63_nested_branches_on_loads_are_not_flattened_and_run(backend):
+    body = "k.store %out[%i], %c100 : ui32"
+    for n in range(63):
+        test = f"%x{n} = k.load %out[%i] : ui32\n%t{n} = k.gt %x{n}, %c0 : ui32"
+        body = f"{test}\nk.if %t{n} {{ {body} }}"
+    program = module(body)
+    before = str(program)
+    vyre.Pipeline([FlattenBranchesPass()]).apply(program)
+    assert str(program) == before
+    assert run(backend, body, [0, 1], workgroup="2") == [0, 100]
 
 
 def test_loops_and_branches_nest_64_deep(backend):

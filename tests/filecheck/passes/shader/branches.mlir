@@ -1,4 +1,4 @@
-// RUN: vyre-opt %s -p 'vyre-branch-on-masks,vyre-flatten-branches{depth=0}' --split-input-file | filecheck %s
+// RUN: vyre-opt %s -p 'vyre-branch-on-masks,vyre-flatten-branches{depth=0 limit=0}' --split-input-file | filecheck %s
 
 // CHECK-LABEL: "masked"
 vyre.kernel.func "masked"(%a: !vyre.kernel.buffer<ui64, read_write>, %i: ui32, %ok: i1) workgroup(1) {
