@@ -44,7 +44,7 @@ _EACH, _GIANT = range(2)
 _BAD_END, _UNFINISHED = range(2)
 """The flags that kernels raise for the host."""
 _NONE = 0xFFFFFFFF
-_PATIENCE = 256
+_PATIENCE = 96
 """The rounds after which one lane's walk has cost about as much as another pass over all edges."""
 _GOLDEN_RATIO = 0x9E3779B9
 """Times a node, this has high bits that tell nodes apart."""
