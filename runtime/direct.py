@@ -1,4 +1,6 @@
-"""The short way to a CUDA launch, for the usual call: contiguous CuPy arrays and plain numbers.
+"""The short way to a launch, for the usual call: plain numbers, and arrays that are on the device.
+
+Those are contiguous CuPy arrays on CUDA, and `DeviceArray`s on WGSL and SPIR-V.
 
 It makes the same checks as the general way, in a few microseconds, but explains nothing: at the
 first doubt it declines, and the general way launches or raises the error.
@@ -15,13 +17,18 @@ import numpy as np
 
 from vyre.backends.device import Device, Executable
 from vyre.backends.ptx.device import CudaDevice, CudaExecutable
-from vyre.dialects.interface import CALLER_BUFFERS, Interface, Role
+from vyre.dialects.interface import CALLER_BUFFERS, Argument, Interface, Role
 from vyre.dialects.scalars import BY_DTYPE
+from vyre.runtime.arrays import DeviceArray
 from vyre.runtime.grids import MOST_WORKGROUPS
 
 Launcher: TypeAlias = Callable[[Sequence[Any], Any, Any], bool]
 
-_SUPPLIED = (Role.LENGTH, Role.GRID, Role.BASE, Role.SCRATCH)
+_Taker: TypeAlias = Callable[[list[Any], list[int]], bool]
+"""Checks the arrays among some arguments, puts what the driver takes in their place, and notes
+their sizes."""
+
+_SUPPLIED = (Role.LENGTH, Role.GRID, Role.BASE, Role.ZERO)
 
 
 def direct_launcher(
@@ -38,29 +45,22 @@ def direct_launcher(
     arguments = interface.arguments
     given = [a for a in arguments if a.role in (*CALLER_BUFFERS, Role.SCALAR)]
     supplied = arguments[len(given) :]
-    if (
-        not isinstance(device, CudaDevice)
-        or not isinstance(executable, CudaExecutable)
-        or any(argument.role not in _SUPPLIED for argument in supplied)
-        or interface.indirect is not None
-        or interface.phases > 1
-    ):
+    if isinstance(device, CudaDevice) and isinstance(executable, CudaExecutable):
+        take, start, roles = (
+            _cupy_taker(device, given),
+            executable.start,
+            (*_SUPPLIED, Role.SCRATCH),
+        )
+    elif device.conversion is not None:
+        take, roles = _own_taker(device, given), _SUPPLIED
+        start = lambda words, *size: executable.dispatch(words, size)  # noqa: E731
+    else:
+        return None
+    if any(a.role not in roles for a in supplied) or interface.indirect or interface.phases > 1:
         return None
 
-    position = {argument.name: k for k, argument in enumerate(given)}
-    count, ndarray, ordinal = len(given), device.cupy.ndarray, device.ordinal
-    buffers = [
-        (k, np.dtype(a.dtype), -(-a.count * a.bits // 8), (a.alignment or 1) - 1)
-        for k, a in enumerate(given)
-        if a.role is not Role.SCALAR
-    ]
-    most_bytes = min((min(a.bits, 32) << 29 for a in given if a.role is not Role.SCALAR), default=0)
+    position, count = {argument.name: k for k, argument in enumerate(given)}, len(given)
     numbers = [(k, *_range(a.dtype)) for k, a in enumerate(given) if a.role is Role.SCALAR]
-    pairs = [
-        (j, k)
-        for (j, *_), (k, *_) in combinations(buffers, 2)
-        if not given[j].role is given[k].role is Role.INPUT
-    ]
     # Each supplied value is a size times 8, divided by a width. The grid follows the arrays' sizes.
     derived = [
         (position[a.of], a.bits)
@@ -71,9 +71,9 @@ def direct_launcher(
     scratch = [(count + k, a) for k, a in enumerate(supplied) if a.role is Role.SCRATCH]
     most_workgroups = executable.resident if interface.cooperative else math.inf
     lanes = (interface.declared_workgroup or interface.workgroup)[0]
-    most_x = min(MOST_WORKGROUPS, (1 << 32) // lanes)
-    _, most_y, most_z = device.limits.workgroups
-    coarsening, start, blank = interface.coarsening, executable.start, [0] * count
+    most_x, most_y, most_z = device.limits.workgroups
+    most_x = min(most_x, MOST_WORKGROUPS, (1 << 32) // lanes)
+    coarsening, blank = interface.coarsening, [0] * count
 
     def launch(values: Sequence[Any], grid: Any, threads: Any) -> bool:
         y = z = 1
@@ -92,22 +92,10 @@ def direct_launcher(
         if x >= large:
             return when_large is not None and when_large(values, grid, threads)
         words, sizes = list(values), [*blank, x, y, z, 0]
-        for k, dtype, least, misalignment in buffers:
-            array = values[k]
-            if type(array) is not ndarray or array.dtype != dtype or not array._c_contiguous:
-                return False
-            data = array.data
-            words[k] = address = data.ptr
-            sizes[k] = nbytes = array.nbytes
-            if not least <= nbytes < most_bytes or address & misalignment:
-                return False
-            if data.device_id != ordinal:
-                return False
+        if not take(words, sizes):
+            return False
         for k, kinds, lowest, highest in numbers:
             if type(value := values[k]) not in kinds or not lowest <= value <= highest:
-                return False
-        for j, k in pairs:
-            if words[j] < words[k] + sizes[k] and words[k] < words[j] + sizes[j]:
                 return False
         for k, width in derived:
             words.append(8 * sizes[k] // width)
@@ -122,6 +110,67 @@ def direct_launcher(
         return True
 
     return launch
+
+
+def _buffers(given: Sequence[Argument]) -> list[tuple[int, np.dtype[Any], int, int, int]]:
+    """Each buffer's position and type, the range of its bytes, and the mask of a misalignment."""
+    return [
+        (
+            k,
+            np.dtype(a.dtype),
+            -(-a.count * a.bits // 8),
+            min(a.bits, 32) << 29,
+            (a.alignment or 1) - 1,
+        )
+        for k, a in enumerate(given)
+        if a.role is not Role.SCALAR
+    ]
+
+
+def _must_be_apart(given: Sequence[Argument]) -> list[tuple[int, int]]:
+    return [
+        (j, k)
+        for (j, *_), (k, *_) in combinations(_buffers(given), 2)
+        if not given[j].role is given[k].role is Role.INPUT
+    ]
+
+
+def _cupy_taker(device: CudaDevice, given: Sequence[Argument]) -> _Taker:
+    buffers, pairs = _buffers(given), _must_be_apart(given)
+    ndarray, ordinal = device.cupy.ndarray, device.ordinal
+
+    def take(words: list[Any], sizes: list[int]) -> bool:
+        for k, dtype, least, most, misalignment in buffers:
+            array = words[k]
+            if type(array) is not ndarray or array.dtype != dtype or not array._c_contiguous:
+                return False
+            data = array.data
+            words[k] = address = data.ptr
+            sizes[k] = nbytes = array.nbytes
+            if not least <= nbytes < most or address & misalignment or data.device_id != ordinal:
+                return False
+        for j, k in pairs:
+            if words[j] < words[k] + sizes[k] and words[k] < words[j] + sizes[j]:
+                return False
+        return True
+
+    return take
+
+
+def _own_taker(device: Device[Any], given: Sequence[Argument]) -> _Taker:
+    buffers, pairs = _buffers(given), _must_be_apart(given)
+
+    def take(words: list[Any], sizes: list[int]) -> bool:
+        for k, dtype, least, most, _ in buffers:
+            array = words[k]
+            if type(array) is not DeviceArray or array.device is not device or array.dtype != dtype:
+                return False
+            words[k], sizes[k] = array.memory, array.nbytes
+            if not least <= sizes[k] < most:
+                return False
+        return not any(words[j] is words[k] for j, k in pairs)
+
+    return take
 
 
 def _range(dtype: str) -> tuple[tuple[type, ...], float, float]:

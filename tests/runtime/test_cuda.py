@@ -153,3 +153,32 @@ def test_a_grid_too_large_to_cooperate_is_split(cupy):
         a, out = cupy.zeros(256 * workgroups, "u4"), cupy.zeros(256 * workgroups, "u4")
         compiled.launch(a, out, grid=workgroups)
         assert bool((out == len(a) - 1).all())
+
+
+@vyre.kernel(workgroup=64)
+def reverse(data: vyre.Buffer[vyre.u32]):
+    own = data[vyre.global_id()]
+    vyre.grid_sync()
+    data[len(data) - 1 - vyre.global_id()] = own
+
+
+def test_a_cooperative_kernel_takes_the_short_way_while_its_grid_is_resident(cupy):
+    compiled = reverse.compile("cuda")
+    for grid in (compiled.resident_workgroups, compiled.resident_workgroups + 1):
+        data = cupy.arange(64 * grid, dtype="u4")
+        if not (is_direct := compiled._direct((data,), grid, None)):
+            compiled.launch(data, grid=grid)
+        assert is_direct == (grid == compiled.resident_workgroups)
+        assert data.get().tolist() == list(range(64 * grid))[::-1]
+
+
+def test_a_cupy_array_of_bools_goes_in_and_out():
+    import cupy
+
+    @vyre.kernel
+    def negate(flags: vyre.Buffer[bool]):
+        flags[vyre.global_id()] = not flags[vyre.global_id()]
+
+    flags = cupy.array([True, False, False, True, False])
+    negate.launch(flags, threads=5, backend="cuda")
+    assert flags.tolist() == [False, True, True, False, True]
