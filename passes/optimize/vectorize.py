@@ -34,9 +34,16 @@ def _is_checked(op: kernel.AccessOp) -> bool:
     return op.in_bounds is None and is_simple(op) and op.layout.space is not kernel.Space.WORKGROUP
 
 
+def _is_aligned_pair(run: Run) -> bool:
+    """Two accesses repay a branch only if they can then be one vector."""
+    least = min(run.members)
+    return least + 1 in run.members and Linear(run.terms, least).is_multiple_of(2)
+
+
 def _share_check(run: Run) -> bool:
     least, members = min(run.members), list(run.members.values())
-    if len(members) < _FEWEST_SHARING or (span := max(run.members) - least) > _WIDEST_SPAN:
+    is_too_short = len(members) < _FEWEST_SHARING and not _is_aligned_pair(run)
+    if is_too_short or (span := max(run.members) - least) > _WIDEST_SPAN:
         return False
     (b, first), buffer = _gather(run), members[0].buffer
 
