@@ -26,6 +26,7 @@ from vyre.primitives.search.frontier import (
     EDGES,
     LEVEL,
     PAGE,
+    PIECE,
     PIECES,
     STEP,
     WASTE,
@@ -38,8 +39,11 @@ from vyre.runtime.arrays import DeviceArray
 
 PUSH, CRAWL, SPREAD, COUNT, PULL, GATHER, DONE = range(7)
 NEVER = 0xFFFFFFFF
+JOURNAL = 3 * PAGE
+"""Its words. A search begins with them zero, and queues its sources as level 0 on page 0."""
 
 _CRAWL_ITEMS, _CRAWL_DEGREE, _CRAWL_LEVELS = 128, 8, 128
+_HANDS = PIECE // 32
 _PULL_GAIN = 8
 """About how many looks at a parent cost as much as pushing along an edge."""
 
@@ -93,7 +97,7 @@ class Engine(NamedTuple):
     def run(self, journal: Words, step: int, is_cooperative: bool) -> None:
         while self._step(journal, step) and is_cooperative:
             vyre.grid_sync()
-            step += 1
+            step = (step + 1) % 3
 
     def _step(self, journal: Words, step: int) -> bool:
         last, page, later = [Page(journal, (step + k) % 3 * PAGE) for k in (2, 0, 1)]
@@ -101,6 +105,8 @@ class Engine(NamedTuple):
             vyre.assume_uniform(last.read(field), "grid")
             for field in (STEP, LEVEL, PIECES, EDGES, WASTE)
         ]
+        for word in range(vyre.global_id(), PAGE, vyre.global_size()):
+            journal[later.start + word] = 0
         kind = self._choose(done, level, pieces, edges, waste)
         has_moved = kind in (PUSH, CRAWL, SPREAD, PULL)
         level += has_moved
@@ -113,11 +119,8 @@ class Engine(NamedTuple):
         elif kind == CRAWL and vyre.workgroup_id() == 0:
             level = self._crawl(level, page, pieces)
         self.search.close(last, page, has_moved)
-        if vyre.workgroup_id() == 0:
-            for word in range(vyre.local_id(), PAGE, vyre.workgroup_size(0)):
-                journal[later.start + word] = 0
-            if vyre.local_id() == 0:
-                journal[page.start + STEP], journal[page.start + LEVEL] = kind, level
+        if vyre.global_id() == 0:
+            journal[page.start + STEP], journal[page.start + LEVEL] = kind, level
         return kind != DONE
 
     def _choose(self, done: int, level: int, pieces: int, edges: int, waste: int) -> int:
@@ -147,13 +150,23 @@ class Engine(NamedTuple):
         return word, bits, begin, end if bits else begin
 
     def _push(self, level: int, page: Page, pieces: int, edges: int, is_queueing: bool) -> None:
-        """A subgroup takes about 32 edges' worth of items or more, and deals their edges out."""
-        items = share(pieces << self.search.shift, 32 >> ((edges - 1) // pieces).bit_length())
+        """A subgroup takes about 32 edges' worth of items or more, and deals their edges out.
+
+        If items are long and few, each is split into hands of 32 edges, for as many subgroups.
+        """
+        count, least = pieces << self.search.shift, 32 >> ((edges - 1) // pieces).bit_length()
+        is_split = least <= 1 and count <= vyre.global_size() // PIECE
+        items = share(count * _HANDS if is_split else count, least)
         for turn in range(*items.turns()):
             item, has_item = items.item(turn)
             own_word, own_bits, own_begin, own_end = (
-                self._take(level, item) if has_item else (0, 0, 0, 0)
+                self._take(level, item // _HANDS if is_split else item)
+                if has_item
+                else (0, 0, 0, 0)
             )
+            if is_split:
+                own_begin += min(32 * (item % _HANDS), own_end - own_begin)
+                own_end = min(own_end, own_begin + 32)
             cards = deal(own_end - own_begin)
             for first in range(0, cards.total, 32):
                 owner, rank, is_dealt = cards.card(first)
@@ -221,15 +234,10 @@ class Engine(NamedTuple):
 
 # The host's side.
 
-CUDA_LANES = 1024
-"""One large workgroup on each multiprocessor makes for the cheapest grid sync."""
-_GPU_LANES, _CPU_LANES = 256, 32
-_WIDE, _DENSE = 256, 24
-
-
-def new_journal(call: Call) -> DeviceArray:
-    """A search's first kernel queues its sources as level 0, on page 0."""
-    return call.zeros(3 * PAGE)
+_CUDA_LANES, _GPU_LANES, _CPU_LANES = 512, 256, 32
+_WIDE, _DENSE = 256, 8
+_AHEAD = 10
+"""The steps that a GPU is first given without a wait: enough for a small world."""
 
 
 def limits(nodes: int, edges: int, can_pull: bool, deepest: int = NEVER) -> Limits:
@@ -242,33 +250,41 @@ def is_cooperative(call: Call) -> bool:
     return call.backend == "cuda"
 
 
+def _shape(call: Call, nodes: int, edges: int) -> tuple[int, int]:
+    """The lanes of a workgroup, and the workgroups."""
+    size = nodes + edges
+    if not call.device.is_hardware:
+        return _CPU_LANES, size // (256 * _CPU_LANES) + 1
+    lanes = _CUDA_LANES if is_cooperative(call) else _GPU_LANES
+    # Short lists make for many small levels, whose cost grows with the lanes that have to meet.
+    each = 512 if edges < 4 * nodes else 1024
+    return lanes, min(size // (4 * lanes) + 1, each // lanes * call.device.multiprocessors)
+
+
 def drive(
     call: Call,
     make: Callable[[int, bool], vyre.PythonKernel],
     arguments: tuple[Any, ...],
     journal: DeviceArray,
-    work: int,
+    nodes: int,
+    edges: int,
 ) -> None:
-    """Run a search to its end. `make(lanes, is_cooperative)` gives its kernel.
+    """Run a search to its end.
 
-    That takes `arguments`, the journal and a step. `work` is about the items of the largest step.
+    `make(lanes, is_cooperative)` gives its kernel, which takes `arguments`, the journal and a step.
     """
-    device = call.device
-    if not device.is_hardware:
-        lanes = _CPU_LANES
-        grid = work // (256 * lanes) + 1
-    else:
-        lanes = CUDA_LANES if is_cooperative(call) else _GPU_LANES
-        grid = min(work // (4 * lanes) + 1, 2048 // lanes * device.multiprocessors)
+    lanes, grid = _shape(call, nodes, edges)
     kernel = make(lanes, is_cooperative(call))
     if is_cooperative(call):
         grid = min(grid, call.compiled(kernel).resident_workgroups or grid)
-        return call.launch(kernel, *arguments, journal, 1, grid=grid)
-    step, ahead = 0, 12 if device.is_hardware else 1
+        call.launch(kernel, *arguments, journal, 1, grid=grid)
+        return
+    step, ahead = 0, _AHEAD
     while True:
-        for step in range(step + 1, step + 1 + ahead):  # noqa: B020
-            call.launch(kernel, *arguments, journal, step % 3, grid=grid)
-        page = journal.read(step % 3 * PAGE, step % 3 * PAGE + PAGE)
+        for _ in range(ahead if call.device.is_hardware else 1):
+            step = (step + 1) % 3
+            call.launch(kernel, *arguments, journal, step, grid=grid)
+        page = journal.read(step * PAGE, (step + 1) * PAGE)
         if page[PIECES] == 0 and page[STEP] != SPREAD:
-            return None
-        ahead = min(2 * ahead, 64) if device.is_hardware else 1
+            return
+        ahead = min(2 * ahead, 64)

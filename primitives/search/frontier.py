@@ -11,7 +11,7 @@ from vyre.primitives.search.dealing import Deal, deal
 from vyre.primitives.workgroup import workgroup_reduce
 from vyre.runtime.arrays import DeviceArray
 
-PIECE = 128
+PIECE = 256
 """The most edges in an entry of the queue, so that many subgroups share a long list."""
 
 PAGE = 96
@@ -104,18 +104,23 @@ class Queue(NamedTuple):
 
     def append(self, level: int, page: Page, node: int, begin: int, end: int) -> None:
         """Append a list from each lane of a subgroup, with one addition to each counter."""
-        pieces, edges = deal(self.pieces(begin, end)), vyre.subgroup_sum(end - begin)
+        own, lane = self.pieces(begin, end), vyre.subgroup_lane()
+        total, edges = vyre.subgroup_sum(own), vyre.subgroup_sum(end - begin)
         index = vyre.u32(0)
-        if vyre.subgroup_lane() == 0 and edges:
-            index = page.add(PIECES, pieces.total)
+        if lane == 0 and total:
+            index = page.add(PIECES, total)
             page.add(EDGES, edges)
-        self._fill(level, index, pieces, node, begin, end)
+        appending, index = vyre.subgroup_ballot(own > 0), vyre.subgroup_shuffle(index, 0)
+        if total > vyre.popcount(appending):
+            self._fill(level, index, deal(own), node, begin, end)
+        elif own:
+            self.write(level, index + vyre.popcount(appending & (1 << lane) - 1), node, begin, end)
 
     def _fill(self, level: int, index: int, pieces: Deal, node: int, begin: int, end: int) -> None:
         for first in range(0, pieces.total, 32):
             owner, rank, is_dealt = pieces.card(first)
             whose, start, stop = [vyre.subgroup_shuffle(x, owner) for x in (node, begin, end)]
-            at = vyre.subgroup_shuffle(index, 0) + first + vyre.subgroup_lane()
+            at = index + first + vyre.subgroup_lane()
             if is_dealt:
                 self.write(level, at, whose, start + rank * self.piece, stop)
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import vyre
 from vyre.dialects.errors import InputError
-from vyre.primitives.calls import Call, Words
+from vyre.primitives.calls import LONGEST, Call, Words
 from vyre.primitives.search import engine
 from vyre.primitives.search.engine import Engine, Limits
 from vyre.primitives.search.frontier import (
@@ -32,25 +32,30 @@ MOST_SOURCES = 1024
 """In a batch."""
 _PULL_PIECE = 32
 _LOOKS = 4
-_ROWS, _FAULT = 0, 1
-"""The words of `found`."""
+_FIRST_ROOM = 1 << 20
+"""The most rows that a batch has room for until it has needed more."""
+_ROWS, _FAULT = engine.JOURNAL, engine.JOURNAL + 1
+"""Two more words of the journal."""
 
 
 class Findings(NamedTuple):
-    """Rows of (sink, depth, source within the batch). Those past the end are only counted."""
+    """The rows of the batch of sources from `first`. Those past the end are only counted."""
 
     labels: Words
+    sources: Words
+    first: int
     rows: Words
-    found: Words
+    journal: Words
 
     def is_sink(self, node: int) -> bool:
         return self.labels[node] >> 16 & 0xFF in (2, 3)
 
     def report(self, level: int, node: int, word: int, bits: int) -> None:
-        row = vyre.atomic_add(self.found, _ROWS, vyre.popcount(bits))
-        while bits and row < len(self.rows) // 3:
-            for k, value in enumerate((node, level, 32 * word + vyre.ctz(bits))):
-                self.rows[3 * row + k] = value
+        row = vyre.atomic_add(self.journal, _ROWS, vyre.popcount(bits))
+        while bits and row < len(self.rows) // 4:
+            index = self.first + 32 * word + vyre.ctz(bits)
+            for k, value in enumerate((self.sources[index], node, level, index)):
+                self.rows[4 * row + k] = value
             row, bits = row + 1, bits & bits - 1
 
 
@@ -78,14 +83,13 @@ class Reach(NamedTuple):
         earlier = self.reach[self._cell(level - 1, node, word)]
         return ~(earlier | vyre.load_stale(self.reach, self._cell(level, node, word)))
 
-    def _arrive(self, level: int, node: int, word: int, bits: int, is_sink: bool) -> None:
-        cell = self._cell(level, node, word)
-        if is_sink:
-            self.findings.report(level, node, word, bits & ~vyre.atomic_or(self.reach, cell, bits))
-        else:
-            vyre.atomic_or(self.reach, cell, bits)
+    def _keep_alive(self, word: int, bits: int) -> None:
         if bits & ~vyre.load_stale(self.alive, word):
             vyre.atomic_or(self.alive, word, bits)
+
+    def _add(self, level: int, node: int, word: int, bits: int) -> int:
+        """Add sources to a node's set for this level, and give those that it lacked."""
+        return bits & ~vyre.atomic_or(self.reach, self._cell(level, node, word), bits)
 
     def leave(self, level: int, node: int, word: int) -> int:
         if word == 0:
@@ -96,10 +100,13 @@ class Reach(NamedTuple):
         self.claim(level, node, word, bits)
 
     def claim(self, level: int, node: int, word: int, bits: int) -> bool:
-        bits &= self._missing(level, node, word)
-        if not bits:
+        bits &= ~self.reach[self._cell(level - 1, node, word)]
+        new = bits and self._add(level, node, word, bits)
+        if not new:
             return False
-        self._arrive(level, node, word, bits, self.findings.is_sink(node))
+        self._keep_alive(word, new)
+        if self.findings.is_sink(node):
+            self.findings.report(level, node, word, new)
         return self.marks.add(level, node)
 
     def settle_word(self, level: int, word: int) -> int:
@@ -121,28 +128,46 @@ class Reach(NamedTuple):
         for piece in range(vyre.global_id() >> team, pieces, vyre.global_size() >> team):
             node, begin, end = self.pieces.read(0, piece)
             wanted = [a & self._missing(level, node, w) for a, w in zip(alive, words, strict=True)]
-            unmet = self._look(level - 1, begin, end, first, wanted)
+            unmet = self._look(level - 1, node, begin, end, first, wanted)
             new = [before ^ after for before, after in zip(wanted, unmet, strict=True)]
             if any(new):
-                is_sink = self.findings.is_sink(node)
-                for word, bits in zip(words, new, strict=True):
-                    if bits:
-                        self._arrive(level, node, word, bits, is_sink)
-                self.marks.add(level, node)
+                self._arrive(level, node, words, new)
                 gain += end - begin
             waste += end - begin if any(unmet) else 1
         return gain, waste
 
-    def _look(self, level: int, edge: int, end: int, first: int, wanted: list[int]) -> list[int]:
-        """Those of the wanted sources that have reached none of some parents."""
-        unmet = list(wanted)
-        while edge < end and any(unmet):
-            parents = [self.parents[min(edge + k, end - 1)] for k in range(_LOOKS)]
-            for parent in parents:
-                cell = self._cell(level, parent, first) // self.vector * self.vector
-                unmet = [bits & ~self.reach[cell + k] for k, bits in enumerate(unmet)]
-            edge += _LOOKS
+    def _arrive(self, level: int, node: int, words: list[int], new: list[int]) -> None:
+        """Another piece may bring the same sources, so only a sink waits to hear which were new."""
+        is_sink = self.findings.is_sink(node)
+        for word, bits in zip(words, new, strict=True):
+            if bits and is_sink:
+                self.findings.report(level, node, word, self._add(level, node, word, bits))
+            elif bits:
+                self._add(level, node, word, bits)
+            self._keep_alive(word, bits)
+        self.marks.add(level, node)
+
+    def _look(
+        self, level: int, node: int, begin: int, end: int, first: int, wanted: list[int]
+    ) -> list[int]:
+        """Those of the wanted sources that have reached none of some parents.
+
+        Both the parents and their words are read as aligned runs, which become vector loads.
+        """
+        unmet, run = list(wanted), begin // _LOOKS
+        while _LOOKS * run < end and any(unmet):
+            edges = [_LOOKS * run + k for k in range(_LOOKS)]
+            loaded = [(edge, self.parents[edge]) for edge in edges]
+            # The node itself, which has nothing that it wants, stands in past the list's ends.
+            parents = [parent if begin <= edge < end else node for edge, parent in loaded]
+            for theirs in [self._words(level, parent, first) for parent in parents]:
+                unmet = [bits & ~met for bits, met in zip(unmet, theirs, strict=True)]
+            run += 1
         return unmet
+
+    def _words(self, level: int, node: int, first: int) -> list[int]:
+        cell = self._cell(level, node, first) // self.vector * self.vector
+        return [self.reach[cell + k] for k in range(self.vector)]
 
     def close(self, last: Page, page: Page, has_moved: bool) -> None:
         word = vyre.local_id()
@@ -163,12 +188,13 @@ def _kernel(vector: int, lanes: int, is_cooperative: bool) -> vyre.PythonKernel:
         parents: Words,
         pieces: Words,
         labels: Words,
+        sources: Words,
+        first: vyre.u32,
         rows: Words,
         shift: vyre.u32,
         reach: Words,
         marks: Words,
         queue: Words,
-        found: Words,
         wide: vyre.u32,
         dense: vyre.u32,
         deepest: vyre.u32,
@@ -176,7 +202,7 @@ def _kernel(vector: int, lanes: int, is_cooperative: bool) -> vyre.PythonKernel:
         step: vyre.u32,
     ) -> None:
         alive = vyre.workgroup_array(vyre.u32, MOST_SOURCES // 32)
-        findings, marked = Findings(labels, rows, found), Marks(marks)
+        findings, marked = Findings(labels, sources, first, rows, journal), Marks(marks)
         search = Reach(parents, Queue(pieces), reach, marked, findings, alive, shift % 8, vector)
         graph, limits = Lists(offsets, targets), Limits(wide, dense, deepest)
         Engine(search, graph, Queue(queue), marked, limits).run(journal, step, is_cooperative)
@@ -198,7 +224,6 @@ def multi_source_start(
     reach: Words,
     marks: Words,
     queue: Words,
-    found: Words,
     journal: Words,
 ) -> None:
     """A lane takes a source of the batch."""
@@ -207,7 +232,7 @@ def multi_source_start(
     if index < count:
         node, word, bit = sources[first + index], index // 32, 1 << index % 32
         if node >= len(offsets) - 1:
-            vyre.atomic_store(found, _FAULT, 1)
+            vyre.atomic_store(journal, _FAULT, 1)
         else:
             vyre.atomic_or(reach, (node << shift) + word, bit)
             vyre.atomic_or(journal, EXTRA + word, bit)
@@ -227,15 +252,9 @@ def cut_lists(offsets: Words, is_head: bool, pieces: Words, counts: Words) -> No
 
 
 @vyre.kernel(workgroup=256)
-def write_rows(
-    rows: Words, count: vyre.u32, sources: Words, first: vyre.u32, start: vyre.u32, table: Words
-) -> None:
-    """Make a batch's findings rows of the result."""
-    row = vyre.global_id()
-    if row < count:
-        sink, depth, index = [rows[3 * row + k] for k in range(3)]
-        for k, value in enumerate((sources[first + index], sink, depth, first + index)):
-            table[4 * (start + row) + k] = value
+def copy_rows(rows: Words, start: vyre.u32, table: Words) -> None:
+    if vyre.global_id() < len(rows):
+        table[start + vyre.global_id()] = rows[vyre.global_id()]
 
 
 class Parents(NamedTuple):
@@ -246,7 +265,7 @@ class Parents(NamedTuple):
 
     @classmethod
     def cut(cls, call: Call, offsets: DeviceArray, parents: DeviceArray) -> Parents:
-        nodes, counts = len(offsets) - 1, engine.new_journal(call)
+        nodes, counts = len(offsets) - 1, call.zeros(engine.JOURNAL)
         pieces = new_queue(call, nodes, len(parents), piece=_PULL_PIECE)
         for is_head in (True, False):
             call.launch(cut_lists, offsets, is_head, pieces, counts, threads=nodes)
@@ -267,35 +286,34 @@ class _Batches:
     ) -> None:
         self.call, self.offsets, self.sources = call, lists[0], sources
         self.nodes, self.edges = len(labels), len(lists[1])
-        self.inputs = (*lists, *(parents or lists), labels)
+        self.inputs = (*lists, *(parents or lists), labels, sources)
         self.limits = engine.limits(self.nodes, self.edges, parents is not None, deepest)
         self.queue = new_queue(call, self.nodes, self.edges, copies=2)
         # A batch's sets take at most 1 GiB, and so its findings can be counted in 32 bits.
         bits = 4 * min(1 << 30, call.device.limits.buffer_bytes)
         self.size = min(MOST_SOURCES, 1 << max(0, (bits // self.nodes).bit_length() - 1))
-        self.room = max(self.nodes, 1 << 16)
+        self.room = min(max(self.nodes, 1 << 16), _FIRST_ROOM)
 
-    def search(self, first: int) -> tuple[DeviceArray, int]:
+    def search(self, first: int) -> DeviceArray:
         """The findings of the batch from `first`. It is run again if they need more room."""
         call, count = self.call, min(self.size, len(self.sources) - first)
         shift = max(1, ((count - 1) // 32).bit_length())
         reach, marks = call.zeros(2 * self.nodes << shift), call.zeros(2 * -(-self.nodes // 32))
-        found, journal = call.zeros(2), engine.new_journal(call)
-        state = shift, reach, marks, self.queue, found
+        state, journal = (shift, reach, marks, self.queue), call.zeros(_FAULT + 1)
         batch = self.offsets, self.sources, first, count
         call.launch(multi_source_start, *batch, *state, journal, threads=count)
-        rows = call.empty(3 * self.room)
+        rows = call.empty(4 * self.room)
         make = partial(_kernel, 4 if shift > 1 and call.device.is_hardware else 2)
-        work = self.nodes + self.edges << shift - 1
-        engine.drive(call, make, (*self.inputs, rows, *state, *self.limits), journal, work)
-        total, fault = found.read().tolist()
+        arguments = *self.inputs, first, rows, *state, *self.limits
+        engine.drive(call, make, arguments, journal, self.nodes, self.edges << shift - 1)
+        total, fault = journal.read(_ROWS).tolist()
         if fault:
             call.refuse()
         if total <= self.room:
-            return rows, total
+            return call.head(rows, 4 * total)
         _check_rows(total)
         self.room = total
-        del reach, state, rows
+        del reach, state, rows, arguments
         return self.search(first)
 
 
@@ -317,22 +335,17 @@ def findings(
     deepest: int,
 ) -> DeviceArray:
     """Four words for each finding, at depths 1 to `deepest`."""
-    batches, table, total = _Batches(call, lists, parents, labels, sources, deepest), None, 0
-    for first in range(0, len(sources), batches.size):
-        rows, count = batches.search(first)
-        _check_rows(total + count)
-        if table is None or 4 * (total + count) > len(table):
-            is_last = first + batches.size >= len(sources)
-            room = total + count if is_last else min(2 * (total + count), (1 << 30) - 1)
-            earlier, table = table, call.empty(4 * room)
-            call.launch(copy_rows, earlier, 4 * total, table, threads=4 * total)
-        call.launch(write_rows, rows, count, sources, first, total, table, threads=count)
-        total += count
-    assert table is not None
-    return call.head(table, 4 * total)
-
-
-@vyre.kernel(workgroup=256)
-def copy_rows(earlier: Words, words: vyre.u32, table: Words) -> None:
-    if vyre.global_id() < words:
-        table[vyre.global_id()] = earlier[vyre.global_id()]
+    batches = _Batches(call, lists, parents, labels, sources, deepest)
+    table = batches.search(0)
+    words = len(table)
+    for first in range(batches.size, len(sources), batches.size):
+        rows = batches.search(first)
+        needed = words + len(rows)
+        _check_rows(needed // 4)
+        if needed > len(table):
+            most = min(call.device.limits.buffer_bytes // 4, LONGEST)
+            earlier, table = call.head(table, words), call.empty(max(needed, min(2 * needed, most)))
+            call.launch(copy_rows, earlier, 0, table, threads=words)
+        call.launch(copy_rows, rows, words, table, threads=len(rows))
+        words = needed
+    return call.head(table, words)

@@ -17,7 +17,7 @@ from vyre.primitives.search.engine import Engine, Limits
 from vyre.primitives.search.frontier import Lists, Marks, Page, Queue, new_queue, set_bit
 from vyre.runtime.arrays import DeviceArray
 
-_LOOKS = 4
+_LOOKS = 2
 """How many parents a lane looks at before it asks whether one was marked."""
 _OWN_LOOKS = 32
 """How many it looks at alone. Its subgroup helps with the rest of a longer list."""
@@ -105,24 +105,28 @@ class Depths(NamedTuple):
 
 
 @vyre.kernel(workgroup=256)
-def bfs_clear(source: vyre.u32, depths: Words) -> None:
-    """A lane takes eight nodes."""
-    for k in vyre.unroll(range(8)):
-        node = 2048 * vyre.workgroup_id() + 256 * k + vyre.local_id()
+def bfs_start(
+    offsets: Words,
+    source: vyre.u32,
+    depths: Words,
+    seen: Words,
+    marks: Words,
+    queue: Words,
+    journal: Words,
+) -> None:
+    """A lane takes 32 depths and a word of each bitmap. The first also queues the source."""
+    for k in vyre.unroll(range(32)):
+        node = 256 * (32 * vyre.workgroup_id() + k) + vyre.local_id()
         if node < len(depths):
             depths[node] = 0 if node == source else UNREACHED
-
-
-@vyre.kernel(workgroup=256)
-def bfs_start(
-    offsets: Words, source: vyre.u32, seen: Words, marks: Words, queue: Words, journal: Words
-) -> None:
-    """A lane takes a word of the bitmaps. The first subgroup queues the source."""
     word = vyre.global_id()
     if word < len(seen):
         seen[word] = marks[word] = 1 << source % 32 if word == source // 32 else 0
         marks[len(seen) + word] = 0
-    if word < 32:
+    if vyre.workgroup_id() == 0:
+        for counter in range(word, len(journal), 256):
+            journal[counter] = 0
+        vyre.barrier()
         begin, end = (offsets[source], offsets[source + 1]) if word == 0 else (0, 0)
         Queue(queue).append(0, Page(journal, 0), source, begin, end)
 
@@ -164,12 +168,10 @@ def depths_from(
 ) -> DeviceArray:
     """Without the lists of `parents`, the search never pulls."""
     nodes, edges = len(lists[0]) - 1, len(lists[1])
-    depths, words = call.empty(nodes), -(-nodes // 32)
-    call.launch(bfs_clear, source, depths, threads=-(-nodes // 8))
-    state = call.empty(words), call.empty(2 * words), new_queue(call, nodes, edges)
-    journal = engine.new_journal(call)
+    depths, words, journal = call.empty(nodes), -(-nodes // 32), call.empty(engine.JOURNAL)
+    state = depths, call.empty(words), call.empty(2 * words), new_queue(call, nodes, edges)
     call.launch(bfs_start, lists[0], source, *state, journal, threads=words)
     limits = engine.limits(nodes, edges, parents is not None)
-    arguments = (*lists, *(parents or lists), depths, *state, *limits)
-    engine.drive(call, _kernel, arguments, journal, nodes + edges)
+    arguments = (*lists, *(parents or lists), *state, *limits)
+    engine.drive(call, _kernel, arguments, journal, nodes, edges)
     return depths

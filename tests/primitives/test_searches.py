@@ -1,0 +1,264 @@
+"""Both searches against SciPy, on graphs that lead them through every kind of step."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from scipy.sparse.csgraph import shortest_path
+
+import vyre
+from vyre.primitives import UNREACHED, Graph, bfs, multi_source_bfs, programs
+from vyre.primitives.calls import Call
+from vyre.primitives.search import engine, frontier, multiple
+
+from support import BACKENDS
+
+SINK = 2 << 16
+every_backend = pytest.mark.parametrize("backend", BACKENDS)
+
+
+def matrix_of(a, b, nodes):
+    return scipy.sparse.coo_array((np.ones(len(a)), (a, b)), shape=(nodes, nodes)).tocsr()
+
+
+def scipy_depths(matrix, sources, directed=True):
+    depths = shortest_path(matrix, "D", directed, unweighted=True, indices=sources)
+    return np.where(np.isinf(depths), UNREACHED, depths).astype(np.uint32)
+
+
+def scipy_rows(matrix, labels, sources, max_depth, directed=True):
+    depths = scipy_depths(matrix, sources, directed)
+    is_sink = np.isin(labels >> 16 & 0xFF, (2, 3))
+    index, sink = np.nonzero((depths > 0) & (depths < max_depth) & is_sink)
+    return in_order(np.stack([sources[index], sink, depths[index, sink], index], 1))
+
+
+def in_order(rows):
+    return rows[np.lexsort(rows.T)].tolist()
+
+
+def random_edges(seed, nodes, edges):
+    """Skewed, so that there are hubs, self-loops, repeated edges and nodes without parents."""
+    rng = np.random.default_rng(seed)
+    a, b = rng.permutation(nodes)[(nodes * rng.random((2, edges)) ** 3).astype(int)]
+    return a, b, nodes
+
+
+def hub_with_one_reached_parent():
+    """A pull has to look through the hub's whole list, and past a node with no parent."""
+    a, b, nodes = random_edges(1, 400, 4000)
+    idle = np.arange(401, 900)
+    return np.r_[a, idle, 7, 400], np.r_[b, np.full(len(idle), 400), 400, 900], nodes + 501
+
+
+def lattice(side=40):
+    node = np.arange(side * side).reshape(side, side)
+    a = np.r_[node[:, :-1].ravel(), node[:-1].ravel()]
+    return a, np.r_[node[:, 1:].ravel(), node[1:].ravel()], side * side
+
+
+GRAPHS = {
+    "tiny": random_edges(0, 33, 60),
+    "sparse": random_edges(2, 9000, 14_000),
+    "dense": random_edges(3, 2000, 30_000),
+    "hub": hub_with_one_reached_parent(),
+    "lattice": lattice(),
+}
+
+
+def check_both(name, symmetric, backend, count=70):
+    a, b, nodes = GRAPHS[name]
+    graph, matrix = Graph.from_edges(a, b, nodes, symmetric, backend), matrix_of(a, b, nodes)
+    rng = np.random.default_rng(4)
+    sources, labels = (
+        np.r_[a[0], rng.integers(0, nodes, count - 1)],
+        rng.integers(0, 1 << 21, nodes),
+    )
+    for source in sources[:2]:
+        depths = graph.bfs(source)
+        assert depths.dtype == np.uint32
+        assert depths.tolist() == scipy_depths(matrix, source, not symmetric).tolist()
+    for max_depth in (3, 12):
+        rows = graph.multi_source_bfs(labels, sources, max_depth)
+        assert rows.dtype == np.uint32
+        assert in_order(rows) == scipy_rows(matrix, labels, sources, max_depth, not symmetric)
+
+
+@every_backend
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("name", GRAPHS)
+def test_searches_equal_scipys(name, symmetric, backend):
+    check_both(name, symmetric, backend)
+
+
+def test_no_kind_of_step_races(sanitized, monkeypatch):
+    kinds, launch = set(), Call.launch
+
+    def noting_steps(call, kernel, *arguments, **extent):
+        launch(call, kernel, *arguments, **extent)
+        if kernel.__name__.endswith("_search"):
+            journal, step = arguments[-2:]
+            kinds.add((kernel.__name__, journal.numpy()[step * frontier.PAGE + frontier.STEP]))
+
+    monkeypatch.setattr(Call, "launch", noting_steps)
+    for name in ("sparse", "hub"):
+        check_both(name, True, "reference", count=5)
+    for kernel in ("bfs_search", "multi_source_search"):
+        assert {(kernel, kind) for kind in range(engine.DONE)} <= kinds
+
+
+def test_the_cooperative_form_is_exact_and_free_of_races(sanitized, monkeypatch):
+    monkeypatch.setattr(engine, "is_cooperative", lambda call: True)
+    check_both("sparse", True, "reference", count=5)
+
+
+@every_backend
+@pytest.mark.parametrize("nodes", [700, pytest.param(100_000, marks=pytest.mark.gpu)])
+def test_a_long_path_is_followed_to_its_end(nodes, backend):
+    if nodes > 700 and not vyre.get_device(backend).is_hardware:
+        pytest.skip("100,000 levels take long without a GPU")
+    offsets, targets = np.minimum(np.arange(nodes + 1), nodes - 1), np.arange(1, nodes)
+    assert bfs(offsets, targets, 0, backend=backend).tolist() == list(range(nodes))
+    labels = np.r_[np.zeros(nodes - 1, int), SINK]
+    rows = multi_source_bfs(offsets, targets, labels, [0], 2**32 - 1, backend=backend)
+    assert rows.tolist() == [[0, nodes - 1, nodes - 1, 0]]
+
+
+@every_backend
+def test_a_star_of_100000_nodes_overflows_nothing(backend):
+    leaves = np.arange(1, 100_000)
+    graph = Graph.from_edges(0 * leaves, leaves, 100_000, True, backend)
+    assert np.bincount(graph.bfs(5)).tolist() == [1, 1, 99_998]
+    rows = graph.multi_source_bfs(np.full(100_000, SINK), [5, 0], 9)
+    assert len(np.unique(rows[:, 1] * 2 + rows[:, 3])) == len(rows) == 2 * 99_999
+    assert np.bincount(rows[:, 2]).tolist() == [0, 100_000, 99_998]
+
+
+@every_backend
+def test_sources_past_one_batch_and_repeated_ones_each_get_their_rows(backend):
+    a, b, nodes = GRAPHS["tiny"]
+    labels, sources = np.arange(nodes) << 16, np.arange(2 * multiple.MOST_SOURCES + 3) % nodes
+    rows = Graph.from_edges(a, b, nodes, backend=backend).multi_source_bfs(labels, sources, 9)
+    assert in_order(rows) == scipy_rows(matrix_of(a, b, nodes), labels, sources, 9) != []
+
+
+@pytest.mark.parametrize(("max_depth", "sinks"), [(0, []), (1, []), (2, [1]), (2**40, [1, 2])])
+def test_depths_stop_short_of_the_limit_and_a_start_is_not_its_own_sink(max_depth, sinks):
+    labels = [SINK, 3 << 16 | 0xFF00FFFF, SINK]
+    rows = multi_source_bfs([0, 2, 3, 4], [0, 1, 2, 0], labels, [0], max_depth, backend="reference")
+    assert rows.shape == (len(sinks), 4)
+    assert sorted(rows.tolist()) == [[0, sink, sink, 0] for sink in sinks]
+
+
+@every_backend
+def test_graphs_without_edges_or_nodes(backend):
+    graph = Graph([0, 0, 0], [], symmetric=True, backend=backend)
+    assert graph.bfs(1).tolist() == [UNREACHED, 0]
+    assert graph.multi_source_bfs([SINK, SINK], [0], 9).shape == (0, 4)
+    assert Graph.from_edges([], [], 0, backend=backend).multi_source_bfs([], [], 9).shape == (0, 4)
+
+
+@every_backend
+def test_device_arrays_give_device_arrays(backend):
+    offsets, targets = (vyre.DeviceArray.of(np.uint32(x), backend) for x in ([0, 1, 1], [1]))
+    graph = Graph(offsets, targets)
+    assert graph.bfs(0).numpy().tolist() == [0, 1]
+    assert graph.multi_source_bfs([0, SINK], [0], 2).numpy().tolist() == [[0, 1, 1, 0]]
+
+
+@pytest.mark.gpu
+def test_cupy_arrays_give_cupy_arrays_even_if_misaligned():
+    cupy = pytest.importorskip("cupy")
+    matrix = matrix_of(*GRAPHS["dense"])
+    both = (matrix + matrix.T).tocsr()
+    graph = Graph(cupy.asarray(both.indptr), cupy.asarray(np.r_[0, both.indices], "u4")[1:], True)
+    labels, sources = np.arange(graph.nodes) % 9 << 16, np.arange(200)
+    assert graph.bfs(0).get().tolist() == scipy_depths(both, 0).tolist()
+    rows = graph.multi_source_bfs(labels, cupy.asarray(sources), 9)
+    assert in_order(rows.get()) == scipy_rows(both, labels, sources, 9)
+
+
+@pytest.mark.gpu
+@every_backend
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_searches_of_a_graph_that_fills_a_gpu(symmetric, backend, monkeypatch):
+    if not vyre.get_device(backend).is_hardware:
+        pytest.skip("no GPU")
+    monkeypatch.setitem(GRAPHS, "large", random_edges(5, 150_000, 900_000))
+    check_both("large", symmetric, backend, count=12)
+
+
+@pytest.mark.parametrize("form", [scipy.sparse.csr_array, scipy.sparse.coo_matrix])
+def test_a_sparse_array_is_a_graph(form):
+    matrix = matrix_of(*GRAPHS["tiny"])
+    graph = Graph(form(matrix), backend="reference")
+    assert (graph.nodes, graph.edges) == (33, matrix.nnz)
+    assert graph.bfs(3).tolist() == scipy_depths(matrix, 3).tolist()
+
+
+def test_a_false_claim_of_symmetry_is_noticed_and_does_no_harm():
+    matrix = matrix_of(*GRAPHS["dense"])
+    with pytest.warns(vyre.VyreWarning, match="W-NOT-SYMMETRIC"):
+        graph = Graph(matrix, symmetric=True, backend="reference")
+    assert graph.bfs(0).tolist() == scipy_depths(matrix, 0).tolist()
+
+
+@pytest.mark.parametrize("is_on_device", [False, True])
+@pytest.mark.parametrize(
+    ("offsets", "targets", "message"),
+    [
+        ([0, 2, 1, 2], [0, 1], r"`offsets\[2\]` is 1, which is less than the 2"),
+        ([1, 2], [0, 0], r"`offsets\[0\]` is 1"),
+        ([0, 1, 3], [0, 1], r"`offsets\[2\]` is 3, and `targets` has 2"),
+        ([0, 1, 2], [1, 2], r"`targets\[1\]` is 2, which is not an integer from 0 to 1"),
+        ([], [], "`offsets` is empty"),
+    ],
+)
+def test_broken_rows_are_refused_by_index(offsets, targets, message, is_on_device):
+    if is_on_device:
+        offsets, targets = (
+            vyre.DeviceArray.of(np.uint32(x), "reference") for x in (offsets, targets)
+        )
+    with pytest.raises(vyre.InputError, match=message):
+        Graph(offsets, targets, backend="reference")
+
+
+def test_bad_arguments_are_refused_by_name():
+    graph = Graph([0, 1, 1], [1])
+    on_device = vyre.DeviceArray.of(np.uint32([0, 9]))
+    for call, message in [
+        (lambda: graph.bfs(9), "`source` is 9"),
+        (lambda: graph.bfs(-1), "`source` is -1"),
+        (lambda: graph.multi_source_bfs([0], [0], 3), "`labels` has 1 items, and the graph has 2"),
+        (lambda: graph.multi_source_bfs([0, 0], [0, 9], 3), r"`sources\[1\]` is 9"),
+        (lambda: graph.multi_source_bfs([0, 0], on_device, 3), r"`sources\[1\]` is 9"),
+        (lambda: graph.multi_source_bfs([0, 0], on_device, 0), r"`sources\[1\]` is 9"),
+        (lambda: graph.multi_source_bfs([0, 0], [0], -1), "`max_depth` is -1"),
+        (lambda: Graph.from_edges([0, 1], on_device, 2), r"`edge_b\[1\]` is 9"),
+        (lambda: Graph.from_edges([0], [0, 1], 2), "`edge_a` has 1 items"),
+        (lambda: Graph(scipy.sparse.csr_array((2, 3))), r"shape \(2, 3\)"),
+        (lambda: Graph([0, 0]), "`targets` is missing"),
+    ]:
+        with pytest.raises(vyre.InputError, match=message):
+            call()
+
+
+def test_a_graph_too_large_for_the_device_is_refused_by_size():
+    nodes = vyre.get_device("wgsl").limits.buffer_bytes // 4
+    with pytest.raises(vyre.DeviceError, match=f"takes {4 * nodes + 4:,} bytes"):
+        Graph.from_edges([0], [1], nodes, backend="wgsl")
+
+
+def test_memory_is_bounded_by_the_graph_and_not_by_the_sources(monkeypatch):
+    a, b, nodes = GRAPHS["dense"]
+    graph, sizes, empty = Graph.from_edges(a, b, nodes, True, "reference"), [], Call.empty
+    monkeypatch.setattr(
+        Call, "empty", lambda c, n, *a, **k: sizes.append(n) or empty(c, n, *a, **k)
+    )
+    graph.bfs(0)
+    assert 4 * sum(sizes) <= 24 * nodes + graph.edges
+    graph.multi_source_bfs(np.zeros(nodes, int), np.zeros(3000, int), 2)
+    assert max(sizes) == max(2 * nodes * multiple.MOST_SOURCES // 32, 4 << 16)
+
+
+def test_the_multi_source_search_keeps_its_op_id():
+    assert '"graph.bfs"' in str(programs()["multi_source_search"])
