@@ -9,7 +9,8 @@ from vyre.backends.shader.conversion import ShaderConversionPass, scalars_in
 from vyre.backends.spirv.emitter import SpirvEmitter
 from vyre.dialects import kernel
 from vyre.dialects.scalars import F64, I64, U64
-from vyre.passes.base import ops_of
+from vyre.passes.base import KernelPass, ops_of
+from vyre.passes.shader.dependence import OrderByDependencePass
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,10 @@ class ConvertToSpirvPass(ShaderConversionPass):
     name = "vyre-convert-to-spirv"
     TARGET = "spirv"
     EMITTER = SpirvEmitter
+
+    def memory_quirks(self) -> Sequence[KernelPass]:
+        # llvmpipe takes a memory barrier for a control barrier, and loses lanes if it diverges.
+        return [OrderByDependencePass()] if self.loop_budget else []
 
     def features(self, function: kernel.FuncOp) -> Sequence[str]:
         """The capabilities beyond `Shader`."""

@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.interface import Role
@@ -29,7 +29,7 @@ from vyre.dialects.kernel import Value
 from vyre.dialects.operators import Signature, Term, select, softfloat
 from vyre.dialects.operators.fields import HIDDEN_BIT, INFINITY, SIGN, number, significand
 from vyre.dialects.operators.numerics import CANONICAL_NAN
-from vyre.dialects.scalars import F32, F64, FLOATS, I32, I64, INTEGERS, U32, U64
+from vyre.dialects.scalars import F32, F64, FLOATS, I32, I64, INTEGERS, U32, U64, Scalar
 from vyre.passes.base import KernelPass, ops_of
 from vyre.passes.edits import redirect
 from vyre.passes.legalize.operators import Rule, rewrite_unless_raw
@@ -48,6 +48,12 @@ def _word(x: Value) -> Value:
     if isinstance(source, kernel.OPERATOR_OPS["from_bits"]) and source.raw is not None:
         return x.builder[source.operands[0]]
     return x.apply("bits", raw=True)
+
+
+def _chooses(op: Operation) -> bool:
+    if isinstance(op, kernel.OPERATOR_OPS["select"]):
+        return op.raw is None
+    return isinstance(op, kernel.JumpOp | kernel.LoopLikeOp)
 
 
 def _sign_bit(word: Term) -> int:
@@ -116,6 +122,16 @@ class _Hardener:
     def stored(self, x: Value) -> SSAValue:
         """With the one NaN, and hidden, so that the driver does not put in a NaN of its own."""
         return self.hide(_bits(x)).apply("from_bits", raw=True).ssa
+
+    def hide_choices(self, constant: kernel.ConstantOp) -> None:
+        """Hide a constant from the selects and joins that take it.
+
+        A driver computes a choice between −1 and 0 as a negated bool, which gives −0.
+        """
+        value = constant.result
+        choices = [use for use in value.uses if _chooses(use.operation)]
+        if choices and Scalar.of(value).is_float:
+            redirect(choices, number(self.hide(_word(kernel.Builder.after(constant)[value]))).ssa)
 
     def add(self, a: Value, b: Value) -> Term:
         return self.flushed(self.native("add", _word(a), _word(b)))
@@ -254,6 +270,8 @@ class HardenFloatsPass(KernelPass):
                 _flush(kernel.Builder.after(op), result)
         hardener = _Hardener(function, self)
         rewrite_unless_raw(function, hardener.rules())
+        for constant in ops_of(function, kernel.ConstantOp):
+            hardener.hide_choices(constant)
         for op in accesses:
             b = kernel.Builder.before(op)
             for place, value in enumerate(op.data, 2):
