@@ -38,7 +38,16 @@ from vyre.passes.base import KernelPass, blocks_of, mark_around, statements, wal
 from vyre.passes.converge.plan import Plan
 from vyre.passes.converge.structure import carry_more, hoist_returns, uncount, vouch
 from vyre.passes.converge.tally import tally
-from vyre.passes.edits import add_results, allocate, erase, move_before, replace, run_only_if, zeros
+from vyre.passes.edits import (
+    add_results,
+    allocate,
+    erase,
+    move_before,
+    replace,
+    run_only_if,
+    speculate,
+    zeros,
+)
 
 Mask: TypeAlias = SSAValue | None
 """The lanes that are really at some point; `None` for all that get there."""
@@ -171,7 +180,7 @@ class _Predication:
                 _add_mask(b, op, op.mask, mask)
         elif isinstance(op, kernel.AccessOp):
             if not op.writes and self._uniformity.value(op.results[0], Scope.SUBGROUP):
-                op.in_bounds = None  # idle lanes load it too, so that it stays uniform
+                speculate(op)  # idle lanes load it too, so that it stays uniform
             elif isinstance(op, kernel.VectorOp):
                 run_only_if(op, mask)
             else:

@@ -13,7 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import kernel
 from vyre.passes.base import RewritePass
-from vyre.passes.edits import move_before
+from vyre.passes.edits import move_before, speculate
 from vyre.passes.optimize.contents import cost_of
 from vyre.passes.optimize.kinds import KINDS, LOOPS, is_speculatable, reads_constant_memory
 
@@ -29,7 +29,8 @@ def _hoist(block: Block, loops: list[Operation], floor: int, depths: dict[SSAVal
             depth = max([least, *(depths.get(operand, 0) for operand in op.operands)])
             if depth < len(loops):
                 move_before([op], loops[depth])
-                op.properties.pop("in_bounds", None)  # it may have held only if the loop runs
+                if isinstance(op, kernel.AccessOp):
+                    speculate(op)
                 changed = True
         if depth:
             depths.update(dict.fromkeys(op.results, depth))
