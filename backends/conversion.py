@@ -61,7 +61,7 @@ class ConversionPass(KernelPass, ABC):
             return
         layouts = [kernel.layout_of(op.result) for op in ops_of(function, kernel.AllocOp)]
         function.update(
-            workgroup_bytes=sum(layout.count * layout.element.bits // 8 for layout in layouts),
+            workgroup_bytes=sum(layout.nbytes for layout in layouts),
             features=tuple(self.features(function)),
         )
         binary = kernel.BinaryOp(self.TARGET, function.interface, self.print(function))

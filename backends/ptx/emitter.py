@@ -147,9 +147,9 @@ class PtxEmitter(Emitter):
     # Memory.
 
     def emit_alloc(self, op: kernel.AllocOp) -> None:
-        element, _, count = kernel.layout_of(op.result)
+        size = kernel.layout_of(op.result).nbytes
         name, self.names[op.result] = self.fresh("shared"), self.fresh("%r")
-        self.declarations.append(f"\t.shared .align 16 .b8 {name}[{count * element.bits // 8}];")
+        self.declarations.append(f"\t.shared .align 16 .b8 {name}[{size}];")
         self.line(f"mov.u32 {self[op.result]}, {name};")
 
     def address(self, op: kernel.AccessOp) -> str:

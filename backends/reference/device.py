@@ -56,7 +56,7 @@ class ReferenceExecutable(Executable):
         self._max_steps = SANITIZER_STEPS if sanitize and max_steps is None else max_steps
         self._spans_grid = any(map(_spans_grid, walk(function.body)))
         layouts = [kernel.layout_of(op.result) for op in self._code.allocs.values()]
-        workgroup_bytes = sum(layout.count * layout.element.bits // 8 for layout in layouts)
+        workgroup_bytes = sum(layout.nbytes for layout in layouts)
         if workgroup_bytes > ReferenceDevice.limits.workgroup_bytes:
             raise DeviceError(
                 f"the kernel needs {workgroup_bytes:,} bytes of workgroup memory, and no target "

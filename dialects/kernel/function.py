@@ -133,7 +133,8 @@ class FuncOp(VyreOp):
         taken = {argument.name for argument in arguments}
         wanted = Argument("", role, **fields)
         for value, argument in zip(self.body.args, arguments, strict=True):
-            if argument.role is role is not Role.SCRATCH and replace(argument, name="") == wanted:
+            may_share = argument.role is role and role is not Role.SCRATCH
+            if may_share and replace(argument, name="") == wanted:
                 return value
         name = f"{role}_{len(arguments)}"
         while name in taken:

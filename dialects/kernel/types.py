@@ -61,6 +61,10 @@ class Layout(NamedTuple):
     space: Space
     count: int = 0  # type: ignore[assignment]
 
+    @property
+    def nbytes(self) -> int:
+        return self.count * self.element.bits // 8
+
 
 @irdl_attr_definition
 class BufferType(Data[Layout], TypeAttribute):

@@ -21,8 +21,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from itertools import islice
+from operator import or_
 from typing import TypeAlias
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -232,7 +233,7 @@ class _Predication:
                 ends.append(b[end])
                 unchanged += end is entry
         if unchanged < len(arms):
-            mask = b.ssa(ends[0] | ends[1] if len(ends) > 1 else ends[0] if ends else False, BOOL)
+            mask = b.ssa(reduce(or_, ends) if ends else False, BOOL)
         replace(op, *(zeros(b, op.results) if results is None else results))
         return mask
 

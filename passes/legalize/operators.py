@@ -4,25 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, cast
+
+from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
 from vyre.dialects.operators import Signature, Term, select
 from vyre.dialects.scalars import FLOATS, INTEGERS, Scalar
-from vyre.passes.base import KernelPass, ops_of
+from vyre.passes.base import KernelPass, OpT, ops_of
 from vyre.passes.edits import replace
 
 Rule: TypeAlias = Callable[..., Term]
 
 
 class _Expander(kernel.Builder):
-    """A builder that keeps a list of the operator ops it makes."""
+    """A builder before an op, which keeps a list of the operator ops that it makes."""
 
-    made: list[kernel.OperatorOp]
+    def __init__(self, op: kernel.OperatorOp) -> None:
+        super().__init__(InsertPoint.before(op), op.location)
+        self.made: list[kernel.OperatorOp] = []
 
-    def insert(self, op: kernel.builder.OpT) -> kernel.builder.OpT:
-        if kernel.OperatorOp in type(op).__mro__:
-            self.made.append(op)  # type: ignore[arg-type]
+    def insert(self, op: OpT) -> OpT:
+        if type(op) in kernel.OPERATOR_NAMES:
+            self.made.append(cast(kernel.OperatorOp, op))
         return super().insert(op)
 
 
@@ -34,8 +38,7 @@ def rewrite_operators(
     while pending:
         op = pending.pop()
         if (rule := rule_for(op)) is not None:
-            b = _Expander.before(op)
-            b.made = []
+            b = _Expander(op)
             result = rule(*(b[operand] for operand in op.operands))
             assert isinstance(result, kernel.Value)
             replace(op, result)
@@ -61,9 +64,9 @@ class ExpandOperatorsPass(KernelPass):
 
 
 def expand_unless(
-    spelled: Container[Signature], spelled_if_raw: Container[Signature] = ()
+    spelled: Container[Signature], spelled_if_raw: Container[Signature]
 ) -> ExpandOperatorsPass:
-    """The pass for a target that has these operators, and approximations of those."""
+    """The pass for a target that has the first operators, and the second for raw ops."""
 
     class ExpandForTarget(ExpandOperatorsPass):
         def keeps(self, op: kernel.OperatorOp) -> bool:

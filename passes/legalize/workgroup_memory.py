@@ -42,7 +42,7 @@ class ZeroWorkgroupMemoryPass(KernelPass):
         if not allocations:
             return
         for op in allocations:
-            op.detach()
+            function.body.detach_op(op)
             op.uninitialized = UnitAttr()
         b = kernel.Builder(InsertPoint.at_start(function.body))
         for op in allocations:

@@ -32,6 +32,8 @@ _MOST_ACCUMULATORS = 8
 _MOST_PRIVATE, _USUAL_PRIVATE = 2048, 1024
 """Elements of workgroup memory for a buffer whose count is declared, and for any other."""
 _USUAL_TRIPS = 16
+_UPDATES_AN_ELEMENT = 4
+"""The fewest that repay zeroing and flushing a copy in workgroup memory."""
 
 
 def _identity(op: kernel.AtomicOp) -> int:
@@ -188,7 +190,8 @@ class PrivatizeAtomicsPass(RewritePass):
             return False
         for sites in combinable(code):
             updates = function.interface.lanes * sum(likely_runs(op, _USUAL_TRIPS) for op in sites)
-            if 0 < 4 * (size := private_size(sites)) <= updates and likely_runs(sites[0], 2) > 1:
+            size, is_in_loop = private_size(sites), likely_runs(sites[0], 2) > 1
+            if is_in_loop and 0 < size * _UPDATES_AN_ELEMENT <= updates:
                 _privatize(function, sites, size)
                 return True
         return False

@@ -27,7 +27,7 @@ from vyre.dialects.kernel import producer
 from vyre.dialects.operators import select
 from vyre.passes.base import RewritePass, statements
 from vyre.passes.copies import Copies, copy
-from vyre.passes.optimize.contents import Contents, likely_trips, loops_of
+from vyre.passes.optimize.contents import Contents, counted_loops, likely_trips
 from vyre.passes.optimize.kinds import KINDS, PURE, Kind, is_plain
 from vyre.passes.optimize.strides import Strides, index_from_first, slice_of
 from vyre.passes.optimize.unroll import Budget
@@ -60,7 +60,7 @@ def _size_of(loop: kernel.ForOp, body: Contents, loads: list[kernel.AccessOp]) -
     trips = likely_trips(loop, _USUAL_TRIPS)
     in_flight = next((size for least, size in _SIZES if trips >= least), 0)
     size = min(max(in_flight // len(loads), min(in_flight, 4)), _MOST_COST // body.cost)
-    return 1 << size.bit_length() >> 1
+    return 1 << size.bit_length() >> 1  # rounded down to a power of two
 
 
 def _batch(loop: kernel.ForOp, budget: Budget) -> bool:
@@ -121,4 +121,4 @@ class BatchLoopsPass(RewritePass):
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
         budget = Budget(function)
-        return sum(_batch(loop, budget) for loop in loops_of(function)) > 0
+        return sum(_batch(loop, budget) for loop in counted_loops(function)) > 0

@@ -24,6 +24,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
@@ -110,6 +111,17 @@ def _ways_in(block: Block) -> Iterator[tuple[SSAValue, bool]]:
             yield from _ways_in(op.then)
 
 
+class _Survey(NamedTuple):
+    """What the fast form of a tile does."""
+
+    streams: bool
+    """Some index rises by one with the id."""
+    in_vectors: bool
+    """Every access that follows the id could be a vector, were a thread's lanes neighbours."""
+    combines: bool
+    """It has atomics that are worth combining over several tiles."""
+
+
 class _Tile:
     """The code of one lane, and a faster form of it that holds where `admits` does."""
 
@@ -167,12 +179,11 @@ class _Tile:
             test &= self.strides.is_inside(b, access, first, steps)
         return test
 
-    def survey(self) -> tuple[bool, bool, bool]:
-        """Whether the fast form streams through memory; all in vectors; with atomics to combine."""
+    def survey(self) -> _Survey:
         contents, lane = Contents(self.fast), self.fast.args[0]
         strides = Strides(self.fast, lane)
         if contents.has(Kind.EXIT) or type(self.fast.last_op) is not kernel.ReturnOp:
-            return False, False, False
+            return _Survey(False, False, False)
         streams = [op for op in contents.accesses if strides.stride(op.index) == 1]
         placed = [op for op in contents.accesses if self._follows_id(op.index, strides)]
         in_vectors = all(
@@ -187,7 +198,7 @@ class _Tile:
             private_size(sites) or all(op.index not in strides.varying for op in sites)
             for sites in combinable(contents)
         )
-        return bool(streams), in_vectors, combines
+        return _Survey(bool(streams), in_vectors, combines)
 
     def _follows_id(self, index: SSAValue, strides: Strides) -> bool:
         """Whether an index comes from the id by arithmetic alone, and so may be coalesced."""

@@ -62,8 +62,8 @@ def likely_runs(op: Operation, guess: int) -> int:
     return runs
 
 
-def loops_of(function: kernel.FuncOp) -> list[kernel.ForOp]:
-    """The counted loops, each after those inside it."""
+def counted_loops(function: kernel.FuncOp) -> list[kernel.ForOp]:
+    """The function's `for` ops, each after those inside it."""
     return [op for op in walk(function.body) if type(op) is kernel.ForOp][::-1]
 
 

@@ -35,7 +35,7 @@ from vyre.dialects.scalars import BOOL, U32
 from vyre.passes.base import RewritePass
 from vyre.passes.optimize.atomics import only_reads
 from vyre.passes.optimize.carrier import Carrier, State
-from vyre.passes.optimize.contents import Contents, likely_trips, loops_of
+from vyre.passes.optimize.contents import Contents, counted_loops, likely_trips
 from vyre.passes.optimize.kinds import KINDS, Kind, reads_constant_memory
 
 _LOG = 8
@@ -129,4 +129,4 @@ class LeaveIdleLoopsPass(RewritePass):
     name = "vyre-leave-idle-loops"
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
-        return sum(map(_watch, loops_of(function))) > 0
+        return sum(map(_watch, counted_loops(function))) > 0

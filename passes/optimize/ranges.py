@@ -260,7 +260,8 @@ def _is_storage_index(value: SSAValue) -> bool:
 def _gives_first(name: str, a: Interval, b: Interval) -> bool:
     """Whether the operator gives its first operand, whenever the two are in these intervals."""
     if name == "and":
-        return b[0] == b[1] and b[0] & b[0] + 1 == 0 and a[0] >= 0 and a[1] <= b[0]
+        is_low_ones = b[0] == b[1] and b[0] & (b[0] + 1) == 0
+        return is_low_ones and a[0] >= 0 and a[1] <= b[0]
     if name == "rem":
         return a[0] >= 0 and a[1] < b[0]
     return (name == "min" and a[1] <= b[0]) or (name == "max" and a[0] >= b[1])

@@ -27,7 +27,7 @@ from vyre.dialects import kernel
 from vyre.dialects.kernel import operator_of, producer
 from vyre.passes.base import RewritePass, statements
 from vyre.passes.edits import redirect
-from vyre.passes.optimize.contents import Contents, loops_of, trip_count
+from vyre.passes.optimize.contents import Contents, counted_loops, trip_count
 from vyre.passes.optimize.kinds import KINDS, PURE, Kind, block_of, reads_constant_memory
 
 _FEWEST_TRIPS = 9
@@ -105,8 +105,8 @@ def _skip_if(loop: kernel.ForOp, condition: SSAValue, holds: bool) -> None:
     b, uses = kernel.Builder.after(loop), [list(result.uses) for result in loop.results]
 
     def run() -> Sequence[SSAValue]:
-        loop.detach()
-        return b.insert(loop).results
+        assert loop.parent is not None
+        return b.insert(loop.parent.detach_op(loop)).results
 
     def skip() -> Sequence[SSAValue]:
         return loop.initial
@@ -150,4 +150,4 @@ class LeaveSettledLoopsPass(RewritePass):
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
         lanes_meet = Contents(function.body).has(Kind.OPAQUE, Kind.CONVERGENT)
-        return sum(_shorten(loop, lanes_meet) for loop in loops_of(function)) > 0
+        return sum(_shorten(loop, lanes_meet) for loop in counted_loops(function)) > 0

@@ -31,22 +31,22 @@ def _repeats_mask(op: kernel.OperatorOp) -> bool:
 
 def _simplify_operator(op: kernel.OperatorOp) -> bool:
     patterns = [constant_bits(operand) for operand in op.operands]
-    result = op.results[0]
     if None not in patterns:
         bits = op.operator.fold(op.scalar, cast(list[int], patterns))
-        replace(op, kernel.Builder.before(op).value(kernel.ConstantOp(bits, Scalar.of(result))))
+        replace(op, kernel.Builder.before(op).value(kernel.ConstantOp(bits, Scalar.of(op.result))))
         return True
     if patterns[0] is not None and op.operator.commutative:
         op.operands = op.operands[::-1]
-    previous = op.prev_op
     if patterns[-1] == 0 and _repeats_mask(op):
         replace(op, op.operands[1])
         return True
+    previous = op.prev_op
     if (better := rewritten(op)) is None:
         return False
-    new = producer(better)
-    if new is op.prev_op is not previous and op.raw is not None and op.scalar.is_float:
-        cast(kernel.OperatorOp, new).raw = op.raw  # fast math holds for the new form too
+    if op.raw is not None and op.scalar.is_float:
+        new = producer(better)
+        if new is op.prev_op and new is not previous and isinstance(new, kernel.OperatorOp):
+            new.raw = op.raw  # fast math holds for an op that the rule has just made
     replace(op, better)
     return True
 

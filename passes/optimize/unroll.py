@@ -13,7 +13,7 @@ from vyre.dialects.kernel import constant_bits
 from vyre.passes.base import RewritePass, walk
 from vyre.passes.copies import copy_trip
 from vyre.passes.edits import replace
-from vyre.passes.optimize.contents import Contents, likely_runs, loops_of, trip_count
+from vyre.passes.optimize.contents import Contents, counted_loops, likely_runs, trip_count
 from vyre.passes.optimize.kinds import Kind
 
 _TINY, _SMALL = 24, 192
@@ -61,4 +61,4 @@ class UnrollPass(RewritePass):
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
         budget = Budget(function)
-        return sum(_unroll(loop, budget) for loop in loops_of(function)) > 0
+        return sum(_unroll(loop, budget) for loop in counted_loops(function)) > 0

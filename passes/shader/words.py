@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
 from vyre.dialects import kernel
@@ -15,6 +16,7 @@ from vyre.dialects.attributes import Order
 from vyre.dialects.scalars import U32
 from vyre.passes.base import KernelPass, ops_of
 from vyre.passes.edits import erase, replace
+from vyre.passes.legalize.atomics import retry_exchange
 
 
 def _in_words(layout: kernel.Layout, floats: bool) -> kernel.Layout:
@@ -46,30 +48,28 @@ class _Field:
         self.word = b[op.index] >> per_word.bit_length() - 1
         self.shift = (b[op.index] & per_word - 1) * element.bits
 
-    def read_word(self, mask: kernel.builder.Input | None) -> kernel.Value:
+    def read_word(self, mask: SSAValue | None) -> kernel.Value:
         order = Order.PLAIN if self.op.layout.space is kernel.Space.READ else Order.STALE_OK
         return self.b.load(self.op.buffer, self.word, mask, order=order, in_bounds=True)
 
     def load(self) -> kernel.Value:
+        """The field goes to the top of the word and back, which extends it by its own sign."""
         spare = 32 - self.element.bits
-        return (self.read_word(self.op.mask) << spare - self.shift).to(self.element.scalar) >> spare
+        top = self.read_word(self.op.mask) << spare - self.shift
+        return top.to(self.element.scalar) >> spare
 
     def store(self) -> None:
         op, b = self.op, self.b
-        mask = (1 << self.element.bits) - 1 << self.shift
-        bits = b[op.data[0]].to(U32) << self.shift & mask
-
-        def attempt(old: kernel.Value) -> list[kernel.Value]:
-            seen = b.compare_exchange(op.buffer, self.word, old, old & ~mask | bits, in_bounds=True)
-            b.break_if(seen == old, seen)
-            return [seen]
+        field = (1 << self.element.bits) - 1 << self.shift
+        bits = b[op.data[0]].to(U32) << self.shift & field
 
         def set_in_two_steps() -> None:
-            b.atomic(kernel.Update.AND, op.buffer, self.word, bits | ~mask, in_bounds=True)
+            b.atomic(kernel.Update.AND, op.buffer, self.word, bits | ~field, in_bounds=True)
             b.atomic(kernel.Update.OR, op.buffer, self.word, bits, in_bounds=True)
 
         def set_at_once() -> None:
-            b.loop(attempt, [self.read_word(None)])
+            first = self.read_word(None)
+            retry_exchange(first, op.buffer, self.word, lambda x: x & ~field | bits, in_bounds=True)
 
         # Only a store that may overlap other accesses must never show half of its value.
         write = set_at_once if op.order.data is Order.STALE_OK else set_in_two_steps

@@ -219,11 +219,11 @@ class Graph:
     def _load(self, op: kernel.OrderedOp) -> None:
         space, source = op.layout.space, None
         if space is not kernel.Space.READ:
-            is_shared = space is kernel.Space.WORKGROUP
-            epochs = self._barrier_epochs if is_shared else self._grid_epochs
+            in_workgroup = space is kernel.Space.WORKGROUP
+            epochs = self._barrier_epochs if in_workgroup else self._grid_epochs
             if op.order.data is not Order.PLAIN or not epochs.is_settled(op):
                 source = self._source(self.unknown, op, "a write can overlap this load")
-            elif is_shared:
+            elif in_workgroup:
                 source = self._own_memory(op)
         address = _link(op, "so lanes load different elements here", *self._nodes(op.operands))
         self._define(op, source, address)

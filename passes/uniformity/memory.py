@@ -103,29 +103,32 @@ def _accesses(function: kernel.FuncOp) -> Iterator[Access]:
     with np.errstate(all="ignore"):
         first, second = (_Sample(function, uniformity, number).indices for number in _STAND_INS)
     for op in first:
-        is_shared = op.layout.space is kernel.Space.WORKGROUP
-        judge = _judge_banks if is_shared else _judge_sectors
+        in_workgroup = op.layout.space is kernel.Space.WORKGROUP
+        judge = _judge_banks if in_workgroup else _judge_sectors
         size = op.layout.element.bits // 8
         width = op.width if isinstance(op, kernel.VectorOp) else 1
         verdicts = {judge(sample[op], size, width) for sample in (first, second)}
         strides = {_stride(sample[op]) for sample in (first, second)}
         _, pattern, ways = max(verdicts)
-        if is_shared and len(verdicts) > 1:
+        if in_workgroup and len(verdicts) > 1:
             pattern, ways = "unknown", 0
         elif pattern == "scattered" and None not in strides:
             pattern = "strided"
-        owner = op.buffer.owner
         yield Access(
             op.name.rpartition(".")[2],
-            owner.label.data
-            if isinstance(owner, kernel.AllocOp)
-            else function.argument_of(op.buffer).name,
-            "workgroup" if is_shared else "storage",
+            _name_of(op.buffer, function),
+            "workgroup" if in_workgroup else "storage",
             pattern,
             strides.pop() if len(strides) == 1 else None,
             ways or None,
             place_of(op),
         )
+
+
+def _name_of(buffer: SSAValue, function: kernel.FuncOp) -> str:
+    if isinstance(buffer.owner, kernel.AllocOp):
+        return buffer.owner.label.data
+    return function.argument_of(buffer).name
 
 
 _Subgroups = list[Array] | None

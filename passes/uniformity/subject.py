@@ -17,8 +17,8 @@ def functions_to_report(subject: object) -> Sequence[kernel.FuncOp]:
     module = getattr(subject, "program", subject)
     if isinstance(module, ModuleOp) and any(isinstance(op, program.KernelOp) for op in module.ops):
         LowerPass().apply(Context(), module := module.clone())
-    is_ir = isinstance(module, ModuleOp | kernel.FuncOp)
-    if not (functions := kernel.functions_of(module) if is_ir else ()):  # type: ignore[arg-type]
+    functions = kernel.functions_of(module) if isinstance(module, ModuleOp | kernel.FuncOp) else ()
+    if not functions:
         raise InputError(
             f"there is no kernel to report on in this {type(subject).__name__}",
             code="E-NO-KERNEL",

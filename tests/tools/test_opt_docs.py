@@ -1,6 +1,7 @@
 """The generated reference pages."""
 
 import runpy
+from importlib import import_module
 
 import pytest
 
@@ -23,3 +24,14 @@ def test_a_pass_is_registered_under_its_name_and_described(name):
     assert step.name == name and name.startswith("vyre-")
     # A dataclass without a docstring is given its signature as one.
     assert not step.__doc__.startswith(f"{step.__name__}(")
+
+
+def test_every_package_of_passes_is_registered_and_no_name_twice():
+    found = (
+        path.parent
+        for folder in ("passes", "backends")
+        for path in (ROOT / folder).glob("*/__init__.py")
+    )
+    packages = [import_module(f"vyre.{path.parent.name}.{path.name}") for path in found]
+    names = [name for package in packages for name in getattr(package, "PASSES", ())]
+    assert sorted(names) == sorted(UNIVERSE.all_passes)
