@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import os
+import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -163,4 +164,12 @@ def warn(
 ) -> None:
     """Report a finding through Python's `warnings`, so that the usual filters apply."""
     diagnostic = Diagnostic(code, message, fix, place, tuple(notes), "warning")
-    warnings.warn(VyreWarning(diagnostic), stacklevel=2)
+    warn_caller(VyreWarning(diagnostic))
+
+
+def warn_caller(warning: Warning | str) -> None:
+    """Warn from the nearest frame that is the user's, so that none of ours is shown."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("vyre.", "xdsl.")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(warning, stacklevel=level)

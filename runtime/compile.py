@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from vyre.backends.device import Device
 from vyre.dialects import kernel
-from vyre.dialects.errors import InputError, VyreWarning
+from vyre.dialects.errors import InputError, VyreWarning, warn_caller
 from vyre.dialects.interface import Interface
 from vyre.frontends.text import verify
 from vyre.passes.converge.grid_sync import ResolveGridSyncPass
@@ -173,7 +173,7 @@ class _Compiler:
             warnings.simplefilter("always", VyreWarning)
             run_passes(pipeline, module)
         for warning in caught:
-            warnings.warn(warning.message, stacklevel=6)
+            warn_caller(warning.message)
         verify(module)
         return code_of(module, self.device.backend), bool(caught)
 

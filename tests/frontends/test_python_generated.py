@@ -45,7 +45,7 @@ class Writer:
 
     def value(self, depth=2):
         if depth == 0:
-            return self.pick([*VARIABLES, "data[a & 7]", "data[-2]", "pair[0]", "pair[1]"])
+            return self.pick([*VARIABLES, "data[a & 7]", "data[-2]", "pair[0]", "pair[c & 1]"])
         x, y, z = (self.value(self.random.randrange(depth)) for _ in range(3))
         forms = [
             f"({x} {self.pick('+-*&|^')} {self.pick([y, y, 3, 1000003])})",
@@ -82,7 +82,7 @@ class Writer:
         return getattr(self, self.pick(kinds))(depth, in_loop)
 
     def assign(self, depth, in_loop):
-        x, y = self.random.sample([*VARIABLES, "pair[0]", "pair[1]"], 2)
+        x, y = self.random.sample([*VARIABLES, "pair[d & 1]", "pair[1]"], 2)
         forms = [
             f"{x} = {self.value()}",
             f"{x} {self.pick('+-*^')}= {self.value()}",
@@ -122,6 +122,8 @@ class Writer:
         else:
             head = [f"for {k} in {numbers}:"]
         body = [f"    {self.pick(VARIABLES)} += {k}", *self.block(depth - 1, True)]
+        if self.random.random() < 0.3:
+            body += ["else:", *self.block(depth - 1, in_loop)]
         return [f"{k} = 5", *head, *body, f"{self.pick(VARIABLES)} ^= {k}"]
 
     def source(self):

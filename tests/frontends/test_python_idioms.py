@@ -153,6 +153,7 @@ def test_expecting_an_unsigned_value_to_go_negative_draws_a_warning():
     with pytest.warns(vyre.VyreWarning, match="W-UNSIGNED") as caught:
         assert test.program
     assert ["max(" in str(warning.message) for warning in caught] == [True, False]
+    assert {warning.filename for warning in caught} == {__file__}
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -59,6 +59,23 @@ def test_each_change_has_an_entry_of_its_own(folder, monkeypatch):
     assert len(list(folder.iterdir())) == 6
 
 
+def test_another_helper_or_captured_constant_is_compiled_again(folder):
+    def made(helper, constant):
+        @vyre.kernel(workgroup=1)
+        def store(out: vyre.Buffer[vyre.u32]):
+            out[0] = helper(out[0] + constant)
+
+        return result(store.compile("wgsl"))
+
+    def twice(x):
+        return 2 * x
+
+    def thrice(x):
+        return 3 * x
+
+    assert [made(twice, 1), made(twice, 2), made(thrice, 2)] == [2, 4, 6]
+
+
 def test_a_users_pass_always_runs(folder):
     state = {}
 

@@ -172,9 +172,7 @@ def test_a_cooperative_kernel_takes_the_short_way_while_its_grid_is_resident(cup
         assert data.get().tolist() == list(range(64 * grid))[::-1]
 
 
-def test_a_cupy_array_of_bools_goes_in_and_out():
-    import cupy
-
+def test_a_cupy_array_of_bools_goes_in_and_out(cupy):
     @vyre.kernel
     def negate(flags: vyre.Buffer[bool]):
         flags[vyre.global_id()] = not flags[vyre.global_id()]

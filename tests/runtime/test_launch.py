@@ -162,6 +162,23 @@ def test_a_limit_of_the_device_is_named(backend):
         vyre.DeviceArray.empty(most + 1, np.uint8, backend)
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_many_buffers_are_bound_or_the_limit_is_named(backend):
+    def summing(count):
+        def body(b, out, *others):
+            b.store(out, 0, sum(b.load(other, 0) for other in others))
+
+        names = [f"b{k}" for k in range(count)]
+        program = build(body, 1, **dict.fromkeys(names, buffer("u32")))
+        inputs = {name: np.uint32([1]) for name in names}
+        return vyre.compile(program, backend, 0).run(inputs, grid=1)["b0"][0]
+
+    assert summing(9) == 8
+    if (most := vyre.get_device(backend).limits.buffers) < 100:
+        with pytest.raises(vyre.DeviceError, match=f"{most + 1} buffers"):
+            summing(most + 1)
+
+
 def test_an_unknown_backend_is_refused():
     with pytest.raises(vyre.InputError, match="no backend 'metal'"):
         vyre.get_device("metal")

@@ -164,3 +164,33 @@ def test_collectives_of_one_rank_copy_what_both_buffers_hold(compiled):
     )
     out = kernel.run({"a": np.int16([-1, 2, -3]), "b": np.int16([9] * 5)})
     assert [out[name].tolist() for name in "abc"] == [[-1, 2, -3], [-1, 2, -3, 9, 9], [-1, 2]]
+
+
+def test_select_evaluates_both_arms_and_a_branch_only_one(compiled):
+    kernel = compiled(
+        """
+        out[2] = select(never[0] != 0, atomic(add, out, 0, 1) + 7, 3)
+        out[3] = select(False, atomic(add, out, 0, 1), 4)
+        if never[0] != 0:
+            old = atomic(add, out, 1, 1)
+        if False:
+            old = atomic(add, out, 1, 1)
+        """,
+        never="read_only : u32",
+        out="read_write : u32",
+    )
+    inputs = {"never": np.uint32([0]), "out": np.zeros(4, np.uint32)}
+    assert kernel.run(inputs, grid=1)["out"].tolist() == [2, 0, 3, 4]
+
+
+def test_operators_group_as_the_program_says_and_not_by_a_targets_precedence(compiled):
+    kernel = compiled(
+        """
+        out[0] = a[0] + (a[1] ^ a[2])
+        out[1] = ((a[0] + a[1]) ^ a[2]) << (a[2] & 1) + 1
+        out[2] = cast(cast(a[0], i32) - i32(-8) / i32(2) - (i32(-8) >> 1), u32)
+        """,
+        a="read_only : u32",
+        out="write_only count 3 : u32",
+    )
+    assert kernel.run({"a": np.uint32([5, 6, 3])}, grid=1)["out"].tolist() == [10, 32, 13]
