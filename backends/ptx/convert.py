@@ -25,7 +25,7 @@ _FIRST_SM_WITH_REDUX = 80
 
 @dataclass(frozen=True)
 class ConvertToPtxPass(ConversionPass):
-    """Legalises for PTX and prints it, for GPUs of compute capability `sm` and later."""
+    """Legalise each function and print it as PTX, for GPUs of compute capability `sm` and later."""
 
     name = "vyre-convert-to-ptx"
     TARGET = "ptx"

@@ -40,7 +40,7 @@ def _is_canonical(value: SSAValue) -> bool:
 
 @dataclass(frozen=True)
 class ExactFloatsPass(KernelPass):
-    """Flushes the operands of products and quotients, and sends stored floats through `bits`."""
+    """Flush the operands of products and quotients, and send stored floats through `bits`."""
 
     name = "vyre-ptx-exact-floats"
 

@@ -15,7 +15,7 @@ from vyre.passes.shader.dependence import OrderByDependencePass
 
 @dataclass(frozen=True)
 class ConvertToSpirvPass(ShaderConversionPass):
-    """Converts each function to SPIR-V assembly."""
+    """Legalise each function and print it as SPIR-V assembly."""
 
     name = "vyre-convert-to-spirv"
     TARGET = "spirv"

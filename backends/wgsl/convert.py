@@ -25,7 +25,7 @@ FEATURES = (
 
 @dataclass(frozen=True)
 class ConvertToWgslPass(ShaderConversionPass):
-    """Converts each function to WGSL."""
+    """Legalise each function and print it as WGSL."""
 
     name = "vyre-convert-to-wgsl"
     TARGET = "wgsl"

@@ -49,7 +49,7 @@ def _expand(op: kernel.AtomicOp) -> None:
 
 @dataclass(frozen=True)
 class ExpandAtomicsPass(KernelPass):
-    """Replaces an atomic `nand` or `add_float` with a loop that retries a compare-exchange."""
+    """Replace an atomic `nand` or `add_float` with a loop that retries a compare-exchange."""
 
     name = "vyre-expand-atomics"
     floats: bool = False

@@ -37,7 +37,7 @@ def _guard_scalar(op: kernel.AccessOp) -> None:
 
 @dataclass(frozen=True)
 class GuardBoundsPass(KernelPass):
-    """Masks each access that is not known to be in bounds by a test of its index."""
+    """Mask each access that is not known to be in bounds by a test of its index."""
 
     name = "vyre-guard-bounds"
 

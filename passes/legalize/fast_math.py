@@ -13,7 +13,7 @@ from vyre.passes.base import KernelPass, ops_of
 
 @dataclass(frozen=True)
 class FastMathPass(KernelPass):
-    """Marks float arithmetic raw: it may be contracted, reordered or approximated.
+    """Mark float arithmetic raw: it may be contracted, reordered or approximated.
 
     Conversions keep their meaning, as an integer that depends on the target is no shortcut.
     """

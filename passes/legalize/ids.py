@@ -19,7 +19,10 @@ from vyre.passes.edits import replace
 
 @dataclass(frozen=True)
 class LowerIdsPass(KernelPass):
-    """Leaves only local and workgroup ids. With `whole_x`, one dispatch holds any grid's x axis."""
+    """Compute ids and lengths from local ids, workgroup ids and arguments that the launcher adds.
+
+    `whole_x` says that one dispatch holds any grid's x axis.
+    """
 
     name = "vyre-lower-ids"
     whole_x: bool = False

@@ -52,7 +52,7 @@ def rewrite_unless_raw(function: kernel.FuncOp, rules: Mapping[Signature, Rule])
 
 @dataclass(frozen=True)
 class ExpandOperatorsPass(KernelPass):
-    """Replaces operators with their expansions. Run alone, it expands all that have one."""
+    """Replace operators with their expansions: those that a target lacks or, run alone, all."""
 
     name = "vyre-expand-operators"
 
@@ -126,7 +126,7 @@ _TRUNCATIONS: Mapping[Signature, Rule] = {
 
 @dataclass(frozen=True)
 class GuardOperatorsPass(KernelPass):
-    """Keeps division, shifts and casts from floats to the operands that a target defines.
+    """Guard division, shifts and float-to-integer casts where a target leaves them undefined.
 
     `casts=false` is for a target whose own casts saturate.
     """

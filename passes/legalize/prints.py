@@ -16,7 +16,7 @@ LOG_WORDS = 1 << 20
 
 @dataclass(frozen=True)
 class LowerPrintsPass(KernelPass):
-    """Turns each print into a record in the log buffer."""
+    """Turn each print into a record in the log buffer."""
 
     name = "vyre-lower-prints"
 

@@ -13,7 +13,7 @@ from vyre.passes.edits import erase
 
 @dataclass(frozen=True)
 class LowerTrapsPass(KernelPass):
-    """Turns each trap into a record in the status buffer and a return."""
+    """Turn each trap into a record in the status buffer and a return."""
 
     name = "vyre-lower-traps"
 

@@ -22,7 +22,7 @@ def one_by_one(b: kernel.Builder, op: kernel.VectorOp) -> list[kernel.Value]:
 
 @dataclass(frozen=True)
 class SplitVectorsPass(KernelPass):
-    """Replaces each vector load or store with one access for each element."""
+    """Replace each vector load or store with one access for each element."""
 
     name = "vyre-split-vectors"
 

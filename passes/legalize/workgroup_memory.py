@@ -29,7 +29,7 @@ def _zero(b: kernel.Builder, buffer: SSAValue, lanes: int) -> None:
 
 @dataclass(frozen=True)
 class ZeroWorkgroupMemoryPass(KernelPass):
-    """Has the lanes zero workgroup memory together, and meet at a barrier, before all else."""
+    """Start the kernel by zeroing its workgroup memory, and then meet at a barrier."""
 
     name = "vyre-zero-workgroup-memory"
 

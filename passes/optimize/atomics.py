@@ -179,7 +179,7 @@ def _privatize(function: kernel.FuncOp, sites: list[kernel.AtomicOp], size: int)
 class PrivatizeAtomicsPass(RewritePass):
     """Gather a workgroup's many updates of a small buffer in workgroup memory.
 
-    Only a kernel without any is given some, so that no device's limit comes to be passed.
+    A kernel that has workgroup memory already is left alone, so that it stays within any limit.
     """
 
     name = "vyre-privatize-atomics"

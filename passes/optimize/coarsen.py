@@ -297,7 +297,7 @@ def _give_several(function: kernel.FuncOp, threads: int, vectors: bool) -> bool:
 
 @dataclass(frozen=True)
 class CoarsenPass(RewritePass):
-    """Let one launched workgroup stand for several of the caller's."""
+    """Let one launched workgroup do the work of several, if their lanes never communicate."""
 
     name = "vyre-coarsen"
     vectors: bool = False

@@ -47,7 +47,7 @@ def _number(block: Block, known: dict[Hashable, SSAValue]) -> None:
 
 @dataclass(frozen=True)
 class CsePass(KernelPass):
-    """Share equal pure ops."""
+    """Replace a pure op that repeats an earlier one in scope."""
 
     name = "vyre-cse"
 

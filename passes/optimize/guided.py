@@ -17,7 +17,7 @@ _MOST_TRIPS = 1 << 32
 
 @dataclass(frozen=True)
 class ApplyProfilePass(KernelPass):
-    """Mark each site that a saved profile saw. It goes right after `vyre-lower`.
+    """Attach a saved profile's counts to branches and loops. Run it right after `vyre-lower`.
 
     The hints only choose between correct forms: whether a branch is flattened, and how a loop is
     batched or watched. A profile of another program is refused.

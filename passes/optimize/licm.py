@@ -45,7 +45,7 @@ def _hoist(block: Block, loops: list[Operation], floor: int, depths: dict[SSAVal
 
 @dataclass(frozen=True)
 class LicmPass(RewritePass):
-    """Move what every trip computes alike out of its loop."""
+    """Hoist loop-invariant arithmetic, and loads of read-only buffers."""
 
     name = "vyre-licm"
 

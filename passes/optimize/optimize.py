@@ -73,7 +73,7 @@ _CONTROL = [
 
 @dataclass(frozen=True)
 class OptimizePass(KernelPass):
-    """Level 1 only cleans up; level 2 also reshapes loops, branches and the grid."""
+    """Run the optimiser. Level 1 cleans up; level 2 also reshapes loops, branches and the grid."""
 
     name = "vyre-optimize"
 

@@ -15,7 +15,7 @@ from vyre.passes.edits import enclose, replace, run_only_if, set_mask, zeros
 
 @dataclass(frozen=True)
 class BranchOnMasksPass(KernelPass):
-    """Puts each masked access under an `if`."""
+    """Put each masked access under an `if`."""
 
     name = "vyre-branch-on-masks"
 
@@ -56,7 +56,7 @@ def _flatten(b: kernel.Builder, op: kernel.IfOp, reached: kernel.Value) -> None:
 
 @dataclass(frozen=True)
 class FlattenBranchesPass(KernelPass):
-    """Below `depth` levels, turns branches within branches into branches side by side.
+    """Below `depth` levels, turn branches within branches into branches side by side.
 
     WGSL refuses more than 127 levels, and llvmpipe ignores conditions past the 80th. A function
     that is no deeper than `limit` is left alone, since llvmpipe can take exponential time over a

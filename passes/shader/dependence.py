@@ -83,7 +83,7 @@ def _order_block(block: Block, chain: _Chain, zero: SSAValue) -> None:
 
 @dataclass(frozen=True)
 class OrderByDependencePass(KernelPass):
-    """Replaces fences, acquire and release with dependences between relaxed atomics."""
+    """Replace fences, acquire and release with dependences between relaxed atomics."""
 
     name = "vyre-order-by-dependence"
 

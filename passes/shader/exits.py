@@ -42,7 +42,7 @@ def _disguise(jump: kernel.ContinueOp, branch: kernel.IfOp, zero: SSAValue) -> N
 
 @dataclass(frozen=True)
 class KeepExitsFlatPass(KernelPass):
-    """Keeps Mesa from nesting more than `most` returns of a kernel, or `continue`s of a loop."""
+    """Keep Mesa from nesting more than `most` returns of a kernel, or `continue`s of a loop."""
 
     name = "vyre-keep-exits-flat"
     most: int = 8

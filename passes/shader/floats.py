@@ -247,7 +247,7 @@ def _flush(b: kernel.Builder, value: SSAValue) -> None:
 
 @dataclass(frozen=True)
 class HardenFloatsPass(KernelPass):
-    """Rewrites each float operator that has no expansion, and is not raw, so that it is exact.
+    """Make float operators exact on any driver. Raw ones stay, as do those with an expansion.
 
     `fused_fma` says that the device's `fma` rounds once, and `subnormals` that it keeps them.
     """

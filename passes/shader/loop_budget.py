@@ -101,7 +101,7 @@ def _exits_after_loops(function: kernel.FuncOp) -> list[kernel.ReturnOp]:
 
 @dataclass(frozen=True)
 class WatchLoopBudgetPass(KernelPass):
-    """Stretches a device's budget of loop trips, and reports when a lane has spent it."""
+    """Stretch llvmpipe's budget of loop trips, and fail the launch if a lane spends it."""
 
     name = "vyre-watch-loop-budget"
     trips: int = 65535

@@ -21,7 +21,7 @@ _WIDEST_VECTOR = 16
 
 @dataclass(frozen=True)
 class DismissSpareLanesPass(KernelPass):
-    """Returns at once from the lanes that do not exist, in a kernel that has loops."""
+    """Return at once from the lanes with which llvmpipe pads a workgroup, if there are loops."""
 
     name = "vyre-dismiss-spare-lanes"
 

@@ -81,7 +81,7 @@ class _Field:
 
 @dataclass(frozen=True)
 class StoreWordsPass(KernelPass):
-    """Packs small elements into words. With `floats`, writable floats become their patterns."""
+    """Pack small elements into words. With `floats`, writable floats become their patterns."""
 
     name = "vyre-store-words"
     floats: bool = False
