@@ -24,7 +24,7 @@ from vyre.dialects.base import place_of
 from vyre.dialects.errors import CompileError, DeviceError
 from vyre.dialects.interface import Argument
 from vyre.dialects.operators.numerics import flush
-from vyre.dialects.scalars import Array, Scalar
+from vyre.dialects.scalars import U32, Array, Scalar
 from vyre.dialects.syntax import Size
 from vyre.passes.base import walk
 from vyre.passes.optimize.profile import Profile
@@ -36,13 +36,12 @@ BATCH_LANES = 1 << 16
 _PROFILE_LANES = 1 << 20
 _BATCH_BYTES = 1 << 24
 _GARBAGE = 0xA5
-_U32_MAX = (1 << 32) - 1
 
 
 class ReferenceExecutable(Executable):
     """A function, translated once."""
 
-    resident = _U32_MAX
+    resident = U32.highest
 
     def __init__(
         self,
@@ -148,9 +147,9 @@ class ReferenceDevice(Device[NDArray[np.uint8]]):
         workgroup=(1024, 1024, 1024),
         lanes=1024,
         workgroup_bytes=227 << 10,
-        workgroups=(_U32_MAX, _U32_MAX, _U32_MAX),
-        buffer_bytes=8 * _U32_MAX,
-        buffers=_U32_MAX,
+        workgroups=(U32.highest, U32.highest, U32.highest),
+        buffer_bytes=8 * U32.highest,
+        buffers=U32.highest,
     )
 
     def allocate(self, nbytes: int, *, zeroed: bool = True) -> NDArray[np.uint8]:

@@ -22,10 +22,10 @@ from xdsl.ir import Block, Operation
 
 from vyre.dialects import kernel
 from vyre.dialects.scalars import Array
+from vyre.passes.uniformity.graph import SUBGROUP_OPS
 
 _ONE = np.ones(1, np.uint32)
 _BARRIERS = (kernel.BarrierOp, kernel.GridSyncOp, kernel.UniformLoadOp)
-_SUBGROUP_OPS = (kernel.BallotOp, kernel.ShuffleOp, kernel.ReduceOp, kernel.SubgroupBarrierOp)
 _UPDATES = (kernel.AtomicOp, kernel.CompareExchangeOp)
 
 
@@ -104,23 +104,20 @@ class _Layout:
 
     def block(self, block: Block, join: Segment | None) -> None:
         for op in block.ops:
-            kind = type(op)
-            if kind is kernel.IfOp:
-                assert isinstance(op, kernel.IfOp)
+            if type(op) is kernel.IfOp:
                 self.branch(op)
-            elif kind is kernel.ForOp or kind is kernel.LoopOp:
-                assert isinstance(op, kernel.LoopLikeOp)
+            elif type(op) is kernel.ForOp or type(op) is kernel.LoopOp:
                 self.repeat(op)
             elif op.next_op is None and (edge := self.edge(op, join)) is not None:
                 self.segments[-1].edges = (edge,)
-            elif kind is not kernel.ReturnOp:
+            elif type(op) is not kernel.ReturnOp:
                 self.add(op)
 
     def add(self, op: Operation) -> None:
         kind = type(op)
         if kind in _BARRIERS:
             self.fall_into(Segment(barrier=op))
-        elif kind in _SUBGROUP_OPS:
+        elif kind in SUBGROUP_OPS:
             self.fall_into(Segment(gathers_from=0))
         elif self.loop is not None and (kind in _UPDATES or kind is kernel.LoadOp):
             assert isinstance(op, kernel.AccessOp)

@@ -104,8 +104,8 @@ def load(op: kernel.LoadOp, operands: Sequence[int], results: Sequence[int]) -> 
     (buffer, index, *mask), (result,) = operands, results
 
     def general(slots: Slots, state: State) -> None:
-        guard = slots[mask[0]] if mask else None
-        slots[result] = _read(op, state, slots[buffer], slots[index], guard)
+        active = slots[mask[0]] if mask else None
+        slots[result] = _read(op, state, slots[buffer], slots[index], active)
 
     def direct(slots: Slots, state: State) -> None:
         if state.sanitizer is None:
@@ -137,8 +137,8 @@ def store(op: kernel.StoreOp, operands: Sequence[int], results: Sequence[int]) -
     buffer, index, value, *mask = operands
 
     def step(slots: Slots, state: State) -> None:
-        guard = slots[mask[0]] if mask else None
-        _write(op, state, slots[buffer], slots[index], slots[value], guard)
+        active = slots[mask[0]] if mask else None
+        _write(op, state, slots[buffer], slots[index], slots[value], active)
 
     return step
 
@@ -188,8 +188,8 @@ def atomic(op: kernel.AccessOp, operands: Sequence[int], results: Sequence[int])
     is_read = op.results[0].first_use is not None
 
     def step(slots: Slots, state: State) -> None:
-        guard = slots[mask] if mask is not None else None
-        access = _locate(op, state, slots[buffer], slots[index], guard)
+        active = slots[mask] if mask is not None else None
+        access = _locate(op, state, slots[buffer], slots[index], active)
         data, found = access.buffer.data, access.buffer.data[:0]
         if access.count:
             cells = spread(access.cells, access.count)

@@ -18,7 +18,7 @@ from vyre.backends.reference.lanes import Batch, Lanes, describe_lane, spread
 from vyre.backends.reference.ordering import TIME_BITS, TIME_MASK, Ordering
 from vyre.backends.reference.shadow import Kind, Shadow
 from vyre.dialects import kernel
-from vyre.dialects.attributes import Order, Reduction, Scope
+from vyre.dialects.attributes import Order, OrderAttr, Reduction, Scope
 from vyre.dialects.base import place_of
 from vyre.dialects.errors import LaunchError, Note, RaceError, warn
 from vyre.dialects.kernel import Update
@@ -233,9 +233,8 @@ class Sanitizer:
     def _lane(self, stamp: int) -> tuple[int, str]:
         """The lane's number in the grid, and its name."""
         group, linear = divmod(stamp >> TIME_BITS, 1 << self._ordering.span)
-        return group * self._batch.width + linear, describe_lane(
-            group, linear, self._batch.launched
-        )
+        name = describe_lane(group, linear, self._batch.launched)
+        return group * self._batch.width + linear, name
 
     def _race(self, event: _Event, kind: Kind, other: Kind, at: int, earlier: int) -> RaceError:
         (first, first_name), (second, name) = self._lane(earlier), self._lane(int(event.stamps[at]))
@@ -275,9 +274,9 @@ def _among(values: Array, positions: Array | None) -> Array:
     return values if positions is None else values.take(positions)
 
 
-def _order_of(op: Operation) -> object:
+def _order_of(op: Operation) -> Order | None:
     order = op.properties.get("order")
-    return getattr(order, "data", None)
+    return order.data if isinstance(order, OrderAttr) else None
 
 
 def _may_change(op: kernel.AtomicOp, operand: Array) -> Array:

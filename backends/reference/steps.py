@@ -103,9 +103,8 @@ def _assume(op: kernel.AssumeUniformOp, operands: Sequence[int], results: Sequen
         if len(value) == 1:
             return
         differs = run_starts(numerics.bits(value) if value.dtype.kind == "f" else value)
-        broken = (differs & ~run_starts(state.batch.scope_keys(state.lanes.ids, scope))).nonzero()[
-            0
-        ]
+        is_first = run_starts(state.batch.scope_keys(state.lanes.ids, scope))
+        broken = np.flatnonzero(differs & ~is_first)
         if len(broken):
             at = int(broken[0])
             what = f"a value assumed uniform in the {scope} is {value[at]}, and {value[at - 1]}"
