@@ -63,7 +63,7 @@ def on_shaders(edges, backend, expected):
     a, b = (vyre.DeviceArray.of(ends.get(), backend) for ends in (edges.src, edges.dst))
     require_equal(backend, connected_components(a, b, edges.nodes).numpy(), expected)
     times = []
-    for _ in range(11):
+    for _ in range(41):
         start = time.perf_counter()
         connected_components(a, b, edges.nodes).device.wait()
         times.append(1e3 * (time.perf_counter() - start))

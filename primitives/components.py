@@ -150,11 +150,15 @@ def spread(
 
 @vyre.kernel(workgroup=LANES)
 def absorb(parent: Words, plan: Words, marks: Words) -> None:
+    """Most lanes never read the giant's own word, which WGSL could not serve from a near cache."""
     node, giant = vyre.global_id(), plan[_GIANT]
-    if node < len(parent) and giant != _NONE:
-        is_marked, [root] = _is_marked(marks, node), jump_to_roots(parent, [node])
-        if is_marked and root != giant:
-            link(parent, root, giant)
+    if node >= len(parent) or giant == _NONE or vyre.load_stale(parent, node) == giant:
+        return
+    is_marked, [root] = _is_marked(marks, node), jump_to_roots(parent, [node])
+    if not is_marked or root == giant:
+        return
+    if root < giant or vyre.atomic_compare_exchange(parent, root, root, giant) != root:
+        link(parent, root, giant)
 
 
 def _for_nodes(nodes: int) -> int:

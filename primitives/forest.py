@@ -3,9 +3,9 @@
 The forest is *ordered*: `parent[v] <= v`, and a root is its own parent. The lower root always wins
 a union, so that each set's root is its least node under any schedule.
 
-Only the compare-exchange in `link` ever changes a root. Every other write moves a node closer to
-its root, and every other read may be stale, because an old parent is still an ancestor. Walks only
-descend, so that they end on any array.
+Only a compare-exchange ever changes a root. Every other write moves a node closer to its root, and
+every other read may be stale, because an old parent is still an ancestor. Walks only go to lower
+ids, so that they end on any array.
 """
 
 from __future__ import annotations

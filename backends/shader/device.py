@@ -181,6 +181,11 @@ class ShaderDevice(Device[Memory]):
         return words[skipped : skipped + nbytes]
 
     @_command
+    def read_later(self, memory: Memory, nbytes: int) -> Callable[[], NDArray[np.uint8]]:
+        self._submit()  # the device works while the host records what comes before the read
+        return super().read_later(memory, nbytes)
+
+    @_command
     def load(self, code: Operation) -> Shader:
         assert isinstance(code, kernel.BinaryOp)
         if missing := sorted(set(code.interface.features) - self.driver.features):
