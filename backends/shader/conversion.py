@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from abc import ABC
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from vyre.backends.conversion import ConversionPass
 from vyre.backends.emitter import Emitter
 from vyre.dialects import kernel
 from vyre.dialects.scalars import BY_TYPE, Scalar
-from vyre.passes.base import KernelPass, walk
+from vyre.passes.base import KernelPass, ops_of, walk
 from vyre.passes.legalize.operators import GuardOperatorsPass, expand_unless
 from vyre.passes.legalize.sequence import legalize_structure
 from vyre.passes.optimize.cse import CsePass
@@ -48,6 +48,12 @@ class ShaderConversionPass(ConversionPass, ABC):
         """The target's own passes on control flow, when all operators are legal."""
         return ()
 
+    def run(self, function: kernel.FuncOp) -> None:
+        if self.subgroups and _shuffles_in_a_loop(function):
+            replace(self, subgroups=False).run(function)
+        else:
+            super().run(function)
+
     def legalizations(self) -> Sequence[KernelPass]:
         expand = expand_unless(self.EMITTER.SPELLINGS, self.EMITTER.RAW_SPELLINGS)
         operators = [expand, GuardOperatorsPass()]
@@ -72,6 +78,17 @@ class ShaderConversionPass(ConversionPass, ABC):
             FlattenBranchesPass(),
             *(for_llvmpipe if self.loop_budget else []),
         ]
+
+
+def _shuffles_in_a_loop(function: kernel.FuncOp) -> bool:
+    """NVIDIA's driver computes some such kernels wrongly, and rightly if subgroups are emulated."""
+    for shuffle in ops_of(function, kernel.ShuffleOp):
+        around = shuffle.parent_op()
+        while around is not None and not isinstance(around, kernel.LoopOp | kernel.ForOp):
+            around = around.parent_op()
+        if around is not None:
+            return True
+    return False
 
 
 def scalars_in(function: kernel.FuncOp) -> set[Scalar]:
