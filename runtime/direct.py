@@ -28,7 +28,7 @@ _Taker: TypeAlias = Callable[[list[Any], list[int]], bool]
 """Checks the arrays among some arguments, puts what the driver takes in their place, and notes
 their sizes."""
 
-_SUPPLIED = (Role.LENGTH, Role.GRID, Role.BASE, Role.ZERO)
+_SUPPLIED = {Role.LENGTH, Role.GRID, Role.BASE, Role.ZERO}
 
 
 def direct_launcher(
@@ -49,7 +49,7 @@ def direct_launcher(
         take, start, roles = (
             _cupy_taker(device, given),
             executable.start,
-            (*_SUPPLIED, Role.SCRATCH),
+            {*_SUPPLIED, Role.SCRATCH},
         )
     elif device.conversion is not None:
         take, roles = _own_taker(device, given), _SUPPLIED

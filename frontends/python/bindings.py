@@ -82,7 +82,7 @@ def with_lists_as(kind: type, tree: Any) -> Any:
 def signature(tree: Any) -> Hashable:
     """Equal for trees that translate alike. The caller keeps the tree alive."""
     if _is_branch(tree):
-        return is_record(type(tree)) and type(tree), *map(signature, tree)
+        return is_record(type(tree)) and id(type(tree)), *map(signature, tree)
     if isinstance(tree, Value):
         return tree.scalar, tree.flexible, tree.bounds, repr(tree.constant)
     return repr(tree) if is_number(tree) or isinstance(tree, str | range) else id(tree)

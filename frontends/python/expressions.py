@@ -139,9 +139,9 @@ class Expressions(ABC):
                 f"`.{name}` of a number, a buffer or a list",
                 "a buffer has only `len`, `.dtype` and items, and a list has a fixed length.",
             )
-        member = getattr(type(owner), name, None)
-        if bindings.is_record(type(owner)) and isinstance(member, property) and member.fget:
-            return self.call_helper(self.source.helper(member.fget), [owner], {})
+        getter = getattr(getattr(type(owner), name, None), "fget", None)
+        if bindings.is_record(type(owner)) and isinstance(getter, FunctionType):
+            return self.call_helper(self.source.helper(getter), [owner], {})
         return in_python(getattr, owner, name)
 
     def on_Subscript(self, node: ast.Subscript) -> Any:
@@ -235,7 +235,8 @@ class Expressions(ABC):
         if isinstance(callee, MethodType) and bindings.is_record(type(callee.__self__)):
             if callee.__name__ == "_replace":
                 return in_python(callee, *arguments, **keywords)
-            callee, arguments = callee.__func__, [callee.__self__, *arguments]
+            arguments.insert(0, callee.__self__)
+            callee = callee.__func__
         if isinstance(callee, FunctionType) and not is_language(callee):
             return self.call_helper(self.source.helper(callee), arguments, keywords)
         if callee is language.workgroup_array:

@@ -234,7 +234,7 @@ class Engine(NamedTuple):
 
 # The host's side.
 
-_CUDA_LANES, _GPU_LANES, _CPU_LANES = 512, 256, 32
+_GPU_LANES, _CPU_LANES = 256, 32
 _WIDE, _DENSE = 256, 8
 _AHEAD = 10
 """The steps that a GPU is first given without a wait: enough for a small world."""
@@ -251,13 +251,13 @@ def is_cooperative(call: Call) -> bool:
 
 
 def _shape(call: Call, nodes: int, edges: int) -> tuple[int, int]:
-    """The lanes of a workgroup, and the workgroups."""
+    """The lanes of a workgroup, and the workgroups: if cooperative, one on each multiprocessor."""
     size = nodes + edges
     if not call.device.is_hardware:
         return _CPU_LANES, size // (256 * _CPU_LANES) + 1
-    lanes = _CUDA_LANES if is_cooperative(call) else _GPU_LANES
     # Short lists make for many small levels, whose cost grows with the lanes that have to meet.
     each = 512 if edges < 4 * nodes else 1024
+    lanes = each if is_cooperative(call) else _GPU_LANES
     return lanes, min(size // (4 * lanes) + 1, each // lanes * call.device.multiprocessors)
 
 

@@ -200,3 +200,20 @@ for backend in ("cuda", "spirv"):
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.split() == ["reference", "cuda", "True", "spirv", "True"], done.stderr
+
+
+@vyre.kernel(workgroup=8)
+def add_length(source: vyre.Buffer[vyre.u32], out: vyre.Buffer[vyre.u32], extra: vyre.u32):
+    out[vyre.global_id()] = len(source) + extra
+
+
+@pytest.mark.parametrize("backend", ["wgsl", "spirv"])
+def test_shaders_take_the_short_way_only_with_arguments_that_suit(backend):
+    direct = add_length.compile(backend)._direct
+    source, out = (vyre.DeviceArray.zeros(n, "u4", backend) for n in (5, 3))
+    assert direct((source, out, 2), 1, None)
+    assert out.numpy().tolist() == [7, 7, 7]
+    floats = vyre.DeviceArray.zeros(3, "f4", backend)
+    elsewhere = vyre.DeviceArray.zeros(3, "u4", "reference")
+    for unsuited in ((out, out, 2), (source, out, -1), (floats, out, 2), (elsewhere, out, 2)):
+        assert not direct(unsuited, 1, None)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.sparse import coo_array, csgraph
 
+from vyre.primitives import Graph
 from vyre.primitives.files import read_graph
 from vyre.tools.graph import main
 
@@ -50,3 +51,19 @@ def test_depths_equal_scipys(capsys, tmp_path, name, backend):
     figures(capsys, "bfs", name, backend, "--source", str(ids[source]), "--output", str(output))
     expected = {ids[node]: depths[node] for node in np.flatnonzero(np.isfinite(depths))}
     assert dict(np.load(output).tolist()) == expected
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("name", GRAPHS)
+def test_findings_equal_scipys(name, backend):
+    file = read_graph(SHARED / "graphs" / name)
+    sources, sinks = np.arange(0, file.nodes, 47), np.arange(0, file.nodes, 5)
+    labels = np.isin(np.arange(file.nodes), sinks) * (2 << 16)
+    graph = Graph.from_edges(file.edge_a, file.edge_b, file.nodes, file.symmetric, backend)
+    edges = np.ones(len(file.edge_a)), (file.edge_a, file.edge_b)
+    matrix = coo_array(edges, shape=(file.nodes,) * 2).tocsr()
+    depths = csgraph.dijkstra(matrix, not file.symmetric, sources, unweighted=True)[:, sinks]
+    index, sink = np.nonzero((depths > 0) & (depths < 20))
+    expected = np.stack([sources[index], sinks[sink], depths[index, sink], index], 1)
+    found = graph.multi_source_bfs(labels, sources, 20)
+    assert sorted(found.tolist()) == sorted(expected.tolist())

@@ -49,3 +49,21 @@ vyre.kernel.func "case 2"(%a: !vyre.kernel.buffer<ui32, read_write>, %b: !vyre.k
 // CHECK-LABEL: "case 2"
 // CHECK-NOT: vyre.kernel.if
 // CHECK: vyre.kernel.return
+
+// Two accesses share a check only if they can then be one vector.
+vyre.kernel.func "case 3"(%a: !vyre.kernel.buffer<ui32, read_write>, %b: !vyre.kernel.buffer<ui32, read_write>, %x: ui32) workgroup(64) {
+  %one = vyre.kernel.constant 1 : ui32
+  %two = vyre.kernel.constant 2 : ui32
+  %even = vyre.kernel.mul %x, %two : ui32
+  %odd = vyre.kernel.add %even, %one : ui32
+  %next = vyre.kernel.add %x, %one : ui32
+  %x0 = vyre.kernel.load %a[%even] : ui32
+  %x1 = vyre.kernel.load %a[%odd] : ui32
+  vyre.kernel.store %b[%x], %x1 : ui32
+  vyre.kernel.store %b[%next], %x0 : ui32
+}
+
+// CHECK-LABEL: "case 3"
+// CHECK: %x0, %x1 = vyre.kernel.if
+// CHECK-NOT: vyre.kernel.if
+// CHECK: vyre.kernel.return
