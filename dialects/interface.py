@@ -157,8 +157,12 @@ class Interface:
         return x * y * z
 
     def to_json(self) -> str:
-        """A description for a launcher in another language. Fields at their default are absent."""
-        return json.dumps(to_plain(self))
+        """A description for a launcher in another language.
+
+        Fields at their default are absent, but for the three that every launcher reads.
+        """
+        always = {"name": self.name, "workgroup": self.workgroup, "arguments": []}
+        return json.dumps(always | to_plain(self))
 
 
 def to_plain(value: Any) -> Any:

@@ -12,6 +12,7 @@ from xdsl.ir import Block
 
 from vyre.dialects.base import VyreOp, location_of
 from vyre.dialects.errors import CompileError, Note, Place
+from vyre.dialects.program import LetOp
 from vyre.dialects.scalars import F32, Scalar
 from vyre.dialects.syntax import Size
 
@@ -39,6 +40,8 @@ class Emitter:
         """The type of a float that no operand gives one."""
         self.block = Block()
         self.level = 0
+        self.variables = 0
+        """How many have been declared."""
         self._suffixes: dict[str, int] = {}
         self._locations: dict[Place, LocationAttr] = {}
 
@@ -90,6 +93,7 @@ def emit(op: OpT) -> OpT:
     emitter = current()
     op.location = emitter.location()
     emitter.block.add_op(op)
+    emitter.variables += type(op) is LetOp
     return op
 
 

@@ -15,7 +15,16 @@ from xdsl.ir import Block
 from vyre.dialects import program
 from vyre.dialects.errors import CompileError, Note
 from vyre.frontends.builder import memory
-from vyre.frontends.builder.emitter import Emitter, current, emit, inside, refusal, unsupported
+from vyre.frontends.builder.emitter import (
+    MOST_STATEMENTS,
+    Emitter,
+    current,
+    emit,
+    inside,
+    refusal,
+    too_long,
+    unsupported,
+)
 from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.types import find_data_type
 from vyre.frontends.python import bindings
@@ -68,6 +77,8 @@ class _Translation:
     def module(self, op_id: str) -> ModuleOp:
         kernel = self.stack[0]
         with self.emitter.active():
+            if _statements_in(kernel.source.tree) > MOST_STATEMENTS + 1:
+                raise too_long()
             kernel.declare_arguments()
             kernel.block(kernel.source.tree.body)
             return memory.finish(op_id, self._called())
@@ -103,6 +114,11 @@ class _Translation:
         self.stack.pop()
         self.emitter.notes.pop()
         return made
+
+
+def _statements_in(node: ast.stmt) -> int:
+    inner = (*getattr(node, "body", ()), *getattr(node, "orelse", ()))
+    return 1 + sum(map(_statements_in, inner))
 
 
 def _passed(arguments: dict[str, Any], arrays: list[Buffer[Any]]) -> list[Any]:

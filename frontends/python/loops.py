@@ -114,9 +114,9 @@ class Loops(Statements, ABC):
         entry = {name: tree for name, tree in entry.items() if not isinstance(tree, Unset)}
         key = node, tuple(entry), bindings.signature(list(entry.values()))
         shapes = self._settled.get(key) or {n: bindings.carried([t]) for n, t in entry.items()}
-        spent = self.budget.statements
+        spent = self.budget.statements, current().variables
         while True:
-            loop, self.budget.statements = _Loop(watched), spent
+            loop, (self.budget.statements, current().variables) = _Loop(watched), spent
             with inside(levels=0) as attempt:
                 slots = {name: _declare_slots(name, shapes[name], entry[name]) for name in entry}
                 self._attempt(node, repeat, loop, slots)

@@ -250,7 +250,9 @@ def _picked(container: Any, index: Value) -> Any:
     matches = _matches(container, index)
     picked = bindings.map_leaves(lambda _: False, matches[0][1] if matches else 0)
     for is_named, item in matches:
-        picked = _either(is_named, item, picked)
+        picked = bindings.owned(
+            "item", bindings.with_lists_as(list, _either(is_named, item, picked))
+        )
     return picked
 
 

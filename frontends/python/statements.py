@@ -83,7 +83,8 @@ class Statements(Expressions, ABC):
 
     def count_statement(self) -> None:
         self.budget.statements += 1
-        if self.budget.statements > MOST_STATEMENTS:
+        # One statement on a list may declare a variable for each item.
+        if max(self.budget.statements, current().variables) > MOST_STATEMENTS:
             raise too_long()
 
     def block(self, body: Sequence[ast.stmt]) -> bool:

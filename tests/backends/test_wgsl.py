@@ -1,5 +1,6 @@
 """The WGSL text, as a caller without vyre meets it."""
 
+import json
 import re
 
 import pytest
@@ -7,7 +8,13 @@ import pytest
 import vyre
 from vyre.backends.wgsl.convert import ConvertToWgslPass
 
+from support.kernels import build
 from support.shaders import converted, module
+
+
+def test_the_first_line_gives_even_a_workgroup_of_one_lane():
+    text = vyre.compile(build(lambda b: None, 1), "wgsl").text
+    assert json.loads(text.partition("\n")[0].removeprefix("//"))["workgroup"] == [1, 1, 1]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import vyre
+from vyre.frontends.python import kernel as translation
+from vyre.frontends.python import statements
 
 from support.sources import run_cell
 
@@ -174,3 +176,14 @@ def test_misuse_on_the_host_is_explained():
         vyre.kernel(workgroup=0)(refusal)
     with pytest.raises(vyre.LaunchError, match=r"refusal\.launch"):
         vyre.kernel(refusal)()
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["x = typo\n" * 300, "x = [i] * 64\nfor k in vyre.unroll(range(9)):\n    x[i] += 1"],
+    ids=["written", "made by a list"],
+)
+def test_too_many_statements_are_refused_before_all_are_translated(body, monkeypatch):
+    for module in (translation, statements):
+        monkeypatch.setattr(module, "MOST_STATEMENTS", 200)
+    assert refusal(body).code == "E-LIMIT"
