@@ -60,7 +60,7 @@ class ReferenceExecutable(Executable):
             raise DeviceError(
                 f"the kernel needs {workgroup_bytes:,} bytes of workgroup memory, and no target "
                 f"has more than {ReferenceDevice.limits.workgroup_bytes:,}",
-                code="E-DEVICE-LIMIT",
+                code="E-LIMIT",
                 fix="use less workgroup memory.",
                 place=place_of(function),
             )
@@ -87,7 +87,7 @@ class ReferenceExecutable(Executable):
         except MemoryError:
             raise DeviceError(
                 f"the host has too little memory to run {min(stride, total):,} workgroups at once",
-                code="E-DEVICE-LIMIT",
+                code="E-LIMIT",
                 fix="launch a smaller grid, or use a GPU backend.",
             ) from None
 
@@ -158,7 +158,7 @@ class ReferenceDevice(Device[NDArray[np.uint8]]):
         except MemoryError:
             raise DeviceError(
                 f"the host cannot allocate {nbytes:,} bytes",
-                code="E-DEVICE-LIMIT",
+                code="E-LIMIT",
                 fix="use smaller buffers.",
             ) from None
 

@@ -78,7 +78,7 @@ def _trap(op: kernel.TrapOp, operands: Sequence[int], results: Sequence[int]) ->
             raise TrapError(op.tag.data, int(slots[operands[0]][0]), place_of(op))
         raise DeviceError(
             f"the kernel met a limit of the device: {op.tag.data}",
-            code="E-DEVICE-LIMIT",
+            code="E-LIMIT",
             fix="do less in one launch, or compile the kernel for this backend.",
             place=place_of(op),
         )
