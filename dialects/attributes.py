@@ -98,12 +98,20 @@ class Reduction(StrEnum):
     OR = auto()
     XOR = auto()
 
+    @property
+    def is_bitwise(self) -> bool:
+        return self in (Reduction.AND, Reduction.OR, Reduction.XOR)
+
     def identity(self, scalar: Scalar) -> int:
         """The bit pattern of the value that changes no other."""
         if scalar.is_float:
             return scalar.encode({"add": -0.0, "mul": 1.0}.get(self, math.nan))
-        ones = {"mul": 1, "min": scalar.highest, "max": scalar.lowest, "and": -1}
-        return scalar.encode(ones.get(self, 0))
+        nonzero = {"mul": 1, "min": scalar.highest, "max": scalar.lowest, "and": -1}
+        return scalar.encode(nonzero.get(self, 0))
+
+
+RANK_REDUCTIONS = tuple(reduction for reduction in Reduction if reduction is not Reduction.MUL)
+"""Those that a collective can use, in the order of their wire tags."""
 
 
 @irdl_attr_definition

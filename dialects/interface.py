@@ -83,6 +83,15 @@ class Argument:
     is_bool: bool = False
     """Each word of the buffer is true or false, so an array of bools can stand for it."""
 
+    @property
+    def least_bytes(self) -> int:
+        """The size of `count` elements."""
+        return -(-self.count * self.bits // 8)
+
+    def elements_in(self, nbytes: int) -> int:
+        """How many whole elements so many bytes hold."""
+        return 8 * nbytes // self.bits
+
 
 @dataclass(frozen=True)
 class TrapSite:
@@ -155,6 +164,16 @@ class Interface:
         """The number of lanes in a workgroup."""
         x, y, z = self.workgroup
         return x * y * z
+
+    @property
+    def callers_arguments(self) -> list[Argument]:
+        """The buffers and numbers that the caller gives. The launcher's own follow them."""
+        return [a for a in self.arguments if a.role in (*CALLER_BUFFERS, Role.SCALAR)]
+
+    @property
+    def callers_workgroup(self) -> Size:
+        """The workgroup as the program declares it, whatever size is launched."""
+        return self.declared_workgroup or self.workgroup
 
     def to_json(self) -> str:
         """A description for a launcher in another language.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -14,6 +15,12 @@ from vyre.dialects.scalars import BOOL, BY_TYPE, Scalar
 
 Size: TypeAlias = tuple[int, int, int]
 """An extent on the x, y and z axes."""
+
+
+def size_of(extents: Sequence[int]) -> Size:
+    """One to three extents, with 1 on the axes that are left out."""
+    x, y, z = [*extents, 1, 1][:3]
+    return x, y, z
 
 
 def parse_optional_text(parser: AttrParser) -> str | None:
@@ -50,9 +57,7 @@ def parse_constant(
     is_pattern = parser.lexer.input.content[start : start + 2].lower() == "0x"
     parser.parse_punctuation(":")
     scalar = parse_type(parser)
-    if scalar.is_float and not is_pattern and abs(number) < 1 << 1023:
-        return scalar.encode(number), scalar
-    if scalar.is_float and isinstance(number, float) and math.isfinite(number):
+    if scalar.is_float and not is_pattern and abs(number) <= sys.float_info.max:
         return scalar.encode(number), scalar
     highest = (1 << scalar.bits) - 1 if is_pattern else scalar.highest
     if isinstance(number, float) or not scalar.lowest <= number <= highest:
@@ -81,8 +86,7 @@ def parse_size(parser: AttrParser) -> Size:
     )
     if not 1 <= len(extents) <= 3 or max(extents) >> 32:
         parser.raise_error("expected one to three extents, each below 2^32", start)
-    x, y, z = [*extents, 1, 1][:3]
-    return x, y, z
+    return size_of(extents)
 
 
 def _parse_optional_operand(parser: Parser) -> SSAValue | None:

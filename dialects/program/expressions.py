@@ -46,16 +46,15 @@ from vyre.dialects.program.types import EXPR, SEQ_CST, DataTypeAttr, Form, Order
 from vyre.dialects.scalars import BY_NAME, Scalar
 from vyre.dialects.syntax import format_constant, parse_constant, parse_operand
 
+LOGICAL_OPERATORS = {"logical_and": "and", "logical_or": "or", "logical_not": "not"}
+"""The operators on truth values, each with the row of the operator table that computes it."""
+WRAPPING_OPERATORS = {"wrapping_add": "add", "wrapping_sub": "sub"}
+"""Second names for two rows of the table, which take only integers."""
 WIRE_OPERATORS = {
-    "logical_and": 2,
-    "logical_or": 2,
-    "logical_not": 1,
-    "wrapping_add": 2,
-    "wrapping_sub": 2,
-    "shuffle": 2,
-    "ballot": 2,
-    "wave_reduce": 2,
-    "wave_broadcast": 2,
+    **{
+        name: OPERATORS[row].arity for name, row in (LOGICAL_OPERATORS | WRAPPING_OPERATORS).items()
+    },
+    **dict.fromkeys(("shuffle", "ballot", "wave_reduce", "wave_broadcast"), 2),
 }
 """The arity of each operator that a blob can hold and the operator table lacks."""
 

@@ -23,6 +23,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from vyre.dialects.attributes import (
     PLAIN,
+    RANK_REDUCTIONS,
     Collective,
     CollectiveAttr,
     NaturalAttr,
@@ -472,7 +473,7 @@ class CollectiveOp(StatementOp):
         in_place = self.kind.data in (Collective.ALL_REDUCE, Collective.BROADCAST)
         if in_place != (self.destination is None):
             raise VerifyException(f"`{self.kind.data}` takes {'no' if in_place else 'a'} `to`")
-        if self.reduction.data is Reduction.MUL:
+        if self.reduction.data not in RANK_REDUCTIONS:
             raise VerifyException("ranks combine by add, min, max, and, or, or xor")
 
 

@@ -24,6 +24,9 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.str_enum import StrEnum
 
+from vyre.dialects.program.limits import MAX_NESTING
+from vyre.dialects.scalars import F32, I32, U32
+
 
 @irdl_attr_definition
 class ExprType(ParametrizedAttribute, TypeAttribute):
@@ -46,14 +49,22 @@ class Form(NamedTuple):
         return f"{self.name}({inside})" if self.parameters else self.name
 
 
-_PLAIN_TYPES = (
-    "bool u8 i8 u16 i16 u32 i32 u64 i64 f16 bf16 f32 f64 f8e4m3 f8e5m2 i4 fp4 nf4"
-    " vec2u32 vec4u32 bytes tensor"
-)
+ELEMENT_BITS = {
+    **dict.fromkeys(("i4", "fp4", "nf4"), 4),
+    **dict.fromkeys(("u8", "i8", "f8e4m3", "f8e5m2", "bytes"), 8),
+    **dict.fromkeys(("u16", "i16", "f16", "bf16"), 16),
+    **dict.fromkeys(("bool", "u32", "i32", "f32"), 32),
+    **dict.fromkeys(("u64", "i64", "f64", "vec2u32"), 64),
+    "vec4u32": 128,
+}
+"""The size in a buffer of each type that has one and takes no parameters."""
+
+NARROW_TYPES = {"u8": U32, "i8": I32, "u16": U32, "i16": I32, "f16": F32, "bf16": F32}
+"""The types of 8 and 16 bits that kernels load and store, each with the type it computes in."""
 
 # The parameters of each form, as a regular expression over `f` for a form and `n` for a number.
 DATA_TYPES = {
-    **dict.fromkeys(_PLAIN_TYPES.split(), ""),
+    **dict.fromkeys((*ELEMENT_BITS, "tensor"), ""),
     "array": "n",  # element size in bytes
     "handle": "n",  # type id
     "opaque": "n",  # extension id
@@ -90,8 +101,8 @@ class FormAttr(Data[Form], SpacedOpaqueSyntaxAttribute, ABC):
             return cls.parse_parameter(parser, level + 1) if number is None else number
 
         start, name = parser.pos, parser.parse_identifier()
-        if level > 64:
-            parser.raise_error("this nests deeper than 64 levels", start)
+        if level > MAX_NESTING:
+            parser.raise_error(f"this nests deeper than {MAX_NESTING} levels", start)
         if name not in cls.FORMS:
             parser.raise_error(f"expected one of {', '.join(cls.FORMS)}", start)
         parameters = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from vyre.dialects.program.types import Form
+from vyre.dialects.program.types import ELEMENT_BITS, Form
 from vyre.frontends.wire.codecs import (
     LEB,
     LEB32,
@@ -36,17 +36,7 @@ _TYPE_NAMES = (
 _TYPE_BY_TAG = {**dict(enumerate(_TYPE_NAMES.split(), 1)), 0x80: "opaque"}
 _TAG_BY_TYPE = {name: tag for tag, name in _TYPE_BY_TAG.items()}
 _QUANTIZED_STORAGE = ("i4", "i8", "i16", "u8", "u16", "f8e4m3", "f8e5m2", "fp4", "nf4")
-_ELEMENT_BYTES = {
-    name: size
-    for size, names in {
-        1: "u8 i8 bytes f8e4m3 f8e5m2 i4 fp4 nf4",
-        2: "u16 i16 f16 bf16",
-        4: "u32 i32 f32 bool handle",
-        8: "u64 i64 f64 vec2u32",
-        16: "vec4u32",
-    }.items()
-    for name in names.split()
-}
+_ELEMENT_BYTES = {"handle": 4} | {name: -(-bits // 8) for name, bits in ELEMENT_BITS.items()}
 
 
 def height(form: Form) -> int:

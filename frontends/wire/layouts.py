@@ -6,7 +6,7 @@ The reader looks a layout up by its tag. The writer takes the first layout of an
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from xdsl.ir import Attribute, Operation
 from vyre.dialects import program
 from vyre.dialects.attributes import (
     PLAIN,
+    RANK_REDUCTIONS,
     Collective,
     CollectiveAttr,
     IdKind,
@@ -27,6 +28,7 @@ from vyre.dialects.attributes import (
 )
 from vyre.dialects.program.expressions import OperatorAttr, PayloadAttr
 from vyre.dialects.program.types import DataTypeAttr, Form, Ordering, OrderingAttr
+from vyre.dialects.scalars import F32
 from vyre.frontends.wire.codecs import (
     FLAG,
     MAX_ARGUMENTS,
@@ -123,24 +125,19 @@ def _number(name: str, codec: Codec[int] = U32) -> Property:
     return Property(name, NaturalAttr, codec)
 
 
-def _reduction(members: list[Reduction]) -> Property:
+def _reduction(members: Iterable[Reduction]) -> Property:
     return Property("reduction", ReductionAttr, one_of("reduction", members, first=1))
 
 
-def _canonical_f32(bits: int) -> int:
-    """One NaN, and subnormals flushed: no program can tell the difference."""
-    magnitude = bits & 0x7FFFFFFF
-    if magnitude > 0x7F800000:
-        return 0x7FC00000
-    return bits - magnitude if magnitude < 0x00800000 else bits
-
-
-_E, _BODY = Child.EXPRESSION, Child.STATEMENTS
+_EXPR, _BODY = Child.EXPRESSION, Child.STATEMENTS
 _BUFFER, _VARIABLE, _TAG = map(_text, ("buffer", "variable", "tag"))
 _SOURCE, _DESTINATION, _GROUP = _text("source"), _text("destination"), _number("group")
 _ORDERING = Property("ordering", OrderingAttr, one_of("ordering", Ordering))
-_COMBINING = _reduction([member for member in Reduction if member is not Reduction.MUL])
-_COPY = (_SOURCE, _DESTINATION, _E, _E, _TAG)
+_COMBINING = _reduction(RANK_REDUCTIONS)
+_BINARY_OPERATOR = _operator("binary operator", _BINARY.split())
+_UNARY_OPERATOR = _operator("unary operator", _UNARY.split())
+_ATOMIC_OPERATOR = _operator("atomic", [kind.value for kind in program.AtomicKind])
+_COPY = (_SOURCE, _DESTINATION, _EXPR, _EXPR, _TAG)
 _OPAQUE = (_text("kind"), Property("payload", PayloadAttr, OPAQUE_PAYLOAD))
 _UNORDERED = {"order": PLAIN}
 
@@ -165,16 +162,16 @@ def _id(tag: int, kind: IdKind) -> Layout:
 
 
 def _ternary(tag: int, name: str) -> Layout:
-    return Layout(tag, program.ApplyOp, (_E, _E, _E), {"operator": OperatorAttr(name)})
+    return Layout(tag, program.ApplyOp, (_EXPR, _EXPR, _EXPR), {"operator": OperatorAttr(name)})
 
 
 # fmt: off
 STATEMENTS = (
-    _statement(0, "let", program.LetOp, _VARIABLE, _E),
-    _statement(1, "assign", program.AssignOp, _VARIABLE, _E),
-    _statement(2, "store", program.StoreOp, _BUFFER, _E, _E, **_UNORDERED),
-    _statement(3, "if", program.IfOp, _E, _BODY, _BODY),
-    _statement(4, "loop", program.ForOp, _VARIABLE, _E, _E, _BODY),
+    _statement(0, "let", program.LetOp, _VARIABLE, _EXPR),
+    _statement(1, "assign", program.AssignOp, _VARIABLE, _EXPR),
+    _statement(2, "store", program.StoreOp, _BUFFER, _EXPR, _EXPR, **_UNORDERED),
+    _statement(3, "if", program.IfOp, _EXPR, _BODY, _BODY),
+    _statement(4, "loop", program.ForOp, _VARIABLE, _EXPR, _EXPR, _BODY),
     _statement(5, "return", program.ReturnOp),
     _statement(6, "block", program.BlockOp, _BODY),
     _statement(7, "barrier", program.BarrierOp, _ORDERING),
@@ -184,7 +181,7 @@ STATEMENTS = (
     _statement(11, "region", program.RegionOp,
                _text("generator"), Property("source", TextAttr, optional(STR)), _BODY),
     _statement(12, "async_store", program.AsyncStoreOp, *_COPY),
-    _statement(13, "trap", program.TrapOp, _E, _TAG),
+    _statement(13, "trap", program.TrapOp, _EXPR, _TAG),
     _statement(14, "resume", program.ResumeOp, _TAG),
     _collective(15, Collective.ALL_REDUCE, _SOURCE, _COMBINING),
     _collective(16, Collective.ALL_GATHER, _SOURCE, _DESTINATION),
@@ -198,23 +195,23 @@ EXPRESSIONS = (
     _literal(1, "i32", U32),
     _literal(2, "bool", FLAG.converted(int, bool)),
     Layout(3, program.VarOp, (_VARIABLE,)),
-    Layout(4, program.LoadOp, (_BUFFER, _E), _UNORDERED),
+    Layout(4, program.LoadOp, (_BUFFER, _EXPR), _UNORDERED),
     Layout(5, program.LengthOp, (_BUFFER,)),
     _id(6, IdKind.GLOBAL),
     _id(7, IdKind.WORKGROUP),
     _id(8, IdKind.LOCAL),
-    Layout(9, program.ApplyOp, (_operator("binary operator", _BINARY.split()), _E, _E), arity=2),
-    Layout(10, program.ApplyOp, (_operator("unary operator", _UNARY.split()), _E), arity=1),
+    Layout(9, program.ApplyOp, (_BINARY_OPERATOR, _EXPR, _EXPR), arity=2),
+    Layout(10, program.ApplyOp, (_UNARY_OPERATOR, _EXPR), arity=1),
     Layout(11, program.CallOp, (_text("callee"), Child.EXPRESSIONS)),
     _ternary(12, "select"),
-    Layout(13, program.CastOp, (Property("target", DataTypeAttr, DATA_TYPE), _E)),
-    Layout(14, program.AtomicOp, (_operator("atomic", [kind.value for kind in program.AtomicKind]),
-                                  _ORDERING, _BUFFER, _E, Child.OPTIONAL_EXPRESSION, _E)),
-    _literal(15, "f32", U32.converted(int, _canonical_f32)),
+    Layout(13, program.CastOp, (Property("target", DataTypeAttr, DATA_TYPE), _EXPR)),
+    Layout(14, program.AtomicOp,
+           (_ATOMIC_OPERATOR, _ORDERING, _BUFFER, _EXPR, Child.OPTIONAL_EXPRESSION, _EXPR)),
+    _literal(15, "f32", U32.converted(int, F32.canonical)),
     _ternary(16, "fma"),
-    Layout(17, program.ReduceOp, (_reduction(list(Reduction)), _E)),
-    Layout(18, program.ShuffleOp, (_E, _E)),
-    Layout(19, program.BallotOp, (_E,)),
+    Layout(17, program.ReduceOp, (_reduction(Reduction), _EXPR)),
+    Layout(18, program.ShuffleOp, (_EXPR, _EXPR)),
+    Layout(19, program.BallotOp, (_EXPR,)),
     Layout(20, program.SubgroupIdOp),
     Layout(21, program.SubgroupSizeOp),
     Layout(22, program.BufferRefOp, (_BUFFER,)),
@@ -222,5 +219,5 @@ EXPRESSIONS = (
 )
 # fmt: on
 
-SUBGROUP_ADD = Layout(17, program.ReduceOp, (_E,), {"reduction": ReductionAttr(Reduction.ADD)})
+SUBGROUP_ADD = Layout(17, program.ReduceOp, (_EXPR,), {"reduction": ReductionAttr(Reduction.ADD)})
 """What tag 17 means in Rust vyre 0.6.1, which also calls its format version 4."""

@@ -16,7 +16,8 @@ from vyre.dialects import program
 from vyre.dialects.attributes import IdKind, Order, Reduction, Scope
 from vyre.dialects.operators import OPERATORS, Operator, transcendental
 from vyre.dialects.program import Access, Form
-from vyre.dialects.scalars import BOOL, BY_NAME, I32, SCALARS, U32, Scalar
+from vyre.dialects.program.types import NARROW_TYPES
+from vyre.dialects.scalars import BOOL, I32, SCALARS, U32, Scalar
 from vyre.tools.fuzz import values
 from vyre.tools.fuzz.layout import Layout, Level, Memory, Use
 
@@ -83,7 +84,7 @@ def _operators(
 
 def scalar_of(memory: Memory) -> Scalar:
     """The type in which a buffer's elements are computed with."""
-    return values.NARROW.get(memory.element) or BY_NAME[memory.element]
+    return values.scalar_of(memory.element)
 
 
 class Expressions:
@@ -226,7 +227,7 @@ class Expressions:
         if source.bits == scalar.bits > 1 and self.chance(0.4):
             return self.value(program.BitcastOp(value, Form(scalar.name)))
         if self.layout.has("narrow") and self.chance(0.5):
-            narrow = [name for name, wide in values.NARROW.items() if wide in self.layout.scalars]
+            narrow = [name for name, wide in NARROW_TYPES.items() if wide in self.layout.scalars]
             value = self.cast(value, self.random.choice(narrow))
         return self.cast(value, scalar.name)
 

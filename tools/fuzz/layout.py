@@ -12,9 +12,9 @@ from enum import Enum, IntEnum, auto
 from random import Random
 
 from vyre.dialects.program import Access
+from vyre.dialects.program.types import NARROW_TYPES
 from vyre.dialects.scalars import BOOL, F32, F64, I32, I64, U32, U64, Scalar
 from vyre.dialects.syntax import Size
-from vyre.tools.fuzz.values import NARROW
 
 
 class Level(IntEnum):
@@ -108,7 +108,7 @@ class Layout:
     def _draw_memories(self, random: Random) -> list[Memory]:
         elements = [scalar.name for scalar in self.scalars]
         if self.has("narrow"):
-            elements += [name for name, scalar in NARROW.items() if scalar in self.scalars]
+            elements += [name for name, scalar in NARROW_TYPES.items() if scalar in self.scalars]
         integers = [scalar.name for scalar in self.scalars if scalar.is_integer]
         shared, plain = Access.WORKGROUP, Access.READ_WRITE
 

@@ -6,10 +6,9 @@ import math
 from functools import cache
 from random import Random
 
-from vyre.dialects.scalars import BOOL, BY_NAME, F32, I32, U32, Scalar
+from vyre.dialects.program.types import ELEMENT_BITS, NARROW_TYPES
+from vyre.dialects.scalars import BOOL, BY_NAME, F32, U32, Scalar
 
-NARROW = {"u8": U32, "i8": I32, "u16": U32, "i16": I32, "f16": F32, "bf16": F32}
-"""The elements that never compute, each with the type that it is widened to."""
 _FLOAT_EDGES = (
     *(0.0, 1.0, 2.0, 0.5, 1.5, 2.5, 3.0, 0.1, 0.49999997, 1 + 2**-12, 1 + 2**-11, math.pi, 88.7),
     *(1e8, 65504.0, 65520.0, 2.0**-14, 2.0**-24, 2.0**23, 2.0**24, 2.0**31, 2.0**32, 2.0**63),
@@ -19,9 +18,12 @@ _FLOAT_EDGES = (
 
 def size_of(element: str) -> int:
     """The bytes that an element takes in a buffer."""
-    if element in NARROW:
-        return 1 if element.endswith("8") else 2
-    return max(BY_NAME[element].bits, 32) // 8
+    return ELEMENT_BITS[element] // 8
+
+
+def scalar_of(element: str) -> Scalar:
+    """The type that an element computes in."""
+    return NARROW_TYPES.get(element) or BY_NAME[element]
 
 
 @cache
@@ -55,9 +57,7 @@ def contents(random: Random, element: str, count: int) -> bytes:
     def draw() -> int:
         if element in ("f16", "bf16"):
             return pattern(random, F32) >> 16
-        return pattern(
-            random, U32 if element == "bool" else NARROW.get(element) or BY_NAME[element]
-        )
+        return pattern(random, U32 if element == "bool" else scalar_of(element))
 
     pool = [draw().to_bytes(8, "little")[:size] for _ in range(min(count, 48))]
     return b"".join(random.choices(pool, k=count))

@@ -1,0 +1,8 @@
+"""The limits on a program. The validator enforces them, and the front ends stop early at them."""
+
+MAX_STATEMENTS = 100_000
+MAX_NESTING = 64
+"""Of statements, of calls and of data types."""
+MAX_EXPRESSION_DEPTH = 128
+MAX_SOURCE_BYTES = 64 << 20
+"""Of text IR or of Python."""
