@@ -14,7 +14,7 @@ from xdsl.printer import Printer
 from xdsl.utils.str_enum import StrEnum
 
 from vyre.dialects.scalars import Scalar
-from vyre.dialects.syntax import parse_text
+from vyre.dialects.syntax import parse_string
 
 _UNIT = UnitAttr()
 
@@ -32,7 +32,7 @@ class TextAttr(Data[str], SpacedOpaqueSyntaxAttribute):
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> str:
-        return parse_text(parser)
+        return parse_string(parser)
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string_literal(self.data)

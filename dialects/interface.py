@@ -15,7 +15,7 @@ from xdsl.utils.str_enum import StrEnum
 
 from vyre.dialects.attributes import Collective, Reduction
 from vyre.dialects.errors import Place
-from vyre.dialects.syntax import Size, parse_optional_text
+from vyre.dialects.syntax import Size, parse_optional_string
 
 T = TypeVar("T")
 
@@ -233,7 +233,7 @@ def parse_plain(parser: AttrParser) -> Any:
         lambda: parser.parse_optional_comma_separated_list(
             parser.Delimiter.SQUARE, lambda: parse_plain(parser)
         ),
-        lambda: parse_optional_text(parser),
+        lambda: parse_optional_string(parser),
         parser.parse_optional_boolean,
     ):
         if (found := attempt()) is not None:

@@ -23,7 +23,7 @@ def size_of(extents: Sequence[int]) -> Size:
     return x, y, z
 
 
-def parse_optional_text(parser: AttrParser) -> str | None:
+def parse_optional_string(parser: AttrParser) -> str | None:
     """A string literal. xDSL's lexer takes one with escapes beyond ASCII for bytes."""
     start = parser.pos
     if (text := parser.parse_optional_str_literal()) is not None:
@@ -35,8 +35,8 @@ def parse_optional_text(parser: AttrParser) -> str | None:
         parser.raise_error("this string is not UTF-8", start)
 
 
-def parse_text(parser: AttrParser) -> str:
-    return parser.expect(lambda: parse_optional_text(parser), "expected a quoted string")
+def parse_string(parser: AttrParser) -> str:
+    return parser.expect(lambda: parse_optional_string(parser), "expected a quoted string")
 
 
 def parse_scalar(parser: AttrParser) -> Scalar:

@@ -48,7 +48,7 @@ from vyre.dialects.kernel.control import (
 from vyre.dialects.kernel.memory import AllocOp
 from vyre.dialects.kernel.types import ELEMENTS, BufferType, Layout, Space
 from vyre.dialects.scalars import BY_TYPE, U32, Scalar
-from vyre.dialects.syntax import parse_body, parse_size, parse_text, print_body
+from vyre.dialects.syntax import parse_body, parse_size, parse_string, print_body
 
 _WORDS = BufferType(Layout(ELEMENTS["u32"], Space.READ_WRITE))
 
@@ -169,7 +169,7 @@ class FuncOp(VyreOp):
                 record |= _parse_record(parser)
             return value, record
 
-        start, name = parser.pos, parse_text(parser)
+        start, name = parser.pos, parse_string(parser)
         pairs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, argument)
         parser.parse_keyword("workgroup")
         plain = {"name": name, "workgroup": list(parse_size(parser))}

@@ -38,9 +38,9 @@ from vyre.dialects.program.types import DataTypeAttr, Form, PredicateAttr
 from vyre.dialects.syntax import (
     Size,
     parse_body,
-    parse_optional_text,
+    parse_optional_string,
     parse_size,
-    parse_text,
+    parse_string,
     print_body,
 )
 
@@ -295,7 +295,7 @@ class KernelOp(CompoundOp):
     @classmethod
     def _parse(cls, parser: Parser) -> Self:
         properties: dict[str, Attribute] = {}
-        if (op_id := parse_optional_text(parser)) is not None:
+        if (op_id := parse_optional_string(parser)) is not None:
             properties["op_id"] = TextAttr(op_id)
         parser.parse_keyword("workgroup")
         properties["workgroup"] = SizeAttr(parse_size(parser))
@@ -348,9 +348,9 @@ class FunctionOp(CompoundOp):
 
     @classmethod
     def _parse(cls, parser: Parser) -> Self:
-        label = TextAttr(parse_text(parser))
+        label = TextAttr(parse_string(parser))
         names = parser.parse_comma_separated_list(
-            parser.Delimiter.PAREN, lambda: TextAttr(parse_text(parser))
+            parser.Delimiter.PAREN, lambda: TextAttr(parse_string(parser))
         )
         properties = {"label": label, "parameters": ArrayAttr(names)}
         return cls.create(properties=properties, regions=[parse_body(parser)])

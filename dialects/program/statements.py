@@ -39,7 +39,7 @@ from vyre.dialects.base import CompoundOp, VyreOp
 from vyre.dialects.kernel.cooperation import verify_template
 from vyre.dialects.program.expressions import OpaqueOp
 from vyre.dialects.program.types import EXPR, Ordering, OrderingAttr
-from vyre.dialects.syntax import parse_body, parse_operand, parse_text, print_body, print_operands
+from vyre.dialects.syntax import parse_body, parse_operand, parse_string, print_body, print_operands
 
 
 class StatementOp(VyreOp, ABC):
@@ -152,7 +152,7 @@ class ForOp(ScopeOp):
 
     @classmethod
     def _parse(cls, parser: Parser) -> Self:
-        properties = {"variable": TextAttr(parse_text(parser))}
+        properties = {"variable": TextAttr(parse_string(parser))}
         parser.parse_punctuation("=")
         lower = parse_operand(parser)
         parser.parse_keyword("to")
@@ -249,9 +249,9 @@ class RegionOp(ScopeOp):
 
     @classmethod
     def _parse(cls, parser: Parser) -> Self:
-        properties = {"generator": TextAttr(parse_text(parser))}
+        properties = {"generator": TextAttr(parse_string(parser))}
         if parser.parse_optional_keyword("from"):
-            properties["source"] = TextAttr(parse_text(parser))
+            properties["source"] = TextAttr(parse_string(parser))
         return cls.create(properties=properties, regions=[parse_body(parser)])
 
     def _print(self, printer: Printer) -> None:

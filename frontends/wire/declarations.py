@@ -84,7 +84,7 @@ _SINCE_VERSION_6: Mapping[str, Codec[Any]] = {
 }
 
 
-def _against_metadata(buffer: Fields) -> str | None:
+def _objection_to_metadata(buffer: Fields) -> str | None:
     if buffer["count"] == 0 and (buffer["is_output"] or buffer["live_out"]):
         return f"the output {buffer['label']!r:.80} has a count of 0"
     return None
@@ -102,10 +102,10 @@ def buffer_metadata(version: int) -> Codec[Fields]:
         **_HINTS,
         **(_SINCE_VERSION_6 if version >= 6 else {}),
     }
-    return _fields(codecs).checked(_against_metadata)
+    return _fields(codecs).checked(_objection_to_metadata)
 
 
-def _against_region(buffer: Fields) -> str | None:
+def _objection_to_region(buffer: Fields) -> str | None:
     name, size = f"{buffer['label']!r:.80}", element_bytes(buffer["element"])
     if buffer["access"] is Access.WORKGROUP and buffer["count"] == 0:
         return f"the workgroup buffer {name} has a count of 0"
@@ -145,7 +145,7 @@ def buffer_region(position: int, metadata: Fields) -> Codec[Fields]:
         entry = sequence(identity, _PLACEMENT, ELEMENT_TAG, shape(name), _REGION_HINTS)
         return entry.write((position, buffer, name, (0, (buffer["count"], extras)), buffer))
 
-    return Codec(read, write).checked(_against_region)
+    return Codec(read, write).checked(_objection_to_region)
 
 
 def output_set(buffers: Iterable[BufferOp]) -> list[int]:
@@ -165,4 +165,5 @@ def fields_of(buffer: BufferOp) -> Fields:
 
 def needs_version_6(buffer: Fields) -> bool:
     """Whether version 4 would lose something of the buffer."""
-    return _fields(_SINCE_VERSION_6).write(buffer) != b"\3\0\0"
+    is_restricted = buffer["linearity"] is not Linearity.UNRESTRICTED
+    return is_restricted or buffer["bytes_extraction"] or buffer["predicate"] is not None

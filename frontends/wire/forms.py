@@ -73,7 +73,7 @@ def _type_tag(number: Codec[int]) -> Codec[str]:
     return known.converted(_TYPE_BY_TAG.__getitem__, _TAG_BY_TYPE.__getitem__)
 
 
-def _against_quantization(parameters: Sequence[Any]) -> str | None:
+def _objection_to_quantization(parameters: Sequence[Any]) -> str | None:
     storage, scale, scale_parameter, zero, zero_parameter = parameters
     if storage.name not in _QUANTIZED_STORAGE:
         return f"quantized storage is one of {', '.join(_QUANTIZED_STORAGE)}, not {storage.name}"
@@ -88,7 +88,7 @@ def _against_quantization(parameters: Sequence[Any]) -> str | None:
 
 
 def _quantization(storage: Codec[Form], tag: Codec[int], parameter: Codec[int]) -> Parameters:
-    return sequence(storage, tag, parameter, tag, parameter).checked(_against_quantization)
+    return sequence(storage, tag, parameter, tag, parameter).checked(_objection_to_quantization)
 
 
 _TYPE_TAG = _type_tag(U8)

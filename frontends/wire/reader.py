@@ -57,7 +57,7 @@ def from_wire(blob: bytes | bytearray | memoryview, name: str = "<blob>") -> Mod
     except InputError as error:
         if version != 4 or not reader.met_reduction:
             raise
-        try:
+        try:  # Only the bytes tell the two meanings of version 4 apart.
             return _Reader(data, name, version, _EXPRESSIONS_OF_0_6_1).module()
         except InputError:
             raise error from None
@@ -126,10 +126,8 @@ class _Reader:
         start = cursor.position
         if cursor.take(len(declarations.METADATA_MARKER)) != declarations.METADATA_MARKER:
             cursor.fail(Fault.InvalidDiscriminant, "the metadata lacks its marker", start)
-        fields, buffer = (
-            declarations.KERNEL.read(cursor),
-            declarations.buffer_metadata(self.version),
-        )
+        fields = declarations.KERNEL.read(cursor)
+        buffer = declarations.buffer_metadata(self.version)
         count = declarations.BUFFER_COUNT.read(cursor)
         return fields, [(cursor.position, buffer.read(cursor)) for _ in range(count)]
 

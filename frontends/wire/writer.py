@@ -22,6 +22,7 @@ from vyre.frontends.wire.codecs import (
     UnfitError,
     raw,
 )
+from vyre.frontends.wire.layouts import EXPRESSIONS
 from vyre.frontends.wire.trees import Tree, TreeEncoder, blaming, layout_of
 
 
@@ -55,12 +56,13 @@ def fingerprint(program: ModuleOp) -> str:
 class _Normalizer(TreeEncoder):
     """Encodes the fingerprint's normal form."""
 
+    # The operands of these are sorted. The other commutative operators only put a literal last.
     _EXACT = frozenset(
         {"wrapping_add", "saturating_add", "saturating_mul", "abs_diff", "eq", "ne"}
         | {"and", "or", "xor", "logical_and", "logical_or"}
     )
     _COMMUTATIVE = _EXACT | {"add", "mul", "min", "max"}
-    _LITERAL_TAGS = (0, 1, 2, 15)
+    _LITERAL_TAGS = frozenset(layout.tag for layout in EXPRESSIONS if layout.op is ops.LiteralOp)
 
     def statements(self, block: Block, level: int) -> list[Tree]:
         return [inner for tree in super().statements(block, level) for inner in _spliced(tree)]
@@ -76,6 +78,7 @@ class _Normalizer(TreeEncoder):
 
 
 def _spliced(tree: Tree) -> Sequence[Tree]:
+    """The statements of a block that declares nothing; any other statement as it is."""
     is_block = type(tree.op) is ops.BlockOp
     declares = any(type(inner.op) is ops.LetOp for inner in tree.body)
     return tree.body if is_block and not declares else [tree]
