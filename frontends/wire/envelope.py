@@ -32,6 +32,12 @@ def to_envelope(program: ModuleOp, version: int | None = None) -> str:
 
 def from_envelope(text: str, name: str = "<envelope>") -> ModuleOp:
     """The program in the text of a `.vyre` file. Byte offsets in messages are the blob's."""
+    if not isinstance(text, str):
+        raise InputError(
+            f"an envelope is a string, not {type(text).__name__}",
+            code="E-ENVELOPE",
+            fix="pass the file's text, or give its path to `vyre.load`.",
+        )
 
     def fail(label: str, cause: str, position: int) -> NoReturn:
         raise InputError(

@@ -473,6 +473,11 @@ def test_a_damaged_envelope_is_refused_with_its_place_and_label(old, new, start)
     assert str(caught.value).startswith(f"k.vyre{start}")
 
 
+def test_an_envelope_given_as_bytes_is_refused():
+    with pytest.raises(vyre.InputError, match="an envelope is a string, not bytes"):
+        vyre.from_envelope(ENVELOPE.encode())
+
+
 @pytest.mark.parametrize("reader", mutation.READERS)
 def test_mutated_input_is_refused_cleanly_or_survives_a_round_trip(reader):
     outcomes = list(mutation.outcomes(reader, 1500))

@@ -250,3 +250,10 @@ def test_the_entry_point_loads_nothing_until_it_is_asked():
     script = "import sys, vyre.universe; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not [name for name in loaded if name.startswith(("vyre.dialects", "numpy"))]
+
+
+def test_an_output_that_links_to_itself_is_refused(tmp_path, capsys):
+    (source := tmp_path / "k.mlir").write_text(PROGRAM)
+    (loop := tmp_path / "loop").symlink_to(loop)
+    assert main([str(source), "-o", str(loop)]) == 1
+    assert "error[E-OUTPUT]" in capsys.readouterr().err
