@@ -1,5 +1,6 @@
 """The fuzzer's programs are sound, a seeded share of them agrees everywhere, and it can fail."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import pytest
@@ -10,6 +11,7 @@ from vyre.dialects import kernel, program
 from vyre.dialects.scalars import I32, U32
 from vyre.passes.legalize import bounds, workgroup_memory
 from vyre.passes.optimize import barriers, cse, dce, intervals, licm, memory
+from vyre.tools.fuzz import command
 from vyre.tools.fuzz.case import Case
 from vyre.tools.fuzz.command import main
 from vyre.tools.fuzz.compare import Comparison, routes_of
@@ -194,3 +196,18 @@ def test_bad_input_gets_a_diagnostic(text, arguments, cause, tmp_path, monkeypat
     assert main([*arguments, "--backend", "reference"]) == 1
     message = capsys.readouterr().err
     assert cause in message and "Fix:" in message
+
+
+def test_workers_are_handed_seeds_as_they_need_them(monkeypatch, tmp_path, capsys):
+    tried = []
+
+    def try_seed(seed, options):
+        tried.append(seed)
+        return command.Report(problem="wrong" if seed == 300 else "")
+
+    monkeypatch.setattr(command, "ProcessPoolExecutor", lambda jobs, _: ThreadPoolExecutor(jobs))
+    monkeypatch.setattr(command, "_try_seed", try_seed)
+    options = ["--backend", "reference", "--jobs", "2", "--max-failures", "1", "-o", str(tmp_path)]
+    assert main(["--count", "50000", *options]) == 1
+    assert "300 of 301 programs agree" in capsys.readouterr().out
+    assert len(tried) < 500

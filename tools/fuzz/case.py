@@ -12,6 +12,7 @@ so every other tool reads the file as the program alone.
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -47,7 +48,7 @@ class Case:
     def load(path: str) -> Case:
         """Read what `text` wrote. The lines of one input follow on from each other."""
         text = decode(read_file(path)[1], path)
-        grid, inputs, parameters = None, dict[str, bytes](), dict[str, int]()
+        grid, inputs, parameters = None, defaultdict[str, bytearray](bytearray), dict[str, int]()
         for number, line in enumerate(text.splitlines(), 1):
             if (entry := _ENTRY.match(line)) is None:
                 continue
@@ -57,7 +58,7 @@ class Case:
                     x, y, z = map(int, value.split())
                     grid = x, y, z
                 elif kind == "input":
-                    inputs[name] = inputs.get(name, b"") + bytes.fromhex(value)
+                    inputs[name] += bytes.fromhex(value)
                 else:
                     parameters[name] = int(value, 0)
             except ValueError:
@@ -66,7 +67,7 @@ class Case:
             raise _malformed("the file gives no grid", Place(path))
         program = parse_text(text, path)
         verify(program)
-        return Case(program, grid, inputs, parameters)
+        return Case(program, grid, {name: bytes(data) for name, data in inputs.items()}, parameters)
 
 
 def _malformed(message: str, place: Place) -> InputError:

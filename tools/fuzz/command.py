@@ -6,11 +6,13 @@ import argparse
 import multiprocessing
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +27,9 @@ from vyre.tools.fuzz.compare import Comparison, Route, routes_of
 from vyre.tools.fuzz.generate import generate
 from vyre.tools.fuzz.shrink import shrink
 from vyre.tools.opt.catalog import Step, installed, parse_passes, steps_in
+
+_SEEDS_AHEAD = 64
+"""For each worker: enough to keep the others busy while one shrinks a failure."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,8 @@ class Options:
 
 
 class Report(NamedTuple):
+    """How many routes declined a case, what went wrong if anything, and the file to save."""
+
     declined: int = 0
     problem: str = ""
     text: str = ""
@@ -79,7 +86,12 @@ def _reports(seeds: range, options: Options, jobs: int) -> Iterator[Report]:
     # A forked child cannot use its parent's GPU.
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
     try:
-        yield from pool.map(_try_seed, seeds, [options] * len(seeds))
+        # `pool.map` would submit every seed before it gave the first report.
+        submitted = (pool.submit(_try_seed, seed, options) for seed in seeds)
+        pending = deque(islice(submitted, _SEEDS_AHEAD * jobs))
+        while pending:
+            yield pending.popleft().result()
+            pending.extend(islice(submitted, 1))
     except BrokenProcessPool:
         raise DeviceError(
             "a worker died, which is most likely a crash in a driver",

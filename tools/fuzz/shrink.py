@@ -39,8 +39,9 @@ def shrink(case: Case, failure: Failure, attempts: int = 2000) -> Case:
         again = comparison.check(failure.route, blame=False) if comparison.is_valid else None
         return again is not None and again.code == failure.code
 
-    size = None
-    while size != (size := len(_editable(case.program))) and attempts > 0:
+    size_before = None
+    while attempts > 0 and (size := len(_editable(case.program))) != size_before:
+        size_before = size
         if case.grid != (1, 1, 1) and fails(smaller := replace(case, grid=(1, 1, 1))):
             case = smaller
         for edits_of in (_deletions, _simplifications):
@@ -100,7 +101,7 @@ def _simplifications(ops: Sequence[Operation]) -> Iterator[_Edit]:
         elif len(op.results) == 1 and not _is_statement(op) and type(op) is not program.LiteralOp:
             yield from (partial(_forward, at, n) for n in range(len(op.operands)))
             if op.operands or type(op) is program.VarOp:
-                yield from (partial(_fix, at, *literal) for literal in _LITERALS)
+                yield from (partial(_make_literal, at, *literal) for literal in _LITERALS)
 
 
 def _erase(op: Operation) -> None:
@@ -140,7 +141,7 @@ def _forward(at: int, operand: int, ops: Sequence[Operation]) -> None:
     _substitute(ops[at], ops[at].operands[operand])
 
 
-def _fix(at: int, number: int, scalar: Scalar, ops: Sequence[Operation]) -> None:
+def _make_literal(at: int, number: int, scalar: Scalar, ops: Sequence[Operation]) -> None:
     literal, op = program.LiteralOp(scalar.encode(number), scalar), ops[at]
     assert op.parent is not None
     op.parent.insert_op_before(literal, op)
