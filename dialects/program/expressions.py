@@ -247,6 +247,14 @@ class BitcastOp(ConversionOp):
     name = "vyre.program.bitcast"
 
 
+def is_literal_zero(value: SSAValue) -> bool:
+    """Whether a value is the literal 0, or a cast of it. The validator refuses it as a divisor."""
+    op = value.owner
+    while type(op) is CastOp:
+        op = op.value.owner
+    return type(op) is LiteralOp and op.scalar.decode(op.bits.data) == 0
+
+
 class AtomicKind(StrEnum):
     """The atomic operators, in the order of their wire tags."""
 

@@ -16,6 +16,7 @@ from vyre.dialects import program
 from vyre.dialects.attributes import IdKind, Order, Reduction, Scope
 from vyre.dialects.operators import OPERATORS, Operator, transcendental
 from vyre.dialects.program import Access, Form
+from vyre.dialects.program.expressions import is_literal_zero
 from vyre.dialects.program.types import NARROW_TYPES
 from vyre.dialects.scalars import BOOL, I32, SCALARS, U32, Scalar
 from vyre.tools.fuzz import values
@@ -50,6 +51,15 @@ class Variable(NamedTuple):
     is_mutable: bool = True
 
 
+class _Recipe(NamedTuple):
+    """All that is needed to make an expression again."""
+
+    seed: int
+    scalar: Scalar
+    level: Level
+    depth: int
+
+
 @dataclass(frozen=True)
 class Context:
     """Where code is being generated, and so what it may do."""
@@ -82,18 +92,13 @@ def _operators(
     ]
 
 
-def scalar_of(memory: Memory) -> Scalar:
-    """The type in which a buffer's elements are computed with."""
-    return values.scalar_of(memory.element)
-
-
 class Expressions:
     """Emits the ops of expressions at the end of the current block."""
 
     def __init__(self, random: Random) -> None:
         self.random, self.layout = random, Layout(random)
         self.here = Context(Block(), [], self.layout.memories)
-        self._recipes: list[tuple[int, Scalar, Level, int]] = []
+        self._recipes: list[_Recipe] = []
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
@@ -140,14 +145,14 @@ class Expressions:
 
     def expression(self, scalar: Scalar, level: Level = Level.LANE, depth: int = 2) -> SSAValue:
         """Now and then an earlier recipe is followed again, which gives common subexpressions."""
-        known = [r for r in self._recipes[-12:] if r[1] is scalar and r[2] <= level]
+        known = [r for r in self._recipes[-12:] if r.scalar is scalar and r.level <= level]
         if known and depth and self.chance(0.2):
             recipe = self.random.choice(known)
         else:
-            recipe = (self.random.getrandbits(32), scalar, level, depth)
+            recipe = _Recipe(self.random.getrandbits(32), scalar, level, depth)
             self._recipes.append(recipe)
-        with self.following(recipe[0]):
-            return self._expression(*recipe[1:])
+        with self.following(recipe.seed):
+            return self._expression(recipe.scalar, recipe.level, recipe.depth)
 
     @contextmanager
     def following(self, seed: int) -> Iterator[None]:
@@ -207,7 +212,7 @@ class Expressions:
                 self.random.setstate(start)
             is_literal = start is None and kind is not BOOL and self.chance(0.35)
             operands.append((self._literal if is_literal else self._expression)(kind, level, depth))
-        if operator.name in ("div", "rem") and _is_literal_zero(operands[1]):
+        if operator.name in ("div", "rem") and is_literal_zero(operands[1]):
             operands[1] = self.apply("neg", operands[1])  # the validator refuses a bare zero
         return self.apply(operator.name, *operands)
 
@@ -255,10 +260,10 @@ class Expressions:
 
     def _load(self, scalar: Scalar, level: Level, depth: int) -> SSAValue:
         readable = [m for m in self.here.memories if self._may_read(m, level)]
-        fitting = [m for m in readable if scalar_of(m) is scalar]
+        fitting = [m for m in readable if m.scalar is scalar]
         memory = self.random.choice(fitting if fitting and self.chance(0.7) else readable)
         loaded = self.load(memory, self.read_index(memory, level, depth))
-        return self.convert(loaded, scalar_of(memory), scalar)
+        return self.convert(loaded, memory.scalar, scalar)
 
     def _may_read(self, memory: Memory, level: Level) -> bool:
         if memory.use is Use.INPUT:
@@ -332,10 +337,3 @@ class Expressions:
             owners = self.layout.lanes if is_global else self.layout.width
             return self.apply("add", self.apply("mul", offset, owners), owner)
         return self.apply("add", self.apply("mul", owner, memory.slots), offset)
-
-
-def _is_literal_zero(value: SSAValue) -> bool:
-    op = value.owner
-    while isinstance(op, program.CastOp):
-        op = op.value.owner
-    return isinstance(op, program.LiteralOp) and not op.scalar.decode(op.bits.data)

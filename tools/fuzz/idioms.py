@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from vyre.dialects import program
 from vyre.dialects.scalars import BOOL, U32
-from vyre.tools.fuzz.expressions import Variable, scalar_of
+from vyre.tools.fuzz.expressions import Variable
 from vyre.tools.fuzz.layout import Level, Memory, Use
 from vyre.tools.fuzz.statements import INDIVISIBLE, Statements
 
@@ -32,7 +32,7 @@ class Idioms(Statements):
         slot = self.random.randrange(memory.slots)
 
         def load() -> None:
-            self._bind(self.load(memory, self.own_index(memory, slot)), scalar_of(memory))
+            self._bind(self.load(memory, self.own_index(memory, slot)), memory.scalar)
 
         def store() -> None:
             self._store(memory, slot)
@@ -73,7 +73,7 @@ class Idioms(Statements):
         width, start = self.random.choice((2, 4)), self.random.choice((0, 0, 0, 1))
         for offset in range(start, start + width):
             index = self.apply("add", self.apply("mul", self.read("me"), width), offset)
-            self._bind(self.load(memory, index), scalar_of(memory))
+            self._bind(self.load(memory, index), memory.scalar)
 
     def _settling_loop(self) -> None:
         """A long counted loop whose later trips may, or may not, have nothing left to do."""
@@ -91,7 +91,7 @@ class Idioms(Statements):
     def _summing_loop(self) -> None:
         """A loop over a stretch of an input, which may run past its end."""
         memory = self.random.choice([m for m in self.here.memories if m.use is Use.INPUT])
-        scalar, name = scalar_of(memory), self._fresh("i")
+        scalar, name = memory.scalar, self._fresh("i")
         total = self._bind(self.expression(scalar, depth=0), scalar)
         lower = self.apply("and", self.expression(U32, self._level(), 0), 3)
         upper = self.apply("and", self.expression(U32, self._level(), 1), 31)
@@ -107,7 +107,7 @@ class Idioms(Statements):
 
     def _retry_loop(self, memory: Memory) -> None:
         """Trips that read a word atomically and halve it, until there is nothing left to do."""
-        scalar, slot = scalar_of(memory), self.random.randrange(memory.slots)
+        scalar, slot = memory.scalar, self.random.randrange(memory.slots)
         floor = self._bind(self.expression(scalar, depth=0), scalar)
 
         def atomic(kind: str, value: SSAValue, expected: SSAValue | None = None) -> SSAValue:

@@ -15,6 +15,7 @@ from vyre.dialects.program import Access
 from vyre.dialects.program.types import NARROW_TYPES
 from vyre.dialects.scalars import BOOL, F32, F64, I32, I64, U32, U64, Scalar
 from vyre.dialects.syntax import Size
+from vyre.tools.fuzz.values import scalar_of
 
 
 class Level(IntEnum):
@@ -49,6 +50,11 @@ class Memory:
     update: str = ""
     is_tallied: bool = False
     """Whether the old value of every update is used."""
+
+    @property
+    def scalar(self) -> Scalar:
+        """The type that its elements compute in."""
+        return scalar_of(self.element)
 
     @property
     def is_atomic(self) -> bool:

@@ -16,7 +16,7 @@ from vyre.dialects.attributes import Order, Scope
 from vyre.dialects.program import AtomicKind, Ordering
 from vyre.dialects.scalars import BOOL, U32, Scalar
 from vyre.tools.fuzz import values
-from vyre.tools.fuzz.expressions import Expressions, Variable, scalar_of
+from vyre.tools.fuzz.expressions import Expressions, Variable
 from vyre.tools.fuzz.layout import Level, Memory, Use
 
 INDIVISIBLE = "indivisible"
@@ -146,7 +146,7 @@ class Statements(Expressions, ABC):
     def _store(self, memory: Memory | None = None, slot: int | None = None) -> None:
         memory = memory or self.random.choice(self._owned())
         index = self.own_index(memory, slot)
-        value = self.expression(scalar_of(memory), depth=2 if slot is None else 1)
+        value = self.expression(memory.scalar, depth=2 if slot is None else 1)
         if memory.element in ("f16", "bf16"):
             value = self.cast(value, memory.element)
         self.emit(program.StoreOp(memory.name, index, value, self.order(memory, Order.RELEASE)))
@@ -244,7 +244,7 @@ class Statements(Expressions, ABC):
             with self.inside(reading=scope, loop=None) as block:
                 with self.following(recipe):
                     loaded = self.load(memory, self.read_index(memory, Level.LANE, 1))
-                self._observe(self._bind(loaded, scalar_of(memory)))
+                self._observe(self._bind(loaded, memory.scalar))
                 self._statements(self.random.choice((0, 0, 1, 2)))
             self.emit(program.BlockOp(block))
             self._meet(scope)
@@ -252,7 +252,7 @@ class Statements(Expressions, ABC):
     def _accumulate(self) -> None:
         totals = [m for m in self.here.memories if m.update and m.name != "tally"]
         memory = self.random.choice(totals)
-        scalar, index = scalar_of(memory), self.any_index(memory, self._level(), 1)
+        scalar, index = memory.scalar, self.any_index(memory, self._level(), 1)
         value = self.expression(scalar, self._level(), 1)
         if not memory.is_tallied:
             self.emit(program.AtomicOp(memory.update, memory.name, index, value))
@@ -272,13 +272,11 @@ class Statements(Expressions, ABC):
 
     def _update_own(self, memory: Memory | None = None) -> None:
         """Any atomic at all, on an element that no other lane touches."""
-        memory, kind = (
-            memory or self.random.choice(self._owned()),
-            self.random.choice(list(AtomicKind)),
-        )
+        memory = memory or self.random.choice(self._owned())
+        kind = self.random.choice(list(AtomicKind))
         if not (self.layout.has("atomics") and memory.is_atomic):
             return
-        scalar = scalar_of(memory)
+        scalar = memory.scalar
         operand = self._bind(self.expression(scalar, depth=1), scalar)
         slot = self.random.randrange(memory.slots)
         with self.inside() as block:
@@ -301,7 +299,7 @@ class Statements(Expressions, ABC):
         room = memory.slots * values.size_of(memory.element)
         # A 64-bit buffer that is copied is held as words, and so cannot be accessed atomically.
         is_atomic = self.layout.has("atomics") or self.layout.has("orders")
-        if memory.is_strided or (is_atomic and scalar_of(memory).bits == 64):
+        if memory.is_strided or (is_atomic and memory.scalar.bits == 64):
             return
         skip, tag = self.random.randrange(room), self._fresh("t")
         offset = self.apply("add", self.apply("mul", self.read("me"), room), skip)
