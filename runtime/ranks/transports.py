@@ -22,7 +22,7 @@ Bytes: TypeAlias = Any
 """A contiguous array of uint8, NumPy's or CuPy's."""
 
 LONGEST_MESSAGE = 1 << 30
-"""MPI counts in a C `int`, so longer data goes in pieces."""
+"""MPI, and CuPy's NCCL broadcast, count in a C `int`, so longer data goes in pieces."""
 
 
 class Transport(ABC):
@@ -167,9 +167,10 @@ class NcclTransport(Transport):
 
     def _broadcast(self, data: Bytes, root: int) -> None:
         with self._failures():
-            self._comm.bcast(
-                data.data.ptr, len(data), self._nccl.NCCL_UINT8, root, self._stream().ptr
-            )
+            for piece in _messages(data):
+                self._comm.bcast(
+                    piece.data.ptr, len(piece), self._nccl.NCCL_UINT8, root, self._stream().ptr
+                )
 
 
 def _import_nccl() -> Any:

@@ -1,5 +1,6 @@
 """Checks of the graph primitives on shares of the edges, against SciPy on all of them."""
 
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy.sparse import coo_array, csgraph
 
 import vyre
 from vyre.primitives import UNREACHED, Graph, bfs, connected_components, multi_source_bfs
+from vyre.primitives.calls import Call
 from vyre.primitives.distributed import search
 from vyre.runtime.ranks.team import Team
 
@@ -35,6 +37,11 @@ def matrix_of(edges, nodes):
     return coo_array((np.ones(edges.shape[1]), tuple(edges)), shape=(nodes, nodes)).tocsr()
 
 
+def least_nodes(edges, nodes):
+    _, names = csgraph.connected_components(matrix_of(edges, nodes), directed=False)
+    return np.unique(names, return_index=True)[1][names]
+
+
 def distances(edges, nodes, sources, directed=True):
     found = csgraph.dijkstra(matrix_of(edges, nodes), directed, sources, unweighted=True)
     return np.where(np.isfinite(found), found, UNREACHED).astype(np.uint32)
@@ -49,11 +56,9 @@ def bytes_sent(comm, call):
 def check_components_equal_scipys(comm, backend):
     cases = [(700, random_edges(700, count)) for count in (0, 40, 500, 4000)]
     for nodes, edges in [*cases, (300, path_edges(300)), (2, np.uint32([[1], [0]]))]:
-        _, names = csgraph.connected_components(matrix_of(edges, nodes), directed=False)
-        least = np.unique(names, return_index=True)[1][names]
         for share in shares(comm, edges):
             found = connected_components(*share, nodes, backend=backend, comm=comm)
-            assert found.tolist() == least.tolist()
+            assert found.tolist() == least_nodes(edges, nodes).tolist()
     assert connected_components([], [], 0, backend=backend, comm=comm).tolist() == []
 
 
@@ -106,6 +111,22 @@ def check_device_arrays_stay_on_the_device(comm, backend):
     assert found.device is a.device and found.numpy().tolist() == [0] * (comm.size + 1)
     depths = Graph.from_edges(a, b, comm.size + 1, comm=comm).bfs(0)
     assert depths.device is a.device and depths.numpy().tolist() == list(range(comm.size + 1))
+
+
+def check_the_kernels_have_no_races(comm, backend):
+    if backend != "reference":
+        return
+
+    def sanitized(call, kernel):
+        return kernel.compile(backend, sanitize=True)
+
+    share, options = next(shares(comm, random_edges(100, 200))), {"backend": backend, "comm": comm}
+    # The kernels rely on zeros past the end of an array, and in new workgroup memory.
+    with mock.patch.object(Call, "compiled", sanitized), warnings.catch_warnings(action="ignore"):
+        connected_components(*share, 100, **options)
+        graph = Graph.from_edges(*share, 100, True, **options)
+        assert graph.bfs(0)[0] == 0
+        assert len(graph.multi_source_bfs([SINK] * 100, range(40), 3))
 
 
 def check_bad_input_on_one_rank_is_raised_on_all(comm, backend):

@@ -26,11 +26,12 @@ JOBS = {
         f"checks_collectives:spirv:{EACH_COLLECTIVE}",
         f"checks_collectives:wgsl:{EACH_COLLECTIVE},a_loop,without_work,a_failure",
         "checks_graphs:spirv:equal_scipys,device_arrays",
+        "checks_graphs:reference:no_races",
     ],
     3: [
         f"checks_collectives:reference:{EACH_COLLECTIVE},floats,a_,groups,differ",
         f"checks_collectives:spirv:{EACH_COLLECTIVE}",
-        "checks_graphs:reference",
+        "checks_graphs:reference:equal_scipys,not_edges,bad_input",
         "checks_commands:reference",
     ],
     4: [

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import vyre
+from vyre.runtime.ranks.team import Team
 
 from support import ROOT
 
@@ -79,4 +80,4 @@ def assert_as_alone(comm, *words):
             status = main([*words, "alone.csv"])
         assert together == (0, out.getvalue(), err.getvalue()) and status == 0
         assert Path("together.csv").read_bytes() == Path("alone.csv").read_bytes()
-    return together
+    Team.of(comm).meet("waiting without spinning")
