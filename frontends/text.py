@@ -228,7 +228,7 @@ class _Parser(Parser):
 
     def _parse_alias_def(self) -> None:
         name, before = self._current_token.text, self.pos + self._aliases.expansion
-        super()._parse_alias_def()
+        super()._parse_alias_def()  # type: ignore[no-untyped-call]
         self._aliases.lengths[name] = self.pos + self._aliases.expansion - before
 
     def _parse_dense_literal_type(self) -> Any:

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from xdsl.dialects.builtin import ModuleOp
 
 from vyre.backends.device import Device
-from vyre.dialects import kernel
 from vyre.dialects.errors import InputError, VyreWarning, warn_caller
 from vyre.dialects.interface import Interface
+from vyre.dialects.kernel import BinaryOp, FuncOp
 from vyre.frontends.text import verify
 from vyre.passes.converge.grid_sync import ResolveGridSyncPass
 from vyre.passes.legalize.vectors import SplitVectorsPass
@@ -148,13 +148,13 @@ class _Compiler:
             key = disk.key_of([module, *registered_functions(module)], pipeline, may_coarsen)
             if (known := _kernels.get(key)) is not None:
                 return known
-        code: kernel.BinaryOp | kernel.FuncOp | None = None
+        code: BinaryOp | FuncOp | None = None
         if key is not None and self.device.conversion is not None:
             code = disk.fetch(key)
         if code is None:
             code, has_warned = self._run(module, pipeline)
             key = None if has_warned else key  # so that the warning is given again next time
-            if key is not None and isinstance(code, kernel.BinaryOp):
+            if key is not None and isinstance(code, BinaryOp):
                 disk.publish(key, code)
         forms = self._forms(module, pipeline, code.interface, may_coarsen)
         made = Kernel(self.device, code, forms, self.watches)
@@ -164,9 +164,7 @@ class _Compiler:
                 _kernels.popitem(last=False)
         return made
 
-    def _run(
-        self, module: ModuleOp, pipeline: Pipeline
-    ) -> tuple[kernel.BinaryOp | kernel.FuncOp, bool]:
+    def _run(self, module: ModuleOp, pipeline: Pipeline) -> tuple[BinaryOp | FuncOp, bool]:
         verify(module)
         module = module.clone()
         with warnings.catch_warnings(record=True) as caught:
@@ -185,7 +183,7 @@ class _Compiler:
             Form.SPLIT: interface.cooperative,
             Form.SCALAR: any(argument.alignment for argument in interface.arguments),
         }
-        if not any(applies.values()) or any(isinstance(op, kernel.BinaryOp) for op in module.ops):
+        if not any(applies.values()) or any(isinstance(op, BinaryOp) for op in module.ops):
             return {}
         source = module.clone()  # the caller may go on to change theirs
 
