@@ -12,12 +12,13 @@ from typing import IO
 from xdsl.dialects.builtin import ModuleOp
 
 from vyre.dialects.errors import InputError, Place
-from vyre.frontends.text import MAX_TEXT_BYTES, parse_text, verify
+from vyre.dialects.program.limits import MAX_SOURCE_BYTES
+from vyre.frontends.text import parse_text, verify
 from vyre.frontends.wire import from_envelope, from_wire
 from vyre.frontends.wire.codecs import MAX_BLOB_BYTES
 from vyre.frontends.wire.envelope import MAX_ENVELOPE_BYTES
 
-_MAX_BYTES = {"mlir": MAX_TEXT_BYTES, "vir": MAX_BLOB_BYTES, "vyre": MAX_ENVELOPE_BYTES}
+_MAX_BYTES = {"mlir": MAX_SOURCE_BYTES, "vir": MAX_BLOB_BYTES, "vyre": MAX_ENVELOPE_BYTES}
 _SIGNATURES = {"vir": (b"VYRE",), "vyre": (b"vyre_ir ", BOM_UTF8 + b"vyre_ir ")}
 _HEAD_BYTES = 16
 

@@ -29,10 +29,9 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 from vyre.dialects import program
 from vyre.dialects.base import InvalidIRError, suggest_name
 from vyre.dialects.errors import CompileError, InputError, Place, VyreError
+from vyre.dialects.program.limits import MAX_SOURCE_BYTES, MAX_STATEMENTS
 from vyre.dialects.registry import Vyre, make_context
 
-MAX_TEXT_BYTES = 64 << 20
-MAX_STATEMENTS = 100_000
 MAX_REGION_NESTING = 80
 """Room for a program's 64 levels, which the validator checks, and for what passes add to them."""
 
@@ -137,7 +136,7 @@ class _Aliases(dict[str, Attribute]):
 
     def expand(self, length: int) -> None:
         self.expansion += length
-        if self.expansion > MAX_TEXT_BYTES:
+        if self.expansion > MAX_SOURCE_BYTES:
             raise OverflowError("written out in full, the text is larger than 64 MiB")
 
 

@@ -13,6 +13,7 @@ from xdsl.ir import Block
 from vyre.dialects.base import VyreOp, location_of
 from vyre.dialects.errors import CompileError, Note, Place
 from vyre.dialects.program import LetOp
+from vyre.dialects.program.limits import MAX_NESTING, MAX_STATEMENTS
 from vyre.dialects.scalars import F32, Scalar
 from vyre.dialects.syntax import Size
 
@@ -20,9 +21,6 @@ if TYPE_CHECKING:
     from vyre.frontends.builder.memory import Declaration
 
 OpT = TypeVar("OpT", bound=VyreOp)
-
-MOST_LEVELS = 64
-MOST_STATEMENTS = 100_000
 
 _ACTIVE: ContextVar[Emitter | None] = ContextVar("emitter", default=None)
 
@@ -102,9 +100,9 @@ def inside(block: Block | None = None, *, levels: int = 1) -> Iterator[Block]:
     """Emit into a block, by default a new one, that will stand `levels` deeper."""
     emitter = current()
     outer = emitter.block, emitter.level
-    if emitter.level + levels > MOST_LEVELS:
+    if emitter.level + levels > MAX_NESTING:
         raise refusal(
-            f"statements nest more than {MOST_LEVELS} deep",
+            f"statements nest more than {MAX_NESTING} deep",
             "flatten the branches, for instance with early returns.",
             "E-LIMIT",
         )
@@ -137,7 +135,7 @@ def unsupported(what: str, fix: str) -> CompileError:
 
 def too_long() -> CompileError:
     return refusal(
-        f"the kernel has more than {MOST_STATEMENTS:,} statements, with its loops unrolled",
+        f"the kernel has more than {MAX_STATEMENTS:,} statements, with its loops unrolled",
         "unroll less, or split the kernel.",
         "E-LIMIT",
     )

@@ -10,21 +10,16 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any, Literal, NoReturn, TypeAlias, TypeVar, cast
+from typing import Any, Literal, NoReturn, TypeAlias, TypeVar
 
 from vyre.dialects import program
-from vyre.dialects.attributes import Collective, IdKind, Order, Reduction, Scope
+from vyre.dialects.attributes import RANK_REDUCTIONS, Collective, IdKind, Order, Reduction, Scope
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.program import AtomicKind, Form, Ordering
+from vyre.dialects.program.limits import MAX_STATEMENTS
 from vyre.dialects.scalars import SUBGROUP_SIZE, U32
 from vyre.frontends.builder.arithmetic import logical_not
-from vyre.frontends.builder.emitter import (
-    MOST_STATEMENTS,
-    current,
-    emit,
-    refusal,
-    too_long,
-)
+from vyre.frontends.builder.emitter import current, emit, refusal, too_long
 from vyre.frontends.builder.memory import Buffer, as_buffer, declare_workgroup_array
 from vyre.frontends.builder.types import data_type_of
 from vyre.frontends.builder.values import (
@@ -49,6 +44,7 @@ _WORDS = range(1 << 32)
 
 
 def _untyped(thing: object) -> Any:
+    """Let a `Value` pass for the `int` or `float` that a signature promises."""
     return thing
 
 
@@ -228,8 +224,10 @@ def bitcast(value: float, target: type[T]) -> T:
             "cast to the same width first; for 16-bit floats use `vyre.to_f16` and the like.",
         )
     if source.scalar.is_float == data_type.scalar.is_float:
-        return cast(T, source.to(data_type.scalar))
-    return cast(T, result(program.BitcastOp(source.read(), Form(data_type.name)), data_type.scalar))
+        return _untyped(source.to(data_type.scalar))
+    return _untyped(
+        result(program.BitcastOp(source.read(), Form(data_type.name)), data_type.scalar)
+    )
 
 
 # Subgroups.
@@ -254,12 +252,12 @@ def subgroup_shuffle(value: N, lane: int) -> N:
     """The value that another lane of the subgroup holds; zero if that lane is not here."""
     own, source = as_value(value), as_integer(lane, "the lane").to(U32)
     moved = result(program.ShuffleOp(own.read(), source.read()), own.scalar)
-    return cast(N, moved.known(own.flexible))
+    return _untyped(moved.known(own.flexible))
 
 
 def _reduce(reduction: Reduction, thing: object) -> Any:
     value = as_value(thing)
-    if reduction in (Reduction.AND, Reduction.OR, Reduction.XOR):
+    if reduction.is_bitwise:
         value = as_integer(value, "a value whose bits are combined")
     value = as_number(value)
     return result(program.ReduceOp(reduction, value.read()), value.scalar).known(value.flexible)
@@ -330,7 +328,7 @@ def fence(scope: ScopeName = "grid") -> None:
 def assume_uniform(value: N, scope: ScopeName = "workgroup") -> N:
     """The value itself, with a promise that all lanes of the scope agree on it."""
     own = as_value(value)
-    return cast(N, own.held_in(emit(program.AssumeUniformOp(_scope(scope), own.read())).result))
+    return _untyped(own.held_in(emit(program.AssumeUniformOp(_scope(scope), own.read())).result))
 
 
 # Ranks.
@@ -341,12 +339,11 @@ def _collective(
 ) -> None:
     source, *others = memories = [as_buffer(buffer) for buffer in buffers]
     memories[-1].written = True
-    reductions = [reduction for reduction in Reduction if reduction is not Reduction.MUL]
     op = program.CollectiveOp(
         kind,
         source.name,
         others[0].name if others else None,
-        Reduction(constant_word(by, "the reduction", reductions)),
+        Reduction(constant_word(by, "the reduction", RANK_REDUCTIONS)),
         constant_integer(root, "the root", _WORDS),
         constant_integer(group, "the group", _WORDS),
     )
@@ -397,6 +394,6 @@ def items_of(thing: Any) -> tuple[Any, ...]:
     """The items of something whose length is known at translation."""
     if not isinstance(thing, Iterable):
         raise refusal(f"{describe(thing)} has no items", "give a tuple, a list or a range.")
-    if len(items := tuple(islice(thing, MOST_STATEMENTS + 1))) > MOST_STATEMENTS:
+    if len(items := tuple(islice(thing, MAX_STATEMENTS + 1))) > MAX_STATEMENTS:
         raise too_long()
     return items

@@ -14,7 +14,7 @@ from vyre.dialects.attributes import Order
 from vyre.dialects.errors import CompileError
 from vyre.dialects.program import Access, Form
 from vyre.dialects.scalars import F64, U32, U64
-from vyre.dialects.syntax import Size
+from vyre.dialects.syntax import Size, size_of
 from vyre.frontends.builder.emitter import current, emit, refusal, unsupported
 from vyre.frontends.builder.types import DataType, data_type_of
 from vyre.frontends.builder.values import (
@@ -168,11 +168,8 @@ def workgroup_size_of(workgroup: int | Sequence[int]) -> Size:
     extents = list(workgroup) if isinstance(workgroup, Sequence) else [workgroup]
     if not 1 <= len(extents) <= 3:
         raise refusal("a workgroup has one to three extents", "give `256` or `(16, 16)`, say.")
-    x, y, z = (
-        constant_integer(extent, "a workgroup's extent", range(1, 1 << 32))
-        for extent in [*extents, 1, 1][:3]
-    )
-    return x, y, z
+    allowed = range(1, 1 << 32)
+    return size_of([constant_integer(n, "a workgroup's extent", allowed) for n in extents])
 
 
 def finish(name: str, functions: Sequence[program.FunctionOp] = ()) -> ModuleOp:

@@ -5,15 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from vyre.dialects import program
-from vyre.frontends.builder.emitter import (
-    emit,
-    unsupported,
-)
-from vyre.frontends.builder.values import (
-    Value,
-    literal,
-    static,
-)
+from vyre.frontends.builder.emitter import emit, unsupported
+from vyre.frontends.builder.values import Value, literal, static
 
 
 class Text(tuple[str | tuple[Value, str], ...]):
@@ -25,7 +18,7 @@ def formatted(thing: object, spec: str = "") -> Text:
     if isinstance(thing, Text):
         return thing
     if isinstance(thing := static(thing), Value):
-        format(literal(0, thing.scalar).constant, spec)
+        format(literal(0, thing.scalar).constant, spec)  # raises if the type has no such format
         return Text([(thing, spec)])
     if isinstance(thing, tuple | list):
         ends = "[]" if isinstance(thing, list) else ("(", ",)" if len(thing) == 1 else ")")

@@ -137,15 +137,19 @@ class ProgramBuilder:
         emit(program.RegionOp(generator, body, source))
 
     def break_(self) -> None:
+        """Leave the innermost loop."""
         emit(program.BreakOp())
 
     def continue_(self) -> None:
+        """Start the next trip of the innermost loop."""
         emit(program.ContinueOp())
 
     def return_(self) -> None:
+        """End this lane."""
         emit(program.ReturnOp())
 
     def print(self, *things: object, sep: str = " ") -> None:
+        """Print a line on the host, from each lane that gets here."""
         print_line(*things, sep=sep)
 
     def add(self, op: VyreOp) -> None:

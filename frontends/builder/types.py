@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from vyre.dialects.scalars import BOOL, F32, I32, NUMBERS, U32, Scalar
+from vyre.dialects.program.types import ELEMENT_BITS, NARROW_TYPES
+from vyre.dialects.scalars import BOOL, F32, NUMBERS, Scalar
 from vyre.frontends.builder.arithmetic import extremum
 from vyre.frontends.builder.emitter import refusal
 from vyre.frontends.builder.values import Bounds, Value, apply, as_value, truth
@@ -57,12 +58,7 @@ DATA_TYPES = {
     data_type.name: data_type
     for data_type in (
         *(DataType(scalar.name, scalar, scalar.bits) for scalar in (BOOL, *NUMBERS)),
-        DataType("u8", U32, 8),
-        DataType("i8", I32, 8),
-        DataType("u16", U32, 16),
-        DataType("i16", I32, 16),
-        DataType("f16", F32, 16),
-        DataType("bf16", F32, 16),
+        *(DataType(name, scalar, ELEMENT_BITS[name]) for name, scalar in NARROW_TYPES.items()),
     )
 }
 

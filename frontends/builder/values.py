@@ -18,6 +18,8 @@ from xdsl.ir import SSAValue
 from vyre.dialects import program
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.program import ExpressionOp, Form
+from vyre.dialects.program.expressions import LOGICAL_OPERATORS
+from vyre.dialects.program.limits import MAX_EXPRESSION_DEPTH
 from vyre.dialects.scalars import BOOL, BY_DTYPE, F32, F64, I32, I64, U32, U64, Number, Scalar
 from vyre.frontends.builder.emitter import current, emit, real, refusal, too_large
 
@@ -29,9 +31,8 @@ _RANGES: dict[Scalar, Bounds] = {
     F64: (0, 0),
 }
 # A longer chain of operators is cut by a variable, to stay within the limit on expressions.
-_DEEPEST = 64
-# The wire format's names for the operators on bools.
-_LOGICAL = {"and": "logical_and", "or": "logical_or", "not": "logical_not"}
+_LONGEST_CHAIN = MAX_EXPRESSION_DEPTH // 2
+_ON_BOOLS = {row: name for name, row in LOGICAL_OPERATORS.items()}
 
 
 def _method(name: str, *, reflected: bool = False) -> Callable[..., Any]:
@@ -130,7 +131,9 @@ class Value:
         return bool(self._on_host())
 
     def __index__(self) -> int:
-        return self._on_host().__index__()  # type: ignore[union-attr]
+        if isinstance(number := self._on_host(), float):
+            raise TypeError(f"{self!r} cannot be interpreted as an integer")
+        return int(number)
 
     def _on_host(self) -> Number:
         if self.constant is None:
@@ -181,7 +184,7 @@ def literal(number: Number, scalar: Scalar) -> Value:
 
 def result(op: ExpressionOp, scalar: Scalar, bounds: Bounds | None = None) -> Value:
     """Emit an expression and give its value."""
-    return Value(emit(op).result, scalar, False, bounds, _DEEPEST // 4 if op.operands else 0)
+    return Value(emit(op).result, scalar, False, bounds, _LONGEST_CHAIN // 4 if op.operands else 0)
 
 
 def describe(thing: object) -> str:
@@ -275,11 +278,11 @@ def apply(name: str, *operands: Value) -> Value:
     if all(operand.constant is not None for operand in operands):
         return _folded(name, operands)
     scalar = operands[-1].scalar
-    spelling = _LOGICAL.get(name, name) if scalar is BOOL else name
+    spelling = _ON_BOOLS.get(name, name) if scalar is BOOL else name
     op = emit(program.ApplyOp(spelling, *(operand.read() for operand in operands)))
     depth = 1 + max(operand.depth for operand in operands)
     value = Value(op.result, OPERATORS[name].result(scalar), depth=depth)
-    return value if depth < _DEEPEST else value.named("part")
+    return value if depth < _LONGEST_CHAIN else value.named("part")
 
 
 def _folded(name: str, operands: Sequence[Value]) -> Value:

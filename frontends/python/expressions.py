@@ -10,18 +10,13 @@ from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
+from vyre.dialects.program.limits import MAX_EXPRESSION_DEPTH
 from vyre.frontends.builder import language
-from vyre.frontends.builder.emitter import (
-    refusal,
-    unsupported,
-)
+from vyre.frontends.builder.emitter import refusal, unsupported
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.printing import Text, formatted
-from vyre.frontends.builder.values import (
-    Value,
-    static,
-)
+from vyre.frontends.builder.values import Value, static
 from vyre.frontends.python import bindings, library
 from vyre.frontends.python.bindings import Unset
 from vyre.frontends.python.operations import (
@@ -38,8 +33,6 @@ from vyre.frontends.python.operations import (
     refused,
 )
 from vyre.frontends.python.source import Source, is_language
-
-MOST_LEVELS = 128
 
 
 class Expressions(ABC):
@@ -73,9 +66,9 @@ class Expressions(ABC):
     def evaluate(self, node: ast.expr, method: Callable[[Any], Any] | None = None) -> Any:
         outer, self.node = self.node, node
         self._level += 1
-        if self._level > MOST_LEVELS:
+        if self._level > MAX_EXPRESSION_DEPTH:
             raise refusal(
-                f"an expression nests more than {MOST_LEVELS} deep",
+                f"an expression nests more than {MAX_EXPRESSION_DEPTH} deep",
                 "give a part of it a name.",
                 "E-LIMIT",
             )

@@ -14,9 +14,9 @@ from xdsl.ir import Block
 
 from vyre.dialects import program
 from vyre.dialects.errors import CompileError, Note
+from vyre.dialects.program.limits import MAX_STATEMENTS
 from vyre.frontends.builder import memory
 from vyre.frontends.builder.emitter import (
-    MOST_STATEMENTS,
     Emitter,
     current,
     emit,
@@ -77,7 +77,7 @@ class _Translation:
     def module(self, op_id: str) -> ModuleOp:
         kernel = self.stack[0]
         with self.emitter.active():
-            if _statements_in(kernel.source.tree) > MOST_STATEMENTS + 1:
+            if _statements_in(kernel.source.tree) > MAX_STATEMENTS + 1:
                 raise too_long()
             kernel.declare_arguments()
             kernel.block(kernel.source.tree.body)

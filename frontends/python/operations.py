@@ -12,10 +12,10 @@ import numpy as np
 
 from vyre.dialects import program
 from vyre.dialects.errors import CompileError
+from vyre.dialects.program.limits import MAX_STATEMENTS
 from vyre.frontends.builder.arithmetic import logical_not
 from vyre.frontends.builder.control import Range
 from vyre.frontends.builder.emitter import (
-    MOST_STATEMENTS,
     emit,
     inside,
     refusal,
@@ -196,7 +196,7 @@ def binary(kind: ast.operator, left: Any, right: Any) -> Any:
         raise refused(kind)
     for sequence, count in ((left, right), (right, left)):
         if isinstance(sequence, tuple | list | str) and isinstance(count := static(count), int):
-            if len(sequence) * count > MOST_STATEMENTS:
+            if len(sequence) * count > MAX_STATEMENTS:
                 raise too_long()
             return in_python(OPERATORS[type(kind)], sequence, count)
     if isinstance(left, int) and isinstance(right, int) and right > _LONGEST_INTEGER:

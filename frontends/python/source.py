@@ -17,12 +17,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from vyre.dialects.errors import CompileError, Place
-from vyre.frontends.builder.emitter import MOST_STATEMENTS
+from vyre.dialects.program.limits import MAX_SOURCE_BYTES, MAX_STATEMENTS
 from vyre.frontends.python.liveness import Liveness
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_LARGEST_SOURCE = 64 << 20
 _DECORATED = "__vyre_source__"
 
 
@@ -83,7 +82,7 @@ class Source:
             return tuple(map(self._captured, thing))
         if isinstance(thing, FunctionType) and not is_language(thing):
             self.helper(thing)
-        is_table = type(thing) is np.ndarray and thing.size <= MOST_STATEMENTS
+        is_table = type(thing) is np.ndarray and thing.size <= MAX_STATEMENTS
         return thing.copy() if is_table or type(thing) is dict else thing
 
     def helper(self, definition: FunctionType) -> Source:
@@ -154,7 +153,7 @@ class Source:
         return padding + "".join(lines[start:end])
 
     def _parse(self, text: str) -> ast.Module:
-        if len(text) > _LARGEST_SOURCE:
+        if len(text) > MAX_SOURCE_BYTES:
             raise self._refusal("the source is longer than 64 MiB", "E-LIMIT", "split the kernel.")
         return ast.parse(text)
 

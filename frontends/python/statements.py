@@ -21,9 +21,9 @@ from typing import Any, NamedTuple
 from xdsl.ir import Block
 
 from vyre.dialects import program
+from vyre.dialects.program.limits import MAX_STATEMENTS
 from vyre.frontends.builder import language
 from vyre.frontends.builder.emitter import (
-    MOST_STATEMENTS,
     current,
     emit,
     inside,
@@ -84,7 +84,7 @@ class Statements(Expressions, ABC):
     def count_statement(self) -> None:
         self.budget.statements += 1
         # One statement on a list may declare a variable for each item.
-        if max(self.budget.statements, current().variables) > MOST_STATEMENTS:
+        if max(self.budget.statements, current().variables) > MAX_STATEMENTS:
             raise too_long()
 
     def block(self, body: Sequence[ast.stmt]) -> bool:

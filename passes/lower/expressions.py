@@ -8,17 +8,15 @@ from vyre.dialects import kernel, program
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.kernel import OPERATOR_OPS
 from vyre.dialects.operators import OPERATORS
-from vyre.dialects.scalars import F32, SUBGROUP_SIZE, U32, Scalar
+from vyre.dialects.program.expressions import LOGICAL_OPERATORS, WRAPPING_OPERATORS
+from vyre.dialects.scalars import SUBGROUP_SIZE, U32, Scalar
 from vyre.frontends.wire.opaque import objection_to
 from vyre.passes.lower import casts
 from vyre.passes.lower.context import Handler, Lowering
 from vyre.passes.lower.rules import NARROWING, UNSUPPORTED, AlreadyReported, Fault
 from vyre.passes.lower.types import Typed, data_type, typed
 
-_LOGICAL = {"logical_and": "and", "logical_or": "or", "logical_not": "not"}
-_WRAPPING = {"wrapping_add": "add", "wrapping_sub": "sub"}
 _SHIFTS = ("shl", "shr", "rotate_left", "rotate_right")
-_CANONICAL_NAN = {32: 0x7FC00000, 64: 0x7FF8 << 48}
 
 
 def _emit(cx: Lowering, op: Operation) -> Typed:
@@ -26,12 +24,8 @@ def _emit(cx: Lowering, op: Operation) -> Typed:
 
 
 def _literal(cx: Lowering, op: program.LiteralOp) -> Typed:
-    bits, scalar = op.bits.data, op.scalar
-    if scalar is F32 and not bits & 0x7F800000:
-        bits &= 0x80000000
-    elif scalar.is_float and (number := scalar.decode(bits)) != number:
-        bits = _CANONICAL_NAN[scalar.bits]
-    return _emit(cx, kernel.ConstantOp(bits, scalar))
+    scalar = op.scalar
+    return _emit(cx, kernel.ConstantOp(scalar.canonical(op.bits.data), scalar))
 
 
 def _variable(cx: Lowering, op: program.VarOp) -> Typed:
@@ -65,12 +59,12 @@ def _apply(cx: Lowering, op: program.ApplyOp) -> Typed:
     values, user = [cx.value(operand) for operand in op.operands], f"`{name}`"
     if name == "select":
         return _select(cx, *values)
-    if name in _LOGICAL:
+    if name in LOGICAL_OPERATORS:
         tests = [casts.condition(cx.b, value, user) for value in values]
-        return _emit(cx, OPERATOR_OPS[_LOGICAL[name]](*tests))
-    if name in _WRAPPING and not values[0].type.is_integer:
+        return _emit(cx, OPERATOR_OPS[LOGICAL_OPERATORS[name]](*tests))
+    if name in WRAPPING_OPERATORS and not values[0].type.is_integer:
         raise Fault("E-TYPE", f"{user} takes integers, not {values[0].type}")
-    if (operator := OPERATOR_OPS.get(_WRAPPING.get(name, name))) is None:
+    if (operator := OPERATOR_OPS.get(WRAPPING_OPERATORS.get(name, name))) is None:
         fix = "use `subgroup_ballot`, `subgroup_shuffle` or `subgroup_reduce`."
         raise Fault("E-TYPE", f"{user} is not valid as an operator", fix)
     operands = [value.number(user) for value in values]

@@ -210,7 +210,7 @@ def _combined(element: DataType, reduction: Reduction) -> str:
     name = re.sub(r"^vec\((\w+), \d+\)$", r"\1", element.name)
     if name not in (*ELEMENTS, "bool", "f16", "bf16", "bytes", "vec2u32", "vec4u32"):
         raise Fault(UNSUPPORTED, f"ranks can move {element}, but not combine it")
-    if name.startswith(("f", "bf")) and reduction in (Reduction.AND, Reduction.OR, Reduction.XOR):
+    if name.startswith(("f", "bf")) and reduction.is_bitwise:
         raise Fault("V046", f"`{reduction}` cannot combine {element}", "use add, min or max.")
     return name if name in ("bool", "bf16") else ""
 

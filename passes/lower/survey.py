@@ -8,12 +8,9 @@ from dataclasses import dataclass, field
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import program
+from vyre.dialects.program.limits import MAX_EXPRESSION_DEPTH, MAX_NESTING
 from vyre.dialects.program.statements import AsyncCopyOp
 from vyre.passes.lower.rules import Fault, Findings
-
-MAX_STATEMENTS = 100_000
-MAX_NESTING = 64
-MAX_EXPRESSION_DEPTH = 128
 
 _JUMPS = (program.BreakOp, program.ContinueOp, program.LeaveOp, program.ReturnOp, program.TrapOp)
 

@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 
 from vyre.dialects.kernel.types import ELEMENTS, Element
 from vyre.dialects.program import Form
+from vyre.dialects.program.types import ELEMENT_BITS
 from vyre.dialects.scalars import BOOL, SCALARS, Scalar
 from vyre.passes.lower.rules import UNSUPPORTED, Fault
 
@@ -71,20 +72,14 @@ def _pattern(name: str, bits: int, dtype: str | None = None) -> DataType:
     return DataType(name, name, scalars, None, bits, unit, dtype or unit.dtype.name)
 
 
-NARROW_FLOATS = {"f16": 16, "bf16": 16, "f8e4m3": 8, "f8e5m2": 8}
+NARROW_FLOATS = ("f16", "bf16", "f8e4m3", "f8e5m2")
 
 TYPES = {
-    data_type.name: data_type
-    for data_type in (
-        *map(_number, ELEMENTS.values()),
-        DataType("bool", "bool", (BOOL,), BOOL, 32, WORD, "uint32"),
-        *(_pattern(name, bits) for name, bits in NARROW_FLOATS.items() if name != "f16"),
-        _pattern("f16", 16, "float16"),
-        *(_pattern(name, 4) for name in ("i4", "fp4", "nf4")),
-        _pattern("vec2u32", 64),
-        _pattern("vec4u32", 128),
-        _pattern("bytes", 8),
-    )
+    **{name: _pattern(name, bits) for name, bits in ELEMENT_BITS.items()},
+    # These say more than their bits do.
+    **{name: _number(element) for name, element in ELEMENTS.items()},
+    "bool": DataType("bool", "bool", (BOOL,), BOOL, 32, WORD, "uint32"),
+    "f16": _pattern("f16", 16, "float16"),
 }
 BYTES = TYPES["bytes"]
 _OF_SCALAR = {scalar: TYPES[scalar.name] for scalar in SCALARS}

@@ -185,5 +185,5 @@ def test_misuse_on_the_host_is_explained():
 )
 def test_too_many_statements_are_refused_before_all_are_translated(body, monkeypatch):
     for module in (translation, statements):
-        monkeypatch.setattr(module, "MOST_STATEMENTS", 200)
+        monkeypatch.setattr(module, "MAX_STATEMENTS", 200)
     assert refusal(body).code == "E-LIMIT"
