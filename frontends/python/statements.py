@@ -161,6 +161,7 @@ class Statements(Expressions, ABC):
 
     def run_AnnAssign(self, node: ast.AnnAssign) -> None:
         if node.value is not None:
+            self.target = getattr(node.target, "id", "shared")
             thing = self.evaluate(node.value)
             if is_number(thing):
                 thing = annotated(thing, self.evaluate(node.annotation), "the value")

@@ -448,3 +448,13 @@ def test_a_device_array_chooses_the_backend(backend):
     out = vyre.DeviceArray.of(np.zeros(4, np.uint32), backend=backend)
     fill.launch(out, grid=1)
     assert np.asarray(out).tolist() == [7] * 4
+
+
+def test_an_annotated_workgroup_array_takes_its_own_name():
+    @vyre.kernel
+    def stage(out: vyre.Buffer[vyre.u32]):
+        lane = vyre.local_id()
+        tile: vyre.Buffer[vyre.u32] = vyre.workgroup_array(vyre.u32, 256)
+        out[lane] = tile[lane]
+
+    assert 'vyre.program.buffer "tile" workgroup' in str(stage.program)
