@@ -92,6 +92,7 @@ class Range:
 
     def loop(self, name: str) -> AbstractContextManager[Value]:
         """Emit the loop around a `with` block, which is given the current number."""
+        # A slice tells whether a u32 counts the trips, where `len` could overflow.
         if (whole := self.constant()) is not None and not whole[U32.highest :]:
             return self._by_trips(name, whole)
         if self.step.constant == 1 and self.start.low >= 0 and hull(self._ends)[1] <= U32.highest:

@@ -284,5 +284,5 @@ def implementation(callee: Any, arguments: list[Any]) -> Any:
     if any(isinstance(leaf, Value) for leaf in leaves(arguments)) and callee in library.NUMERIC:
         return library.NUMERIC[callee]
     if library.is_pure(callee) and not any(map(is_varying, leaves(arguments))):
-        return lambda *all, **named: callee(*map(static, all), **named)
+        return lambda *things, **named: callee(*map(static, things), **named)
     return None

@@ -118,7 +118,8 @@ class Statements(Expressions, ABC):
             for part, item in zip(target.elts, items, strict=True):
                 self.bind(part, item)
         elif isinstance(target, ast.Subscript):
-            self._item(target)[1](thing)
+            _, write = self._item(target)
+            write(thing)
         else:
             raise refused(target)
 
@@ -229,7 +230,9 @@ class Statements(Expressions, ABC):
             return otherwise()
         with inside() as else_block, self.layer() as else_names:
             else_goes_on = otherwise()
-        arms = [(then_block, then_names), (else_block, else_names)][: 1 + else_goes_on]
+        arms = [(then_block, then_names)]
+        if else_goes_on:
+            arms.append((else_block, else_names))
         assigned = {name: None for _, names in arms for name in names}
         if self.unrolled is not None and self.unrolled.skipping in assigned:
             live = None  # A jump goes on to the join here, which liveness does not know.

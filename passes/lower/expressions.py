@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from vyre.dialects import kernel, program
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.kernel import OPERATOR_OPS
 from vyre.dialects.operators import OPERATORS
-from vyre.dialects.program.expressions import LOGICAL_OPERATORS, WRAPPING_OPERATORS
+from vyre.dialects.program.expressions import LOGICAL_OPERATORS, WRAPPING_OPERATORS, is_literal_zero
 from vyre.dialects.scalars import SUBGROUP_SIZE, U32, Scalar
 from vyre.frontends.wire.opaque import objection_to
 from vyre.passes.lower import casts
@@ -34,13 +34,6 @@ def _variable(cx: Lowering, op: program.VarOp) -> Typed:
     return value
 
 
-def _is_literal_zero(expression: SSAValue) -> bool:
-    op = expression.owner
-    while type(op) is program.CastOp:
-        op = op.value.owner
-    return type(op) is program.LiteralOp and op.scalar.decode(op.bits.data) == 0
-
-
 def _select(cx: Lowering, condition: Typed, first: Typed, second: Typed) -> Typed:
     if first.type.key != second.type.key:
         raise Fault("V029", f"the arms of `select` are {first.type} and {second.type}")
@@ -54,7 +47,7 @@ def _apply(cx: Lowering, op: program.ApplyOp) -> Typed:
     name = op.operator.data
     if isinstance(name, int):
         raise Fault(UNSUPPORTED, f"the operator 0x{name:X} is an extension")
-    if name in ("div", "rem") and _is_literal_zero(op.operands[1]):
+    if name in ("div", "rem") and is_literal_zero(op.operands[1]):
         cx.report(op, Fault("V044", "the divisor is a literal zero"))
     values, user = [cx.value(operand) for operand in op.operands], f"`{name}`"
     if name == "select":

@@ -245,7 +245,8 @@ def _jump(cx: Lowering, op: program.BreakOp | program.ContinueOp) -> None:
 def _exit(cx: Lowering, op: Operation, results: dict[Variable, Typed], last: bool) -> None:
     frame = cx.frame
     assert frame.left is not None
-    if not last if frame.loop is None else frame.loop.flags_leaving:
+    needs_flag = not last if frame.loop is None else frame.loop.flags_leaving
+    if needs_flag:
         results[frame.left] = typed(cx.b.constant(True, BOOL).ssa)
     if frame.loop is not None:
         jump(cx, op, kernel.BreakOp, results)
