@@ -138,7 +138,7 @@ class _Hardener:
 
     def sub(self, a: Value, b: Value) -> Term:
         # Hidden in another way than `a`, or the driver would see x − x.
-        other = _word(b) + b.builder[self.zero].to(b.scalar.unsigned)
+        other = _word(b).apply("add", b.builder[self.zero].to(b.scalar.unsigned), raw=True)
         self.hidden.add(other.ssa)
         return self.flushed(self.native("sub", _word(a), other))
 

@@ -13,7 +13,7 @@ import pytest
 import vyre
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.operators import OPERATORS, numerics, transcendental
-from vyre.dialects.scalars import BOOL, F32, F64, SCALARS, U32
+from vyre.dialects.scalars import BOOL, F32, F64, I64, SCALARS, U32
 from vyre.runtime.pipeline import finish
 
 from support import BACKENDS
@@ -184,3 +184,15 @@ def test_fast_math_stays_close(backend):
     got = compiled.run(inputs, threads=256)["out_f32"]
     want = np.concatenate([expected(row, F32, columns) for row in rows])
     np.testing.assert_allclose(got, want, rtol=2e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_extended_integer_compares_rightly_with_a_constant(backend):
+    def body(b, x, out):
+        lane = b.id(IdKind.GLOBAL)
+        wide = b.load(x, lane).to(I64)
+        b.store(out, lane, (wide <= 33).to(U32) + 2 * (wide > -5).to(U32))
+
+    x = np.array([-1, 33, 34, -5, -(2**31)], np.int32)
+    compiled = vyre.compile(build(body, x=buffer("i32", "read"), out=buffer("u32")), backend, 0)
+    assert compiled.run({"x": x, "out": np.zeros(5, np.uint32)})["out"].tolist() == [3, 3, 2, 1, 1]

@@ -153,7 +153,8 @@ def test_a_limit_of_the_device_is_named(backend):
         b.store(tile, b.load(out, 0), 1)
         b.store(out, 0, b.load(tile, b.load(out, 1)))
 
-    with pytest.raises(vyre.DeviceError, match="262,144 bytes of workgroup memory"):
+    # llvmpipe takes one more word for a kernel with a loop, as the zeroing is.
+    with pytest.raises(vyre.DeviceError, match=r"262,14[48] bytes of workgroup memory"):
         run(body, backend, [0, 0])
     with pytest.raises(vyre.DeviceError, match="2,048 lanes"):
         run(lambda b, out: None, backend, [0], 2048)
