@@ -60,7 +60,7 @@ def _command(
             except device.driver.errors as error:
                 cause = " ".join(str(error).split())[:500] or type(error).__name__
                 raise DeviceError(
-                    f"{device.name} failed to {method.__name__}: {cause}",
+                    f"{device.name} failed in `{method.__name__}`: {cause}",
                     code="E-DRIVER",
                     fix="free some device memory, make the kernel smaller, or use another backend.",
                 ) from None

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
 
@@ -20,6 +21,7 @@ PARAMETER_ALIGNMENT = 256
 STAGING_BYTES = 16 << 20
 MOST_BIND_GROUPS = 1024
 NVIDIA = 0x10DE
+_SPIN_SECONDS = 0.003
 
 
 class Layout(NamedTuple):
@@ -103,6 +105,12 @@ class Driver(ABC):
     @abstractmethod
     def download(self, buffer: Any, offset: int, out: NDArray[np.uint8]) -> None:
         """Submit the batch, wait, and copy from the device."""
+
+    def spin(self, is_done: Callable[[], object]) -> None:
+        """Keep asking a GPU for a short while: a thread that sleeps on it is woken late."""
+        deadline = time.perf_counter() + _SPIN_SECONDS
+        while self.is_hardware and not is_done() and time.perf_counter() < deadline:
+            pass
 
 
 def no_device(backend: str, cause: object) -> DeviceError:

@@ -253,6 +253,7 @@ class VulkanDriver(Driver):
 
     def _wait_for(self, batch: _Batch) -> None:
         if batch.is_running:
+            self.spin(lambda: lib.vkGetFenceStatus(self.device, batch.fence[0]) != vk.VK_NOT_READY)
             _check(lib.vkWaitForFences(self.device, 1, batch.fence, True, _FOREVER))
             batch.is_running = False
             _check(lib.vkResetFences(self.device, 1, batch.fence))

@@ -213,6 +213,10 @@ class WgpuDriver(Driver):
             self.submit()
             self.wait()
 
+    def _is_mapped(self) -> bool:
+        native.libf.wgpuDevicePoll(self.device._internal, False, native.ffi.NULL)
+        return bool(self._mappings)
+
     def download(self, buffer: Any, offset: int, out: NDArray[np.uint8]) -> None:
         self._commands().copy_buffer_to_buffer(buffer, offset, self._staging, 0, len(out))
         self.submit()
@@ -221,7 +225,9 @@ class WgpuDriver(Driver):
         native.libf.wgpuBufferMapAsync(
             staging, native.lib.WGPUMapMode_Read, 0, len(out), self._on_mapped
         )
-        self.device._poll_wait()
+        self.spin(self._is_mapped)
+        if not self._mappings:
+            self.device._poll_wait()
         if self._mappings.pop() != native.lib.WGPUMapAsyncStatus_Success:
             raise wgpu.GPUError("the result could not be mapped")
         source = native.libf.wgpuBufferGetConstMappedRange(staging, 0, len(out))

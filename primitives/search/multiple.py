@@ -30,7 +30,7 @@ from vyre.runtime.arrays import DeviceArray
 
 MOST_SOURCES = 1024
 """In a batch."""
-_PULL_PIECE = 128
+_PULL_PIECE = 64
 _LOOKS = 4
 _FIRST_ROOM = 1 << 20
 """The most rows that a batch has room for until it has needed more."""
