@@ -14,15 +14,15 @@ tile, the sums are scanned in turn, and a last launch reads its start from them.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import lru_cache
-from types import FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 import vyre
 from vyre.dialects.errors import InputError
+from vyre.frontends.python.captures import captured_state
 from vyre.primitives.calls import Array, Call, Words, same_length, whole_number
 from vyre.primitives.workgroup import REDUCTIONS, combine, workgroup_reduce, workgroup_scan
 from vyre.runtime.arrays import DeviceArray
@@ -285,18 +285,11 @@ class _Selector(NamedTuple):
     tiles: vyre.PythonKernel
 
 
-def _free_values(keep: Keep) -> str:
-    if not isinstance(keep, FunctionType):
-        return ""
-    cells = [cell.cell_contents for cell in keep.__closure__ or ()]
-    return repr([*cells, *map(keep.__globals__.get, keep.__code__.co_names)])
-
-
 @lru_cache(maxsize=64)
-def _selector(keep: Keep | None, free_values: str = "") -> _Selector:
+def _selector(keep: Keep | None, captured: Hashable = None) -> _Selector:
     """The kernels that keep values for which a function holds, or else those that are flagged.
 
-    Translation reads the function's free names, so their values are part of the cache's key.
+    Translation reads what the function captures, so that is part of the cache's key.
     """
 
     @vyre.kernel(workgroup=LANES)
@@ -340,7 +333,7 @@ def select(
     call = Call(backend, pipeline, values, keep)
     words = call.words("values", values)
     if callable(keep):
-        selector, flags = _selector(keep, _free_values(keep)), call.empty(1, np.dtype(np.uint8))
+        selector, flags = _selector(keep, captured_state(keep)), call.empty(1, np.dtype(np.uint8))
     else:
         selector, flags = _selector(None), call.flags("keep", keep)
         same_length(values=words, keep=flags)

@@ -60,8 +60,8 @@ def compile(
     _check_option("pipeline", pipeline, Pipeline, "a `vyre.Pipeline`")
     _check_option("profile", profile, Profile, "a `vyre.Profile()`")
     _check_option("max_steps", max_steps, Integral, "an integer")
-    watches = {"sanitize": sanitize, "profile": profile, "max_steps": max_steps}
-    watches = {key: value for key, value in watches.items() if value not in (None, False)}
+    watches = {"sanitize": sanitize or None, "profile": profile, "max_steps": max_steps}
+    watches = {name: value for name, value in watches.items() if value is not None}
 
     def compile_here() -> tuple[ModuleOp, Kernel]:
         module = _module_of(program)

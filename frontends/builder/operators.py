@@ -17,7 +17,7 @@ def operator(name: str) -> Callable[..., Any]:
     """Any operator of the table, by name: `vyre.operator("div")(a, b)` rounds toward zero."""
     function = partial(table_operator, constant_word(name, "the operator", list(OPERATORS)))
     update_wrapper(function, operator, ["__module__"], [])
-    function.__doc__ = OPERATORS[name].summary
+    vars(function).update(__name__=name, __doc__=OPERATORS[name].summary)
     return function
 
 

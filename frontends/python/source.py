@@ -63,7 +63,7 @@ class Source:
         module = self.function.__globals__
         texts = [text for text in self.function.__annotations__.values() if isinstance(text, str)]
         annotated = re.findall(r"\w+", " ".join(texts))
-        for name in (*_global_names(self.code), *annotated):
+        for name in (*global_names(self.code), *annotated):
             if name in module:
                 yield name, module[name]
         # A name that only a postponed annotation uses is in no closure.
@@ -175,11 +175,11 @@ def _command_lines(code: CodeType) -> list[str]:
     return []
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
+def global_names(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _global_names(constant)
+            yield from global_names(constant)
 
 
 def _defining_frame(code: CodeType) -> FrameType | None:

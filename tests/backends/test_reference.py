@@ -315,6 +315,8 @@ def test_the_step_budget_names_the_endless_loop():
     with pytest.raises(vyre.LaunchError, match="budget of 501 steps") as error:
         run(odd, 1, max_steps=501)
     assert line_of(error) == "while x != 0:"
+    with pytest.raises(vyre.LaunchError, match="budget of 0 steps"):
+        run(odd, 1, max_steps=0)
 
 
 @vyre.kernel(workgroup=64)

@@ -94,6 +94,31 @@ def test_select_sees_a_free_name_change():
         assert select(range(5), is_small, backend="reference").tolist() == list(range(limit))
 
 
+def test_select_sees_a_change_behind_a_helper_an_attribute_or_a_table():
+    class Settings:
+        least = 1
+
+    settings, banned = Settings(), np.zeros(4, np.uint32)
+
+    def is_small(value):
+        return value < limit
+
+    def is_wanted(value):
+        return is_small(value) and value >= settings.least and value != banned[2]
+
+    def kept():
+        return select(range(9), is_wanted, backend="reference").tolist()
+
+    limit = 4
+    assert kept() == [1, 2, 3]
+    limit = 6
+    assert kept() == [1, 2, 3, 4, 5]
+    settings.least = 3
+    assert kept() == [3, 4, 5]
+    banned[2] = 4
+    assert kept() == [3, 5]
+
+
 @pytest.mark.parametrize("kernel", [blocks.scan_chained, blocks.select_chained])
 def test_the_kernels_that_only_cuda_runs_assemble(kernel):
     module = kernel.program.clone()
