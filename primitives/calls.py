@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 import vyre
 from vyre.backends.ptx.device import CudaDevice
 from vyre.backends.ptx.interop import is_on_cuda
-from vyre.dialects.errors import InputError
+from vyre.dialects.errors import DeviceError, InputError
 from vyre.runtime.arrays import DeviceArray, allocate, upload
 from vyre.runtime.devices import get_device
 
@@ -39,6 +39,7 @@ LONGEST = (1 << 32) - (1 << 16)
 
 _U32, _U8 = np.dtype(np.uint32), np.dtype(np.uint8)
 _ALL_WORDS = 1 << 32
+_MOST_ATTEMPTS = 64
 _by_pipeline: dict[int, dict[tuple[vyre.PythonKernel, str], vyre.Kernel]] = {}
 """Kernels by the identity of a living pipeline, since a user's passes need not compare or hash."""
 
@@ -247,6 +248,16 @@ class Call:
             if self.backend == "cuda":
                 arguments = tuple([a.memory if type(a) is DeviceArray else a for a in arguments])
             self.compiled(kernel).launch(*arguments, threads=threads, grid=grid)
+
+    def persist(self, kernel: vyre.PythonKernel, *arguments: Any, threads: int) -> None:
+        """Launch again while the device cuts loops short. Each attempt must leave them shorter."""
+        for attempts_left in reversed(range(_MOST_ATTEMPTS)):
+            try:
+                self.launch(kernel, *arguments, threads=threads)
+                return
+            except DeviceError as error:
+                if error.code != "E-LIMIT" or not attempts_left:
+                    raise
 
     # Arrays out.
 

@@ -31,10 +31,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vyre
-from vyre.dialects.errors import DeviceError, InputError, TrapError
+from vyre.dialects.errors import InputError, TrapError
 from vyre.primitives import forest
 from vyre.primitives.calls import Array, Call, Words, same_length, whole_number
-from vyre.primitives.forest import GAVE_UP, LANES, ascend, jump_to_roots, link, own_nodes
+from vyre.primitives.forest import GAVE_UP, LANES, ascend, jump_to_roots, lanes_for, link, own_nodes
 from vyre.primitives.workgroup import workgroup_reduce
 from vyre.runtime.arrays import DeviceArray
 from vyre.runtime.ranks.team import Communicator, together
@@ -48,7 +48,6 @@ _PATIENCE = 96
 """The rounds after which one lane's walk has cost about as much as another pass over all edges."""
 _GOLDEN_RATIO = 0x9E3779B9
 """Times a node, this has high bits that tell nodes apart."""
-_MOST_ATTEMPTS = 64
 
 
 def _sample(begin: int, end: int) -> int:
@@ -161,22 +160,6 @@ def absorb(parent: Words, plan: Words, marks: Words) -> None:
         link(parent, root, giant)
 
 
-def _for_nodes(nodes: int) -> int:
-    """The lanes that `own_nodes` needs."""
-    return -(-nodes // forest.NODES_A_WORKGROUP) * LANES
-
-
-def _persist(call: Call, kernel: vyre.PythonKernel, *arguments: Any, threads: int) -> None:
-    """Launch again while the device cuts long walks short. Each attempt leaves them shorter."""
-    for attempts_left in reversed(range(_MOST_ATTEMPTS)):
-        try:
-            call.launch(kernel, *arguments, threads=threads)
-            return
-        except DeviceError as error:
-            if error.code != "E-LIMIT" or not attempts_left:
-                raise
-
-
 def _pays_to_sample(call: Call, nodes: int, edges: int) -> bool:
     """Whether skipping edges can repay four more launches and two more passes over the nodes."""
     return call.device.is_hardware and edges >= max(5 * nodes // 2, 1 << 22)
@@ -184,27 +167,27 @@ def _pays_to_sample(call: Call, nodes: int, edges: int) -> bool:
 
 def _label(call: Call, a: DeviceArray, b: DeviceArray, nodes: int) -> DeviceArray:
     parent, plan, flags, edges = call.empty(nodes), call.empty(2), call.empty(2), len(a)
-    call.launch(prepare, parent, a, b, plan, flags, threads=_for_nodes(max(nodes, 1)))
+    call.launch(prepare, parent, a, b, plan, flags, threads=lanes_for(max(nodes, 1)))
     # In a random graph the giant appears after nodes / 2 edges, and soon holds half of the nodes.
     first = 2 * nodes // 3 + edges // 64 if _pays_to_sample(call, nodes, edges) else edges
-    _persist(call, hook, parent, a, b, first, plan, flags, threads=first)
+    call.persist(hook, parent, a, b, first, plan, flags, threads=first)
     if first < edges:
         marks = call.empty(-(-nodes // 32))
         call.launch(elect, parent, a, first, plan, grid=1)
-        call.launch(mark, parent, plan, marks, threads=_for_nodes(nodes))
+        call.launch(mark, parent, plan, marks, threads=lanes_for(nodes))
         call.launch(spread, parent, a, b, first, plan, marks, flags, threads=edges - first)
     read_flags = call.device.read_later(flags.memory, flags.nbytes)
     if first < edges:
         call.launch(absorb, parent, plan, marks, threads=nodes)
     while True:
-        _persist(call, forest.flatten, parent, threads=_for_nodes(nodes))
+        call.persist(forest.flatten, parent, threads=lanes_for(nodes))
         raised = read_flags().view(np.uint32)
         if raised[_BAD_END]:
             call.refuse()
         if not raised[_UNFINISHED]:
             return parent
         flags.clear()
-        _persist(call, hook, parent, a, b, edges, plan, flags, threads=edges)
+        call.persist(hook, parent, a, b, edges, plan, flags, threads=edges)
         read_flags = call.device.read_later(flags.memory, flags.nbytes)
 
 
@@ -250,7 +233,7 @@ def _refuse_cycles(parent: NDArray[Any]) -> None:
 def _ordered(call: Call, parent: DeviceArray) -> DeviceArray:
     """A forest with the same sets, in which no node's parent is higher than itself."""
     fault, nodes = call.zeros(1), len(parent)
-    call.launch(forest.check_order, parent, fault, threads=_for_nodes(nodes))
+    call.launch(forest.check_order, parent, fault, threads=lanes_for(nodes))
     if not fault.read()[0]:
         return parent
     call.check()
@@ -281,9 +264,9 @@ def union_find(
     is_on_host = isinstance(parent, np.ndarray)
     merged = given if in_place and not is_on_host else call.empty(nodes)
     if (ordered := _ordered(call, given)) is not merged:
-        call.launch(forest.copy_forest, ordered, merged, threads=_for_nodes(nodes))
+        call.launch(forest.copy_forest, ordered, merged, threads=lanes_for(nodes))
     try:
-        _persist(call, forest.union_find, merged, a, b, threads=len(a))
+        call.persist(forest.union_find, merged, a, b, threads=len(a))
     except TrapError:
         call.refuse()
     if in_place and is_on_host:

@@ -83,6 +83,11 @@ def own_nodes() -> list[int]:
     return [first + step for step in range(0, NODES_A_WORKGROUP, LANES)]
 
 
+def lanes_for(nodes: int) -> int:
+    """The lanes that `own_nodes` needs."""
+    return -(-nodes // NODES_A_WORKGROUP) * LANES
+
+
 @vyre.function
 def jump_to_roots(parent: Words, nodes: list[int]) -> list[int]:
     """Make each node's root its parent. Each step is stored, so that walks shorten each other."""

@@ -15,9 +15,8 @@ from __future__ import annotations
 
 import vyre
 from vyre.primitives.calls import Call, Words
-from vyre.primitives.components import _for_nodes, _persist
 from vyre.primitives.distributed.link import Link
-from vyre.primitives.forest import LANES, flatten, union
+from vyre.primitives.forest import LANES, flatten, lanes_for, union
 from vyre.runtime.arrays import DeviceArray
 from vyre.runtime.ranks.team import Communicator
 
@@ -55,7 +54,7 @@ def merge_labels(comm: Communicator, call: Call, parent: DeviceArray) -> None:
 
     def merge(theirs: DeviceArray) -> None:
         if len(theirs):
-            _persist(call, merge_changes, parent, theirs, threads=len(theirs))
-            _persist(call, flatten, parent, threads=_for_nodes(nodes))
+            call.persist(merge_changes, parent, theirs, threads=len(theirs))
+            call.persist(flatten, parent, threads=lanes_for(nodes))
 
     Link(comm, call, "components", {"the number of nodes": nodes}).merge_all(changes, merge)
