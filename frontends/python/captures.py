@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from vyre.dialects.program.limits import MAX_STATEMENTS
-from vyre.frontends.python.source import global_names, is_language
+from vyre.frontends.python.source import filled_cells, global_names, is_language
 
 
 def captured_state(definition: object) -> Hashable:
@@ -28,7 +28,7 @@ def captured_state(definition: object) -> Hashable:
         seen[id(thing), names] = thing
         if isinstance(thing, FunctionType):
             own = list(global_names(thing.__code__))
-            cells = [cell.cell_contents for cell in thing.__closure__ or ()]
+            cells = [value for _, value in filled_cells(thing)]
             free = [thing.__defaults__, *cells, *map(thing.__globals__.get, own)]
             return thing.__code__, state(free, names.union(own))
         if isinstance(thing, dict | list | tuple | set | frozenset):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
+import dis
 import inspect
 import linecache
 import re
@@ -12,7 +13,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from types import CodeType, FrameType, FunctionType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -70,12 +71,7 @@ class Source:
         if annotated and (frame := _defining_frame(self.code)) is not None:
             local = frame.f_locals
             yield from ((name, local[name]) for name in annotated if name in local)
-        yield from self._cells()
-
-    def _cells(self) -> Iterator[tuple[str, Any]]:
-        for name, cell in zip(self.code.co_freevars, self.function.__closure__ or (), strict=True):
-            with contextlib.suppress(ValueError):
-                yield name, cell.cell_contents
+        yield from filled_cells(self.function)
 
     def _captured(self, thing: Any) -> Any:
         if type(thing) in (list, tuple):
@@ -94,7 +90,7 @@ class Source:
         """A free name's value. One that did not exist at decoration is read now."""
         if name in self._names:
             return self._names[name]
-        for scope in (dict(self._cells()), self.function.__globals__, vars(builtins)):
+        for scope in (dict(filled_cells(self.function)), self.function.__globals__, vars(builtins)):
             if name in scope:
                 return self._names.setdefault(name, self._captured(scope[name]))
         raise KeyError(name)
@@ -119,20 +115,13 @@ class Source:
     @cached_property
     def tree(self) -> ast.FunctionDef:
         """The definition. Only its own lines are parsed, unless they do not stand alone."""
-        if self.name == "<lambda>":
-            raise self._refusal("a `lambda` is not supported", "E-UNSUPPORTED", "use `def`.")
         if self.code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
             raise self._refusal("`async def` is not supported", "E-UNSUPPORTED", "use `def`.")
-        first = self.code.co_firstlineno
+        find = _find_lambda if self.code.co_name == "<lambda>" else _find_def
         for text in (self._own_text, lambda: "".join(self.lines)):
             with contextlib.suppress(SyntaxError, IndexError):
-                for node in ast.walk(self._parse(text())):
-                    if (
-                        isinstance(node, ast.FunctionDef)
-                        and node.name == self.code.co_name
-                        and min([node.lineno, *(d.lineno for d in node.decorator_list)]) == first
-                    ):
-                        return node
+                if found := find(self._parse(text()), self.code):
+                    return found
         raise self._refusal(
             f"the source of `{self.name}` cannot be found",
             "E-NO-SOURCE",
@@ -160,6 +149,44 @@ class Source:
     def _refusal(self, message: str, code: str, fix: str) -> CompileError:
         place = Place(self.file, self.code.co_firstlineno, 1)
         return CompileError(message, code=code, fix=fix, place=place)
+
+
+def _find_def(module: ast.Module, code: CodeType) -> ast.FunctionDef | None:
+    for node in ast.walk(module):
+        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+            first = min([node.lineno, *(d.lineno for d in node.decorator_list)])
+            if first == code.co_firstlineno:
+                return node
+    return None
+
+
+def _find_lambda(module: ast.Module, code: CodeType) -> ast.FunctionDef | None:
+    """The innermost `lambda` whose body holds all of the code's instructions, as a `def`."""
+    instructions = (i for i in dis.get_instructions(code) if i.opname != "RETURN_VALUE")
+    spans = [_span(i.positions) for i in instructions if i.positions and i.positions.end_col_offset]
+    lambdas = (node for node in ast.walk(module) if isinstance(node, ast.Lambda))
+    on_line = [node for node in lambdas if node.lineno == code.co_firstlineno]
+    for node in reversed(on_line if spans or len(on_line) == 1 else []):
+        start, end = _span(node.body)
+        if all(start <= first and last <= end for first, last in spans):
+            definition: Any = ast.parse("def f(): pass").body[0]
+            definition.name, definition.args = code.co_name, node.args
+            definition.body = [ast.copy_location(ast.Return(node.body), node.body)]
+            return cast("ast.FunctionDef", ast.copy_location(definition, node))
+    return None
+
+
+def _span(where: Any) -> tuple[tuple[int, int], tuple[int, int]]:
+    return (where.lineno, where.col_offset), (where.end_lineno, where.end_col_offset)
+
+
+def filled_cells(definition: FunctionType) -> Iterator[tuple[str, Any]]:
+    """The names that a function shares with those around it, if they have values yet."""
+    for name, cell in zip(
+        definition.__code__.co_freevars, definition.__closure__ or (), strict=True
+    ):
+        with contextlib.suppress(ValueError):
+            yield name, cell.cell_contents
 
 
 def _command_lines(code: CodeType) -> list[str]:

@@ -86,6 +86,21 @@ def test_a_value_without_a_bin_is_refused(backend, value):
         histogram(values, 10)
 
 
+def test_select_tells_lambdas_on_one_line_apart():
+    above = lambda least: lambda x: x > least  # noqa: E731
+    tests = [lambda x: x < 2, lambda x: x == 2 or not x, above(2), lambda x: x, lambda x: (
+        x % 2
+    )]  # fmt: skip
+    for keep in tests:
+        assert select(range(5), keep, backend="reference").tolist() == [*filter(keep, range(5))]
+
+
+def test_select_names_a_free_name_that_has_no_value_yet():
+    with pytest.raises(vyre.CompileError, match="`limit`"):
+        select(range(5), lambda x: x < limit, backend="reference")
+    limit = 1
+
+
 def test_select_sees_a_free_name_change():
     def is_small(value):
         return value < limit
