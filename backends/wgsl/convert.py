@@ -10,6 +10,7 @@ from vyre.backends.wgsl.emitter import WgslEmitter, atomic_buffers
 from vyre.dialects import kernel
 from vyre.dialects.scalars import F64, I64, U64
 from vyre.passes.base import KernelPass, ops_of
+from vyre.passes.shader.barriers import NarrowBarriersPass
 from vyre.passes.shader.dependence import OrderByDependencePass
 from vyre.passes.uniformity.wgsl import ProveUniformPass
 
@@ -35,7 +36,7 @@ class ConvertToWgslPass(ShaderConversionPass):
         return [OrderByDependencePass()]
 
     def control_quirks(self) -> Sequence[KernelPass]:
-        return [ProveUniformPass()]
+        return [ProveUniformPass(), NarrowBarriersPass()]
 
     def features(self, function: kernel.FuncOp) -> Sequence[str]:
         scalars, atomic = scalars_in(function), atomic_buffers(function)

@@ -191,11 +191,11 @@ class WgslEmitter(Emitter):
     # Cooperation.
 
     def emit_barrier(self, op: kernel.BarrierOp) -> None:
-        self.line("storageBarrier();")
+        if op.workgroup_only is None:
+            self.line("storageBarrier();")
         self.line("workgroupBarrier();")
 
     def emit_uniform_load(self, op: kernel.UniformLoadOp) -> None:
-        self.line("storageBarrier();")
         self.let(op.result, f"workgroupUniformLoad(&{self[op.buffer]}[0])")
 
     def subgroup(self, op: kernel.SubgroupOp) -> None:

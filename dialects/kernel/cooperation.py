@@ -59,14 +59,16 @@ class SyncOp(VyreOp, ABC):
 class BarrierOp(SyncOp):
     """The workgroup's lanes meet, and see each other's earlier writes to any buffer.
 
-    Lanes that have returned do not count.
+    Lanes that have returned do not count. `workgroup_only` promises that no two accesses to
+    storage rely on this barrier for their order.
     """
 
     name = "vyre.kernel.barrier"
-    assembly_format = "attr-dict"
+    workgroup_only = opt_prop_def(UnitAttr)
+    assembly_format = "(`workgroup_only` $workgroup_only^)? attr-dict"
 
-    def __init__(self) -> None:
-        self._build()
+    def __init__(self, *, workgroup_only: bool = False) -> None:
+        self._build(properties={"workgroup_only": flag(workgroup_only)})
 
 
 @irdl_op_definition
@@ -241,7 +243,7 @@ class AssumeUniformOp(VyreOp):
 
 @irdl_op_definition
 class UniformLoadOp(SyncOp):
-    """A barrier, a load of element 0 of workgroup memory, and another barrier."""
+    """A load of element 0 of workgroup memory, between two `workgroup_only` barriers."""
 
     name = "vyre.kernel.uniform_load"
     buffer = operand_def(BufferType)

@@ -179,8 +179,8 @@ class _Emulated(_Lowering):
         b = word.builder
         linear = b.id(IdKind.LINEAR)
         b.store(self._offers, linear, word, in_bounds=True)
-        b.insert(kernel.BarrierOp())
+        b.insert(kernel.BarrierOp(workgroup_only=True))
         first = linear & ~_LAST_LANE
         fetched = [b.load(self._offers, first | x & _LAST_LANE, in_bounds=True) for x in lanes]
-        b.insert(kernel.BarrierOp())
+        b.insert(kernel.BarrierOp(workgroup_only=True))
         return fetched

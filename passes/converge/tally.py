@@ -15,7 +15,7 @@ def tally(words: SSAValue, index: Value, update: Update, amount: Value, voting: 
     """
     b = index.builder
     before = b.load(words, index, in_bounds=True)
-    b.insert(kernel.BarrierOp())
+    b.insert(kernel.BarrierOp(workgroup_only=True))
     b.atomic(update, words, index, amount, voting, in_bounds=True)
-    b.insert(kernel.BarrierOp())
+    b.insert(kernel.BarrierOp(workgroup_only=True))
     return before ^ b.load(words, index, in_bounds=True)

@@ -26,6 +26,8 @@ def _merge(block: Block) -> None:
     last: Operation | None = None
     for op in block.ops:
         if type(op) is kernel.BarrierOp and last is not None:
+            if type(last) is kernel.BarrierOp and op.workgroup_only is None:
+                last.workgroup_only = None
             erase(op)
         elif type(op) in _BARRIERS:
             if type(last) is kernel.BarrierOp:

@@ -5,6 +5,7 @@ PASSES = {
     "vyre-order-by-dependence": "dependence:OrderByDependencePass",
     "vyre-harden-floats": "floats:HardenFloatsPass",
     "vyre-harden-integers": "integers:HardenIntegersPass",
+    "vyre-narrow-barriers": "barriers:NarrowBarriersPass",
     "vyre-branch-on-masks": "branches:BranchOnMasksPass",
     "vyre-flatten-branches": "branches:FlattenBranchesPass",
     "vyre-watch-loop-budget": "loop_budget:WatchLoopBudgetPass",

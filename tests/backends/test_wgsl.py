@@ -3,10 +3,12 @@
 import json
 import re
 
+import numpy as np
 import pytest
 
 import vyre
 from vyre.backends.wgsl.convert import ConvertToWgslPass
+from vyre.runtime.pipeline import finish
 
 from support.kernels import build
 from support.shaders import converted, module
@@ -53,3 +55,18 @@ def test_no_identifier_hides_a_type():
     )
     text = converted(module(loops), ConvertToWgslPass()).text.data
     assert set(re.findall(r"(?:let|var) ([a-z]+)\d", text)) == {"v", "n"}
+
+
+def test_an_emulated_shuffle_orders_no_storage_and_a_subgroup_barrier_does():
+    @vyre.kernel(workgroup=64)
+    def swap(a: vyre.Buffer[vyre.u32]):
+        i = vyre.global_id()
+        a[i] = vyre.subgroup_shuffle(a[i], vyre.subgroup_lane() ^ 1) + vyre.subgroup_ballot(i < 1)
+        vyre.subgroup_barrier()
+        a[i ^ 2] += 10
+
+    text = finish(swap.program.clone(), "wgsl").text.data
+    assert text.count("storageBarrier") == 1
+    lanes = np.arange(64, dtype=np.uint32)
+    found = swap.run({"a": lanes}, grid=1, backend="wgsl")["a"]
+    assert found.tolist() == ((lanes ^ 1) + (lanes < 32) + 10).tolist()

@@ -21,6 +21,7 @@ vyre.kernel.func "gr\C3\B6\C3\9Fe"(%in: !vyre.kernel.buffer<ui32, read, 64>, %ou
   %old = vyre.kernel.atomic max %out[%i], %x : ui32
   %seen = vyre.kernel.compare_exchange %out[%i], %x, %y if %inside : ui32
   vyre.kernel.barrier
+  vyre.kernel.barrier workgroup_only
   vyre.kernel.grid_sync
   vyre.kernel.fence grid
   vyre.kernel.subgroup_barrier

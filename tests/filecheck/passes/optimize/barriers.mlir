@@ -106,3 +106,19 @@ vyre.kernel.func "case 7"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %
 
 // CHECK-LABEL: "case 7"
 // CHECK: "tile" :
+
+// The barrier that stays orders storage if any of them did.
+vyre.kernel.func "mixed"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32) workgroup(64) {
+  vyre.kernel.barrier workgroup_only
+  vyre.kernel.barrier workgroup_only
+  vyre.kernel.store %a[%x], %x : ui32
+  vyre.kernel.barrier workgroup_only
+  vyre.kernel.barrier
+  %y = vyre.kernel.load %a[%x] : ui32
+}
+
+// CHECK-LABEL: "mixed"
+// CHECK-NEXT: vyre.kernel.barrier workgroup_only
+// CHECK-NEXT: vyre.kernel.store
+// CHECK-NEXT: vyre.kernel.barrier{{$}}
+// CHECK-NEXT: %y =
