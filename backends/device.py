@@ -82,6 +82,10 @@ class Device(ABC, Generic[MemoryT]):
     def allocate(self, nbytes: int, *, zeroed: bool = True) -> MemoryT:
         """New memory. Any size will do, 0 too; the device pads it as its code needs."""
 
+    def address(self, memory: MemoryT) -> int:
+        """Where the memory starts, on a device whose memory may be misaligned or overlap."""
+        return 0
+
     @abstractmethod
     def clear(self, memory: MemoryT) -> None:
         """Fill with zeros, after all earlier work."""
@@ -94,12 +98,16 @@ class Device(ABC, Generic[MemoryT]):
     def read(self, memory: MemoryT, start: int, nbytes: int) -> NDArray[np.uint8]:
         """Wait for all earlier work, and give a new array with a copy of these bytes."""
 
-    def read_later(self, memory: MemoryT, nbytes: int) -> Callable[[], NDArray[np.uint8]]:
-        """A `read` to be made later, of bytes that work started from now on does not change.
+    def mailbox(self, nbytes: int) -> MemoryT:
+        """New memory for a few words that kernels write, and the host takes with `read_later`."""
+        return self.allocate(nbytes, zeroed=False)
+
+    def read_later(self, mailbox: MemoryT, nbytes: int) -> Callable[[], NDArray[np.uint8]]:
+        """A `read` to be made later, of a mailbox that work started from now on does not change.
 
         Where the device can, the read does not wait for that work.
         """
-        return lambda: self.read(memory, 0, nbytes)
+        return lambda: self.read(mailbox, 0, nbytes)
 
     @abstractmethod
     def load(self, code: Operation) -> Executable:

@@ -114,14 +114,16 @@ class Call:
         If the caller's array is on the device too, `below` is not checked yet: either call
         `check`, or test it in a kernel and call `refuse`.
         """
-        array = self._flat(name, given)
-        # A negative i32 is a large u32, which the test against a small bound finds.
-        is_alike = array.dtype == _U32 or (array.dtype == np.int32 and below <= 1 << 31)
-        if isinstance(array, np.ndarray) or not is_alike or not below:
-            array = np.asarray(array) if isinstance(array, DeviceArray) else array
-            _check_range(name, array, below)
-            return self._placed(name, array.astype(_U32, copy=False), _U32)
-        words = self._placed(name, array, _U32)
+        array, words = given, self._as_it_is(given) if below else None
+        if words is None:
+            array = self._flat(name, given)
+            # A negative i32 is a large u32, which the test against a small bound finds.
+            is_alike = array.dtype == _U32 or (array.dtype == np.int32 and below <= 1 << 31)
+            if isinstance(array, np.ndarray) or not is_alike or not below:
+                array = np.asarray(array) if isinstance(array, DeviceArray) else array
+                _check_range(name, array, below)
+                return self._placed(name, array.astype(_U32, copy=False), _U32)
+            words = self._placed(name, array, _U32)
         if below < _ALL_WORDS:
             self._unchecked.append((name, array, words, below))
         return words
@@ -148,6 +150,20 @@ class Call:
                 code="E-ARGUMENT",
                 fix=f"pass uint32: a writable NumPy array, or a contiguous one on {self.backend}.",
             )
+
+    def _as_it_is(self, given: Array) -> DeviceArray | None:
+        """The usual argument, a row of u32 on this device, found with the fewest tests."""
+        device = self.device
+        if type(given) is DeviceArray and given.device is device:
+            words = given
+        elif type(device) is CudaDevice and type(given) is device.cupy.ndarray:
+            if not given._c_contiguous:
+                return None
+            words = DeviceArray(device, given, given.dtype, given.shape)
+        else:
+            return None
+        is_row = words.dtype == _U32 and len(words.shape) == 1
+        return words if is_row and words.shape[0] <= LONGEST else None
 
     def _flat(self, name: str, given: Array) -> Array:
         """An array of one dimension, which is on this device or else on the host."""
@@ -176,8 +192,6 @@ class Call:
             memory = np.require(array, requirements=["C", "A"]).view(_U8)
         else:
             memory = upload(self.device, array, f"`{name}`")
-        if self.backend == "cuda" and memory.dtype != dtype:
-            memory = memory.view(dtype)  # typed memory takes the short way to a launch
         return DeviceArray(self.device, memory, dtype, (len(array),))
 
     # Bounds of arrays that were on the device.
@@ -208,20 +222,21 @@ class Call:
         self, count: int, dtype: np.dtype[Any] = _U32, *, zeroed: bool = False
     ) -> DeviceArray:
         """A new array on the device."""
-        if type(self.device) is CudaDevice:
-            memory = self.device.array(count, dtype, zeroed=zeroed)
-        else:
-            memory = allocate(self.device, count * dtype.itemsize, "a working array", zeroed=zeroed)
+        memory = allocate(self.device, count * dtype.itemsize, "a working array", zeroed=zeroed)
         return DeviceArray(self.device, memory, dtype, (count,))
 
     def zeros(self, count: int, dtype: np.dtype[Any] = _U32) -> DeviceArray:
         return self.empty(count, dtype, zeroed=True)
 
+    def mailbox(self, count: int) -> DeviceArray:
+        """A few words for `Device.read_later`."""
+        return DeviceArray(self.device, self.device.mailbox(4 * count), _U32, (count,))
+
     def head(self, array: DeviceArray, count: int) -> DeviceArray:
         """The first items of an array, in the same memory."""
-        # These two backends' memory is an array, of items and of bytes, whose length is used.
-        end = {"cuda": count, "reference": count * array.dtype.itemsize}.get(self.backend)
-        memory = array.memory if end is None else array.memory[:end]
+        memory = array.memory
+        if self.backend == "reference":  # whose kernels take a buffer's length from its memory
+            memory = memory[: count * array.dtype.itemsize]
         return DeviceArray(self.device, memory, array.dtype, (count,))
 
     def compiled(self, kernel: vyre.PythonKernel) -> vyre.Kernel:
@@ -245,8 +260,6 @@ class Call:
     ) -> None:
         """Launch on this call's arrays and on numbers. An empty grid does nothing."""
         if threads or grid:
-            if self.backend == "cuda":
-                arguments = tuple([a.memory if type(a) is DeviceArray else a for a in arguments])
             self.compiled(kernel).launch(*arguments, threads=threads, grid=grid)
 
     def persist(self, kernel: vyre.PythonKernel, *arguments: Any, threads: int) -> None:
@@ -263,8 +276,8 @@ class Call:
 
     def result(self, array: DeviceArray, shape: tuple[int, ...] | None = None) -> Array:
         """One of this call's own arrays, as the kind of array that the caller gave."""
-        if self._kind == "cupy" and self.backend == "cuda":
-            return array.memory if shape is None else array.memory.reshape(shape)
+        if self._kind == "cupy" and type(self.device) is CudaDevice:
+            return self.device.cupy.ndarray(shape or array.shape, array.dtype, array.memory.data)
         if shape is not None:
             array = DeviceArray(self.device, array.memory, array.dtype, shape)
         if self._kind == "device":

@@ -44,6 +44,8 @@ _EACH, _GIANT = range(2)
 _BAD_END, _UNFINISHED = range(2)
 """The flags that kernels raise for the host."""
 _NONE = 0xFFFFFFFF
+_BUSY_LANES = 1 << 18
+"""About as many as a large GPU runs at once. Longer stretches pay only once these have work."""
 _PATIENCE = 96
 """The rounds after which one lane's walk has cost about as much as another pass over all edges."""
 _GOLDEN_RATIO = 0x9E3779B9
@@ -90,7 +92,8 @@ def prepare(parent: Words, edge_a: Words, edge_b: Words, plan: Words, flags: Wor
         is_near = vyre.abs_diff(edge_a[edge], edge_b[edge]) <= len(parent) // 32
         near = workgroup_reduce(vyre.u32(is_near))
         if vyre.local_id() == 0:
-            plan[_EACH] = 16 if near >= LANES * 3 // 4 else 1
+            each = min(16, len(edge_a) // _BUSY_LANES + 1)
+            plan[_EACH] = each if near >= LANES * 3 // 4 else 1
             flags[_BAD_END] = flags[_UNFINISHED] = 0
 
 
@@ -162,11 +165,11 @@ def absorb(parent: Words, plan: Words, marks: Words) -> None:
 
 def _pays_to_sample(call: Call, nodes: int, edges: int) -> bool:
     """Whether skipping edges can repay four more launches and two more passes over the nodes."""
-    return call.device.is_hardware and edges >= max(5 * nodes // 2, 1 << 22)
+    return call.device.is_hardware and edges >= max(5 * nodes // 2, 1 << 16)
 
 
 def _label(call: Call, a: DeviceArray, b: DeviceArray, nodes: int) -> DeviceArray:
-    parent, plan, flags, edges = call.empty(nodes), call.empty(2), call.empty(2), len(a)
+    parent, plan, flags, edges = call.empty(nodes), call.empty(2), call.mailbox(2), len(a)
     call.launch(prepare, parent, a, b, plan, flags, threads=lanes_for(max(nodes, 1)))
     # In a random graph the giant appears after nodes / 2 edges, and soon holds half of the nodes.
     first = 2 * nodes // 3 + edges // 64 if _pays_to_sample(call, nodes, edges) else edges

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
@@ -42,7 +42,7 @@ def _check(shape: tuple[Any, ...], dtype: np.dtype[Any]) -> None:
         )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class DeviceArray:
     """A contiguous array on one device, which kernels on that device use without a copy."""
 
@@ -50,6 +50,21 @@ class DeviceArray:
     memory: Any
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
+    nbytes: int = field(init=False)
+    _address: int = field(init=False)
+
+    def __init__(
+        self, device: Device[Any], memory: Any, dtype: np.dtype[Any], shape: tuple[int, ...]
+    ) -> None:
+        # Every launch asks for the last two. One update is quicker than a frozen class's setters.
+        vars(self).update(
+            device=device,
+            memory=memory,
+            dtype=dtype,
+            shape=shape,
+            nbytes=prod(shape) * dtype.itemsize,
+            _address=device.address(memory),
+        )
 
     @classmethod
     def of(cls, array: ArrayLike, backend: str = "auto") -> DeviceArray:
@@ -85,10 +100,6 @@ class DeviceArray:
     @property
     def size(self) -> int:
         return prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -139,7 +139,7 @@ def bind_in_place(argument: Argument, array: Any, device: Device[Any]) -> Bound:
     """The array itself if the device can use it; else a copy, and the way back."""
     writes = argument.role is not Role.INPUT
     if isinstance(array, DeviceArray):
-        return Bound(array.memory, array.nbytes)
+        return Bound(array.memory, array.nbytes, array._address)
     is_bool = array.dtype == np.bool_
     if not isinstance(array, np.ndarray):
         packed = array if array.flags.c_contiguous and not is_bool else _packed(array)

@@ -1,6 +1,6 @@
 """The short way to a launch, for the usual call: plain numbers, and arrays that are on the device.
 
-Those are contiguous CuPy arrays on CUDA, and `DeviceArray`s on WGSL and SPIR-V.
+Those are `DeviceArray`s, and on CUDA also contiguous CuPy arrays.
 
 It makes the same checks as the general way, in a few microseconds, but explains nothing: at the
 first doubt it declines, and the general way launches or raises the error.
@@ -47,12 +47,12 @@ def direct_launcher(
     supplied = arguments[len(given) :]
     if isinstance(device, CudaDevice) and isinstance(executable, CudaExecutable):
         take, start, roles = (
-            _cupy_taker(device, given),
+            _cuda_taker(device, given),
             executable.start,
             {*_SUPPLIED, Role.SCRATCH},
         )
     elif device.conversion is not None:
-        take, roles = _own_taker(device, given), _SUPPLIED
+        take, roles = _shader_taker(device, given), _SUPPLIED
         start = lambda words, *size: executable.dispatch(words, size)  # noqa: E731
     else:
         return None
@@ -135,19 +135,21 @@ def _must_be_apart(given: Sequence[Argument]) -> list[tuple[int, int]]:
     ]
 
 
-def _cupy_taker(device: CudaDevice, given: Sequence[Argument]) -> _Taker:
+def _cuda_taker(device: CudaDevice, given: Sequence[Argument]) -> _Taker:
     buffers, pairs = _buffers(given), _must_be_apart(given)
     ndarray, ordinal = device.cupy.ndarray, device.ordinal
 
     def take(words: list[Any], sizes: list[int]) -> bool:
         for k, dtype, least, most, misalignment in buffers:
             array = words[k]
-            if type(array) is not ndarray or array.dtype != dtype or not array._c_contiguous:
+            if type(array) is DeviceArray and array.device is device:
+                words[k] = address = array._address
+            elif type(array) is ndarray and array._c_contiguous and array.data.device_id == ordinal:
+                words[k] = address = array.data.ptr
+            else:
                 return False
-            data = array.data
-            words[k] = address = data.ptr
             sizes[k] = nbytes = array.nbytes
-            if not least <= nbytes < most or address & misalignment or data.device_id != ordinal:
+            if array.dtype != dtype or not least <= nbytes < most or address & misalignment:
                 return False
         for j, k in pairs:
             if words[j] < words[k] + sizes[k] and words[k] < words[j] + sizes[j]:
@@ -157,7 +159,7 @@ def _cupy_taker(device: CudaDevice, given: Sequence[Argument]) -> _Taker:
     return take
 
 
-def _own_taker(device: Device[Any], given: Sequence[Argument]) -> _Taker:
+def _shader_taker(device: Device[Any], given: Sequence[Argument]) -> _Taker:
     buffers, pairs = _buffers(given), _must_be_apart(given)
 
     def take(words: list[Any], sizes: list[int]) -> bool:

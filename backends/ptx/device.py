@@ -113,7 +113,7 @@ class CudaDevice(Device[Any]):
         self.conversion = ConvertToPtxPass(sm=min(sm, _NEWEST_SM))
         self._captured: list[Any] = []
         cuda = cupy.cuda
-        self._aside = cuda.Stream(non_blocking=True)
+        self._mailboxes = cuda.PinnedMemoryPool()
         self._errors = MemoryError, cuda.driver.CUDADriverError, cuda.runtime.CUDARuntimeError
 
     def failure(self, doing: str, error: Exception) -> DeviceError:
@@ -135,19 +135,18 @@ class CudaDevice(Device[Any]):
         return bool(stream.ptr and stream.is_capturing())
 
     def allocate(self, nbytes: int, *, zeroed: bool = True) -> Any:
-        return self.array(nbytes, _BYTE, zeroed=zeroed)
-
-    def array(self, count: int, dtype: np.dtype[Any], *, zeroed: bool) -> Any:
-        """New memory that has a type, and so can take the short way to a launch."""
         try:
-            memory = self.cupy.ndarray((count,), dtype)
+            memory = self.cupy.ndarray((nbytes,), _BYTE)
         except self._errors as error:
-            raise self.failure(f"allocate {count * dtype.itemsize:,} bytes", error) from None
+            raise self.failure(f"allocate {nbytes:,} bytes", error) from None
         if self._is_capturing():
             self._captured.append(memory)  # the graph will use it whenever it is launched
-        if zeroed:
-            self.clear(memory)
+        if zeroed and nbytes:
+            memory.data.memset_async(0, nbytes)
         return memory
+
+    def address(self, memory: Any) -> int:
+        return int(memory.data.ptr)
 
     def clear(self, memory: Any) -> None:
         if memory.nbytes:
@@ -177,17 +176,26 @@ class CudaDevice(Device[Any]):
             self.cupy.cuda.get_current_stream().synchronize()
         return data
 
-    def read_later(self, memory: Any, nbytes: int) -> Callable[[], NDArray[np.uint8]]:
+    def mailbox(self, nbytes: int) -> Any:
+        """Pinned memory of the host, which has the same address on both sides and needs no copy."""
         self._refuse_capture()
+        cuda = self.cupy.cuda
+        try:
+            pinned = self._mailboxes.malloc(nbytes)
+        except self._errors as error:
+            raise self.failure("map the host's memory", error) from None
+        mapped = cuda.UnownedMemory(pinned.ptr, nbytes, pinned, self.ordinal)
+        return self.cupy.ndarray((nbytes,), _BYTE, cuda.MemoryPointer(mapped, 0))
+
+    def read_later(self, mailbox: Any, nbytes: int) -> Callable[[], NDArray[np.uint8]]:
         written = self.cupy.cuda.get_current_stream().record()
 
         def read() -> NDArray[np.uint8]:
-            with self.failures("finish its work"):
-                pinned = self.cupy.cuda.alloc_pinned_memory(nbytes)
-                self._aside.wait_event(written)
-                memory.data.copy_to_host_async(pinned.ptr, nbytes, self._aside)
-                self._aside.synchronize()
-            return np.frombuffer(pinned, np.uint8, nbytes).copy()
+            try:
+                written.synchronize()
+            except self._errors as error:
+                raise self.failure("finish its work", error) from None
+            return np.frombuffer(ctypes.string_at(mailbox.data.ptr, nbytes), _BYTE)
 
         return read
 

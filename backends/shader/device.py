@@ -181,9 +181,9 @@ class ShaderDevice(Device[Memory]):
         return words[skipped : skipped + nbytes]
 
     @_command
-    def read_later(self, memory: Memory, nbytes: int) -> Callable[[], NDArray[np.uint8]]:
+    def read_later(self, mailbox: Memory, nbytes: int) -> Callable[[], NDArray[np.uint8]]:
         self._submit()  # the device works while the host records what comes before the read
-        return super().read_later(memory, nbytes)
+        return super().read_later(mailbox, nbytes)
 
     @_command
     def load(self, code: Operation) -> Shader:

@@ -296,6 +296,19 @@ class _Batches:
 
     def search(self, first: int) -> DeviceArray:
         """The findings of the batch from `first`. It is run again if they need more room."""
+        rows, journal = self._start(first)
+        total, fault = journal.read(_ROWS).tolist()
+        if fault:
+            self.call.refuse()
+        if total <= self.room:
+            return self.call.head(rows, 4 * total)
+        _check_rows(total)
+        self.room = total
+        del rows
+        return self.search(first)
+
+    def _start(self, first: int) -> tuple[DeviceArray, DeviceArray]:
+        """Queue a batch, and give its rows and journal. Its sets are freed as the device works."""
         call, count = self.call, min(self.size, len(self.sources) - first)
         shift = max(1, ((count - 1) // 32).bit_length())
         reach, marks = call.zeros(2 * self.nodes << shift), call.zeros(2 * -(-self.nodes // 32))
@@ -306,15 +319,7 @@ class _Batches:
         make = partial(_kernel, 4 if shift > 1 and call.device.is_hardware else 2)
         arguments = *self.inputs, first, rows, *state, *self.limits
         engine.drive(call, make, arguments, journal, self.nodes, self.edges << shift - 1)
-        total, fault = journal.read(_ROWS).tolist()
-        if fault:
-            call.refuse()
-        if total <= self.room:
-            return call.head(rows, 4 * total)
-        _check_rows(total)
-        self.room = total
-        del reach, state, rows, arguments
-        return self.search(first)
+        return rows, journal
 
 
 def _check_rows(rows: int) -> None:

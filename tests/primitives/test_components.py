@@ -143,9 +143,9 @@ def test_the_plan_follows_the_data(sampling, monkeypatch):
             plans.append(arguments[-1].numpy())
 
     monkeypatch.setattr(Call, "launch", spy)
-    giant, _, _, islands, near = dense_graphs(4096)
+    giant, _, _, islands, near = dense_graphs(1 << 16)
     for a, b in (giant, islands, near):
-        connected_components(a, b, 4096, backend="reference")
+        connected_components(a, b, 1 << 16, backend="reference")
     assert [plan[components._GIANT] != components._NONE for plan in plans] == [True, False, False]
     assert [plan[components._EACH] > 1 for plan in plans] == [False, False, True]
 
