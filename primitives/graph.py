@@ -107,11 +107,11 @@ class Graph:
         A sink has 2 or 3 in bits 16 to 23 of its label. The depth is that of a shortest path.
         """
         with together(self._comm, "a search for sinks"):
-            call = self._call.again(labels, sources)
-            deepest = min(whole_number("max_depth", max_depth, 1 << 64) - 1, self.nodes)
-            words, starts = call.words("labels", labels), call.words("sources", sources, self.nodes)
-            if len(words) != self.nodes:
-                cause = f"`labels` has {len(words):,} items, and the graph has {self.nodes:,} nodes"
+            call, nodes = self._call.again(labels, sources), self.nodes
+            deepest = min(whole_number("max_depth", max_depth, 1 << 64) - 1, nodes)
+            words, starts = call.words("labels", labels), call.words("sources", sources, nodes)
+            if len(words) != nodes:
+                cause = f"`labels` has {len(words):,} items, and the graph has {nodes:,} nodes"
                 raise InputError(cause, code="E-LENGTH", fix="pass one label for each node.")
             if self._comm is not None:
                 table = shared.findings(self._comm, call, self._csr, words, starts, deepest)

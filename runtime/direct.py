@@ -142,10 +142,13 @@ def _cuda_taker(device: CudaDevice, given: Sequence[Argument]) -> _Taker:
     def take(words: list[Any], sizes: list[int]) -> bool:
         for k, dtype, least, most, misalignment in buffers:
             array = words[k]
-            if type(array) is DeviceArray and array.device is device:
+            if type(array) is ndarray:
+                data = array.data
+                if data.device_id != ordinal or not array._c_contiguous:
+                    return False
+                words[k] = address = data.ptr
+            elif type(array) is DeviceArray and array.device is device:
                 words[k] = address = array._address
-            elif type(array) is ndarray and array._c_contiguous and array.data.device_id == ordinal:
-                words[k] = address = array.data.ptr
             else:
                 return False
             sizes[k] = nbytes = array.nbytes

@@ -32,8 +32,11 @@ MOST_SOURCES = 1024
 """In a batch."""
 _PULL_PIECE = 64
 _LOOKS = 4
-_FIRST_ROOM = 1 << 20
-"""The most rows that a batch has room for until it has needed more."""
+_PAIRS_A_ROW = 256
+"""A batch first has room for a finding in so many pairs of source and node: a quarter of its sets'
+memory. Room that falls short costs a second search."""
+_SPARE_ROWS = 1 << 20
+"""The most unused rows that a result keeps."""
 _ROWS, _FAULT = engine.JOURNAL, engine.JOURNAL + 1
 """Two more words of the journal."""
 
@@ -179,6 +182,33 @@ class Reach(NamedTuple):
                 vyre.atomic_or(page.words, page.start + EXTRA + word, bits)
 
 
+def _seed(
+    offsets: Words,
+    sources: Words,
+    first: int,
+    count: int,
+    shift: int,
+    reach: Words,
+    marks: Words,
+    queue: Words,
+    journal: Words,
+) -> None:
+    """Make a batch's sources level 0. A subgroup takes the 32 that share a word."""
+    for word in range(vyre.global_id() // 32, (count + 31) // 32, vyre.global_size() // 32):
+        index, bit = 32 * word + vyre.subgroup_lane(), 1 << vyre.subgroup_lane()
+        node = begin = end = vyre.u32(0)
+        if index < count:
+            node = sources[first + index]
+            if node >= len(offsets) - 1:
+                vyre.atomic_store(journal, _FAULT, 1)
+            else:
+                vyre.atomic_or(reach, (node << shift) + word, bit)
+                vyre.atomic_or(journal, EXTRA + word, bit)
+                if Marks(marks).add(0, node):
+                    begin, end = offsets[node], offsets[node + 1]
+        Queue(queue).append(0, Page(journal, 0), node, begin, end)
+
+
 @cache
 def _kernel(vector: int, lanes: int, is_cooperative: bool) -> vyre.PythonKernel:
     @vyre.kernel(workgroup=lanes, op_id="graph.bfs")
@@ -190,6 +220,7 @@ def _kernel(vector: int, lanes: int, is_cooperative: bool) -> vyre.PythonKernel:
         labels: Words,
         sources: Words,
         first: vyre.u32,
+        count: vyre.u32,
         rows: Words,
         shift: vyre.u32,
         reach: Words,
@@ -201,6 +232,9 @@ def _kernel(vector: int, lanes: int, is_cooperative: bool) -> vyre.PythonKernel:
         journal: Words,
         step: vyre.u32,
     ) -> None:
+        if is_cooperative:  # A grid sync costs much less than a launch.
+            _seed(offsets, sources, first, count, shift, reach, marks, queue, journal)
+            vyre.grid_sync()
         alive = vyre.workgroup_array(vyre.u32, MOST_SOURCES // 32)
         findings, marked = Findings(labels, sources, first, rows, journal), Marks(marks)
         search = Reach(parents, Queue(pieces), reach, marked, findings, alive, shift % 8, vector)
@@ -226,19 +260,7 @@ def multi_source_start(
     queue: Words,
     journal: Words,
 ) -> None:
-    """A lane takes a source of the batch."""
-    index = vyre.global_id()
-    node = begin = end = vyre.u32(0)
-    if index < count:
-        node, word, bit = sources[first + index], index // 32, 1 << index % 32
-        if node >= len(offsets) - 1:
-            vyre.atomic_store(journal, _FAULT, 1)
-        else:
-            vyre.atomic_or(reach, (node << shift) + word, bit)
-            vyre.atomic_or(journal, EXTRA + word, bit)
-            if Marks(marks).add(0, node):
-                begin, end = offsets[node], offsets[node + 1]
-    Queue(queue).append(0, Page(journal, 0), node, begin, end)
+    _seed(offsets, sources, first, count, shift, reach, marks, queue, journal)
 
 
 @vyre.kernel(workgroup=256)
@@ -292,16 +314,17 @@ class _Batches:
         # A batch's sets take at most 1 GiB, and so its findings can be counted in 32 bits.
         bits = 4 * min(1 << 30, call.device.limits.buffer_bytes)
         self.size = min(MOST_SOURCES, 1 << max(0, (bits // self.nodes).bit_length() - 1))
-        self.room = min(max(self.nodes, 1 << 16), _FIRST_ROOM)
+        pairs = self.nodes * min(self.size, len(sources))
+        self.room = max(min(max(self.nodes, 1 << 16), _SPARE_ROWS), pairs // _PAIRS_A_ROW)
 
-    def search(self, first: int) -> DeviceArray:
-        """The findings of the batch from `first`. It is run again if they need more room."""
+    def search(self, first: int) -> tuple[DeviceArray, int]:
+        """The rows of the batch from `first`, and their words. If room is short, it runs again."""
         rows, journal = self._start(first)
         total, fault = journal.read(_ROWS).tolist()
         if fault:
             self.call.refuse()
         if total <= self.room:
-            return self.call.head(rows, 4 * total)
+            return rows, 4 * total
         _check_rows(total)
         self.room = total
         del rows
@@ -313,11 +336,12 @@ class _Batches:
         shift = max(1, ((count - 1) // 32).bit_length())
         reach, marks = call.zeros(2 * self.nodes << shift), call.zeros(2 * -(-self.nodes // 32))
         state, journal = (shift, reach, marks, self.queue), call.zeros(_FAULT + 1)
-        batch = self.offsets, self.sources, first, count
-        call.launch(multi_source_start, *batch, *state, journal, threads=count)
+        if not engine.is_cooperative(call):
+            batch = self.offsets, self.sources, first, count
+            call.launch(multi_source_start, *batch, *state, journal, threads=count)
         rows = call.empty(4 * self.room)
         make = partial(_kernel, 4 if shift > 1 and call.device.is_hardware else 2)
-        arguments = *self.inputs, first, rows, *state, *self.limits
+        arguments = *self.inputs, first, count, rows, *state, *self.limits
         engine.drive(call, make, arguments, journal, self.nodes, self.edges << shift - 1)
         return rows, journal
 
@@ -341,16 +365,23 @@ def findings(
 ) -> DeviceArray:
     """Four words for each finding, at depths 1 to `deepest`."""
     batches = _Batches(call, lists, parents, labels, sources, deepest)
-    table = batches.search(0)
-    words = len(table)
+    table, words = batches.search(0)
     for first in range(batches.size, len(sources), batches.size):
-        rows = batches.search(first)
-        needed = words + len(rows)
+        rows, more = batches.search(first)
+        needed = words + more
         _check_rows(needed // 4)
         if needed > len(table):
             most = min(call.device.limits.buffer_bytes // 4, LONGEST)
-            earlier, table = call.head(table, words), call.empty(max(needed, min(2 * needed, most)))
-            call.launch(copy_rows, earlier, 0, table, threads=words)
-        call.launch(copy_rows, rows, words, table, threads=len(rows))
+            table = _moved(call, table, words, max(needed, min(2 * needed, most)))
+        call.launch(copy_rows, call.head(rows, more), words, table, threads=more)
         words = needed
+    if len(table) - words > 4 * _SPARE_ROWS:
+        return _moved(call, table, words, words)
     return call.head(table, words)
+
+
+def _moved(call: Call, table: DeviceArray, words: int, room: int) -> DeviceArray:
+    """The first words of a table, in new memory."""
+    moved = call.empty(room)
+    call.launch(copy_rows, call.head(table, words), 0, moved, threads=words)
+    return moved

@@ -134,6 +134,15 @@ def test_skipping_the_giant_changes_no_label(backend, sampling):
         assert np.array_equal(labels, least_nodes(a, b, 4101))
 
 
+@every_backend
+def test_lanes_that_take_several_edges_miss_none(backend, sampling):
+    nodes = 2 * components._BUSY_LANES + 77
+    a = np.flatnonzero(np.arange(nodes - 1) % 50)
+    assert len(a) > components._BUSY_LANES
+    labels = connected_components(a, a + 1, nodes, backend=backend)
+    assert np.array_equal(labels, least_nodes(a, a + 1, nodes))
+
+
 def test_the_plan_follows_the_data(sampling, monkeypatch):
     plans, launch = [], Call.launch
 

@@ -111,6 +111,14 @@ def test_the_cooperative_form_is_exact_and_free_of_races(sanitized, monkeypatch)
     check_both("sparse", True, "reference", count=5)
 
 
+def test_the_cooperative_form_seeds_more_sources_than_it_has_lanes(monkeypatch):
+    monkeypatch.setattr(engine, "is_cooperative", lambda call: True)
+    a, b, nodes = GRAPHS["tiny"]
+    labels, sources = np.arange(nodes) << 16, np.arange(1000) % nodes
+    rows = Graph.from_edges(a, b, nodes, backend="reference").multi_source_bfs(labels, sources, 9)
+    assert in_order(rows) == scipy_rows(matrix_of(a, b, nodes), labels, sources, 9) != []
+
+
 @every_backend
 @pytest.mark.parametrize("nodes", [700, pytest.param(100_000, marks=pytest.mark.gpu)])
 def test_a_long_path_is_followed_to_its_end(nodes, backend):
@@ -258,6 +266,22 @@ def test_memory_is_bounded_by_the_graph_and_not_by_the_sources(monkeypatch):
     assert 4 * sum(sizes) <= 24 * nodes + graph.edges
     graph.multi_source_bfs(np.zeros(nodes, int), np.zeros(3000, int), 2)
     assert max(sizes) == max(2 * nodes * multiple.MOST_SOURCES // 32, 4 << 16)
+
+
+@pytest.mark.parametrize(("sinks", "searches"), [(1, 1), (100, 1), (200, 2)])
+def test_room_for_findings_follows_the_sources_and_is_given_back(monkeypatch, sinks, searches):
+    nodes, starts, start = 1 << 15, [], multiple._Batches._start
+    monkeypatch.setattr(multiple, "_SPARE_ROWS", 1 << 16)
+    monkeypatch.setattr(multiple._Batches, "_start", lambda *x: starts.append(x) or start(*x))
+    heads, labels = np.arange(1, sinks + 1), np.zeros(nodes, np.uint32)
+    labels[heads] = SINK
+    graph = Graph.from_edges(0 * heads, heads, nodes, backend="reference")
+    rows = graph.multi_source_bfs(vyre.DeviceArray.of(labels, "reference"), [0] * 1024, 2)
+    expected = [(0, sink, 1, index) for sink in heads.tolist() for index in range(1024)]
+    assert in_order(rows.numpy()) == in_order(np.array(expected))
+    assert len(starts) == searches
+    held = rows.memory if rows.memory.base is None else rows.memory.base
+    assert held.nbytes <= rows.nbytes + 16 * multiple._SPARE_ROWS
 
 
 def test_the_multi_source_search_keeps_its_op_id():

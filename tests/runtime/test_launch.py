@@ -208,8 +208,8 @@ def add_length(source: vyre.Buffer[vyre.u32], out: vyre.Buffer[vyre.u32], extra:
     out[vyre.global_id()] = len(source) + extra
 
 
-@pytest.mark.parametrize("backend", ["wgsl", "spirv"])
-def test_shaders_take_the_short_way_only_with_arguments_that_suit(backend):
+@pytest.mark.parametrize("backend", ["wgsl", "spirv", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_device_arrays_take_the_short_way_only_if_they_suit(backend):
     direct = add_length.compile(backend)._direct
     source, out = (vyre.DeviceArray.zeros(n, "u4", backend) for n in (5, 3))
     assert direct((source, out, 2), 1, None)
