@@ -42,6 +42,7 @@ def other_graphs(workloads):
         "1,024 islands": islands,
         "ring 2^24": ring,
         "uniform 2^18 x 8": partial(workloads.uniform, 18, 8, cp),
+        "uniform 2^20 x 1": partial(workloads.uniform, 20, 1, cp),
     }
 
 

@@ -313,3 +313,13 @@ def test_large_cupy_graphs_equal_scipys(edges):
     a, b = random_edges(1 << 20, edges)
     labels = connected_components(cupy.asarray(a), cupy.asarray(b), 1 << 20)
     assert np.array_equal(labels.get(), least_nodes(a, b, 1 << 20))
+
+
+@pytest.mark.gpu
+def test_cupy_arrays_that_are_empty_strided_or_wrong_throughout():
+    cupy = pytest.importorskip("cupy")
+    none, ids = cupy.empty(0, "u4"), cupy.arange(1 << 22, dtype="u4")
+    assert connected_components(none, none, 0).shape == (0,)
+    assert connected_components(ids[0:4:2], ids[1:4:2], 5).tolist() == [0, 0, 2, 2, 4]
+    with pytest.raises(vyre.InputError, match=r"edge_a\[5\]"):
+        connected_components(ids, ids, 5)
