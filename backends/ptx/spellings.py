@@ -90,8 +90,12 @@ def _cast(source: Scalar, target: Scalar) -> str:
         one, zero = (immediate(target.encode(n), target) for n in (1, 0))
         return f"selp.{typed(target)} {{d}}, {one}, {zero}, {{0}};"
     types = f"{typed(target)}.{typed(source)}"
+    if source.is_integer and target.is_integer:
+        # Both types get the source's sign: `ptxas` extends by the target's when a shift follows.
+        resize = f"cvt.{'s' if source.is_signed else 'u'}{target.bits}.{typed(source)}"
+        return _unary(f"mov.{untyped(source)}" if source.bits == target.bits else resize)
     if source.is_integer:
-        return _unary(f"cvt{'.rn' if target.is_float else ''}.{types}")
+        return _unary(f"cvt.rn.{types}")
     if target.is_float:
         return _unary(f"cvt{'.rn' if target is F32 else '.ftz'}.{types}")
     # The conversion saturates. A NaN gives 0 only from f32 to 32 bits.

@@ -6,6 +6,7 @@
 import itertools
 import math
 import os
+import re
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ import pytest
 import vyre
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.operators import OPERATORS, numerics, transcendental
-from vyre.dialects.scalars import BOOL, F32, F64, I64, SCALARS, U32
+from vyre.dialects.scalars import BOOL, F32, F64, I64, INTEGERS, SCALARS, U32
 from vyre.runtime.pipeline import finish
 
 from support import BACKENDS
@@ -184,6 +185,48 @@ def test_fast_math_stays_close(backend):
     got = compiled.run(inputs, threads=256)["out_f32"]
     want = np.concatenate([expected(row, F32, columns) for row in rows])
     np.testing.assert_allclose(got, want, rtol=2e-3, atol=1e-3)
+
+
+def after_a_cast(source, target):
+    """A kernel of each operator on a cast value and a constant, its inputs, and its right output.
+
+    Each result has a load and a cast of its own, so that a driver is free to fuse them.
+    """
+    rows = [row for row in GROUPS[target.name][1] if row.arity == 2]
+    uses = list(itertools.product(rows, (1, 4, 7, 32)))
+    x = np.array(edge_patterns(source), f"u{source.dtype.itemsize}").view(source.dtype)
+
+    def body(b, values, out):
+        for k, (row, constant) in enumerate(uses):
+            at = b.id(IdKind.GLOBAL) + k * len(x)
+            b.store(out, at, b.load(values, at).to(target).apply(row.name, constant).to(target))
+
+    module = build(body, len(x), x=buffer(source.name, "read"), out=buffer(target.name))
+    cast = x.astype(target.dtype)
+    with np.errstate(all="ignore"):
+        want = [row.evaluate(cast, np.full_like(cast, n)).astype(cast.dtype) for row, n in uses]
+    inputs = {"x": np.tile(x, len(uses)), "out": np.zeros(len(x) * len(uses), cast.dtype)}
+    return module, inputs, np.concatenate(want)
+
+
+every_integer_cast = pytest.mark.parametrize(
+    ("source", "target"), list(itertools.permutations(INTEGERS, 2)), ids=str
+)
+
+
+@pytest.mark.parametrize("backend", BACKENDS[1:])
+@every_integer_cast
+def test_a_cast_keeps_its_meaning_under_the_next_operator(source, target, backend):
+    module, inputs, want = after_a_cast(source, target)
+    got = vyre.compile(module, backend, 0).run(inputs, grid=1)["out"]
+    np.testing.assert_array_equal(got, want)
+
+
+@every_integer_cast
+def test_ptx_never_converts_between_signed_and_unsigned(source, target):
+    text = finish(after_a_cast(source, target)[0], "cuda", 0, False).text.data
+    assert not re.search(r"cvt\.(s\d+\.u|u\d+\.s)", text)
+    assemble_ptx(text)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
