@@ -2,12 +2,13 @@
 
 All that is left to the device is one correctly rounded operation on operands that it knows
 nothing about. Everything else is integer arithmetic on patterns, which no driver gets wrong. A
-pattern is *hidden* by an xor with an argument that is always zero. So `x + 1.0` becomes
+pattern is *hidden* by mixing it with an argument that is always zero. So `x + 1.0` becomes
 
-    sum = pattern(number(x ^ zero) + number(0x3F800000 ^ zero))
+    sum = pattern(number(x + zero) + number(0x3F800000 + zero))
     (sum & select(sum & 0x7F800000 == 0, 0x80000000, 0xFFFFFFFF)) ^ zero
 
-where the second line flushes a subnormal, and hides the result from the next operation.
+where the second line flushes a subnormal, and hides the result from the next operation. Operands
+are hidden by a sum and results by an xor, since one may become the other, and two xors cancel.
 
 IEEE rounds a result just below 2^−126 up to that number, which is normal and stays. A device that
 flushes gives zero instead, so unless `subnormals` is set, products are checked for that case.
@@ -105,9 +106,17 @@ class _Hardener:
             self.hidden.add(word.ssa)
         return word
 
+    def operand(self, word: Value) -> Value:
+        return word if word.ssa in self.hidden else self.plus_zero(word)
+
+    def plus_zero(self, word: Value) -> Value:
+        word = word.apply("add", word.builder[self.zero].to(word.scalar), raw=True)
+        self.hidden.add(word.ssa)
+        return word
+
     def native(self, name: str, *words: Value) -> Value:
         """The device's own operator, on floats with these patterns."""
-        first, *others = (number(self.hide(word)) for word in words)
+        first, *others = (number(self.operand(word)) for word in words)
         result = first.apply(name, *others, raw=True)
         op = result.ssa.owner
         if name in ("add", "sub", "mul", "fma") and isinstance(op, kernel.OperatorOp):
@@ -137,13 +146,12 @@ class _Hardener:
         return self.flushed(self.native("add", _word(a), _word(b)))
 
     def sub(self, a: Value, b: Value) -> Term:
-        # Hidden in another way than `a`, or the driver would see x − x.
-        other = _word(b).apply("add", b.builder[self.zero].to(b.scalar.unsigned), raw=True)
-        self.hidden.add(other.ssa)
+        # Zero goes into `a` at most once, and twice into `b`, or the driver would see x − x.
+        other = self.plus_zero(self.plus_zero(_word(b)))
         return self.flushed(self.native("sub", _word(a), other))
 
     def mul(self, a: Value, b: Value) -> Term:
-        x, y = self.hide(_word(a)), self.hide(_word(b))
+        x, y = self.operand(_word(a)), self.operand(_word(b))
         product = self.native("mul", x, y)
         factors = (kernel.constant_value(factor.ssa) for factor in (a, b))
         if a.scalar is F64 or any(factor is not None and abs(factor) >= 1 for factor in factors):

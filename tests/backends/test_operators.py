@@ -7,13 +7,14 @@ import itertools
 import math
 import os
 import re
+from operator import add, mul, sub
 
 import numpy as np
 import pytest
 
 import vyre
 from vyre.dialects.attributes import IdKind
-from vyre.dialects.operators import OPERATORS, numerics, transcendental
+from vyre.dialects.operators import OPERATORS, numerics, select, transcendental
 from vyre.dialects.scalars import BOOL, F32, F64, I64, INTEGERS, SCALARS, U32
 from vyre.runtime.pipeline import finish
 
@@ -239,3 +240,23 @@ def test_an_extended_integer_compares_rightly_with_a_constant(backend):
     x = np.array([-1, 33, 34, -5, -(2**31)], np.int32)
     compiled = vyre.compile(build(body, x=buffer("i32", "read"), out=buffer("u32")), backend, 0)
     assert compiled.run({"x": x, "out": np.zeros(5, np.uint32)})["out"].tolist() == [3, 3, 2, 1, 1]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("scalar", [F32, F64], ids=str)
+def test_a_zero_that_only_the_driver_can_foresee_invites_no_algebra(scalar, backend):
+    def body(b, x, out):
+        y, none = b.load(x, b.id(IdKind.GLOBAL)), b.constant(0)
+        zeros = [none.to(scalar), -none.to(scalar), select(none == 0, y.constant(0.0), y)]
+        zeros.append(b.if_(none == 0, lambda: [none.to(scalar)], lambda: [y])[0])
+        for k, value in enumerate([f(zero, y) for zero in zeros for f in (mul, add, sub)]):
+            b.store(out, 4 * k + b.id(IdKind.GLOBAL), value)
+
+    x = np.array([-2, -0.0, 0, math.inf], scalar.dtype)
+    with np.errstate(invalid="ignore"):
+        want = np.concatenate(
+            [f(zero, x) for zero in (0.0, -0.0, 0.0, 0.0) for f in (mul, add, sub)]
+        )
+    module = build(body, 4, x=buffer(scalar.name, "read"), out=buffer(scalar.name))
+    got = vyre.compile(module, backend, 0).run({"x": x, "out": np.ones_like(want)}, grid=1)["out"]
+    assert got.tobytes() == numerics.canonical(want).tobytes()

@@ -10,7 +10,7 @@ vyre.kernel.func "sum"(%a: !vyre.kernel.buffer<f32, read_write>, %i: ui32) workg
   %x = vyre.kernel.load %a[%i] : f32
   %one = vyre.kernel.constant 1.0 : f32
   // CHECK: %[[ONE:[0-9]+]] = vyre.kernel.constant {{1065353216|0x3F800000}} : ui32
-  // CHECK: vyre.kernel.xor %[[ONE]], %zero
+  // CHECK: vyre.kernel.add raw %[[ONE]], %zero
   // CHECK: vyre.kernel.add raw {{.*}} {exact} : f32
   %y = vyre.kernel.add %x, %one : f32
   // CHECK: vyre.kernel.constant {{2143289344|0x7FC00000}} : ui32
