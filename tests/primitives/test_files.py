@@ -195,7 +195,7 @@ def test_gzip_is_told_by_its_contents(save, name):
         ('from,to\na,"b\nc"\n', 2, "several lines"),
         (b"from,to\na,b\nZo\xeb,b\n", 3, "not UTF-8"),
         ("from,to\n".encode("utf-16"), 1, "not UTF-8"),
-        (gzip.compress(b"1 2\n" * 99)[:-9], 0, "cut short"),
+        (gzip.compress(b"1 2\n" * 99, mtime=0)[:-9], 0, "cut short"),
         ("", 1, "empty"),
         ("hello\n", 1, "expected ids"),
     ],
