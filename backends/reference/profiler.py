@@ -46,9 +46,18 @@ class Profiler:
 def _record(site: Site, batch: Batch, taken: Array, not_taken: Array) -> None:
     site.taken += len(taken)
     site.not_taken += len(not_taken)
+    ways = [ids for ids in (taken, not_taken) if len(ids)]
     for scope in Scope:
-        keys = [batch.scope_keys(ids, scope) for ids in (taken, not_taken)]
-        first, second = (key[run_starts(key)] for key in keys)
-        parted = len(np.intersect1d(first, second, True)) if len(first) and len(second) else 0
-        site.visits[scope] += len(first) + len(second) - parted
+        visits, parted = _meetings(batch, ways, scope)
+        site.visits[scope] += visits
         site.divergences[scope] += parted
+
+
+def _meetings(batch: Batch, ways: list[Array], scope: Scope) -> tuple[int, int]:
+    """How many sets of the scope have lanes on either way, and how many on both."""
+    if len(ways) == 1 and len(ways[0]) == 1:  # Serial code comes here at every decision.
+        return 1, 0
+    keys = [batch.scope_keys(ids, scope) for ids in ways]
+    sets = [key[run_starts(key)] for key in keys]
+    parted = len(np.intersect1d(sets[0], sets[1], True)) if len(sets) == 2 else 0
+    return sum(map(len, sets)) - parted, parted

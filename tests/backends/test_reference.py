@@ -351,6 +351,23 @@ def test_a_profile_counts_lanes_and_the_scopes_in_which_they_part(tmp_path):
         run(positions, 6, profile=profile)
 
 
+@pytest.mark.parametrize("groups", [1, 2])
+def test_a_profile_counts_one_visit_for_each_set_that_comes_to_a_decision(groups):
+    @vyre.kernel(workgroup=64)
+    def serial(out: Words):
+        if vyre.local_id() == 0:
+            for _ in range(3):
+                out[vyre.workgroup_id()] += 1
+
+    profile = Profile()
+    run(serial, 2, grid=groups, profile=profile)
+    branch, loop = profile.sites
+    assert branch.visits == {"subgroup": 2 * groups, "workgroup": groups, "grid": 1}
+    assert branch.divergences == {"subgroup": groups, "workgroup": groups, "grid": 1}
+    assert loop.visits == {"subgroup": 4 * groups, "workgroup": 4 * groups, "grid": 4}
+    assert not any(loop.divergences.values())
+
+
 @pytest.mark.parametrize(
     "text",
     [
