@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -5,6 +6,9 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# IR is many small objects in cycles: by default, looking for garbage takes an eighth of the time.
+gc.set_threshold(50_000)
 
 
 def pytest_ignore_collect(collection_path, config):
