@@ -15,6 +15,9 @@ from table import Table, import_baselines, parser_for
 import vyre
 from vyre.primitives import connected_components
 
+REPEATS = 201
+"""A short call on a small graph varies too much for the median of a few to hold still."""
+
 
 def other_graphs(workloads):
     """Graphs of other sizes, densities and orders."""
@@ -83,9 +86,9 @@ def main():
         peers = {"hand-written, plain": baselines.UnionFind(edges)}
         if name in graphs:
             peers["hand-written, tuned"] = baselines.UnionFind(edges, *baselines.UF_SETTINGS[name])
-        ours = baselines.time_ms(run)
+        ours = baselines.time_ms(run, REPEATS)
         for peer, run_peer in peers.items():
-            theirs = baselines.time_ms(run_peer)
+            theirs = baselines.time_ms(run_peer, REPEATS)
             require_equal(name, run(), run_peer())
             table.add("components", name, ours, peer, theirs)
         for backend in ("wgsl", "spirv") if name == "rmat" else ():
