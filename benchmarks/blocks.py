@@ -9,7 +9,7 @@ import sys
 from functools import partial
 
 import cupy as cp
-from table import Table, import_baselines, parser_for
+from table import REPEATS, Table, import_baselines, parser_for
 
 import vyre
 from vyre.primitives import histogram, reduce, scan, select
@@ -42,8 +42,8 @@ def main():
         operands = ctypes.addressof(size), values.data.ptr, out.data.ptr, count.data.ptr, WORDS
         cub(number, None, *operands)
         scratch = cp.empty(size.value, cp.uint8)
-        theirs = baselines.time_ms(partial(cub, number, scratch.data.ptr, *operands))
-        ours = baselines.time_ms(partial(run, values))
+        theirs = baselines.time_ms(partial(cub, number, scratch.data.ptr, *operands), REPEATS)
+        ours = baselines.time_ms(partial(run, values), REPEATS)
         if not cp.array_equal(cp.asarray(run(values)), result()):
             sys.exit(f"the results of {name} differ")
         table.add(name, "2^28 words", ours, "CUB", theirs)

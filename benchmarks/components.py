@@ -10,13 +10,10 @@ import time
 from functools import partial
 
 import cupy as cp
-from table import Table, import_baselines, parser_for
+from table import REPEATS, Table, import_baselines, parser_for
 
 import vyre
 from vyre.primitives import connected_components
-
-REPEATS = 201
-"""A short call on a small graph varies too much for the median of a few to hold still."""
 
 
 def other_graphs(workloads):

@@ -11,7 +11,7 @@ from functools import partial
 
 import cupy as cp
 import numpy as np
-from table import Table, import_baselines, parser_for
+from table import REPEATS, Table, import_baselines, parser_for
 
 import vyre
 from vyre.primitives import Graph
@@ -81,7 +81,8 @@ def multi_source(table, baselines, workloads):
         run = partial(graph.multi_source_bfs, labels, sources, DEEPEST + 1)
         peer = baselines.MultiSourceBfs(csr, labels, sources, DEEPEST, *settings)
         require_equal(name, in_order(run()), in_order(peer()))
-        table.add("multi-source bfs", name, baselines.time_ms(run), PEER, baselines.time_ms(peer))
+        ours, theirs = (baselines.time_ms(call, REPEATS) for call in (run, peer))
+        table.add("multi-source bfs", name, ours, PEER, theirs)
         report_memory(name, run, csr)
 
 

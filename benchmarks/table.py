@@ -6,6 +6,9 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+REPEATS = 201
+"""The host's part of a short call varies too much for the median of a few to hold still."""
+
 
 def parser_for(description: str, *, shared: bool = True) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description.splitlines()[0])
