@@ -16,14 +16,22 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Data, Operation, Region, SSAValue
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, prop_def, region_def, traits_def
+from xdsl.irdl import (
+    irdl_attr_definition,
+    irdl_op_definition,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    traits_def,
+)
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import VerifyException
 
-from vyre.dialects.attributes import TextAttr
+from vyre.dialects.attributes import TextAttr, flag
 from vyre.dialects.base import InvalidIRError, VyreOp
 from vyre.dialects.interface import (
     BUFFERS,
@@ -93,16 +101,19 @@ class FuncOp(VyreOp):
     `vyre.kernel.func "k"(%a: !vyre.kernel.buffer<f32, read_write>, %n: ui32) workgroup(64) { … }`
 
     An argument's record, `as {role = "output"}`, and the function's, `launch {phases = 2}`, list
-    what differs from the defaults.
+    what differs from the defaults. With `subnormals` after the workgroup, f32 keeps its subnormal
+    numbers as IEEE 754 does; without, they are flushed to zero.
     """
 
     name = "vyre.kernel.func"
     launch = prop_def(InterfaceAttr)
+    subnormals = opt_prop_def(UnitAttr)
     region = region_def("single_block")
     traits = traits_def(IsolatedFromAbove())
 
-    def __init__(self, interface: Interface, body: Block) -> None:
-        self._build(properties={"launch": InterfaceAttr(interface)}, regions=[Region(body)])
+    def __init__(self, interface: Interface, body: Block, *, subnormals: bool = False) -> None:
+        properties = {"launch": InterfaceAttr(interface), "subnormals": flag(subnormals)}
+        self._build(properties=properties, regions=[Region(body)])
 
     @property
     def body(self) -> Block:
@@ -173,6 +184,7 @@ class FuncOp(VyreOp):
         pairs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, argument)
         parser.parse_keyword("workgroup")
         plain = {"name": name, "workgroup": list(parse_size(parser))}
+        mode = {"subnormals": UnitAttr()} if parser.parse_optional_keyword("subnormals") else {}
         if parser.parse_optional_keyword("launch"):
             plain |= _parse_record(parser)
         interface = _checked(parser, plain | {"arguments": [r for _, r in pairs]}, start)
@@ -181,7 +193,7 @@ class FuncOp(VyreOp):
         if not isinstance(region.blocks[-1].last_op, TerminatorOp):
             region.blocks[-1].add_op(ReturnOp())
         return cls.create(
-            properties={"launch": InterfaceAttr(interface)},
+            properties={"launch": InterfaceAttr(interface), **mode},
             attributes=attributes.data if attributes is not None else {},
             regions=[region],
         )
@@ -200,6 +212,8 @@ class FuncOp(VyreOp):
         with printer.in_parens():
             printer.print_list(self.body.args, argument)
         printer.print_string(f" workgroup{interface.workgroup}")
+        if self.subnormals is not None:
+            printer.print_string(" subnormals")
         rest = replace(interface, name="main", workgroup=(1, 1, 1), arguments=())
         _print_record(printer, "launch", to_plain(rest))
         printer.print_op_attributes(self.attributes, print_keyword=True)

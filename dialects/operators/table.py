@@ -183,8 +183,8 @@ _ROWS = (
     Operator("is_finite", 1, FLOATS, "Whether it is neither.",
              expand=derived.is_finite, result=_TRUTH),
     *(
-        Operator(name, 1, (F32,), f"`{name}`, within 2 ULP, by one routine on every target.",
-                 expand=routine)
+        Operator(name, *transcendental.signature(name),
+                 f"`{name}`, within 2 ULP, by one routine on every target.", expand=routine)
         for name, routine in transcendental.ROUTINES.items()
     ),
 

@@ -249,6 +249,9 @@ class KernelOp(CompoundOp):
 
     `version` is that of the blob which `to_wire` writes. A blob gets a root region around the
     statements, unless they all are regions or the kernel says `unwrapped` after its version.
+
+    With `subnormals`, f32 keeps its subnormal numbers as IEEE 754 does. Without, they are flushed
+    to zero, which is what a blob means.
     """
 
     name = "vyre.program.kernel"
@@ -257,6 +260,7 @@ class KernelOp(CompoundOp):
     non_composable = opt_prop_def(UnitAttr)
     version = prop_def(NaturalAttr, default_value=NaturalAttr(4))
     unwrapped = opt_prop_def(UnitAttr)
+    subnormals = opt_prop_def(UnitAttr)
     region = region_def("single_block")
     traits = traits_def(IsolatedFromAbove(), NoTerminator())
 
@@ -269,6 +273,7 @@ class KernelOp(CompoundOp):
         non_composable: bool = False,
         version: int = 4,
         unwrapped: bool = False,
+        subnormals: bool = False,
     ) -> None:
         properties = {
             "op_id": None if op_id is None else TextAttr(op_id),
@@ -276,6 +281,7 @@ class KernelOp(CompoundOp):
             "non_composable": flag(non_composable),
             "version": NaturalAttr(version),
             "unwrapped": flag(unwrapped),
+            "subnormals": flag(subnormals),
         }
         self._build(properties=properties, regions=[Region(body)])
 
@@ -305,6 +311,8 @@ class KernelOp(CompoundOp):
             properties["version"] = NaturalAttr(NaturalAttr.parse_parameter(parser))
         if parser.parse_optional_keyword("unwrapped"):
             properties["unwrapped"] = UnitAttr()
+        if parser.parse_optional_keyword("subnormals"):
+            properties["subnormals"] = UnitAttr()
         return cls.create(properties=properties, regions=[parse_body(parser)])
 
     def _print(self, printer: Printer) -> None:
@@ -318,6 +326,8 @@ class KernelOp(CompoundOp):
             printer.print_string(f" version {self.version.data}")
         if self.unwrapped is not None:
             printer.print_string(" unwrapped")
+        if self.subnormals is not None:
+            printer.print_string(" subnormals")
         print_body(printer, self.regions[0])
 
 

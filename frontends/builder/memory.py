@@ -182,5 +182,5 @@ def finish(name: str, functions: Sequence[program.FunctionOp] = ()) -> ModuleOp:
         else:
             body.add_op(declared)
     body.add_op(program.RegionOp(name, emitter.block).at(emitter.location()))
-    kernel = program.KernelOp(emitter.workgroup, body, op_id=name).at(emitter.location())
-    return ModuleOp([*functions, kernel])
+    kernel = program.KernelOp(emitter.workgroup, body, op_id=name, subnormals=True)
+    return ModuleOp([*functions, kernel.at(emitter.location())])

@@ -155,7 +155,8 @@ def _lower(
         return _lower(module, {*changing, *changed}, distributed=distributed)
     name = "main" if op.op_id is None else op.op_id.data
     interface = Interface(name, op.workgroup.data, _arguments(cx, declared), indirect=cx.indirect)
-    return kernel.FuncOp(interface, cx.body).at(op.location), cx.findings
+    function = kernel.FuncOp(interface, cx.body, subnormals=op.subnormals is not None)
+    return function.at(op.location), cx.findings
 
 
 def _is_lowered(module: ModuleOp) -> bool:

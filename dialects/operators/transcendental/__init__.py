@@ -24,8 +24,14 @@ from vyre.dialects.operators.transcendental.exponential import (
     sinh,
     tanh,
 )
+from vyre.dialects.scalars import F32, Scalar
 
-ROUTINES: dict[str, Callable[[Term], Term]] = {
+ROUTINES: dict[str, Callable[..., Term]] = {
     routine.__name__: routine
     for routine in (exp, exp2, log, log2, sin, cos, tan, asin, acos, atan, sinh, cosh, tanh)
 }
+
+
+def signature(name: str) -> tuple[int, tuple[Scalar, ...]]:
+    """How many operands a routine takes, and the types that it works on."""
+    return ROUTINES[name].__code__.co_argcount, (F32,)
