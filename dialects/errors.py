@@ -6,7 +6,8 @@ import linecache
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -159,17 +160,35 @@ class VyreWarning(UserWarning):
     """A finding that does not stop the work. Its one argument is the `Diagnostic`."""
 
 
+_collected: ContextVar[list[VyreWarning]] = ContextVar("collected")
+
+
 def warn(
     message: str, *, code: str, fix: str, place: Place | None = None, notes: Sequence[Note] = ()
 ) -> None:
     """Report a finding through Python's `warnings`, so that the usual filters apply."""
-    diagnostic = Diagnostic(code, message, fix, place, tuple(notes), "warning")
-    warn_caller(VyreWarning(diagnostic))
+    warn_caller(VyreWarning(Diagnostic(code, message, fix, place, tuple(notes), "warning")))
 
 
-def warn_caller(warning: Warning | str) -> None:
+def warn_caller(warning: VyreWarning) -> None:
     """Warn from the nearest frame that is the user's, so that none of ours is shown."""
+    if (collected := _collected.get(None)) is not None:
+        collected.append(warning)
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(("vyre.", "xdsl.")):
         frame, level = frame.f_back, level + 1
     warnings.warn(warning, stacklevel=level)
+
+
+def collect_warnings(work: Callable[[], object]) -> list[VyreWarning]:
+    """Do the work, and return its warnings instead of reporting them.
+
+    Other threads are not affected, as they are by `warnings.catch_warnings`. The work runs in a
+    context of its own, so there is nothing to restore after an interrupt.
+    """
+    collected: list[VyreWarning] = []
+    context = copy_context()
+    context.run(_collected.set, collected)
+    context.run(work)
+    return collected

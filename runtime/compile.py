@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from xdsl.dialects.builtin import ModuleOp
 
 from vyre.backends.device import Device
-from vyre.dialects.errors import InputError, VyreWarning, warn_caller
+from vyre.dialects.errors import InputError, collect_warnings, warn_caller
 from vyre.dialects.interface import Interface
 from vyre.dialects.kernel import BinaryOp, FuncOp
 from vyre.frontends.text import verify
@@ -159,7 +158,7 @@ class _Compiler:
         forms = self._forms(module, pipeline, code.interface, may_coarsen)
         made = Kernel(self.device, code, forms, self.watches)
         if key is not None:
-            _kernels[key] = made
+            made = _kernels.setdefault(key, made)  # another thread may have been first
             if len(_kernels) > _MOST_KERNELS_KEPT:
                 _kernels.popitem(last=False)
         return made
@@ -167,11 +166,9 @@ class _Compiler:
     def _run(self, module: ModuleOp, pipeline: Pipeline) -> tuple[BinaryOp | FuncOp, bool]:
         verify(module)
         module = module.clone()
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", VyreWarning)
-            run_passes(pipeline, module)
+        caught = collect_warnings(lambda: run_passes(pipeline, module))
         for warning in caught:
-            warn_caller(warning.message)
+            warn_caller(warning)
         verify(module)
         return code_of(module, self.device.backend), bool(caught)
 
