@@ -1,0 +1,1 @@
+{"format": "vyre-profile-1", "digest": "81f5b3b18436869acb4ded3b541810507a0c41739f48a979f6905a45d97b1b4c", "sites": [{"kind": "if", "taken": 5, "not_taken": 251, "visits": {"subgroup": 8, "workgroup": 1, "grid": 1}, "divergences": {"subgroup": 1, "workgroup": 1, "grid": 1}}]}
