@@ -81,13 +81,13 @@ class Scalar:
             return bits - (1 << self.bits) if bits > self.highest else bits
         return float(self.array(bits)[0]) if self.is_float else bool(bits)
 
-    def canonical(self, bits: int) -> int:
-        """The pattern that stands for all of this value: one NaN, and no subnormal f32."""
+    def canonical(self, bits: int, *, flush: bool = False) -> int:
+        """The pattern that stands for this value: one NaN, and with `flush` no subnormal f32."""
         if not self.is_float:
             return bits
         if math.isnan(number := self.decode(bits)):
             return self.encode(math.nan)
-        return bits & 1 << 31 if self is F32 and abs(number) < 2.0**-126 else bits
+        return bits & 1 << 31 if flush and self is F32 and abs(number) < 2.0**-126 else bits
 
     def array(self, bits: int) -> Array:
         """An array of one element that holds exactly this bit pattern."""

@@ -21,7 +21,7 @@ from vyre.backends.reference.state import Step
 from vyre.backends.reference.steps import make_step
 from vyre.dialects import kernel
 from vyre.dialects.operators.numerics import flush
-from vyre.dialects.scalars import Scalar
+from vyre.dialects.scalars import Array, Scalar
 
 
 class Move(NamedTuple):
@@ -47,6 +47,7 @@ class Code:
     """The routines of a function. The first slots hold its arguments, constants and `alloc`s."""
 
     def __init__(self, function: kernel.FuncOp) -> None:
+        self._flushes = kernel.flushes(function)
         self.slots: list[Any] = [None] * len(function.body.args)
         self.allocs: dict[int, kernel.AllocOp] = {}
         self._fixed: dict[Hashable, int] = {v: n for n, v in enumerate(function.body.args)}
@@ -58,11 +59,15 @@ class Code:
         self.register_count = max(self._registers.values(), default=-1) + 1
         self.routines = [self._translate(segment) for segment in segments]
 
+    def scalar(self, scalar: Scalar, bits: int) -> Array:
+        """What the slot of a constant or a parameter holds."""
+        return flush(scalar.array(bits)) if self._flushes else scalar.array(bits)
+
     def _fix(self, instruction: Instruction) -> bool:
         """Give a constant or an `alloc` a slot for good."""
         op, slot = instruction.action, len(self.slots)
         if type(op) is kernel.ConstantOp:
-            self.slots.append(flush(Scalar.of(op.result).array(op.bits.data)))
+            self.slots.append(self.scalar(Scalar.of(op.result), op.bits.data))
         elif type(op) is kernel.AllocOp:
             self.slots.append(None)
             self.allocs[slot] = op
@@ -120,7 +125,7 @@ class Code:
         parameters, steps = define(segment.parameters), []
         define(foreign)
         for at, (action, operands, results) in enumerate(segment.instructions):
-            steps.append(make_step(action, find(operands), define(results)))
+            steps.append(make_step(action, find(operands), define(results), flush=self._flushes))
             dead = [v for v in dict.fromkeys(operands) if last_use.get(v) == at]
             free += find(dead + [value for value in results if value not in last_use])
         self.slots += [None] * (next(fresh) - len(self.slots))

@@ -23,7 +23,6 @@ from vyre.dialects.attributes import Scope
 from vyre.dialects.base import place_of
 from vyre.dialects.errors import CompileError, DeviceError
 from vyre.dialects.interface import Argument
-from vyre.dialects.operators.numerics import flush
 from vyre.dialects.scalars import U32, Array, Scalar
 from vyre.dialects.syntax import Size
 from vyre.passes.base import walk
@@ -100,7 +99,7 @@ class ReferenceExecutable(Executable):
                 slots[value.index] = Buffer(argument.name, data, len(data))
             else:
                 scalar = Scalar.of(value)
-                slots[value.index] = flush(scalar.array(scalar.encode(given)))
+                slots[value.index] = self._code.scalar(scalar, scalar.encode(given))
         return slots
 
     def _run(self, batch: Batch, slots: Slots, sanitizer: Sanitizer | None) -> None:

@@ -13,7 +13,7 @@ from vyre.backends.reference import atomics
 from vyre.backends.reference.lanes import pick, spread
 from vyre.backends.reference.state import Buffer, Slots, State, Step
 from vyre.dialects import kernel
-from vyre.dialects.operators.numerics import canonical, flush
+from vyre.dialects.operators.numerics import canonical
 from vyre.dialects.scalars import Array
 
 _FIRST = np.zeros(1, np.uint32)
@@ -75,7 +75,7 @@ def _read(op: Operation, state: State, buffer: Buffer, index: Array, mask: Array
     access = _locate(op, state, buffer, index, mask)
     if state.sanitizer is not None and access.count:
         state.sanitizer.load(access, state.lanes)
-    return access.widen(flush(buffer.data.take(access.cells)), state)
+    return access.widen(buffer.data.take(access.cells), state)
 
 
 def _write(
@@ -114,12 +114,11 @@ def load(op: kernel.LoadOp, operands: Sequence[int], results: Sequence[int]) -> 
             except IndexError:
                 pass
             else:
-                slots[result] = flush(found) if is_float else found
+                slots[result] = found
                 return
         general(slots, state)
 
     element, space, _ = op.layout
-    is_float = element.scalar.is_float
     if element.bits < 32:
         return _extending(general, result, element)
     return general if mask or space is kernel.Space.WORKGROUP else direct

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,32 +17,41 @@ from vyre.dialects.base import place_of
 from vyre.dialects.errors import CompileError, DeviceError, TrapError
 from vyre.dialects.kernel.cooperation import printed_line
 from vyre.dialects.operators import numerics
-from vyre.dialects.scalars import Array
+from vyre.dialects.scalars import F32, Array
 
-_OPERATORS = {
-    kind: kind.OPERATOR.compute or kind.OPERATOR.evaluate for kind in kernel.OPERATOR_OPS.values()
-}
+_OPERATORS = {kind: kind.OPERATOR for kind in kernel.OPERATOR_OPS.values()}
 _FIXES: dict[type, str] = {
     kernel.CallOp: "replace the call by the function's body first, as `vyre-lower` does.",
     kernel.CollectiveOp: "run `vyre-resolve-grid-sync` first, which leaves it to the launcher.",
 }
 
 
-def make_step(action: Any, operands: Sequence[int], results: Sequence[int]) -> Step:
-    """The step for an op, or for a function of arrays."""
+def make_step(action: Any, operands: Sequence[int], results: Sequence[int], *, flush: bool) -> Step:
+    """The step for an op, or for a function of arrays. With `flush`, it gives no subnormal f32."""
     kind = type(action)
-    if kind in _OPERATORS:
-        return _apply(_OPERATORS[kind], operands, results[0])
-    if kind in _MAKERS:
-        return _MAKERS[kind](action, operands, results)
     if not isinstance(action, Operation):
         return _apply(action, operands, results[0])
+    if (row := _OPERATORS.get(kind)) is not None:
+        step = _apply(row.compute or partial(row.evaluate, flush=flush), operands, results[0])
+        return _flushing(step, action, results) if flush else step
+    if kind in _MAKERS:
+        step = _MAKERS[kind](action, operands, results)
+        return _flushing(step, action, results) if flush else step
     raise CompileError(
         f"the reference cannot run `{action.name}`",
         code="E-UNSUPPORTED",
         fix=_FIXES.get(kind, "rewrite it into ops of `vyre.kernel` first."),
         place=place_of(action),
     )
+
+
+def _flushing(step: Step, op: Operation, results: Sequence[int]) -> Step:
+    def flushed(slots: Slots, state: State) -> None:
+        step(slots, state)
+        for result in results:
+            slots[result] = numerics.flush(slots[result])
+
+    return flushed if F32.type in op.result_types else step
 
 
 def _apply(function: Callable[..., Array], operands: Sequence[int], result: int) -> Step:

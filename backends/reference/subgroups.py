@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -51,7 +52,8 @@ def shuffle(op: kernel.ShuffleOp, operands: Sequence[int], results: Sequence[int
 
 
 def reduce(op: kernel.ReduceOp, operands: Sequence[int], results: Sequence[int]) -> Step:
-    scalar, combine = Scalar.of(op.result), OPERATORS[op.reduction.data].evaluate
+    scalar = Scalar.of(op.result)
+    combine = partial(OPERATORS[op.reduction.data].evaluate, flush=kernel.flushes(op))
     identity = scalar.array(op.reduction.data.identity(scalar))
 
     def step(slots: Slots, state: State) -> None:

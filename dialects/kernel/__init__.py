@@ -8,6 +8,7 @@ from vyre.dialects.kernel.arithmetic import (
     OperatorOp,
     constant_bits,
     constant_value,
+    flushes,
     operator_of,
     producer,
 )
@@ -126,6 +127,7 @@ __all__ = [
     "constant_value",
     "default_argument",
     "enclosing_loop",
+    "flushes",
     "functions_of",
     "jumps_of",
     "layout_of",

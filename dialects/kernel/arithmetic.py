@@ -20,13 +20,13 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import ConstantLike, Pure
+from xdsl.traits import ConstantLike, IsolatedFromAbove, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from vyre.dialects.attributes import IdKind, IdKindAttr, NaturalAttr, flag
 from vyre.dialects.base import VyreOp
 from vyre.dialects.operators import OPERATORS, Operator, Signature
-from vyre.dialects.scalars import BY_TYPE, U32, Number, Scalar
+from vyre.dialects.scalars import BY_TYPE, F32, U32, Number, Scalar
 from vyre.dialects.syntax import (
     format_constant,
     parse_constant,
@@ -87,6 +87,35 @@ def constant_value(value: SSAValue) -> Number | None:
     """The number that a constant stands for, or `None` for any other value."""
     bits = constant_bits(value)
     return None if bits is None else Scalar.of(value).decode(bits)
+
+
+def _function_of(op: Operation | None) -> Operation | None:
+    while op is not None and not op.has_trait(IsolatedFromAbove):
+        op = op.parent_op()
+    return op
+
+
+def flushes(op: Operation) -> bool:
+    """Whether f32 subnormals are flushed in a function, given it or any op in it."""
+    function = _function_of(op)
+    assert function is not None
+    return "subnormals" not in function.properties
+
+
+def fold_at(
+    place: Operation | None, operator: Operator, scalar: Scalar, patterns: Sequence[int]
+) -> int | None:
+    """An operator's result on constants, in the subnormal mode of the function around `place`.
+
+    Code that is in no function yet has no mode, so this is `None` there if the modes disagree.
+    """
+    kept = operator.fold(scalar, patterns)
+    if F32 not in (scalar, operator.result(scalar)):
+        return kept
+    flushed = operator.fold(scalar, patterns, flush=True)
+    if (function := _function_of(place)) is None:
+        return kept if kept == flushed else None
+    return flushed if flushes(function) else kept
 
 
 class Materializer(ConstantMaterializationInterface):
@@ -152,7 +181,8 @@ class OperatorOp(VyreOp, HasFolderInterface, ABC):
         patterns = [bits for x in self.operands if (bits := constant_bits(x)) is not None]
         if len(patterns) < self.operator.arity:
             return None
-        return [NaturalAttr(self.operator.fold(self.scalar, patterns))]
+        bits = fold_at(self, self.operator, self.scalar, patterns)
+        return None if bits is None else [NaturalAttr(bits)]
 
     def verify_(self) -> None:
         try:

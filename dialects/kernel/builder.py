@@ -21,7 +21,7 @@ from xdsl.rewriter import InsertPoint
 
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.base import UNKNOWN_LOCATION
-from vyre.dialects.kernel.arithmetic import OPERATOR_OPS, ConstantOp, IdOp, constant_bits
+from vyre.dialects.kernel.arithmetic import OPERATOR_OPS, ConstantOp, IdOp, constant_bits, fold_at
 from vyre.dialects.kernel.control import (
     BreakOp,
     ContinueOp,
@@ -64,7 +64,9 @@ class Value(Term):
         patterns = [bits for x in inputs if (bits := constant_bits(x)) is not None]
         if self.builder.folds and len(patterns) == len(inputs):
             result = operator.result_of([operand.scalar for operand in operands])
-            return self.from_pattern(operator.fold(operands[-1].scalar, patterns), result)
+            place = self.builder.point.block.parent_op()
+            if (folded := fold_at(place, operator, operands[-1].scalar, patterns)) is not None:
+                return self.from_pattern(folded, result)
         op = self.builder.insert(OPERATOR_OPS[operator.name](*inputs, raw=raw))
         return type(self)(self.builder, op.results[0])
 

@@ -1,8 +1,7 @@
 """What the basic operators mean, on NumPy arrays of any length.
 
-A float that comes in is never subnormal, and one that goes out must not be. Which NaN a value
-holds cannot be observed: `bits` and stores give the canonical one. Callers silence NumPy's
-floating-point warnings.
+Floats are IEEE 754's, subnormals included. Which NaN a value holds cannot be observed: `bits` and
+stores give the canonical one. Callers silence NumPy's floating-point warnings.
 """
 
 from __future__ import annotations
@@ -12,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from vyre.dialects.operators.fields import FRACTION, NAN
+from vyre.dialects.operators.terms import ArrayTerm
 from vyre.dialects.scalars import Array, Scalar
 
 CANONICAL_NAN = {32: NAN, 64: 0x7FF8000000000000}
@@ -35,8 +35,13 @@ def flush(x: Array) -> Array:
     return flushed
 
 
-def flushing(function: Callable[..., Array]) -> Callable[..., Array]:
-    return lambda *operands: flush(function(*operands))
+class FlushedTerm(ArrayTerm):
+    """A term of a kernel that flushes: every f32 is flushed, at each step of a formula."""
+
+    __slots__ = ()
+
+    def __init__(self, array: Array) -> None:
+        super().__init__(flush(array))
 
 
 def bits(x: Array) -> Array:
@@ -46,11 +51,11 @@ def bits(x: Array) -> Array:
 
 
 def from_bits(x: Array) -> Array:
-    return flush(x.view(f"f{x.itemsize}"))
+    return x.view(f"f{x.itemsize}")
 
 
 def canonical(x: Array) -> Array:
-    return bits(flush(x)).view(x.dtype)
+    return bits(x).view(x.dtype)
 
 
 def rem(a: Array, b: Array) -> Array:
@@ -60,7 +65,8 @@ def rem(a: Array, b: Array) -> Array:
 
 def div(a: Array, b: Array) -> Array:
     if a.dtype.kind == "f":
-        return flush(a / b)
+        ratio: Array = a / b
+        return ratio
     quotient = a // b if a.dtype.kind == "u" else (a - rem(a, b)) // b
     return np.where(b == 0, ~np.zeros(1, a.dtype), quotient)
 
@@ -109,7 +115,7 @@ def fma(a: Array, b: Array, c: Array) -> Array:
     error = (product - (total - virtual)) + (addend - virtual)
     move = (error != 0) & np.isfinite(total) & (_unsigned(total) & 1 == 0)
     odd = np.where(move, np.nextafter(total, np.copysign(np.inf, error)), total)
-    return flush(odd.astype(np.float32))
+    return odd.astype(np.float32)
 
 
 def cast(target: Scalar) -> Callable[[Array], Array]:
@@ -117,7 +123,7 @@ def cast(target: Scalar) -> Callable[[Array], Array]:
 
     def convert(x: Array) -> Array:
         if x.dtype.kind != "f" or not target.is_integer:
-            return flush(x.astype(target.dtype))
+            return x.astype(target.dtype)
         low, high = x <= float(target.lowest), x >= float(target.highest + 1)
         inside = np.where(low | high | (x != x), 0, x).astype(target.dtype)
         limits = np.array([target.lowest, target.highest], target.dtype)

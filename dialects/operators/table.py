@@ -13,7 +13,6 @@ from typing import TypeAlias
 import numpy as np
 
 from vyre.dialects.operators import derived, numerics, transcendental
-from vyre.dialects.operators.numerics import flushing
 from vyre.dialects.operators.terms import OPERATORS, ArrayTerm, Term
 from vyre.dialects.scalars import (
     BOOL,
@@ -61,21 +60,22 @@ class Operator:
         accepted = " or ".join(_listed(self.operand_types(scalar)) for scalar in self.types)
         raise TypeError(f"`{self.name}` takes {accepted}, not {_listed(operands)}")
 
-    def evaluate(self, *operands: Array) -> Array:
-        """The result for each element. Arrays of length 1 broadcast; none is modified."""
-        if self.compute is not None:
-            return self.compute(*operands)
-        assert self.expand is not None
-        result = self.expand(*map(ArrayTerm, operands))
-        assert isinstance(result, ArrayTerm)
-        return result.array
+    def evaluate(self, *operands: Array, flush: bool = False) -> Array:
+        """The result for each element. Arrays of length 1 broadcast; none is modified.
 
-    def fold(self, scalar: Scalar, patterns: Sequence[int]) -> int:
+        With `flush`, a subnormal f32 becomes a zero of its sign, as an operand and as a result.
+        """
+        if self.compute is not None and not flush:
+            return self.compute(*operands)
+        terms: list[ArrayTerm] = list(map(numerics.FlushedTerm if flush else ArrayTerm, operands))
+        return terms[0].combine(self, terms, raw=False).array
+
+    def fold(self, scalar: Scalar, patterns: Sequence[int], *, flush: bool = False) -> int:
         """The result's bit pattern, for constant operands given as theirs."""
         types = self.operand_types(scalar)
         with np.errstate(all="ignore"):
-            operands = [numerics.flush(t.array(p)) for t, p in zip(types, patterns, strict=True)]
-            result = self.evaluate(*operands)
+            operands = [t.array(p) for t, p in zip(types, patterns, strict=True)]
+            result = self.evaluate(*operands, flush=flush)
             if result.dtype.kind == "f":
                 result = numerics.canonical(result)
         return self.result(scalar).bits_of(result)
@@ -104,11 +104,11 @@ _TRUTH = _gives(BOOL)
 _ROWS = (
     # Arithmetic.
     Operator("add", 2, NUMBERS, "The sum; integers wrap.",
-             compute=flushing(np.add), commutative=True),
+             compute=np.add, commutative=True),
     Operator("sub", 2, NUMBERS, "The difference; integers wrap.",
-             compute=flushing(np.subtract)),
+             compute=np.subtract),
     Operator("mul", 2, NUMBERS, "The product; integers wrap.",
-             compute=flushing(np.multiply), commutative=True),
+             compute=np.multiply, commutative=True),
     Operator("div", 2, NUMBERS, "The quotient. Integers round toward zero; x / 0 is all ones.",
              compute=numerics.div),
     Operator("rem", 2, INTEGERS, "The remainder, with the dividend's sign; x % 0 is 0.",

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias, TypeVar, cast
 
 from vyre.dialects.scalars import BY_DTYPE, Array, Number, Scalar
 
@@ -112,4 +112,7 @@ class ArrayTerm(Term):
 
     def combine(self, operator: Operator, operands: Sequence[Self], raw: bool) -> Self:
         operator.result_of([operand.scalar for operand in operands])
-        return type(self)(operator.evaluate(*(operand.array for operand in operands)))
+        if operator.compute is None:
+            assert operator.expand is not None
+            return cast(Self, operator.expand(*operands))
+        return type(self)(operator.compute(*(operand.array for operand in operands)))

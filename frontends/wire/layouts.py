@@ -207,7 +207,7 @@ EXPRESSIONS = (
     Layout(13, program.CastOp, (Property("target", DataTypeAttr, DATA_TYPE), _EXPR)),
     Layout(14, program.AtomicOp,
            (_ATOMIC_OPERATOR, _ORDERING, _BUFFER, _EXPR, Child.OPTIONAL_EXPRESSION, _EXPR)),
-    _literal(15, "f32", U32.converted(int, F32.canonical)),
+    _literal(15, "f32", U32.converted(int, lambda bits: F32.canonical(bits, flush=True))),
     _ternary(16, "fma"),
     Layout(17, program.ReduceOp, (_reduction(Reduction), _EXPR)),
     Layout(18, program.ShuffleOp, (_EXPR, _EXPR)),

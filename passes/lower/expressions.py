@@ -24,8 +24,8 @@ def _emit(cx: Lowering, op: Operation) -> Typed:
 
 
 def _literal(cx: Lowering, op: program.LiteralOp) -> Typed:
-    scalar = op.scalar
-    return _emit(cx, kernel.ConstantOp(scalar.canonical(op.bits.data), scalar))
+    bits = op.scalar.canonical(op.bits.data, flush=kernel.flushes(cx.graph.root.op))
+    return _emit(cx, kernel.ConstantOp(bits, op.scalar))
 
 
 def _variable(cx: Lowering, op: program.VarOp) -> Typed:

@@ -14,6 +14,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.kernel import constant_bits, producer
+from vyre.dialects.kernel.arithmetic import fold_at
 from vyre.dialects.scalars import Scalar
 from vyre.passes.base import KernelPass
 from vyre.passes.edits import erase, move_before, replace, set_mask, zeros
@@ -32,7 +33,8 @@ def _repeats_mask(op: kernel.OperatorOp) -> bool:
 def _simplify_operator(op: kernel.OperatorOp) -> bool:
     patterns = [constant_bits(operand) for operand in op.operands]
     if None not in patterns:
-        bits = op.operator.fold(op.scalar, cast(list[int], patterns))
+        if (bits := fold_at(op, op.operator, op.scalar, cast(list[int], patterns))) is None:
+            return False
         replace(op, kernel.Builder.before(op).value(kernel.ConstantOp(bits, Scalar.of(op.result))))
         return True
     if patterns[0] is not None and op.operator.commutative:

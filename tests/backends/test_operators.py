@@ -80,7 +80,7 @@ def expected(row, scalar, columns):
     with np.errstate(all="ignore"):
         operands = [numerics.flush(column).astype(scalar.dtype) for column in columns]
         condition = np.arange(len(columns[0])) % 3 == 0
-        result = row.evaluate(*arguments_of(row, condition, *operands))
+        result = row.evaluate(*arguments_of(row, condition, *operands), flush=True)
         result = numerics.canonical(result) if result.dtype.kind == "f" else result
     return result.astype(stored_as(row.result(scalar)).dtype)
 

@@ -91,7 +91,7 @@ def test_every_operator_agrees_with_its_scalar_definition():
                 for each, x in zip(types, bits, strict=True)
             ]
             want = scalar_numbers.to_bits(*scalar_numbers.apply(operator.name, *values))
-            assert operator.fold(on, bits) == want, (operator.name, values)
+            assert operator.fold(on, bits, flush=True) == want, (operator.name, values)
 
 
 def test_one_lane_wins_each_compare_exchange_and_the_rest_see_its_value():

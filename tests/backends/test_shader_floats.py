@@ -52,7 +52,9 @@ def check(names, scalar, operands, **options):
     inputs = dict(zip("abc", operands, strict=True))
     with np.errstate(all="ignore"):
         clean = [flush(operand) for operand in operands]
-        expected = {n: OPERATORS[n].evaluate(*clean[: OPERATORS[n].arity]) for n in names}
+        expected = {
+            n: OPERATORS[n].evaluate(*clean[: OPERATORS[n].arity], flush=True) for n in names
+        }
     expected = {n: x.astype(np.uint32) if x.dtype == bool else x for n, x in expected.items()}
     outputs = {name: np.zeros_like(result) for name, result in expected.items()}
     got = vyre.compile(applying(names, scalar), opt_level=0, **options).run(inputs | outputs)

@@ -38,13 +38,13 @@ def nearest(exact, format):
     return (math.inf if size >= 2 ** (greatest + 1) else float(size)) * (-1 if exact < 0 else 1)
 
 
-def stored(number, scalar):
+def stored(number, scalar, flush=False):
     """The pattern that memory holds for an exact result."""
     if not scalar.is_float:
         return int(number) % 2**scalar.bits
     real, whole, nan = PACKING[scalar]
     number = nearest(number, scalar)
-    if scalar is F32 and abs(number) < 2.0**-126:
+    if flush and scalar is F32 and abs(number) < 2.0**-126:
         number = math.copysign(0, number)
     return nan if math.isnan(number) else struct.unpack(whole, struct.pack(real, number))[0]
 
@@ -79,6 +79,7 @@ def edges(scalar):
             ),
             *(ulp / 2, 1 / ulp - Fraction(1, 2), 1 / ulp + 1, 2**31, 2**32, 2**63, 2**64),
             *(2.0**least, 2.0**least * 1.5, 2.0**-126 - 2.0**-150, 2.0**-130, 2**128 - 2**103),
+            *(2.0**-149, 2.0**-149 * 3, 2.0**-150, 2.0**-150 * 3, 2.0**-126 - 2.0**-149, 2.0**-70),
             *((2 - ulp) * 2**greatest, math.inf, math.nan),
         ]
     else:
@@ -198,46 +199,49 @@ def array(patterns, scalar):
 
 
 def in_memory(result):
-    """A result's patterns. Only its NaNs may need mending: it must have been flushed."""
+    """A result's patterns. Only its NaNs may need mending."""
     words = numerics.bits(result) if result.dtype.kind == "f" else result
     return words.view(f"u{result.itemsize}").tolist()
 
 
-def check(name, scalar, rows):
+def check(name, scalar, rows, flush=False):
     row = OPERATORS[name]
     types, result = row.operand_types(scalar), row.result(scalar)
     meaning = MEANINGS.get(name) or on_integers(name)
-    expected = [stored(meaning(scalar, *map(loaded, r, types)), result) for r in rows]
+    seen = [[t.canonical(x, flush=flush) for t, x in zip(types, r, strict=True)] for r in rows]
+    expected = [stored(meaning(scalar, *map(loaded, r, types)), result, flush) for r in seen]
+    term = numerics.FlushedTerm if flush else ArrayTerm
     operands = list(map(array, zip(*rows, strict=True), types))
     for operand in operands:
         operand.flags.writeable = False
     with np.errstate(all="ignore"):
-        outcomes = [row.evaluate(*operands)]
+        outcomes = [row.evaluate(*operands, flush=flush)]
         if row.compute and row.expand:
-            outcomes.append(row.expand(*map(ArrayTerm, operands)).array)
+            outcomes.append(row.expand(*map(term, operands)).array)
         if row.commutative:
-            outcomes.append(row.evaluate(*reversed(operands)))
+            outcomes.append(row.evaluate(*reversed(operands), flush=flush))
     for outcome in outcomes:
         assert outcome.dtype == result.dtype
         triples = zip(rows, in_memory(outcome), expected, strict=True)
         assert not [[*map(hex, (*r, got, want))] for r, got, want in triples if got != want][:5]
     step = len(rows) // 8 + 1
-    assert [row.fold(scalar, r) for r in rows[::step]] == expected[::step]
+    assert [row.fold(scalar, r, flush=flush) for r in rows[::step]] == expected[::step]
 
 
 ROWS = [
-    pytest.param(name, scalar, id=f"{name}-{scalar}")
+    pytest.param(name, scalar, flush, id=f"{name}-{scalar}{'-flushed' * flush}")
     for name, row in OPERATORS.items()
     for scalar in row.types
-    if name not in ROUTINES
+    for flush in (False, True)
+    if name not in ROUTINES and (not flush or F32 in (scalar, row.result(scalar)))
 ]
 
 
-@pytest.mark.parametrize(("name", "scalar"), ROWS)
-def test_operator_has_its_exact_meaning_on_edge_values(name, scalar):
+@pytest.mark.parametrize(("name", "scalar", "flush"), ROWS)
+def test_operator_has_its_exact_meaning_on_edge_values(name, scalar, flush):
     types = OPERATORS[name].operand_types(scalar)
     rows = list(itertools.product(*(EDGES[type] for type in types)))
-    check(name, scalar, rows[::11] if len(types) == 3 and len(rows) > 100 else rows)
+    check(name, scalar, rows[::23] if len(types) == 3 and len(rows) > 100 else rows, flush)
 
 
 @pytest.mark.parametrize("name", OPERATORS)
@@ -263,8 +267,8 @@ def test_halves_convert_at_every_exponent_and_round_ties_to_even(half):
     check(f"to_{half}", F32, [((e << 23) + (tie + d) % 2**23,) for e, tie, d in words])
 
 
-def fold(name, scalar, *numbers):
-    return OPERATORS[name].fold(scalar, [scalar.encode(number) for number in numbers])
+def fold(name, scalar, *numbers, **mode):
+    return OPERATORS[name].fold(scalar, [scalar.encode(number) for number in numbers], **mode)
 
 
 def test_fma_rounds_once_and_a_product_and_sum_twice():
@@ -287,8 +291,9 @@ def test_a_float_out_of_range_saturates_to_an_integer():
     assert fold("to_i32", F32, math.nan) == 0
 
 
-def test_folding_flushes_subnormals_and_gives_one_nan():
-    assert fold("mul", F32, -1e-40, 1e30) == 0x80000000
+def test_folding_flushes_subnormals_only_if_asked_and_gives_one_nan():
+    assert fold("mul", F32, -(2.0**-140), 2.0**100) == F32.encode(-(2.0**-40))
+    assert fold("mul", F32, -(2.0**-140), 2.0**100, flush=True) == 0x80000000
     assert fold("mul", F32, math.inf, 0) == OPERATORS["neg"].fold(F32, [0x7F800001]) == 0x7FC00000
 
 

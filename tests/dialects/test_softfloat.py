@@ -41,11 +41,11 @@ def device(random):
 
 def exact(name, *words):
     with np.errstate(all="ignore"):
-        return numerics.bits(OPERATORS[name].evaluate(*map(numerics.from_bits, words)))
+        return numerics.bits(OPERATORS[name].evaluate(*map(numerics.from_bits, words), flush=True))
 
 
 def check(name, random, *words):
-    words = [numerics.from_bits(word).view(np.uint32) for word in words]
+    words = [numerics.flush(numerics.from_bits(word)).view(np.uint32) for word in words]
     with np.errstate(all="ignore"):
         got = FORMULAS[name](*map(device(random), words)).array
     wrong = np.flatnonzero(numerics.bits(got.view(np.float32)) != exact(name, *words))

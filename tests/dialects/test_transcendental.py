@@ -21,9 +21,9 @@ NEAR_RIGHT_ANGLES = [16367173 * 2.0**72, 16367173 * 2.0**73, 10741887 * 2.0**11,
 
 def check(name, patterns):
     """Within 2 ULP; a zero, an infinity or NaN must be the very one."""
-    x = numerics.from_bits(np.concatenate([patterns, patterns ^ 0x80000000]))
+    x = numerics.flush(numerics.from_bits(np.concatenate([patterns, patterns ^ 0x80000000])))
     with np.errstate(all="ignore"):
-        got = OPERATORS[name].evaluate(x)
+        got = OPERATORS[name].evaluate(x, flush=True)
         exact = getattr(np, name)(x.astype(np.float64))
         rounded = numerics.flush(exact.astype(np.float32))
         close = np.ldexp(np.abs(got - exact), 24 - np.frexp(exact)[1]) < 2
