@@ -22,6 +22,7 @@ from vyre.passes.shader.floats import HardenFloatsPass
 from vyre.passes.shader.integers import HardenIntegersPass
 from vyre.passes.shader.loop_budget import WatchLoopBudgetPass
 from vyre.passes.shader.padding import DismissSpareLanesPass
+from vyre.passes.shader.wide_integers import EmulateWideIntegersPass
 from vyre.passes.shader.words import StoreWordsPass
 
 
@@ -37,6 +38,8 @@ class ShaderConversionPass(ConversionPass, ABC):
     """`fma` rounds once."""
     subnormals: bool = False
     """An f32 result that is subnormal is kept."""
+    int64: bool = False
+    """64-bit integers compute. Without, pairs of words do, unless a kernel's types need them."""
     loop_budget: int = 0
     """The trips after which llvmpipe cuts a lane's loops short; 0 on any other device."""
 
@@ -65,6 +68,7 @@ class ShaderConversionPass(ConversionPass, ABC):
         return [
             *legalize_structure(subgroups=self.subgroups),
             StoreWordsPass(),
+            *([] if self.int64 else [EmulateWideIntegersPass()]),
             *self.memory_quirks(),
             *operators,
             HardenFloatsPass(fused_fma=self.fused_fma, subnormals=self.subnormals),

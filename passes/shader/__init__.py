@@ -2,6 +2,7 @@
 
 PASSES = {
     "vyre-store-words": "words:StoreWordsPass",
+    "vyre-emulate-wide-integers": "wide_integers:EmulateWideIntegersPass",
     "vyre-order-by-dependence": "dependence:OrderByDependencePass",
     "vyre-harden-floats": "floats:HardenFloatsPass",
     "vyre-harden-integers": "integers:HardenIntegersPass",
