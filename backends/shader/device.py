@@ -80,7 +80,7 @@ class Shader(Executable):
             _round_up(max(self.abi.packing.size, 1), PARAMETER_ALIGNMENT),
             tuple(binding.writable for binding in self.abi.bindings),
         )
-        self.pipeline = device.driver.create_pipeline(text, self.layout)
+        self.pipeline = device.driver.create_pipeline(text, self.layout, interface.workgroup)
 
     def dispatch(self, arguments: Sequence[Any], workgroups: Size) -> None:
         self.device.dispatch(self, arguments, workgroups)
@@ -91,7 +91,7 @@ class Shader(Executable):
 
 
 class ShaderDevice(Device[Memory]):
-    def __init__(self, driver: Driver, conversion: type[ShaderConversionPass]) -> None:
+    def __init__(self, driver: Driver, conversion: Callable[..., ShaderConversionPass]) -> None:
         self.driver, self.lock = driver, threading.RLock()
         self.name, self.limits, self.is_hardware = driver.name, driver.limits, driver.is_hardware
         # Neither API tells. A GPU's figure is a large one's, since spare workgroups cost little.
@@ -103,7 +103,7 @@ class ShaderDevice(Device[Memory]):
         self._commands = 0
         self._is_idle, self._is_timing = True, False
         atexit.register(self._finish)
-        self.conversion = options = probe.describe(self, conversion)
+        self.conversion = options = probe.describe(self, cast("Any", conversion))
         self.has_subgroups = options.subgroups
 
     def _finish(self) -> None:

@@ -45,7 +45,7 @@ class Driver(ABC):
     features: frozenset[str]
     """In the words of the conversion's `features`."""
     fixed_subgroups: bool
-    """Whether every pipeline's subgroups are said to be 32 wide, with all the operations."""
+    """Whether a pipeline that uses subgroups gets ones of 32, with all the operations."""
     has_clock: bool
 
     @abstractmethod
@@ -56,7 +56,7 @@ class Driver(ABC):
         """Free a buffer that no command and no bind group uses."""
 
     @abstractmethod
-    def create_pipeline(self, text: str, layout: Layout) -> Any: ...
+    def create_pipeline(self, text: str, layout: Layout, workgroup: Size) -> Any: ...
 
     @abstractmethod
     def destroy_pipeline(self, pipeline: Any) -> None:

@@ -15,37 +15,38 @@ _MAGIC, _VERSION = 0x07230203, 0x00010500
 
 # fmt: off
 OPCODES = {
-    "Undef": 1, "ExtInstImport": 11, "ExtInst": 12, "MemoryModel": 14, "EntryPoint": 15,
-    "ExecutionMode": 16, "Capability": 17, "TypeVoid": 19, "TypeBool": 20, "TypeInt": 21,
-    "TypeFloat": 22, "TypeVector": 23, "TypeArray": 28, "TypeRuntimeArray": 29, "TypeStruct": 30,
-    "TypePointer": 32, "TypeFunction": 33, "ConstantTrue": 41, "ConstantFalse": 42, "Constant": 43,
-    "Function": 54, "FunctionEnd": 56, "Variable": 59, "Load": 61, "Store": 62, "AccessChain": 65,
-    "Decorate": 71, "MemberDecorate": 72, "CompositeExtract": 81, "ConvertFToU": 109,
-    "ConvertFToS": 110, "ConvertSToF": 111, "ConvertUToF": 112, "UConvert": 113, "SConvert": 114,
-    "FConvert": 115, "Bitcast": 124, "SNegate": 126, "FNegate": 127, "IAdd": 128, "FAdd": 129,
-    "ISub": 130, "FSub": 131, "IMul": 132, "FMul": 133, "UDiv": 134, "SDiv": 135, "FDiv": 136,
-    "UMod": 137, "UMulExtended": 151, "LogicalEqual": 164, "LogicalNotEqual": 165, "LogicalOr": 166,
-    "LogicalAnd": 167, "LogicalNot": 168, "Select": 169, "IEqual": 170, "INotEqual": 171,
-    "UGreaterThan": 172, "SGreaterThan": 173, "UGreaterThanEqual": 174, "SGreaterThanEqual": 175,
-    "ULessThan": 176, "SLessThan": 177, "ULessThanEqual": 178, "SLessThanEqual": 179,
-    "FOrdEqual": 180, "FUnordNotEqual": 183, "FOrdLessThan": 184, "FOrdGreaterThan": 186,
-    "FOrdLessThanEqual": 188, "FOrdGreaterThanEqual": 190, "ShiftRightLogical": 194,
-    "ShiftRightArithmetic": 195, "ShiftLeftLogical": 196, "BitwiseOr": 197, "BitwiseXor": 198,
-    "BitwiseAnd": 199, "Not": 200, "BitReverse": 204, "BitCount": 205, "ControlBarrier": 224,
-    "MemoryBarrier": 225, "AtomicLoad": 227, "AtomicStore": 228, "AtomicExchange": 229,
-    "AtomicCompareExchange": 230, "AtomicIAdd": 234, "AtomicSMin": 236, "AtomicUMin": 237,
-    "AtomicSMax": 238, "AtomicUMax": 239, "AtomicAnd": 240, "AtomicOr": 241, "AtomicXor": 242,
-    "Phi": 245, "LoopMerge": 246, "SelectionMerge": 247, "Label": 248, "Branch": 249,
-    "BranchConditional": 250, "Return": 253, "GroupNonUniformBallot": 339,
-    "GroupNonUniformShuffle": 345, "GroupNonUniformIAdd": 349, "GroupNonUniformSMin": 353,
-    "GroupNonUniformUMin": 354, "GroupNonUniformSMax": 356, "GroupNonUniformUMax": 357,
-    "GroupNonUniformBitwiseAnd": 359, "GroupNonUniformBitwiseOr": 360,
+    "Undef": 1, "Extension": 10, "ExtInstImport": 11, "ExtInst": 12, "MemoryModel": 14,
+    "EntryPoint": 15, "ExecutionMode": 16, "Capability": 17, "TypeVoid": 19, "TypeBool": 20,
+    "TypeInt": 21, "TypeFloat": 22, "TypeVector": 23, "TypeArray": 28, "TypeRuntimeArray": 29,
+    "TypeStruct": 30, "TypePointer": 32, "TypeFunction": 33, "ConstantTrue": 41,
+    "ConstantFalse": 42, "Constant": 43, "Function": 54, "FunctionEnd": 56, "Variable": 59,
+    "Load": 61, "Store": 62, "AccessChain": 65, "Decorate": 71, "MemberDecorate": 72,
+    "CompositeExtract": 81, "ConvertFToU": 109, "ConvertFToS": 110, "ConvertSToF": 111,
+    "ConvertUToF": 112, "UConvert": 113, "SConvert": 114, "FConvert": 115, "Bitcast": 124,
+    "SNegate": 126, "FNegate": 127, "IAdd": 128, "FAdd": 129, "ISub": 130, "FSub": 131, "IMul": 132,
+    "FMul": 133, "UDiv": 134, "SDiv": 135, "FDiv": 136, "UMod": 137, "UMulExtended": 151,
+    "LogicalEqual": 164, "LogicalNotEqual": 165, "LogicalOr": 166, "LogicalAnd": 167,
+    "LogicalNot": 168, "Select": 169, "IEqual": 170, "INotEqual": 171, "UGreaterThan": 172,
+    "SGreaterThan": 173, "UGreaterThanEqual": 174, "SGreaterThanEqual": 175, "ULessThan": 176,
+    "SLessThan": 177, "ULessThanEqual": 178, "SLessThanEqual": 179, "FOrdEqual": 180,
+    "FUnordNotEqual": 183, "FOrdLessThan": 184, "FOrdGreaterThan": 186, "FOrdLessThanEqual": 188,
+    "FOrdGreaterThanEqual": 190, "ShiftRightLogical": 194, "ShiftRightArithmetic": 195,
+    "ShiftLeftLogical": 196, "BitwiseOr": 197, "BitwiseXor": 198, "BitwiseAnd": 199, "Not": 200,
+    "BitReverse": 204, "BitCount": 205, "ControlBarrier": 224, "MemoryBarrier": 225,
+    "AtomicLoad": 227, "AtomicStore": 228, "AtomicExchange": 229, "AtomicCompareExchange": 230,
+    "AtomicIAdd": 234, "AtomicSMin": 236, "AtomicUMin": 237, "AtomicSMax": 238, "AtomicUMax": 239,
+    "AtomicAnd": 240, "AtomicOr": 241, "AtomicXor": 242, "Phi": 245, "LoopMerge": 246,
+    "SelectionMerge": 247, "Label": 248, "Branch": 249, "BranchConditional": 250, "Return": 253,
+    "GroupNonUniformBallot": 339, "GroupNonUniformShuffle": 345, "GroupNonUniformIAdd": 349,
+    "GroupNonUniformSMin": 353, "GroupNonUniformUMin": 354, "GroupNonUniformSMax": 356,
+    "GroupNonUniformUMax": 357, "GroupNonUniformBitwiseAnd": 359, "GroupNonUniformBitwiseOr": 360,
     "GroupNonUniformBitwiseXor": 361,
 }
 _NAMES = {
     "Shader": 1, "Float64": 10, "Int64": 11, "Int64Atomics": 12, "GroupNonUniform": 61,
     "GroupNonUniformArithmetic": 63, "GroupNonUniformBallot": 64, "GroupNonUniformShuffle": 65,
-    "Logical": 0, "GLSL450": 1, "GLCompute": 5, "LocalSize": 17, "Input": 1, "Uniform": 2,
+    "DenormPreserve": 4464, "SignedZeroInfNanPreserve": 4466, "RoundingModeRTE": 4467,
+    "Logical": 0, "GLSL450": 1, "GLCompute": 5, "Input": 1, "Uniform": 2,
     "Workgroup": 4, "StorageBuffer": 12, "Block": 2, "ArrayStride": 6, "BuiltIn": 11,
     "NonWritable": 24, "Coherent": 23, "Binding": 33, "DescriptorSet": 34,
     "Offset": 35, "NoContraction": 42, "WorkgroupId": 26, "LocalInvocationId": 27, "Reduce": 0,
@@ -54,6 +55,11 @@ _NAMES = {
     "Trunc": 3, "FAbs": 4, "Floor": 8, "Ceil": 9, "Sin": 13, "Cos": 14, "Exp": 27, "Log": 28,
     "Exp2": 29, "Log2": 30, "Sqrt": 31, "InverseSqrt": 32, "FMin": 37, "UMin": 38, "SMin": 39,
     "FMax": 40, "UMax": 41, "SMax": 42, "Fma": 50, "FindUMsb": 75,
+}
+# A mode may have the name of its capability, and another number.
+_EXECUTION_MODES = {
+    "LocalSize": 17, "DenormPreserve": 4459, "SignedZeroInfNanPreserve": 4461,
+    "RoundingModeRTE": 4462, "MaximallyReconvergesKHR": 6023,
 }
 # fmt: on
 
@@ -74,12 +80,13 @@ class _Assembler:
             operands.insert(0 if name.startswith(_UNTYPED) else 1, result)
         else:
             name, *operands = tokens
-        words = [word for operand in operands for word in self.operand(operand)]
+        names = _EXECUTION_MODES if name == "OpExecutionMode" else _NAMES
+        words = [word for operand in operands for word in self.operand(operand, names)]
         if name == "OpConstant" and operands[0] in self.wide_types:
             words.append(int(operands[-1], 0) >> 32 & 0xFFFFFFFF)
         return [len(words) + 1 << 16 | OPCODES[name.removeprefix("Op")], *words]
 
-    def operand(self, token: str) -> tuple[int, ...]:
+    def operand(self, token: str, names: dict[str, int]) -> tuple[int, ...]:
         if token[0] == "%":
             return (self.ids.setdefault(token, len(self.ids) + 1),)
         if token[0] == '"':
@@ -87,7 +94,7 @@ class _Assembler:
             count = len(text) // 4 + 1
             return struct.unpack(f"<{count}I", text.ljust(4 * count, b"\0"))
         if token[0].isalpha():
-            return (_NAMES[token],)
+            return (names[token],)
         return (int(token.removeprefix("!"), 0) & 0xFFFFFFFF,)
 
 

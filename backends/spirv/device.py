@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from vyre.backends.shader.device import ShaderDevice
 from vyre.backends.shader.driver import no_device, without_display
 from vyre.backends.spirv.convert import ConvertToSpirvPass
@@ -22,4 +24,4 @@ def open_device() -> SpirvDevice:
             driver = VulkanDriver()
     except (LookupError, *VulkanDriver.errors) as error:
         raise no_device("spirv", str(error) or type(error).__name__) from None
-    return SpirvDevice(driver, ConvertToSpirvPass)
+    return SpirvDevice(driver, partial(ConvertToSpirvPass, **driver.physical.execution_modes))

@@ -31,6 +31,7 @@ ffi, lib = vk.ffi, vk.lib
 _BATCHES = 4
 _LONGEST_INLINE_UPDATE = 1 << 14
 _FOREVER = (1 << 64) - 1
+_USES_SUBGROUPS = "\nOpCapability GroupNonUniform\n"
 _COMPUTE = vk.VK_PIPELINE_BIND_POINT_COMPUTE
 _UNIFORM = vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC
 _STORAGE = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
@@ -72,6 +73,18 @@ def _check(result: int) -> None:
         raise vk.exception_codes.get(result, vk.VkError)
 
 
+def _required_subgroups(workgroup: Size) -> dict[str, Any]:
+    """The fields of a stage that make its subgroups 32 wide.
+
+    Vulkan lets only a workgroup whose rows are whole subgroups require that all be full.
+    """
+    size = vk.VkPipelineShaderStageRequiredSubgroupSizeCreateInfo(
+        requiredSubgroupSize=SUBGROUP_SIZE
+    )
+    full = lib.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
+    return {"pNext": size, "flags": 0 if workgroup[0] % SUBGROUP_SIZE else full}
+
+
 class VulkanDriver(Driver):
     errors = (vk.VkError, vk.VkException)
 
@@ -80,7 +93,7 @@ class VulkanDriver(Driver):
         self.name, self.limits = physical.name, physical.limits
         self.is_hardware, self.has_clock = physical.is_hardware, physical.clock_bits > 0
         self.features = frozenset(physical.capabilities)
-        self.fixed_subgroups = physical.subgroup_size == SUBGROUP_SIZE
+        self.fixed_subgroups = physical.fixes_subgroups
         self.device = device = physical.open()
         self._queue = vk.vkGetDeviceQueue(device, physical.family, 0)
 
@@ -158,13 +171,15 @@ class VulkanDriver(Driver):
             self._layouts[count] = of_set, vk.vkCreatePipelineLayout(self.device, info, None)
         return self._layouts[count]
 
-    def create_pipeline(self, text: str, layout: Layout) -> tuple[Any, Any]:
+    def create_pipeline(self, text: str, layout: Layout, workgroup: Size) -> tuple[Any, Any]:
         code, (_, of_pipeline) = assemble(text), self._layouts_of(layout)
         info = vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code)
         module = vk.vkCreateShaderModule(self.device, info, None)
         try:
+            is_fixed = self.fixed_subgroups and _USES_SUBGROUPS in text
+            subgroups = _required_subgroups(workgroup) if is_fixed else {}
             stage = vk.VkPipelineShaderStageCreateInfo(
-                stage=vk.VK_SHADER_STAGE_COMPUTE_BIT, module=module, pName="main"
+                stage=vk.VK_SHADER_STAGE_COMPUTE_BIT, module=module, pName="main", **subgroups
             )
             info = vk.VkComputePipelineCreateInfo(stage=stage, layout=of_pipeline)
             handles = vk.vkCreateComputePipelines(self.device, vk.VK_NULL_HANDLE, 1, [info], None)

@@ -77,7 +77,9 @@ class SpirvEmitter(Emitter):
         self.merges: list[_Join] = []
         self.loops: list[tuple[_Join, _Join]] = []
 
-    def text(self, capabilities: Sequence[str]) -> str:
+    def text(
+        self, capabilities: Sequence[str], extensions: Sequence[str], modes: Sequence[str]
+    ) -> str:
         interface = self.function.interface
         self.lines.append("%main = OpFunction %void None %signature")
         self.start(self.fresh("l"))
@@ -91,10 +93,12 @@ class SpirvEmitter(Emitter):
                 f"; {interface.to_json()}",
                 "; Version: 1.5",
                 *(f"OpCapability {name}" for name in ("Shader", *capabilities)),
+                *(f'OpExtension "{name}"' for name in extensions),
                 '%glsl = OpExtInstImport "GLSL.std.450"',
                 "OpMemoryModel Logical GLSL450",
                 " ".join(['OpEntryPoint GLCompute %main "main"', *self.declarations.variables]),
                 "OpExecutionMode %main LocalSize {} {} {}".format(*interface.workgroup),
+                *(f"OpExecutionMode %main {mode}" for mode in modes),
                 *self.declarations.decorations,
                 *self.declarations.lines,
                 body,

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 import vulkan as vk
 
 from vyre.backends.device import Limits, Seat
+from vyre.dialects.scalars import SUBGROUP_SIZE
 
 _RANKS = {
     vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: 0,
@@ -19,6 +21,9 @@ _SUBGROUP_CAPABILITIES = {
     "GroupNonUniformBallot": vk.VK_SUBGROUP_FEATURE_BALLOT_BIT,
     "GroupNonUniformShuffle": vk.VK_SUBGROUP_FEATURE_SHUFFLE_BIT,
 }
+_SIZE_CONTROL = "VK_EXT_subgroup_size_control"
+_RECONVERGENCE = "VK_KHR_shader_maximal_reconvergence"
+_RECONVERGENCE_FEATURES = 1000434000
 _VULKAN_1_2 = vk.VK_MAKE_VERSION(1, 2, 0)
 MOST_BUFFERS = 64
 
@@ -31,10 +36,18 @@ def _compute_family(handle: Any) -> tuple[int, int] | None:
     return None
 
 
-def _chained(query: Any, handle: Any, whole: Any, extension: Any) -> None:
-    """Fill in a record of properties or features, and one that extends it."""
-    whole.pNext = vk.ffi.addressof(extension)
-    query(handle, vk.ffi.addressof(whole))
+def _chain(whole: Any, *extensions: Any) -> Any:
+    """Link records that extend another. The caller keeps them alive."""
+    for record, following in pairwise((whole, *extensions, None)):
+        record.pNext = vk.ffi.NULL if following is None else vk.ffi.addressof(following)
+    return whole
+
+
+def _widths(controls: Any, mode: str, independence: int) -> tuple[int, ...]:
+    """The widths of float that have a mode. A device may insist on one mode for all of them."""
+    widths = tuple(n for n in (32, 64) if getattr(controls, f"shader{mode}Float{n}"))
+    are_tied = independence == vk.VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE
+    return () if are_tied and len(widths) < 2 else widths
 
 
 class PhysicalDevice:
@@ -52,13 +65,34 @@ class PhysicalDevice:
         if not candidates:
             raise LookupError("no device computes with Vulkan 1.2")
         _, self.handle, (self.family, self.clock_bits) = Seat.choose(candidates, key=lambda c: c[0])
+        listed = vk.vkEnumerateDeviceExtensionProperties(self.handle, None)
+        self._offered = {extension.extensionName for extension in listed}
+        self._extensions: list[str] = []
+        self._features: list[Any] = []
+        self.execution_modes: dict[str, Any] = {}
+        """As options of the conversion."""
         self._read_properties()
         self._read_features()
+        self._read_float_controls()
+        self.fixes_subgroups = self._can_fix_subgroups()
+        """Whether a pipeline can require subgroups of 32, and they have all the operations."""
+        self.execution_modes["maximal_reconvergence"] = self._can_reconverge()
+
+    def _properties(self, *extensions: Any) -> Any:
+        """The device's properties. Also fills in the records that extend them."""
+        whole = _chain(vk.VkPhysicalDeviceProperties2(), *extensions)
+        vk.vkGetPhysicalDeviceProperties2(self.handle, vk.ffi.addressof(whole))
+        return whole
+
+    def _enable(self, record: Any) -> Any:
+        """Fill in a record of features, all of which `open` enables, and give the core ones."""
+        whole = _chain(vk.VkPhysicalDeviceFeatures2(), record)
+        vk.vkGetPhysicalDeviceFeatures2(self.handle, vk.ffi.addressof(whole))
+        self._features.append(record)
+        return whole
 
     def _read_properties(self) -> None:
-        subgroups = vk.VkPhysicalDeviceSubgroupProperties()
-        whole = vk.VkPhysicalDeviceProperties2()
-        _chained(vk.vkGetPhysicalDeviceProperties2, self.handle, whole, subgroups)
+        whole = self._properties(subgroups := vk.VkPhysicalDeviceSubgroupProperties())
         properties, limits = whole.properties, whole.properties.limits
         self.name: str = vk.ffi.string(properties.deviceName).decode(errors="replace")
         self.is_hardware: bool = properties.deviceType != vk.VK_PHYSICAL_DEVICE_TYPE_CPU
@@ -76,20 +110,52 @@ class PhysicalDevice:
         self.capabilities = {
             name for name, bit in _SUBGROUP_CAPABILITIES.items() if operations & bit
         }
-        is_complete = len(self.capabilities) == len(_SUBGROUP_CAPABILITIES)
-        self.subgroup_size: int = subgroups.subgroupSize if is_complete else 0
 
     def _read_features(self) -> None:
-        self._atomics = vk.VkPhysicalDeviceShaderAtomicInt64Features()
-        whole = vk.VkPhysicalDeviceFeatures2()
-        _chained(vk.vkGetPhysicalDeviceFeatures2, self.handle, whole, self._atomics)
+        whole = self._enable(atomics := vk.VkPhysicalDeviceShaderAtomicInt64Features())
         offered = {
             "Int64": whole.features.shaderInt64,
             "Float64": whole.features.shaderFloat64,
-            "Int64Atomics": self._atomics.shaderBufferInt64Atomics
-            and self._atomics.shaderSharedInt64Atomics,
+            "Int64Atomics": atomics.shaderBufferInt64Atomics and atomics.shaderSharedInt64Atomics,
         }
         self.capabilities |= {name for name, present in offered.items() if present}
+
+    def _read_float_controls(self) -> None:
+        self._properties(controls := vk.VkPhysicalDeviceFloatControlsProperties())
+        always = vk.VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL
+        for option, mode, independence in (
+            ("rounding_mode_rte", "RoundingModeRTE", controls.roundingModeIndependence),
+            ("denorm_preserve", "DenormPreserve", controls.denormBehaviorIndependence),
+            ("signed_zero_inf_nan_preserve", "SignedZeroInfNanPreserve", always),
+        ):
+            self.execution_modes[option] = _widths(controls, mode, independence)
+
+    def _can_fix_subgroups(self) -> bool:
+        """`subgroupSize` is no promise: Intel's driver reports 32, and may launch 8 or 16."""
+        if _SIZE_CONTROL not in self._offered:
+            return False
+        self._extensions.append(_SIZE_CONTROL)
+        self._enable(control := vk.VkPhysicalDeviceSubgroupSizeControlFeatures())
+        self._properties(sizes := vk.VkPhysicalDeviceSubgroupSizeControlProperties())
+        return bool(
+            self.capabilities.issuperset(_SUBGROUP_CAPABILITIES)
+            and control.subgroupSizeControl
+            and control.computeFullSubgroups
+            and sizes.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
+            and sizes.minSubgroupSize <= SUBGROUP_SIZE <= sizes.maxSubgroupSize
+            and sizes.maxComputeWorkgroupSubgroups * SUBGROUP_SIZE >= self.limits.lanes
+        )
+
+    def _can_reconverge(self) -> bool:
+        if _RECONVERGENCE not in self._offered:
+            return False
+        self._extensions.append(_RECONVERGENCE)
+        # The `vulkan` package is older than the extension. This record has the same layout.
+        record = vk.VkPhysicalDeviceShaderSubgroupUniformControlFlowFeaturesKHR(
+            sType=_RECONVERGENCE_FEATURES
+        )
+        self._enable(record)
+        return bool(record.shaderSubgroupUniformControlFlow)
 
     def open(self) -> Any:
         """A logical device with one queue, and with every capability."""
@@ -98,11 +164,11 @@ class PhysicalDevice:
         )
         queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=self.family, pQueuePriorities=[1.0])
         info = vk.VkDeviceCreateInfo(
-            pNext=self._atomics if "Int64Atomics" in self.capabilities else None,
             pQueueCreateInfos=[queue],
+            ppEnabledExtensionNames=self._extensions,
             pEnabledFeatures=features,
         )
-        return vk.vkCreateDevice(self.handle, info, None)
+        return vk.vkCreateDevice(self.handle, _chain(info, *self._features), None)
 
     def memory_type(self, allowed: int, needed: int, liked: int) -> int:
         """The first allowed type with the needed properties, and the liked ones if any has them."""

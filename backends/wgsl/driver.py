@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -24,8 +24,7 @@ from vyre.backends.wgsl.convert import FEATURES
 from vyre.dialects.syntax import Size
 
 _RANKS = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
-# wgpu does not tell a subgroup's width, and other makers' compilers choose one for each shader.
-_VENDORS_OF_WIDTH_32 = (NVIDIA, 0x106B)
+_APPLE = 0x106B
 _MOST_RUNNING = 64
 _USAGE = wgpu.BufferUsage
 
@@ -40,6 +39,13 @@ def _best_adapter() -> Any:
     return Seat.choose(adapters, key=lambda adapter: _RANKS.get(adapter.info["adapter_type"], 2))
 
 
+def _has_only_subgroups_of_32(info: Mapping[str, Any]) -> bool:
+    """wgpu cannot require a width, and other makers' compilers choose one for each shader."""
+    if info["backend_type"] == "Metal":  # which has no vendor ids
+        return bool(info["device"].startswith("Apple"))
+    return info["vendor_id"] in (NVIDIA, _APPLE)
+
+
 class WgpuDriver(Driver):
     errors = (wgpu.GPUError, wgpu.GPUPipelineError)
 
@@ -50,11 +56,10 @@ class WgpuDriver(Driver):
         self.name = adapter.info["device"]
         self.is_hardware = adapter.info["adapter_type"] != "CPU"
         self.features = frozenset(wanted)
-        self.fixed_subgroups = (
-            adapter.info["vendor_id"] in _VENDORS_OF_WIDTH_32
-            and {"subgroup", "subgroup-barrier"} <= wanted
-        )
-        self.has_clock = "timestamp-query" in wanted
+        has_subgroups = {"subgroup", "subgroup-barrier"} <= wanted
+        self.fixed_subgroups = has_subgroups and _has_only_subgroups_of_32(adapter.info)
+        # Metal gives 0 for the timestamps of an empty pass, and on some systems for all of them.
+        self.has_clock = "timestamp-query" in wanted and adapter.info["backend_type"] != "Metal"
         limits = device.limits
         x, y, z = (limits[f"max-compute-workgroup-size-{axis}"] for axis in "xyz")
         most = limits["max-compute-workgroups-per-dimension"]
@@ -129,7 +134,7 @@ class WgpuDriver(Driver):
         )
         return native.GPUShaderModule("kernel", handle, self.device)
 
-    def create_pipeline(self, text: str, layout: Layout) -> Any:
+    def create_pipeline(self, text: str, layout: Layout, workgroup: Size) -> Any:
         layouts = [self._bind_group_layout(layout)]
         return self.device.create_compute_pipeline(
             layout=self.device.create_pipeline_layout(bind_group_layouts=layouts),

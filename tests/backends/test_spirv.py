@@ -44,6 +44,14 @@ MEMORY += "".join(
     for name in ("add", "min", "max", "and", "or", "xor")
 )
 
+WITH_MODES = ConvertToSpirvPass(
+    subgroups=True,
+    rounding_mode_rte=(32, 64),
+    denorm_preserve=(64,),
+    signed_zero_inf_nan_preserve=(32, 64),
+    maximal_reconvergence=True,
+)
+
 
 def every_spelling():
     """Text that is printed as it stands, with each spelling on arguments and on constants."""
@@ -58,7 +66,7 @@ def every_spelling():
     program = module("\n".join(lines), ", ".join(f"%{s.type}: {s.type}" for s in SCALARS))
     (function,) = kernel.functions_of(program)
     function.body.erase_op(function.body.first_op)
-    return ConvertToSpirvPass().print(function)
+    return WITH_MODES.print(function)
 
 
 @pytest.fixture(scope="module")
@@ -85,9 +93,43 @@ def test_our_binary_is_that_of_spirv_as_and_is_valid(texts):
         tool("spirv-val", data=tool("spirv-as", "-o", "-", data=text.encode()))
 
 
-def test_that_comparison_covers_every_opcode(texts):
-    tokens = {token for text in texts for token in text.split()}
+@pytest.fixture(scope="module")
+def reconverging():
+    return converted(module(SUBGROUPS, workgroup="32"), WITH_MODES).text.data
+
+
+def test_that_comparison_covers_every_opcode(texts, reconverging):
+    tokens = {token for text in (*texts, reconverging) for token in text.split()}
     assert {f"Op{name}" for name in OPCODES} - tokens == set()
+
+
+def modes(text):
+    return re.findall(r"^OpExecutionMode %main (?!LocalSize)(.*)", text, re.MULTILINE)
+
+
+def test_a_module_asks_for_the_modes_that_it_needs_and_the_device_has(texts):
+    assert modes(texts[0]) == [
+        *("RoundingModeRTE 32", "RoundingModeRTE 64", "DenormPreserve 64"),
+        *("SignedZeroInfNanPreserve 32", "SignedZeroInfNanPreserve 64"),
+    ]
+    square = "%x = k.load %out[%i] : f32 %y = k.mul %x, %x : f32 k.store %out[%i], %y : f32"
+    for conversion, wanted in [
+        (WITH_MODES, ["RoundingModeRTE 32", "SignedZeroInfNanPreserve 32"]),
+        (ConvertToSpirvPass(), []),
+    ]:
+        program = module(square, "%out: !k.buffer<f32, read_write>")
+        assert modes(converted(program, conversion).text.data) == wanted
+    assert modes(converted(module(""), WITH_MODES).text.data) == []
+
+
+def test_native_subgroups_ask_for_maximal_reconvergence(reconverging):
+    text = reconverging
+    assert modes(text) == ["MaximallyReconvergesKHR"]
+    assert 'OpExtension "SPV_KHR_maximal_reconvergence"' in text
+    # Tools from before 2024 know the instructions, and take the mode only as a number.
+    numbered = text.replace("MaximallyReconvergesKHR", "!6023").encode()
+    theirs = tool("spirv-as", "--target-env", "vulkan1.2", "-o", "-", data=numbered)
+    assert assemble(text)[12:] == theirs[12:]
 
 
 def test_foreign_assembly_is_refused_with_its_line():
