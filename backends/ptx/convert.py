@@ -35,10 +35,10 @@ class ConvertToPtxPass(ConversionPass):
         if self.sm < OLDEST_SM:
             fix = f"give a compute capability from {OLDEST_SM}, such as `sm=90`."
             raise InputError(f"sm_{self.sm} is not supported", code="E-OPTION", fix=fix)
-        subgroups = self.sm >= _FIRST_SM_WITH_REDUX
+        has_redux = self.sm >= _FIRST_SM_WITH_REDUX
         return [
             *legalize_structure(
-                subgroups=subgroups, vectors=True, whole_x=True, float_atomics=True
+                reductions=has_redux, vectors=True, whole_x=True, float_atomics=True
             ),
             _EXPAND,
             GuardOperatorsPass(casts=False),

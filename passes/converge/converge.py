@@ -14,13 +14,14 @@ from vyre.passes.converge.subgroups import LowerSubgroupsPass
 class ConvergePass(KernelPass):
     """Bring every lane to each barrier and subgroup op, and leave only `raw` subgroup ops.
 
-    With `subgroups=false` it leaves none: they go through workgroup memory. Traps must have become
-    returns already.
+    With `subgroups=false` it leaves none: they go through workgroup memory. With
+    `reductions=false` it makes reductions of shuffles. Traps must have become returns already.
     """
 
     name = "vyre-converge"
     subgroups: bool = True
+    reductions: bool = True
 
     def run(self, function: kernel.FuncOp) -> None:
         PredicatePass(self.subgroups).run(function)
-        LowerSubgroupsPass(self.subgroups).run(function)
+        LowerSubgroupsPass(self.subgroups, self.reductions).run(function)

@@ -31,15 +31,20 @@ _LAST_LANE = SUBGROUP_SIZE - 1
 
 @dataclass(frozen=True)
 class LowerSubgroupsPass(KernelPass):
-    """Lower converged subgroup ops to `raw` ones or, with `subgroups=false`, to barriers."""
+    """Lower converged subgroup ops to `raw` ones or, with `subgroups=false`, to barriers.
+
+    `reductions=false` is for a target that has shuffles and ballots, but no reductions.
+    """
 
     name = "vyre-lower-subgroups"
     subgroups: bool = True
+    reductions: bool = True
 
     def run(self, function: kernel.FuncOp) -> None:
-        lowering = (_Native if self.subgroups else _Emulated)(function)
+        lowering = _Native(function, self.reductions) if self.subgroups else _Emulated(function)
         for op in ops_of(function, kernel.SubgroupOp):
-            if op.raw is None or not self.subgroups:
+            is_native = self.subgroups and (self.reductions or not isinstance(op, kernel.ReduceOp))
+            if op.raw is None or not is_native:
                 replace(op, *lowering.lower(op))
 
 
@@ -133,6 +138,10 @@ class _Lowering(ABC):
 class _Native(_Lowering):
     ROUNDS = ((16,), (8,), (4,), (2,), (1,))
 
+    def __init__(self, function: kernel.FuncOp, reductions: bool) -> None:
+        super().__init__(function)
+        self._reducible = (U32, I32) if reductions else ()
+
     def barrier(self) -> Operation:
         return kernel.SubgroupBarrierOp(raw=True)
 
@@ -147,7 +156,7 @@ class _Native(_Lowering):
         return self.exchange_word(value, lanes) if is_word else super().exchange(value, lanes)
 
     def reduce(self, reduction: Reduction, value: Value) -> Value:
-        if value.scalar in (U32, I32) and reduction is not Reduction.MUL:
+        if value.scalar in self._reducible and reduction is not Reduction.MUL:
             return value.builder.value(kernel.ReduceOp(reduction, value.ssa, raw=True))
         total = super().reduce(reduction, value)
         return total.builder.value(kernel.AssumeUniformOp(Scope.SUBGROUP, total.ssa))

@@ -14,13 +14,18 @@ from vyre.passes.legalize.workgroup_memory import ZeroWorkgroupMemoryPass
 
 
 def legalize_structure(
-    *, subgroups: bool, vectors: bool = False, whole_x: bool = False, float_atomics: bool = False
+    *,
+    subgroups: bool = True,
+    reductions: bool = True,
+    vectors: bool = False,
+    whole_x: bool = False,
+    float_atomics: bool = False,
 ) -> list[KernelPass]:
     """Control flow, memory and ids. A target's own quirks, and its operators, come after."""
     return [
         LowerPrintsPass(),
         LowerTrapsPass(),
-        ConvergePass(subgroups=subgroups),
+        ConvergePass(subgroups=subgroups, reductions=reductions),
         ZeroWorkgroupMemoryPass(),
         *([] if vectors else [SplitVectorsPass()]),
         ExpandAtomicsPass(floats=float_atomics),

@@ -4,23 +4,27 @@ import numpy as np
 import pytest
 
 import vyre
+from vyre.backends.ptx.convert import ConvertToPtxPass
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Reduction
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.scalars import F64, I32, SCALARS
 from vyre.passes.converge.converge import ConvergePass
 from vyre.passes.lower.lower import LowerPass
+from vyre.primitives import catalog
+from vyre.runtime.pipeline import code_of
 
 from support import BACKENDS
-from support.kernels import buffer, build
+from support.kernels import assemble_ptx, buffer, build
 
 Words = vyre.Buffer[vyre.u32]
-TARGETS = [*BACKENDS, "native form"]
-"""The last is what a device with subgroups of 32 gets, run on the reference."""
+FORMS = {"native form": ConvergePass(), "shuffles only": ConvergePass(reductions=False)}
+"""What devices with subgroups of 32 get, to be run on the reference."""
+TARGETS = [*BACKENDS, *FORMS]
 
 
 def run(function, target, **arrays):
-    pipeline = vyre.Pipeline([LowerPass(), ConvergePass()]) if target == "native form" else None
+    pipeline = vyre.Pipeline([LowerPass(), FORMS[target]]) if target in FORMS else None
     backend = "reference" if pipeline else target
     return vyre.compile(function.program, backend, pipeline=pipeline).run(arrays, grid=(1, 1, 1))
 
@@ -114,9 +118,9 @@ def test_a_subgroup_barrier_orders_memory_under_a_branch(target):
     assert run(k, target, out=np.zeros(64, np.uint32))["out"].tolist() == expected
 
 
-@pytest.mark.parametrize("subgroups", [True, False])
+@pytest.mark.parametrize("converge", [*FORMS.values(), ConvergePass(subgroups=False)], ids=str)
 @pytest.mark.parametrize("scalar", SCALARS, ids=repr)
-def test_lowering_keeps_the_meaning_of_every_type_and_reduction(scalar, subgroups):
+def test_lowering_keeps_the_meaning_of_every_type_and_reduction(scalar, converge):
     reductions = [x for x in Reduction if scalar in OPERATORS[x].types]
 
     def body(b, out):
@@ -136,4 +140,16 @@ def test_lowering_keeps_the_meaning_of_every_type_and_reduction(scalar, subgroup
         return compiled.run({"out": np.zeros(44 * 8)}, grid=(1, 1, 1))["out"]
 
     assert result().any()
-    np.testing.assert_array_equal(result(ConvergePass(subgroups)), result())
+    np.testing.assert_array_equal(result(converge), result())
+
+
+def test_ptx_for_gpus_without_reductions_needs_no_more_workgroup_memory():
+    def binary(program, sm):
+        vyre.Pipeline.default("cuda").configured(ConvertToPtxPass, sm=sm).apply(program)
+        return code_of(program, "cuda")
+
+    program = next(x for name, x in catalog.programs().items() if "scan" in name)
+    old, new = binary(program.clone(), 75), binary(program, 80)
+    assert "redux" in new.text.data
+    assert old.interface.workgroup_bytes == new.interface.workgroup_bytes
+    assemble_ptx(old.text.data, sm=75)
