@@ -13,9 +13,10 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from vyre.dialects.errors import CompileError, Place
+from vyre.dialects.errors import CompileError, Place, VyreError
 
 UNKNOWN_LOCATION = UnknownLoc()
+_FROM_A_VERIFIER = "Operation does not verify"
 
 
 def place_of(op: Operation | None) -> Place | None:
@@ -85,9 +86,10 @@ class VyreOp(IRDLOperation, ABC):
         return self
 
     def emit_error(self, message: str, underlying_error: Exception) -> NoReturn:
-        if isinstance(underlying_error, InvalidIRError):
-            raise underlying_error
-        raise InvalidIRError(self, str(underlying_error)) from None
+        """xDSL calls this for what a verifier raises, and for whatever a pattern does."""
+        if message.startswith(_FROM_A_VERIFIER) and not isinstance(underlying_error, VyreError):
+            raise InvalidIRError(self, str(underlying_error)) from None
+        raise underlying_error
 
 
 class CompoundOp(VyreOp, ABC):

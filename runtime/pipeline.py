@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass, field, fields
 from pkgutil import resolve_name
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -22,7 +23,7 @@ from vyre.passes.lower.lower import LowerPass
 from vyre.passes.optimize.optimize import OptimizePass
 from vyre.passes.uniformity.barriers import CheckBarriersPass
 from vyre.runtime.devices import check_backend, get_device
-from vyre.runtime.running import PatternPass, name_of, run_passes
+from vyre.runtime.running import PatternPass, is_built_in, name_of, run_passes
 
 Step: TypeAlias = ModulePass | RewritePattern
 
@@ -45,19 +46,51 @@ def _as_pass(step: Step) -> ModulePass:
     )
 
 
+def _options_of(step: ModulePass) -> dict[str, Any]:
+    return {option.name: getattr(step, option.name) for option in fields(step)}
+
+
+def _with_options(step: ModulePass, options: dict[str, Any]) -> ModulePass:
+    """Unlike `dataclasses.replace`, this keeps the state of a subclass with its own `__init__`."""
+    if unknown := sorted(options.keys() - _options_of(step).keys()):
+        raise InputError(
+            f"the pass `{name_of(step)}` has no option `{unknown[0]}`",
+            code="E-PIPELINE",
+            fix="see `vyre-opt --list-passes`.",
+        )
+    if all(getattr(step, name) == value for name, value in options.items()):
+        return step
+    changed = copy(step)
+    vars(changed).update(options)
+    return changed
+
+
+def _optimizer_options(backend: str) -> dict[str, bool]:
+    """What a default pipeline assumes of a backend before it meets a device."""
+    return dict.fromkeys(("gpu", "subgroups", "vectors"), backend == "cuda")
+
+
 @dataclass(frozen=True, init=False)
 class Pipeline:
     """A sequence of xDSL passes. Each edit gives a new pipeline.
 
-    Compiling fits a pipeline to its device, and adds lowering and conversion if it lacks them.
+    Compiling adds lowering and conversion if the pipeline lacks them, and gives the options that
+    were left at their defaults the device's values. It undoes no edit.
     """
 
     passes: tuple[ModulePass, ...]
     backend: str | None
     """The backend that a default pipeline was made for. Its passes follow the device."""
+    _configured: tuple[tuple[type[ModulePass], str], ...] = field(repr=False)
+    """The options that `configured` has set, which may have been set to their defaults."""
 
     def __init__(self, passes: Iterable[Step] = (), backend: str | None = None) -> None:
-        vars(self).update(passes=tuple(map(_as_pass, passes)), backend=backend)
+        vars(self).update(passes=tuple(map(_as_pass, passes)), backend=backend, _configured=())
+
+    def _edited(self, passes: Iterable[Step], **changes: Any) -> Pipeline:
+        edited = copy(self)
+        vars(edited).update(passes=tuple(map(_as_pass, passes)), **changes)
+        return edited
 
     @staticmethod
     def default(backend: str = "auto", opt_level: int = 2, *, fast_math: bool = False) -> Pipeline:
@@ -73,8 +106,7 @@ class Pipeline:
         if fast_math:
             passes.append(FastMathPass())
         if opt_level:
-            cuda = backend == "cuda"
-            passes.append(OptimizePass(level=opt_level, gpu=cuda, subgroups=cuda, vectors=cuda))
+            passes.append(OptimizePass(level=opt_level, **_optimizer_options(backend)))
         if backend in _CONVERSIONS:
             passes.append(ResolveGridSyncPass(cooperative=backend == "cuda"))
             passes.append(resolve_name(_CONVERSIONS[backend])())
@@ -96,9 +128,7 @@ class Pipeline:
                 fix=f"name one of {', '.join(self.names)}.",
             )
         at = self.names.index(name)
-        return Pipeline(
-            [*self.passes[: at + start], *steps, *self.passes[at + stop :]], self.backend
-        )
+        return self._edited([*self.passes[: at + start], *steps, *self.passes[at + stop :]])
 
     def insert_before(self, name: str, *steps: Step) -> Pipeline:
         """With these passes or patterns just before the named pass."""
@@ -113,29 +143,64 @@ class Pipeline:
         return self._splice(name, 0, 1, steps)
 
     def configured(self, kind: type[ModulePass], **options: Any) -> Pipeline:
-        """With these options set on each pass of one class."""
-        passes = (replace(p, **options) if isinstance(p, kind) else p for p in self.passes)
-        return Pipeline(passes, self.backend)
+        """With these options set on each pass of one class, whatever the device."""
+        passes = (_with_options(p, options) if isinstance(p, kind) else p for p in self.passes)
+        chosen = (*self._configured, *((kind, name) for name in options))
+        return self._edited(passes, _configured=chosen)
 
     def for_device(self, device: Device[Any], *, distributed: bool = False) -> Pipeline:
         """This pipeline, ending in what the device loads. If `distributed`, collectives stay."""
-        cuda, fitted = device.backend == "cuda", self
-        if self.backend is not None:
-            fitted = self.configured(
-                OptimizePass, gpu=device.is_hardware, subgroups=device.has_subgroups, vectors=cuda
-            )
-        if not cuda and self.backend == "cuda":
-            fitted = fitted.configured(ResolveGridSyncPass, cooperative=False)
+        passes = [self._fitted(step, device) for step in self]
         needed: list[ModulePass] = [LowerPass()]
         if device.conversion is not None or distributed:
-            needed.append(ResolveGridSyncPass(cooperative=cuda))
-        converts = [isinstance(step, ConversionPass) and step.emit for step in fitted]
+            needed.append(ResolveGridSyncPass(cooperative=device.backend == "cuda"))
+        needed = [step for step in needed if step.name not in self.names]
+        converts = [isinstance(step, ConversionPass) and step.emit for step in passes]
         at = converts.index(True) if any(converts) else len(converts)
-        before, after = list(fitted.passes[:at]), fitted.passes[at + 1 :]
-        before += [step for step in needed if step.name not in fitted.names]
-        conversion = [] if device.conversion is None else [device.conversion]
-        fitted = Pipeline([*before, *conversion, *after], self.backend and device.backend)
+        given = cast("ConversionPass", passes[at]) if any(converts) else None
+        if (conversion := self._conversion(given, device)) is not None:
+            needed.append(conversion)
+        passes[at : at + 1] = needed
+        fitted = self._edited(passes, backend=self.backend and device.backend)
         return fitted.configured(LowerPass, distributed=True) if distributed else fitted
+
+    def _configured_on(self, step: ModulePass) -> set[str]:
+        return {name for kind, name in self._configured if isinstance(step, kind)}
+
+    def _fitted(self, step: ModulePass, device: Device[Any]) -> ModulePass:
+        """A step of a default pipeline, with what it assumed of a device replaced by the facts."""
+        if self.backend is None:
+            return step
+        cuda, configured, facts = device.backend == "cuda", self._configured_on(step), {}
+        if isinstance(step, OptimizePass):
+            facts = {"gpu": device.is_hardware, "subgroups": device.has_subgroups, "vectors": cuda}
+            left = {name: getattr(step, name) for name in facts.keys() - configured}.items()
+            defaults = _options_of(OptimizePass()), _optimizer_options(self.backend)
+            if not any(left <= options.items() for options in defaults):
+                return step
+        elif isinstance(step, ResolveGridSyncPass) and self.backend == "cuda" and not cuda:
+            facts = {"cooperative": False}
+        return _with_options(step, {name: facts[name] for name in facts.keys() - configured})
+
+    def _conversion(self, given: ConversionPass | None, device: Device[Any]) -> ModulePass | None:
+        """The given conversion with the device's options. Another target's must be unedited."""
+        if given is None:
+            return device.conversion
+        stock = next(kind for kind in type(given).__mro__ if is_built_in(kind))
+        options, chosen = _options_of(given), self._configured_on(given)
+        chosen |= {o.name for o in fields(stock) if options[o.name] != o.default}
+        if device.conversion is not None and given.TARGET == device.conversion.TARGET:
+            facts = _options_of(device.conversion)
+            left = (facts.keys() & options.keys()) - chosen
+            return _with_options(given, {name: facts[name] for name in left})
+        if chosen or type(given) is not stock:
+            raise InputError(
+                f"the pipeline has a `{name_of(given)}` of your own, which converts to"
+                f" {given.TARGET}, and the backend is {device.backend}",
+                code="E-PIPELINE",
+                fix="use the backend that it converts for, or leave the pass out.",
+            )
+        return device.conversion
 
     def apply(self, module: ModuleOp) -> None:
         """Run the passes on a module, in place."""

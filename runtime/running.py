@@ -5,13 +5,18 @@ from __future__ import annotations
 import time
 import traceback
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriteWalker, RewritePattern
+from xdsl.utils.exceptions import DiagnosticException
 
-from vyre.dialects.errors import CompileError, Place, VyreError
+from vyre.dialects.base import place_of
+from vyre.dialects.errors import CompileError, Note, Place, VyreError
 from vyre.dialects.registry import make_context
 from vyre.frontends.text import verify
 
@@ -32,21 +37,67 @@ def name_of(step: ModulePass) -> str:
     return getattr(step, "name", type(step).__name__)
 
 
+def is_built_in(kind: type) -> bool:
+    """Whether a class of passes is the compiler's own."""
+    return kind.__module__.startswith(("vyre.passes.", "vyre.backends."))
+
+
 def is_ours(step: ModulePass) -> bool:
     """Whether a pass is the compiler's own, and so depends on nothing but its options."""
-    return type(step).__module__.startswith(("vyre.passes.", "vyre.backends."))
+    return is_built_in(type(step))
+
+
+class _Origin(NamedTuple):
+    """Where an exception came from, as its traceback tells."""
+
+    culprit: str
+    """The pass and the pattern, in words."""
+    line: Place
+    """The innermost line that is their author's."""
+    op: Operation | None
+    """The op that the pattern was applied to, or that the pass objects to."""
+
+
+def _package_of(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _origin(step: ModulePass, error: Exception) -> _Origin:
+    frames = list(traceback.walk_tb(error.__traceback__))
+    owners = [(frame.f_code.co_name, frame.f_locals.get("self")) for frame, _ in frames]
+    ops = [owner for name, owner in owners if name == "emit_error" and isinstance(owner, Operation)]
+    patterns = [type(owner) for _, owner in owners if isinstance(owner, RewritePattern)]
+    patterns = [kind for kind in patterns if _package_of(kind.__module__) != "xdsl"]
+    authors = {_package_of(kind.__module__) for kind in (type(step), *patterns)} - {"vyre"}
+    own = [(f, n) for f, n in frames if _package_of(f.f_globals.get("__name__", "")) in authors]
+    frame, line = (own or frames)[-1]
+    culprit = f"the pass `{name_of(step)}`"
+    if patterns and (pattern := patterns[-1].__name__) != name_of(step):
+        culprit = f"the pattern `{pattern}` of {culprit}"
+    return _Origin(culprit, Place(frame.f_code.co_filename, line), ops[0] if ops else None)
+
+
+def _add_origin(step: ModulePass, error: VyreError) -> None:
+    """Name a user's pass in a note of the diagnostic that it raised."""
+    culprit, line, _ = _origin(step, error)
+    first, *rest = error.diagnostics
+    notes = (*first.notes, Note(f"raised in {culprit}", line))
+    error.diagnostics = (replace(first, notes=notes), *rest)
 
 
 def _failure(step: ModulePass, error: Exception) -> CompileError:
-    frames = traceback.extract_tb(error.__traceback__)
-    libraries = ("xdsl", "vyre", "dialects", "passes", "runtime")
-    own = [f for f in frames if not any(f"/{name}/" in f.filename for name in libraries)]
-    frame = (own or frames)[-1]
+    """The diagnostic for any other exception of a pass."""
+    culprit, line, op = _origin(step, error)
+    place = place_of(op)
+    notes = () if op is None else (Note(f"while it worked on this `{op.name}`", place),)
+    if isinstance(error, DiagnosticException) and place is not None:  # xDSL's way to refuse an op
+        line, notes = place, (Note("raised here", line),)
     return CompileError(
-        f"the pass `{name_of(step)}` raised {type(error).__name__}: {error}",
+        f"{culprit} raised {type(error).__name__}: {error}",
         code="E-PASS",
         fix="report this with the program." if is_ours(step) else "mend the pass, or leave it out.",
-        place=Place(frame.filename, frame.lineno or 0),
+        place=line,
+        notes=notes,
     )
 
 
@@ -68,7 +119,9 @@ def run_passes(
         start = time.perf_counter()
         try:
             step.apply(context, module)
-        except VyreError:
+        except VyreError as error:
+            if not is_ours(step):
+                _add_origin(step, error)
             raise
         except Exception as error:
             raise _failure(step, error) from error
