@@ -4,10 +4,20 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import NoReturn, Self
+from typing import NoReturn, Self, cast
 
-from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, StringAttr, UnknownLoc
-from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    CallSiteLoc,
+    FileLineColLoc,
+    FusedLoc,
+    IntAttr,
+    LocationAttr,
+    NameLoc,
+    StringAttr,
+    UnknownLoc,
+)
+from xdsl.ir import Attribute, IRNode, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -19,10 +29,27 @@ UNKNOWN_LOCATION = UnknownLoc()
 _FROM_A_VERIFIER = "Operation does not verify"
 
 
+def locations_in(location: Attribute) -> Sequence[Attribute]:
+    """The locations that a name, call-site or fused location is made of, the most telling first."""
+    if type(location) is NameLoc:
+        return [location.location]
+    if type(location) is CallSiteLoc:
+        return [location.callee, location.caller]
+    if type(location) is FusedLoc:
+        return cast("ArrayAttr[Attribute]", location.locations).data
+    return ()
+
+
+def _file_location(location: Attribute) -> FileLineColLoc | None:
+    if type(location) is FileLineColLoc:
+        return location
+    return next(filter(None, map(_file_location, locations_in(location))), None)
+
+
 def place_of(op: Operation | None) -> Place | None:
     """Where an op came from, or failing that the nearest op around it."""
     while op is not None:
-        if isinstance(location := op.location, FileLineColLoc):
+        if (location := _file_location(op.location)) is not None:
             file, line, column = location.filename.data, location.line.data, location.column.data
             return Place(file, line, column) if line else Place(file, offset=column or None)
         op = op.parent_op()
@@ -84,6 +111,13 @@ class VyreOp(IRDLOperation, ABC):
         """Set the location and return the op."""
         self.location = location
         return self
+
+    def is_structurally_equivalent(
+        self, other: IRNode, context: dict[IRNode | SSAValue, IRNode | SSAValue] | None = None
+    ) -> bool:
+        """xDSL ignores result types, which alone tell a `ui32` constant from an `si32` one."""
+        same_types = isinstance(other, Operation) and self.result_types == other.result_types
+        return same_types and super().is_structurally_equivalent(other, context)
 
     def emit_error(self, message: str, underlying_error: Exception) -> NoReturn:
         """xDSL calls this for what a verifier raises, and for whatever a pattern does."""

@@ -6,7 +6,7 @@ import re
 import traceback
 from collections.abc import Sequence
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
 from math import prod
 from typing import Any, Self
@@ -14,9 +14,13 @@ from typing import Any, Self
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
     FileLineColLoc,
+    FusedLoc,
     IntAttr,
     IntegerType,
+    LocationAttr,
     ModuleOp,
+    NameLoc,
+    NoneAttr,
     StringAttr,
     UnknownLoc,
 )
@@ -27,7 +31,7 @@ from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 
 from vyre.dialects import program
-from vyre.dialects.base import InvalidIRError, suggest_name
+from vyre.dialects.base import InvalidIRError, locations_in, suggest_name
 from vyre.dialects.errors import CompileError, InputError, Place, VyreError
 from vyre.dialects.program.limits import MAX_SOURCE_BYTES, MAX_STATEMENTS
 from vyre.dialects.registry import Vyre, make_context
@@ -36,9 +40,13 @@ MAX_REGION_NESTING = 80
 """Room for a program's 64 levels, which the validator checks, and for what passes add to them."""
 
 _WIDEST_INTEGER = 4096
+_DEEPEST_LOCATION = 64
 _LONGEST_CAUSE = 400
 _SYNTAX_FIX = "write the op as the op reference describes it."
 _STARTS_AN_OP = (MLIRTokenKind.PERCENT_IDENT, MLIRTokenKind.BARE_IDENT, MLIRTokenKind.STRING_LIT)
+_STARTS_AN_ALIAS = (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT)
+# A comment, a string, or the start of a location's alias, with its name as a group.
+_LOCATION_ALIAS = re.compile(r'//.*|"(?:[^"\\\n]|\\.)*+"?|(#[\w$.-]++)\s*+=\s*+(?=loc\b)')
 
 
 def parse_text(
@@ -151,8 +159,11 @@ class _Parser(Parser):
         self._line = (0, first_line, 0)
         self._first_uses: dict[str, Span] = {}
         self._nesting = 0
+        self._read_ahead: dict[str, tuple[LocationAttr, int] | None] = {}
+        self._location_depths: dict[int, int] = {}
 
     def parse_whole(self, implicit_module: bool) -> ModuleOp:
+        self._parse_alias_defs()
         if self._is_at_end():
             self.raise_error("there is no op in this text")
         try:
@@ -162,9 +173,14 @@ class _Parser(Parser):
                 for name in self.forward_ssa_references:
                     self.raise_error(f"%{name} is not defined here", self._first_uses[name])
             raise
+        self._parse_alias_defs()
         if not self._is_at_end():
             self.raise_error("expected the end of the text")
         return module
+
+    def _parse_alias_defs(self) -> None:
+        while self._current_token.kind in _STARTS_AN_ALIAS:
+            self._parse_alias_def()
 
     def _is_at_end(self) -> bool:
         return self._current_token.kind is MLIRTokenKind.EOF
@@ -222,6 +238,73 @@ class _Parser(Parser):
             start = self.lexer.input.content.rfind(name, 0, self.pos)
             hint = f"; is it `{near[0]}`?" if near else ""
             self.raise_error(f"there is no op `{name}`{hint}", start if start >= 0 else self.pos)
+
+    # MLIR prints locations that xDSL does not read: aliases that are defined after their use,
+    # fused locations with metadata, and ranges.
+
+    def _parse_location(self) -> LocationAttr:
+        start, token = self.pos, self._current_token
+        if token.kind is MLIRTokenKind.HASH_IDENT and token.text not in self._aliases:
+            return self._parse_later_alias()
+        if self.parse_optional_keyword("fused"):
+            location: LocationAttr = self._parse_fused()
+        elif token.kind is MLIRTokenKind.STRING_LIT:
+            location = self._parse_file_or_name()
+        else:
+            location = super()._parse_location()
+        depths = (self._location_depths.get(id(inner), 0) for inner in locations_in(location))
+        self._location_depths[id(location)] = depth = 1 + max(depths, default=0)
+        if depth > _DEEPEST_LOCATION:
+            self.raise_error(f"a location has at most {_DEEPEST_LOCATION} levels", start)
+        return location
+
+    def _parse_fused(self) -> FusedLoc:
+        metadata: Attribute = NoneAttr()
+        if self.parse_optional_punctuation("<"):
+            metadata = self.parse_attribute()
+            self.parse_punctuation(">")
+        parts = self.parse_comma_separated_list(self.Delimiter.SQUARE, self._parse_location)
+        return FusedLoc(tuple(parts), metadata)
+
+    def _parse_file_or_name(self) -> LocationAttr:
+        """Of a range, `"file":1:2 to 3:4`, only the start is kept."""
+        text = StringAttr(self.parse_str_literal())
+        if self.parse_optional_punctuation(":"):
+            line = self.parse_integer(False, False)
+            column = self.parse_integer(False, False) if self.parse_optional_punctuation(":") else 0
+            if self.parse_optional_keyword("to"):
+                self.parse_optional_integer(False, False)
+                self.parse_punctuation(":")
+                self.parse_integer(False, False)
+            return FileLineColLoc(text, IntAttr(line), IntAttr(column))
+        if self._current_token.kind is not MLIRTokenKind.L_PAREN:
+            return NameLoc(text, NoneAttr())
+        with self.in_parens():
+            return NameLoc(text, self._parse_location())
+
+    @cached_property
+    def _location_aliases(self) -> dict[str, int]:
+        """Where in the text each alias of a location has its value."""
+        matches = _LOCATION_ALIAS.finditer(self.lexer.input.content)
+        return {match[1]: match.end() for match in matches if match[1]}
+
+    def _parse_later_alias(self) -> LocationAttr:
+        token = self._consume_token()
+        name, after = token.text, self.pos
+        if name not in self._location_aliases:
+            self.raise_error(f"the location {name} is not defined", token.span)
+        if name not in self._read_ahead:
+            self._read_ahead[name] = None
+            self._resume_from(self._location_aliases[name])
+            before = self.pos + self._aliases.expansion
+            location = self.expect(self.parse_optional_location, "expected a location")
+            self._read_ahead[name] = location, self.pos + self._aliases.expansion - before
+            self._resume_from(after)
+        if (known := self._read_ahead[name]) is None:
+            self.raise_error(f"the location {name} contains itself", token.span)
+        location, length = known
+        self._aliases.expand(length)
+        return location
 
     # A few bytes of an alias, a splat or an integer type can stand for gigabytes.
 

@@ -222,3 +222,56 @@ def test_attributes_on_statements_with_bodies_survive_printing():
     for op in module.body.walk():
         op.attributes["seen"] = UnitAttr()
     assert all("seen" in op.attributes for op in parse_text(str(module)).body.walk())
+
+
+def located(location, aliases="", **options):
+    text = f"builtin.module {{\n{in_kernel(f'vyre.program.return loc({location})')}\n}}\n{aliases}"
+    return list(parse_text(text, **options).walk())[-1]
+
+
+@pytest.mark.parametrize(
+    ("location", "spelled"),
+    [
+        ("#a", '"a.py":1:2'),
+        ('"x"(#a)', '"x"("a.py":1:2)'),
+        ("#call", 'callsite("a.py":1:2 at "b.py":3:4)'),
+        ('fused["x", #a, #b]', 'fused["x", "a.py":1:2, "b.py":3:4]'),
+        ('fused<"why">[#a]', 'fused<"why">["a.py":1:2]'),
+        ('"a.py":1:2 to :9', '"a.py":1:2'),
+        ('"a.py":1:2 to 3:4', '"a.py":1:2'),
+    ],
+)
+@pytest.mark.parametrize("implicit_module", [True, False])
+def test_locations_are_read_as_mlir_prints_them(location, spelled, implicit_module):
+    aliases = """#call = loc(callsite(#a at #b))
+        #a = loc("a.py":1:2)  // #a = loc("comment":1:1)
+        #b = loc("b.py":3:4)
+        #text = "#b = loc(unknown)"
+    """
+    op = located(location, aliases, implicit_module=implicit_module)
+    assert str(op.location) == f"loc({spelled})" and str(place_of(op)) == "a.py:1:2"
+    assert located(spelled).location == op.location
+
+
+@pytest.mark.parametrize(
+    ("aliases", "cause"),
+    [
+        ("", "#a0 is not defined"),
+        ("#a0 = 1 : i32", "#a0 is not defined"),
+        ('#a0 = loc("x"(#a1))\n#a1 = loc(#a0)', "#a0 contains itself"),
+        ("#a0 = loc(unknown)\n#a0 = loc(unknown)", "re-declaration"),
+        (
+            "".join(f"#a{n} = loc(fused[#a{n + 1}, #a{n + 1}])\n" for n in range(40))
+            + "#a40 = loc(unknown)",
+            "larger than 64 MiB",
+        ),
+        (
+            "#a0 = loc(unknown)\n" + "".join(f'#a{n + 1} = loc("x"(#a{n}))\n' for n in range(99)),
+            "at most 64 levels",
+        ),
+    ],
+    ids=["absent", "number", "cycle", "twice", "huge", "deep"],
+)
+def test_a_bad_location_alias_is_refused(aliases, cause):
+    with pytest.raises(vyre.InputError, match=cause):
+        located("#a0", aliases)
