@@ -8,6 +8,7 @@ from .dialects.errors import RankError as RankError
 from .dialects.errors import TrapError as TrapError
 from .dialects.errors import VyreError as VyreError
 from .dialects.errors import VyreWarning as VyreWarning
+from .dialects.kernel.traits import Convergent as Convergent
 from .frontends.builder.language import all_gather as all_gather
 from .frontends.builder.language import all_reduce as all_reduce
 from .frontends.builder.language import assume_uniform as assume_uniform

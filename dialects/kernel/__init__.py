@@ -67,6 +67,7 @@ from vyre.dialects.kernel.memory import (
     UpdateAttr,
     VectorOp,
 )
+from vyre.dialects.kernel.traits import Convergent
 from vyre.dialects.kernel.types import ELEMENTS, BufferType, Element, Layout, Space, layout_of
 
 __all__ = [
@@ -88,6 +89,7 @@ __all__ = [
     "CompareExchangeOp",
     "ConstantOp",
     "ContinueOp",
+    "Convergent",
     "Element",
     "FenceOp",
     "ForOp",

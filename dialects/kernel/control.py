@@ -25,6 +25,14 @@ from xdsl.utils.exceptions import VerifyException
 
 from vyre.dialects.attributes import TextAttr, flag
 from vyre.dialects.base import VyreOp
+from vyre.dialects.kernel.traits import (
+    ACTIVE_THREADS,
+    HOST,
+    INTERLEAVING,
+    ITERATION,
+    LoopEffect,
+    Writes,
+)
 from vyre.dialects.scalars import BOOL, U32
 from vyre.dialects.syntax import (
     parse_body,
@@ -73,6 +81,7 @@ class ContinueOp(JumpOp):
     """Start the next trip of the innermost loop, giving its carried values."""
 
     name = "vyre.kernel.continue"
+    traits = traits_def(Writes(ITERATION))
 
 
 @irdl_op_definition
@@ -80,6 +89,7 @@ class BreakOp(JumpOp):
     """Leave the innermost loop, giving its results."""
 
     name = "vyre.kernel.break"
+    traits = traits_def(Writes(ITERATION))
 
 
 @irdl_op_definition
@@ -87,6 +97,7 @@ class ReturnOp(TerminatorOp):
     """End this lane, from any depth."""
 
     name = "vyre.kernel.return"
+    traits = traits_def(Writes(ACTIVE_THREADS))
     assembly_format = "attr-dict"
 
     def __init__(self) -> None:
@@ -101,6 +112,7 @@ class TrapOp(TerminatorOp):
     tag = prop_def(TextAttr)
     address = operand_def(U32.type)
     device_limit = opt_prop_def(UnitAttr)
+    traits = traits_def(Writes(ACTIVE_THREADS), Writes(HOST))
     assembly_format = "$tag $address (`device_limit` $device_limit^)? attr-dict"
 
     def __init__(self, tag: str, address: SSAValue, *, device_limit: bool = False) -> None:
@@ -182,6 +194,7 @@ class LoopLikeOp(VyreOp, ABC):
 
     outputs = var_result_def()
     region = region_def("single_block")
+    traits = traits_def(LoopEffect())
 
     @property
     def body(self) -> Block:
@@ -245,11 +258,12 @@ class LoopLikeOp(VyreOp, ABC):
 class LoopOp(LoopLikeOp):
     """A loop that runs until it breaks: `%r = vyre.kernel.loop (%x = %start) { … }`.
 
-    It declares no effects, so no generic pass deletes one that only waits.
+    That it may never end is an effect, so no generic pass deletes one that only waits.
     """
 
     name = "vyre.kernel.loop"
     inputs = var_operand_def()
+    traits = traits_def(Writes(INTERLEAVING))
 
     def __init__(self, initial: Sequence[SSAValue], body: Block) -> None:
         self._build(initial, [value.type for value in initial], regions=[Region(body)])
@@ -276,7 +290,6 @@ class ForOp(LoopLikeOp):
     lower = operand_def(U32.type)
     upper = operand_def(U32.type)
     inputs = var_operand_def()
-    traits = traits_def(RecursiveMemoryEffect())
 
     def __init__(
         self, lower: SSAValue, upper: SSAValue, initial: Sequence[SSAValue], body: Block

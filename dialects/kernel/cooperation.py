@@ -1,7 +1,7 @@
 """The ops of `vyre.kernel` through which lanes meet, and those that reach the host.
 
-The set of lanes that run such an op together is a hidden operand. xDSL has no notion of that, so
-memory effects stand in for it: none of these ops may be moved, merged or duplicated.
+The set of threads that run a `Convergent` op together is a hidden operand, so such an op may not
+move into or out of a branch or a loop.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
 from vyre.dialects.attributes import (
@@ -41,6 +41,7 @@ from vyre.dialects.attributes import (
     flag,
 )
 from vyre.dialects.base import VyreOp
+from vyre.dialects.kernel.traits import HOST, Convergent, Writes
 from vyre.dialects.kernel.types import BufferType, Space, layout_of
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.scalars import BOOL, BY_TYPE, U32, Scalar
@@ -65,6 +66,7 @@ class BarrierOp(SyncOp):
 
     name = "vyre.kernel.barrier"
     workgroup_only = opt_prop_def(UnitAttr)
+    traits = traits_def(Convergent())
     assembly_format = "(`workgroup_only` $workgroup_only^)? attr-dict"
 
     def __init__(self, *, workgroup_only: bool = False) -> None:
@@ -76,6 +78,7 @@ class GridSyncOp(SyncOp):
     """A barrier for the whole grid. No emitter takes it: a pass resolves it first."""
 
     name = "vyre.kernel.grid_sync"
+    traits = traits_def(Convergent())
     assembly_format = "attr-dict"
 
     def __init__(self) -> None:
@@ -110,6 +113,7 @@ class CollectiveOp(SyncOp):
     root = prop_def(NaturalAttr)
     group = prop_def(NaturalAttr)
     stored = opt_prop_def(StringAttr)
+    traits = traits_def(Convergent())
     assembly_format = (
         "$kind $source `to` $destination `by` $reduction `root` $root `group` $group"
         " (`as` $stored^)? attr-dict `:` type($source) `,` type($destination)"
@@ -144,7 +148,7 @@ class SubgroupOp(VyreOp, ABC):
     """
 
     raw = opt_prop_def(UnitAttr)
-    traits = traits_def(MemoryReadEffect())
+    traits = traits_def(Convergent())
 
 
 @irdl_op_definition
@@ -155,6 +159,7 @@ class BallotOp(SubgroupOp):
     condition = operand_def(BOOL.type)
     mask = opt_operand_def(BOOL.type)
     result = result_def(U32.type)
+    traits = traits_def(NoMemoryEffect())
     assembly_format = "(`raw` $raw^)? $condition (`if` $mask^)? attr-dict"
 
     def __init__(
@@ -175,6 +180,7 @@ class ShuffleOp(SubgroupOp):
     lane = operand_def(U32.type)
     mask = opt_operand_def(BOOL.type)
     result = result_def(_SAME_SCALAR)
+    traits = traits_def(NoMemoryEffect())
     assembly_format = (
         "(`raw` $raw^)? $value `from` $lane (`if` $mask^)? attr-dict `:` type($result)"
     )
@@ -197,6 +203,7 @@ class ReduceOp(SubgroupOp):
     value = operand_def(_SAME_SCALAR)
     mask = opt_operand_def(BOOL.type)
     result = result_def(_SAME_SCALAR)
+    traits = traits_def(NoMemoryEffect())
     assembly_format = "(`raw` $raw^)? $reduction $value (`if` $mask^)? attr-dict `:` type($result)"
 
     def __init__(
@@ -234,7 +241,7 @@ class AssumeUniformOp(VyreOp):
     scope = prop_def(ScopeAttr)
     value = operand_def(_SAME_SCALAR)
     result = result_def(_SAME_SCALAR)
-    traits = traits_def(MemoryReadEffect())
+    traits = traits_def(NoMemoryEffect(), Convergent())
     assembly_format = "$scope $value attr-dict `:` type($result)"
 
     def __init__(self, scope: Scope, value: SSAValue) -> None:
@@ -248,6 +255,7 @@ class UniformLoadOp(SyncOp):
     name = "vyre.kernel.uniform_load"
     buffer = operand_def(BufferType)
     result = result_def(U32.type)
+    traits = traits_def(Convergent())
     assembly_format = "$buffer attr-dict `:` type($buffer)"
 
     def __init__(self, buffer: SSAValue) -> None:
@@ -282,6 +290,7 @@ class PrintOp(SyncOp):
     name = "vyre.kernel.print"
     template = prop_def(TextAttr)
     values = var_operand_def(_ANY_SCALAR)
+    traits = traits_def(Writes(HOST))
     assembly_format = "$template (`(` $values^ `:` type($values) `)`)? attr-dict"
 
     def __init__(self, template: str, values: Sequence[SSAValue] = ()) -> None:
@@ -303,6 +312,7 @@ class CallOp(SyncOp):
     callee = prop_def(TextAttr)
     arguments = var_operand_def()
     outputs = var_result_def()
+    traits = traits_def(Convergent())
     assembly_format = (
         "$callee `(` $arguments `)` attr-dict `:` functional-type($arguments, $outputs)"
     )

@@ -9,13 +9,13 @@ canonical one.
 from __future__ import annotations
 
 from abc import ABC
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from enum import auto
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.dialects.utils import EnumAttribute
-from xdsl.ir import Attribute, SpacedOpaqueSyntaxAttribute, SSAValue
+from xdsl.ir import Attribute, Operation, SpacedOpaqueSyntaxAttribute, SSAValue
 from xdsl.irdl import (
     irdl_attr_definition,
     irdl_op_definition,
@@ -30,16 +30,41 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect, Pure
+from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind, Pure
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
 from vyre.dialects.attributes import PLAIN, Order, OrderAttr, TextAttr, flag
 from vyre.dialects.base import VyreOp
+from vyre.dialects.kernel.traits import ALL_MEMORY, INTERLEAVING, READ, WRITE, write_to
 from vyre.dialects.kernel.types import BufferType, Element, Layout, Space, layout_of
 from vyre.dialects.operators import Term
 from vyre.dialects.scalars import BOOL, U32
 from vyre.dialects.syntax import parse_operand, parse_operands, parse_scalar, print_operands
+
+
+class AllocEffect(MemoryEffect):
+    """An op that allocates its result, and so is dead if nothing uses that."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> Set[EffectInstance]:
+        return {EffectInstance(MemoryEffectKind.ALLOC, op.results[0])}
+
+
+class AccessEffect(MemoryEffect):
+    """The effects of an access: on its buffer, and those that its order adds."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> Set[EffectInstance]:
+        assert isinstance(op, AccessOp)
+        kinds = [READ] * bool(op.results) + [WRITE] * op.writes
+        effects = {EffectInstance(kind, op.buffer) for kind in kinds}
+        order = op.order.data if isinstance(op, OrderedOp) else Order.RELAXED
+        if order is not Order.PLAIN:
+            effects.add(write_to(INTERLEAVING))
+        if order in (Order.ACQUIRE, Order.RELEASE):
+            effects |= ALL_MEMORY
+        return effects
 
 
 @irdl_op_definition
@@ -53,7 +78,7 @@ class AllocOp(VyreOp):
     label = prop_def(TextAttr)
     uninitialized = opt_prop_def(UnitAttr)
     result = result_def(BufferType)
-    traits = traits_def(MemoryAllocEffect())
+    traits = traits_def(AllocEffect())
     assembly_format = "$label (`uninitialized` $uninitialized^)? attr-dict `:` type($result)"
 
     def __init__(
@@ -102,6 +127,7 @@ class AccessOp(VyreOp, ABC):
         def mask(self) -> SSAValue | None: ...
 
     in_bounds = opt_prop_def(UnitAttr)
+    traits = traits_def(AccessEffect())
 
     @property
     def layout(self) -> Layout:
@@ -224,7 +250,6 @@ class LoadOp(OrderedOp):
     index = operand_def(U32.type)
     mask = opt_operand_def(BOOL.type)
     result = result_def()
-    traits = traits_def(MemoryReadEffect())
 
     def __init__(
         self,
@@ -247,7 +272,6 @@ class StoreOp(OrderedOp):
     index = operand_def(U32.type)
     value = operand_def()
     mask = opt_operand_def(BOOL.type)
-    traits = traits_def(MemoryWriteEffect())
 
     def __init__(
         self,
@@ -294,7 +318,6 @@ class LoadVectorOp(VectorOp):
     buffer = operand_def(BufferType)
     index = operand_def(U32.type)
     values = var_result_def()
-    traits = traits_def(MemoryReadEffect())
 
     def __init__(
         self,
@@ -324,7 +347,6 @@ class StoreVectorOp(VectorOp):
     buffer = operand_def(BufferType)
     index = operand_def(U32.type)
     values = var_operand_def()
-    traits = traits_def(MemoryWriteEffect())
 
     def __init__(
         self,
@@ -384,7 +406,6 @@ class AtomicOp(AccessOp):
     value = operand_def()
     mask = opt_operand_def(BOOL.type)
     result = result_def()
-    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
 
     def __init__(
         self,
@@ -423,7 +444,6 @@ class CompareExchangeOp(AccessOp):
     value = operand_def()
     mask = opt_operand_def(BOOL.type)
     result = result_def()
-    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
 
     def __init__(
         self,
