@@ -66,6 +66,11 @@ def is_script(reference: str) -> bool:
     return _KERNEL_REFERENCE.fullmatch(reference) is not None
 
 
+def script_of(reference: str) -> str:
+    """The file of `FILE.py:KERNEL`."""
+    return _KERNEL_REFERENCE.split(reference)[1]
+
+
 def kernel_named(reference: str) -> ModuleOp:
     """The program of `FILE.py:KERNEL`, or of the only kernel in `FILE.py`."""
     _, file, name, _ = _KERNEL_REFERENCE.split(reference)

@@ -22,6 +22,16 @@ vyre.program.kernel "größe" workgroup(64) {
   }
 }
 """
+LOOP = """\
+vyre.kernel.func "k"(%out: !vyre.kernel.buffer<ui32, read_write>, %n: ui32) workgroup(64) {
+  %zero = vyre.kernel.constant 0 : ui32
+  %four = vyre.kernel.constant 4 : ui32
+  vyre.kernel.for %j = %zero to %four {
+    vyre.kernel.store %out[%j], %n : ui32
+    vyre.kernel.continue
+  }
+}
+"""
 PASSES = '''\
 from dataclasses import dataclass
 
@@ -114,6 +124,33 @@ def test_the_level_is_a_flag_or_an_option_of_the_target(opt):
     assert optimises("ptx")
     assert not optimises("ptx", "-O0")
     assert not optimises("ptx{opt_level=0}")
+
+
+@pytest.mark.parametrize(
+    ("passes", "flags", "runs"),
+    [
+        ("vyre-lower,vyre-simplify", [], 1),
+        ("vyre-lower,vyre-optimize{level=0}", [], 1),
+        ("vyre-lower,vyre-optimize,cse", ["--fast-math"], 1),
+        ("vyre-lower,vyre-optimize", ["-O0"], 1),
+        ("vyre-lower,vyre-optimize{level=1}", ["-O2"], 2),
+    ],
+)
+def test_a_target_optimises_again_only_if_it_is_asked_to(opt, passes, flags, runs):
+    status, out, _ = opt("k.mlir", "-p", passes, "-t", "ptx", "--time-passes", *flags)
+    assert status == 0 and out.count("Pass vyre-optimize") == runs
+
+
+def test_a_level_gives_the_same_text_as_a_pass_or_as_a_flag(opt, tmp_path):
+    (tmp_path / "k.mlir").write_text(LOOP)
+    asked = opt("k.mlir", "-p", "vyre-lower,vyre-optimize{level=1}", "-t", "ptx")
+    assert asked == opt("k.mlir", "-O1", "-t", "ptx") != opt("k.mlir", "-t", "ptx")
+
+
+@pytest.mark.parametrize("flag", ["-O2", "--fast-math"])
+def test_a_flag_that_comes_after_the_conversion_draws_a_warning(opt, flag):
+    converted = "k.mlir", "-p", "vyre-lower,vyre-convert-to-ptx", "-t", "ptx"
+    assert "W-OPTION" in opt(*converted, flag)[2] and not opt(*converted)[2]
 
 
 def test_a_python_kernel_is_compiled_ahead_of_time(opt, tmp_path):

@@ -24,19 +24,28 @@ from xdsl.utils.frontend import Frontend
 from xdsl.utils.target import Target
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-from vyre.dialects.errors import CompileError, InputError, Place, VyreError
+from vyre.dialects.errors import (
+    CompileError,
+    Diagnostic,
+    InputError,
+    Place,
+    VyreError,
+    collect_warnings,
+)
 from vyre.frontends.load import decode, read_file, read_stream
 from vyre.frontends.text import parse_text, verify
 from vyre.runtime.running import run_passes
 from vyre.tools.console import ArgumentParser, output_file
 from vyre.tools.opt import catalog
+from vyre.tools.opt.expectations import Expectation, check_expectations, read_expectations
 from vyre.tools.opt.formats import TARGETS, CodeTarget, VyreTarget
-from vyre.tools.scripts import is_script, kernel_named
+from vyre.tools.scripts import is_script, kernel_named, script_of
 
 T = TypeVar("T", bound=ArgSpecConvertible)
 
 _SEPARATOR = "// -----"
 _ONLY_COMMENTS = re.compile(r"(?:\s|//.*)*+")
+_LEVEL_HELP = "optimise target code after -p; by default 2, but 0 if -p has vyre-optimize"
 # The flags that set an option of the target: of ours by the same name, and of xDSL's printer.
 _TARGET_FLAGS = ("opt_level", "fast_math", "json")
 _PRINTING_FLAGS = {
@@ -65,6 +74,8 @@ class VyreOptMain(xDSLOptMain):
         self.args = parser.parse_args(arguments)
         self.ctx.allow_unregistered = self.args.allow_unregistered_dialect
         self._output, self._interfaces = BytesIO(), list[str]()
+        self._expected: list[Expectation] = []
+        self._produced: list[Diagnostic] = []
 
     @property
     def version_format(self) -> str:  # type: ignore[override]
@@ -77,9 +88,12 @@ class VyreOptMain(xDSLOptMain):
         inherited["passes"].help = "passes to run: 'one,other{option=value}'; see --list-passes"
         inherited["target"].help = f"what to print: mlir (the default), {', '.join(TARGETS)}"
         inherited["disable_verify"].help = "do not verify the IR as read, or after each pass"
+        inherited[
+            "verify_diagnostics"
+        ].help = "check expected-error comments; if none, print errors"
         inherited["version"].help = "print the versions of vyre and xDSL"
         add = arg_parser.add_argument
-        add("-O", "--opt-level", type=int, choices=(0, 1, 2), help="for target code; default 2")
+        add("-O", "--opt-level", type=int, choices=(0, 1, 2), help=_LEVEL_HELP)
         add("--fast-math", action="store_const", const=True, help="allow the hardware's shortcuts")
         add("--json", action="store_const", const=True, help="print a report as JSON")
         add("--interface", metavar="FILE", help="also write the launch interface, as JSON")
@@ -97,17 +111,26 @@ class VyreOptMain(xDSLOptMain):
             print(catalog.listing(steps, [n for n in steps if steps[n] is not xdsl.get(n)]), end="")
             return 0
         passes, target = catalog.parse_passes(self.args.passes, steps), self._target()
+        if isinstance(target, VyreTarget):
+            passes += target.passes(passes)
         if self.args.verify_diagnostics:
             warnings.showwarning = lambda message, *_: print(message)
         try:
             for index, read in enumerate(self._inputs()):
                 self._write(f"{_SEPARATOR}\n" if index else "")
-                self._process(read, passes, target)
+                process = partial(self._process, read, passes, target)
+                if self._expected:
+                    warned = collect_warnings(process)
+                    self._produced += [warning.args[0] for warning in warned]
+                else:
+                    process()
         except CompileError as error:
             if not (self.args.shrink and isinstance(error.__cause__, ShrinkException)):
                 raise
             print("Success, can shrink")
             return 0
+        if self._expected:
+            check_expectations(self._expected, self._produced)
         self._publish()
         if self.args.shrink:
             print("Failure, can't shrink")
@@ -140,6 +163,10 @@ class VyreOptMain(xDSLOptMain):
             name = "<stdin>"
             kind, data = read_stream(sys.stdin.buffer, name)
         elif self.args.frontend is None and is_script(name):
+            if self.args.verify_diagnostics:
+                file = script_of(name)
+                source = read_file(file)[1].decode(errors="replace")
+                self._expected = read_expectations(source, file, "#")
             yield partial(kernel_named, name)
             return
         else:
@@ -154,6 +181,8 @@ class VyreOptMain(xDSLOptMain):
         implicit = not (self.args.no_implicit_module or vars(frontend)["no_implicit_module"])
         parse = partial(parse_text, name=name, context=self.ctx, implicit_module=implicit)
         text, line = decode(data, name), 1
+        if self.args.verify_diagnostics:
+            self._expected = read_expectations(text, name, "//")
         pieces = text.split(_SEPARATOR) if self.args.split_input_file else [text]
         for piece in pieces:
             if len(pieces) == 1 or not _ONLY_COMMENTS.fullmatch(piece):
@@ -176,20 +205,21 @@ class VyreOptMain(xDSLOptMain):
     def _process(
         self, read: Callable[[], ModuleOp], passes: list[ModulePass], target: Target
     ) -> None:
-        expected = self.args.parsing_diagnostics
+        is_printed = self.args.parsing_diagnostics
         try:
             module = read()
-            expected = self.args.verify_diagnostics
+            is_printed = self.args.verify_diagnostics
             if not self.args.disable_verify:
                 verify(module)
-            self._apply(
-                [*passes, *(target.passes() if isinstance(target, VyreTarget) else ())], module
-            )
+            self._apply(passes, module)
             self._write(self._render(target, module))
         except VyreError as error:
-            if not expected:
+            if self._expected:
+                self._produced += error.diagnostics
+            elif is_printed:
+                print(error)
+            else:
                 raise
-            print(error)
 
     def _apply(self, passes: list[ModulePass], module: ModuleOp) -> None:
         def report(step: ModulePass, module: ModuleOp, seconds: float) -> None:
@@ -234,7 +264,8 @@ class VyreOptMain(xDSLOptMain):
             sys.stdout.buffer.write(data)
 
     def _publish(self) -> None:
-        """Write the files. If one cannot be opened, neither changes."""
+        """Write the files. If one cannot be opened, or standard output fails, neither changes."""
+        sys.stdout.flush()
         with ExitStack() as files:
             if self.args.output_file not in (None, "-"):
                 files.enter_context(output_file(self.args.output_file)).write(

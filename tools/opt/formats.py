@@ -15,6 +15,7 @@ from xdsl.utils.frontend import Frontend
 from xdsl.utils.target import Target
 
 import vyre
+from vyre.dialects.errors import warn
 from vyre.dialects.kernel import BinaryOp
 from vyre.frontends.load import decode
 
@@ -43,7 +44,8 @@ class EnvelopeFrontend(BlobFrontend):
 class VyreTarget(Target, ABC):
     """A target that first runs the passes that it needs."""
 
-    def passes(self) -> Sequence[ModulePass]:
+    def passes(self, done: Sequence[ModulePass] = ()) -> Sequence[ModulePass]:
+        """The passes that it needs after those that have run."""
         return ()
 
     @abstractmethod
@@ -63,11 +65,26 @@ class CodeTarget(VyreTarget, ABC):
     """Target text, after all that is still needed of the default pipeline."""
 
     BACKEND: ClassVar[str]
-    opt_level: int = 2
+    opt_level: int | None = None
+    """By default 2, but 0 if the optimiser has run."""
     fast_math: bool = False
 
-    def passes(self) -> Sequence[ModulePass]:
-        return vyre.Pipeline.default(self.BACKEND, self.opt_level, fast_math=self.fast_math).passes
+    def passes(self, done: Sequence[ModulePass] = ()) -> Sequence[ModulePass]:
+        from vyre.backends.conversion import ConversionPass
+        from vyre.passes.optimize.optimize import OptimizePass
+
+        level = self.opt_level
+        is_converted = any(isinstance(step, ConversionPass) and step.emit for step in done)
+        if is_converted and (level or self.fast_math):
+            flag = "--fast-math" if self.fast_math else "-O"
+            warn(
+                f"{flag} has no effect, as -p converts the kernel",
+                code="W-OPTION",
+                fix="put `vyre-fast-math` or `vyre-optimize` before the conversion instead.",
+            )
+        if level is None:
+            level = 0 if any(isinstance(step, OptimizePass) for step in done) else 2
+        return vyre.Pipeline.default(self.BACKEND, level, fast_math=self.fast_math).passes
 
     def binary(self, module: ModuleOp) -> BinaryOp:
         from vyre.runtime.pipeline import code_of
@@ -132,7 +149,7 @@ class ReportTarget(VyreTarget, ABC):
     ANALYSIS: ClassVar[str]
     json: bool = False
 
-    def passes(self) -> Sequence[ModulePass]:
+    def passes(self, done: Sequence[ModulePass] = ()) -> Sequence[ModulePass]:
         from vyre.passes.lower.lower import LowerPass
 
         return [LowerPass()]
