@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import os
 import sys
 import warnings
@@ -10,10 +11,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import BinaryIO, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
-from vyre.dialects.errors import InputError, Place, VyreError
+from vyre.dialects.errors import Diagnostic, InputError, Place, VyreError
 from vyre.dialects.files import replacing
+
+_FAILED_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF)
 
 
 class ArgumentParser(argparse.ArgumentParser):
@@ -22,24 +25,45 @@ class ArgumentParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error[E-USAGE]: {message}\nFix: see `{self.prog} --help`.\n")
 
+    def print_help(self, file: Any = None) -> None:
+        """argparse's own ignores a write that fails."""
+        if status := run_command(lambda: print(self.format_help(), end="", file=file)):
+            self.exit(status)
+
 
 def run_command(body: Callable[[], int | None]) -> int:
     """Run a command and return its exit status, printing errors and warnings as diagnostics."""
+    if sys.stdout is None:  # It is closed. Writing to this one fails likewise, but as an `OSError`.
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)
         try:
-            status = body() or 0
-            sys.stdout.flush()
-        except VyreError as error:
-            print(error, file=sys.stderr)
-            return 1
-        except BrokenPipeError:
-            # The reader left, as `head` does. Python would complain again when it flushes at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            try:
+                return body() or 0
+            except VyreError as error:
+                print(error, file=sys.stderr)
+                return 1
+            finally:
+                sys.stdout.flush()
+        except BrokenPipeError:  # The reader left, as `head` does.
+            _discard_stdout()
             return 141
+        except OSError as error:
+            # Named files report their own errors, so a failed write with no name is this one.
+            if error.errno not in _FAILED_WRITE or error.filename is not None:
+                raise
+            _discard_stdout()
+            message = f"cannot write to standard output: {error.strerror}"
+            fix = "send it to a file that is writable and has room."
+            print(Diagnostic("E-OUTPUT", message, fix), file=sys.stderr)
+            return 1
         except KeyboardInterrupt:
             return 130
-        return status
+
+
+def _discard_stdout() -> None:
+    """Python would complain again when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager
