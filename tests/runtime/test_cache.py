@@ -1,5 +1,6 @@
 """The kernel cache gives an entry only to the compilation that made it, and survives damage."""
 
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -122,6 +123,53 @@ def test_a_reader_never_sees_part_of_an_entry_that_writers_race_for(folder):
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(write_and_read, range(100))) <= set(texts)
     assert [path.name for path in folder.iterdir()] == ["key"]
+
+
+@pytest.fixture
+def publish(folder):
+    """Publishes numbered entries. Each is dated by its number, since a clock may be coarse."""
+    interface = kernel.functions_of(storing(0))[0].interface
+
+    def publish(number, size=1):
+        key = f"{number:064x}"
+        cache.publish(key, kernel.BinaryOp("wgsl", interface, "x" * size))
+        os.utime(folder / key, (number, number))
+        return key
+
+    return publish
+
+
+def test_the_least_recently_used_entries_are_evicted(folder, publish, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_ENTRIES", 40)
+    others = [folder / "notes.txt", folder / ("0" * 63)]
+    draft = folder / f".vyre-{'0' * 16}.part"
+    for path in *others, draft:
+        path.touch()
+        os.utime(path, (0, 0))
+    favourite, forgotten = publish(1), publish(2)
+    for number in range(3, 100):
+        latest = publish(number)
+        assert cache.fetch(favourite) is not None
+        assert len(list(folder.iterdir())) <= 40 + len(others)
+    assert cache.fetch(forgotten) is None
+    assert cache.fetch(latest) is not None
+    assert all(path.exists() for path in others)
+    assert not draft.exists()
+
+
+def test_large_entries_are_bounded_by_their_bytes(folder, publish, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_BYTES", 100_000)
+    for number in range(30):
+        publish(number, size=10_000)
+    assert 50_000 < sum(path.stat().st_size for path in folder.iterdir()) <= 100_000
+
+
+def test_few_writers_list_the_folder(publish, monkeypatch):
+    sweeps = []
+    monkeypatch.setattr(cache, "_sweep", lambda: sweeps.append(None))
+    for number in range(300):
+        publish(number)
+    assert 0 < len(sweeps) < 30
 
 
 def test_a_key_is_the_same_in_another_process():
