@@ -6,6 +6,7 @@ phases and reporting traps, is the runtime's work and not a device's.
 
 from __future__ import annotations
 
+import ctypes
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from vyre.dialects.errors import DeviceError
 from vyre.dialects.syntax import Size
 
 T = TypeVar("T")
@@ -125,5 +127,30 @@ class Device(ABC, Generic[MemoryT]):
         self.wait()
         return time.perf_counter() - start
 
+    def disown(self) -> None:
+        """In a forked child, refuse every use from now on, by the parent's kernels and arrays too.
+
+        The driver's threads did not come along, so even freeing its objects could wait for ever.
+        """
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+        self.__class__ = type(type(self).__name__, (type(self),), {"__getattribute__": _refuse})
+
     def __repr__(self) -> str:
         return f"<{self.backend} device {self.name!r}>"
+
+
+def _refuse(device: Device[Any], name: str) -> Any:
+    """The attributes of a disowned device. It changes class, so that no other pays for a test."""
+    if name.startswith("__") or name in ("backend", "name", "is_hardware"):
+        return object.__getattribute__(device, name)
+    raise forked(device.backend)
+
+
+def forked(backend: str) -> DeviceError:
+    return DeviceError(
+        f"the backend {backend} cannot run in a process that was forked after a GPU's driver "
+        "was opened",
+        code="E-FORK",
+        fix='start workers with `multiprocessing.get_context("spawn")`, or fork before the first '
+        "use of a device.",
+    )

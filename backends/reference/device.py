@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
+from contextvars import copy_context
 from typing import Any, Literal
 
 import numpy as np
@@ -76,13 +77,15 @@ class ReferenceExecutable(Executable):
         sanitizer = None
         if self._sanitize:
             sanitizer = Sanitizer(self._function, strict=self._sanitize == "strict")
+        quiet = copy_context()  # an interrupt could leave `np.errstate` in force for the caller
+        quiet.run(np.seterr, all="ignore")
         try:
-            with np.errstate(all="ignore"), ExitStack() as cleanup:
-                slots = self._bind(arguments, cleanup)
+            with ExitStack() as cleanup:
+                slots = quiet.run(self._bind, arguments, cleanup)
                 for first in range(0, total, stride):
                     groups = min(stride, total - first)
                     batch = Batch(shape, workgroups, grid or workgroups, first, groups)
-                    self._run(batch, slots, sanitizer)
+                    quiet.run(self._run, batch, slots, sanitizer)
         except MemoryError:
             raise DeviceError(
                 f"the host has too little memory to run {min(stride, total):,} workgroups at once",

@@ -1,18 +1,12 @@
-"""A device that runs shaders, on either driver.
-
-A submission costs as much as many dispatches, so commands gather in a batch. It is submitted when
-it is full, when the host needs a result, or when a large dispatch would otherwise leave the device
-idle. Bind groups and memory are used again, within fixed allowances.
-"""
+"""A device that runs shaders, on either driver. Threads take turns at its pool and its queue."""
 
 from __future__ import annotations
 
 import atexit
-import math
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
@@ -22,27 +16,18 @@ from xdsl.ir import Operation
 
 from vyre.backends.device import Device, Executable
 from vyre.backends.shader import probe
-from vyre.backends.shader.abi import abi_of
+from vyre.backends.shader.abi import Abi, abi_of
 from vyre.backends.shader.conversion import ShaderConversionPass
-from vyre.backends.shader.driver import (
-    BATCH_PARAMETER_BYTES,
-    MOST_BIND_GROUPS,
-    PARAMETER_ALIGNMENT,
-    STAGING_BYTES,
-    Driver,
-    Layout,
-)
+from vyre.backends.shader.driver import PARAMETER_ALIGNMENT, STAGING_BYTES, Driver, Layout
 from vyre.backends.shader.pool import Block, Memory, Pool, block_size
+from vyre.backends.shader.queue import Pipeline, Queue
 from vyre.dialects import kernel
 from vyre.dialects.errors import DeviceError
-from vyre.dialects.interface import Interface
 from vyre.dialects.syntax import Size
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_BATCH_COMMANDS = 64
-_LARGE_DISPATCH = 1 << 20
 _IDLE_BYTES = {True: 1 << 30, False: 1 << 27}
 """How much released memory is kept, on hardware and elsewhere."""
 
@@ -72,22 +57,14 @@ def _round_up(size: int, unit: int) -> int:
     return size + -size % unit
 
 
+@dataclass(frozen=True, eq=False)
 class Shader(Executable):
-    def __init__(self, device: ShaderDevice, interface: Interface, text: str) -> None:
-        self.device, self.lanes = device, interface.lanes
-        self.abi = abi_of(interface)
-        self.layout = Layout(
-            _round_up(max(self.abi.packing.size, 1), PARAMETER_ALIGNMENT),
-            tuple(binding.writable for binding in self.abi.bindings),
-        )
-        self.pipeline = device.driver.create_pipeline(text, self.layout, interface.workgroup)
+    device: ShaderDevice
+    abi: Abi
+    pipeline: Pipeline
 
     def dispatch(self, arguments: Sequence[Any], workgroups: Size) -> None:
         self.device.dispatch(self, arguments, workgroups)
-
-    def __del__(self) -> None:
-        if hasattr(self, "pipeline"):
-            self.device.retired.append(self.pipeline)
 
 
 class ShaderDevice(Device[Memory]):
@@ -96,12 +73,7 @@ class ShaderDevice(Device[Memory]):
         self.name, self.limits, self.is_hardware = driver.name, driver.limits, driver.is_hardware
         # Neither API tells. A GPU's figure is a large one's, since spare workgroups cost little.
         self.multiprocessors = 128 if driver.is_hardware else 4
-        self.retired: deque[Any] = deque()
-        self._pool = Pool()
-        self._bind_groups: dict[tuple[Layout, tuple[Block, ...]], Any] = {}
-        self._parameters = bytearray()
-        self._commands = 0
-        self._is_idle, self._is_timing = True, False
+        self._pool, self._queue = Pool(), Queue(driver)
         atexit.register(self._finish)
         self.conversion = options = probe.describe(self, cast("Any", conversion))
         self.has_subgroups = options.subgroups
@@ -121,7 +93,7 @@ class ShaderDevice(Device[Memory]):
                 fix="split the data into smaller buffers, or use another backend.",
             )
         size = min(block_size(nbytes), limit)
-        memory = Memory(self._pool, self._pool.take(size) or self._new_block(size), nbytes)
+        memory = self._pool.lend(self._pool.take(size) or self._new_block(size), nbytes)
         if zeroed:
             self.clear(memory)
         return memory
@@ -129,27 +101,19 @@ class ShaderDevice(Device[Memory]):
     def _new_block(self, size: int) -> Block:
         self._trim(_IDLE_BYTES[self.is_hardware])
         try:
-            return Block(size, self.driver.create_buffer(size))
+            return self._queue.create_block(size)
         except self.driver.errors:
             self._trim(0)
-            return Block(size, self.driver.create_buffer(size))
+            return self._queue.create_block(size)
 
     def _trim(self, allowance: int) -> None:
-        if surplus := self._pool.surplus(allowance):
-            self._unbind()
-            for block in surplus:
-                self.driver.destroy_buffer(block.buffer)
-
-    def _unbind(self) -> None:
-        self._drain()
-        self._bind_groups.clear()
-        self.driver.destroy_bind_groups()
+        if self._pool.trim(allowance):
+            self._queue.free_blocks()
 
     @_command
     def clear(self, memory: Memory) -> None:
         if memory.nbytes:
-            self.driver.clear(memory.block.buffer, _round_up(memory.nbytes, 4))
-            self._count_command()
+            self._queue.clear(memory.block, _round_up(memory.nbytes, 4))
 
     @_command
     def write(self, memory: Memory, data: NDArray[np.uint8]) -> None:
@@ -163,26 +127,20 @@ class ShaderDevice(Device[Memory]):
             word = np.zeros(4, np.uint8) if is_last else self.read(memory, whole, 4)
             word[: len(data) - whole] = data[whole:]
             pieces.append((whole, word))
-        if self._parameters:
-            self._submit()
         for start, piece in pieces:
-            self.driver.upload(memory.block.buffer, start, np.ascontiguousarray(piece))
-            self._count_command()
+            self._queue.upload(memory.block, start, piece)
 
     @_command
     def read(self, memory: Memory, start: int, nbytes: int) -> NDArray[np.uint8]:
         skipped = start % 4
         words = np.empty(_round_up(skipped + nbytes, 4) if nbytes else 0, np.uint8)
-        self._close_batch()
-        for done in range(0, len(words), STAGING_BYTES):
-            piece = words[done : done + STAGING_BYTES]
-            self.driver.download(memory.block.buffer, start - skipped + done, piece)
-        self.wait()
+        self._queue.download(memory.block, start - skipped, words)
+        self._trim(_IDLE_BYTES[self.is_hardware])
         return words[skipped : skipped + nbytes]
 
     @_command
     def read_later(self, mailbox: Memory, nbytes: int) -> Callable[[], NDArray[np.uint8]]:
-        self._submit()  # the device works while the host records what comes before the read
+        self._queue.submit()  # the device works while the host records what comes before the read
         return super().read_later(mailbox, nbytes)
 
     @_command
@@ -195,67 +153,37 @@ class ShaderDevice(Device[Memory]):
                 code="E-FEATURE",
                 fix="keep to 32-bit types, or use another backend.",
             )
-        return Shader(self, code.interface, code.text.data)
+        abi = abi_of(code.interface)
+        layout = Layout(
+            _round_up(max(abi.packing.size, 1), PARAMETER_ALIGNMENT),
+            tuple(binding.writable for binding in abi.bindings),
+        )
+        pipeline = self._queue.create_pipeline(code.text.data, layout, code.interface.workgroup)
+        return Shader(self, abi, pipeline)
 
     @_command
     def dispatch(self, shader: Shader, arguments: Sequence[Any], workgroups: Size) -> None:
-        abi, layout = shader.abi, shader.layout
-        values = abi.packing.pack(*[arguments[p.argument] for p in abi.parameters])
-        key = layout, tuple([arguments[binding.argument].block for binding in abi.bindings])
-        if (group := self._bind_groups.get(key)) is None:
-            if len(self._bind_groups) == MOST_BIND_GROUPS:
-                self._unbind()
-            buffers = [block.buffer for block in key[1]]
-            group = self._bind_groups[key] = self.driver.create_bind_group(layout, buffers)
-        if len(self._parameters) + layout.parameter_bytes > BATCH_PARAMETER_BYTES:
-            self._submit()
-        offset = len(self._parameters)
-        self._parameters += values.ljust(layout.parameter_bytes, b"\0")
-        self.driver.dispatch(shader.pipeline, group, offset, workgroups)
-        is_large = math.prod(workgroups) * shader.lanes >= _LARGE_DISPATCH
-        if self._is_idle and is_large and not self._is_timing:
-            self._submit()
-        else:
-            self._count_command()
-
-    def _count_command(self) -> None:
-        self._commands += 1
-        if self._commands == _BATCH_COMMANDS:
-            self._submit()
-
-    def _close_batch(self) -> None:
-        parameters, self._parameters, self._commands = self._parameters, bytearray(), 0
-        if parameters:
-            self.driver.set_parameters(parameters)
-
-    def _submit(self) -> None:
-        self._close_batch()
-        self.driver.submit()
-        self._is_idle = False
-
-    def _drain(self) -> None:
-        self._submit()
-        self.driver.wait()
-        self._is_idle = True
-        while self.retired:
-            self.driver.destroy_pipeline(self.retired.popleft())
+        abi = shader.abi
+        parameters = abi.packing.pack(*[arguments[p.argument] for p in abi.parameters])
+        blocks = tuple([arguments[binding.argument].block for binding in abi.bindings])
+        self._queue.dispatch(shader.pipeline, blocks, parameters, workgroups)
 
     @_command
     def wait(self) -> None:
-        self._drain()
+        self._queue.wait()
         self._trim(_IDLE_BYTES[self.is_hardware])
 
     @_command
     def seconds(self, work: Callable[[], object]) -> float:
-        if not self.driver.has_clock or self._is_timing:
+        queue = self._queue
+        if not self.driver.has_clock or queue.is_timing:
             return super().seconds(work)
-        self._drain()
-        self._is_timing = True
+        queue.wait()
         try:
-            self.driver.stamp(0)
+            queue.is_timing = True
+            queue.stamp(0)
             work()
-            self.driver.stamp(1)
+            queue.stamp(1)
         finally:
-            self._is_timing = False
-        self._drain()
-        return self.driver.interval()
+            queue.is_timing = False
+        return queue.interval()

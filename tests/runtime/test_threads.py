@@ -1,5 +1,7 @@
 """Threads open devices, compile and launch at once."""
 
+import subprocess
+import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +13,7 @@ from xdsl.passes import ModulePass
 import vyre
 from vyre.dialects.errors import warn
 
+from support import BACKENDS
 from support.kernels import buffer, build
 
 
@@ -40,3 +43,28 @@ def test_a_compilation_neither_takes_nor_hides_the_warnings_of_another_thread():
         compiled.result()
     assert meanwhile == [UserWarning]
     assert [each.category for each in seen] == [UserWarning, vyre.VyreWarning]
+
+
+FIRST_USE = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+import vyre
+
+def first_use(n):
+    from vyre.primitives import reduce
+
+    total = reduce(list(range(n + 2)), backend=sys.argv[1])
+    return vyre.get_device(sys.argv[1]), int(total)
+
+sys.setswitchinterval(1e-5)
+with ThreadPoolExecutor(4) as pool:
+    devices, totals = zip(*pool.map(first_use, range(4)))
+print(len(set(devices)), *totals)
+"""
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_threads_that_start_together_share_one_device(backend):
+    command = [sys.executable, "-c", FIRST_USE, backend]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.stdout, done.stderr) == ("1 1 3 6 10\n", "")
