@@ -1,85 +1,46 @@
-"""The circular functions and their inverses.
-
-`sin`, `cos` and `tan` write |x| as q π/2 + r with |r| ≤ π/4, by the method of Payne and Hanek.
-With x = m · 2^e for an integer m, the angle is m · 2^e / 2π turns. Whole turns do not matter, so
-the bits of 1 / 2π that 2^e moves before the point are skipped, and m is multiplied by the next 96.
-For 3.4e38 that skips 102 bits. Of the 64 bits that are kept of the product, two give q. No f32 is
-nearer than 2^−30 quarter turns to a multiple of π/2, so the others give r to more than 30 bits.
-"""
+"""The circular functions and their inverses."""
 
 from __future__ import annotations
 
 import math
-from itertools import pairwise
 
-from vyre.dialects.operators.fields import BIAS, SIGN, negated_by, number, pattern, significand
+from vyre.dialects.operators.fields import pattern
 from vyre.dialects.operators.terms import Term, select
+from vyre.dialects.operators.transcendental.coefficients import ASIN, ATAN, COS, PI, SIN
+from vyre.dialects.operators.transcendental.formats import (
+    FORMATS,
+    factored,
+    is_slight,
+    negated_by,
+    power_of_two,
+    scaled,
+)
 from vyre.dialects.operators.transcendental.polynomials import horner, tail
-from vyre.dialects.scalars import F32, I32, U32
-
-# The first 224 bits of 2^−25 / 2π.
-_TURNS = 0xA2F9836E4E441529FC2757D1F534DDC0DB6295993C439041FE5163AB >> 27
-_TURN_WORDS = [_TURNS >> shift & 0xFFFFFFFF for shift in range(192, -1, -32)]
-_QUARTER_TURN = 1 << 30
-_HALF_PI_HEAD = F32.decode(F32.encode(math.pi / 2))
-_HALF_PI_REST = math.pi / 2 - _HALF_PI_HEAD
-
-# fmt: off
-# In r², for |r| ≤ π/4: (sin r − r) / r³, (cos r − 1) / r², (tan r − r) / r³ and (1/r − cot r) / r.
-_SIN = (-0.16666655, 0.008332189, -0.00019518292)
-_COS = (-0.5, 0.041666646, -0.001388731, 2.4432327e-05)
-_TAN = (0.3333335, 0.13332675, 0.054058913, 0.021286206, 0.0108274575, 9.8213284e-05, 0.0043727215)
-_COT = (0.33333334, 0.02222202, 0.002117744, 0.00020777703, 2.633365e-05)
-# In r²: (asin r − r) / r³ for |r| ≤ ½, and (atan r − r) / r³ for |r| ≤ 1.
-_ASIN = (0.16666752, 0.074953094, 0.045469154, 0.024184745, 0.04215838)
-_ATAN = (-0.333333, 0.1999853, -0.14264016, 0.10950879, -0.08399288, 0.057880674, -0.031095697,
-         0.010867603, -0.0017824757)
-# fmt: on
+from vyre.dialects.operators.transcendental.turns import quarter_turn, reduce_angle
+from vyre.dialects.operators.transcendental.wide import Wide, choose
+from vyre.dialects.scalars import U32
 
 
-def _window(skip: Term) -> list[Term]:
-    """The three words of `_TURNS` that follow an odd number of bits, below 128."""
-    words = [skip.constant(word) for word in _TURN_WORDS]
-    for step in (2, 1):
-        move = skip & 32 * step != 0
-        words = [select(move, far, near) for near, far in zip(words, words[step:], strict=False)]
-    back = -skip
-    return [high << skip | low >> back for high, low in pairwise(words)]
-
-
-def _turns(size: Term) -> tuple[Term, Term]:
-    """The first two words of the fraction of size / 2π, for a size of at least ½."""
-    word = pattern(size)
-    exponent = (word >> 23) - (BIAS - 2)
-    # An odd count never asks for a shift by 32. The significand makes up the difference.
-    skip = exponent.apply("max", 2) - 2 | 1
-    m = significand(word) << exponent - skip
-    first, second, third = _window(skip)
-    partial = m * second
-    low = partial + m.apply("mul_high", third)
-    return m * first + m.apply("mul_high", second) + (low < partial).to(U32), low
-
-
-def _reduce(size: Term) -> tuple[Term, Term, Term]:
-    """q in the top two bits of a word, and r as a 32-bit integer times a signed power of two."""
-    high, low = _turns(size)
-    top = high << 2 | low >> 30
-    negative = (top.to(I32) >> 31).to(U32)
-    top, bottom = top ^ negative, low << 2 ^ negative
-    zeros = top.apply("clz")
-    digits = (top << zeros | bottom >> -zeros).apply("mul_high", round(math.pi / 4 * 2**32))
-    return high + _QUARTER_TURN // 2, digits, number(BIAS - 31 - zeros << 23 | negative & SIGN)
+def _sine_and_cosine(size: Term) -> tuple[Term, Wide, Wide]:
+    """The quadrant in the top two bits of a word, sin r and cos r."""
+    quadrant, digits, unit = reduce_angle(size)
+    scalar, foot = size.scalar, (1 << size.scalar.bits - FORMATS[size.scalar].precision) - 1
+    reduced = Wide((digits & ~foot).to(scalar), (digits.to(U32) & foot).to(scalar))
+    small = size < math.pi / 4
+    r = choose(small, Wide(size), reduced.normalized().shifted(unit))
+    assert r.tail is not None
+    square = r.head * r.head
+    half = square * 0.5
+    sine = Wide(r.head, tail(r.head, square, SIN[scalar]) + (r.tail - r.tail * half))
+    rest = square * square * horner(square, COS[scalar]) - r.head * r.tail
+    return select(small, 0, quadrant), sine, r.constant(1).plus_lesser(-half).corrected(rest)
 
 
 def _sine(size: Term, phase: int) -> tuple[Term, Term]:
-    """sin(size + phase), the phase being in 2^−32 turns, and a word whose top bit negates it."""
-    quadrant, digits, unit = _reduce(size)
-    small = size < math.pi / 4
-    quadrant = select(small, phase, quadrant + phase if phase else quadrant)
-    r = select(small, size, digits.to(F32) * unit)
-    square = r * r
-    even, odd = 1 + square * horner(square, _COS), r + tail(r, square, _SIN)
-    value = select(quadrant & _QUARTER_TURN != 0, even, odd)
+    """sin(size + phase), the phase being a quadrant, and a word whose top bit negates it."""
+    quadrant, sine, cosine = _sine_and_cosine(size)
+    quadrant = quadrant + phase if phase else quadrant
+    value = select(quadrant & quarter_turn(size) != 0, cosine.rounded, sine.rounded)
     return select(size < math.inf, value, math.nan), quadrant
 
 
@@ -89,55 +50,77 @@ def sin(x: Term) -> Term:
 
 
 def cos(x: Term) -> Term:
-    return negated_by(*_sine(abs(x), _QUARTER_TURN))
+    return negated_by(*_sine(abs(x), quarter_turn(x)))
 
 
 def tan(x: Term) -> Term:
-    """tan r or −cot r. These are steep, so r comes with the bits that an f32 cannot hold."""
+    """sin r / cos r, or −cos r / sin r."""
     size = abs(x)
-    quadrant, digits, unit = _reduce(size)
-    large = size >= math.pi / 4
-    head, foot = (digits & ~0xFF).to(F32) * unit, (digits & 0xFF).to(F32) * unit
-    rounded = head + foot
-    r, error = select(large, rounded, size), select(large, foot - (rounded - head), 0)
-    square, inverse = r * r, 1 / r
-    tangent = r + (tail(r, square, _TAN) + (error + error * square))
-    cotangent = inverse - (r * horner(square, _COT) + error * inverse * inverse)
-    value = select(large & (quadrant & _QUARTER_TURN != 0), -cotangent, tangent)
-    return negated_by(select(size < math.inf, value, math.nan), pattern(x))
+    quadrant, sine, cosine = _sine_and_cosine(size)
+    odd, sine, cosine = quadrant & quarter_turn(x) != 0, sine.normalized(), cosine.normalized()
+    value = (choose(odd, cosine, sine) / choose(odd, sine, cosine)).rounded
+    value = select(is_slight(x), size, select(size < math.inf, value, math.nan))
+    return negated_by(value, quadrant << 1 ^ pattern(x))
 
 
-def _complement(head: Term, rest: Term) -> Term:
-    """π/2 − (head + rest). Where the heads cancel, their difference is exact."""
-    return (_HALF_PI_HEAD - head) - (rest - _HALF_PI_REST)
+def _complement(angle: Wide) -> Wide:
+    """π/2 − angle."""
+    return angle.constant(PI / 2).plus_lesser(-angle)
 
 
-def _arc(x: Term) -> tuple[Term, Term, Term]:
-    """Whether |x| ≤ ½, and two parts that sum to asin x if so, and else to acos |x| / 2."""
+def _arc(x: Term) -> tuple[Term, Wide]:
+    """Whether |x| ≤ ½; and asin x if so, and else acos |x| / 2. That is NaN past 1."""
     size = abs(x)
-    near = size <= 0.5
-    square = select(near, x * x, 0.5 - 0.5 * size)
-    r = select(near, x, square.apply("sqrt"))
-    return near, r, tail(r, square, _ASIN)
+    near, gap = size <= 0.5, 0.5 - 0.5 * size
+    r = choose(near, Wide(x), Wide(gap).root())
+    rest = tail(r.rounded, select(near, x * x, gap), ASIN[x.scalar])
+    return near, r.corrected(select(size <= 1, rest, math.nan))
 
 
 def asin(x: Term) -> Term:
-    near, head, rest = _arc(x)
-    # π/4 − (head + rest), in two steps of π/8, so that no partial sum outgrows the result.
-    eighth = _HALF_PI_HEAD / 4
-    half = eighth + ((eighth - head) - (rest - _HALF_PI_REST / 2))
-    return select(near, head + rest, negated_by(2 * half, pattern(x)))
+    near, arc = _arc(x)
+    return negated_by(
+        abs(select(near, arc.rounded, _complement(arc.shifted(2)).rounded)), pattern(x)
+    )
 
 
 def acos(x: Term) -> Term:
-    near, head, rest = _arc(x)
-    complement = _complement(head, rest)
-    return select(near, complement, 2 * select(x < 0, complement, head + rest))
+    near, arc = _arc(x)
+    complement = _complement(arc).rounded
+    return select(near, complement, 2 * select(x < 0, complement, arc.rounded))
+
+
+def _octant(y: Term, x: Term) -> Wide:
+    """atan(y / x) for y ≤ x. Past π/8 it is π/4 + atan((y − x) / (y + x))."""
+    far, rise, run = y > x * math.tan(math.pi / 8), Wide(y), Wide(x)
+    r = choose(far, (-run).plus_lesser(y), rise) / choose(far, run.plus_lesser(y), run)
+    angle = r.corrected(tail(r.rounded, r.rounded * r.rounded, ATAN[x.scalar]))
+    return choose(far, r.constant(PI / 4), r.constant(0)).plus_lesser(angle)
 
 
 def atan(x: Term) -> Term:
     size = abs(x)
-    near = size <= 1
-    r = select(near, size, 1 / size)
-    rest = tail(r, r * r, _ATAN)
-    return negated_by(select(near, r + rest, _complement(r, rest)), pattern(x))
+    steep = size > 1
+    run = select(steep, size.apply("min", 2.0 ** (FORMATS[x.scalar].precision + 8)), 1)
+    angle = _octant(select(steep, 1, size), run)
+    value = select(steep, _complement(angle).rounded, angle.rounded)
+    return select(is_slight(x), x, negated_by(value, pattern(x)))
+
+
+def atan2(y: Term, x: Term) -> Term:
+    """The angle in the first octant, reflected. Only the gap between the exponents matters."""
+    layout, height, width = FORMATS[x.scalar], abs(y), abs(x)
+    steep = height > width
+    lesser, greater = select(steep, width, height), select(steep, height, width)
+    (j, rise), (k, run) = factored(lesser), factored(greater)
+    flat = (lesser == 0) | (greater == math.inf) & (lesser < math.inf)
+    # Past this gap the angle is its tangent, and so the rest of the gap scales the result.
+    gap = select(flat, 2 * layout.bias, (k - j).apply("min", 2 * layout.bias))
+    within = gap.apply("min", layout.precision + 8)
+    angle = _octant(rise * power_of_two(-within, x.scalar), run)
+
+    is_left = pattern(x).to(layout.signed) < 0
+    axis = choose(steep, angle.constant(PI / 2), angle.constant(PI))
+    reflected = axis.plus_lesser(choose(steep & is_left, angle, -angle)).rounded
+    value = select(steep | is_left, reflected, scaled(angle.rounded, within - gap))
+    return select((x != x) | (y != y), math.nan, negated_by(value, pattern(y)))

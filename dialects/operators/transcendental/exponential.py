@@ -1,112 +1,114 @@
-"""Exponentials, logarithms and hyperbolic functions.
+"""Exponentials and hyperbolic functions.
 
-All rest on e^x = 2^k · e^r, where x = k ln 2 + r: the integer k moves between a float's exponent
-field and its value, and a polynomial covers r. For exp(10), k is 14 and r is 0.296, and adding 14
-to the exponent of e^r = 1.344 gives 22026.5.
+All rest on e^x = 2^k · e^r, where x = k ln 2 + r: a polynomial covers r, and the integer k becomes
+a float's exponent field. For exp(10), k is 14 and r is 0.296, and 2^14 · 1.344 is 22026.5.
 """
 
 from __future__ import annotations
 
-import math
+from fractions import Fraction
 
-from vyre.dialects.operators.fields import BIAS, FRACTION, negated_by, number, pattern
+from vyre.dialects.operators.fields import pattern
 from vyre.dialects.operators.terms import Term, select
+from vyre.dialects.operators.transcendental.coefficients import EXP, LN2
+from vyre.dialects.operators.transcendental.formats import (
+    FORMATS,
+    clamped,
+    is_slight,
+    nearest,
+    negated_by,
+    power_of_two,
+    scaled,
+)
 from vyre.dialects.operators.transcendental.polynomials import horner, tail
-from vyre.dialects.scalars import F32, I32
-
-_LN2 = math.log(2)
-# So short that its product with any k is exact.
-_LN2_HEAD = 0.693359375
-# A sum with this has no fraction bits: it holds the nearest integer in the low bits of its pattern.
-_ROUNDER = 1.5 * 2**23
-_SQRT_HALF = F32.encode(math.sqrt(0.5))
-
-# fmt: off
-# (e^r − 1 − r) / r² for |r| ≤ ½ ln 2, and (2^r − 1) / r for |r| ≤ ½.
-_EXP = (0.49999994, 0.16666521, 0.041668262, 0.008368675, 0.0013821059)
-_EXP2 = (0.6931472, 0.24022648, 0.0555036, 0.009618506, 0.0013390806, 0.00015326473)
-# (ln(1 + f) − f) / f² and (log2(1 + f) − f) / f, for √½ ≤ 1 + f ≤ √2.
-_LOG = (-0.49999988, 0.33333325, -0.2500161, 0.20002005, -0.1660841, 0.14180851, -0.13248087,
-        0.12912989, -0.07619061)
-_LOG2 = (0.44269505, -0.7213475, 0.4808965, -0.3606826, 0.28861886, -0.23995107, 0.20415412,
-         -0.18826254, 0.18689108, -0.11640706)
-# In r²: (sinh r − r) / r³ and (cosh r − 1) / r² for |r| ≤ ½; (tanh r − r) / r³ for |r| ≤ ⅝.
-_SINH = (0.16666667, 0.0083331745, 0.00019965063)
-_COSH = (0.50000006, 0.04166507, 0.0014004739)
-_TANH = (-0.3333328, 0.13331406, -0.053736515, 0.020628167, -0.005692296)
-# fmt: on
+from vyre.dialects.operators.transcendental.wide import Wide
+from vyre.dialects.scalars import Scalar
 
 
-def _nearest(x: Term) -> tuple[Term, Term]:
-    """The integer nearest to x: as a float, and modulo 512 in the sign and exponent fields."""
-    rounded = x + _ROUNDER
-    return rounded - _ROUNDER, pattern(rounded) << 23
+def saturation(scalar: Scalar) -> float:
+    """An argument past which `exp` is zero or infinite, but whose k `scaled` still takes."""
+    return 1.25 * FORMATS[scalar].bias
 
 
-def _reduce(x: Term, quotient: Term) -> tuple[Term, Term]:
-    """k, placed as an exponent, and r = x − k ln 2, for the k nearest to `quotient`."""
-    k, exponent = _nearest(quotient)
-    return exponent, x - k * _LN2_HEAD - k * (_LN2 - _LN2_HEAD)
+def times_ln2(k: Term) -> Wide:
+    """k ln 2, for a whole number up to twice the range of exponents."""
+    layout = FORMATS[k.scalar]
+    unit = 2 ** (layout.precision - layout.bias.bit_length() - 1)
+    head = Fraction(round(LN2 * unit), unit)
+    return Wide(k * float(head), k * float(LN2 - head))
 
 
-def _exp_in_range(x: Term) -> Term:
-    exponent, r = _reduce(x, x * (1 / _LN2))
-    return number(pattern(1 + (r + r * r * horner(r, _EXP))) + exponent)
+def _reduce(x: Wide) -> tuple[Term, Wide]:
+    """k as an i32, and r, for a normalised x."""
+    whole, k = nearest(x.head * float(1 / LN2))
+    multiple = times_ln2(whole)
+    assert multiple.tail is not None
+    rest = -multiple.tail if x.tail is None else x.tail - multiple.tail
+    return k, Wide(x.head - multiple.head, rest).normalized()
 
 
-def _between(power: Term, x: Term, least: float, greatest: float) -> Term:
-    """`power` where x is in the range that gives normal numbers; else zero, infinity or NaN."""
-    return select(x < least, 0, select(x <= greatest, power, x + math.inf))
+def _beyond_linear(r: Term) -> Term:
+    """e^r − 1 − r."""
+    return r * r * horner(r, EXP[r.scalar])
+
+
+def _growth(x: Wide) -> tuple[Term, Wide]:
+    """k, and e^r − 1."""
+    k, r = _reduce(x)
+    assert r.tail is not None
+    return k, Wide(r.head, _beyond_linear(r.head) + (r.tail + r.tail * r.head))
+
+
+def wide_exp(x: Wide) -> tuple[Term, Wide]:
+    """k and e^r, for a normalised x within `saturation`. The relative error is below ¼ ULP."""
+    k, growth = _growth(x)
+    return k, x.constant(1).plus_lesser(growth)
 
 
 def exp(x: Term) -> Term:
-    return _between(_exp_in_range(x), x, -87.33654, 88.72283)
+    limit = saturation(x.scalar)
+    k, r = _reduce(Wide(clamped(x, -limit, limit)))
+    return scaled(1 + (r.head + _beyond_linear(r.head)), k)
 
 
 def exp2(x: Term) -> Term:
-    k, exponent = _nearest(x)
-    r = x - k
-    return _between(number(pattern(1 + r * horner(r, _EXP2)) + exponent), x, -126, 127.99999)
+    limit = saturation(x.scalar)
+    x = clamped(x, -limit, limit)
+    whole, k = nearest(x)
+    r = (x - whole) * float(LN2)
+    return scaled(1 + (r + _beyond_linear(r)), k)
 
 
-def _factor(x: Term) -> tuple[Term, Term]:
-    """k and f with x = 2^k (1 + f) and √½ ≤ 1 + f < √2."""
-    offset = pattern(x) - _SQRT_HALF
-    return (offset.to(I32) >> 23).to(F32), number((offset & FRACTION) + _SQRT_HALF) - 1
+def _fading(k: Term, scalar: Scalar) -> Term:
+    """2^−k, or once that is too small to matter beside 1, another such number."""
+    return power_of_two(-k.apply("min", 2 * FORMATS[scalar].precision), scalar)
 
 
-def _of_positive(logarithm: Term, x: Term) -> Term:
-    """`logarithm` where x is positive and finite; else an infinity or NaN."""
-    otherwise = select(x == 0, x.constant(-math.inf), math.nan)
-    return select(x > 0, select(x < math.inf, logarithm, x), otherwise)
+def _expm1(x: Term) -> tuple[Term, Wide]:
+    """k and e^r − 2^−k, which is (e^x − 1) / 2^k."""
+    k, growth = _growth(Wide(x))
+    return k, (Wide(x.constant(1)) - _fading(k, x.scalar)).plus_lesser(growth)
 
 
-def log(x: Term) -> Term:
-    k, f = _factor(x)
-    return _of_positive(k * _LN2 + (f + f * f * horner(f, _LOG)), x)
-
-
-def log2(x: Term) -> Term:
-    k, f = _factor(x)
-    return _of_positive(k + (f + f * horner(f, _LOG2)), x)
+def expm1(x: Term) -> Term:
+    k, excess = _expm1(clamped(x, -40, saturation(x.scalar)))
+    return select(is_slight(x), x, scaled(excess.rounded, k))
 
 
 def _hyperbolic(x: Term, sign: int) -> Term:
-    """(e^|x| + sign · e^−|x|) / 2, which is 2^(k−2) ((2 + v) cosh r + (2 − v) sinh r).
+    """(e^|x| + sign · e^−|x|) / 2, which is 2^(k−1) ((1 + v) cosh r + (1 − v) sinh r).
 
-    Here v = sign · 2 · 4^−k. Rounding k a little downward puts r between −0.2 and 0.49, where
-    the two products hardly cancel. Past 89.5 the result is infinite anyway.
+    Here v = sign · 4^−k. The series of cosh and sinh are the even and odd terms of that of exp.
     """
-    size = abs(x)
-    size = select(size > 89.5, 89.5, size)
-    exponent, r = _reduce(size, size * (1 / _LN2) - 0.21)
-    v = number(F32.encode(2 * sign) - (exponent.apply("min", 32 << 23) << 1))
-    square, even, odd = r * r, 2 + v, 2 - v
-    small = even * (square * horner(square, _COSH)) + odd * tail(r, square, _SINH)
-    rest = odd * r + small
-    # 2 + v may be inexact, so its parts are added in turn.
-    total = 2 + (v + rest) if sign > 0 else even + rest
-    return total * number(exponent + (BIAS - 2 << 23))
+    limit, size = saturation(x.scalar), abs(x)
+    k, r = _reduce(Wide(select(size > limit, limit, size)))
+    assert r.tail is not None
+    v, square, series = _fading(k + k, x.scalar), r.head * r.head, EXP[x.scalar]
+    v = v if sign > 0 else -v
+    even, odd = r.constant(1).plus_lesser(v), Wide(r.head).plus_lesser(-v * r.head)
+    small = even.head * (square * horner(square, series[::2]))
+    small += (1 - v) * (r.tail + tail(r.head, square, series[1::2]))
+    return scaled(even.plus_lesser(odd).corrected(small).rounded, k - 1)
 
 
 def sinh(x: Term) -> Term:
@@ -118,7 +120,9 @@ def cosh(x: Term) -> Term:
 
 
 def tanh(x: Term) -> Term:
+    """(e^2x − 1) / (e^2x − 1 + 2)."""
     size = abs(x)
-    far = 1 - 2 / (_exp_in_range(2 * size.apply("min", 10)) + 1)
-    near = size + tail(size, x * x, _TANH)
-    return negated_by(select(size >= 0.625, far, near), pattern(x))
+    k, excess = _expm1(2 * select(size > 20, 20, size))
+    excess = excess.normalized()
+    value = excess / (excess + power_of_two(1 - k, x.scalar))
+    return select(is_slight(x), x, negated_by(value.rounded, pattern(x)))

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 from vyre.dialects.operators.terms import Term
+from vyre.dialects.operators.transcendental.wide import Wide
+from vyre.dialects.scalars import Scalar
+
+Polynomials: TypeAlias = Mapping[Scalar, Sequence[Any]]
+"""Coefficients for each type. The first few may be pairs, which are double words."""
 
 
 def horner(x: Term, coefficients: Sequence[float]) -> Term:
@@ -18,3 +24,14 @@ def horner(x: Term, coefficients: Sequence[float]) -> Term:
 def tail(x: Term, square: Term, coefficients: Sequence[float]) -> Term:
     """c0 x³ + c1 x⁵ + …: what an odd function adds to x. Being small, it may be rounded freely."""
     return x * square * horner(square, coefficients)
+
+
+def wide_horner(x: Wide, polynomials: Polynomials) -> Wide:
+    """A polynomial that starts with double words, each of which outweighs the terms after it."""
+    coefficients = polynomials[x.head.scalar]
+    leading = [Wide(*map(x.head.constant, c)) for c in coefficients if isinstance(c, tuple)]
+    rest = x.rounded * horner(x.rounded, coefficients[len(leading) :])
+    total = leading.pop().plus_lesser(rest)
+    for coefficient in reversed(leading):
+        total = coefficient.plus_lesser(x * total)
+    return total
