@@ -1,5 +1,4 @@
 from .blocks import histogram as histogram
-from .blocks import reduce as reduce
 from .blocks import scan as scan
 from .blocks import select as select
 from .calls import UNREACHED as UNREACHED
@@ -12,6 +11,7 @@ from .forest import union as union
 from .graph import Graph as Graph
 from .graph import bfs as bfs
 from .graph import multi_source_bfs as multi_source_bfs
+from .reduction import reduce as reduce
 from .workgroup import subgroup_scan as subgroup_scan
 from .workgroup import workgroup_reduce as workgroup_reduce
 from .workgroup import workgroup_scan as workgroup_scan

@@ -1,4 +1,5 @@
-"""Reduce, scan, histogram and select, on arrays of u32.
+# mypy: disable-error-code="valid-type, index"
+"""Scan, histogram and select. The kernels are made for each type of element, when it is first seen.
 
 A workgroup takes a *tile* of the array. Scan and select must also know the sum of all earlier
 tiles. On CUDA they learn it in the same launch, by decoupled look-back (Merrill and Garland, 2016):
@@ -9,25 +10,28 @@ predecessors' own sums back to the nearest running one.
     published    ==5  ==9   +2   +6         tile 4 starts at 6 + 2 + 9, without waiting for 2 or 3
 
 Other devices do not promise that a workgroup can wait for another. There, one launch sums each
-tile, the sums are scanned in turn, and a last launch reads its start from them.
+tile, the sums are scanned in turn, and a last launch reads its start from them. So it is on CUDA
+too for sums of 64 bits, which do not fit beside a tile's state, and for sums of floats, whose
+rounding would depend on how far each tile happened to look back.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 import vyre
-from vyre.dialects.errors import InputError
 from vyre.frontends.python.captures import captured_state
 from vyre.primitives.calls import Array, Call, Words, same_length, whole_number
-from vyre.primitives.workgroup import REDUCTIONS, combine, workgroup_reduce, workgroup_scan
+from vyre.primitives.elements import U32, Element, element_of
+from vyre.primitives.workgroup import workgroup_reduce, workgroup_scan
 from vyre.runtime.arrays import DeviceArray
 
-Keep: TypeAlias = Callable[[int], Any]
+Keep: TypeAlias = Callable[[Any], Any]
+Numbers: TypeAlias = vyre.Buffer[Any]
 Bytes: TypeAlias = vyre.Buffer[vyre.u8]
 Chain: TypeAlias = vyre.Buffer[vyre.u64]
 """The number of tiles begun, then each tile's state in the high word and its sum in the low."""
@@ -37,53 +41,30 @@ TILE = 23 * LANES
 """An odd number of items a lane spreads the lanes' runs over the banks of workgroup memory."""
 CHAINED_TILE = 47 * LANES
 """Longer tiles look back less often, and CUDA has the workgroup memory for them."""
+_WIDE_TILES = 11 * LANES, 23 * LANES
+"""The same two for items of 64 bits, in as much memory."""
 _LOCAL_BINS = 4096
 _OWN_SUM, _RUNNING_SUM = 1, 2
-_U64 = np.dtype(np.uint64)
+_U8, _U64 = np.dtype(np.uint8), np.dtype(np.uint64)
 
 
-def _tiles(values: DeviceArray, size: int = TILE) -> int:
+def tiles_in(values: DeviceArray, size: int = TILE) -> int:
     return -(-len(values) // size)
 
 
-def _stripes(tile: int, size: int = TILE) -> list[int]:
-    """The lane's indices in a tile, such that neighbouring lanes touch neighbouring items."""
-    first = tile * size + vyre.local_id()
+def _tile_sizes(element: Element) -> tuple[int, int]:
+    """The items in a tile that is staged in workgroup memory, and in a chained one."""
+    return _WIDE_TILES if element.dtype.itemsize == 8 else (TILE, CHAINED_TILE)
+
+
+def _thread() -> int:
+    return vyre.u32(vyre.local_id())
+
+
+def stripes(tile: int, size: int = TILE) -> list[int]:
+    """The thread's indices in a tile, such that neighbouring threads touch neighbouring items."""
+    first = tile * size + _thread()
     return [first + step for step in range(0, size, LANES)]
-
-
-# Reduce.
-
-
-def _reducer(by: str) -> vyre.PythonKernel:
-    identity, _, _, into_memory = REDUCTIONS[by]
-
-    @vyre.kernel(workgroup=LANES)
-    def reduce_tiles(values: Words, result: Words) -> None:
-        own = [values[i] if i < len(values) else identity for i in _stripes(vyre.workgroup_id())]
-        combined = workgroup_reduce(combine(own, by), by)
-        if vyre.local_id() == 0:
-            into_memory(result, 0, combined)
-
-    return reduce_tiles
-
-
-_REDUCERS = {by: _reducer(by) for by in REDUCTIONS}
-reduce_tiles = _REDUCERS["add"]
-
-
-def reduce(
-    values: Array, by: str = "add", *, backend: str = "auto", pipeline: vyre.Pipeline | None = None
-) -> int:
-    """All values, combined by a wrapping `"add"`, `"min"`, `"max"`, `"and"`, `"or"` or `"xor"`."""
-    if not isinstance(by, str) or by not in REDUCTIONS:
-        fix = f"use one of {', '.join(REDUCTIONS)}."
-        raise InputError(f"there is no reduction {by!r}", code="E-OPTION", fix=fix)
-    call = Call(backend, pipeline, values)
-    words, identity = call.words("values", values), REDUCTIONS[by].identity
-    result = call.words("result", [identity]) if identity else call.zeros(1)
-    call.launch(_REDUCERS[by], words, result, grid=_tiles(words))
-    return int(result.read()[0])
 
 
 # Histogram.
@@ -93,19 +74,19 @@ def reduce(
 def histogram_tiles(values: Words, counts: Words, fault: Words) -> None:
     """Count the lowest bins in workgroup memory, where contention is cheap."""
     local = vyre.workgroup_array(vyre.u32, _LOCAL_BINS)
-    tiles = (len(values) + TILE - 1) // TILE
-    highest = vyre.u32(0)
-    for tile in range(vyre.workgroup_id(), tiles, vyre.workgroup_count()):
-        for i, value in [(i, values[i]) for i in _stripes(tile)]:
+    count, bins, highest = vyre.u32(len(values)), vyre.u32(len(counts)), vyre.u32(0)
+    first, step = vyre.u32(vyre.workgroup_id()), vyre.u32(vyre.workgroup_count())
+    for tile in range(first, (count + TILE - 1) // TILE, step):
+        for i, value in [(i, values[i]) for i in stripes(vyre.u32(tile))]:
             highest = max(highest, value)
             if value >= _LOCAL_BINS:
                 vyre.atomic_add(counts, value, 1)
-            elif i < len(values):
+            elif i < count:
                 vyre.atomic_add(local, value, 1)
-    if highest >= len(counts):
+    if highest >= bins:
         vyre.atomic_store(fault, 0, 1)
     vyre.barrier()
-    for value in range(vyre.local_id(), min(len(counts), _LOCAL_BINS), LANES):
+    for value in range(_thread(), min(bins, _LOCAL_BINS), LANES):
         if local[value]:
             vyre.atomic_add(counts, value, local[value])
 
@@ -116,7 +97,7 @@ def histogram(
     """How often each of 0 to `bins` − 1 occurs. Any other value is refused."""
     call, bins = Call(backend, pipeline, values), whole_number("bins", bins)
     words, counts, fault = call.words("values", values, bins), call.zeros(bins), call.zeros(1)
-    tiles = _tiles(words)
+    tiles = tiles_in(words)
     call.launch(histogram_tiles, words, counts, fault, grid=max(tiles // 4, min(tiles, 1024)))
     if fault.read()[0]:
         call.refuse()
@@ -129,21 +110,21 @@ def histogram(
 def _next_tile(chain: Chain) -> int:
     """Tiles are dealt in the order that workgroups start, so that none waits for a later one."""
     mailbox = vyre.workgroup_array(vyre.u32, 1)
-    if vyre.local_id() == 0:
+    if _thread() == 0:
         mailbox[0] = vyre.u32(vyre.atomic_add(chain, 0, 1))
     vyre.barrier()
     return mailbox[0]
 
 
 def _publish(chain: Chain, tile: int, state: int, total: int) -> None:
-    if vyre.local_id() == 0:
+    if _thread() == 0:
         vyre.atomic_store(chain, 1 + tile, vyre.u64(state) << 32 | vyre.u64(total))
 
 
 def _look_back(chain: Chain, tile: int, total: int) -> int:
     """The sum of all earlier tiles. The first subgroup reads 32 of them at a time."""
     mailbox = vyre.workgroup_array(vyre.u32, 1)
-    lane = vyre.local_id()
+    lane = _thread()
     if lane < 32:
         _publish(chain, tile, _OWN_SUM, total)
         start, nearest = vyre.u32(0), tile
@@ -168,17 +149,17 @@ def _look_back(chain: Chain, tile: int, total: int) -> int:
 # Scan.
 
 
-def _stage_sums(values: Words, tile: int, inclusive: bool, staged: Words) -> int:
+def _stage_sums(values: Numbers, tile: int, inclusive: bool, staged: Numbers) -> Any:
     """Leave the scan of one tile in `staged`, and give the tile's sum.
 
     The tile is loaded in stripes, all in flight at once. Then each lane takes one consecutive run.
     """
-    loaded = [values[i] for i in _stripes(tile, len(staged))]
-    for j, value in zip(_stripes(0, len(staged)), loaded, strict=True):
+    loaded = [values[i] for i in stripes(tile, len(staged))]
+    for j, value in zip(stripes(0, len(staged)), loaded, strict=True):
         staged[j] = value
     vyre.barrier()
     length = len(staged) // LANES
-    run = [vyre.local_id() * length + step for step in range(length)]
+    run = [_thread() * length + step for step in range(length)]
     so_far, total = workgroup_scan(sum([staged[j] for j in run]))
     for j in run:
         after = so_far + staged[j]
@@ -187,33 +168,48 @@ def _stage_sums(values: Words, tile: int, inclusive: bool, staged: Words) -> int
     return total
 
 
-def _store_sums(sums: Words, tile: int, start: int, staged: Words) -> None:
-    for i in range(vyre.local_id(), len(staged), LANES):
-        sums[tile * len(staged) + i] = start + staged[i]
+def _store_sums(sums: Numbers, tile: int, start: Any, staged: Numbers) -> None:
+    for i in range(_thread(), len(staged), LANES):
+        sums[tile * len(staged) + vyre.u32(i)] = start + staged[i]
 
 
-@vyre.kernel(workgroup=LANES)
-def scan_chained(values: Words, sums: Words, inclusive: bool, chain: Chain) -> None:
-    staged = vyre.workgroup_array(vyre.u32, CHAINED_TILE)
-    tile = _next_tile(chain)
-    total = _stage_sums(values, tile, inclusive, staged)
-    _store_sums(sums, tile, _look_back(chain, tile, total), staged)
+class _Scanner(NamedTuple):
+    chained: vyre.PythonKernel
+    totals: vyre.PythonKernel
+    tiles: vyre.PythonKernel
 
 
-@vyre.kernel(workgroup=LANES)
-def sum_tiles(values: Words, totals: Words) -> None:
-    total = workgroup_reduce(sum([values[i] for i in _stripes(vyre.workgroup_id())]))
-    if vyre.local_id() == 0:
-        totals[vyre.workgroup_id()] = total
+@cache
+def _scanner(element: Element) -> _Scanner:
+    Values, Totals, computed = element.buffer, element.computed.buffer, element.computed.type
+    size, _ = _tile_sizes(element)
+
+    @vyre.kernel(workgroup=LANES)
+    def scan_chained(values: Values, sums: Values, inclusive: bool, chain: Chain) -> None:
+        staged = vyre.workgroup_array(computed, CHAINED_TILE)
+        tile = _next_tile(chain)
+        total = vyre.u32(_stage_sums(values, tile, inclusive, staged))
+        _store_sums(sums, tile, computed(_look_back(chain, tile, total)), staged)
+
+    @vyre.kernel(workgroup=LANES)
+    def sum_tiles(values: Values, totals: Totals) -> None:
+        tile = vyre.u32(vyre.workgroup_id())
+        total = workgroup_reduce(sum([values[i] for i in stripes(tile, size)]))
+        if _thread() == 0:
+            totals[tile] = total
+
+    @vyre.kernel(workgroup=LANES)
+    def scan_tiles(values: Values, sums: Values, inclusive: bool, starts: Totals) -> None:
+        staged = vyre.workgroup_array(computed, size)
+        tile = vyre.u32(vyre.workgroup_id())
+        _stage_sums(values, tile, inclusive, staged)
+        vyre.barrier()
+        _store_sums(sums, tile, starts[tile], staged)
+
+    return _Scanner(scan_chained, sum_tiles, scan_tiles)
 
 
-@vyre.kernel(workgroup=LANES)
-def scan_tiles(values: Words, sums: Words, inclusive: bool, starts: Words) -> None:
-    staged = vyre.workgroup_array(vyre.u32, TILE)
-    tile = vyre.workgroup_id()
-    _stage_sums(values, tile, inclusive, staged)
-    vyre.barrier()
-    _store_sums(sums, tile, starts[tile], staged)
+scan_chained, sum_tiles, scan_tiles = _scanner(U32)
 
 
 def _may_wait(call: Call) -> bool:
@@ -221,17 +217,19 @@ def _may_wait(call: Call) -> bool:
 
 
 def _scan(call: Call, values: DeviceArray, inclusive: bool) -> DeviceArray:
-    sums = call.empty(len(values))
-    if _may_wait(call):
-        tiles = _tiles(values, CHAINED_TILE)
-        call.launch(scan_chained, values, sums, inclusive, call.zeros(1 + tiles, _U64), grid=tiles)
+    element, sums = element_of(values.dtype), call.empty(len(values), values.dtype)
+    scanner = _scanner(element)
+    if element.fits_a_word and _may_wait(call):
+        tiles = tiles_in(values, CHAINED_TILE)
+        chain = call.zeros(1 + tiles, _U64)
+        call.launch(scanner.chained, values, sums, inclusive, chain, grid=tiles)
         return sums
-    tiles = _tiles(values)
-    starts = call.zeros(tiles)
+    tiles = tiles_in(values, _tile_sizes(element)[0])
+    starts = call.zeros(tiles, element.computed.dtype)
     if tiles > 1:
-        call.launch(sum_tiles, values, starts, grid=tiles)
+        call.launch(scanner.totals, values, starts, grid=tiles)
         starts = _scan(call, starts, False)
-    call.launch(scan_tiles, values, sums, inclusive, starts, grid=tiles)
+    call.launch(scanner.tiles, values, sums, inclusive, starts, grid=tiles)
     return sums
 
 
@@ -242,40 +240,43 @@ def scan(
     backend: str = "auto",
     pipeline: vyre.Pipeline | None = None,
 ) -> Array:
-    """For each position, the wrapping sum of the values before it, or up to it if `inclusive`."""
+    """For each position, the sum of the values before it, or up to it if `inclusive`.
+
+    The sums have the values' type, in which integers wrap.
+    """
     call = Call(backend, pipeline, values)
-    return call.result(_scan(call, call.words("values", values), bool(inclusive)))
+    return call.result(_scan(call, call.numbers("values", values), bool(inclusive)))
 
 
 # Select.
 
 
 def _judge(
-    values: Words, flags: Bytes, keep: Keep | None, tile: int, staged: Words
+    values: Numbers, flags: Bytes, keep: Keep | None, tile: int, staged: Numbers
 ) -> tuple[int, int, int]:
     """Stage a tile, of which each subgroup takes a stretch in rows of 32 values.
 
     Give the lane's verdicts, a bit a row, and how many the earlier subgroups and all of them keep.
     """
     rows = len(staged) // LANES
-    first = tile * len(staged) + vyre.local_id() // 32 * 32 * rows + vyre.subgroup_lane()
-    left = vyre.saturating_sub(len(values), first)
+    first = tile * len(staged) + _thread() // 32 * 32 * rows + vyre.u32(vyre.subgroup_lane())
+    left = vyre.saturating_sub(vyre.u32(len(values)), first)
     bits = vyre.u32 if rows <= 32 else vyre.u64
     verdicts = bits(0)
     for row, value in enumerate([values[first + 32 * row] for row in range(rows)]):
-        staged[row * LANES + vyre.local_id()] = value
+        staged[row * LANES + _thread()] = value
         is_kept = flags[first + 32 * row] != 0 if keep is None else 32 * row < left and keep(value)
         verdicts |= bits(1 << row) if is_kept else 0
     before, count = workgroup_scan(vyre.u32(vyre.popcount(verdicts)))
     return verdicts, vyre.subgroup_shuffle(before, 0), count
 
 
-def _store_row(kept: Words, start: int, staged: Words, verdicts: int, row: int) -> int:
+def _store_row(kept: Numbers, start: int, staged: Numbers, verdicts: int, row: int) -> int:
     """Store the subgroup's kept values of one row side by side, and give the next row's start."""
-    value, is_kept = staged[row * LANES + vyre.local_id()], (verdicts >> row) & 1 != 0
+    value, is_kept = staged[row * LANES + _thread()], (verdicts >> row) & 1 != 0
     votes = vyre.subgroup_ballot(is_kept)
     if is_kept:
-        kept[start + vyre.popcount(votes & ((1 << vyre.subgroup_lane()) - 1))] = value
+        kept[start + vyre.popcount(votes & ((vyre.u32(1) << vyre.subgroup_lane()) - 1))] = value
     return start + vyre.popcount(votes)
 
 
@@ -286,40 +287,44 @@ class _Selector(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def _selector(keep: Keep | None, captured: Hashable = None) -> _Selector:
+def _selector(element: Element, keep: Keep | None, captured: Hashable = None) -> _Selector:
     """The kernels that keep values for which a function holds, or else those that are flagged.
 
     Translation reads what the function captures, so that is part of the cache's key.
     """
+    Values, computed = element.buffer, element.computed.type
+    size, chained_size = _tile_sizes(element)
 
     @vyre.kernel(workgroup=LANES)
-    def select_chained(values: Words, flags: Bytes, kept: Words, chain: Chain) -> None:
-        staged = vyre.workgroup_array(vyre.u32, CHAINED_TILE)
+    def select_chained(values: Values, flags: Bytes, kept: Values, chain: Chain) -> None:
+        staged = vyre.workgroup_array(computed, chained_size)
         tile = _next_tile(chain)
         verdicts, before, count = _judge(values, flags, keep, tile, staged)
         start = _look_back(chain, tile, count) + before
-        for row in vyre.unroll(range(CHAINED_TILE // LANES)):
+        for row in vyre.unroll(range(chained_size // LANES)):
             start = _store_row(kept, start, staged, verdicts, row)
 
     @vyre.kernel(workgroup=LANES)
-    def count_tiles(values: Words, flags: Bytes, counts: Words) -> None:
-        staged = vyre.workgroup_array(vyre.u32, TILE)
-        _, _, count = _judge(values, flags, keep, vyre.workgroup_id(), staged)
-        if vyre.local_id() == 0:
-            counts[vyre.workgroup_id()] = count
+    def count_tiles(values: Values, flags: Bytes, counts: Words) -> None:
+        staged = vyre.workgroup_array(computed, size)
+        tile = vyre.u32(vyre.workgroup_id())
+        _, _, count = _judge(values, flags, keep, tile, staged)
+        if _thread() == 0:
+            counts[tile] = count
 
     @vyre.kernel(workgroup=LANES)
-    def select_tiles(values: Words, flags: Bytes, kept: Words, starts: Words) -> None:
-        staged = vyre.workgroup_array(vyre.u32, TILE)
-        verdicts, before, _ = _judge(values, flags, keep, vyre.workgroup_id(), staged)
-        start = starts[vyre.workgroup_id()] + before
-        for row in range(TILE // LANES):
-            start = _store_row(kept, start, staged, verdicts, row)
+    def select_tiles(values: Values, flags: Bytes, kept: Values, starts: Words) -> None:
+        staged = vyre.workgroup_array(computed, size)
+        tile = vyre.u32(vyre.workgroup_id())
+        verdicts, before, _ = _judge(values, flags, keep, tile, staged)
+        start = starts[tile] + before
+        for row in range(size // LANES):
+            start = _store_row(kept, start, staged, verdicts, vyre.u32(row))
 
     return _Selector(select_chained, count_tiles, select_tiles)
 
 
-select_chained, count_tiles, select_tiles = _selector(None)
+select_chained, count_tiles, select_tiles = _selector(U32, None)
 
 
 def select(
@@ -331,21 +336,23 @@ def select(
 ) -> Array:
     """The values to keep, in order. `keep` is a function of a value, or an array of flags."""
     call = Call(backend, pipeline, values, keep)
-    words = call.words("values", values)
+    numbers = call.numbers("values", values)
+    element = element_of(numbers.dtype)
     if callable(keep):
-        selector, flags = _selector(keep, captured_state(keep)), call.empty(1, np.dtype(np.uint8))
+        selector, flags = _selector(element, keep, captured_state(keep)), call.empty(1, _U8)
     else:
-        selector, flags = _selector(None), call.flags("keep", keep)
-        same_length(values=words, keep=flags)
+        selector, flags = _selector(element, None), call.flags("keep", keep)
+        same_length(values=numbers, keep=flags)
+    size, chained_size = _tile_sizes(element)
     if _may_wait(call):
-        tiles = _tiles(words, CHAINED_TILE)
-        kept, chain = call.empty(len(words)), call.zeros(1 + tiles, _U64)
-        call.launch(selector.chained, words, flags, kept, chain, grid=tiles)
+        tiles = tiles_in(numbers, chained_size)
+        kept, chain = call.empty(len(numbers), numbers.dtype), call.zeros(1 + tiles, _U64)
+        call.launch(selector.chained, numbers, flags, kept, chain, grid=tiles)
         return call.result(call.head(kept, int(chain.read(tiles)[0]) & 0xFFFFFFFF))
-    tiles = _tiles(words)
+    tiles = tiles_in(numbers, size)
     counts = call.zeros(tiles + 1)
-    call.launch(selector.count, words, flags, counts, grid=tiles)
+    call.launch(selector.count, numbers, flags, counts, grid=tiles)
     starts = _scan(call, counts, False)
-    kept = call.empty(int(starts.read(tiles)[0]))
-    call.launch(selector.tiles, words, flags, kept, starts, grid=tiles)
+    kept = call.empty(int(starts.read(tiles)[0]), numbers.dtype)
+    call.launch(selector.tiles, numbers, flags, kept, starts, grid=tiles)
     return call.result(kept)

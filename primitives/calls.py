@@ -14,8 +14,11 @@ the same on every backend and under every schedule.
 from __future__ import annotations
 
 import operator
+import sys
 import weakref
-from numbers import Integral
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from numbers import Integral, Real
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -23,8 +26,10 @@ from numpy.typing import NDArray
 
 import vyre
 from vyre.backends.ptx.device import CudaDevice
-from vyre.backends.ptx.interop import is_on_cuda
+from vyre.backends.ptx.interop import is_on_cuda, is_tensor
 from vyre.dialects.errors import DeviceError, InputError
+from vyre.primitives.elements import is_element
+from vyre.runtime import foreign
 from vyre.runtime.arrays import DeviceArray, allocate, upload
 from vyre.runtime.devices import get_device
 
@@ -38,6 +43,8 @@ LONGEST = (1 << 32) - (1 << 16)
 """The most items or nodes. An index that runs past them to the end of a tile is still a u32."""
 
 _U32, _U8 = np.dtype(np.uint32), np.dtype(np.uint8)
+_USUAL = frozenset(map(np.dtype, ("u4", "i4", "u8", "i8", "f4", "f8")))
+_SEQUENCES = list, tuple, range
 _ALL_WORDS = 1 << 32
 _MOST_ATTEMPTS = 64
 _by_pipeline: dict[int, dict[tuple[vyre.PythonKernel, str], vyre.Kernel]] = {}
@@ -47,13 +54,15 @@ _by_pipeline: dict[int, dict[tuple[vyre.PythonKernel, str], vyre.Kernel]] = {}
 @vyre.kernel(workgroup=256)
 def check_below(values: Words, bound: vyre.u32, fault: Words) -> None:
     """Raise the flag if any value is not below the bound. A lane takes four."""
-    first = 1024 * vyre.workgroup_id() + vyre.local_id()
+    first = 1024 * vyre.u32(vyre.workgroup_id()) + vyre.u32(vyre.local_id())
     if max([values[first + 256 * k] for k in range(4)]) >= bound:
         vyre.atomic_store(fault, 0, 1)
 
 
 def whole_number(name: str, value: Any, below: int = LONGEST + 1) -> int:
     """An argument that counts or names something."""
+    if isinstance(value, np.ndarray):
+        foreign.check_complete(value, partial(_unusable, name))
     try:
         number = -1 if isinstance(value, bool) else operator.index(value)
     except TypeError:
@@ -106,6 +115,10 @@ class Call:
             call._kind = self._kind
         return call
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy, as that of a `Graph` holds, is on the backend's one device too."""
+        return Call, (self.backend, self.pipeline), {"_kind": self._kind}
+
     # Arrays in.
 
     def words(self, name: str, given: Array, below: int = _ALL_WORDS) -> DeviceArray:
@@ -115,69 +128,94 @@ class Call:
         `check`, or test it in a kernel and call `refuse`.
         """
         array, words = given, self._as_it_is(given) if below else None
-        if words is None:
-            array = self._flat(name, given)
-            # A negative i32 is a large u32, which the test against a small bound finds.
-            is_alike = array.dtype == _U32 or (array.dtype == np.int32 and below <= 1 << 31)
-            if isinstance(array, np.ndarray) or not is_alike or not below:
-                array = np.asarray(array) if isinstance(array, DeviceArray) else array
-                _check_range(name, array, below)
-                return self._placed(name, array.astype(_U32, copy=False), _U32)
-            words = self._placed(name, array, _U32)
+        if words is None or words.dtype != _U32:
+            with self._selected():
+                array = self.flat(name, given)
+                # A negative i32 is a large u32, which the test against a small bound finds.
+                is_alike = array.dtype == _U32 or (array.dtype == np.int32 and below <= 1 << 31)
+                if isinstance(array, np.ndarray) or not is_alike or not below:
+                    array = np.asarray(array) if isinstance(array, DeviceArray) else array
+                    _check_range(name, array, below)
+                    return self._placed(name, array.astype(_U32, copy=False), _U32)
+                words = self._placed(name, array, _U32)
         if below < _ALL_WORDS:
             self._unchecked.append((name, array, words, below))
         return words
 
+    def numbers(self, name: str, given: Array) -> DeviceArray:
+        """Integers or floats on the device, in their own type. Only read them, as with `words`."""
+        numbers = self._as_it_is(given)
+        if numbers is not None and numbers.dtype in _USUAL:
+            return numbers
+        with self._selected():
+            array = self.flat(name, given)
+            if array.dtype == object or isinstance(given, _SEQUENCES):
+                array = _typed(name, array)
+            if not is_element(array.dtype):
+                cause = f"holds {array.dtype}, and integers or floats of up to 64 bits are needed"
+                kind = "uint32" if array.dtype == np.bool_ else "float64"
+                raise _unusable(name, cause, f'convert it, as with `.astype("{kind}")`.')
+            if not array.dtype.isnative:
+                array = np.asarray(array).astype(array.dtype.newbyteorder())
+            return self._placed(name, array, array.dtype)
+
     def flags(self, name: str, given: Array) -> DeviceArray:
         """Booleans, or integers that are true unless zero, as bytes on the device."""
-        array = self._flat(name, given)
-        if array.dtype != np.bool_:
-            array = np.asarray(array) if isinstance(array, DeviceArray) else array
-            _check_integers(name, array)
-            array = array != 0
-        return self._placed(name, array, _U8)
+        with self._selected():
+            array = self.flat(name, given)
+            if array.dtype != np.bool_:
+                array = np.asarray(array) if isinstance(array, DeviceArray) else array
+                _check_integers(name, array)
+                array = array != 0
+            return self._placed(name, array, _U8)
 
     def require_writable(self, name: str, given: Array) -> None:
         """Refuse any array but a NumPy one that can take results, or one that `words` shares."""
-        array = self._flat(name, given)
+        array = self.flat(name, given)
         if isinstance(array, np.ndarray):
             is_writable = isinstance(given, np.ndarray) and given.flags.writeable
         else:
-            is_writable = isinstance(array, DeviceArray) or array.flags.c_contiguous
+            is_shared = isinstance(array, DeviceArray) or array.flags.c_contiguous
+            is_writable = is_shared and not foreign.is_read_only(given)
         if not is_writable or array.dtype != _U32:
-            raise InputError(
-                f"`{name}` cannot be changed in place",
-                code="E-ARGUMENT",
-                fix=f"pass uint32: a writable NumPy array, or a contiguous one on {self.backend}.",
-            )
+            fix = f"pass uint32: a writable NumPy array, or a contiguous one on {self.backend}."
+            raise _unusable(name, "cannot be changed in place", fix)
+        if is_tensor(given):
+            foreign.note_write(given)
+
+    def _selected(self) -> AbstractContextManager[Any]:
+        """A context in which CuPy computes and allocates on this call's GPU."""
+        return self.device.selected() if type(self.device) is CudaDevice else nullcontext()
 
     def _as_it_is(self, given: Array) -> DeviceArray | None:
-        """The usual argument, a row of u32 on this device, found with the fewest tests."""
+        """The usual argument, a contiguous row on this device, found with the fewest tests."""
         device = self.device
         if type(given) is DeviceArray and given.device is device:
-            words = given
+            row = given
         elif type(device) is CudaDevice and type(given) is device.cupy.ndarray:
-            if not given._c_contiguous:
+            if not given._c_contiguous or given.data.device_id != device.ordinal:
                 return None
-            words = DeviceArray(device, given, given.dtype, given.shape)
+            row = DeviceArray(device, given, given.dtype, given.shape)
         else:
             return None
-        is_row = words.dtype == _U32 and len(words.shape) == 1
-        return words if is_row and words.shape[0] <= LONGEST else None
+        return row if len(row.shape) == 1 and row.shape[0] <= LONGEST else None
 
-    def _flat(self, name: str, given: Array) -> Array:
+    def flat(self, name: str, given: Array) -> Array:
         """An array of one dimension, which is on this device or else on the host."""
-        kind = _kind_of(given)
-        if kind == "cupy" and self.backend == "cuda":
-            array = _as_cupy(given)
-        elif kind == "device" and given.device is self.device:
-            array = _as_cupy(given) if self.backend == "cuda" else given
+        kind, device, refusal = _kind_of(given), self.device, partial(_unusable, name)
+        if kind == "device" and given.device is device:
+            array = given
+            if type(device) is CudaDevice:
+                array = device.cupy.ndarray(given.shape, given.dtype, given.memory.data)
+        elif kind == "cupy" and type(device) is CudaDevice:
+            with device.selected():
+                foreign.check_gpu(given, device, refusal)
+                array = foreign.as_cupy(foreign.plain(given, refusal))
         else:
-            array = _on_host(given)
+            array = _on_host(name, given)
         if len(array.shape) != 1:
             found = f"has the shape {array.shape}" if array.shape else f"is {given!r:.40}"
-            fix = "pass a list, or an array of one dimension."
-            raise InputError(f"`{name}` {found}", code="E-ARGUMENT", fix=fix)
+            raise refusal(found, "pass a list, or an array of one dimension.")
         if len(array) > LONGEST:
             cause = f"`{name}` has {len(array):,} items, and at most {LONGEST:,} are allowed"
             raise InputError(cause, code="E-LIMIT", fix="split it.")
@@ -201,7 +239,7 @@ class Call:
         if self._unchecked:
             fault = self.zeros(1)
             for _, _, words, below in self._unchecked:
-                self.launch(check_below, words, below, fault, threads=-(-len(words) // 4))
+                self.launch(check_below, words, below, fault, grid=-(-len(words) // 1024))
             if fault.read()[0]:
                 self.refuse()
             self._unchecked.clear()
@@ -209,7 +247,7 @@ class Call:
     def refuse(self) -> NoReturn:
         """Name the first value that is out of bounds, once a kernel has seen that there is one."""
         for name, array, _, below in self._unchecked:
-            _check_range(name, _on_host(array), below)
+            _check_range(name, _on_host(name, array), below)
         raise InputError(
             "a kernel saw a value out of range, which is no longer in the array",
             code="E-RANGE",
@@ -243,9 +281,9 @@ class Call:
         if self.pipeline is None:
             return kernel.compile(self.backend)
         if (key := id(self.pipeline)) not in _by_pipeline:
-            _by_pipeline[key] = {}
-            weakref.finalize(self.pipeline, _by_pipeline.pop, key)
-        known = _by_pipeline[key]
+            # This comes first, so that no interrupt leaves kernels to the id's next owner.
+            weakref.finalize(self.pipeline, _by_pipeline.pop, key, None)
+        known = _by_pipeline.setdefault(key, {})
         if (kernel, self.backend) not in known:
             compiled = vyre.compile(kernel.program, self.backend, pipeline=self.pipeline)
             known[kernel, self.backend] = compiled
@@ -282,7 +320,7 @@ class Call:
             array = DeviceArray(self.device, array.memory, array.dtype, shape)
         if self._kind == "device":
             return array
-        return array.numpy() if self._kind == "numpy" else _as_cupy(array.numpy())
+        return array.numpy() if self._kind == "numpy" else foreign.as_cupy(array.numpy())
 
 
 def _kind_of(array: Array) -> str:
@@ -291,26 +329,48 @@ def _kind_of(array: Array) -> str:
     return "cupy" if type(array).__module__ == "cupy" or is_on_cuda(array) else "numpy"
 
 
-def _as_cupy(array: Array) -> Array:
-    cupy = get_device("cuda").cupy  # type: ignore[attr-defined]
-    if type(array) is cupy.ndarray:
-        return array
-    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
-        return cupy.asarray(array)
-    return cupy.from_dlpack(array)
+def _unusable(name: str, cause: str, fix: str) -> InputError:
+    return InputError(f"`{name}` {cause}", code="E-ARGUMENT", fix=fix)
 
 
-def _on_host(given: Array) -> NDArray[Any]:
-    if _kind_of(given) == "cupy":
-        return np.asarray(_as_cupy(given).get())
-    if not isinstance(given, list | tuple):
-        return np.asarray(given)
+def _on_host(name: str, given: Array) -> NDArray[Any]:
+    if isinstance(given, DeviceArray):
+        return given.numpy()
+    if not isinstance(given, _SEQUENCES):
+        return foreign.for_reading(given, partial(_unusable, name))
     # NumPy would make floats of large integers, and refuses ragged lists without a position.
     try:
         array = np.asarray(given)
     except ValueError:
         return np.fromiter(given, object)
     return array if array.dtype.kind in "iub" else np.asarray(given, object)
+
+
+def _typed(name: str, array: NDArray[Any]) -> NDArray[Any]:
+    """Python's numbers: as the first of u32, i64 and u64 that holds them all, or else as f64."""
+    kinds = set(map(type, array)) if array.dtype == object else {array.dtype.type}
+    if not len(array) or all(issubclass(kind, Integral) for kind in kinds):
+        least, most = (int(array.min()), int(array.max())) if len(array) else (0, 0)
+        for dtype in (np.uint32, np.int64, np.uint64):
+            if np.iinfo(dtype).min <= least and most <= np.iinfo(dtype).max:
+                return array.astype(dtype, copy=False)
+        position = int(array.argmin() if least < -(1 << 63) else array.argmax())
+        wanted = "and no integer type of 64 bits holds all the values"
+    elif array.dtype != object:
+        return array
+    else:
+        misfits = (k for k, value in enumerate(array) if not _is_f64(value))
+        if (position := next(misfits, -1)) < 0:
+            return array.astype(np.float64)
+        wanted = "which is not an integer or a float"
+    cause = f"`{name}[{position}]` is {array[position]!r:.40}, {wanted}"
+    raise InputError(cause, code="E-RANGE", fix="correct it, or leave it out.")
+
+
+def _is_f64(value: object) -> bool:
+    return isinstance(value, float | np.floating) or (
+        isinstance(value, Real) and abs(value) <= sys.float_info.max
+    )
 
 
 def _wanted(below: int) -> str:
@@ -331,11 +391,10 @@ def _check_integers(name: str, array: Array, below: int = _ALL_WORDS) -> None:
             if not isinstance(value, Integral):
                 raise _refusal(name, position, value, below)
     elif array.dtype.kind not in "iu" and len(array):
-        raise InputError(
-            f"`{name}` holds {array.dtype}, and integers are needed",
-            code="E-ARGUMENT",
-            fix='if the values are whole numbers, convert them with `.astype("int64")`.',
-        )
+        fix = 'if the values are whole numbers, convert them with `.astype("int64")`.'
+        if array.dtype == np.bool_:
+            fix = "for the positions where a mask is true, pass `np.flatnonzero(mask)`."
+        raise _unusable(name, f"holds {array.dtype}, and integers are needed", fix)
 
 
 def _check_range(name: str, array: Array, below: int) -> None:
@@ -343,6 +402,6 @@ def _check_range(name: str, array: Array, below: int) -> None:
     if not len(array) or (array.dtype == _U32 and below == _ALL_WORDS):
         return
     if (array.dtype.kind != "u" and int(array.min()) < 0) or int(array.max()) >= below:
-        array = _on_host(array)
+        array = _on_host(name, array)
         position = int(((array < 0) | (array >= below)).argmax())
         raise _refusal(name, position, int(array[position]), below)

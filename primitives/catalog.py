@@ -11,9 +11,11 @@ import vyre
 _MODULES = (
     "calls",
     "blocks",
+    "reduction",
     "forest",
     "components",
     "csr",
+    "graph",
     "search.single",
     "search.multiple",
     "distributed.components",

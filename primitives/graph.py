@@ -4,13 +4,26 @@ from __future__ import annotations
 
 from functools import cached_property
 
+import numpy as np
+
 import vyre
+from vyre.backends.ptx.interop import is_on_cuda
 from vyre.dialects.errors import InputError, warn
 from vyre.primitives import csr
-from vyre.primitives.calls import Array, Call, whole_number
+from vyre.primitives.calls import Array, Call, Words, whole_number
 from vyre.primitives.distributed import search as shared
+from vyre.primitives.reduction import reduce
 from vyre.primitives.search import multiple, single
+from vyre.runtime.arrays import DeviceArray
 from vyre.runtime.ranks.team import Communicator, together
+
+_SINK_LABEL = 2 << 16
+
+
+@vyre.kernel
+def label_sinks(is_sink: vyre.Buffer[vyre.u8], labels: Words) -> None:
+    node = vyre.u32(vyre.global_id())
+    labels[node] = _SINK_LABEL if is_sink[node] else 0
 
 
 class Graph:
@@ -68,6 +81,7 @@ class Graph:
             )
             graph._comm = comm
             graph._csr = csr.of_edges(graph._call, edge_a, edge_b, nodes, graph._is_symmetric)
+            graph._call.device.wait()  # Another stream may be the first to search it.
             return graph
 
     @property
@@ -83,7 +97,11 @@ class Graph:
         """The transpose, where pulling can repay it: a short list has little to skip."""
         if self._is_symmetric:
             return self._csr
-        return csr.transposed(self._call, self._csr) if self.edges >= 2 * self.nodes else None
+        if self.edges < 2 * self.nodes:
+            return None
+        parents = csr.transposed(self._call, self._csr)
+        self._call.device.wait()  # A search on another stream may be the next to read it.
+        return parents
 
     @cached_property
     def _parents_in_pieces(self) -> multiple.Parents | None:
@@ -104,28 +122,53 @@ class Graph:
     def multi_source_bfs(self, labels: Array, sources: Array, max_depth: int) -> Array:
         """Rows of (start, sink, depth, source index), in any order, at depths 1 to `max_depth` − 1.
 
-        A sink has 2 or 3 in bits 16 to 23 of its label. The depth is that of a shortest path.
+        `labels` is a mask of bools that is true at the sinks, or integers, of which a sink's has
+        2 or 3 in bits 16 to 23. The depth is that of a shortest path.
         """
         with together(self._comm, "a search for sinks"):
             call, nodes = self._call.again(labels, sources), self.nodes
             deepest = min(whole_number("max_depth", max_depth, 1 << 64) - 1, nodes)
-            words, starts = call.words("labels", labels), call.words("sources", sources, nodes)
+            words, starts = _as_labels(call, labels), call.words("sources", sources, nodes)
             if len(words) != nodes:
                 cause = f"`labels` has {len(words):,} items, and the graph has {nodes:,} nodes"
                 raise InputError(cause, code="E-LENGTH", fix="pass one label for each node.")
             if self._comm is not None:
                 table = shared.findings(self._comm, call, self._csr, words, starts, deepest)
-                return call.result(table, (len(table) // 4, 4))
-            if deepest < 1 or not len(starts) or not self.edges:
+            elif deepest < 1 or not len(starts) or not self.edges:
                 call.check()
-                return call.result(call.empty(0), (0, 4))
-            table = multiple.findings(
-                call, self._csr, self._parents_in_pieces, words, starts, deepest
-            )
+                table = call.empty(0)
+            else:
+                parents = self._parents_in_pieces
+                table = multiple.findings(call, self._csr, parents, words, starts, deepest)
+            # Such labels mark no sink, so a search that found one is spared the test.
+            if not len(table) and reduce(words, "max", pipeline=call.pipeline) == 1:
+                raise _mask_of_integers(labels)
             return call.result(table, (len(table) // 4, 4))
 
     def __repr__(self) -> str:
         return f"<Graph of {self.nodes:,} nodes and {self.edges:,} edges on {self._call.backend}>"
+
+
+def _as_labels(call: Call, labels: Array) -> DeviceArray:
+    """A label for each node, from labels or from a mask of the sinks."""
+    if not isinstance(getattr(labels, "dtype", None), np.dtype):
+        labels = call.flat("labels", labels)
+    if labels.dtype != np.bool_:
+        return call.words("labels", labels)
+    is_sink = call.flags("labels", labels)
+    words = call.empty(len(is_sink))
+    call.launch(label_sinks, is_sink, words, threads=len(words))
+    return words
+
+
+def _mask_of_integers(labels: Array) -> InputError:
+    is_cuda_array = is_on_cuda(labels) and not isinstance(labels, DeviceArray)
+    mask = f"{'cupy' if is_cuda_array else 'np'}.asarray(labels) == 1"
+    return InputError(
+        "`labels` holds only 0 and 1, and an integer label marks a sink by 2 or 3 in bits 16 to 23",
+        code="E-ARGUMENT",
+        fix=f"if the ones are the sinks, pass a mask of bools: `{mask}`.",
+    )
 
 
 def _rows_of(matrix: Array) -> tuple[Array, Array]:

@@ -1,28 +1,55 @@
-"""Reductions and scans of one u32 a lane, for kernels to call.
+"""Reductions and scans of one number a thread, for kernels to call.
 
-The workgroup's functions hold barriers, so every lane of the workgroup must make the call.
+A result has the type of the values, and untyped integers stay exact. Floats are combined in one
+order on every device. The workgroup's functions hold barriers, so every thread of the workgroup
+must make the call.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import vyre
-from vyre.primitives.calls import Words
+from vyre.frontends.builder.generic import accumulator, is_float, type_of
+
+N = TypeVar("N", bound=float)
 
 
 class Reduction(NamedTuple):
     """One associative operator, at each level of the machine."""
 
-    identity: int
-    of_two: Callable[[int, int], int]
-    of_subgroup: Callable[[int], int]
-    into_memory: Callable[[Words, int, int], int]
+    of_two: Callable[[Any, Any], Any]
+    of_subgroup: Callable[[Any], Any]
+    into_memory: Callable[[Any, int, Any], Any]
 
 
-def _add(a: int, b: int) -> int:
+def _add(a: float, b: float) -> float:
     return a + b
+
+
+def _min(a: float, b: float) -> float:
+    return _unless_nan(vyre.fmin(a, b), a != a or b != b) if is_float(a) else min(a, b)
+
+
+def _max(a: float, b: float) -> float:
+    return _unless_nan(vyre.fmax(a, b), a != a or b != b) if is_float(a) else max(a, b)
+
+
+def _subgroup_min(value: float) -> float:
+    least = vyre.subgroup_min(value)
+    return _unless_nan(least, vyre.subgroup_any(value != value)) if is_float(value) else least
+
+
+def _subgroup_max(value: float) -> float:
+    most = vyre.subgroup_max(value)
+    return _unless_nan(most, vyre.subgroup_any(value != value)) if is_float(value) else most
+
+
+def _unless_nan(extremum: float, has_nan: bool) -> float:
+    """The IR's `min` and `max` ignore a NaN, and NumPy's give it."""
+    return math.nan if has_nan else extremum
 
 
 def _and(a: int, b: int) -> int:
@@ -38,29 +65,33 @@ def _xor(a: int, b: int) -> int:
 
 
 REDUCTIONS = {
-    "add": Reduction(0, _add, vyre.subgroup_sum, vyre.atomic_add),
-    "min": Reduction(0xFFFFFFFF, min, vyre.subgroup_min, vyre.atomic_min),
-    "max": Reduction(0, max, vyre.subgroup_max, vyre.atomic_max),
-    "and": Reduction(0xFFFFFFFF, _and, vyre.subgroup_and, vyre.atomic_and),
-    "or": Reduction(0, _or, vyre.subgroup_or, vyre.atomic_or),
-    "xor": Reduction(0, _xor, vyre.subgroup_xor, vyre.atomic_xor),
+    "add": Reduction(_add, vyre.subgroup_sum, vyre.atomic_add),
+    "min": Reduction(_min, _subgroup_min, vyre.atomic_min),
+    "max": Reduction(_max, _subgroup_max, vyre.atomic_max),
+    "and": Reduction(_and, vyre.subgroup_and, vyre.atomic_and),
+    "or": Reduction(_or, vyre.subgroup_or, vyre.atomic_or),
+    "xor": Reduction(_xor, vyre.subgroup_xor, vyre.atomic_xor),
 }
 
 
-def combine(values: list[int], by: str) -> int:
-    """One lane's values, reduced."""
+def combine(values: list[N], by: str) -> N:
+    """One thread's values, reduced."""
     combined = values[0]
     for value in values[1:]:
         combined = REDUCTIONS[by].of_two(combined, value)
     return combined
 
 
-def _of_each_subgroup(value: int) -> list[int]:
-    """The value that each subgroup's last lane holds."""
-    lanes = vyre.workgroup_size(0) * vyre.workgroup_size(1) * vyre.workgroup_size(2)
-    posted = vyre.workgroup_array(vyre.u32, (lanes + 31) // 32)
-    if vyre.subgroup_lane() == 31 or vyre.local_index() == lanes - 1:
-        posted[vyre.local_index() // 32] = value
+def _threads() -> int:
+    return vyre.workgroup_size(0) * vyre.workgroup_size(1) * vyre.workgroup_size(2)
+
+
+def _of_each_subgroup(value: N) -> list[N]:
+    """The value that each subgroup's last thread holds."""
+    posted = vyre.workgroup_array(type_of(value), (_threads() + 31) // 32)
+    index = vyre.u32(vyre.local_index())
+    if vyre.u32(vyre.subgroup_lane()) == 31 or index == _threads() - 1:
+        posted[index // 32] = value
     vyre.barrier()
     values = [posted[subgroup] for subgroup in range(len(posted))]
     vyre.barrier()
@@ -68,26 +99,41 @@ def _of_each_subgroup(value: int) -> list[int]:
 
 
 @vyre.function
-def workgroup_reduce(value: vyre.u32, by: str = "add") -> int:
-    """All lanes' values, combined by `"add"`, `"min"`, `"max"`, `"and"`, `"or"` or `"xor"`."""
-    return combine(_of_each_subgroup(REDUCTIONS[by].of_subgroup(value)), by)
+def workgroup_reduce(value: N, by: str = "add") -> N:
+    """All threads' values, combined by `"add"`, `"min"`, `"max"`, `"and"`, `"or"` or `"xor"`."""
+    total = accumulator(value, by, _threads())
+    parts = _of_each_subgroup(REDUCTIONS[by].of_subgroup(total.operand(value)))
+    result: N = total.result(combine(parts, by))
+    return result
 
 
-@vyre.function
-def subgroup_scan(value: vyre.u32) -> int:
-    """The sum of the values of the lanes before this one in its subgroup."""
-    lane, so_far = vyre.subgroup_lane(), value
+def _subgroup_scan(value: Any) -> Any:
+    lane, so_far = vyre.u32(vyre.subgroup_lane()), value
     for distance in (1, 2, 4, 8, 16):
         earlier = vyre.subgroup_shuffle(so_far, (lane - distance) & 31)
         so_far += earlier if lane >= distance else 0
-    return so_far - value
+    if not is_float(value):
+        return so_far - value
+    # A subtraction would round again, and turn an infinity into NaN.
+    earlier = vyre.subgroup_shuffle(so_far, (lane - 1) & 31)
+    return earlier if lane else 0
 
 
 @vyre.function
-def workgroup_scan(value: vyre.u32) -> tuple[int, int]:
-    """The sum of the values of the lanes before this one, and the sum of all."""
-    before = subgroup_scan(value)
-    sums = _of_each_subgroup(before + value)
+def subgroup_scan(value: N) -> N:
+    """The sum of the values of the threads before this one in its subgroup."""
+    total = accumulator(value, "add", 32)
+    result: N = total.result(_subgroup_scan(total.operand(value)))
+    return result
+
+
+@vyre.function
+def workgroup_scan(value: N) -> tuple[N, N]:
+    """The sum of the values of the threads before this one, and the sum of all."""
+    total = accumulator(value, "add", _threads())
+    own = total.operand(value)
+    before = _subgroup_scan(own)
+    sums = _of_each_subgroup(before + own)
     for subgroup, theirs in enumerate(sums):
-        before += theirs if subgroup < vyre.local_index() // 32 else 0
-    return before, sum(sums)
+        before += theirs if subgroup < vyre.u32(vyre.local_index()) // 32 else 0
+    return total.result(before), total.result(sum(sums))

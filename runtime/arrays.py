@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from vyre.backends.device import Device
 from vyre.dialects.errors import DeviceError, InputError
+from vyre.runtime import foreign
 from vyre.runtime.devices import get_device
 
 
@@ -42,6 +43,10 @@ def _check(shape: tuple[Any, ...], dtype: np.dtype[Any]) -> None:
         )
 
 
+def _refusal(cause: str, fix: str) -> InputError:
+    return InputError(f"the array {cause}", code="E-ARGUMENT", fix=fix)
+
+
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class DeviceArray:
     """A contiguous array on one device, which kernels on that device use without a copy."""
@@ -68,8 +73,8 @@ class DeviceArray:
 
     @classmethod
     def of(cls, array: ArrayLike, backend: str = "auto") -> DeviceArray:
-        """A copy of a host array."""
-        device, host = get_device(backend), np.asarray(array)
+        """A copy of an array, which is made through the host."""
+        device, host = get_device(backend), foreign.for_reading(array, _refusal)
         _check(host.shape, host.dtype)
         return cls(device, upload(device, host, "the array"), host.dtype, host.shape)
 
@@ -126,6 +131,10 @@ class DeviceArray:
     def __cuda_array_interface__(self) -> dict[str, Any]:
         own = self.memory.__cuda_array_interface__
         return {**own, "shape": self.shape, "typestr": self.dtype.str, "descr": self.dtype.descr}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy, or a pickle, has the same items in new memory on the same backend."""
+        return DeviceArray.of, (self.numpy(), self.device.backend)
 
     def __repr__(self) -> str:
         return f"<DeviceArray {self.dtype}{list(self.shape)} on {self.device.backend}>"

@@ -7,6 +7,7 @@ from array import ArrayType
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -15,9 +16,11 @@ from numpy.typing import NDArray
 
 from vyre.backends.device import Device
 from vyre.backends.ptx import interop
+from vyre.backends.ptx.device import CudaDevice
 from vyre.dialects.errors import LaunchError
 from vyre.dialects.interface import Argument, Role
 from vyre.dialects.scalars import BOOL, BY_DTYPE, Number
+from vyre.runtime import foreign
 from vyre.runtime.arrays import DeviceArray, upload
 
 
@@ -29,6 +32,7 @@ def bind_scalar(argument: Argument, value: Any) -> Number:
     """A Python number that the argument's type holds."""
     scalar = BY_DTYPE[np.dtype(argument.dtype)]
     if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+        foreign.check_complete(value, partial(refuse, argument))
         value = value.item()
     if scalar.is_float and isinstance(value, int | float):
         is_finite = abs(value) < math.inf
@@ -72,18 +76,10 @@ def as_array(argument: Argument, value: Any, device: Device[Any], cleanup: ExitS
                 f'make it with `vyre.DeviceArray.of(array, "{device.backend}")`.',
             )
         array: Any = value
-    elif not isinstance(value, np.ndarray) and interop.is_on_cuda(value):
-        if device.backend != "cuda":
-            cause = f"is on a CUDA device, and the kernel is on {device.backend}"
-            raise refuse(argument, cause, 'use the backend "cuda", or copy it to the host.')
-        array, is_immutable = interop.borrow(value, cleanup)
-        if is_immutable and argument.role is not Role.INPUT:
-            raise _immutable(argument)
-    elif isinstance(value, np.ndarray) or hasattr(value, "__dlpack__"):
-        array = np.asarray(value.detach() if hasattr(value, "detach") else value)
+    elif type(value) is np.ndarray:
+        array = value
     else:
-        cause = f"is a {type(value).__name__}, not an array"
-        raise refuse(argument, cause, f"pass an array of {argument.dtype}.")
+        array = _borrowed(argument, value, device, cleanup)
     if argument.is_bool and array.dtype == np.bool_ and not isinstance(array, DeviceArray):
         return array
     if array.dtype != argument.dtype and (array.dtype.name, argument.dtype) not in _SAME_VALUES:
@@ -96,6 +92,35 @@ def as_array(argument: Argument, value: Any, device: Device[Any], cleanup: ExitS
 
 
 _SAME_VALUES = {("bfloat16", "uint16")}
+
+
+def _borrowed(argument: Argument, value: Any, device: Device[Any], cleanup: ExitStack) -> Any:
+    """Another library's array, as one of NumPy or of CuPy."""
+    refusal, writes = partial(refuse, argument), argument.role is not Role.INPUT
+    is_on_cuda = interop.is_on_cuda(value)
+    if not (is_on_cuda or isinstance(value, np.ndarray) or hasattr(value, "__dlpack__")):
+        cause = f"is a {type(value).__name__}, not an array"
+        raise refusal(cause, f"pass an array of {argument.dtype}.")
+    if writes and interop.is_tensor(value):
+        foreign.check_autograd(value, refusal)
+        cleanup.push(partial(_note_write_unless_refused, value))
+    value = foreign.plain(value, refusal, bit_patterns=True)
+    if not is_on_cuda:
+        return foreign.on_host(value, refusal, writes=writes)
+    if not isinstance(device, CudaDevice):
+        cause = f"is on a CUDA device, and the kernel is on {device.backend}"
+        raise refusal(cause, 'use the backend "cuda", or copy it to the host.')
+    cleanup.enter_context(device.selected())
+    foreign.check_gpu(value, device, refusal)
+    array, is_immutable = interop.borrow(value, device, cleanup)
+    if is_immutable and writes:
+        raise _immutable(argument)
+    return array
+
+
+def _note_write_unless_refused(tensor: Any, kind: object, error: object, trace: object) -> None:
+    if not isinstance(error, LaunchError):
+        foreign.note_write(tensor)
 
 
 def _immutable(argument: Argument) -> LaunchError:

@@ -1,14 +1,20 @@
-"""Loading and launching PTX through CuPy. Memory is a contiguous CuPy array of any type."""
+"""Loading and launching PTX through CuPy. Memory is a contiguous CuPy array of any type.
+
+CUDA has a current GPU for each thread, which the caller may have changed. Every operation here
+makes the device's own GPU the current one if it is not, and then puts the caller's back.
+"""
 
 from __future__ import annotations
 
 import ctypes
 import struct
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import wraps
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +28,9 @@ from vyre.dialects.errors import DeviceError, LaunchError
 from vyre.dialects.interface import BUFFERS, Argument
 from vyre.dialects.syntax import Size
 
+F = TypeVar("F", bound=Callable[..., Any])
+
+_PER_THREAD_STREAM = 2
 _NEWEST_SM = 90
 _MOST_PARAMETER_BYTES = 4096
 _BYTE = np.dtype(np.uint8)
@@ -36,7 +45,10 @@ def _format(argument: Argument) -> str:
 
 
 class _Parameters(threading.local):
-    """The block that the driver copies arguments from, and its table of pointers into it."""
+    """The block that the driver copies arguments from, and its table of pointers into it.
+
+    Each thread makes its own at its first launch, while the device's GPU is the current one.
+    """
 
     def __init__(self, layout: str, device: CudaDevice) -> None:
         device.cupy.cuda.runtime.setDevice(device.ordinal)  # gives a new thread its context
@@ -54,36 +66,59 @@ class CudaExecutable(Executable):
 
     def __init__(self, device: CudaDevice, binary: kernel.BinaryOp) -> None:
         cuda, interface = device.cupy.cuda, binary.interface
-        with device.failures("load the kernel"):
-            self._module = cuda.function.Module()
-            self._module.load(binary.text.data.encode())
-            function = self._module.get_function(ENTRY).ptr
-            if interface.cooperative:
-                occupancy = cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
-                self.resident = occupancy(function, interface.lanes, 0) * device.multiprocessors
         self._is_buffer = [argument.role in BUFFERS for argument in interface.arguments]
         layout = "".join(map(_format, interface.arguments))
         pack, parameters = struct.Struct(f"={layout}").pack_into, _Parameters(layout, device)
+        self._module = cuda.function.Module()
+        self._module.load(binary.text.data.encode())
+        function = self._module.get_function(ENTRY).ptr
+        if interface.cooperative:
+            occupancy = cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
+            self.resident = occupancy(function, interface.lanes, 0) * device.multiprocessors
         lanes_x, lanes_y, lanes_z = interface.workgroup
+        ordinal, current_gpu = device.ordinal, cuda.runtime.getDevice
         current_stream, failure = cuda.get_current_stream, cuda.driver.CUDADriverError
         launch = cuda.driver.launchKernel
         if interface.cooperative:
             launch = lambda *given: cuda.driver.launchCooperativeKernel(*given[:-1])  # noqa: E731
 
         def start(words: Sequence[Any], x: int, y: int, z: int) -> None:
+            if current_gpu() != ordinal:
+                with device.selected():
+                    return self.start(words, x, y, z)
             block, table = parameters.both
             pack(block, 0, *words)
-            stream = current_stream().ptr
+            stream = current_stream(ordinal).ptr
             try:
                 launch(function, x, y, z, lanes_x, lanes_y, lanes_z, 0, stream, table, 0)
             except failure as error:
                 raise device.failure("launch the kernel", error) from None
+            return None
 
         self.start = start
 
     def dispatch(self, arguments: Sequence[Any], workgroups: Size) -> None:
         pairs = zip(arguments, self._is_buffer, strict=True)
         self.start([x.data.ptr if is_buffer else x for x, is_buffer in pairs], *workgroups)
+
+
+def _operation(doing: str) -> Callable[[F], F]:
+    """Run a method with the device's GPU as the current one, and explain CUDA's errors."""
+
+    def decorate(method: F) -> F:
+        @wraps(method)
+        def on_own_gpu(self: CudaDevice, *arguments: Any) -> Any:
+            try:
+                if self._current_gpu() == self.ordinal:
+                    return method(self, *arguments)
+                with self.selected():
+                    return method(self, *arguments)
+            except self._errors as error:
+                raise self.failure(doing, error) from None
+
+        return cast(F, on_own_gpu)
+
+    return decorate
 
 
 class CudaDevice(Device[Any]):
@@ -113,7 +148,8 @@ class CudaDevice(Device[Any]):
         self.conversion = ConvertToPtxPass(sm=min(sm, _NEWEST_SM))
         self._captured: list[Any] = []
         cuda = cupy.cuda
-        self._mailboxes = cuda.PinnedMemoryPool()
+        self._current_gpu, self._current_stream = cuda.runtime.getDevice, cuda.get_current_stream
+        self._mailboxes: defaultdict[Any, Any] = defaultdict(cuda.PinnedMemoryPool)
         self._errors = MemoryError, cuda.driver.CUDADriverError, cuda.runtime.CUDARuntimeError
 
     def failure(self, doing: str, error: Exception) -> DeviceError:
@@ -123,18 +159,19 @@ class CudaDevice(Device[Any]):
             fix="free device memory, use smaller arrays, or check the driver with `nvidia-smi`.",
         )
 
-    @contextmanager
-    def failures(self, doing: str) -> Iterator[None]:
-        try:
-            yield
-        except self._errors as error:
-            raise self.failure(doing, error) from None
+    def selected(self) -> AbstractContextManager[Any]:
+        """A context in which this GPU is the current one, as CuPy's own functions need."""
+        is_current = self._current_gpu() == self.ordinal
+        return nullcontext() if is_current else self.cupy.cuda.Device(self.ordinal)
 
     def _is_capturing(self) -> bool:
-        stream = self.cupy.cuda.get_current_stream()
+        stream = self._current_stream(self.ordinal)
         return bool(stream.ptr and stream.is_capturing())
 
     def allocate(self, nbytes: int, *, zeroed: bool = True) -> Any:
+        if self._current_gpu() != self.ordinal:  # A short call allocates too often for a wrapper.
+            with self.selected():
+                return self.allocate(nbytes, zeroed=zeroed)
         try:
             memory = self.cupy.ndarray((nbytes,), _BYTE)
         except self._errors as error:
@@ -148,47 +185,52 @@ class CudaDevice(Device[Any]):
     def address(self, memory: Any) -> int:
         return int(memory.data.ptr)
 
+    @_operation("clear its memory")
     def clear(self, memory: Any) -> None:
         if memory.nbytes:
             memory.data.memset_async(0, memory.nbytes)
 
-    def _refuse_capture(self) -> None:
+    def _uncaptured_stream(self) -> Any:
+        """The current stream, for work that involves the host."""
         if self._is_capturing():
             raise LaunchError(
                 "this launch involves the host, and a CUDA graph is being captured",
                 code="E-CAPTURE",
                 fix="capture kernels that neither trap nor print, on device arrays.",
             )
+        return self._current_stream(self.ordinal)
 
+    @_operation("copy to the device")
     def write(self, memory: Any, data: NDArray[np.uint8]) -> None:
-        self._refuse_capture()
+        stream = self._uncaptured_stream()
         if data.nbytes:
-            with self.failures("copy to the device"):
-                memory.data.copy_from_host_async(data.ctypes.data, data.nbytes)
-                self.cupy.cuda.get_current_stream().synchronize()
+            memory.data.copy_from_host_async(data.ctypes.data, data.nbytes)
+            stream.synchronize()
 
+    @_operation("finish its work")
     def read(self, memory: Any, start: int, nbytes: int) -> NDArray[np.uint8]:
-        self._refuse_capture()
-        data = np.empty(nbytes, np.uint8)
-        with self.failures("finish its work"):
-            if nbytes:
-                (memory.data + start).copy_to_host_async(data.ctypes.data, nbytes)
-            self.cupy.cuda.get_current_stream().synchronize()
+        stream, data = self._uncaptured_stream(), np.empty(nbytes, np.uint8)
+        if nbytes:
+            (memory.data + start).copy_to_host_async(data.ctypes.data, nbytes)
+        stream.synchronize()
         return data
 
+    @_operation("map the host's memory")
     def mailbox(self, nbytes: int) -> Any:
-        """Pinned memory of the host, which has the same address on both sides and needs no copy."""
-        self._refuse_capture()
-        cuda = self.cupy.cuda
-        try:
-            pinned = self._mailboxes.malloc(nbytes)
-        except self._errors as error:
-            raise self.failure("map the host's memory", error) from None
+        """Pinned memory of the host, which has the same address on both sides and needs no copy.
+
+        An interrupted call frees its mailbox while kernels still write to it, so only work that
+        follows them in their stream may have it next.
+        """
+        cuda, stream = self.cupy.cuda, self._uncaptured_stream().ptr
+        key = stream, threading.get_ident() if stream == _PER_THREAD_STREAM else None
+        pinned = self._mailboxes[key].malloc(nbytes)
         mapped = cuda.UnownedMemory(pinned.ptr, nbytes, pinned, self.ordinal)
         return self.cupy.ndarray((nbytes,), _BYTE, cuda.MemoryPointer(mapped, 0))
 
+    @_operation("finish its work")
     def read_later(self, mailbox: Any, nbytes: int) -> Callable[[], NDArray[np.uint8]]:
-        written = self.cupy.cuda.get_current_stream().record()
+        written = self._current_stream(self.ordinal).record()
 
         def read() -> NDArray[np.uint8]:
             try:
@@ -199,21 +241,23 @@ class CudaDevice(Device[Any]):
 
         return read
 
+    @_operation("load the kernel")
     def load(self, code: Operation) -> Executable:
         assert isinstance(code, kernel.BinaryOp)
         return CudaExecutable(self, code)
 
+    @_operation("finish its work")
     def wait(self) -> None:
-        with self.failures("finish its work"):
-            self.cupy.cuda.get_current_stream().synchronize()
+        self._current_stream(self.ordinal).synchronize()
 
     def seconds(self, work: Callable[[], object]) -> float:
-        start, stop = self.cupy.cuda.Event(), self.cupy.cuda.Event()
-        start.record()
-        work()
-        stop.record()
-        self.wait()
-        return float(self.cupy.cuda.get_elapsed_time(start, stop)) / 1000
+        with self.selected():
+            start, stop = self.cupy.cuda.Event(), self.cupy.cuda.Event()
+            start.record()
+            work()
+            stop.record()
+            self.wait()
+            return float(self.cupy.cuda.get_elapsed_time(start, stop)) / 1000
 
 
 def _missing(cause: str, fix: str) -> DeviceError:

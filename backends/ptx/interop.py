@@ -2,32 +2,67 @@
 
 A launch goes to the caller's stream: PyTorch's current one if a tensor is among the arguments,
 else CuPy's. Any other stream that an array names waits for the launch, and the launch for it.
+An array on another GPU than the device's is refused: CuPy would work on a copy of it.
 """
 
 from __future__ import annotations
 
 import sys
+import threading
 from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from vyre.backends.device import Device
+from vyre.backends.ptx.device import CudaDevice
 
-_DLPACK_CUDA_DEVICES = (2, 13)  # plain and managed memory
+_DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
 
 _in_flight: deque[tuple[Any, Any]] = deque()
 """Arrays whose owner might reuse their memory, each with the event after its last launch."""
+_in_flight_lock = threading.Lock()
+
+
+def dlpack_device(value: Any) -> tuple[int, int] | None:
+    """The type and the number of an array's device. They are 0 where DLPack has none for it."""
+    if not hasattr(value, "__dlpack_device__"):
+        return None
+    try:
+        kind, number = value.__dlpack_device__()
+    except (BufferError, RuntimeError, TypeError, ValueError):
+        return 0, 0
+    return int(kind), int(number)
 
 
 def is_on_cuda(value: Any) -> bool:
-    if hasattr(value, "__dlpack_device__"):
-        return value.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES
+    if is_tensor(value):  # whose answer by DLPack takes microseconds
+        return bool(value.is_cuda) and not sys.modules["torch"].version.hip
+    if (place := dlpack_device(value)) is not None:
+        return place[0] in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED)
     return hasattr(value, "__cuda_array_interface__")
 
 
-def _is_tensor(value: Any) -> bool:
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def gpu_of(value: Any) -> int:
+    """The ordinal of the GPU that holds a CUDA array. One without memory is on the current GPU."""
+    import cupy
+
+    if isinstance(value, cupy.ndarray):
+        return int(value.data.device_id)
+    if is_tensor(value):
+        return int(value.get_device())
+    place = dlpack_device(value)
+    if place is not None and place[0] == _DLPACK_CUDA:
+        return place[1]
+    interface, runtime = getattr(value, "__cuda_array_interface__", None), cupy.cuda.runtime
+    if interface is None or not (pointer := interface["data"][0]):
+        return int(runtime.getDevice())
+    runtime.setDevice(runtime.getDevice())  # gives a new thread its context
+    return int(runtime.pointerGetAttributes(pointer).device)
 
 
 class _StreamHandle:
@@ -58,15 +93,20 @@ def _order_with(other: Any, cleanup: ExitStack) -> None:
 
 
 def enter_callers_stream(values: Sequence[Any], device: Device[Any], cleanup: ExitStack) -> None:
-    """Make PyTorch's stream the current one until `cleanup` closes, if a tensor is on the GPU."""
-    if device.backend != "cuda" or not any(_is_tensor(x) and x.is_cuda for x in values):
+    """Until `cleanup` closes, make the device's GPU current, and PyTorch's stream for a tensor."""
+    if not isinstance(device, CudaDevice):
         return
-    import cupy
-
-    own = cupy.cuda.get_current_stream()
-    cleanup.enter_context(_stream(sys.modules["torch"].cuda.current_stream().cuda_stream))
-    if any(not _is_tensor(value) and is_on_cuda(value) for value in values):
+    cleanup.enter_context(device.selected())
+    if not any(is_tensor(x) and x.is_cuda for x in values):
+        return
+    own = device.cupy.cuda.get_current_stream()
+    cleanup.enter_context(_torch_stream(device))
+    if any(not is_tensor(value) and is_on_cuda(value) for value in values):
         _order_with(own, cleanup)
+
+
+def _torch_stream(device: CudaDevice) -> Any:
+    return _stream(sys.modules["torch"].cuda.current_stream(device.ordinal).cuda_stream)
 
 
 class _View:
@@ -77,17 +117,16 @@ class _View:
         self.__cuda_array_interface__ = {**interface, "stream": None}
 
 
-def borrow(value: Any, cleanup: ExitStack) -> tuple[Any, bool]:
-    """A CuPy array on the value's memory, and whether that must not be written."""
-    import cupy
+def borrow(value: Any, device: CudaDevice, cleanup: ExitStack) -> tuple[Any, bool]:
+    """A CuPy array on the memory of an array on the device's GPU, and whether it is read-only.
 
+    That GPU must be the current one until `cleanup` closes.
+    """
+    cupy = device.cupy
     if isinstance(value, cupy.ndarray):
         return value, False
-    if _is_tensor(value):
-        torch = sys.modules["torch"]
-        value = value.detach()
-        value = value.view(torch.uint16) if value.dtype is torch.bfloat16 else value
-        _order_with(_stream(torch.cuda.current_stream().cuda_stream), cleanup)
+    if is_tensor(value):
+        _order_with(_torch_stream(device), cleanup)
     cleanup.callback(_keep_alive, value)
     if (interface := getattr(value, "__cuda_array_interface__", None)) is None:
         return cupy.from_dlpack(value), False
@@ -102,9 +141,11 @@ def _keep_alive(value: Any) -> None:
     stream = cupy.cuda.get_current_stream()
     if stream.ptr and stream.is_capturing():
         return
-    while _in_flight and _in_flight[0][0].done:
-        _in_flight.popleft()
+    finished = []  # They are freed outside the lock, since that runs their owners' code.
     _in_flight.append((stream.record(), value))
+    with _in_flight_lock:
+        while _in_flight and _in_flight[0][0].done:
+            finished.append(_in_flight.popleft())
 
 
 def overlap(a: Any, b: Any) -> bool:

@@ -48,7 +48,7 @@ def check_select(values, backend):
 def test_reduce_equals_numpys(backend, by):
     for size in SIZES[1:]:
         values = words(size) & 0x7FFF0FFF | 0x100010
-        assert reduce(values, by, backend=backend) == UFUNCS[by].reduce(values, dtype=np.uint32)
+        assert reduce(values, by, backend=backend) == UFUNCS[by].reduce(values, dtype=np.uint64)
     assert reduce([], by, backend=backend) == (0xFFFFFFFF if by in ("min", "and") else 0)
 
 
@@ -159,7 +159,7 @@ def test_nothing_races(sanitized, monkeypatch, may_wait):
     values = words(2 * blocks.CHAINED_TILE + 9)
     check_scan(values, "reference")
     assert np.array_equal(select(values, is_even, backend="reference"), values[values % 2 == 0])
-    assert reduce(values, backend="reference") == values.sum(dtype=np.uint32)
+    assert reduce(values, backend="reference") == values.sum(dtype=np.uint64)
     assert histogram(values % 5000, 5000, backend="reference").sum() == len(values)
 
 

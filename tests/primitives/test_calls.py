@@ -7,7 +7,15 @@ import pytest
 from xdsl.passes import ModulePass
 
 import vyre
-from vyre.primitives import connected_components, forest, programs, scan, select, union_find
+from vyre.primitives import (
+    connected_components,
+    forest,
+    histogram,
+    programs,
+    scan,
+    select,
+    union_find,
+)
 
 from support import BACKENDS
 
@@ -76,7 +84,7 @@ def test_device_arrays_choose_the_backend_and_come_back(backend, dtype):
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_negative_value_on_the_device_is_shown_as_given(backend):
     ends = vyre.DeviceArray.of(np.int32([0, -2]), backend)
-    for run in (lambda: connected_components(ends, ends, 4), lambda: scan(ends)):
+    for run in (lambda: connected_components(ends, ends, 4), lambda: histogram(ends, 4)):
         with pytest.raises(vyre.InputError, match=r"\[1\]` is -2,"):
             run()
 
