@@ -1,7 +1,7 @@
 """Reduce, scan, histogram and select on 2^28 words, beside CUB. Needs CuPy and nvcc.
 
 The whole public call is timed, with its allocations and any read of a count or a flag. CUB's
-buffers are made beforehand, and its results stay on the device.
+buffers are made beforehand, and its results stay on the device. Its sum wraps, and ours is exact.
 """
 
 import ctypes
@@ -30,11 +30,13 @@ def main():
     words = workloads.hashes(WORDS, 500, cp)
     out, count = cp.empty_like(words), cp.empty(1, cp.uint32)
     cases = {  # in the order of CUB's operation numbers: the input, our call, and CUB's result
-        "reduce": (words, reduce, lambda: out[0]),
+        "reduce": (words, lambda values: reduce(values) % 2**32, lambda: out[0]),
         "scan": (words, scan, lambda: out),
         "histogram": (words & cp.uint32(255), partial(histogram, bins=256), lambda: out[:256]),
         "select": (words, partial(select, keep=is_odd), lambda: out[: int(count[0])]),
     }
+    if reduce(words) != int(words.sum(dtype=cp.uint64)):
+        sys.exit("the sum is not exact")
     print(vyre.get_device("cuda").name)
     table = Table(args.json)
     for number, (name, (values, run, result)) in enumerate(cases.items()):

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vyre.backends.ptx import interop
-from vyre.backends.ptx.device import CudaDevice
+from vyre.backends.ptx.device import CudaDevice, import_cupy
 from vyre.dialects.errors import VyreError
 
 Refusal: TypeAlias = Callable[[str, str], VyreError]
@@ -106,9 +106,7 @@ def for_reading(value: Any, refusal: Refusal) -> NDArray[Any]:
     value = plain(value, refusal)
     if not interop.is_on_cuda(value):
         return on_host(value, refusal, writes=False)
-    import cupy
-
-    with cupy.cuda.Device(interop.gpu_of(value)):
+    with import_cupy().cuda.Device(interop.gpu_of(value)):
         return np.asarray(as_cupy(value).get())
 
 
@@ -127,8 +125,7 @@ def check_gpu(value: Any, device: CudaDevice, refusal: Refusal) -> None:
 
 def as_cupy(value: Any) -> Any:
     """A CuPy array on the memory of a `plain` array on the current GPU, or a copy of NumPy's."""
-    import cupy
-
+    cupy = import_cupy()
     if isinstance(value, cupy.ndarray | np.ndarray) or not hasattr(value, "__dlpack__"):
         return cupy.asarray(value)
     return cupy.from_dlpack(value)

@@ -77,23 +77,23 @@ class CudaExecutable(Executable):
             self.resident = occupancy(function, interface.lanes, 0) * device.multiprocessors
         lanes_x, lanes_y, lanes_z = interface.workgroup
         ordinal, current_gpu = device.ordinal, cuda.runtime.getDevice
-        current_stream, failure = cuda.get_current_stream, cuda.driver.CUDADriverError
+        current_stream, errors = cuda.get_current_stream, device.errors
         launch = cuda.driver.launchKernel
         if interface.cooperative:
             launch = lambda *given: cuda.driver.launchCooperativeKernel(*given[:-1])  # noqa: E731
 
         def start(words: Sequence[Any], x: int, y: int, z: int) -> None:
-            if current_gpu() != ordinal:
-                with device.selected():
-                    return self.start(words, x, y, z)
-            block, table = parameters.both
-            pack(block, 0, *words)
-            stream = current_stream(ordinal).ptr
             try:
-                launch(function, x, y, z, lanes_x, lanes_y, lanes_z, 0, stream, table, 0)
-            except failure as error:
+                if current_gpu() == ordinal:
+                    block, table = parameters.both
+                    pack(block, 0, *words)
+                    stream = current_stream(ordinal).ptr
+                    launch(function, x, y, z, lanes_x, lanes_y, lanes_z, 0, stream, table, 0)
+                else:
+                    with device.selected():
+                        start(words, x, y, z)
+            except errors as error:
                 raise device.failure("launch the kernel", error) from None
-            return None
 
         self.start = start
 
@@ -113,7 +113,7 @@ def _operation(doing: str) -> Callable[[F], F]:
                     return method(self, *arguments)
                 with self.selected():
                     return method(self, *arguments)
-            except self._errors as error:
+            except self.errors as error:
                 raise self.failure(doing, error) from None
 
         return cast(F, on_own_gpu)
@@ -150,7 +150,7 @@ class CudaDevice(Device[Any]):
         cuda = cupy.cuda
         self._current_gpu, self._current_stream = cuda.runtime.getDevice, cuda.get_current_stream
         self._mailboxes: defaultdict[Any, Any] = defaultdict(cuda.PinnedMemoryPool)
-        self._errors = MemoryError, cuda.driver.CUDADriverError, cuda.runtime.CUDARuntimeError
+        self.errors = MemoryError, cuda.driver.CUDADriverError, cuda.runtime.CUDARuntimeError
 
     def failure(self, doing: str, error: Exception) -> DeviceError:
         return DeviceError(
@@ -174,7 +174,7 @@ class CudaDevice(Device[Any]):
                 return self.allocate(nbytes, zeroed=zeroed)
         try:
             memory = self.cupy.ndarray((nbytes,), _BYTE)
-        except self._errors as error:
+        except self.errors as error:
             raise self.failure(f"allocate {nbytes:,} bytes", error) from None
         if self._is_capturing():
             self._captured.append(memory)  # the graph will use it whenever it is launched
@@ -235,7 +235,7 @@ class CudaDevice(Device[Any]):
         def read() -> NDArray[np.uint8]:
             try:
                 written.synchronize()
-            except self._errors as error:
+            except self.errors as error:
                 raise self.failure("finish its work", error) from None
             return np.frombuffer(ctypes.string_at(mailbox.data.ptr, nbytes), _BYTE)
 
@@ -268,11 +268,16 @@ def _missing(cause: str, fix: str) -> DeviceError:
     )
 
 
-def open_device() -> CudaDevice:
+def import_cupy() -> Any:
     try:
         import cupy
     except ImportError:
         raise _missing("CuPy is not installed", "install the extra `cuda12` or `cuda13`") from None
+    return cupy
+
+
+def open_device() -> CudaDevice:
+    cupy = import_cupy()
     try:
         runtime = cupy.cuda.runtime
         # A process that has chosen a GPU, or has arrays on the first, stays there.

@@ -106,7 +106,7 @@ import sys, threading
 from concurrent.futures import ThreadPoolExecutor
 import vyre
 
-backend, gate = sys.argv[1], threading.Barrier(4)
+backend, gate = vyre.get_device(sys.argv[1]).backend, threading.Barrier(4)
 sys.setswitchinterval(1e-4)
 pipeline = vyre.Pipeline.default(backend)
 
