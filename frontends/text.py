@@ -13,6 +13,7 @@ from typing import Any, Self
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
+    ArrayAttr,
     FileLineColLoc,
     FusedLoc,
     IntAttr,
@@ -264,7 +265,7 @@ class _Parser(Parser):
             metadata = self.parse_attribute()
             self.parse_punctuation(">")
         parts = self.parse_comma_separated_list(self.Delimiter.SQUARE, self._parse_location)
-        return FusedLoc(tuple(parts), metadata)
+        return FusedLoc(ArrayAttr(parts), metadata)
 
     def _parse_file_or_name(self) -> LocationAttr:
         """Of a range, `"file":1:2 to 3:4`, only the start is kept."""

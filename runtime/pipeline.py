@@ -189,8 +189,8 @@ class Pipeline:
         stock = next(kind for kind in type(given).__mro__ if is_built_in(kind))
         options, chosen = _options_of(given), self._configured_on(given)
         chosen |= {o.name for o in fields(stock) if options[o.name] != o.default}
-        if device.conversion is not None and given.TARGET == device.conversion.TARGET:
-            facts = _options_of(device.conversion)
+        if isinstance(own := device.conversion, ConversionPass) and given.TARGET == own.TARGET:
+            facts = _options_of(own)
             left = (facts.keys() & options.keys()) - chosen
             return _with_options(given, {name: facts[name] for name in left})
         if chosen or type(given) is not stock:

@@ -69,7 +69,7 @@ class Convergent(MemoryEffect):
 
     @classmethod
     def get_effects(cls, op: Operation) -> Set[EffectInstance] | None:
-        if all(isinstance(trait, Convergent) for trait in op.get_traits_of_type(MemoryEffect)):
+        if not any(isinstance(t, MemoryEffect) and not isinstance(t, cls) for t in op.traits):
             return None
         return {EffectInstance(READ, resource=ACTIVE_THREADS)}
 
