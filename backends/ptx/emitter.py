@@ -10,7 +10,14 @@ from typing import TypeAlias
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.backends.emitter import Emitter
-from vyre.backends.ptx.spellings import RAW_SPELLINGS, SPELLINGS, immediate, typed, untyped
+from vyre.backends.ptx.spellings import (
+    FLUSHING_SPELLINGS,
+    RAW_SPELLINGS,
+    SPELLINGS,
+    immediate,
+    typed,
+    untyped,
+)
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Order, Reduction, Scope
 from vyre.dialects.scalars import BOOL, SUBGROUP_SIZE, Scalar
@@ -25,6 +32,15 @@ _SCOPES = {Scope.SUBGROUP: "cta", Scope.WORKGROUP: "cta", Scope.GRID: "gpu"}
 _ALL_LANES = "0xFFFFFFFF"
 _MOST_OFFSET = 1 << 27
 _BATCH = 16
+_VERSIONS = {
+    "7.1": range(87),
+    "7.8": range(87, 91),
+    "8.6": (100, 101),
+    "8.7": (120,),
+    "8.8": (103, 121),
+}
+"""The compute capabilities that get each version of PTX. `ptxas` refuses one that is too old."""
+_NEWEST_VERSION = "9.0"
 
 
 @dataclass(frozen=True)
@@ -48,6 +64,10 @@ def _split_index(index: SSAValue) -> tuple[SSAValue, int]:
     return index, 0
 
 
+def _version(sm: int) -> str:
+    return next((name for name, targets in _VERSIONS.items() if sm in targets), _NEWEST_VERSION)
+
+
 def _branch(op: Operation) -> str:
     return "bra.uni" if "uniform" in op.attributes else "bra"
 
@@ -67,7 +87,7 @@ class PtxEmitter(Emitter):
 
     def __init__(self, function: kernel.FuncOp, sm: int) -> None:
         super().__init__(function)
-        self.sm = sm
+        self.sm, self.flushes = sm, kernel.flushes(function)
         self.declarations: list[str] = []
         self.counts: Counter[str] = Counter()
         self.exits: _Exits = {}
@@ -79,7 +99,7 @@ class PtxEmitter(Emitter):
         used = {kind: name for kind, name in _REGISTERS.items() if self.counts[name]}
         lines = [
             f"// {interface.to_json()}",
-            f".version {'7.8' if self.sm > 86 else '7.1'}",
+            f".version {_version(self.sm)}",
             f".target sm_{self.sm}",
             ".address_size 64",
             "",
@@ -136,9 +156,14 @@ class PtxEmitter(Emitter):
             f"mov.{untyped(scalar)} {self.define(op.result)}, {immediate(op.bits.data, scalar)};"
         )
 
+    def spelling(self, op: kernel.OperatorOp) -> str:
+        if self.flushes and op.raw is None and op.signature in FLUSHING_SPELLINGS:
+            return FLUSHING_SPELLINGS[op.signature]
+        return super().spelling(op)
+
     def emit_operator(self, op: kernel.OperatorOp) -> None:
-        operands = [self[operand] for operand in op.operands]
-        self.line(self.spelling(op).format(*operands, d=self.define(op.results[0])))
+        operands, ftz = [self[operand] for operand in op.operands], ".ftz" if self.flushes else ""
+        self.line(self.spelling(op).format(*operands, d=self.define(op.results[0]), ftz=ftz))
 
     def emit_id(self, op: kernel.IdOp) -> None:
         source = f"{_IDS[op.kind.data]}.{'xyz'[op.axis.data]}"

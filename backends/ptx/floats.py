@@ -1,9 +1,12 @@
 """Exact floats in PTX.
 
-A register may hold a subnormal, which stands for zero: instructions marked `.ftz` read it so, and
-a load needs no flush. Two places need more. A store writes whatever the register holds, the
-hardware's own NaN too. And a product or quotient under `.ftz` is flushed even where IEEE rounding
-would lift it to the least normal number, so those run without it, on operands flushed beforehand.
+The instructions are IEEE 754's, but a store writes whatever the register holds, the hardware's own
+NaN too. So a stored float goes through `bits`.
+
+In a function that flushes, a register may hold a subnormal, which stands for zero: instructions
+marked `.ftz` read it so, and a load needs no flush. But a product or quotient under `.ftz` is
+flushed even where IEEE rounding would lift it to the least normal number, so those run without it,
+on operands flushed beforehand.
 """
 
 from __future__ import annotations
@@ -38,17 +41,22 @@ def _is_canonical(value: SSAValue) -> bool:
     return name == "from_bits" and _is_exact(operands[0], "bits")
 
 
+def _flush_factors(function: kernel.FuncOp) -> None:
+    for op in ops_of(function, kernel.OperatorOp):
+        if op.operator.name in _WITHOUT_FTZ and op.scalar is F32 and op.raw is None:
+            b = kernel.Builder.before(op)
+            op.operands = [x if _is_flushed(x) else (b[x] + -0.0).ssa for x in op.operands]
+
+
 @dataclass(frozen=True)
 class ExactFloatsPass(KernelPass):
-    """Flush the operands of products and quotients, and send stored floats through `bits`."""
+    """Send stored floats through `bits`. If the function flushes, flush factors and divisors."""
 
     name = "vyre-ptx-exact-floats"
 
     def run(self, function: kernel.FuncOp) -> None:
-        for op in ops_of(function, kernel.OperatorOp):
-            if op.operator.name in _WITHOUT_FTZ and op.scalar is F32 and op.raw is None:
-                b = kernel.Builder.before(op)
-                op.operands = [x if _is_flushed(x) else (b[x] + -0.0).ssa for x in op.operands]
+        if kernel.flushes(function):
+            _flush_factors(function)
         for access in ops_of(function, kernel.OrderedOp):
             if access.layout.element.scalar.is_float:
                 b = kernel.Builder.before(access)

@@ -1,7 +1,8 @@
 """The PTX for each operator. `{d}` is the result and `{0}`, `{1}`, `{2}` are the operands.
 
 Division and shifts reach the emitter already guarded, and floats as `floats.py` describes. An
-explicit rounding mode also stops `ptxas` from contracting a product and a sum.
+explicit rounding mode also stops `ptxas` from contracting a product and a sum. `{ftz}` is `.ftz` in
+a function that flushes subnormals, and otherwise nothing.
 """
 
 from __future__ import annotations
@@ -9,7 +10,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from vyre.dialects.operators import Signature
-from vyre.dialects.scalars import BOOL, F32, F64, FLOATS, I32, INTEGERS, NUMBERS, U32, U64, Scalar
+from vyre.dialects.operators.numerics import CANONICAL_NAN
+from vyre.dialects.scalars import BOOL, F32, FLOATS, I32, INTEGERS, NUMBERS, U32, U64, Scalar
 
 
 def typed(scalar: Scalar) -> str:
@@ -28,8 +30,8 @@ def immediate(bits: int, scalar: Scalar) -> str:
     return str(bits) if bits < 1 << 16 else f"0x{bits:X}"
 
 
-def _ftz(*scalars: Scalar) -> str:
-    return ".ftz" if F32 in scalars else ""
+def _ftz(scalar: Scalar) -> str:
+    return "{ftz}" if scalar is F32 else ""
 
 
 def _unary(opcode: str) -> str:
@@ -97,13 +99,19 @@ def _cast(source: Scalar, target: Scalar) -> str:
     if source.is_integer:
         return _unary(f"cvt.rn.{types}")
     if target.is_float:
-        return _unary(f"cvt{'.rn' if target is F32 else '.ftz'}.{types}")
+        return _unary(f"cvt{'.rn' if target is F32 else _ftz(source)}.{types}")
     # The conversion saturates. A NaN gives 0 only from f32 to 32 bits.
     convert = _unary(f"cvt.rzi{_ftz(source)}.{types}")
     if source.bits == target.bits == 32:
         return convert
     test = f"setp.nan.{typed(source)} p, {{0}}, {{0}};"
     return _with("pred p", convert, test, f"selp.{typed(target)} {{d}}, 0, {{d}}, p;")
+
+
+def _canonical_bits(scalar: Scalar) -> str:
+    nan = immediate(CANONICAL_NAN[scalar.bits], scalar)
+    test = f"setp.nan.{scalar} p, {{0}}, {{0}};"
+    return _with("pred p", test, f"selp.{scalar} {{d}}, {nan}, {{0}}, p;")
 
 
 def _rows() -> Iterator[tuple[Signature, str]]:
@@ -136,12 +144,14 @@ SPELLINGS: dict[Signature, str] = {
     ("reciprocal", F32): _unary("rcp.rn.f32"),
     ("from_bits", U32): _unary("mov.b32"),
     ("from_bits", U64): _unary("mov.b64"),
+    **{("bits", scalar): _canonical_bits(scalar) for scalar in FLOATS},
+}
+
+FLUSHING_SPELLINGS: dict[Signature, str] = {
     # Adding −0 flushes, and turns any NaN into 0x7FFFFFFF: the one signed word above ours.
     ("bits", F32): "add.rn.ftz.f32 {d}, {0}, 0f80000000; min.s32 {d}, {d}, 0x7FC00000;",
-    ("bits", F64): _with(
-        "pred p", "setp.nan.f64 p, {0}, {0};", "selp.f64 {d}, 0d7FF8000000000000, {0}, p;"
-    ),
 }
+"""What an exact op is instead, in a function that flushes subnormals."""
 
 _LOG2_E, _LN_2 = "0f3FB8AA3B", "0f3F317218"
 

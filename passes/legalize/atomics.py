@@ -11,8 +11,13 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import Order
 from vyre.dialects.kernel import Update
 from vyre.dialects.kernel.builder import Input
+from vyre.dialects.operators.fields import MAGNITUDE
+from vyre.dialects.scalars import F32
 from vyre.passes.base import KernelPass, ops_of
 from vyre.passes.edits import replace
+
+_ABSORBS_SUBNORMALS = F32.encode(2.0**-101)
+"""From this size on, an addend is not changed by a subnormal, and no sum with it is one."""
 
 
 def retry_exchange(
@@ -36,15 +41,43 @@ def retry_exchange(
     return b.loop(attempt, [first])[0]
 
 
-def _expand(op: kernel.AtomicOp) -> None:
-    b, in_bounds = kernel.Builder.before(op), op.in_bounds is not None
-
+def _by_retrying(b: kernel.Builder, op: kernel.AtomicOp) -> kernel.Value:
     def update(old: kernel.Value) -> kernel.Value:
         return op.update.data.applied(old, b[op.value])
 
-    # A masked lane reads 0 both times, and so leaves at once.
-    first = b.load(op.buffer, op.index, op.mask, order=Order.RELAXED, in_bounds=in_bounds)
-    replace(op, retry_exchange(first, op.buffer, op.index, update, op.mask, in_bounds=in_bounds))
+    in_bounds = op.in_bounds is not None
+    return retry_exchange(_peek(b, op), op.buffer, op.index, update, op.mask, in_bounds=in_bounds)
+
+
+def _peek(b: kernel.Builder, op: kernel.AtomicOp) -> kernel.Value:
+    """The element. A masked thread reads 0 here and from the exchange, and so leaves at once."""
+    in_bounds = op.in_bounds is not None
+    return b.load(op.buffer, op.index, op.mask, order=Order.RELAXED, in_bounds=in_bounds)
+
+
+def _loses_subnormals(op: kernel.AtomicOp) -> bool:
+    """Whether an `add_float` must keep subnormals where CUDA's flushes them: f32, in storage."""
+    element, space, _ = op.layout
+    return element.bits == 32 and space is not kernel.Space.WORKGROUP and not kernel.flushes(op)
+
+
+def _add_unless_tiny(b: kernel.Builder, op: kernel.AtomicOp) -> kernel.Value:
+    """The target's own `add_float` where flushing cannot matter, and else a loop."""
+    place, how = (op.buffer, op.index), {"in_bounds": op.in_bounds is not None}
+
+    def attempt(expected: kernel.Value) -> list[kernel.Value]:
+        # Most such addends are zero or lost in the sum, and threads need not contend for those.
+        total = Update.ADD_FLOAT.applied(expected, b[op.value])
+        b.break_if(total == expected, expected)
+        seen = b.compare_exchange(*place, expected, total, op.mask, **how)
+        b.break_if(seen == expected, seen)
+        return [seen]
+
+    return b.if_(
+        b[op.value] & MAGNITUDE >= _ABSORBS_SUBNORMALS,
+        lambda: [b.atomic(Update.ADD_FLOAT, *place, op.value, op.mask, **how)],
+        lambda: b.loop(attempt, [_peek(b, op)]),
+    )[0]
 
 
 @dataclass(frozen=True)
@@ -53,10 +86,12 @@ class ExpandAtomicsPass(KernelPass):
 
     name = "vyre-expand-atomics"
     floats: bool = False
-    """The target adds floats atomically, so `add_float` stays."""
+    """The target adds floats atomically, so `add_float` stays, unless it might flush."""
 
     def run(self, function: kernel.FuncOp) -> None:
         for op in ops_of(function, kernel.AtomicOp):
             update = op.update.data
             if update is Update.NAND or (update is Update.ADD_FLOAT and not self.floats):
-                _expand(op)
+                replace(op, _by_retrying(kernel.Builder.before(op), op))
+            elif update is Update.ADD_FLOAT and _loses_subnormals(op):
+                replace(op, _add_unless_tiny(kernel.Builder.before(op), op))

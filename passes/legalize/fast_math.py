@@ -13,7 +13,7 @@ from vyre.passes.base import KernelPass, ops_of
 
 @dataclass(frozen=True)
 class FastMathPass(KernelPass):
-    """Mark float arithmetic raw: it may be contracted, reordered or approximated.
+    """Mark float arithmetic raw: it may be contracted, reordered, approximated or flushed.
 
     Conversions keep their meaning, as an integer that depends on the target is no shortcut.
     """
@@ -21,6 +21,7 @@ class FastMathPass(KernelPass):
     name = "vyre-fast-math"
 
     def run(self, function: kernel.FuncOp) -> None:
+        function.subnormals = None
         for op in ops_of(function, kernel.OperatorOp):
             if op.scalar.is_float and Scalar.of(op.result) is op.scalar:
                 op.raw = UnitAttr()
