@@ -41,14 +41,14 @@ def describe(device: ShaderDevice, conversion: type[ShaderConversionPass]) -> Sh
         result: NDArray[np.uint32] = device.read(memory, 0, memory.nbytes).view(np.uint32)
         return list(map(int, result))
 
-    operands = [1 + 2**-12, -1 - 2**-11, 2.0**-100, 2.0**-30]
-    fused, tiny, tiny_fused, _ = run(_arithmetic, (1, 1, 1), [F32.encode(x) for x in operands])
+    operands = [1 + 2**-12, -1 - 2**-11, 2.0**-100, 2.0**-30, 2.0**-131]
+    fused, *tiny = run(_arithmetic, (1, 1, 1), [F32.encode(x) for x in operands])
     lanes = range(np.prod(_UNEVEN_WORKGROUP))
     return conversion(
         subgroups=device.driver.fixed_subgroups
         and run(_neighbours, _UNEVEN_WORKGROUP, [0] * len(lanes)) == [i ^ 1 for i in lanes],
         fused_fma=fused == F32.encode(2.0**-24),
-        subnormals=tiny == tiny_fused == F32.encode(2.0**-130),
+        subnormals=set(tiny) == {F32.encode(2.0**-130)},
         loop_budget=_LLVMPIPE_TRIPS if "llvmpipe" in device.name else 0,
     )
 
@@ -66,12 +66,14 @@ def _binary(
 
 
 def _arithmetic(b: kernel.Builder, words: SSAValue) -> None:
-    """A sum that only a fused multiply-add keeps, and two subnormal results."""
-    a, c, x, y = (number(b.load(words, index, in_bounds=True)) for index in range(4))
+    """A sum that only a fused multiply-add keeps, then 2^−130 from normal and subnormal terms."""
+    a, c, x, y, z = (number(b.load(words, index, in_bounds=True)) for index in range(5))
     results = (
         a.apply("fma", a, c, raw=True),
         x.apply("mul", y, raw=True),
         x.apply("fma", y, a.apply("floor", raw=True).apply("sub", 1, raw=True), raw=True),
+        z.apply("add", z, raw=True),
+        z.apply("mul", a.apply("ceil", raw=True), raw=True),
     )
     for index, result in enumerate(results):
         b.store(words, index, pattern(result), in_bounds=True)

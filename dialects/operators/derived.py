@@ -104,7 +104,8 @@ def is_finite(x: Term) -> Term:
     return abs(x) < math.inf
 
 
-def _shift_to_nearest_even(x: Term, count: Term) -> Term:
+def shift_to_nearest_even(x: Term, count: Term) -> Term:
+    """x / 2^count, for a count of at least 1."""
     return x + ((1 << count - 1) - 1) + (x >> count & 1) >> count
 
 
@@ -122,7 +123,7 @@ def to_f16(x: Term) -> Term:
     small = magnitude < 113 << 23
     digits = select(small, significand(magnitude), magnitude - (112 << 23))
     count = select(small, (126 - (magnitude >> 23)).apply("min", 25), 13)
-    half = _shift_to_nearest_even(digits, count).apply("min", 0x7C00)
+    half = shift_to_nearest_even(digits, count).apply("min", 0x7C00)
     return select(magnitude > INFINITY, 0x7E00, half | pattern >> 16 & 0x8000)
 
 
@@ -132,4 +133,4 @@ def from_bf16(half: Term) -> Term:
 
 def to_bf16(x: Term) -> Term:
     pattern = x.apply("bits")
-    return _shift_to_nearest_even(pattern, pattern.constant(16))
+    return shift_to_nearest_even(pattern, pattern.constant(16))

@@ -2,6 +2,7 @@
 
 Each formula takes and gives u32 patterns. An operand is never subnormal and may be any NaN. The
 result is IEEE's, then flushed, so a value just below 2^−126 that rounds up to it is kept.
+`gradual.py` builds on these for subnormals.
 
 `fma` is integer arithmetic throughout. `div` and `sqrt` want a 24-bit integer q, and ask the device
 for an estimate, trusting it to 8 ULP. The remainder that the estimate leaves is small, so wrapping
@@ -11,6 +12,8 @@ leaves 2/3 of the divisor, and so the answer is 11184811.
 """
 
 from __future__ import annotations
+
+from typing import TypeAlias
 
 from vyre.dialects.operators.fields import (
     BIAS,
@@ -56,32 +59,51 @@ def _pack(exponent: Term, digits: Term, all_ones: Term) -> Term:
     return select(exponent > 0, select(exponent < 255, normal, INFINITY), tiny)
 
 
-def div_bits(a: Term, b: Term) -> Term:
-    """a / b. A quotient is never halfway between two normal numbers."""
-    x, y = a & MAGNITUDE, b & MAGNITUDE
-    top, bottom = significand(a), significand(b)
+def divide_significands(top: Term, bottom: Term) -> tuple[Term, Term]:
+    """The nearest 24-bit q, and the low word of its dividend, which is `top` × 2^23 or 2^24."""
     doubled = (top < bottom).to(U32)
     dividend, divisor = top << doubled + 23, _float(bottom)
     q = _rough_quotient(number(top + (doubled + (BIAS + 45) << 23)), divisor) - _MARGIN
     q += _rough_quotient(_float(dividend - q * bottom), divisor)
-    q += ((dividend - q * bottom).to(I32) > (bottom >> 1).to(I32)).to(U32)
+    return q + ((dividend - q * bottom).to(I32) > (bottom >> 1).to(I32)).to(U32), dividend
 
-    size = _pack(((x - y).to(I32) >> 23) + BIAS, q, top - bottom == FRACTION)
+
+def quotient_of_any(size: Term, a: Term, b: Term) -> Term:
+    """a / b, given its magnitude for where both are finite and not zero."""
+    x, y = a & MAGNITUDE, b & MAGNITUDE
     infinite, zero = (x == INFINITY) | (y == 0), (x == 0) | (y == INFINITY)
     size = select(infinite, INFINITY, select(zero, 0, size))
     return select(infinite & zero | (x.apply("max", y) > INFINITY), NAN, size | (a ^ b) & SIGN)
 
 
-def sqrt_bits(a: Term) -> Term:
-    """√a. It exceeds q + ½ just when the remainder exceeds q."""
+def div_bits(a: Term, b: Term) -> Term:
+    """a / b. A quotient is never halfway between two normal numbers."""
+    top, bottom = significand(a), significand(b)
+    q, _ = divide_significands(top, bottom)
+    exponent = (((a & MAGNITUDE) - (b & MAGNITUDE)).to(I32) >> 23) + BIAS
+    return quotient_of_any(_pack(exponent, q, top - bottom == FRACTION), a, b)
+
+
+def moderate_div_bits(a: Term, b: Term) -> Term:
+    """a / b, where b is normal, and so are a and the quotient unless a is zero."""
+    q, _ = divide_significands(significand(a), significand(b))
+    signed_exponent = (a - b + (BIAS - 1 << 23)) & ~FRACTION
+    return select(a << 1 == 0, (a ^ b) & SIGN, signed_exponent + q)
+
+
+def normal_sqrt_bits(a: Term) -> Term:
+    """√a of a positive normal number. It exceeds q + ½ just when the remainder exceeds q."""
     doubled = ~a >> 23 & 1
     digits = significand(a)
     square = digits << doubled + 23
     q = _whole(number(digits + (doubled + (BIAS + 45) << 23)).apply("sqrt", raw=True)) - _MARGIN
     q += _rough_quotient(_float(square - q * q), _float(q + q))
     q += ((square - q * q).to(I32) > q.to(I32)).to(U32)
+    return ((a >> 23) + (BIAS - 2) >> 1 << 23) + q
 
-    root = ((a >> 23) + (BIAS - 2) >> 1 << 23) + q
+
+def sqrt_bits(a: Term) -> Term:
+    root = normal_sqrt_bits(a)
     return select((a << 1 == 0) | (a == INFINITY), a, select(a < INFINITY, root, NAN))
 
 
@@ -126,36 +148,50 @@ def _add_or_subtract(
     return (high ^ invert) - select(low == 0, negative, 0), low, negative
 
 
-def _finite_fma(a: Term, b: Term, c: Term) -> Term:
-    """a × b + c for finite operands and a product that is not zero.
+Unpacked: TypeAlias = tuple[Term, Term]
+"""A magnitude's significand, and its biased i32 exponent."""
 
+
+def sum_of_product(
+    a: Unpacked, b: Unpacked, c: Unpacked, product_sign: Term, c_sign: Term
+) -> tuple[Term, Term, Term]:
+    """a × b + c, where a and b have 24 significant bits. Each sign is the top bit of a word.
+
+    This gives the sum's first 32 bits, the last being sticky, its biased exponent and its sign.
     The product and c each fill two words, in which bit 61 is worth 2 to the term's exponent.
     """
-    left, right = significand(a) << 7, significand(b) << 7
+    left, right = a[0] << 7, b[0] << 7
     high, low = left.apply("mul_high", right), left * right
-    exponent = ((a >> 23 & 0xFF) + (b >> 23 & 0xFF)).to(I32) - (BIAS - 1)
-    c_exponent = (c >> 23 & 0xFF).to(I32)
-    c_high = select(c_exponent == 0, 0, significand(c) << 6)
+    exponent, c_high, c_exponent = a[1] + b[1] - (BIAS - 1), c[0] << 6, c[1]
 
     leads = exponent > c_exponent
     gap = abs(exponent - c_exponent).to(U32).apply("min", 63)
     greater = select(leads, high, c_high), select(leads, low, 0)
     lesser = _shift_right(select(leads, c_high, high), select(leads, 0, low), gap)
-    high, low, negative = _add_or_subtract(greater, lesser, _top_bit_spread(a ^ b ^ c))
+    high, low, negative = _add_or_subtract(greater, lesser, _top_bit_spread(product_sign ^ c_sign))
 
     digits, zeros = _normalize(high, low)
-    q = digits >> 8
-    rounded = q + ((digits & 0xFF) + (q & 1) + 0x7F >> 8)
-    size = _pack(exponent.apply("max", c_exponent) + 2 - zeros.to(I32), rounded, q == 0xFFFFFF)
-    return select(digits == 0, 0, size | (select(leads, a ^ b, c) ^ negative) & SIGN)
+    exponent = exponent.apply("max", c_exponent) + 2 - zeros.to(I32)
+    return digits, exponent, (select(leads, product_sign, c_sign) ^ negative) & SIGN
 
 
-def fma_bits(a: Term, b: Term, c: Term) -> Term:
-    """a × b + c, rounded once."""
+def fma_of_any(finite: Term, a: Term, b: Term, c: Term) -> Term:
+    """a × b + c, given what it is for finite operands and a product that is not zero."""
     x, y, z = a & MAGNITUDE, b & MAGNITUDE, c & MAGNITUDE
     larger, zero = x.apply("max", y), x.apply("min", y) == 0
     sign = (a ^ b) & SIGN
     infinity = sign | INFINITY
-    result = select(zero | (z >= INFINITY), select(z == 0, c & sign, c), _finite_fma(a, b, c))
+    result = select(zero | (z >= INFINITY), select(z == 0, c & sign, c), finite)
     invalid = (larger > INFINITY) | zero | (z >= INFINITY) & (c != infinity)
     return select(larger < INFINITY, result, select(invalid, NAN, infinity))
+
+
+def fma_bits(a: Term, b: Term, c: Term) -> Term:
+    """a × b + c, rounded once."""
+    x, y, z = ((significand(word), (word >> 23 & 0xFF).to(I32)) for word in (a, b, c))
+    addend = select(z[1] == 0, 0, z[0]), z[1]
+    digits, exponent, sign = sum_of_product(x, y, addend, a ^ b, c)
+    q = digits >> 8
+    rounded = q + ((digits & 0xFF) + (q & 1) + 0x7F >> 8)
+    size = _pack(exponent, rounded, q == 0xFFFFFF)
+    return fma_of_any(select(digits == 0, 0, size | sign), a, b, c)

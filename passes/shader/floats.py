@@ -12,12 +12,15 @@ are hidden by a sum and results by an xor, since one may become the other, and t
 
 IEEE rounds a result just below 2^−126 up to that number, which is normal and stays. A device that
 flushes gives zero instead, so unless `subnormals` is set, products are checked for that case.
+
+In a function that keeps subnormals, nothing is flushed. If the device might flush them itself,
+`underflow.py` guards the arithmetic, and comparisons, roundings and casts allow for it here.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -28,19 +31,22 @@ from vyre.dialects import kernel
 from vyre.dialects.interface import Role
 from vyre.dialects.kernel import Value
 from vyre.dialects.operators import Signature, Term, select, softfloat
-from vyre.dialects.operators.fields import HIDDEN_BIT, INFINITY, SIGN, number, significand
-from vyre.dialects.operators.numerics import CANONICAL_NAN
+from vyre.dialects.operators.fields import FRACTION, HIDDEN_BIT, INFINITY, SIGN, number, significand
+from vyre.dialects.operators.numerics import CANONICAL_NAN, SMALLEST_NORMAL
 from vyre.dialects.scalars import F32, F64, FLOATS, I32, I64, INTEGERS, U32, U64, Scalar
 from vyre.passes.base import KernelPass, ops_of
 from vyre.passes.edits import redirect
 from vyre.passes.legalize.operators import Rule, rewrite_unless_raw
 from vyre.passes.shader import doubles
+from vyre.passes.shader.underflow import speculate_on_underflow
 
 EXACT = "exact"
 """The attribute of a raw op that stands for an exact one, and must not be contracted."""
 
 _INFINITY = {32: INFINITY, 64: F64.encode(math.inf)}
 _ROUNDS_TO_LEAST_NORMAL = F64.encode(2.0**-126 - 2.0**-150)
+_SUBNORMAL_PLACES = F64.encode(2.0**-97)
+"""The f64 whose last place is worth the least subnormal f32."""
 
 
 def _word(x: Value) -> Value:
@@ -79,6 +85,15 @@ def _rank(word: Value) -> Value:
     return signed ^ (signed >> word.scalar.bits - 1) & signed.scalar.highest
 
 
+def _signed_magnitude(word: Value) -> Value:
+    """An i32 that orders as the floats do, with both zeros equal."""
+    return select(word < SIGN, word, SIGN - word).to(I32)
+
+
+def _is_normal_constant(x: Value) -> bool:
+    return bool(abs(kernel.constant_value(x.ssa) or 0) >= SMALLEST_NORMAL)
+
+
 def _extreme(comparison: str, a: Value, b: Value) -> Term:
     x, y = _word(a), _word(b)
     return number(select(_is_nan(y) | ~_is_nan(x) & _rank(x).apply(comparison, _rank(y)), x, y))
@@ -90,7 +105,10 @@ def _bits(x: Value) -> Value:
 
 
 class _Hardener:
-    """The rules. Each takes float values and gives the result; the helpers work on patterns."""
+    """The rules. Each takes float values and gives the result; the helpers work on patterns.
+
+    These are for where the device's own operators meet no subnormal, or keep those they meet.
+    """
 
     def __init__(self, function: kernel.FuncOp, options: HardenFloatsPass) -> None:
         self.function, self.options = function, options
@@ -123,10 +141,9 @@ class _Hardener:
             op.attributes[EXACT] = UnitAttr()
         return _word(result) if result.scalar.is_float else result
 
-    def flushed(self, word: Value) -> Term:
-        if word.scalar is U64:
-            return number(word)
-        return number(self.hide(word & select(_is_tiny(word), word.constant(SIGN), -1)))
+    def result(self, word: Value) -> Term:
+        """The float for a pattern that the device computed."""
+        return number(word if word.scalar is U64 else self.hide(word))
 
     def stored(self, x: Value) -> SSAValue:
         """With the one NaN, and hidden, so that the driver does not put in a NaN of its own."""
@@ -143,71 +160,50 @@ class _Hardener:
             redirect(choices, number(self.hide(_word(kernel.Builder.after(constant)[value]))).ssa)
 
     def add(self, a: Value, b: Value) -> Term:
-        return self.flushed(self.native("add", _word(a), _word(b)))
+        return self.result(self.native("add", _word(a), _word(b)))
 
     def sub(self, a: Value, b: Value) -> Term:
         # Zero goes into `a` at most once, and twice into `b`, or the driver would see x − x.
         other = self.plus_zero(self.plus_zero(_word(b)))
-        return self.flushed(self.native("sub", _word(a), other))
+        return self.result(self.native("sub", _word(a), other))
 
     def mul(self, a: Value, b: Value) -> Term:
-        x, y = self.operand(_word(a)), self.operand(_word(b))
-        product = self.native("mul", x, y)
-        factors = (kernel.constant_value(factor.ssa) for factor in (a, b))
-        if a.scalar is F64 or any(factor is not None and abs(factor) >= 1 for factor in factors):
-            return number(product)
-        if self.options.subnormals:
-            return self.flushed(product)
-        least = product & SIGN | self.least_normal_or_zero(x, y)
-        return number(self.hide(select(_is_tiny(product), least, product)))
-
-    def least_normal_or_zero(self, x: Value, y: Value) -> Value:
-        """The magnitude of a product that is below 2^−126, once it is rounded and flushed."""
-        if self.options.fused_fma:
-            # Just above 2^−126, numbers are spaced as the subnormals are.
-            total = self.native("fma", _magnitude(x), _magnitude(y), x.constant(HIDDEN_BIT))
-            return total >> 1 & HIDDEN_BIT
-        # Twice the product tells that it is near, and the significands' low word how near.
-        is_near = _magnitude(self.native("mul", x + HIDDEN_BIT, y)) - (2 * HIDDEN_BIT - 1) <= 1
-        reaches = (significand(x) * significand(y)).to(I32) >= -HIDDEN_BIT
-        return select(is_near & reaches & ~_is_tiny(x), x.constant(HIDDEN_BIT), 0)
+        return self.result(self.native("mul", _word(a), _word(b)))
 
     def fma(self, a: Value, b: Value, c: Value) -> Term:
-        x, y, z = map(_word, (a, b, c))
+        words = [_word(x) for x in (a, b, c)]
         if not self.options.fused_fma:
-            return number(softfloat.fma_bits(x, y, z))
-        total = self.native("fma", x, y, z)
-        if self.options.subnormals:
-            return self.flushed(total)
-
-        def exactly() -> list[Value]:
-            word = softfloat.fma_bits(x, y, z)
-            assert isinstance(word, Value)
-            return [word]
-
-        may_underflow = _is_tiny(total) & ~_is_tiny(x) & ~_is_tiny(y)
-        return number(a.builder.if_(may_underflow, exactly, lambda: [total])[0])
+            return number(softfloat.fma_bits(*words))
+        return self.result(self.native("fma", *words))
 
     def to_whole(self, name: str, x: Value) -> Term:
         """`floor`, `ceil` or `trunc`. A zero that comes out has the operand's sign."""
         word = _word(x)
+        if name == "trunc" and x.scalar is F64:
+            # On some CPUs, llvmpipe's own goes through a 32-bit integer.
+            return number(self.native("floor", _magnitude(word)) | word & _sign_bit(word))
         return number(self.native(name, word) | word & _sign_bit(word))
 
     def compare(self, name: str, a: Value, b: Value) -> Term:
         x, y = _word(a), _word(b)
         is_ordered = _magnitude(x).apply("max", _magnitude(y)) <= _INFINITY[x.scalar.bits]
-        return self.native(name, x, y) & is_ordered
+        return self.order(name, a, b) & is_ordered
+
+    def order(self, name: str, a: Value, b: Value) -> Term:
+        """A comparison, for where neither operand is a NaN."""
+        return self.native(name, _word(a), _word(b))
 
     def from_integer(self, name: str, x: Value) -> Term:
         return number(self.hide(_word(x.apply(name, raw=True))))
 
+    def from_bits(self, word: Value) -> Term:
+        return number(word)
+
     def narrow(self, x: Value) -> Term:
-        word = _word(x)
-        single = self.native("to_f32", word)
-        least = select(_magnitude(word) >= _ROUNDS_TO_LEAST_NORMAL, single.constant(HIDDEN_BIT), 0)
-        return number(
-            self.hide(select(_is_tiny(single), (word >> 32).to(U32) & SIGN | least, single))
-        )
+        return self.result(self.native("to_f32", _word(x)))
+
+    def widen(self, x: Value) -> Term:
+        return number(self.native("to_f64", _word(x)))
 
     def rules(self) -> dict[Signature, Rule]:
         for_both: dict[str, Rule] = {
@@ -237,10 +233,95 @@ class _Hardener:
             ("div", F64): _on_patterns(doubles.div_bits),
             ("sqrt", F64): _on_patterns(doubles.sqrt_bits),
             ("to_f32", F64): self.narrow,
-            ("to_f64", F32): lambda x: number(self.native("to_f64", _word(x))),
-            ("from_bits", U32): self.flushed,
-            ("from_bits", U64): self.flushed,
+            ("to_f64", F32): self.widen,
+            ("from_bits", U32): self.from_bits,
+            ("from_bits", U64): number,
         }
+
+
+class _FlushingHardener(_Hardener):
+    """The rules for a function that flushes subnormals."""
+
+    def result(self, word: Value) -> Term:
+        if word.scalar is U32:
+            word &= select(_is_tiny(word), word.constant(SIGN), -1)
+        return super().result(word)
+
+    def from_bits(self, word: Value) -> Term:
+        return self.result(word)
+
+    def mul(self, a: Value, b: Value) -> Term:
+        x, y = self.operand(_word(a)), self.operand(_word(b))
+        product = self.native("mul", x, y)
+        factors = (kernel.constant_value(factor.ssa) for factor in (a, b))
+        if a.scalar is F64 or any(factor is not None and abs(factor) >= 1 for factor in factors):
+            return number(product)
+        if self.options.subnormals:
+            return self.result(product)
+        least = product & SIGN | self.least_normal_or_zero(x, y)
+        return number(self.hide(select(_is_tiny(product), least, product)))
+
+    def least_normal_or_zero(self, x: Value, y: Value) -> Value:
+        """The magnitude of a product that is below 2^−126, once it is rounded and flushed."""
+        if self.options.fused_fma:
+            # Just above 2^−126, numbers are spaced as the subnormals are.
+            total = self.native("fma", _magnitude(x), _magnitude(y), x.constant(HIDDEN_BIT))
+            return total >> 1 & HIDDEN_BIT
+        # Twice the product tells that it is near, and the significands' low word how near.
+        is_near = _magnitude(self.native("mul", x + HIDDEN_BIT, y)) - (2 * HIDDEN_BIT - 1) <= 1
+        reaches = (significand(x) * significand(y)).to(I32) >= -HIDDEN_BIT
+        return select(is_near & reaches & ~_is_tiny(x), x.constant(HIDDEN_BIT), 0)
+
+    def fma(self, a: Value, b: Value, c: Value) -> Term:
+        if self.options.subnormals or not self.options.fused_fma:
+            return super().fma(a, b, c)
+        x, y, z = map(_word, (a, b, c))
+        total = self.native("fma", x, y, z)
+
+        def exactly() -> list[Value]:
+            word = softfloat.fma_bits(x, y, z)
+            assert isinstance(word, Value)
+            return [word]
+
+        may_underflow = _is_tiny(total) & ~_is_tiny(x) & ~_is_tiny(y)
+        return number(a.builder.if_(may_underflow, exactly, lambda: [total])[0])
+
+    def narrow(self, x: Value) -> Term:
+        word = _word(x)
+        single = self.native("to_f32", word)
+        least = select(_magnitude(word) >= _ROUNDS_TO_LEAST_NORMAL, single.constant(HIDDEN_BIT), 0)
+        return number(
+            self.hide(select(_is_tiny(single), (word >> 32).to(U32) & SIGN | least, single))
+        )
+
+
+class _PreservingHardener(_Hardener):
+    """The rules for a function that keeps subnormals, on a device that may not."""
+
+    def to_whole(self, name: str, x: Value) -> Term:
+        """A subnormal rounds as any number of its sign does that is just above it."""
+        if x.scalar is F32 and name != "trunc":
+            word = _word(x)
+            x = number(select(_magnitude(word) - 1 < FRACTION, word | HIDDEN_BIT, word))
+        return super().to_whole(name, x)
+
+    def order(self, name: str, a: Value, b: Value) -> Term:
+        if a.scalar is F64 or _is_normal_constant(a) or _is_normal_constant(b):
+            return super().order(name, a, b)
+        return _signed_magnitude(_word(a)).apply(name, _signed_magnitude(_word(b)))
+
+    def narrow(self, x: Value) -> Term:
+        word = _word(x)
+        size, sign = _magnitude(word), (word >> 32).to(U32) & SIGN
+        tiny = self.native("add", size, size.constant(_SUBNORMAL_PLACES)).to(U32) | sign
+        return self.result(select(size < F64.encode(2.0**-126), tiny, self.native("to_f32", word)))
+
+    def widen(self, x: Value) -> Term:
+        word = _word(x)
+        places = word.constant(_SUBNORMAL_PLACES, U64)
+        size = self.native("sub", _magnitude(word).to(U64) | places, places)
+        tiny = size | (word & SIGN).to(U64) << 32
+        return number(select(_is_tiny(word), tiny, self.native("to_f64", word)))
 
 
 def _on_patterns(formula: Callable[..., Term]) -> Rule:
@@ -253,11 +334,23 @@ def _flush(b: kernel.Builder, value: SSAValue) -> None:
         redirect(uses, _word(b[value]).apply("from_bits").ssa)
 
 
+def _flush_inputs(function: kernel.FuncOp, accesses: Sequence[kernel.OrderedOp]) -> None:
+    for argument in function.body.args:
+        _flush(kernel.Builder.at_start(function), argument)
+    for op in accesses:
+        for result in op.results:
+            _flush(kernel.Builder.after(op), result)
+    for constant in ops_of(function, kernel.ConstantOp):
+        if constant.result.type == F32.type and 0 < abs(constant.value) < SMALLEST_NORMAL:
+            _flush(kernel.Builder.after(constant), constant.result)
+
+
 @dataclass(frozen=True)
 class HardenFloatsPass(KernelPass):
     """Make float operators exact on any driver. Raw ones stay, as do those with an expansion.
 
-    `fused_fma` says that the device's `fma` rounds once, and `subnormals` that it keeps them.
+    `fused_fma` says that the device's `fma` rounds once, and `subnormals` that it keeps them, as
+    operands and as results. Whether the kernel keeps them is a property of its function.
     """
 
     name = "vyre-harden-floats"
@@ -265,18 +358,21 @@ class HardenFloatsPass(KernelPass):
     subnormals: bool = False
 
     def run(self, function: kernel.FuncOp) -> None:
-        for argument in function.body.args:
-            _flush(kernel.Builder.at_start(function), argument)
         # Workgroup memory holds only what the kernel put there, and the host never sees it.
         accesses = [
             op
             for op in ops_of(function, kernel.OrderedOp)
             if op.layout.element.scalar.is_float and op.layout.space is not kernel.Space.WORKGROUP
         ]
-        for op in accesses:
-            for result in op.results:
-                _flush(kernel.Builder.after(op), result)
-        hardener = _Hardener(function, self)
+        if kernel.flushes(function):
+            _flush_inputs(function, accesses)
+            hardener: _Hardener = _FlushingHardener(function, self)
+        elif self.subnormals:
+            speculate_on_underflow(function, () if self.fused_fma else ("fma",))
+            hardener = _Hardener(function, self)
+        else:
+            speculate_on_underflow(function, ("add", "sub", "mul", "fma"))
+            hardener = _PreservingHardener(function, self)
         rewrite_unless_raw(function, hardener.rules())
         for constant in ops_of(function, kernel.ConstantOp):
             hardener.hide_choices(constant)

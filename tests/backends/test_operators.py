@@ -53,6 +53,7 @@ def edge_patterns(scalar):
     info = np.finfo(scalar.dtype)
     numbers = [0, 0.5, 1, 1.5, 2.5, 1 - info.epsneg, 1 + 2.0**-12, 1e8, 65520, 2**31, 2**32, 2**63]
     numbers += [2**64, 2.0**-126, 2.0**-126 * (1 - 2.0**-25), 1e-40, info.max, math.inf, math.nan]
+    numbers += [2.0**-149, 3 * 2.0**-150, 2.0**-126 - 2.0**-149, 2.0**-120, 1e-20]
     patterns = [scalar.encode(sign * float(n)) for n in numbers for sign in (1, -1)]
     return [*patterns, scalar.encode(math.inf) + 1]
 
@@ -76,11 +77,11 @@ def arguments_of(row, condition, a, b, c):
     return (condition, a, b) if row.name == "select" else (a, b, c)[: row.arity]
 
 
-def expected(row, scalar, columns):
+def expected(row, scalar, columns, flush):
     with np.errstate(all="ignore"):
-        operands = [numerics.flush(column).astype(scalar.dtype) for column in columns]
+        operands = [column.astype(scalar.dtype) for column in columns]
         condition = np.arange(len(columns[0])) % 3 == 0
-        result = row.evaluate(*arguments_of(row, condition, *operands), flush=True)
+        result = row.evaluate(*arguments_of(row, condition, *operands), flush=flush)
         result = numerics.canonical(result) if result.dtype.kind == "f" else result
     return result.astype(stored_as(row.result(scalar)).dtype)
 
@@ -89,7 +90,7 @@ def results_of(scalar, rows):
     return {f"out_{stored_as(row.result(scalar))}": stored_as(row.result(scalar)) for row in rows}
 
 
-def kernel_of(scalar, rows, literals=()):
+def kernel_of(scalar, rows, literals=(), flush=False):
     """Row k's result for lane i goes to element k × n + i of the output of its type."""
     outputs = results_of(scalar, rows)
 
@@ -106,15 +107,15 @@ def kernel_of(scalar, rows, literals=()):
 
     source = buffer(stored_as(scalar).name, "read")
     sinks = {name: buffer(held.name) for name, held in outputs.items()}
-    return build(body, a=source, b=source, c=source, **sinks)
+    return build(body, subnormals=not flush, a=source, b=source, c=source, **sinks)
 
 
-def differences(compiled, scalar, rows, columns):
+def differences(compiled, scalar, rows, columns, flush):
     count = len(columns[0])
     zeros = {n: np.zeros(len(rows) * count, s.dtype) for n, s in results_of(scalar, rows).items()}
     outputs = compiled.run(dict(zip("abc", columns, strict=True)) | zeros, threads=count)
     for k, row in enumerate(rows):
-        want = expected(row, scalar, columns)
+        want = expected(row, scalar, columns, flush)
         got = outputs[f"out_{stored_as(row.result(scalar))}"][k * count : (k + 1) * count]
         wrong = got.view(f"u{got.itemsize}") != want.view(f"u{got.itemsize}")
         if wrong.any():
@@ -123,28 +124,44 @@ def differences(compiled, scalar, rows, columns):
             yield f"{row.name}({shown}) is {got[i]!r}, not {want[i]!r}; {wrong.sum()} differ"
 
 
+def in_both_modes(groups):
+    """Each group with subnormals, and flushing too if it can meet one."""
+    cases = [pytest.param(group, False, id=group) for group in groups]
+    flushing = [group for group in groups if GROUPS[group][0] in (U32, F32, F64)]
+    cases += [pytest.param(group, True, id=f"{group}-flushed") for group in flushing]
+    return pytest.mark.parametrize(("group", "flush"), cases)
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("group", GROUPS)
-def test_loaded_operands_give_the_same_bits_everywhere(group, backend):
+@in_both_modes(GROUPS)
+def test_loaded_operands_give_the_same_bits_everywhere(group, flush, backend):
     scalar, rows = GROUPS[group]
-    compiled = vyre.compile(kernel_of(scalar, rows), backend, opt_level=0)
+    compiled = vyre.compile(kernel_of(scalar, rows, flush=flush), backend, opt_level=0)
     columns = operands_of(scalar, SAMPLES)
     step = 1 << 17  # keeps each output within any device's largest buffer
     for start in range(0, len(columns[0]), step):
         part = [column[start : start + step] for column in columns]
-        assert list(differences(compiled, scalar, rows, part)) == []
+        assert list(differences(compiled, scalar, rows, part, flush)) == []
 
 
 LITERALS = {
     "u32": [(7, 0), (0xFFFFFFFF, 33), (None, 0), (None, 32), (0, None)],
     "i32": [(-(2**31), -1), (None, -1), (-(2**31), None)],
-    "f32": [(3e38, 10), (None, 0.0), (None, -0.0), (None, 1), (math.inf, None), (math.nan, None)],
+    "f32": [
+        (3e38, 10),
+        (None, 0.0),
+        (None, -0.0),
+        (None, 1),
+        (math.inf, None),
+        (math.nan, None),
+        (None, 1e-40),
+    ],
 }
 
 
 @pytest.mark.parametrize("backend", BACKENDS[1:])
-@pytest.mark.parametrize("group", LITERALS)
-def test_literal_operands_are_no_constant_errors_and_invite_no_algebra(group, backend):
+@in_both_modes(LITERALS)
+def test_literal_operands_are_no_constant_errors_and_invite_no_algebra(group, flush, backend):
     scalar, rows = GROUPS[group]
     rows = [row for row in rows if row.arity == 2]
     for pair, level in zip(LITERALS[group], itertools.cycle((0, 0, 2)), strict=False):
@@ -152,14 +169,16 @@ def test_literal_operands_are_no_constant_errors_and_invite_no_algebra(group, ba
         columns = operands_of(scalar, 0)
         for position, bits in literals:
             columns[position] = np.resize(scalar.array(bits), len(columns[0]))
-        compiled = vyre.compile(kernel_of(scalar, rows, literals), backend, opt_level=level)
-        assert list(differences(compiled, scalar, rows, columns)) == []
+        compiled = vyre.compile(kernel_of(scalar, rows, literals, flush), backend, opt_level=level)
+        assert list(differences(compiled, scalar, rows, columns, flush)) == []
 
 
 @pytest.mark.parametrize("fast_math", [False, True])
-@pytest.mark.parametrize("group", GROUPS)
-def test_every_operator_has_ptx_that_assembles(group, fast_math):
-    assemble_ptx(finish(kernel_of(*GROUPS[group]), "cuda", 0, fast_math).text.data)
+@in_both_modes(GROUPS)
+def test_every_operator_has_ptx_that_assembles(group, flush, fast_math):
+    text = finish(kernel_of(*GROUPS[group], flush=flush), "cuda", 0, fast_math).text.data
+    assert flush or fast_math or ".ftz" not in text
+    assemble_ptx(text)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -184,7 +203,7 @@ def test_fast_math_stays_close(backend):
     compiled = vyre.compile(kernel_of(F32, rows), backend, fast_math=True)
     inputs = dict(zip("abc", columns, strict=True), out_f32=np.zeros(256 * len(rows), np.float32))
     got = compiled.run(inputs, threads=256)["out_f32"]
-    want = np.concatenate([expected(row, F32, columns) for row in rows])
+    want = np.concatenate([expected(row, F32, columns, flush=False) for row in rows])
     np.testing.assert_allclose(got, want, rtol=2e-3, atol=1e-3)
 
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from vyre.dialects.operators import OPERATORS, ArrayTerm, numerics
+from vyre.dialects.operators import OPERATORS, ArrayTerm, gradual, numerics
 from vyre.dialects.operators.softfloat import div_bits, fma_bits, sqrt_bits
 
 COUNT = 50_000
@@ -106,3 +106,19 @@ def test_quotients_and_roots_that_are_nearly_whole(random):
     a, b = patterns(random, (70, 185)), patterns(random, (70, 185))
     check("div", random, nudged(random, exact("mul", a, b)), b)
     check("sqrt", random, nudged(random, exact("mul", a, a)))
+
+
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "div", "sqrt", "fma"])
+@pytest.mark.parametrize("exponents", [(0, 256), (0, 3), (40, 70), (100, 155)])
+def test_gradual_underflow_is_ieees(name, exponents, random):
+    words = [patterns(random, exponents) for _ in range(OPERATORS[name].arity)]
+    words[0][::3] = patterns(random, (0, 1))[::3] >> random.integers(0, 23, COUNT, np.uint32)[::3]
+    if name == "fma":
+        words[2][::2] = patterns(random, (0, 2))[::2]
+    edges = np.array(list(itertools.product([*EDGES[::2], 1, 0x807FFFFF], repeat=len(words)))).T
+    words = [np.concatenate(pair).astype(np.uint32) for pair in zip(words, edges, strict=True)]
+    with np.errstate(all="ignore"):
+        got = getattr(gradual, f"{name}_bits")(*map(numerics.FlushedTerm, words)).array
+        want = numerics.bits(OPERATORS[name].evaluate(*map(numerics.from_bits, words)))
+    wrong = np.flatnonzero(numerics.bits(got.view(np.float32)) != want)
+    assert not [[hex(word[i]) for word in words] for i in wrong[:5]]

@@ -16,14 +16,15 @@ def buffer(element, space="read_write", count=0):
     return kernel.BufferType(kernel.Layout(kernel.ELEMENTS[element], kernel.Space(space), count))
 
 
-def build(body, workgroup=64, **types):
+def build(body, workgroup=64, *, subnormals=False, **types):
     """A module whose function has these arguments. `body(builder, *arguments)` fills it."""
     block = Block(arg_types=list(types.values()))
     arguments = tuple(kernel.default_argument(name, type) for name, type in types.items())
     builder = kernel.Builder(InsertPoint.at_end(block), folds=False)
     body(builder, *block.args)
     builder.insert(kernel.ReturnOp())
-    return ModuleOp([kernel.FuncOp(Interface("test", (workgroup, 1, 1), arguments), block)])
+    interface = Interface("test", (workgroup, 1, 1), arguments)
+    return ModuleOp([kernel.FuncOp(interface, block, subnormals=subnormals)])
 
 
 def assemble_ptx(text, sm=90):

@@ -1,0 +1,194 @@
+"""Hardened floats keep subnormals on a device that flushes them, which the reference here plays."""
+
+import itertools
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import xor
+
+import numpy as np
+import pytest
+
+import vyre
+from vyre.dialects import kernel
+from vyre.dialects.attributes import IdKind
+from vyre.dialects.operators import OPERATORS, select
+from vyre.dialects.scalars import F32, F64
+from vyre.passes.base import KernelPass, ops_of
+from vyre.passes.edits import redirect, run_only_if
+from vyre.passes.legalize.operators import ExpandOperatorsPass, GuardOperatorsPass
+from vyre.passes.shader.floats import HardenFloatsPass
+from vyre.passes.uniformity.analysis import Uniformity
+from vyre.passes.words import to_words
+
+from support.kernels import buffer, build
+from support.shaders import SHADERS
+
+LEAST = 2.0**-126
+THREADS = 4096
+MOVES = ("bits", "from_bits", "select")
+
+
+@dataclass(frozen=True)
+class Flush(KernelPass):
+    """Makes each raw operator flush its f32 operands, and its result before that is rounded."""
+
+    name = "flush"
+
+    def run(self, function):
+        for op in ops_of(function, kernel.OperatorOp):
+            name = op.operator.name
+            if name in MOVES or not op.scalar.is_float:
+                continue
+            assert op.raw is not None, name
+            b, uses = kernel.Builder.before(op), list(op.result.uses)
+            if op.scalar is F32:
+                op.operands = [zero_if_tiny(b[x], b[x]).ssa for x in op.operands]
+            if op.result.type == F32.type:
+                b = kernel.Builder.after(op)
+                first, *rest = (b[operand].to(F64) for operand in op.operands)
+                if name == "fma":
+                    exact = first * rest[0] + rest[1]
+                else:
+                    exact = first if name == "to_f32" else first.apply(name, *rest)
+                redirect(uses, zero_if_tiny(b[op.result], exact).ssa)
+
+
+def zero_if_tiny(x, exact):
+    return select(abs(exact) < LEAST, x * 0.0, x)
+
+
+def floats(random, count=THREADS):
+    """Zeros, and numbers around each exponent that decides something, many of them nearly equal."""
+    exponents = random.choice(
+        [-149, -140, -126, -102, -78, -63, -40, -24, 0, 24, 63, 126], count
+    ) + random.integers(-2, 2, count)
+    sparse = 1 + random.integers(-2, 3, count) * 2.0 ** -random.choice([1, 12, 23], count)
+    digits = np.where(random.random(count) < 0.6, sparse, random.uniform(1, 2, count))
+    with np.errstate(over="ignore"):
+        return (random.choice([-1, 1], count) * np.ldexp(digits, exponents)).astype(np.float32)
+
+
+def module_of(formula, scalar=F32):
+    """A kernel that stores each value of `formula(a, b, c)` in a row of `out`, as one word."""
+
+    def body(b, given, out):
+        at = b.id(IdKind.GLOBAL)
+        values = formula(*(b.load(given, at + k * THREADS) for k in range(3)))
+        for k, value in enumerate(values):
+            b.store(out, at + k * THREADS, reduce(xor, to_words(value)))
+
+    return build(body, subnormals=True, given=buffer(scalar.name, "read"), out=buffer("u32"))
+
+
+def run(module, given, rows, *passes, backend="reference"):
+    compiled = vyre.compile(module.clone(), backend, pipeline=vyre.Pipeline(passes))
+    inputs = {"given": given, "out": np.zeros(rows * THREADS, np.uint32)}
+    return compiled.run(inputs, threads=THREADS)["out"].reshape(rows, -1)
+
+
+def check(module, given, rows, **device):
+    harden = [ExpandOperatorsPass(), GuardOperatorsPass(), HardenFloatsPass(**device)]
+    got = run(module, given, rows, *harden, *([] if device.get("subnormals") else [Flush()]))
+    row, thread = np.nonzero(got != run(module, given, rows))
+    assert not len(row), (row[0], [float(x).hex() for x in given[thread[0] :: THREADS]])
+
+
+@pytest.mark.parametrize(
+    ("name", "device"),
+    [
+        *((name, {}) for name, row in OPERATORS.items() if F32 in row.types and row.compute),
+        *((name, {}) for name in ("round", "sign", "to_bf16", "exp", "log", "sin")),
+        *((name, {"subnormals": True}) for name in ("fma", "div", "sqrt")),
+        ("fma", {"fused_fma": True}),
+    ],
+    ids=str,
+)
+def test_each_operator_alone(name, device):
+    def formula(a, b, c):
+        if name == "select":
+            return [select(a < b, b, c)]
+        return [a.apply(name, *(b, c)[: OPERATORS[name].arity - 1])]
+
+    sizes = [0, 2.0**-149, LEAST - 2.0**-149, LEAST, 1 - 2**-24, 3e38, np.inf, np.nan]
+    edges = np.float32(list(itertools.product(sizes + [-size for size in sizes], repeat=3)))
+    given = floats(np.random.default_rng(0), 3 * THREADS).reshape(3, -1)
+    given[:, :1024] = edges[np.random.default_rng(1).permutation(len(edges))[:1024]].T
+    check(module_of(formula), given.ravel(), 1, **device)
+
+
+def test_an_f64_rounds_to_a_subnormal():
+    random = np.random.default_rng(2)
+    units = random.integers(0, 2 ** random.integers(1, 27, THREADS)) / 2
+    given = (units + random.integers(-1, 2, THREADS) * 2.0**-27) * 2.0**-149
+    given *= random.choice([-1, 1], THREADS)
+    check(module_of(lambda a, b, c: [a.to(F32)], F64), np.tile(given, 3), 1)
+
+
+def random_formula(random):
+    names = ["add", "sub", "mul"] * 4 + ["fma", "fma", "div", "sqrt", "neg", "min", "floor"]
+
+    def formula(*values):
+        values = list(values)
+        for _ in range(8):
+            name = random.choice(names)
+            operands = [random.choice(values[-4:] + values[:1]) for _ in range(3)]
+            if OPERATORS[name].arity > 1 and random.random() < 0.35:
+                operands[random.integers(2)] = values[0].constant(float(floats(random, 1)[0]))
+            values.append(operands[0].apply(name, *operands[1 : OPERATORS[name].arity]))
+        return values[-2:]
+
+    return formula
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_floors_of_a_random_formula_hold(seed):
+    random = np.random.default_rng(seed)
+    given = floats(random, 3 * THREADS)
+    given[random.random(len(given)) < 0.1] = 0
+    check(module_of(random_formula(random)), given, 2, fused_fma=seed % 2 == 0)
+
+
+def test_the_device_that_these_tests_play_does_flush():
+    module = module_of(lambda a, b, c: [a.apply("add", b, raw=True)])
+    given = np.repeat(np.float32([2.0**-120, 2.0**-130, 0]), THREADS)
+    assert run(module, given, 1, Flush())[0, 0] == F32.encode(2.0**-120)
+    assert run(module, given, 1)[0, 0] == F32.encode(2.0**-120 + 2.0**-130)
+
+
+def hardened(module):
+    function = module.ops.first
+    HardenFloatsPass(fused_fma=True).run(function)
+    return function
+
+
+def test_zeros_and_ordinary_numbers_never_take_the_slow_path():
+    module = module_of(lambda a, b, c: [((a * b + c) * 0.25 + 3).apply("fma", a, b) / (c + 7)])
+    (branch,) = ops_of(hardened(module), kernel.IfOp)
+    b = kernel.Builder.before(branch.then.first_op)
+    b.store(module.ops.first.body.args[1], b.id(IdKind.GLOBAL) + THREADS, 1)
+    given = np.random.default_rng(3).normal(size=3 * THREADS).astype(np.float32)
+    given[::5], given[7] = 0, 1e-40
+    assert np.flatnonzero(run(module, given, 2)[1]).tolist() == [7]
+
+
+def test_a_uniform_condition_stays_uniform_beside_divergent_arithmetic():
+    def body(b, data, scale):
+        mine, square = b.load(data, b.id(IdKind.LOCAL)), b[scale] * b[scale]
+        product, is_large = mine * square, square > 1
+        run_only_if(b.insert(kernel.BarrierOp()), is_large.ssa)
+        b.store(data, b.id(IdKind.LOCAL), product)
+
+    function = hardened(build(body, subnormals=True, data=buffer("f32"), scale=F32.type))
+    (barrier,) = ops_of(function, kernel.BarrierOp)
+    assert Uniformity(function).control(barrier)
+
+
+@pytest.mark.parametrize("backend", SHADERS)
+def test_the_slow_path_compiles_and_runs_on_a_real_driver(backend):
+    def formula(a, b, c):
+        return [a * b - c, a.apply("fma", b, c), (a / b).apply("sqrt"), a.apply("floor"), a <= b]
+
+    module, given = module_of(formula), floats(np.random.default_rng(4), 3 * THREADS)
+    conversion = replace(vyre.get_device(backend).conversion, subnormals=False)
+    got = run(module, given, 5, conversion, backend=backend)
+    np.testing.assert_array_equal(got, run(module, given, 5))
