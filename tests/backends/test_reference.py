@@ -55,7 +55,9 @@ def test_random_programs_agree_with_a_scalar_evaluator():
             continue
         outcome = Comparison(case).expected
         try:
-            buffers, lines = scalar.evaluate(case.program, case.grid, case.inputs, case.parameters)
+            with scalar_numbers.flushing(kernel.flushes(case.program.ops.last)):
+                launch = case.grid, case.inputs, case.parameters
+                buffers, lines = scalar.evaluate(case.program, *launch)
         except scalar.Trap:
             assert outcome.code == "E-TRAP", seed
             continue
@@ -80,18 +82,20 @@ def test_atomics_give_what_one_after_another_would(update, kind):
     assert data.tolist() == blind.tolist() == [number for _, number in memory]
 
 
-def test_every_operator_agrees_with_its_scalar_definition():
+@pytest.mark.parametrize("flush", [False, True])
+def test_every_operator_agrees_with_its_scalar_definition(flush):
     random = Random(0)
     for operator in (row for row in OPERATORS.values() if row.name not in ROUTINES):
         for on in operator.types * 12:
             types = operator.operand_types(on)
             bits = [pattern(random, each) for each in types]
-            values = [
-                (each.name, scalar_numbers.from_bits(each.name, x))
-                for each, x in zip(types, bits, strict=True)
-            ]
-            want = scalar_numbers.to_bits(*scalar_numbers.apply(operator.name, *values))
-            assert operator.fold(on, bits, flush=True) == want, (operator.name, values)
+            with scalar_numbers.flushing(flush):
+                values = [
+                    (each.name, scalar_numbers.from_bits(each.name, x))
+                    for each, x in zip(types, bits, strict=True)
+                ]
+                want = scalar_numbers.to_bits(*scalar_numbers.apply(operator.name, *values))
+            assert operator.fold(on, bits, flush=flush) == want, (operator.name, values)
 
 
 def test_one_lane_wins_each_compare_exchange_and_the_rest_see_its_value():

@@ -6,10 +6,22 @@ A value is a pair of its type's name and a number. This shares no code with the 
 import math
 import operator
 import struct
+from contextlib import contextmanager
 from fractions import Fraction
 
 INTEGERS = {f"{sign}{bits}": (sign == "i", bits) for sign in "ui" for bits in (8, 16, 32, 64)}
 FLOATS = {"f16": (5, 10), "bf16": (8, 7), "f32": (8, 23), "f64": (11, 52)}
+_flushing = [False]
+
+
+@contextmanager
+def flushing(flush=True):
+    """Within this, an f32 subnormal becomes a zero."""
+    _flushing.append(flush)
+    try:
+        yield
+    finally:
+        _flushing.pop()
 
 
 def width(kind):
@@ -28,7 +40,7 @@ def clamp(kind, number):
 
 
 def nearest(kind, exact):
-    """Round to the nearest float of the type, ties to even. An f32 is never subnormal."""
+    """Round to the nearest float of the type, ties to even."""
     if isinstance(exact, float) and (exact == 0 or not math.isfinite(exact)):
         return exact
     exponent_bits, fraction_bits = FLOATS[kind]
@@ -38,7 +50,7 @@ def nearest(kind, exact):
     step = Fraction(2) ** (max(exponent, 2 - top) - fraction_bits)
     rounded = round(magnitude / step) * step
     result = math.inf if rounded >= 2**top else float(rounded)
-    result = 0.0 if kind == "f32" and result < 2.0**-126 else result
+    result = 0.0 if _flushing[-1] and kind == "f32" and result < 2.0**-126 else result
     return -result if exact < 0 else result
 
 

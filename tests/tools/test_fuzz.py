@@ -46,6 +46,7 @@ def test_programs_use_the_whole_language():
     others = {"atomic", "barrier", "fence", "print", "async_store", "bitcast", "assume_uniform"}
     assert statements | meetings | others <= {op.name.rpartition(".")[2] for op in ops}
     assert len({op.operator.data for op in ops if isinstance(op, program.ApplyOp)}) > 55
+    assert {op.subnormals is None for op in ops if type(op) is program.KernelOp} == {False, True}
 
 
 def test_a_seed_gives_one_case_and_its_file_reads_back(tmp_path):

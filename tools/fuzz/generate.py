@@ -35,12 +35,15 @@ OWNERS = ("me", "lane")
 
 
 def generate(seed: int, size: int = 10) -> Case:
-    """The program of a seed, with about `size` statements, and its inputs."""
-    return _Generator(Random(seed)).case(size)
+    """The program of a seed, with about `size` statements, and its inputs.
+
+    The programs of odd seeds keep f32 subnormals, and the others flush them.
+    """
+    return _Generator(Random(seed)).case(size, subnormals=seed % 2 == 1)
 
 
 class _Generator(Idioms):
-    def case(self, size: int) -> Case:
+    def case(self, size: int, *, subnormals: bool) -> Case:
         layout, random = self.layout, self.random
         for _ in range(random.randint(1, 2) * layout.has("calls")):
             self._define_function()
@@ -53,7 +56,7 @@ class _Generator(Idioms):
         self._budget = random.randint(size // 2, size + size // 2)
         self._statements(self._budget)
         self._store_sum()
-        kernel = program.KernelOp(layout.workgroup, self.here.block)
+        kernel = program.KernelOp(layout.workgroup, self.here.block, subnormals=subnormals)
         given = (m for m in layout.memories if m.access in (Access.READ_ONLY, Access.READ_WRITE))
         return Case(
             ModuleOp([*(function for function, _, _ in self._functions), kernel]),
