@@ -367,10 +367,10 @@ def _typed(name: str, array: NDArray[Any]) -> NDArray[Any]:
     raise InputError(cause, code="E-RANGE", fix="correct it, or leave it out.")
 
 
-def _is_f64(value: object) -> bool:
-    return isinstance(value, float | np.floating) or (
-        isinstance(value, Real) and abs(value) <= sys.float_info.max
-    )
+def _is_f64(value: Any) -> bool:
+    if isinstance(value, Integral):
+        return abs(int(value)) <= sys.float_info.max
+    return isinstance(value, Real)
 
 
 def _wanted(below: int) -> str:

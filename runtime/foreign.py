@@ -33,7 +33,7 @@ def _has_missing_items(value: Any) -> bool:
     if isinstance(nulls := getattr(value, "null_count", None), int):  # Arrow
         return nulls > 0
     if callable(nulls):  # Polars
-        return nulls() != 0
+        return bool(nulls())
     if hasattr(getattr(value, "dtype", None), "na_value"):  # The nullable types of pandas
         return bool(value.isna().any())
     if type(value).__module__ == "cupy" or not interop.is_on_cuda(value):

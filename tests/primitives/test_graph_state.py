@@ -14,6 +14,7 @@ from vyre.primitives import Graph, connected_components, scan
 from vyre.primitives.calls import Call
 
 from support import CUDA
+from support.ranks import run_checks
 
 MASK = np.array([False, False, True, False])
 ROWS = [[0, 2, 2, 0]]
@@ -56,6 +57,10 @@ def test_a_mask_may_be_a_cupy_array():
     with pytest.raises(vyre.InputError, match=r"`cupy.asarray\(labels\) == 1`"):
         path("cuda").multi_source_bfs(labels, [0], 10)
     assert path("cuda").multi_source_bfs(labels == 1, [0], 10).tolist() == ROWS
+
+
+def test_ranks_take_a_mask_together(tmp_path):
+    run_checks(2, tmp_path, "checks_sinks:reference")
 
 
 def test_labels_that_are_no_mask_are_taken_as_labels():
