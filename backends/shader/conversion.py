@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from abc import ABC
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 from vyre.backends.conversion import ConversionPass
 from vyre.backends.emitter import Emitter
 from vyre.dialects import kernel
 from vyre.dialects.scalars import BY_TYPE, Scalar
-from vyre.passes.base import KernelPass, ops_of, walk
+from vyre.passes.base import KernelPass, walk
 from vyre.passes.legalize.operators import GuardOperatorsPass, expand_unless
 from vyre.passes.legalize.sequence import legalize_structure
 from vyre.passes.optimize.cse import CsePass
@@ -34,6 +34,12 @@ class ShaderConversionPass(ConversionPass, ABC):
 
     subgroups: bool = False
     """Subgroups are 32 lanes wide, and a lane's number is its linear index modulo 32."""
+    reductions: bool = False
+    """The driver's subgroup reductions are right. Without, a reduction is a butterfly of shuffles.
+
+    NVIDIA's are not. Its compiler guards the `REDUX` instruction by a uniform predicate, which the
+    instruction cannot take: `@!UP1` is encoded as `@!P1`, so an unrelated condition skips it.
+    """
     fused_fma: bool = False
     """`fma` rounds once."""
     subnormals: bool = False
@@ -51,12 +57,6 @@ class ShaderConversionPass(ConversionPass, ABC):
         """The target's own passes on control flow, when all operators are legal."""
         return ()
 
-    def run(self, function: kernel.FuncOp) -> None:
-        if self.subgroups and _shuffles_in_a_loop(function):
-            replace(self, subgroups=False).run(function)
-        else:
-            super().run(function)
-
     def legalizations(self) -> Sequence[KernelPass]:
         expand = expand_unless(self.EMITTER.SPELLINGS, self.EMITTER.RAW_SPELLINGS)
         operators = [expand, GuardOperatorsPass()]
@@ -66,7 +66,7 @@ class ShaderConversionPass(ConversionPass, ABC):
             KeepExitsFlatPass(),
         ]
         return [
-            *legalize_structure(subgroups=self.subgroups),
+            *legalize_structure(subgroups=self.subgroups, reductions=self.reductions),
             StoreWordsPass(),
             *([] if self.int64 else [EmulateWideIntegersPass()]),
             *self.memory_quirks(),
@@ -82,17 +82,6 @@ class ShaderConversionPass(ConversionPass, ABC):
             FlattenBranchesPass(),
             *(for_llvmpipe if self.loop_budget else []),
         ]
-
-
-def _shuffles_in_a_loop(function: kernel.FuncOp) -> bool:
-    """NVIDIA's driver computes some such kernels wrongly, and rightly if subgroups are emulated."""
-    for shuffle in ops_of(function, kernel.ShuffleOp):
-        around = shuffle.parent_op()
-        while around is not None and not isinstance(around, kernel.LoopOp | kernel.ForOp):
-            around = around.parent_op()
-        if around is not None:
-            return True
-    return False
 
 
 def scalars_in(function: kernel.FuncOp) -> set[Scalar]:

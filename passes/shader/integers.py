@@ -40,20 +40,14 @@ REWRITTEN: dict[tuple[str, Scalar], Rule] = {
 """The operators that no emitter spells. A remainder's divisor must have been guarded."""
 
 
-def _has_clamped_operand(op: kernel.OperatorOp) -> bool:
-    makers = [x.owner for x in op.operands if isinstance(x.owner, kernel.OperatorOp)]
-    return any(maker.operator.name in ("min", "max") for maker in makers)
-
-
 @dataclass(frozen=True)
 class HardenIntegersPass(KernelPass):
     """Count 64 bits by halves, compute signed remainders, and disguise what drivers get wrong.
 
     NVIDIA's compiler recognises the ways to write a saturating sum or difference, and computes
     those of 64 bits in 32. An xor with zero, on the way in and on the way out, hides them all.
-    Sums of 32 bits like `min(x, ~c) + c`, which steps a `range`, are hidden too: they are right in
-    a small kernel, but a large one has given wrong results with them in view. So are sign
-    extensions, which Mesa narrows wrongly when they are compared with a constant.
+    Sign extensions are hidden too, since Mesa narrows them wrongly when they are compared with a
+    constant.
     """
 
     name = "vyre-harden-integers"
@@ -65,10 +59,6 @@ class HardenIntegersPass(KernelPass):
             zero = a.builder[argument()].to(a.scalar)
             return a.apply(name, b ^ zero, raw=True) ^ zero
 
-        def of_disguised(name: str, a: kernel.Value, b: kernel.Value) -> Term:
-            zero = a.builder[argument()].to(a.scalar)
-            return (a ^ zero).apply(name, b ^ zero)
-
         def extended(name: str, x: kernel.Value) -> Term:
             wide = x.apply(name, raw=True)
             return wide ^ x.builder[argument()].to(wide.scalar)
@@ -77,8 +67,6 @@ class HardenIntegersPass(KernelPass):
             name, scalar = op.operator.name, op.scalar
             if name in ("add", "sub") and scalar in (U64, I64) and op.raw is None:
                 return partial(disguised, name)
-            if name in ("add", "sub") and scalar in (U32, I32) and _has_clamped_operand(op):
-                return partial(of_disguised, name)
             if name in ("to_i64", "to_u64") and scalar is I32 and op.raw is None:
                 return partial(extended, name)
             return REWRITTEN.get((name, scalar))

@@ -310,8 +310,9 @@ def test_long_loops_run_in_full_or_name_the_budget(backend):
             assert count(outer, inner) == outer * inner
 
 
-def test_native_subgroup_ops_run_within_the_narrowest_subgroup(backend):
-    conversion = replace(vyre.get_device(backend).conversion, subgroups=True)
+@pytest.mark.parametrize("reductions", [False, True])
+def test_native_subgroup_ops_run_within_the_narrowest_subgroup(backend, reductions):
+    conversion = replace(vyre.get_device(backend).conversion, subgroups=True, reductions=reductions)
     binary = converted(module(SUBGROUPS, workgroup="4"), conversion)
     assert any("roup" in feature for feature in binary.interface.features)
     got = vyre.compile(binary.parent_op(), backend=backend).run({"out": words(*[9] * 8)}, grid=1)

@@ -15,9 +15,4 @@ vyre.kernel.func "integers"(%x: ui64, %y: ui64, %a: si32, %b: si32) workgroup(1)
   // CHECK-NEXT: %[[SUM:[0-9]+]] = vyre.kernel.add raw %x, %[[Y]]
   // CHECK-NEXT: %sum = vyre.kernel.xor %[[SUM]], %[[ZERO]]
   %sum = vyre.kernel.add %x, %y : ui64
-
-  // CHECK: %[[CLAMPED:[0-9]+]] = vyre.kernel.xor %clamped,
-  // CHECK: %next = vyre.kernel.add %[[CLAMPED]],
-  %clamped = vyre.kernel.min %a, %b : si32
-  %next = vyre.kernel.add %clamped, %b : si32
 }
