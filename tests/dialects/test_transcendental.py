@@ -119,7 +119,7 @@ def test_zeros_infinities_and_nan(name, scalar):
     edges = both_signs(np.concatenate([np.array(edges, scalar.dtype), signalling]))
     operands = np.array(list(itertools.product(edges, repeat=arity))).T
     if name == "pow":  # C's own `pow` is NaN on a signalling NaN.
-        operands = np.where(np.isnan(operands), np.nan, operands)
+        operands[np.isnan(operands)] = np.nan
     check(name, *operands)
 
 

@@ -29,7 +29,8 @@ def tail(x: Term, square: Term, coefficients: Sequence[float]) -> Term:
 def wide_horner(x: Wide, polynomials: Polynomials) -> Wide:
     """A polynomial that starts with double words, each of which outweighs the terms after it."""
     coefficients = polynomials[x.head.scalar]
-    leading = [Wide(*map(x.head.constant, c)) for c in coefficients if isinstance(c, tuple)]
+    pairs = (c for c in coefficients if isinstance(c, tuple))
+    leading = [Wide(x.head.constant(head), x.head.constant(rest)) for head, rest in pairs]
     rest = x.rounded * horner(x.rounded, coefficients[len(leading) :])
     total = leading.pop().plus_lesser(rest)
     for coefficient in reversed(leading):

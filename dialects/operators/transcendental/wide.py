@@ -38,7 +38,7 @@ def _short(x: Term) -> Term:
 def _guess(x: Term, word: Term, offset: float) -> Term:
     """A negative power of x, from its pattern, which is roughly its logarithm."""
     layout = FORMATS[x.scalar]
-    return number(round(offset * (layout.bias - 0.05) * 2**layout.fraction) - word)
+    return number(round(offset * (layout.bias - 0.05) * (1 << layout.fraction)) - word)
 
 
 def reciprocal(x: Term) -> Term:
