@@ -38,8 +38,8 @@ def _compute_family(handle: Any) -> tuple[int, int] | None:
 
 def _chain(whole: Any, *extensions: Any) -> Any:
     """Link records that extend another. The caller keeps them alive."""
-    for record, following in pairwise((whole, *extensions, None)):
-        record.pNext = vk.ffi.NULL if following is None else vk.ffi.addressof(following)
+    for record, following in pairwise((whole, *extensions)):
+        record.pNext = vk.ffi.addressof(following)
     return whole
 
 
