@@ -73,7 +73,7 @@ def every_spelling():
 def texts():
     buffers = "%out: !k.buffer<ui32, read_write>, %ints: !k.buffer<si32, read_write>"
     programs = module(MEMORY, buffers, "32"), module(SUBGROUPS, workgroup="32"), module("", "")
-    conversion = ConvertToSpirvPass(subgroups=True)
+    conversion = ConvertToSpirvPass(subgroups=True, reductions=True)
     return [every_spelling(), *(converted(p, conversion).text.data for p in programs)]
 
 
