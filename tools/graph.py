@@ -71,10 +71,11 @@ def _bfs(file: GraphFile, args: argparse.Namespace) -> Result:
 
     source = int(file.ids.find([args.source.strip()])[0])
     if source < 0:
+        examples = " or ".join(_printable(file, np.unique([0, file.nodes - 1])[: file.nodes]))
         raise InputError(
             f"the graph has no node {quoted(args.source)}",
             code="E-GRAPH-ID",
-            fix="give --source an id as the file spells it.",
+            fix=f"give --source one of its ids, such as {examples}." if examples else "add edges.",
             place=Place(args.file),
         )
     depths = _graph(file, args).bfs(source)
@@ -195,7 +196,7 @@ def _run(args: argparse.Namespace, team: Team | None) -> None:
             fix="check the sizes in the file's header, or use a larger machine.",
             place=Place(args.file),
         ) from None
-    edges = sum(team.gather("counting edges", len(file.edge_a))) if team else len(file.edge_a)
+    edges = sum(team.gather("counting edges", file.edges)) if team else file.edges
     if not speaks:
         return
     if args.output is not None:
@@ -239,7 +240,9 @@ def _add_command(
     )
     parser.set_defaults(job=job)
     parser.add_argument(
-        "file", metavar="FILE", help="Matrix Market, DIMACS, CSV or an edge list; gzipped or not"
+        "file",
+        metavar="FILE",
+        help="an edge list, CSV, Parquet, Matrix Market, DIMACS or METIS; also as .gz, .bz2 or .xz",
     )
     parser.add_argument(
         "--backend",
@@ -274,7 +277,7 @@ def _add_command(
     reading.add_argument(
         "--text-ids",
         action="store_true",
-        help="take every id as it is written, even -1, 2.5, #tag or a word among numbers",
+        help="take every id as it is written, even -1, 2.5, #tag, NULL or a word among numbers",
     )
     return parser
 

@@ -14,6 +14,7 @@ from pyarrow import csv
 
 from vyre.dialects.errors import InputError, Place
 from vyre.primitives.files.columns import Column, is_text
+from vyre.primitives.files.node_list import FORMULA
 
 _BATCH_ROWS = 1 << 16
 _BATCH_BYTES = 1 << 24
@@ -22,9 +23,12 @@ Writer = Callable[[dict[str, Column], BinaryIO], None]
 
 
 def _write_csv(columns: dict[str, Column], stream: BinaryIO) -> None:
-    """An apostrophe goes before any id that a spreadsheet would run as a formula."""
+    """An apostrophe goes before any id that a spreadsheet would run as a formula.
+
+    One that has apostrophes there already gets another, so that a list of ids can drop one again.
+    """
     guarded = {
-        name: pc.replace_substring_regex(ids, r"^([=+\-@\t\r])", r"'\1") if is_text(ids) else ids
+        name: pc.replace_substring_regex(ids, f"^{FORMULA}", r"'\0") if is_text(ids) else ids
         for name, ids in columns.items()
     }
     stream.write(",".join(columns).encode() + b"\n")

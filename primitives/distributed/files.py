@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from vyre.primitives.files.ids import IdTable
-from vyre.primitives.files.reader import GraphFile, read_graph, warn_of_doubts
+from vyre.primitives.files.reader import GraphFile, check_whole, read_graph
 from vyre.primitives.files.text import refusal
 from vyre.runtime.ranks.team import Communicator, Team
 from vyre.runtime.ranks.transports import Bytes, HostTransport
@@ -37,16 +37,15 @@ def read_share(path: str | os.PathLike[str], comm: Communicator, **options: Any)
         facts = {
             "the file's checksum": graph.checksum,
             "the declared number of nodes": layout.declared and layout.declared.nodes,
-            "the declared symmetry": layout.symmetric,
+            "the declared symmetry": graph.symmetric,
             "the choice of options": layout.options,
         }
         team.meet("comparing files", facts)
-        edges = sum(team.gather("counting edges", len(graph.edge_a)))
+        edges = sum(team.gather("counting edges", graph.edges))
         if graph.ids.column is not None and team.size > 1:
             graph = _renumbered(graph, _all_ids(team, graph.ids))
         if share[1] > 1 and not team.rank:
-            layout.check_edge_count(edges)
-            warn_of_doubts(graph, edges)
+            check_whole(graph, edges)
         return graph
 
 

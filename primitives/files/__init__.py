@@ -1,13 +1,7 @@
-"""Graph files: Matrix Market, DIMACS, and edge lists with any separator, gzipped or not.
+"""Graph files: edge lists with any separator, Parquet, Matrix Market, DIMACS and METIS.
 
-A file goes through four steps, a module each:
-
-    text      bytes to blocks of whole lines, and lines to rows of cells
-    layout    the first rows to a `Layout`: the format, where the edges start, which columns
-    edges     a block to two columns of ids, as the file spells them
-    ids       ids to node numbers, and back
-
-Blocks are independent once the layout is known, so threads and ranks can share them out.
+`text` cuts a file into blocks of lines. `layout`, `table` and `names` find a `Layout` in the first
+block. `edges` and `metis` parse each block to two columns of ids, which `ids` numbers.
 """
 
 from vyre.primitives.files.ids import IdTable

@@ -13,11 +13,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-Column: TypeAlias = Any
-"""An Arrow array of integers or of strings."""
-
-THREADS: int = min(pa.cpu_count(), 8)
-"""How many columns to work on at once. Arrow and NumPy release the interpreter's lock."""
+Column: TypeAlias = Any  # an Arrow array of integers or of strings
+THREADS: int = min(pa.cpu_count(), 8)  # Arrow and NumPy release the interpreter's lock
 
 
 def from_numpy(values: NDArray[Any]) -> Column:
@@ -31,7 +28,7 @@ def to_numpy(column: Column) -> NDArray[Any]:
 
 
 def from_texts(texts: Sequence[str]) -> Column:
-    encoded = [text.encode() for text in texts]
+    encoded = [text.encode(errors="backslashreplace") for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.string(), len(encoded), buffers)

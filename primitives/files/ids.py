@@ -27,8 +27,7 @@ class IdTable:
     """The id of each node."""
 
     nodes: int
-    column: Column | None = None
-    """The ids in ascending order, as an Arrow array; None where they are 1 to `nodes`."""
+    column: Column | None = None  # the ids in ascending order; None where they are 1 to `nodes`
 
     @property
     def is_text(self) -> bool:
@@ -42,10 +41,9 @@ class IdTable:
 
     def find(self, ids: Sequence[str | int]) -> NDArray[np.int64]:
         """The node of each id, and -1 for an id that the graph does not have."""
-        texts = [str(one).encode(errors="backslashreplace").decode() for one in ids]
         if self.is_text:
-            return self._index(from_texts(texts))
-        matches = (re.fullmatch(r"\+?0*([0-9]{1,19})(\.0*)?", text) for text in texts)
+            return self._index(from_texts(list(map(str, ids))))
+        matches = (re.fullmatch(r"\+?0*([0-9]{1,19})(\.0*)?", str(one)) for one in ids)
         values = (int(match[1]) if match else -1 for match in matches)
         numbers = np.array([value if value < 2**63 else -1 for value in values], np.int64)
         if self.column is None:
@@ -61,6 +59,11 @@ class IdTable:
         nodes[to_numpy(positions.drop_null())] = to_numpy(pc.indices_nonzero(positions.is_valid()))
         return nodes.take(to_numpy(sought.indices))
 
+    def prefixed(self, prefix: str) -> IdTable:
+        """The table with `prefix` before each id, which `union` puts back in order."""
+        ids = self.ids_of(np.arange(self.nodes)).cast(pa.large_string())
+        return IdTable(self.nodes, pc.utf8_replace_slice(ids, 0, 0, prefix))
+
     def lookalikes(self) -> list[str]:
         """Some ids that differ only in case, in leading zeros or in how an accent is encoded."""
         if self.column is None or not self.is_text:
@@ -73,8 +76,6 @@ class IdTable:
     @staticmethod
     def union(tables: Sequence[IdTable]) -> tuple[IdTable, list[Nodes]]:
         """One table for all the shares of a file, and each share's old to new node numbers."""
-        if tables[0].column is None:
-            return tables[0], [np.arange(tables[0].nodes, dtype=np.uint32)] * len(tables)
         table, nodes = number_ids([table.column for table in tables])
         return table, np.split(nodes, np.cumsum([table.nodes for table in tables[:-1]], dtype=int))
 

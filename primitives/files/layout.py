@@ -1,30 +1,24 @@
-"""What the start of a file says about the rest, and the headers of Matrix Market and DIMACS."""
+"""What the start of a file says about the rest, and the headers that declare sizes."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import PurePath
+from typing import NamedTuple
 
 from vyre.primitives.files.text import BLANKS, Block, Row, is_comment, quoted, read_rows, refusal
 
-MOST_NODES = 2**31 - 1
-MOST_EDGES = 2**32 - 1
+MOST_NODES, MOST_EDGES = 2**31 - 1, 2**32 - 1
+OR_EDGES = "or pass --format edges for a plain list of edges."
 
-_BANNER = re.compile(rb"^[ \t]*%+[ \t]*matrixmarket\b(.*)", re.IGNORECASE | re.MULTILINE)
-_PROBLEM = re.compile(rb"^[ \t]*p[ \t]+[a-z]+[ \t]+-?\d+[ \t]+-?\d", re.IGNORECASE | re.MULTILINE)
-_BANNER_BYTES = 4096
-_EXTENSIONS = {".mtx": "mtx", ".mm": "mtx", ".gr": "dimacs", ".dimacs": "dimacs", ".col": "dimacs"}
-_ENTRY_WIDTHS = {"pattern": 2, "integer": 3, "real": 3, "double": 3, "complex": 4}
-_MIRRORED = {"general": False, "symmetric": True, "skew-symmetric": True, "hermitian": True}
-_UNTAGGED_PROBLEMS = ("tw", "td", "ds", "cep")
-_UNDIRECTED_PROBLEMS = ("edge", "edges", "col", *_UNTAGGED_PROBLEMS)
+_BANNER = re.compile(rb"(?im)^[ \t]*%+[ \t]*matrixmarket\b(.*)")
+_PROBLEM = re.compile(rb"(?im)^[ \t]*(?:(p)[ \t]+[a-z]+[ \t]+-?\d+[ \t]+-?)?\d")
+_KONECT = re.compile(r"(?m)^% *(a?sym|bip)(?:[ \t]+[\w-]+)?\s*$(?:\s%((?:[ \t]*\b\d+){3})\s*$)?")
+_WIDTHS = {"pattern": 2, "complex": 4, "real": 3, "double": 3, "integer": 3, "unsigned-integer": 3}
+_SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     """What the user said about the file. `read_graph` describes each."""
 
     format: str | None = None
@@ -33,85 +27,61 @@ class Options:
     text_ids: bool = False
 
 
-@dataclass(frozen=True)
-class Declared:
-    """The sizes that a header gives on `line`. The ids are then 1 to `nodes`."""
+class Declared(NamedTuple):
+    """The sizes that a header gives on `line`. Each end's ids are 1 to its entry in `nodes`."""
 
     line: int
-    nodes: int
+    nodes: tuple[int, int]
     edges: int
 
 
-@dataclass(frozen=True)
-class Layout:
-    """All that is needed to parse any block of a file on its own."""
+class Layout(NamedTuple):
+    """All that is needed to parse any block of a file on its own, and to check the whole."""
 
     file: str
     format: str
-    first_line: int
-    """No edge stands before this line."""
-    separator: str = BLANKS
-    width: int = 2
-    """The cells in a regular row."""
-    columns: tuple[int, int] = (0, 1)
-    numeric: bool = True
-    """Whether an id that is not a whole number is a fault."""
-    symmetric: bool = False
+    first_line: int  # no edge stands before it
     declared: Declared | None = None
-    tag: str = ""
-    """The letter that opens each edge of a DIMACS file."""
-    header: tuple[str, ...] = ()
+    symmetric: bool = False
+    width: int = 2  # the cells in a regular row
+    columns: tuple[int, ...] = (0, 1)  # the two ends, then Gephi's `Type` if there is one
+    tag: str = ""  # the letter that opens each edge of a DIMACS file
+    separator: str = BLANKS
+    numeric: bool = True  # whether an id that is not a whole number is a fault
+    sides: tuple[str, ...] = ()  # a prefix for each end, where the ends have separate ids
+    header: tuple[str, ...] = ()  # the cells of the header row, which is skipped where it recurs
+    possible_edge_count: int | None = None  # EDGES, if the first row could be `NODES EDGES`
     options: Options = Options()
 
-    def check_edge_count(self, edges: int) -> None:
-        """Refuse a file whose edges, over all shares, are not as many as its header declares."""
-        if self.declared and edges != self.declared.edges:
-            cause = f"the header declares {self.declared.edges:,} edges, but the file has {edges:,}"
-            fix = "fetch the file again if it was cut short, or correct the count."
-            raise refusal(self.file, self.declared.line, cause, fix)
 
-
-def format_of(head: Block) -> str:
-    """The format by the file's contents or, where they do not tell, by its extension."""
-    if _BANNER.search(head.data, 0, _BANNER_BYTES):
-        return "mtx"
-    first_edge = re.search(rb"^[ \t]*\d", head.data, re.MULTILINE)
-    if _PROBLEM.search(head.data, 0, first_edge.start() if first_edge else len(head.data)):
-        return "dimacs"
-    return _EXTENSIONS.get(PurePath(head.file.lower().removesuffix(".gz")).suffix, "edges")
+def announced_format(head: Block) -> str | None:
+    """Matrix Market by its banner, and DIMACS by a problem line above any line of numbers."""
+    found = _PROBLEM.search(head.data)
+    return "mtx" if _BANNER.search(head.data, 0, 4096) else "dimacs" if found and found[1] else None
 
 
 def matrix_market_layout(head: Block) -> Layout:
     """`%%MatrixMarket matrix coordinate FIELD SYMMETRY`, comments, then `ROWS COLUMNS ENTRIES`."""
-    banner = _BANNER.search(head.data, 0, _BANNER_BYTES)
+    banner = _BANNER.search(head.data, 0, 4096)
     line = head.data.count(b"\n", 0, banner.start()) + 1 if banner else 1
-    match banner[1].decode(errors="replace").lower().split() if banner else []:
-        case ["matrix", "coordinate", field, symmetry] if (
-            field in _ENTRY_WIDTHS and symmetry in _MIRRORED
-        ):
-            width, symmetric = _ENTRY_WIDTHS[field], _MIRRORED[symmetry]
-        case ["matrix", "array", *_]:
-            cause = "the matrix is a dense `array`, which lists no edges"
-            raise refusal(head.file, line, cause, "save it in `coordinate` form.")
-        case _:
-            raise refusal(
-                head.file,
-                line,
-                "the Matrix Market banner is missing or has an unknown word",
-                "begin with a line such as `%%MatrixMarket matrix coordinate pattern general`, "
-                "or pass --format edges for a plain list of edges.",
-            )
-    size, *first = list(islice(read_rows(head.from_line(line), BLANKS), 2)) or [Row(line, [])]
-    if first and len(first[0].cells) == 3:  # some files that say `pattern` have values
-        width = 3
-    rows, columns, entries = _sizes(head.file, size, 3, "ROWS COLUMNS ENTRIES")
-    if rows != columns:
-        cause = f"the matrix is {rows:,} by {columns:,}, but a graph's matrix is square"
-        raise refusal(head.file, size.line, cause, "give both sizes as the number of nodes.")
-    declared = _declared(head.file, size.line, rows, entries)
-    return Layout(
-        head.file, "mtx", size.line + 1, width=width, symmetric=symmetric, declared=declared
-    )
+    words = banner[1].decode(errors="replace").lower().split() if banner else []
+    if words[:2] == ["matrix", "array"]:
+        cause = "the matrix is a dense `array`, which lists no edges"
+        raise refusal(head.file, line, cause, "save it in `coordinate` form.")
+    *kind, field, symmetry = words if len(words) > 1 else ("", "")
+    if kind != ["matrix", "coordinate"] or field not in _WIDTHS or symmetry not in _SYMMETRIES:
+        cause = "the Matrix Market banner is missing or has an unknown word"
+        fix = f"begin with `%%MatrixMarket matrix coordinate real general`, {OR_EDGES}"
+        raise refusal(head.file, line, cause, fix)
+    rows = read_rows(head.from_line(line), BLANKS, is_comment)
+    sizes = declare(head.file, next(rows, Row(line, [])), "ROWS COLUMNS ENTRIES")
+    if sizes.nodes[0] != sizes.nodes[1]:
+        cause = "the matrix is {:,} by {:,}, but a graph's matrix is square".format(*sizes.nodes)
+        fix = "if rows and columns are the same nodes, give the greater size twice."
+        raise refusal(head.file, sizes.line, cause, fix)
+    has_values = len(next(rows, Row(0, [])).cells) == 3  # even some files that say `pattern` do
+    width = 3 if has_values else _WIDTHS[field]
+    return Layout(head.file, "mtx", sizes.line + 1, sizes, symmetry != "general", width)
 
 
 def is_dimacs_comment(text: str) -> bool:
@@ -120,41 +90,44 @@ def is_dimacs_comment(text: str) -> bool:
 
 
 def dimacs_layout(head: Block) -> Layout:
-    """`p PROBLEM NODES EDGES`, then `a FROM TO` for an arc or `e A B` for an undirected edge."""
+    """`p PROBLEM NODES EDGES`, then `a FROM TO` for an arc, or `e A B` or `A B` for an edge."""
     found = _PROBLEM.search(head.data)
-    if found is None or re.search(rb"(?im)^[ \t]*[ae][ \t]+\d", head.data[: found.start()]):
+    if not (found and found[1]) or re.search(rb"(?im)^[ae][ \t]+\d", head.data[: found.start()]):
         cause = "no DIMACS problem line stands before the first edge"
-        fix = "begin with `p sp NODES EDGES`, or pass --format edges for a plain list of edges."
-        raise refusal(head.file, 1, cause, fix)
+        raise refusal(head.file, 1, cause, f"begin with `p sp NODES EDGES`, {OR_EDGES}")
     body = head.from_line(head.data.count(b"\n", 0, found.start()) + 1)
-    (line, cells), *edges = islice(read_rows(body, BLANKS, is_dimacs_comment), 2)
-    nodes, count = _sizes(head.file, Row(line, cells[2:]), 2, "p PROBLEM NODES EDGES")
-    problem = cells[1].lower()
-    tag = edges[0].cells[0].lower() if edges else ""
-    if tag not in ("a", "e"):
-        tag = "" if problem in _UNTAGGED_PROBLEMS else "e" if problem == "edge" else "a"
-    return Layout(
-        head.file,
-        "dimacs",
-        line + 1,
-        width=max(len(edges[0].cells) if edges else 0, 3) if tag else 2,
-        columns=(1, 2) if tag else (0, 1),
-        symmetric=tag == "e" or problem in _UNDIRECTED_PROBLEMS,
-        declared=_declared(head.file, line, nodes, count),
-        tag=tag,
-    )
+    line, cells = next(rows := read_rows(body, BLANKS, is_dimacs_comment))
+    sizes = declare(head.file, Row(line, cells[2:]), "NODES EDGES")
+    problem, edge = cells[1].lower(), next(rows, Row(0, ["a"])).cells
+    if problem in ("tw", "td", "ds", "cep") and edge[0].isdecimal():  # PACE's
+        return Layout(head.file, "dimacs", line + 1, sizes, symmetric=True)
+    tag = "e" if edge[0].lower() == "e" else "a"
+    symmetric = tag == "e" or problem in ("edge", "edges", "col")
+    return Layout(head.file, "dimacs", line + 1, sizes, symmetric, max(len(edge), 3), (1, 2), tag)
 
 
-def _sizes(file: str, row: Row, count: int, form: str) -> list[int]:
-    if len(row.cells) != count or not all(re.fullmatch("[0-9]{1,40}", c) for c in row.cells):
-        cause = f"expected {count} sizes, found {quoted(' '.join(row.cells))}"
-        raise refusal(file, row.line, cause, f"write `{form}`, with whole numbers.")
-    return [int(cell) for cell in row.cells]
+def stated_layout(file: str, comments: str) -> Layout:
+    """What KONECT's `% bip unweighted` and `% EDGES LEFT RIGHT`, or SNAP's first line, state."""
+    if not (konect := _KONECT.search(comments)):
+        undirected = re.match(r"# Undirected graph *([:(\n]|$)", comments)
+        return Layout(file, "edges", 1, symmetric=bool(undirected))
+    sides, sizes = ("left:", "right:") if konect[1] == "bip" else (), None
+    if konect[2]:
+        (edges, *nodes), line = konect[2].split(), comments.count("\n", 0, konect.start(2)) + 1
+        sizes = declare(file, Row(line, [*nodes, edges]), "LEFT RIGHT EDGES")
+        sizes = sizes if sides else Declared(line, (max(sizes.nodes),) * 2, sizes.edges)
+    return Layout(file, "konect", 1, sizes, konect[1] != "asym", sides=sides)
 
 
-def _declared(file: str, line: int, nodes: int, edges: int) -> Declared:
-    for what, count, most in (("nodes", nodes, MOST_NODES), ("edges", edges, MOST_EDGES)):
-        if count > most:
-            cause = f"the header declares {count:,} {what}, and the limit is {most:,}"
+def declare(file: str, row: Row, form: str) -> Declared:
+    """The sizes in a row of this `form`: one or two counts of nodes, and one of edges."""
+    line, cells = row
+    if len(cells) != len(form.split()) or not all(re.fullmatch("[0-9]{1,40}", c) for c in cells):
+        cause = f"expected {len(form.split())} sizes, found {quoted(' '.join(cells))}"
+        raise refusal(file, line, cause, f"write `{form}`, with whole numbers.")
+    *nodes, edges = map(int, cells)
+    for what, size, most in (("nodes", max(nodes), MOST_NODES), ("edges", edges, MOST_EDGES)):
+        if size > most:
+            cause = f"the header declares {size:,} {what}, and the limit is {most:,}"
             raise refusal(file, line, cause, "correct the header, or split the graph.", "E-LIMIT")
-    return Declared(line, nodes, edges)
+    return Declared(line, (nodes[0], nodes[-1]), edges)

@@ -9,52 +9,48 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from vyre.dialects.errors import InputError, Place, warn
-from vyre.primitives.files.columns import THREADS
+from vyre.dialects.errors import Place, warn
+from vyre.primitives.files import layout as layouts
+from vyre.primitives.files.columns import THREADS, to_numpy
 from vyre.primitives.files.edges import EdgeBatch, parse_edges
 from vyre.primitives.files.ids import IdTable, Nodes, number_ids
-from vyre.primitives.files.layout import (
-    MOST_EDGES,
-    Layout,
-    Options,
-    dimacs_layout,
-    format_of,
-    matrix_market_layout,
-)
-from vyre.primitives.files.table import table_layout
-from vyre.primitives.files.text import Block, quoted, read_blocks, refusal
+from vyre.primitives.files.layout import MOST_EDGES, Layout, Options
+from vyre.primitives.files.metis import is_metis, metis_layout, parse_lists
+from vyre.primitives.files.table import SETTLE_HEADER, table_layout
+from vyre.primitives.files.text import AMBIGUOUS, Block, is_number, quoted, read_blocks, refusal
 
-FORMATS = ("mtx", "dimacs", "edges", "csv", "tsv")
+FORMATS = ("mtx", "dimacs", "metis", "edges", "csv", "tsv")
 
-_HEAD_BYTES = 1 << 19
-_SOME_ROW = re.compile(rb"^[ \t]*+(?!// )[^#%\s]", re.MULTILINE)
+_EXTENSIONS = {"mtx": "mtx", "mm": "mtx", "gr": "dimacs", "dimacs": "dimacs", "col": "dimacs"}
+_SIZED = {
+    "mtx": layouts.matrix_market_layout,
+    "dimacs": layouts.dimacs_layout,
+    "metis": metis_layout,
+}
 
 
 @dataclass(frozen=True, eq=False)
 class GraphFile:
-    """The edges of a file as written, between nodes numbered from 0, and those nodes' ids."""
+    """The edges of a file, between nodes numbered from 0, and those nodes' ids."""
 
     edge_a: Nodes
     edge_b: Nodes
     ids: IdTable
+    symmetric: bool  # whether each edge also stands for its reverse
+    edges: int  # as listed: unless `symmetric`, the arrays add each `Undirected` row's reverse
     layout: Layout
-    checksum: int = 0
-    """For a share, a CRC of the whole file's edges, to show that all shares are of one file."""
+    checksum: int = 0  # for a share, a CRC of all the edges, to show that shares are of one file
 
     @property
     def nodes(self) -> int:
         return self.ids.nodes
-
-    @property
-    def symmetric(self) -> bool:
-        """Whether the file says that each edge also stands for its reverse."""
-        return self.layout.symmetric
 
 
 def read_graph(
@@ -67,84 +63,67 @@ def read_graph(
     share: tuple[int, int] = (0, 1),
     on_progress: Callable[[int, int], None] | None = None,
 ) -> GraphFile:
-    """Read a Matrix Market file, a DIMACS file or an edge list, gzipped or not.
+    """Read a graph file. `format` is one of `FORMATS`, and is otherwise told from the contents.
 
-    `format` is one of `FORMATS`, and is otherwise told from the contents. For an edge list,
-    `columns` gives the two columns of ids by name or by position from 1, `header` says whether the
-    first row names the columns, and `text_ids` takes every id as it is written.
+    For an edge list, `columns` gives the two columns of ids by name or by position from 1, `header`
+    says whether the first row names the columns, and `text_ids` takes every id as it is written.
 
-    `share=(rank, ranks)` parses and keeps a part of the first block, and one in every `ranks` of
-    the others. The nodes are then numbered within the share; `read_share` joins the numberings
-    and checks the total. `on_progress` is told the bytes read and the size.
+    `share=(rank, ranks)` keeps a part of the edges, and numbers the nodes within it; `read_share`
+    joins the numberings and checks the whole. `on_progress` is told the bytes read and the size.
     """
-    file, (rank, ranks) = os.fspath(path), share
+    file, (rank, ranks), checksum = os.fspath(path), share, 0
     if format not in (None, *FORMATS):
-        fix = f"choose from {', '.join(FORMATS)}."
-        raise InputError(f"there is no format {format!r}", code="E-USAGE", fix=fix)
+        raise refusal(file, 0, f"there is no format {format!r}", f"use {FORMATS}.", "E-USAGE")
     if not 0 <= rank < ranks:
-        fix = "pass (rank, ranks) with 0 <= rank < ranks."
-        raise InputError(f"there is no share {share}", code="E-USAGE", fix=fix)
-    checksum = 0
+        raise refusal(file, 0, f"there is no share {share}", "keep 0 <= rank < ranks.", "E-USAGE")
 
-    def own(blocks: Iterable[Block]) -> Iterator[Block]:
+    def summed(block: Block) -> Block:
         nonlocal checksum
-        for number, block in enumerate(blocks):
-            checksum = zlib.crc32(block.data, checksum)
-            if number == 0 and b'"' not in block.data:  # A quoted cell may span lines.
-                yield block.part(rank, ranks)
-            elif number % ranks == rank:
-                yield block
+        checksum = zlib.crc32(block.data, checksum) if ranks > 1 else 0
+        return block
+
+    def part(batch: EdgeBatch) -> EdgeBatch:
+        start, stop = (-(-k * len(batch.a) // ranks) for k in (rank, rank + 1))
+        return EdgeBatch(*(column[start:stop] for column in batch if column is not None))
 
     with closing(read_blocks(file, on_progress)) as blocks:
-        head = _head(file, blocks)
+        head = next(blocks, Block(file, 1, 0, b""))
         layout = _layout(head, Options(format, columns, header, text_ids))
-        body = chain([head.from_line(layout.first_line)], blocks)
-        ends = _collect(parse_blocks(own(body) if ranks > 1 else body, layout), layout)
-    if ranks == 1:
-        layout.check_edge_count(sum(map(len, ends)) // 2)
-    ids, nodes = number_ids(ends, layout.declared.nodes if layout.declared else None)
+        body = map(summed, chain([head.from_line(layout.first_line)], blocks))
+        if layout.format == "metis":  # a line's node is known only by counting all before it
+            batches: Iterable[EdgeBatch] = map(part, parse_lists(body, layout))
+        else:  # every rank takes a part of the first block, and the others in turn
+            first = (part(parse_edges(block, layout)) for block in islice(body, 1))
+            batches = chain(first, _parse_ahead(islice(body, rank, None, ranks), layout))
+        graph = _numbered(batches, layout, ranks == 1)
     pa.default_memory_pool().release_unused()
-    graph = GraphFile(nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :], ids, layout, checksum)
     if ranks == 1:
-        warn_of_doubts(graph, len(graph.edge_a))
-    return graph
+        check_whole(graph, graph.edges)
+    return replace(graph, checksum=checksum)
 
 
-def warn_of_doubts(graph: GraphFile, edges: int) -> None:
-    """Warn of what may have been misread in a file of so many edges, given its first share."""
-    layout = graph.layout
-    if not layout.options.text_ids:
-        _warn_of_lookalikes(graph)
-    if layout.options.header is None and layout.format == "edges" and not layout.header:
-        _warn_of_sizes(graph, edges)
+def check_whole(graph: GraphFile, edges: int) -> None:
+    """Check what only the whole file shows, given a graph with all its ids, and its edge count."""
+    layout, file = graph.layout, graph.layout.file
+    if layout.declared and edges != layout.declared.edges:
+        cause = f"the header declares {layout.declared.edges:,} edges, but the file has {edges:,}"
+        fix = "fetch the file again if it was cut short, or correct the count."
+        raise refusal(file, layout.declared.line, cause, fix)
+    if layout.options.header is None and layout.possible_edge_count == edges - 1:
+        cause = "cannot tell whether the first row is an edge or counts the nodes and the edges"
+        fix = "pass --header to skip it, or --no-header if it is an edge."
+        raise refusal(file, layout.first_line, cause, fix, AMBIGUOUS)
+    words = [w for c, w in enumerate(layout.header) if c in layout.columns[:2] and not is_number(w)]
+    if words and layout.options.header is None and (graph.ids.find(words) >= 0).any():
+        cause = f"{quoted(*words)} look like a header, but recur as ids"
+        raise refusal(file, layout.first_line - 1, cause, SETTLE_HEADER, AMBIGUOUS)
+    if not layout.options.text_ids and (alike := graph.ids.lookalikes()):
+        cause = f"the ids {' and '.join(map(quoted, alike))} look alike, but are different nodes"
+        fix = "spell them the same way if they are one node, or pass --text-ids if they are two."
+        warn(cause, code="W-GRAPH-ID", fix=fix, place=Place(file))
 
 
-def _warn_of_lookalikes(graph: GraphFile) -> None:
-    if alike := graph.ids.lookalikes():
-        warn(
-            f"the ids {' and '.join(map(quoted, alike))} look alike, but are different nodes",
-            code="W-GRAPH-ID",
-            fix="spell them the same way if they are one node, or pass --text-ids if they are two.",
-            place=Place(graph.layout.file),
-        )
-
-
-def _warn_of_sizes(graph: GraphFile, total: int) -> None:
-    """Some lists open with `NODES EDGES`, which looks like any other edge."""
-    if graph.ids.is_text or total < 2 or not len(graph.edge_a):
-        return
-    first_and_greatest = np.array([graph.edge_a[0], graph.edge_b[0], graph.nodes - 1])
-    nodes, edges, greatest = graph.ids.ids_of(first_and_greatest).to_pylist()
-    if edges == total - 1 and greatest == max(nodes, edges):
-        warn(
-            f"the first row is read as an edge, but may mean {nodes} nodes and {edges} edges",
-            code="W-GRAPH-SIZES",
-            fix="pass --header to skip it, or --no-header if it is an edge.",
-            place=Place(graph.layout.file),
-        )
-
-
-def parse_blocks(blocks: Iterable[Block], layout: Layout) -> Iterator[EdgeBatch]:
+def _parse_ahead(blocks: Iterable[Block], layout: Layout) -> Iterator[EdgeBatch]:
     """Each block's edges in turn, parsed a few blocks ahead on threads."""
     pending: deque[Future[EdgeBatch]] = deque()
     with ThreadPoolExecutor(THREADS) as pool:
@@ -156,39 +135,45 @@ def parse_blocks(blocks: Iterable[Block], layout: Layout) -> Iterator[EdgeBatch]
             yield pending.popleft().result()
 
 
-def _head(file: str, blocks: Iterator[Block]) -> Block:
-    """The first blocks as one, to tell the layout from."""
-    data, lines = b"", 0
-    for block in blocks:
-        data, lines = data + block.data, lines + block.lines
-        if len(data) >= _HEAD_BYTES:
-            if not _SOME_ROW.search(data):
-                cause = f"there are only comments and empty lines in the first {len(data):,} bytes"
-                raise refusal(file, lines, cause, "shorten what is above the edges.", "E-LIMIT")
-            break
-    if not data.strip():
-        raise refusal(file, 1, "the file is empty", "give a file with a header or an edge.")
-    return Block(file, 1, lines, data)
-
-
 def _layout(head: Block, options: Options) -> Layout:
-    format = options.format or format_of(head)
-    declaring = {"mtx": matrix_market_layout, "dimacs": dimacs_layout}.get(format)
-    if declaring is None:
-        return table_layout(head, options)
-    if options != Options(options.format):
+    """The format is the one that the user gave, or that the contents show, or the extension's."""
+    if not head.data.strip():
+        raise refusal(head.file, 1, "the file is empty", "give a file with a header or an edge.")
+    if len(head.data) > 1 << 19 and not re.search(rb"(?m)^[ \t]*+(?!// )[^#%\s]", head.data):
+        cause = f"there are only comments and empty lines in the first {len(head.data):,} bytes"
+        raise refusal(head.file, head.lines, cause, "shorten what is above the edges.", "E-LIMIT")
+    if head.is_parquet:
+        return table_layout(head, options._replace(format="csv", header=True))
+    extension = re.sub(r"\.(gz|bz2|xz)$", "", head.file.lower()).rpartition(".")[2]
+    format = options.format or layouts.announced_format(head) or _EXTENSIONS.get(extension)
+    format = format or ("metis" if is_metis(head, extension in ("graph", "metis")) else "edges")
+    if format in _SIZED and options != Options(options.format):
         cause = f"--columns, --header and --text-ids are for edge lists, and this is {format}"
-        raise refusal(head.file, 0, cause, "leave them out.", "E-USAGE")
-    return declaring(head)
+        raise refusal(head.file, 0, cause, f"leave them out, {layouts.OR_EDGES}", "E-USAGE")
+    return _SIZED[format](head) if format in _SIZED else table_layout(head, options)
 
 
-def _collect(batches: Iterable[EdgeBatch], layout: Layout) -> list[pa.Array]:
-    """Every batch's first column, then every batch's second."""
+def _numbered(batches: Iterable[EdgeBatch], layout: Layout, is_whole: bool) -> GraphFile:
+    """The graph of these edges. Only a whole file shows that all its rows are `Undirected`."""
     kept, edges = [], 0
     for batch in batches:
         kept.append(batch)
-        edges += len(batch.a)
-        if edges > MOST_EDGES:
+        if (edges := edges + len(batch.a)) > MOST_EDGES:
             cause = f"the file has more edges than the limit of {MOST_EDGES:,}"
             raise refusal(layout.file, 0, cause, "split the graph.", "E-LIMIT")
-    return [batch.a for batch in kept] + [batch.b for batch in kept]
+    types = [one.undirected for one in kept if one.undirected is not None]
+    ends, count = [one.a for one in kept] + [one.b for one in kept], len(kept)
+    kept.clear()  # so that numbering can free each column
+    sizes = layout.declared.nodes if layout.declared else (None, None)
+    if layout.sides:
+        (left, a), (right, b) = map(number_ids, (ends[:count], ends[count:]), sizes)
+        ids, new = IdTable.union([left.prefixed(layout.sides[0]), right.prefixed(layout.sides[1])])
+        a, b = new[0][a], new[1][b]
+    else:
+        ids, nodes = number_ids(ends, sizes[0])
+        a, b = nodes[:edges], nodes[edges:]
+    both = to_numpy(pc.indices_nonzero(pa.concat_arrays(types))) if types else a[:0]
+    symmetric = layout.symmetric or (is_whole and 0 < len(both) == edges)
+    if len(both) and not symmetric:
+        a, b = np.concatenate([a, b[both]]), np.concatenate([b, a[both]])
+    return GraphFile(a, b, ids, symmetric, edges, layout)

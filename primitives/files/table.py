@@ -1,11 +1,4 @@
-"""The layout of an edge list, which declares nothing, from a sample of its first rows.
-
-Four questions are settled in turn: the separator, where the table starts, whether its first row is
-a header, and which two columns hold the ids. For example,
-
-    Friends, spring term;;        a title, because a header follows
-    ;to;from                      a header, because it names both ends
-    0;bob;ann                     the edge from ann to bob
+"""The layout of an edge list, from its first rows: the separator, a title and the header.
 
 Evidence that points both ways is an error that names the option which settles it.
 """
@@ -13,283 +6,201 @@ Evidence that points both ways is an error that names the option which settles i
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
+from statistics import multimode
 
-from vyre.dialects.errors import InputError, Place, warn
-from vyre.primitives.files.layout import Layout, Options
-from vyre.primitives.files.text import (
-    BLANKS,
-    SEPARATORS,
-    Block,
-    Row,
-    is_comment,
-    quoted,
-    read_rows,
-    refusal,
-)
+from vyre.dialects.errors import InputError
+from vyre.primitives.files import text
+from vyre.primitives.files.layout import Layout, Options, stated_layout
+from vyre.primitives.files.names import NEO4J, choose_columns, plain_name, usual_pairs
+from vyre.primitives.files.text import AMBIGUOUS, BLANKS, Block, Row, is_number, quoted, refusal
 
-_SAMPLE_ROWS = 1000
-_TITLE_ROWS = 20
-_WIDEST_WITHOUT_HEADER = 4  # two ids, a weight and a time
-_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
-_ENDS = [
-    tuple(re.compile(f"(node|vertex)?({end})(node|vertex|user)?(id|name)?") for end in ends)
-    for ends in (
-        ("source|src|from", "target|tgt|dst|dest|destination|sink|to"),
-        ("start|origin|parent|caller|sender", "end|dest|destination|child|callee|receiver"),
-    )
-]
-_NODE = "node|vertex|id|user|person|name|friend|follower|followee|neighbou?r|account|page|item"
-_NODE_NAME = re.compile(f"({_NODE})+(id)?[12ab]?|[uvij]|v[12]|row|col|column|head|tail")
-_WEIGHT_NAME = re.compile("w|weights?|value|cost|length|distance|count|time|timestamp|date|type")
-_INDEX_NAME = re.compile("|id|index|idx|no|nr|row|edge|edgeid|unnamed0")
-_ARROWS = ("->", "--", "→")
-_SETTLE_HEADER = "pass --header if it names the columns, or --no-header if it is an edge."
-_SETTLE_COLUMNS = "name or number the two columns of ids, as in --columns 1,2."
+TITLE_ROWS, _SAMPLE_ROWS = 20, 1000
+SETTLE_HEADER = "pass --header if the row names the columns, or --no-header if it is an edge."
+
+_NODE = "node|vertex|id|name|user|person|friend|follower|neighbou?r|account|page|item"
+_NODE = f"(?:{_NODE}|from|to|source|target|src|dst)+[12ab]?"
+_NAMES_OF_NODES = re.compile(rf"{_NODE},{_NODE}|head,tail|row,col|([a-z]{{3,}})1,\1[2]")
 
 
 def table_layout(head: Block, options: Options) -> Layout:
-    separator, rows = _separator_and_rows(head, options)
-    if not rows:
-        return Layout(head.file, "edges", 1, separator, options=options)
-    start = _start_of_table(rows, options)
-    titles, rows = rows[:start], rows[start:]
-    header = rows.pop(0) if _has_header(head.file, rows, separator, options) else None
-    if titles and not header:
-        warn(
-            f"skipped {len(titles)} line(s) as a title, from {quoted(' '.join(titles[0].cells))}",
-            code="W-GRAPH-TITLE",
-            fix="begin a title with `# `; if it is an edge, give it the same cells as the others.",
-            place=Place(head.file, titles[0].line),
-        )
-    names = _with_row_names(head, header, rows) if header else _names_in_comment(head, rows)
-    line = (header or rows[0]).line
-    columns = _columns(head.file, line, names, rows, options)
-    return Layout(
-        head.file,
-        "edges",
-        first_line=_first_line(head, header, titles, rows),
+    separators = {"csv": ";,", "tsv": "\t"}.get(options.format or "", text.SEPARATORS)
+    if hint := re.match(rb'(?i)"?sep=([\t;,|])"?\n', head.data):  # Excel's
+        head, separators = head.from_line(2), hint[1].decode()
+    samples = {separator: _sample(head, separator, options) for separator in separators}
+    separator, rows = max(samples.items(), key=lambda sample: _merit(sample[1]))
+    above = head.text_lines(rows[0].line - head.first_line if rows else -1)
+    layout = stated_layout(head.file, "\n".join(line for _, line in above))
+    if layout.format == "konect":  # any further cells are a weight and a time
+        options = options._replace(columns=options.columns or (1, 2), header=bool(options.header))
+    comment = _comment_header(head, separator, rows, options) if rows else None
+    header = comment or (_header(head.file, separator, rows, options) if rows else None)
+    line, cells = header or (head.first_line - 1, [])
+    rows = [row if header else without_remarks(row) for row in rows if row.line > line]
+    names = Row(line, _names(head, Row(line, cells), rows, options))
+    ends = choose_columns(head.file, names, rows, options)
+    types = [c for c, name in enumerate(names.cells) if name.lower() == "type" and c not in ends]
+    spaces = tuple(f"{m[2] or ''}:" for c in ends if (m := NEO4J.fullmatch(names.cell(c))))
+    for column in ends if rows and not options.text_ids else ():
+        if all(re.fullmatch(r"[(\[{][^)\]}]*|.*[;:,]", row.cell(column)) for row in rows):
+            cause = f"ids such as {quoted(rows[0].cell(column))} seem to hold a list's punctuation"
+            fix = "write each edge as `FROM,TO`, or pass --text-ids if it is part of the ids."
+            raise refusal(head.file, rows[0].line, cause, fix, AMBIGUOUS)
+    return layout._replace(
+        first_line=line + 1 + "".join(cells).count("\n"),
+        width=max(len(names.cells), _usual_width(rows), max(ends) + 1),
+        columns=(*ends, *types[:1]),
         separator=separator,
-        width=max(len(names), _usual_width(rows), max(columns) + 1),
-        columns=columns,
-        numeric=not options.text_ids and _mostly_numbers(rows, columns),
-        header=tuple(header.cells) if header else (),
+        numeric=bool(layout.declared) or (not options.text_ids and _mostly_numbers(rows, ends)),
+        sides=spaces if len(set(spaces)) == 2 else layout.sides,
+        header=() if comment else tuple(names.cells),
+        possible_edge_count=_edge_count(rows) if header == comment else None,
         options=options,
     )
 
 
-def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
-
-
-def without_remarks(cells: list[str]) -> list[str]:
-    """The cells before a trailing comment or NetworkX's `{attributes}`, less empty last ones."""
-    cells = cells[: _start_of_remarks(cells)]
-    while cells and not cells[-1]:
+def without_remarks(row: Row, keep_empty: bool = False) -> Row:
+    """The row before a trailing comment or NetworkX's `{attributes}`, less empty last cells."""
+    cells = row.cells[:2] + list(takewhile(lambda c: c[:1] not in ("#", "%", "{"), row.cells[2:]))
+    while cells and not cells[-1] and not keep_empty:
         cells.pop()
-    return cells
+    return Row(row.line, cells)
 
 
-def _start_of_remarks(cells: list[str]) -> int:
-    remarks = (i for i in range(2, len(cells)) if cells[i].startswith(("#", "%", "{")))
-    return next(remarks, len(cells))
-
-
-def plain_name(cell: str) -> str:
-    """`From Node_ID` as `fromnodeid`."""
-    return re.sub(r"[\W_]", "", cell.casefold())
-
-
-def _separator_and_rows(head: Block, options: Options) -> tuple[str, list[Row]]:
-    candidates = {"csv": (";", ","), "tsv": ("\t",)}.get(options.format or "", SEPARATORS)
-    if hint := re.match(rb'"?sep=([\t;,|])"?\n', head.data, re.IGNORECASE):  # Excel's
-        head, candidates = head.from_line(2), (hint[1].decode(),)
-    samples = {separator: _sample(head, separator, options) for separator in candidates}
-    best = max(candidates, key=lambda separator: _merit(samples[separator]))
-    return best, samples[best] or list(islice(read_rows(head, best), 1))
+def comment_above(head: Block, row: Row, separator: str) -> tuple[Row | None, bool]:
+    """The last comment above `row` if it has as many cells, and whether it may be prose."""
+    above = head.text_lines(row.line - head.first_line)
+    line, words = max((one for one in above if re.match(r"[#%].*[^\W\d]", one[1])), default=(0, ""))
+    is_split = separator != BLANKS and separator in words
+    cells = re.sub(r"^[#%]+\s*(\w+:\s)?", "", words).split(separator if is_split else None)
+    comment, is_prose = Row(line, [c.strip(' "') for c in cells]), not text.may_be_id(words)
+    return comment if len(cells) == len(row.cells) else None, is_prose and not is_split
 
 
 def _sample(head: Block, separator: str, options: Options) -> list[Row]:
     """The first rows, up to any that cannot be split. Parsing will report that one."""
 
-    def skip(text: str) -> bool:
-        return is_comment(text) and not (options.text_ids and may_be_id(text))
+    def skip(line: str) -> bool:
+        return text.is_comment(line) and not (options.text_ids and text.may_be_id(line))
 
     rows: list[Row] = []
     with suppress(InputError):
-        rows.extend(islice(read_rows(head, separator, skip), _SAMPLE_ROWS))
+        rows.extend(islice(text.read_rows(head, separator, skip), _SAMPLE_ROWS))
     return rows
-
-
-def may_be_id(comment: str) -> bool:
-    """Whether a comment starts as a hashtag does."""
-    return comment[1:2].isalnum()
 
 
 def _merit(rows: list[Row]) -> tuple[bool, bool, bool, float, bool]:
     """How much like a table of edges the rows look, the weightiest sign first."""
-    widths = [_start_of_remarks(cells) if sum(map(bool, cells)) > 1 else 0 for _, cells in rows]
-    lower = Counter(width for width in widths[len(rows) // 2 :] if width)
+    cut = (without_remarks(row, keep_empty=True).cells for row in rows)
+    widths = [len(cells) if sum(map(bool, cells)) > 1 else 0 for cells in cut]
+    lower = widths[len(rows) // 2 :]
+    pairs = [is_number(row.cell(0)) and is_number(row.cell(1)) for row in rows]
     return (
-        any(_named_ends(row.cells) for row in rows[:_TITLE_ROWS]) and bool(lower),
-        any(_mostly_numbers(part, (0, 1), both=True) for part in (rows, rows[len(rows) // 2 :])),
-        len(set(widths)) == 1 and bool(lower),
-        max(lower.values(), default=0) / max(len(rows) - len(rows) // 2, 1),
+        any(lower) and any(usual_pairs(row.cells) for row in _top(rows)),
+        any(2 * sum(part) > len(part) for part in (pairs, pairs[len(rows) // 2 :])),
+        len(set(widths)) == 1 and any(lower),
+        max((lower.count(width) / len(lower) for width in set(lower) - {0}), default=0),
         any(widths),
     )
 
 
-def _mostly_numbers(rows: Sequence[Row], columns: Sequence[int], both: bool = False) -> bool:
-    """Whether most of these cells are numbers or, with `both`, most rows have only numbers."""
-    signs = [[c < len(cells) and is_number(cells[c]) for c in columns] for _, cells in rows]
-    votes = [all(row) for row in signs] if both else [sign for row in signs for sign in row]
+def _mostly_numbers(rows: list[Row], columns: tuple[int, ...]) -> bool:
+    votes = [is_number(row.cell(column)) for row in rows for column in columns]
     return 2 * sum(votes) > len(votes)
 
 
-def _usual_width(rows: Sequence[Row]) -> int:
-    widths = Counter(len(row.cells) for row in rows[len(rows) // 2 :])
-    return max(widths, key=lambda width: (widths[width], width), default=0)
+def _is_above_numbers(cells: list[str], rows: list[Row]) -> bool:
+    words = (c for c, cell in enumerate(cells) if cell not in ("", "inf", *text.NULLS))
+    return any(not is_number(cells[c]) and _mostly_numbers(rows[:50], (c,)) for c in words)
 
 
-def _start_of_table(rows: list[Row], options: Options) -> int:
-    """How many rows are a title. One that starts with a number never is."""
-    width = _usual_width(rows)
+def _usual_width(rows: list[Row]) -> int:
+    return max(multimode(len(row.cells) for row in rows[len(rows) // 2 :]), default=0)
+
+
+def _top(rows: list[Row]) -> list[Row]:
+    """The rows that may be a title or a header: those above the first that starts with a number."""
+    return list(takewhile(lambda row: not is_number(row.cells[0]), rows[:TITLE_ROWS]))
+
+
+def _is_named(cells: list[str], options: Options) -> bool:
+    """Whether the cells hold the names that the user gave, or else a pair of usual ones."""
     wanted = {plain_name(str(c)) for c in options.columns or () if not str(c).isdecimal()}
-    top = rows[:_TITLE_ROWS]
-    top = top[: next((i + 1 for i, row in enumerate(top) if is_number(row.cells[0])), None)]
-    for i, (_, cells) in enumerate(top):
-        named = wanted <= set(map(plain_name, cells)) if wanted else _named_ends(cells)
-        fits = len(without_remarks(cells)) <= max(width, 3) or i + 1 == len(rows)
-        if named and fits and not _are_edges(top[:i], rows[i:], width):
+    return wanted <= set(map(plain_name, cells)) if wanted else bool(usual_pairs(cells))
+
+
+def _comment_header(head: Block, separator: str, rows: list[Row], options: Options) -> Row | None:
+    """A comment such as `# from to` or `#year,a,b`, unless a row with names follows."""
+    comment, is_prose = comment_above(head, rows[0], separator)
+    follows = _is_named(rows[0].cells, options) or _is_above_numbers(rows[0].cells, rows[1:])
+    follows |= bool(options.header) and _edge_count(rows) is not None
+    if not comment or (follows and options.header is not False):
+        return None
+    is_phrase = re.fullmatch(r"(?i)(?!.*from)\S+ (to|and|->) \S+", " ".join(comment.cells))
+    is_table = not is_prose and _is_above_numbers(comment.cells, rows)
+    return comment if is_table or (_is_named(comment.cells, options) and not is_phrase) else None
+
+
+def _header(file: str, separator: str, rows: list[Row], options: Options) -> Row | None:
+    """The row that names the columns. `check_whole` sees to it that its words are no ids."""
+    first, *rest = rows[_title_rows(rows, options) :]
+    named, has_number = _is_named(first.cells, options), any(map(is_number, first.cells))
+    has_index = not first.cells[0] and (first.cells[1:3] == ["0", "1"] or not has_number)  # pandas
+    if options.header is not None or has_index:
+        return None if options.header is False else first
+    by_name = any(not str(column).isdecimal() for column in options.columns or ())
+    if by_name or (_is_above_numbers(first.cells, rest) and (named or not has_number)):
+        return first
+    ends = [*usual_pairs(first.cells), (0, 1)][0]
+    words = {first.cell(c) for c in ends}
+    below = {row.cell(c) for row in rest if row.cells != first.cells for c in ends}
+    if not named and (has_number or words & below or len(words - {""}) < 2):
+        return None
+    named = named or bool(_NAMES_OF_NODES.fullmatch(",".join(map(plain_name, first.cells[:2]))))
+    alike = {re.sub(r"\d+", "0", w) for w in words} & {re.sub(r"\d+", "0", w) for w in below}
+    if (has_number or alike) if named else not (alike or separator == BLANKS):
+        cause = f"cannot tell whether {quoted(separator.join(first.cells))} is a header or an edge"
+        raise refusal(file, first.line, cause, SETTLE_HEADER, AMBIGUOUS)
+    return first if named else None
+
+
+def _title_rows(rows: list[Row], options: Options) -> int:
+    """How many rows stand above the one that may be a header. Rows whose ids recur are edges."""
+    top, width = _top(rows), max(_usual_width(rows), 3)
+    sizes = [sum(map(bool, without_remarks(row).cells)) for row in top]
+    for i, row in enumerate(top):
+        ids = [cell for above in top[:i] for cell in above.cells[:2]]
+        recur = len(set(ids)) < len(ids) or any(set(ids) & set(below.cells) for below in rows[i:])
+        if _is_named(row.cells, options) and sizes[i] <= width and (1 in sizes[:i] or not recur):
             return i
-    if is_number(top[-1].cells[0]) and _mostly_numbers(rows[len(top) - 1 :], (0, 1)):
-        above = len(top) - 2
-        return above if above >= 0 and _is_full(top[above], width, slack=1) else above + 1
-    return next((i for i, row in enumerate(top) if _is_full(row, width)), 0)
+    if top and _mostly_numbers(rows[len(top) :], (0, 1)):
+        return len(top) - 1
+    return next((i for i, size in enumerate(sizes) if 1 < size <= width), 0)
 
 
-def _are_edges(above: list[Row], rest: list[Row], width: int) -> bool:
-    """Whether the rows above `source,target` are no title, which makes it an edge like them."""
-    if not above or not all(_is_full(row, width) for row in above):
-        return False
-    ids = {cell for row in rest for cell in row.cells if cell}
-    return len(above) > 1 or not ids.isdisjoint(above[0].cells)
-
-
-def _is_full(row: Row, width: int, slack: int = 0) -> bool:
-    """Whether a row has the shape of the table's rows, perhaps without their weight."""
-    cells = without_remarks(row.cells)
-    return sum(map(bool, cells)) > 1 and min(width - slack, 2) <= len(cells) <= max(width, 2)
-
-
-def _has_header(file: str, rows: list[Row], separator: str, options: Options) -> bool:
-    if options.header is not None:
-        return options.header
-    (line, cells), *rest = rows
-    if any(not str(column).isdecimal() for column in options.columns or ()):
-        return True
-    if _named_ends(cells) or cells[:3] == ["", "0", "1"]:  # pandas numbers unnamed columns
-        return True
-    if any(map(is_number, cells)) or sum(map(bool, cells)) < 2:
-        return False
-    if any(_mostly_numbers(rest, [c]) for c in range(len(cells)) if cells[c]):
-        return True
-    below = {cell for row in rest if row.cells != cells for cell in row.cells[:2]}
-    if below.intersection(cells[:2]):
-        return False
-    shapes = {re.sub(r"\d+", "0", cell) for cell in below}
-    if any(re.sub(r"\d+", "0", cell) in shapes for cell in cells[:2]):  # node1 above node7
-        return False
-    if sum(bool(_NODE_NAME.fullmatch(plain_name(cell))) for cell in cells) > 1:
-        return True
-    if separator == BLANKS:  # such lists put their header in a comment
-        return False
-    cause = f"cannot tell whether {quoted(separator.join(cells))} is a header or an edge"
-    raise refusal(file, line, cause, _SETTLE_HEADER, "E-GRAPH-AMBIGUOUS")
-
-
-def _with_row_names(head: Block, header: Row, rows: list[Row]) -> list[str]:
-    """R's `write.table` numbers the rows, in quotes, and gives that column no name."""
-    if rows and len(rows[0].cells) == len(header.cells) + 1:
+def _names(head: Block, header: Row, rows: list[Row], options: Options) -> list[str]:
+    """The names of the columns. R's `write.table` numbers the rows, and gives that column none."""
+    is_title = rows and not 1 < sum(map(bool, header.cells)) <= _usual_width(rows)
+    if all(map(is_number, header.cells)) or (is_title and not _is_named(header.cells, options)):
+        return []
+    if {len(without_remarks(row).cells) for row in rows} == {len(header.cells) + 1}:
         first = head.from_line(rows[0].line).data
-        all_quoted = re.match(rb'"1"."\d+"."[\d.]+"\n', first)
-        if first.startswith(b'"1"') and not all_quoted:
+        if re.match(rb'"\d+"(?!."\d+"."[\d.]+"\n)', first):
             return ["", *header.cells]
+        counts = first[1:2].isspace() and all(r.cells[0] == str(i) for i, r in enumerate(rows, 1))
+        if not options.columns and (counts or not is_number(rows[0].cells[len(header.cells)])):
+            cause = "the rows have one more cell than the header: a row number, or a weight"
+            fix = "pass --columns 2,3 if the ids follow a row number, or else --columns 1,2."
+            raise refusal(head.file, header.line, cause, fix, AMBIGUOUS)
     return header.cells
 
 
-def _names_in_comment(head: Block, rows: list[Row]) -> list[str]:
-    """The names in a header such as `# target source` just above the first edge, if any."""
-    line, cells = rows[0]
-    above = head.text_lines()[line - 2] if line > 1 else ""
-    names = re.split(r"[\s;,|]+", above.strip("#% \t"))
-    return names if is_comment(above) and len(names) == len(cells) and _named_ends(names) else []
-
-
-def _first_line(head: Block, header: Row | None, titles: list[Row], rows: list[Row]) -> int:
-    """The line after the header or title. Comments from there on are the parser's to judge."""
-    if header:
-        return header.line + 1 + sum(cell.count("\n") for cell in header.cells)
-    settled = titles or head.data.lstrip(b'"')[:4].lower() == b"sep="
-    return rows[0].line if settled or _names_in_comment(head, rows) else 1
-
-
-def _named_ends(cells: Sequence[str]) -> tuple[int, int] | None:
-    """The columns that are named as an edge's two ends."""
-    names = [plain_name(cell) for cell in cells]
-    for patterns in _ENDS:
-        starts, ends = ([i for i, n in enumerate(names) if p.fullmatch(n)] for p in patterns)
-        if starts and ends:
-            return starts[0], ends[0]
-    return None
-
-
-def _columns(
-    file: str, line: int, names: list[str], rows: list[Row], options: Options
-) -> tuple[int, int]:
-    if options.columns is not None:
-        chosen = [_column(file, line, names, str(column)) for column in options.columns]
-        if len(chosen) != 2 or chosen[0] == chosen[1]:
-            raise refusal(file, 0, "--columns needs two different columns", _SETTLE_COLUMNS)
-        return chosen[0], chosen[1]
-    if names:
-        return _named_ends(names) or _likely_columns(file, line, names)
-    cells = without_remarks(rows[0].cells)
-    if len(cells) > 2 and cells[1] in _ARROWS:
-        return 0, 2
-    weighted = len(cells) < 3 or is_number(cells[2]) or _mostly_numbers(rows, (0, 1))
-    widths = {len(without_remarks(row.cells)) for row in rows}
-    lists_neighbours = len(widths) > 1 and max(widths) > 3 and _usual_width(rows) > 3
-    if len(cells) > _WIDEST_WITHOUT_HEADER or lists_neighbours or not weighted:
-        cause = f"cannot tell which two of up to {max(widths)} cells in a row are an edge's ids"
-        raise refusal(file, line, cause, _SETTLE_COLUMNS, "E-GRAPH-AMBIGUOUS")
-    return 0, 1
-
-
-def _column(file: str, line: int, names: list[str], column: str) -> int:
-    if re.fullmatch("[1-9][0-9]{0,3}", column):
-        return int(column) - 1
-    for spell in (str, plain_name):
-        if spell(column) in (spelled := [spell(name) for name in names]):
-            return spelled.index(spell(column))
-    cause = f"no column is named {quoted(column)}; the names are {quoted(', '.join(names))}"
-    raise refusal(file, line, cause, "give --columns two of the names, or positions from 1.")
-
-
-def _likely_columns(file: str, line: int, names: list[str]) -> tuple[int, int]:
-    """The first two columns that are neither weights nor an index."""
-    plain = [plain_name(name) for name in names]
-    left = list(range(max(len(names), 2)))
-    for pattern in (_WEIGHT_NAME, _INDEX_NAME):
-        if len(left) > 2 and len(kept := [c for c in left if not pattern.fullmatch(plain[c])]) > 1:
-            left = kept
-    if len(left) > 2 and len(nodes := [c for c in left if _NODE_NAME.fullmatch(plain[c])]) == 2:
-        left = nodes
-    if len(left) > 2:
-        shown = quoted(", ".join(names[c] for c in left))
-        cause = f"cannot tell which two of the columns {shown} hold the ids"
-        raise refusal(file, line, cause, _SETTLE_COLUMNS, "E-GRAPH-AMBIGUOUS")
-    return left[0], left[1]
+def _edge_count(rows: list[Row]) -> int | None:
+    """EDGES, if the first row could be `NODES EDGES` or `NODES NODES EDGES` for the others."""
+    sizes = rows and re.fullmatch(r"(\d{1,10})(?: \1)? (\d{1,10})", " ".join(rows[0].cells))
+    ids = {cell for _, cells in rows[1:] for cell in cells[:2]}
+    if not sizes or not 0 < len(ids) <= (nodes := int(sizes[1])):
+        return None
+    within = all(re.fullmatch(r"0|[1-9]\d{0,9}", cell) and int(cell) <= nodes for cell in ids)
+    return int(sizes[2]) if within or len(ids) == nodes or len(rows) == _SAMPLE_ROWS else None

@@ -1,13 +1,15 @@
 """Graph files: each way of saving a graph gives its edges, and each fault names its line."""
 
+import bz2
 import gzip
+import lzma
 import random
 
 import numpy as np
 import pytest
 
 from vyre import InputError, VyreWarning
-from vyre.primitives.files import IdTable, read_graph, read_nodes, reader, text
+from vyre.primitives.files import IdTable, read_graph, read_nodes, text
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -28,8 +30,7 @@ def save(tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 97)
-    monkeypatch.setattr(reader, "_HEAD_BYTES", 200)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 197)
 
 
 def edges(graph):
@@ -66,7 +67,7 @@ SAVED_FORMS = {
     "columns reversed": "weight,TARGET,source\n1,{1},{0}\n1,{3},{2}\n1,{5},{4}\n",
     "columns reversed in a comment": "# to from\n{1} {0}\n{3} {2}\n{5} {4}\n",
     "index column": ",from,to\n0,{0},{1}\n1,{2},{3}\n2,{4},{5}\n",
-    "index column and other names": "id,owner,pet\n0,{0},{1}\n1,{2},{3}\n2,{4},{5}\n",
+    "index column and other names": ",owner,pet\n0,{0},{1}\n1,{2},{3}\n2,{4},{5}\n",
     "unnamed pandas columns": ",0,1\n0,{0},{1}\n1,{2},{3}\n2,{4},{5}\n",
     "row names from R": '"from" "to"\n"1" {0} {1}\n"2" {2} {3}\n"3" {4} {5}\n',
     "names of nodes": "node_1,node_2\n{0},{1}\n{2},{3}\n{4},{5}\n",
@@ -100,12 +101,12 @@ def test_an_edge_list_reads_the_same_however_it_was_saved(save, form, expected):
         ("1.0,2.0\n+2,3.00\n", [(1, 2), (2, 3)]),
         ("1.000000000000000000e+00 1.2500e+02\n1e+05 1\n", [(1, 125), (100_000, 1)]),
         ("1,ann\n2,bob\n", [("1", "ann"), ("2", "bob")]),
-        ("from,to\nNA,null\nnan,0x10\n", [("NA", "null"), ("nan", "0x10")]),
+        ("from,to\nNa,Null\nNan,0x10\n", [("Na", "Null"), ("Nan", "0x10")]),
         ("New York\tLa Paz\nLa Paz\tRome\n", [("New York", "La Paz"), ("La Paz", "Rome")]),
         ('"New York" Rome\nRome "La Paz"\n', [("New York", "Rome"), ("Rome", "La Paz")]),
         ('from,to\n"Lee, A","say ""x"""\n', [("Lee, A", 'say "x"')]),
         ("Lee, A;Ray, B\nRay, B;Fox, C\n", [("Lee, A", "Ray, B"), ("Ray, B", "Fox, C")]),
-        ("node1,node2\nnode3,node4\n", [("node1", "node2"), ("node3", "node4")]),
+        ("node7,node2\nnode3,node4\n", [("node7", "node2"), ("node3", "node4")]),
         ("a b\nb c\nsource sink\n", [("a", "b"), ("b", "c"), ("source", "sink")]),
         ("a sink\nsource sink\n", [("a", "sink"), ("source", "sink")]),
         ("p q\nc d\na b\n", [("p", "q"), ("c", "d"), ("a", "b")]),
@@ -148,11 +149,15 @@ def test_a_header_gives_the_node_count_and_only_symmetric_files_mirror(save, con
     assert graph.ids.find([0, 1, 5, 6]).tolist() == [-1, 0, 4, -1]
 
 
-@pytest.mark.parametrize("name", ["graph.mtx.gz", "GRAPH.MTX.GZ", "graph"])
-def test_gzip_is_told_by_its_contents(save, name):
-    assert edges(read_graph(save(gzip.compress(f"{BANNER}2 2 1\n1 2\n".encode()), name))) == [
-        (1, 2)
-    ]
+@pytest.mark.parametrize("codec", [gzip, bz2, lzma])
+@pytest.mark.parametrize("name", ["graph.mtx.gz", "GRAPH.MTX.XZ", "graph"])
+def test_compression_is_told_by_the_contents(save, name, codec):
+    packed = codec.compress(f"{BANNER}2 2 1\n".encode()) + codec.compress(b"1 2\n")
+    graph = read_graph(save(packed, name))
+    assert edges(graph) == [(1, 2)]
+    assert read_nodes(save(codec.compress(b"id\n2\n"), "ids"), graph.ids).tolist() == [1]
+    for damaged in (packed[:-9], packed[:16] + bytes(8) + packed[24:]):
+        assert "damaged or cut short" in refusal(read_graph, save(damaged, name)).message
 
 
 @pytest.mark.parametrize(
@@ -173,7 +178,7 @@ def test_gzip_is_told_by_its_contents(save, name):
         ("%%MatrixMarket matrix coordinate real upper\n1 1 0\n", 1, "unknown word"),
         ("p sp 3 2\na 1 2 1\n", 1, "declares 2 edges"),
         ("p sp 3 1\na 0 2 1\n", 2, "'0' is not one"),
-        ("p sp 3 2\na 1 2 1\ne 2 3 1\n", 3, "starts with 'e'"),
+        ("p sp 3 2\na 1 2 1\ne 2 3 1\n", 3, "expected `a FROM TO`"),
         ("a 1 2 1\np sp 3 1\n", 1, "no DIMACS problem line"),
         ("1 2\n\n# c\n3\n4 5\n", 4, "expected ids in columns 1 and 2"),
         ("5\n1 2\n2 3\n", 1, "expected ids"),
@@ -185,17 +190,16 @@ def test_gzip_is_told_by_its_contents(save, name):
         ("from,to\n1,2\n2,1.2E+15\n", 3, "not a whole number"),
         ("from;to\n1;2\n2;1.000\n", 3, "not a whole number"),
         ("from,to\n1,2\n#N/A,3\n", 3, "'#N/A'"),
-        ("from,to\na,b\nb,#REF!\n", 3, "spreadsheet's error"),
+        ("from,to\na,b\nb,#REF!\n", 3, "'#REF!' may mean no value"),
         ("from,to\n1,2\n2,3\nTotal,2\n", 4, "'Total'"),
-        ("1 2\n2 3 4 5\n3 4\n4 5\n", 2, "expected 2 cells, found 4"),
-        ("1 2 3\n2 3\n4 5 6 7\n", 1, "which two of up to 4 cells"),
-        ("a b\nNew York b\nb c\nc d\n", 2, "expected 2 cells, found 3"),
+        ("1 2\n2 3 4 5\n3 4\n4 5\n", 2, "which two columns"),
+        ("1 2 3\n2 3\n4 5 6 7\n", 3, "which two columns"),
+        ("a b\nNew York b\nb c\nc d\n", 2, "expected 2 cells, not 3"),
         ('from,to,note\na,b,"x\ny"\nc,d,"open\n', 4, "quote"),
         ('from,to\na,b\n"c"d,e\n', 3, "quote"),
         ('from,to\na,"b\nc"\n', 2, "several lines"),
         (b"from,to\na,b\nZo\xeb,b\n", 3, "not UTF-8"),
         ("from,to\n".encode("utf-16"), 1, "not UTF-8"),
-        (gzip.compress(b"1 2\n" * 99, mtime=0)[:-9], 0, "cut short"),
         ("", 1, "empty"),
         ("hello\n", 1, "expected ids"),
     ],
@@ -228,13 +232,13 @@ def test_a_doubt_is_refused_with_the_option_that_settles_it(save, contents, opti
 def test_the_format_overrides_an_extension(save):
     path = save("3 3 1\n1 2 1\n", "GRAPH.MTX")
     assert "--format edges" in refusal(read_graph, path).fix
-    assert edges(read_graph(path, format="edges")) == [(3, 3), (1, 2)]
+    assert edges(read_graph(path, format="edges", header=False)) == [(3, 3), (1, 2)]
 
 
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"columns": ["from", "too"]}, "no column is named 'too'"),
+        ({"columns": ["from", "too"]}, "no single column is named 'too'"),
         ({"columns": [1, 1]}, "two different columns"),
         ({"columns": [1, 3]}, "columns 1 and 3"),
         ({"format": "gml"}, "no format"),
@@ -253,11 +257,9 @@ def test_a_missing_file_and_a_folder_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("contents", "finding", "nodes"),
     [
-        ("7 1\n007 1\n", "'007' and '7' look alike", 3),
+        ("7 5\n007 5\n", "'007' and '7' look alike", 3),
         ("from,to\nAda,x\nada,x\n", "look alike", 3),
         ("from,to\nZo\u00eb,x\nZoe\u0308,x\n", "look alike", 3),
-        ("4 3\n1 2\n2 3\n3 4\n", "may mean 4 nodes and 3 edges", 4),
-        ("A graph of mine\n1 2\n2 3\n", "as a title", 3),
     ],
 )
 def test_a_likely_slip_is_a_warning(save, contents, finding, nodes):
@@ -278,7 +280,7 @@ def random_edges(spell):
 
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("spell", [int, lambda n: n * 10**10, "n{}".format])
-@pytest.mark.parametrize("row", ["{},{},x\r\n", '{},{},"two\nlines"\n', "{}  {}\t 1\n"])
+@pytest.mark.parametrize("row", ["{},{},x\r\n", '{},{},"two\nlines"\n', "{}  {}\t w\n"])
 def test_shares_join_into_the_graph_that_one_reader_finds(save, spell, row):
     expected = random_edges(spell)
     path = save(row.format("from", "to") + "".join(row.format(*edge) for edge in expected))
@@ -301,6 +303,10 @@ def test_a_late_block_keeps_its_line_numbers_and_can_make_all_ids_text(save):
     start = "1 2\r\n\r\n" * 300
     assert refusal(read_graph, save(start + "3 x\r\n")).place.line == 601
     assert edges(read_graph(save(start + "3 04\r\n"))) == [("1", "2")] * 300 + [("3", "04")]
+
+
+def test_spaces_may_stand_for_a_tab_far_below_the_first_rows(save):
+    assert edges(read_graph(save("1\t2\n" * 1500 + "3 4\n5\t\t6\n")))[-2:] == [(3, 4), (5, 6)]
 
 
 def test_progress_ends_at_the_size_of_the_file(save):

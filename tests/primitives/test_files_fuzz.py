@@ -26,6 +26,11 @@ SEEDS = [
     b"ann bob 1\nbob cy 2\ncy ann 3\n",
     b'Title;;\n;to;from\n0;"ann";bob\n1;bob;"c;y"\n',
     b"from,to,weight\nann,bob,1\nbob,cy,2\ndi,ann,3\n",
+    b"% bip unweighted\n% 3 2 3\n1 1\n2 3\n1 2\n",
+    b"4 3 1\n2 5\n1 5 3 6 4 7\n2 6\n2 7\n",
+    b"Source,Target,Type\nann,bob,Undirected\nbob,cy,Directed\n",
+    b"#score\tnode1\tnode2\n1\tann\tbob\n2\tcy\tNULL\n",
+    b",seed\n0,1\n1,2\n",
     b"id\nann\nbob\n",
 ]
 PIECES = [
@@ -36,7 +41,7 @@ PIECES = [
 ]
 OPTIONS = [
     *[{}] * 10,
-    *({"format": name} for name in ("mtx", "dimacs", "edges", "csv", "tsv")),
+    *({"format": name} for name in ("mtx", "dimacs", "metis", "edges", "csv", "tsv")),
     {"header": True},
     {"header": False},
     {"text_ids": True},

@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 
 from vyre.primitives import read_share
-from vyre.primitives.files import reader, text
+from vyre.primitives.files import text
 from vyre.tools import graph, run
 
 from support.ranks import assert_as_alone, command
@@ -35,9 +35,7 @@ def write(comm, name, content):
 
 def small_blocks():
     """So that a small file has blocks for every rank."""
-    return mock.patch.object(text, "BLOCK_BYTES", 256), mock.patch.object(
-        reader, "_HEAD_BYTES", 256
-    )
+    return mock.patch.object(text, "BLOCK_BYTES", 256)
 
 
 def assert_refused(comm, main, words, *expected):
@@ -104,15 +102,18 @@ def check_graph_answers_as_it_does_alone(comm, backend):
         "declared.mtx": [banner, *edge_lines(150)],
         "zeros.txt": [*edge_lines(300), "007 7\n"],  # One share alone has an id that is text.
         "tiny.txt": ["5 6\n"],
+        "out.two_sides": ["% bip unweighted\n", *edge_lines(150)],
+        "path.graph": ["99 98\n2\n", *(f"{k - 1} {k + 1}\n" for k in range(2, 99)), "98\n"],
+        "gephi.csv": ["Source,Target,Type\n", *(f"{k + 1},{k},Undirected\n" for k in range(6))],
     }
-    blocks, head = small_blocks()
-    with blocks, head:
+    with small_blocks():
         for name, lines in files.items():
             write(comm, name, "".join(lines))
             assert_as_alone(comm, "components", name, "--backend", backend)
         assert 0 < len(read_share("words.txt", comm).edge_a) < 2 * 300 // comm.size
         source = files["words.txt"][-1].split()[0]
         assert_as_alone(comm, "bfs", "words.txt", "--source", source, "--backend", backend)
+        assert_as_alone(comm, "bfs", "gephi.csv", "--source", 0, "--backend", backend)
         write(comm, "some.txt", "\n".join(map(str, range(1, 60))))
         lists = "--sources", "some.txt", "--sinks", "some.txt", "--max-depth", 4
         assert_as_alone(comm, "sinks", "declared.mtx", *lists, "--backend", backend)
@@ -130,8 +131,7 @@ def check_graph_takes_a_file_for_each_rank(comm, backend):
 
 def check_graph_fails_once_and_leaves_no_output(comm, backend):
     options, lines = ["--backend", backend], edge_lines(300)
-    blocks, head = small_blocks()
-    with blocks, head:
+    with small_blocks():
         lines[100] = lines[140] = lines[180] = "3\n"
         write(comm, "bad.txt", "".join(lines))
         assert_refused(
@@ -139,6 +139,8 @@ def check_graph_fails_once_and_leaves_no_output(comm, backend):
         )
         write(comm, "short.gr", "p sp 200 301\n" + "".join(f"a {x}" for x in edge_lines(300)))
         assert_refused(comm, graph.main, ["components", "short.gr", *options], "the file has 300")
+        write(comm, "late.csv", "from to\n" + "".join(edge_lines(300, "n{}".format)) + "to n1\n")
+        assert_refused(comm, graph.main, ["components", "late.csv", *options], "recur as ids")
     for name in ("one.txt", "other.txt"):
         write(comm, name, f"1 {len(name)}\n")
     for name, expected in [("other.txt", "checksum is"), ("absent.txt", "rank 1: cannot read")]:

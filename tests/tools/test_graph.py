@@ -85,6 +85,28 @@ def test_no_id_becomes_a_formula_or_a_terminal_command(run):
     assert nodes == {"'=1+1", "'@SUM(A1)", "'+x", "'-y", 'a,"b"', "007", "\x1b[2J", "z"}
 
 
+def test_csv_output_can_be_given_back_as_a_list(run):
+    ids = ["'=x", "''@ann", "'@ann", "'tis", "+1", "-y", "@ann", 'a,"b"']
+    with Path("graph.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("from", "to"), *(("hub", id_) for id_ in ids)])
+    run("bfs", "graph.csv", "--source", "hub", "--output", "out.csv")
+    lists = "--sources", "out.csv", "--sinks", saved("hub\n", "hub.txt"), "--max-depth", 2
+    run("sinks", "graph.csv", *lists, "--undirected", "--output", "out.json")
+    assert [row["source"] for row in json.loads(Path("out.json").read_text())] == sorted(ids)
+
+
+def test_an_unknown_source_is_answered_with_ids_that_work(run):
+    file = saved("% bip unweighted\n1 1\n2 1\n")
+    assert "such as left:1 or right:1." in run("bfs", file, "--source", 1, status=1).err
+    assert json.loads(run("bfs", file, "--source", "left:1", "--json").out)["reached"] == 3
+
+
+def test_undirected_rows_are_followed_both_ways_and_counted_once(run):
+    file = saved("Source,Target,Type\na,b,Directed\nb,c,Undirected\n")
+    figures = json.loads(run("bfs", file, "--source", "c", "--json").out)
+    assert (figures["edges"], figures["reached"]) == (2, 2)
+
+
 @pytest.mark.parametrize(
     ("symmetry", "flags", "reached", "depth"),
     [("general", [], 2, 1), ("general", ["--undirected"], 4, 2), ("symmetric", [], 4, 2)],
