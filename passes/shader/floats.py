@@ -22,7 +22,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, SSAValue
@@ -31,7 +31,15 @@ from vyre.dialects import kernel
 from vyre.dialects.interface import Role
 from vyre.dialects.kernel import Value
 from vyre.dialects.operators import Signature, Term, select, softfloat
-from vyre.dialects.operators.fields import FRACTION, HIDDEN_BIT, INFINITY, SIGN, number, significand
+from vyre.dialects.operators.fields import (
+    FRACTION,
+    HIDDEN_BIT,
+    INFINITY,
+    MAGNITUDE,
+    SIGN,
+    number,
+    significand,
+)
 from vyre.dialects.operators.numerics import CANONICAL_NAN, SMALLEST_NORMAL
 from vyre.dialects.scalars import F32, F64, FLOATS, I32, I64, INTEGERS, U32, U64, Scalar
 from vyre.passes.base import KernelPass, ops_of
@@ -45,6 +53,7 @@ EXACT = "exact"
 
 _INFINITY = {32: INFINITY, 64: F64.encode(math.inf)}
 _ROUNDS_TO_LEAST_NORMAL = F64.encode(2.0**-126 - 2.0**-150)
+_SIGN_MASKS = {"xor": SIGN, "or": SIGN, "and": MAGNITUDE}
 _SUBNORMAL_PLACES = F64.encode(2.0**-97)
 """The f64 whose last place is worth the least subnormal f32."""
 
@@ -149,6 +158,10 @@ class _Hardener:
         """With the one NaN, and hidden, so that the driver does not put in a NaN of its own."""
         return self.hide(_bits(x)).apply("from_bits", raw=True).ssa
 
+    def hide_constants(self) -> None:
+        for constant in ops_of(self.function, kernel.ConstantOp):
+            self.hide_choices(constant)
+
     def hide_choices(self, constant: kernel.ConstantOp) -> None:
         """Hide a constant from the selects and joins that take it.
 
@@ -180,7 +193,7 @@ class _Hardener:
         """`floor`, `ceil` or `trunc`. A zero that comes out has the operand's sign."""
         word = _word(x)
         if name == "trunc" and x.scalar is F64:
-            # On some CPUs, llvmpipe's own goes through a 32-bit integer.
+            # On some CPUs, llvmpipe's own is wrong past 2^31. Its `floor` and `ceil` are right.
             return number(self.native("floor", _magnitude(word)) | word & _sign_bit(word))
         return number(self.native(name, word) | word & _sign_bit(word))
 
@@ -298,6 +311,25 @@ class _FlushingHardener(_Hardener):
 class _PreservingHardener(_Hardener):
     """The rules for a function that keeps subnormals, on a device that may not."""
 
+    def hide_constants(self) -> None:
+        """Sign masks too: NVIDIA's driver turns an xor with one into a negation, which flushes."""
+        super().hide_constants()
+        operators = ops_of(self.function, kernel.OperatorOp)
+        if all(op.signature != ("bits", F32) for op in operators):
+            return
+        b = kernel.Builder.at_start(self.function)
+
+        @cache
+        def hidden(mask: int, scalar: Scalar) -> SSAValue:
+            return self.plus_zero(b.constant(mask, scalar)).ssa
+
+        for op in operators:
+            if (mask := _SIGN_MASKS.get(op.operator.name)) and op.scalar in (U32, I32):
+                op.operands = [
+                    hidden(mask, op.scalar) if kernel.constant_bits(x) == mask else x
+                    for x in op.operands
+                ]
+
     def to_whole(self, name: str, x: Value) -> Term:
         """A subnormal rounds as any number of its sign does that is just above it."""
         if x.scalar is F32 and name != "trunc":
@@ -374,8 +406,7 @@ class HardenFloatsPass(KernelPass):
             speculate_on_underflow(function, ("add", "sub", "mul", "fma"))
             hardener = _PreservingHardener(function, self)
         rewrite_unless_raw(function, hardener.rules())
-        for constant in ops_of(function, kernel.ConstantOp):
-            hardener.hide_choices(constant)
+        hardener.hide_constants()
         for op in accesses:
             b = kernel.Builder.before(op)
             for place, value in enumerate(op.data, 2):

@@ -35,7 +35,10 @@ GROUPS = {
         )
         for scalar in SCALARS
     },
-    "transcendental": (F32, [OPERATORS[name] for name in transcendental.ROUTINES]),
+    **{
+        f"transcendental{k}": (F32, [OPERATORS[name] for name in [*transcendental.ROUTINES][k::6]])
+        for k in range(6)
+    },
 }
 
 

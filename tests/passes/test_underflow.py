@@ -12,6 +12,7 @@ import vyre
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.operators import OPERATORS, select
+from vyre.dialects.operators.fields import SIGN
 from vyre.dialects.scalars import F32, F64
 from vyre.passes.base import KernelPass, ops_of
 from vyre.passes.edits import redirect, run_only_if
@@ -30,13 +31,21 @@ MOVES = ("bits", "from_bits", "select")
 
 @dataclass(frozen=True)
 class Flush(KernelPass):
-    """Makes each raw operator flush its f32 operands, and its result before that is rounded."""
+    """Makes each raw operator flush its f32 operands, and its result before that is rounded.
+
+    Flipping the sign bit of a float's pattern counts as one, as it does on NVIDIA's driver.
+    """
 
     name = "flush"
 
     def run(self, function):
         for op in ops_of(function, kernel.OperatorOp):
             name = op.operator.name
+            if name == "xor" and kernel.constant_bits(op.operands[1]) == SIGN:
+                source, operands = kernel.operator_of(op.operands[0])
+                if source == "bits":
+                    x = kernel.Builder.before(op)[operands[0]]
+                    op.operands[0] = zero_if_tiny(x, x).apply("bits").ssa
             if name in MOVES or not op.scalar.is_float:
                 continue
             assert op.raw is not None, name
@@ -146,6 +155,27 @@ def test_the_floors_of_a_random_formula_hold(seed):
     given = floats(random, 3 * THREADS)
     given[random.random(len(given)) < 0.1] = 0
     check(module_of(random_formula(random)), given, 2, fused_fma=seed % 2 == 0)
+
+
+CANCELLING = {
+    "difference": lambda a, b, c: a - b,
+    "product": lambda a, b, c: a * b,
+    "residual": lambda a, b, c: a.apply("fma", b, c),
+    "sum of a product": lambda a, b, c: a * b + c,
+    "square of a difference": lambda a, b, c: (a - b) * (a - b),
+    "scaled": lambda a, b, c: (a - b) * 2.0**-70,
+    "quotient": lambda a, b, c: a / (1 / b),
+    **{f"plus 2^{e}": lambda a, b, c, e=e: a * b + 2.0**e for e in (-103, -102, -100)},
+}
+
+
+@pytest.mark.parametrize("name", CANCELLING)
+def test_terms_that_nearly_cancel_at_every_exponent(name):
+    random = np.random.default_rng(5)
+    a = np.ldexp(random.uniform(1, 2, THREADS), np.arange(THREADS) % 150 - 149).astype(np.float32)
+    b = np.nextafter(a, np.float32(1)) * random.choice(np.float32([1, -1]), THREADS)
+    module = module_of(lambda *operands: [CANCELLING[name](*operands)])
+    check(module, np.concatenate([a, b, -(a * b)]), 1, fused_fma=True)
 
 
 def test_the_device_that_these_tests_play_does_flush():
