@@ -19,7 +19,7 @@ def pattern(x: TermT) -> TermT:
 
 
 def number(word: TermT) -> TermT:
-    """`from_bits` at no cost, for a pattern that is not subnormal wherever it matters."""
+    """`from_bits` at no cost, for a pattern that needs no flush wherever it matters."""
     return word.apply("from_bits", raw=True)
 
 

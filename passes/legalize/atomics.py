@@ -63,19 +63,19 @@ def _loses_subnormals(op: kernel.AtomicOp) -> bool:
 
 def _add_unless_tiny(b: kernel.Builder, op: kernel.AtomicOp) -> kernel.Value:
     """The target's own `add_float` where flushing cannot matter, and else a loop."""
-    place, how = (op.buffer, op.index), {"in_bounds": op.in_bounds is not None}
+    buffer, index, in_bounds = op.buffer, op.index, op.in_bounds is not None
 
     def attempt(expected: kernel.Value) -> list[kernel.Value]:
         # Most such addends are zero or lost in the sum, and threads need not contend for those.
         total = Update.ADD_FLOAT.applied(expected, b[op.value])
         b.break_if(total == expected, expected)
-        seen = b.compare_exchange(*place, expected, total, op.mask, **how)
+        seen = b.compare_exchange(buffer, index, expected, total, op.mask, in_bounds=in_bounds)
         b.break_if(seen == expected, seen)
         return [seen]
 
     return b.if_(
         b[op.value] & MAGNITUDE >= _ABSORBS_SUBNORMALS,
-        lambda: [b.atomic(Update.ADD_FLOAT, *place, op.value, op.mask, **how)],
+        lambda: [b.atomic(Update.ADD_FLOAT, buffer, index, op.value, op.mask, in_bounds=in_bounds)],
         lambda: b.loop(attempt, [_peek(b, op)]),
     )[0]
 
