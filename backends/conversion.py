@@ -14,6 +14,7 @@ from vyre.dialects import kernel
 from vyre.dialects.base import place_of
 from vyre.dialects.errors import CompileError
 from vyre.passes.base import KernelPass, ops_of, walk
+from vyre.passes.legalize.threads import GuardThreadsPass
 
 _UNRESOLVED: dict[type[Operation], tuple[str, str, str]] = {
     kernel.CallOp: (
@@ -55,7 +56,7 @@ class ConversionPass(KernelPass, ABC):
 
     def run(self, function: kernel.FuncOp) -> None:
         self._refuse_unresolved(function)
-        for legalization in self.legalizations():
+        for legalization in (GuardThreadsPass(), *self.legalizations()):
             legalization.run(function)
         if not self.emit:
             return

@@ -133,6 +133,22 @@ class CollectiveAttr(EnumAttribute[Collective], SpacedOpaqueSyntaxAttribute):
     name = "vyre.collective"
 
 
+class Threads(StrEnum):
+    """How many threads a kernel runs, if its launch counts threads rather than workgroups."""
+
+    ROUNDED = auto()
+    """Whole workgroups, because the kernel uses its workgroup or its subgroup."""
+    EXACT = auto()
+    """Those that were asked for. The code does not yet keep the last workgroup's others idle."""
+    GUARDED = auto()
+    """Those that were asked for, as `vyre-guard-threads` has arranged."""
+
+
+@irdl_attr_definition
+class ThreadsAttr(EnumAttribute[Threads], SpacedOpaqueSyntaxAttribute):
+    name = "vyre.threads"
+
+
 class IdKind(StrEnum):
     """What a lane can ask about its position. The first four have an axis."""
 

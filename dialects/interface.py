@@ -13,7 +13,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.str_enum import StrEnum
 
-from vyre.dialects.attributes import Collective, Reduction
+from vyre.dialects.attributes import Collective, Reduction, Threads
 from vyre.dialects.errors import Place
 from vyre.dialects.syntax import Size, parse_optional_string
 
@@ -38,7 +38,7 @@ class Role(StrEnum):
     BASE = auto()
     """A u32: this dispatch's first workgroup on `axis`, where a grid takes several dispatches."""
     ZERO = auto()
-    """A u32 that is always 0, which a driver's optimiser cannot know."""
+    """A u32 that is 0, which a driver's optimiser cannot know; but see `Argument.or_threads`."""
     PHASE = auto()
     """A u32: where a split kernel resumes. It is 0 in the first launch."""
     RESUME = auto()
@@ -82,6 +82,10 @@ class Argument:
     per_workgroup: int = 0
     is_bool: bool = False
     """Each word of the buffer is true or false, so an array of bools can stand for it."""
+    or_threads: bool = False
+    """In place of 0, which runs whole workgroups, the launcher may pass the threads on `axis`."""
+    bounds: tuple[int, int] | None = None
+    """The range that the code assumes of an integer, or of a buffer's number of elements."""
 
     @property
     def least_bytes(self) -> int:
@@ -144,6 +148,14 @@ class Interface:
     prints: tuple[PrintSite, ...] = ()
     exchanges: tuple[Exchange, ...] = ()
     indirect: Indirect | None = None
+    threads: Threads | None = None
+    """Without this, a launch follows the rules of a blob."""
+    infers_grid: bool = True
+    """Whether the sizes of the buffers can stand for `threads=`."""
+    most_workgroups: Size | None = None
+    """The largest grid of the caller's that the code is right for."""
+    narrows: bool = False
+    """Whether bounds on the grid and the arguments would let some 64-bit arithmetic use 32 bits."""
     phases: int = 1
     """The number of launches, with phases 0, 1, …, unless a `RESUME` argument drives them."""
     cooperative: bool = False
@@ -238,7 +250,7 @@ def parse_plain(parser: AttrParser) -> Any:
     ):
         if (found := attempt()) is not None:
             return found
-    return parser.parse_integer(allow_negative=False)
+    return parser.parse_integer()
 
 
 def print_plain(printer: Printer, plain: Any) -> None:

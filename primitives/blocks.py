@@ -17,14 +17,13 @@ rounding would depend on how far each tile happened to look back.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 import vyre
-from vyre.frontends.python.captures import captured_state
 from vyre.primitives.calls import Array, Call, Words, same_length, whole_number
 from vyre.primitives.elements import U32, Element, element_of
 from vyre.primitives.workgroup import workgroup_reduce, workgroup_scan
@@ -287,11 +286,8 @@ class _Selector(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def _selector(element: Element, keep: Keep | None, captured: Hashable = None) -> _Selector:
-    """The kernels that keep values for which a function holds, or else those that are flagged.
-
-    Translation reads what the function captures, so that is part of the cache's key.
-    """
+def _selector(element: Element, keep: Keep | None) -> _Selector:
+    """The kernels that keep values for which a function holds, or else those that are flagged."""
     Values, computed = element.buffer, element.computed.type
     size, chained_size = _tile_sizes(element)
 
@@ -339,7 +335,7 @@ def select(
     numbers = call.numbers("values", values)
     element = element_of(numbers.dtype)
     if callable(keep):
-        selector, flags = _selector(element, keep, captured_state(keep)), call.empty(1, _U8)
+        selector, flags = _selector(element, keep), call.empty(1, _U8)
     else:
         selector, flags = _selector(element, None), call.flags("keep", keep)
         same_length(values=numbers, keep=flags)

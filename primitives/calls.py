@@ -284,10 +284,9 @@ class Call:
             # This comes first, so that no interrupt leaves kernels to the id's next owner.
             weakref.finalize(self.pipeline, _by_pipeline.pop, key, None)
         known = _by_pipeline.setdefault(key, {})
-        if (kernel, self.backend) not in known:
-            compiled = vyre.compile(kernel.program, self.backend, pipeline=self.pipeline)
-            known[kernel, self.backend] = compiled
-        return known[kernel, self.backend]
+        if (wanted := (kernel.program, self.backend)) not in known:
+            known[wanted] = vyre.compile(*wanted, pipeline=self.pipeline)
+        return known[wanted]
 
     def launch(
         self,

@@ -24,7 +24,6 @@ It gives up instead, and the host hooks again after the forest has been flattene
 
 from __future__ import annotations
 
-from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -52,16 +51,16 @@ _GOLDEN_RATIO = 0x9E3779B9
 """Times a node, this has high bits that tell nodes apart."""
 
 
-def _sample(begin: int, end: int) -> int:
+def _sample(begin: vyre.u32, end: vyre.u32) -> int:
     return begin + (end - begin) // LANES * vyre.local_id()
 
 
-def _own_edges(begin: int, end: int, plan: Words) -> tuple[int, int]:
+def _own_edges(begin: vyre.u32, end: vyre.u32, plan: Words) -> tuple[int, int]:
     """The lane takes every 32nd edge between these two.
 
     The grid has a lane for each edge. If lanes take several, the last workgroups get none.
     """
-    subgroup, each = vyre.global_id() // 32, plan[_EACH]
+    subgroup, each = vyre.u32(vyre.global_id()) // 32, plan[_EACH]
     start = vyre.saturating_add(begin, vyre.saturating_mul(subgroup, 32 * each))
     first = min(start, end) + vyre.subgroup_lane()
     return first, min(first + 32 * each, end)
@@ -257,7 +256,8 @@ def union_find(
 
     With `in_place`, the result is `parent` itself, which a refused call leaves as it was.
     """
-    call, nodes = Call(backend, pipeline, parent, edge_a, edge_b), length_hint(parent)
+    call = Call(backend, pipeline, parent, edge_a, edge_b)
+    nodes = len(call.flat("parent", parent))
     given = call.words("parent", parent, nodes)
     a, b = call.words("edge_a", edge_a, nodes), call.words("edge_b", edge_b, nodes)
     same_length(edge_a=a, edge_b=b)

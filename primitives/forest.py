@@ -79,7 +79,7 @@ def union(parent: Words, a: vyre.u32, b: vyre.u32) -> bool:
 
 @vyre.function
 def own_nodes() -> list[int]:
-    first = vyre.workgroup_id() * NODES_A_WORKGROUP + vyre.local_id()
+    first = vyre.u32(vyre.workgroup_id()) * NODES_A_WORKGROUP + vyre.local_id()
     return [first + step for step in range(0, NODES_A_WORKGROUP, LANES)]
 
 

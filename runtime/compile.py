@@ -13,17 +13,19 @@ from xdsl.dialects.builtin import ModuleOp
 
 from vyre.backends.device import Device
 from vyre.dialects.errors import InputError, collect_warnings, warn_caller
-from vyre.dialects.interface import Interface
 from vyre.dialects.kernel import BinaryOp, FuncOp
 from vyre.frontends.text import verify
 from vyre.passes.converge.grid_sync import ResolveGridSyncPass
+from vyre.passes.legalize.threads import GuardThreadsPass
 from vyre.passes.legalize.vectors import SplitVectorsPass
 from vyre.passes.lower.calls import registered_functions
+from vyre.passes.lower.lower import LowerPass
 from vyre.passes.optimize.optimize import OptimizePass
 from vyre.passes.optimize.profile import Profile
 from vyre.runtime import cache as disk
 from vyre.runtime.devices import get_device
 from vyre.runtime.kernel import Form, Kernel
+from vyre.runtime.pickling import from_text, to_text
 from vyre.runtime.pipeline import Pipeline, code_of
 from vyre.runtime.running import is_ours, run_passes
 
@@ -107,6 +109,8 @@ def _compile(
         level = 0 if watches.keys() & {"sanitize", "profile"} else opt_level
         pipeline = Pipeline.default(device.backend, level, fast_math=fast_math)
     pipeline = pipeline.for_device(device, distributed=distributed)
+    if "sanitize" in watches:
+        pipeline = pipeline.configured(LowerPass, check_lists=True)
     # A user's pass may depend on anything, and so may one that reads a file.
     cache &= not watches and all(is_ours(p) and not hasattr(p, "file") for p in pipeline)
     coarsens = any(isinstance(step, OptimizePass) and step.coarsen for step in pipeline)
@@ -155,8 +159,7 @@ class _Compiler:
             key = None if has_warned else key  # so that the warning is given again next time
             if key is not None and isinstance(code, BinaryOp):
                 disk.publish(key, code)
-        forms = self._forms(module, pipeline, code.interface, may_coarsen)
-        made = Kernel(self.device, code, forms, self.watches)
+        made = self._loaded(code, module, pipeline, may_coarsen)
         if key is not None:
             made = _kernels.setdefault(key, made)  # another thread may have been first
             if len(_kernels) > _MOST_KERNELS_KEPT:
@@ -166,29 +169,61 @@ class _Compiler:
     def _run(self, module: ModuleOp, pipeline: Pipeline) -> tuple[BinaryOp | FuncOp, bool]:
         verify(module)
         module = module.clone()
-        caught = collect_warnings(lambda: run_passes(pipeline, module))
+        # A conversion has guarded the threads already, and so has the optimiser.
+        caught = collect_warnings(lambda: run_passes([*pipeline, GuardThreadsPass()], module))
         for warning in caught:
             warn_caller(warning)
         verify(module)
         return code_of(module, self.device.backend), bool(caught)
 
-    def _forms(
-        self, module: ModuleOp, pipeline: Pipeline, interface: Interface, may_coarsen: bool
-    ) -> dict[Form, Callable[[], Kernel]]:
+    def _loaded(
+        self, code: BinaryOp | FuncOp, module: ModuleOp, pipeline: Pipeline, may_coarsen: bool
+    ) -> Kernel:
+        """The kernel, with the means to compile its other forms from the same module."""
+        interface = code.interface
         applies = {
             Form.COARSE: may_coarsen and interface.least_grid > 0,
             Form.SPLIT: interface.cooperative,
             Form.SCALAR: any(argument.alignment for argument in interface.arguments),
         }
-        if not any(applies.values()) or any(isinstance(op, BinaryOp) for op in module.ops):
-            return {}
+        narrows = interface.narrows and self.device.conversion is not None
+        narrows &= any(isinstance(step, OptimizePass) and step.level > 0 for step in pipeline)
+        if not (narrows or any(applies.values())) or any(type(op) is BinaryOp for op in module.ops):
+            alone = Pipeline().for_device(self.device)
+            recipe = lambda: self._recipe(ModuleOp([code.clone()]), alone, False)  # noqa: E731
+            return Kernel(self.device, code, {}, self.watches, None, recipe)
         source = module.clone()  # the caller may go on to change theirs
 
         def compiled(form: Form) -> Kernel:
             return self.kernel(source, _PIPELINE_FOR[form](pipeline))
 
-        return {
+        def specialized(sizes: tuple[int, ...]) -> Kernel:
+            sized = pipeline.configured(OptimizePass, sizes=sizes)
+            return self.kernel(source, sized, may_coarsen=may_coarsen)
+
+        forms = {
             form: functools.cache(functools.partial(compiled, form))
-            for form in Form
+            for form in applies
             if applies[form]
         }
+        recipe = functools.partial(self._recipe, source, pipeline, may_coarsen)
+        return Kernel(
+            self.device, code, forms, self.watches, specialized if narrows else None, recipe
+        )
+
+    def _recipe(self, module: ModuleOp, pipeline: Pipeline, may_coarsen: bool) -> tuple[Any, ...]:
+        """What `pickle` stores of a kernel."""
+        options = self.watches, self.caches, pipeline, may_coarsen
+        return _restore, (to_text(module), self.device.backend, *options)
+
+
+def _restore(
+    text: str,
+    backend: str,
+    watches: dict[str, Any],
+    caches: bool,
+    pipeline: Pipeline,
+    may_coarsen: bool,
+) -> Kernel:
+    compiler = _Compiler(get_device(backend), watches, caches)
+    return compiler.kernel(from_text(text), pipeline, may_coarsen=may_coarsen)

@@ -6,23 +6,34 @@ the user sees their own call and the diagnostic, and none of the translator's fr
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, update_wrapper
-from typing import Any, NoReturn, overload
+from typing import Any, NamedTuple, NoReturn, overload
 
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
 from vyre.dialects.errors import CompileError, LaunchError
+from vyre.dialects.syntax import Size
 from vyre.frontends.builder.memory import workgroup_size_of
+from vyre.frontends.python.captures import Captures
 from vyre.frontends.python.kernel import translate
-from vyre.frontends.python.source import Source
+from vyre.frontends.python.source import source_of
 from vyre.runtime.arrays import DeviceArray
 from vyre.runtime.compile import compile
 from vyre.runtime.grids import Extent
 from vyre.runtime.kernel import Kernel
+from vyre.runtime.pickling import from_text, to_text
 
 _OPTIONS = list(compile.__kwdefaults__ or ())
+
+
+class _Translated(NamedTuple):
+    program: ModuleOp
+    captures: Captures
+    kernels: dict[tuple[Any, ...], Kernel]
+    """What has been compiled from the program, by the options."""
 
 
 class PythonKernel:
@@ -35,23 +46,26 @@ class PythonKernel:
         fast_math: bool,
         op_id: str | None,
     ) -> None:
-        self._source = Source(definition)
+        self._name = source_of(definition).name
         self.workgroup, self.fast_math = workgroup_size_of(workgroup), fast_math
-        self._op_id = op_id
-        self._program: ModuleOp | None = None
-        self._kernels: dict[tuple[Any, ...], Kernel] = {}
+        self._translate = partial(translate, definition, self.workgroup, op_id)
+        self._current: _Translated | None = None
         update_wrapper(self, definition)
 
-    @property
-    def program(self) -> ModuleOp:
-        """The `vyre.program` module, which is translated on first use."""
-        if self._program is None:
+    def _translated(self) -> _Translated:
+        """The translation of the function as it is now, with the values that it now captures."""
+        if (current := self._current) is None or not current.captures.hold():
             try:
-                self._program = translate(self._source, self.workgroup, self._op_id)
+                current = self._current = _Translated(*self._translate(), {})
             except CompileError as error:
                 error.__traceback__ = None
                 raise
-        return self._program
+        return current
+
+    @property
+    def program(self) -> ModuleOp:
+        """The `vyre.program` module. A later change to a captured value gives another."""
+        return self._translated().program
 
     def compile(self, backend: str = "auto", opt_level: int = 2, **options: Any) -> Kernel:
         """The kernel for a backend, made once. The options are those of `vyre.compile`."""
@@ -60,8 +74,9 @@ class PythonKernel:
             from vyre.runtime.ranks.kernel import identity_of
 
             key = (backend, opt_level, *{**options, "comm": identity_of(comm)}.items())
+        current = self._current
         try:
-            return self._kernels[key]
+            return (current.kernels if current and current.captures.hold() else {})[key]
         except (KeyError, TypeError) as missing:
             can_be_kept = isinstance(missing, KeyError)  # A user's pass need not be hashable.
         if unknown := sorted(options.keys() - _OPTIONS):
@@ -78,7 +93,7 @@ class PythonKernel:
             error.__traceback__ = None
             raise
         if can_be_kept:
-            self._kernels[key] = compiled
+            self._translated().kernels[key] = compiled
         return compiled
 
     def launch(
@@ -96,7 +111,9 @@ class PythonKernel:
                 if type(argument) is DeviceArray:
                     backend = argument.device.backend
                     break
-        if options or (compiled := self._kernels.get((backend, opt_level))) is None:
+        current = self._current
+        compiled = current and not options and current.kernels.get((backend, opt_level))
+        if not (compiled and current and current.captures.hold()):
             try:
                 compiled = self.compile(backend, opt_level, **options)
             except CompileError as error:
@@ -121,15 +138,29 @@ class PythonKernel:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise LaunchError(
-            f"the kernel `{self._source.name}` is launched, not called",
+            f"the kernel `{self._name}` is launched, not called",
             code="E-ARGUMENT",
-            fix=f"write `{self._source.name}.launch(..., threads=n)`.",
+            fix=f"write `{self._name}.launch(..., threads=n)`.",
         )
 
     __getitem__ = __call__  # `kernel[blocks, threads](...)` is how other libraries launch.
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name if another process can import it, and else as the program that it is now."""
+        module, name = getattr(self, "__module__", "__main__"), getattr(self, "__qualname__", "")
+        if module != "__main__" and getattr(sys.modules.get(module), name, None) is self:
+            return name
+        return _restore, (to_text(self.program), self._name, self.workgroup, self.fast_math)
+
     def __repr__(self) -> str:
-        return f"<kernel {self._source.name}, workgroup {self.workgroup}>"
+        return f"<kernel {self._name}, workgroup {self.workgroup}>"
+
+
+def _restore(text: str, name: str, workgroup: Size, fast_math: bool) -> PythonKernel:
+    restored = PythonKernel.__new__(PythonKernel)
+    restored._name, restored.workgroup, restored.fast_math = name, workgroup, fast_math
+    restored._current = _Translated(from_text(text), Captures(), {})
+    return restored
 
 
 @overload
@@ -157,6 +188,6 @@ def kernel(
     fast_math: bool = False,
     op_id: str | None = None,
 ) -> PythonKernel | Callable[[Callable[..., None]], PythonKernel]:
-    """Make a function a kernel, which every lane runs. Its free names are read now."""
+    """Make a function a kernel, which every thread runs."""
     make = partial(PythonKernel, workgroup=workgroup, fast_math=fast_math, op_id=op_id)
     return make if definition is None else make(definition)

@@ -17,8 +17,9 @@ import numpy as np
 
 from vyre.backends.device import Device, Executable
 from vyre.backends.ptx.device import CudaDevice, CudaExecutable
-from vyre.dialects.interface import CALLER_BUFFERS, Argument, Interface, Role
-from vyre.dialects.scalars import BY_DTYPE
+from vyre.dialects.attributes import Threads
+from vyre.dialects.interface import Argument, Interface, Role
+from vyre.dialects.scalars import BY_DTYPE, U32
 from vyre.runtime.arrays import DeviceArray
 from vyre.runtime.grids import MOST_WORKGROUPS
 
@@ -37,13 +38,15 @@ def direct_launcher(
     interface: Interface,
     large: float,
     when_large: Launcher | None = None,
+    most_workgroups: float = math.inf,
 ) -> Launcher | None:
     """A function of (arguments, grid, threads) that says whether it launched, if there is one.
 
-    A grid of `large` workgroups or more on x goes to `when_large` instead.
+    A grid of `large` workgroups or more on x goes to `when_large` instead, and one of more than
+    `most_workgroups` in all is declined.
     """
     arguments = interface.arguments
-    given = [a for a in arguments if a.role in (*CALLER_BUFFERS, Role.SCALAR)]
+    given = interface.callers_arguments
     supplied = arguments[len(given) :]
     if isinstance(device, CudaDevice) and isinstance(executable, CudaExecutable):
         take, start, roles = (
@@ -60,45 +63,59 @@ def direct_launcher(
         return None
 
     position, count = {argument.name: k for k, argument in enumerate(given)}, len(given)
-    numbers = [(k, *_range(a.dtype)) for k, a in enumerate(given) if a.role is Role.SCALAR]
-    # Each supplied value is a size times 8, divided by a width. The grid follows the arrays' sizes.
-    derived = [
-        (position[a.of], a.bits)
-        if a.role is Role.LENGTH
-        else (count + (a.axis if a.role is Role.GRID else 3), 8)
-        for a in supplied
-    ]
+    numbers = [(k, *_range(a)) for k, a in enumerate(given) if a.role is Role.SCALAR]
+
+    def source_of(argument: Argument) -> tuple[int, int]:
+        """A place in `sizes` below, and a width: the value is that size times 8, over the width."""
+        if argument.role is Role.LENGTH:
+            return position[argument.of], argument.bits
+        if argument.or_threads and interface.threads is Threads.GUARDED:
+            return count + 4 + argument.axis, 8
+        return count + (argument.axis if argument.role is Role.GRID else 3), 8
+
+    derived = [source_of(argument) for argument in supplied]
     scratch = [(count + k, a) for k, a in enumerate(supplied) if a.role is Role.SCRATCH]
-    most_workgroups = executable.resident if interface.cooperative else math.inf
-    lanes = (interface.declared_workgroup or interface.workgroup)[0]
-    most_x, most_y, most_z = device.limits.workgroups
-    most_x = min(most_x, MOST_WORKGROUPS, (1 << 32) // lanes)
+    if interface.cooperative:
+        most_workgroups = min(most_workgroups, executable.resident)
+    width, height, depth = extents = interface.callers_workgroup
+    assumed = interface.most_workgroups or (MOST_WORKGROUPS,) * 3
+    most_x, most_y, most_z = (
+        min(limit, most, U32.highest // extent)
+        for limit, most, extent in zip(device.limits.workgroups, assumed, extents, strict=True)
+    )
     coarsening, blank = interface.coarsening, [0] * count
 
     def launch(values: Sequence[Any], grid: Any, threads: Any) -> bool:
-        y = z = 1
         if grid is None and type(threads) is int:
-            x = -(-threads // lanes)
+            x, y, z = -(-threads // width), 1, 1
+            sizes = [*blank, x, 1, 1, 0, threads, 1, 1]
         elif threads is None and type(grid) is int:
-            x = grid
-        elif threads is None and type(grid) is tuple and 0 < len(grid) <= 3:
-            x, y, z = (*grid, 1, 1)[:3]
-            if not (type(x) is type(y) is type(z) is int and 0 < y <= most_y and 0 < z <= most_z):
-                return False
+            x, y, z = grid, 1, 1
+            sizes = [*blank, x, 1, 1, 0, 0, 0, 0]
         else:
-            return False
+            extent = grid if threads is None else threads if grid is None else None
+            if type(extent) is not tuple or not 0 < len(extent) <= 3:
+                return False
+            x, y, z = asked = (*extent, 1, 1)[:3]
+            if not type(x) is type(y) is type(z) is int:
+                return False
+            if grid is None:
+                x, y, z = -(-x // width), -(-y // height), -(-z // depth)
+            if not (0 < y <= most_y and 0 < z <= most_z):
+                return False
+            sizes = [*blank, x, y, z, 0, *(asked if grid is None else (0, 0, 0))]
         if len(values) != count or not 0 < x <= most_x:
             return False
         if x >= large:
             return when_large is not None and when_large(values, grid, threads)
-        words, sizes = list(values), [*blank, x, y, z, 0]
+        words = list(values)
         if not take(words, sizes):
             return False
         for k, kinds, lowest, highest in numbers:
             if type(value := values[k]) not in kinds or not lowest <= value <= highest:
                 return False
-        for k, width in derived:
-            words.append(8 * sizes[k] // width)
+        for k, bits in derived:
+            words.append(8 * sizes[k] // bits)
         x = -(-x // coarsening)
         if x * y * z > most_workgroups:
             return False
@@ -114,17 +131,14 @@ def direct_launcher(
 
 def _buffers(given: Sequence[Argument]) -> list[tuple[int, np.dtype[Any], int, int, int]]:
     """Each buffer's position and type, the range of its bytes, and the mask of a misalignment."""
-    return [
-        (
-            k,
-            np.dtype(a.dtype),
-            -(-a.count * a.bits // 8),
-            min(a.bits, 32) << 29,
-            (a.alignment or 1) - 1,
-        )
-        for k, a in enumerate(given)
-        if a.role is not Role.SCALAR
-    ]
+    buffers = []
+    for k, a in enumerate(given):
+        if a.role is not Role.SCALAR:
+            fewest, most = a.bounds or (0, U32.highest)
+            least = max(a.least_bytes, -(-fewest * a.bits // 8))
+            limit = min(min(a.bits, 32) << 29, (most + 1) * a.bits // 8)
+            buffers.append((k, np.dtype(a.dtype), least, limit, (a.alignment or 1) - 1))
+    return buffers
 
 
 def _must_be_apart(given: Sequence[Argument]) -> list[tuple[int, int]]:
@@ -178,9 +192,9 @@ def _shader_taker(device: Device[Any], given: Sequence[Argument]) -> _Taker:
     return take
 
 
-def _range(dtype: str) -> tuple[tuple[type, ...], float, float]:
-    scalar = BY_DTYPE[np.dtype(dtype)]
+def _range(argument: Argument) -> tuple[tuple[type, ...], float, float]:
+    scalar = BY_DTYPE[np.dtype(argument.dtype)]
     if not scalar.is_float:
-        return (int, bool, scalar.dtype.type), scalar.lowest, scalar.highest
+        return (int, bool, scalar.dtype.type), *(argument.bounds or (scalar.lowest, scalar.highest))
     highest = float(np.finfo(scalar.dtype).max)
     return (float, int, scalar.dtype.type), -highest, highest

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import SupportsIndex, TypeAlias
+from typing import NamedTuple, SupportsIndex, TypeAlias
 
 from vyre.dialects.errors import LaunchError
 from vyre.dialects.syntax import Size
@@ -33,18 +33,31 @@ def _size(name: str, extent: Extent) -> Size:
     return x, y, z
 
 
-def requested(workgroup: Size, grid: Extent | None, threads: Extent | None) -> Size | None:
-    """The workgroups that the caller asks for, if any. Threads round up to whole workgroups."""
+class Grid(NamedTuple):
+    """The size of a launch."""
+
+    workgroups: Size
+    threads: Size = (0, 0, 0)
+    """How many of their threads are wanted on each axis; 0 stands for all."""
+
+
+def covering(workgroup: Size, threads: Size) -> Grid:
+    """The fewest workgroups that have so many threads."""
+    x, y, z = (-(-n // extent) for n, extent in zip(threads, workgroup, strict=True))
+    return Grid((x, y, z), threads)
+
+
+def requested(workgroup: Size, grid: Extent | None, threads: Extent | None) -> Grid | None:
+    """What the caller asks for, if anything."""
     if grid is not None and threads is not None:
         raise LaunchError("both `grid` and `threads` are given", code="E-GRID", fix="give one.")
     if threads is not None:
-        x, y, z = (-(-n // s) for n, s in zip(_size("threads", threads), workgroup, strict=True))
-        return x, y, z
-    return None if grid is None else _size("grid", grid)
+        return covering(workgroup, _size("threads", threads))
+    return None if grid is None else Grid(_size("grid", grid))
 
 
 def inferred(workgroup: Size, elements: int) -> Size:
-    """A lane for each element, spread evenly over the axes that the workgroup uses."""
+    """A blob's grid: a thread for each element, spread evenly over the workgroup's axes."""
     x, y, z = workgroup
     count = -(-max(elements, 1) // (x * y * z))
     used = [extent > 1 for extent in workgroup] if y * z > 1 else [True, False, False]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -16,15 +17,20 @@ from vyre.backends.device import Device
 from vyre.backends.ptx import interop
 from vyre.dialects import kernel
 from vyre.dialects.errors import DeviceError, LaunchError
-from vyre.dialects.interface import BUFFERS, CALLER_BUFFERS, Argument, Exchange, Interface, Role
+from vyre.dialects.interface import BUFFERS, Argument, Exchange, Interface, Role
 from vyre.dialects.scalars import Number
 from vyre.dialects.syntax import Size
+from vyre.passes.optimize.specialize import size_class
 from vyre.runtime import binding, grids
 from vyre.runtime.arrays import allocate
 from vyre.runtime.binding import Bound
-from vyre.runtime.direct import direct_launcher
-from vyre.runtime.grids import Extent
+from vyre.runtime.direct import Launcher, direct_launcher
+from vyre.runtime.grids import Extent, Grid
 from vyre.runtime.launch import Launch, launched_grid
+
+_FEWEST_NARROW_THREADS = 4096
+"""A smaller launch would not repay compiling a variant with 32-bit arithmetic."""
+_MOST_NARROW_VARIANTS = 8
 
 
 class Form(Enum):
@@ -33,6 +39,7 @@ class Form(Enum):
     COARSE = "the grid is large enough to give each thread several lanes"
     SPLIT = "the grid is too large for a cooperative launch"
     SCALAR = "an array is not aligned for vector accesses"
+    WIDE = "the grid or an argument is outside the bounds that the code was specialised for"
 
 
 class Kernel:
@@ -48,19 +55,44 @@ class Kernel:
         code: kernel.BinaryOp | kernel.FuncOp,
         forms: Mapping[Form, Callable[[], Kernel]] = {},
         load_options: Mapping[str, Any] = {},
+        specialize: Callable[[tuple[int, ...]], Kernel] | None = None,
+        recipe: Callable[[], tuple[Any, ...]] | None = None,
     ) -> None:
         self.device, self.interface = device, code.interface
         self._code, self._forms = code, dict(forms)
-        self._parameters = [
-            argument
-            for argument in self.interface.arguments
-            if argument.role in (*CALLER_BUFFERS, Role.SCALAR)
-        ]
+        self._specialize, self._recipe = specialize, recipe
+        self._parameters = self.interface.callers_arguments
         _check_limits(self.interface, device)
         self._executable = device.load(code, **load_options)
         self._coarse: Kernel | None = None
         self._coarse_from = self.interface.least_grid if Form.COARSE in forms else math.inf
-        self._direct = direct_launcher(device, self._executable, self.interface, self._coarse_from)
+        self._narrow: list[Kernel] = []
+        """The variants with 32-bit arithmetic that launches have needed, the latest first."""
+        self._narrow_from = math.inf
+        if specialize is not None:
+            self._narrow_from = -(-_FEWEST_NARROW_THREADS // self.interface.lanes)
+        self._direct = self._direct_launcher()
+
+    def _direct_launcher(self) -> Launcher | None:
+        coarse = self._coarse and self._coarse._direct
+        own = direct_launcher(
+            self.device,
+            self._executable,
+            self.interface,
+            self._coarse_from,
+            coarse,
+            self._narrow_from - 1,
+        )
+        if own is None or not (variants := self._narrow):
+            return own
+
+        def launch(arguments: Sequence[Any], grid: Any, threads: Any) -> bool:
+            for variant in variants:
+                if variant._direct is not None and variant._direct(arguments, grid, threads):
+                    return True
+            return own(arguments, grid, threads)
+
+        return launch
 
     @property
     def backend(self) -> str:
@@ -166,7 +198,7 @@ class Kernel:
             values |= {a.name: binding.bind_copy(a, array, self.device) for a, array in arrays}
         for argument in self._parameters:
             if argument.role is Role.OUTPUT:
-                nbytes = -(-argument.count * argument.bits // 8)
+                nbytes = argument.least_bytes
                 memory = allocate(self.device, nbytes, f"`{argument.name}`")
                 values[argument.name] = Bound(memory, nbytes)
         return values
@@ -197,9 +229,8 @@ class Kernel:
 
     def _grid(
         self, values: Mapping[str, Bound | Number], grid: Extent | None, threads: Extent | None
-    ) -> Size:
-        interface = self.interface
-        workgroup = interface.declared_workgroup or interface.workgroup
+    ) -> Grid:
+        interface, workgroup = self.interface, self.interface.callers_workgroup
         buffers = {name: value for name, value in values.items() if isinstance(value, Bound)}
         size = grids.requested(workgroup, grid, threads)
         if (indirect := interface.indirect) is not None:
@@ -210,20 +241,35 @@ class Kernel:
                     code="E-GRID",
                     fix="pass a buffer that holds three u32 there.",
                 )
-            size = tuple(self.device.read(source.memory, indirect.offset, 12).view("u4").tolist())
+            words = self.device.read(source.memory, indirect.offset, 12).view("u4")
+            size = Grid(tuple(words.tolist()))
         if size is None:
             sizing = (a for a in self._parameters if a.sizes_grid and a.name in buffers)
-            counts = (8 * buffers[a.name].nbytes // a.bits for a in sizing)
-            size = grids.inferred(workgroup, max(counts, default=1))
-        grids.check(workgroup, size)
+            size = self._inferred(
+                max((a.elements_in(buffers[a.name].nbytes) for a in sizing), default=1)
+            )
+        grids.check(workgroup, size.workgroups)
         return size
+
+    def _inferred(self, elements: int) -> Grid:
+        interface = self.interface
+        if not interface.infers_grid:
+            raise LaunchError(
+                f"`{interface.name}` has ids on several axes, and its buffers' lengths do not tell"
+                " how many threads each needs",
+                code="E-GRID",
+                fix="pass `threads=(width, height)`, or `grid=`.",
+            )
+        if interface.threads is None:
+            return Grid(grids.inferred(interface.callers_workgroup, elements))
+        return grids.covering(interface.callers_workgroup, (elements, 1, 1))
 
     def _launch(
         self, values: Mapping[str, Bound | Number], grid: Extent | None, threads: Extent | None
     ) -> None:
         size = self._grid(values, grid, threads)
-        chosen = self._coarsened(size[0])
-        while (form := chosen._form_needed(values, size)) is not None:
+        chosen = self._narrowed(values, size.workgroups)._coarsened(size.workgroups[0])
+        while (form := chosen._form_needed(values, size.workgroups)) is not None:
             if form not in chosen._forms:
                 fix = "compile the program itself, so that another form can be made."
                 raise LaunchError(form.value, code="E-LIMIT", fix=fix)
@@ -235,6 +281,41 @@ class Kernel:
         """What runs collectives on these arguments, for a kernel that has a communicator."""
         return None
 
+    def _sizes(self, values: Mapping[str, Bound | Number]) -> list[int]:
+        """Each buffer's length and each integer. A float counts as zero."""
+        return [
+            a.elements_in(x.nbytes)
+            if isinstance(x := values[a.name], Bound)
+            else int(x)
+            if isinstance(x, int)
+            else 0
+            for a in self._parameters
+        ]
+
+    def _admits(self, values: Mapping[str, Bound | Number], grid: Size) -> bool:
+        """Whether a launch is within the bounds that the code assumes."""
+        if (most := self.interface.most_workgroups) is None:
+            return True
+        sizes = zip(self._parameters, self._sizes(values), strict=True)
+        is_within = all(a.bounds[0] <= n <= a.bounds[1] for a, n in sizes if a.bounds)
+        return is_within and all(map(operator.le, grid, most))
+
+    def _narrowed(self, values: Mapping[str, Bound | Number], grid: Size) -> Kernel:
+        """A variant with 32-bit arithmetic, if the launch is large enough to pay for one."""
+        if self._specialize is None or math.prod(grid) < self._narrow_from:
+            return self
+        if known := next((x for x in self._narrow if x._admits(values, grid)), None):
+            return known
+        if len(self._narrow) >= _MOST_NARROW_VARIANTS:
+            self._narrow_from = math.inf
+            self._direct = self._direct_launcher()
+            return self
+        threads = map(operator.mul, grid, self.interface.workgroup)
+        variant = self._specialize(tuple(map(size_class, (*threads, *self._sizes(values)))))
+        self._narrow = [variant, *self._narrow]
+        self._direct = self._direct_launcher()
+        return variant
+
     def _coarsened(self, workgroups: int) -> Kernel:
         """The coarse form where it pays. Its code is large, so it waits for a large grid."""
         if workgroups < self._coarse_from:
@@ -243,12 +324,12 @@ class Kernel:
         pays_from = coarse.interface.least_grid if coarse.interface.coarsening > 1 else math.inf
         if self._coarse is None:
             self._coarse, self._coarse_from = coarse, pays_from
-            self._direct = direct_launcher(
-                self.device, self._executable, self.interface, pays_from, coarse._direct
-            )
+            self._direct = self._direct_launcher()
         return coarse if workgroups >= pays_from else self
 
     def _form_needed(self, values: Mapping[str, Bound | Number], grid: Size) -> Form | None:
+        if not self._admits(values, grid):
+            return Form.WIDE
         workgroups = math.prod(launched_grid(self.interface, grid))
         if self.interface.cooperative and 0 < self._executable.resident < workgroups:
             return Form.SPLIT
@@ -257,6 +338,15 @@ class Kernel:
             if isinstance(buffer, Bound) and buffer.address % (argument.alignment or 1):
                 return Form.SCALAR
         return None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._recipe is None:
+            raise LaunchError(
+                f"{self!r} belongs to this process, and cannot be pickled",
+                code="E-ARGUMENT",
+                fix="pickle the `@vyre.kernel` or the program's text, and compile it there.",
+            )
+        return self._recipe()
 
     def __repr__(self) -> str:
         return f"<Kernel {self.interface.name}({self._signature()}) on {self.backend}>"

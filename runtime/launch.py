@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from vyre.backends.device import Device, Executable
+from vyre.dialects.attributes import Threads
 from vyre.dialects.errors import DeviceError, LaunchError, TrapError, warn
 from vyre.dialects.interface import Argument, Exchange, Interface, Role
 from vyre.dialects.kernel.cooperation import printed_line
@@ -35,7 +36,7 @@ class Launch:
         executable: Executable,
         interface: Interface,
         given: Mapping[str, Bound | Number],
-        grid: Size,
+        grid: grids.Grid,
         exchanger: Callable[[Exchange], None] | None = None,
     ) -> None:
         if interface.exchanges and exchanger is None:
@@ -46,7 +47,8 @@ class Launch:
             )
         self.exchanger = exchanger
         self.device, self.executable, self.interface = device, executable, interface
-        self.grid, self.workgroups = grid, launched_grid(interface, grid)
+        self.grid, self.workgroups = grid.workgroups, launched_grid(interface, grid.workgroups)
+        self.threads = grid.threads if interface.threads is Threads.GUARDED else (0, 0, 0)
         self.values = dict(given)
         self.own: dict[Role, Bound] = {}
         for argument in interface.arguments:
@@ -111,7 +113,7 @@ class Launch:
             case Role.BASE:
                 return base[argument.axis]
             case Role.ZERO:
-                return 0
+                return self.threads[argument.axis] % (1 << 32) if argument.or_threads else 0
             case Role.PHASE:
                 return phase
             case _:

@@ -20,7 +20,13 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import ConstantLike, IsolatedFromAbove, Pure
+from xdsl.traits import (
+    ConditionallySpeculatable,
+    ConstantLike,
+    IsolatedFromAbove,
+    NoMemoryEffect,
+    Pure,
+)
 from xdsl.utils.exceptions import VerifyException
 
 from vyre.dialects.attributes import IdKind, IdKindAttr, NaturalAttr, flag
@@ -156,7 +162,6 @@ class OperatorOp(VyreOp, HasFolderInterface, ABC):
     inputs = var_operand_def()
     raw = opt_prop_def(UnitAttr)
     result = result_def()
-    traits = traits_def(Pure())
 
     def __init__(self, *operands: SSAValue, raw: bool = False) -> None:
         result = self.operator.result_of([Scalar.of(operand) for operand in operands])
@@ -218,10 +223,24 @@ class OperatorOp(VyreOp, HasFolderInterface, ABC):
         printer.print_attribute(self.operands[-1].type)
 
 
+class SpeculatableDivision(ConditionallySpeculatable):
+    """A raw integer division may owe its flag to a branch around it, so it must stay there."""
+
+    @classmethod
+    def is_speculatable(cls, op: Operation) -> bool:
+        assert isinstance(op, OperatorOp)
+        if op.raw is None or op.scalar.is_float:
+            return True
+        return 0 < (constant_bits(op.operands[1]) or 0) <= op.scalar.highest
+
+
 def _define(operator: Operator) -> type[OperatorOp]:
+    divides = operator.name in ("div", "rem")
+    traits = (NoMemoryEffect(), SpeculatableDivision()) if divides else (Pure(),)
     fields = {
         "name": f"vyre.kernel.{operator.name}",
         "OPERATOR": operator,
+        "traits": traits_def(*traits),
         "__doc__": operator.summary,
         "__module__": __name__,
         "__annotations__": {"OPERATOR": ClassVar[Operator]},

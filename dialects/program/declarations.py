@@ -31,7 +31,7 @@ from xdsl.traits import IsolatedFromAbove, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
-from vyre.dialects.attributes import NaturalAttr, TextAttr, flag
+from vyre.dialects.attributes import NaturalAttr, TextAttr, Threads, ThreadsAttr, flag
 from vyre.dialects.base import CompoundOp, InvalidIRError, VyreOp, place_of
 from vyre.dialects.errors import CompileError
 from vyre.dialects.program.types import DataTypeAttr, Form, PredicateAttr
@@ -241,6 +241,10 @@ def _verify_scopes(block: Block, visible: set[SSAValue], *, top: bool) -> None:
         visible.difference_update(op.results)
 
 
+def _parse_threads(parser: Parser) -> ThreadsAttr:
+    return ThreadsAttr(Threads(parser.parse_keyword_in({Threads.EXACT, Threads.ROUNDED})))
+
+
 @irdl_op_definition
 class KernelOp(CompoundOp):
     """The program: its declarations, in the order of the arguments, and what each lane runs.
@@ -250,8 +254,13 @@ class KernelOp(CompoundOp):
     `version` is that of the blob which `to_wire` writes. A blob gets a root region around the
     statements, unless they all are regions or the kernel says `unwrapped` after its version.
 
-    With `subnormals`, f32 keeps its subnormal numbers as IEEE 754 does. Without, they are flushed
-    to zero, which is what a blob means.
+    Three more words give a Python kernel its meaning, and a blob has none of them:
+
+    - `subnormals`: f32 keeps its subnormal numbers as IEEE 754 does, and does not flush them.
+    - `threads exact` or `threads rounded`: whether a launch runs just the threads that it asks for,
+      or whole workgroups. Either way, an inferred grid covers the buffers that ids index.
+    - `widened`: its 64-bit integers only keep arithmetic on ids, lengths and counters exact, so
+      `to_wire` writes them as 32-bit ones.
     """
 
     name = "vyre.program.kernel"
@@ -261,6 +270,8 @@ class KernelOp(CompoundOp):
     version = prop_def(NaturalAttr, default_value=NaturalAttr(4))
     unwrapped = opt_prop_def(UnitAttr)
     subnormals = opt_prop_def(UnitAttr)
+    threads = opt_prop_def(ThreadsAttr)
+    widened = opt_prop_def(UnitAttr)
     region = region_def("single_block")
     traits = traits_def(IsolatedFromAbove(), NoTerminator())
 
@@ -274,6 +285,8 @@ class KernelOp(CompoundOp):
         version: int = 4,
         unwrapped: bool = False,
         subnormals: bool = False,
+        threads: Threads | None = None,
+        widened: bool = False,
     ) -> None:
         properties = {
             "op_id": None if op_id is None else TextAttr(op_id),
@@ -282,6 +295,8 @@ class KernelOp(CompoundOp):
             "version": NaturalAttr(version),
             "unwrapped": flag(unwrapped),
             "subnormals": flag(subnormals),
+            "threads": None if threads is None else ThreadsAttr(threads),
+            "widened": flag(widened),
         }
         self._build(properties=properties, regions=[Region(body)])
 
@@ -309,10 +324,10 @@ class KernelOp(CompoundOp):
             properties["non_composable"] = UnitAttr()
         if parser.parse_optional_keyword("version"):
             properties["version"] = NaturalAttr(NaturalAttr.parse_parameter(parser))
-        if parser.parse_optional_keyword("unwrapped"):
-            properties["unwrapped"] = UnitAttr()
-        if parser.parse_optional_keyword("subnormals"):
-            properties["subnormals"] = UnitAttr()
+        for word in ("unwrapped", "subnormals", "threads", "widened"):
+            if parser.parse_optional_keyword(word):
+                has_value = word == "threads"
+                properties[word] = _parse_threads(parser) if has_value else UnitAttr()
         return cls.create(properties=properties, regions=[parse_body(parser)])
 
     def _print(self, printer: Printer) -> None:
@@ -328,6 +343,10 @@ class KernelOp(CompoundOp):
             printer.print_string(" unwrapped")
         if self.subnormals is not None:
             printer.print_string(" subnormals")
+        if self.threads is not None:
+            printer.print_string(f" threads {self.threads.data}")
+        if self.widened is not None:
+            printer.print_string(" widened")
         print_body(printer, self.regions[0])
 
 

@@ -160,6 +160,18 @@ class IdOp(ExpressionOp):
 
 
 @irdl_op_definition
+class LastIdOp(ExpressionOp):
+    """The greatest global id on an axis, one less than the number of threads, as a u32."""
+
+    name = "vyre.program.last_id"
+    axis = prop_def(NaturalAttr)
+    assembly_format = "$axis attr-dict"
+
+    def __init__(self, axis: int = 0) -> None:
+        self._build((), [EXPR], {"axis": NaturalAttr(axis)})
+
+
+@irdl_op_definition
 class SubgroupIdOp(ExpressionOp):
     """The lane's linear index modulo 32."""
 

@@ -139,7 +139,7 @@ class IfOp(ScopeOp):
 
 @irdl_op_definition
 class ForOp(ScopeOp):
-    """`vyre.program.for "i" = %0 to %1 { … }`: u32 bounds, read once, and steps of 1."""
+    """`vyre.program.for "i" = %0 to %1 { … }`: u32 or u64 bounds, read once, and steps of 1."""
 
     name = "vyre.program.for"
     variable = prop_def(TextAttr)
@@ -165,6 +165,23 @@ class ForOp(ScopeOp):
         printer.print_string(" = ")
         printer.print_list(self.operands, printer.print_operand, " to ")
         print_body(printer, self.regions[0])
+
+
+@irdl_op_definition
+class CheckIndexOp(StatementOp):
+    """An index into a list that lives in registers: `vyre.program.check_index "xs"[%0] of 4`.
+
+    It does nothing, except that the sanitizer reports an index that is out of bounds.
+    """
+
+    name = "vyre.program.check_index"
+    label = prop_def(TextAttr)
+    index = operand_def(EXPR)
+    count = prop_def(NaturalAttr)
+    assembly_format = "$label `` `[` $index `]` `of` $count attr-dict"
+
+    def __init__(self, label: str, index: SSAValue, count: int) -> None:
+        self._build([index], (), {"label": TextAttr(label), "count": NaturalAttr(count)})
 
 
 @irdl_op_definition

@@ -1,4 +1,4 @@
-"""Python's operators at fixed width: each gives the exact result, wrapped to the result's type.
+"""Python's operators. Each gives the exact result, wrapped to the result's type if it has one.
 
 The table's operators are the hardware's: division truncates and shift counts are masked. The
 corrections here are emitted only where the operands' intervals allow them to matter.
@@ -6,7 +6,6 @@ corrections here are emitted only where the operands' intervals allow them to ma
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -14,60 +13,45 @@ from typing import Any
 
 from vyre.dialects.errors import CompileError
 from vyre.dialects.operators import OPERATORS
-from vyre.dialects.scalars import BOOL, F32, I32, I64, U32, U64
+from vyre.dialects.operators.intervals import EXACT, Interval, corners, fits, hull
+from vyre.dialects.scalars import BOOL, F32, I32, I64, U32, U64, Scalar
 from vyre.frontends.builder.control import Variable, while_loop
-from vyre.frontends.builder.emitter import real, refusal, unsupported
+from vyre.frontends.builder.emitter import note_wide_data, refusal, unsupported
 from vyre.frontends.builder.values import (
-    Bounds,
+    Promotion,
+    Typing,
     Value,
     apply,
     as_integer,
     as_number,
     as_value,
-    common,
-    holder,
-    holds,
-    hull,
     literal,
+    promote,
     select,
+    smallest_int_type,
+    span,
     truth,
 )
 
-
-def _corners(function: Callable[[int, int], int], a: Value, b: Value) -> Bounds:
-    """The interval of a function that is monotonic in each operand."""
-    results = [function(x, y) for x in a.bounds for y in b.bounds]
-    return min(results), max(results)
-
-
-def _masked(a: Value, b: Value) -> Bounds | None:
-    masks = [value.high for value in (a, b) if value.low >= 0]
-    return (0, min(masks)) if masks else None
-
-
-def _mixed(a: Value, b: Value) -> Bounds | None:
-    low, high = hull([a, b])
-    return (0, (1 << high.bit_length()) - 1) if low >= 0 else None
-
-
-_INTERVALS: dict[str, Callable[[Value, Value], Bounds | None]] = {
-    "add": partial(_corners, operator.add),
-    "sub": partial(_corners, operator.sub),
-    "mul": partial(_corners, operator.mul),
-    "and": _masked,
-    "or": _mixed,
-    "xor": _mixed,
+_WRAPPING, _UNWRAPPED = (U32, I64), (U32, I64, U64)
+"""What may hold an untyped result. Only one that cannot have wrapped may use all 64 bits."""
+_MOST_FACTORS = 16
+"""A float to a higher constant power is not multiplied out, as the rounding errors add up."""
+_NEED_A_WIDTH = {
+    *("popcount", "clz", "ctz", "reverse_bits", "rotate_left", "rotate_right", "shl", "shr"),
+    *("mul_high", "saturating_add", "saturating_sub", "saturating_mul"),
 }
 
 
 def _modular(name: str, left: Any, right: Any) -> Value:
     """An operator whose result is the same whether its operands wrap first or not."""
     a, b = as_number(left), as_number(right)
-    scalar, flexible = common([a, b])
-    bounds = None if scalar.is_float else _INTERVALS[name](a, b)
-    if flexible and bounds and a.is_bounded and b.is_bounded:
-        scalar = holder(bounds)
-    return apply(name, a.to(scalar), b.to(scalar)).known(flexible, bounds)
+    kind = promote([a, b], keeps_unsigned=name != "sub")
+    scalar, bounds = kind.scalar, EXACT[name](a.bounds, b.bounds)
+    if kind.is_exact:
+        is_bitwise = name in ("and", "or", "xor")
+        scalar = smallest_int_type(bounds, _UNWRAPPED if is_bitwise else _WRAPPING)
+    return kind.of(apply(name, a.to(scalar), b.to(scalar)), bounds)
 
 
 def _bitwise(name: str, left: Any, right: Any) -> Value:
@@ -91,35 +75,48 @@ def _divisor(thing: Any) -> Value:
     return value
 
 
+def as_floats(*things: Any) -> list[Value]:
+    """Numbers in the float type that they would be divided in."""
+    values = [as_number(thing) for thing in things]
+    kind = promote([*values, as_value(0.0)])
+    return [kind.of(value.to(kind.scalar)) for value in values]
+
+
 def _true_divide(left: Any, right: Any) -> Value:
-    a, b = as_number(left), _divisor(right)
-    scalar, flexible = common([a, b, as_value(1.0)])
-    return apply("div", a.to(scalar), b.to(scalar)).known(flexible)
+    a, b = as_floats(left, _divisor(right))
+    return apply("div", a, b).with_facts(a.typing)
+
+
+def _floored_bounds(wants_quotient: bool, a: Value, b: Value) -> Interval | None:
+    if not wants_quotient:
+        return min(b.low + 1, 0), max(b.high - 1, 0)
+    if b.low > 0 or b.high < 0:
+        return corners(operator.floordiv, a.bounds, b.bounds)
+    return None
 
 
 def _floored(wants_quotient: bool, left: Any, right: Any) -> Value:
     """`//` or `%`."""
     a, b = as_number(left), _divisor(right)
-    scalar, flexible = common([a, b])
-    if scalar.is_float:
-        return _floored_floats(wants_quotient, a.to(scalar), b.to(scalar)).known(flexible)
-    bounds = None
-    if b.low > 0:
-        bounds = _corners(operator.floordiv, a, b) if wants_quotient else (0, b.high - 1)
-    span = hull([a, b])
+    kind = promote([a, b])
+    if (scalar := kind.scalar).is_float:
+        return kind.of(_floored_floats(wants_quotient, a.to(scalar), b.to(scalar)))
+    bounds = _floored_bounds(wants_quotient, a, b)
+    if kind.is_exact and wants_quotient and scalar is I32 and a.low == I32.lowest and b.low < 0:
+        scalar = I64
     if a.low >= 0 and a.high < b.low:
         value = as_value(0) if wants_quotient else a
-    elif holds(scalar, span):
+    elif fits(span([a, b]), scalar):
         value = _floored_integers(wants_quotient, a.to(scalar), b.to(scalar))
     else:
         value = _floored_magnitudes(wants_quotient, a, b)
-    return value.to(scalar).known(flexible, bounds)
+    return kind.of(value.to(scalar), bounds)
 
 
 def _floored_magnitudes(wants_quotient: bool, a: Value, b: Value) -> Value:
     """For operands of which no one type holds both, such as a u64 and a negative number."""
-    greatest = max(abs(end) for end in hull([a, b]))
-    if not holds(unsigned := U64 if greatest >> 32 else U32, (0, greatest)):
+    greatest = max(abs(end) for end in span([a, b]))
+    if not fits((0, greatest), unsigned := U64 if greatest >> 32 else U32):
         raise _no_common_type(a, b)
     x, y = (abs(value).to(value.scalar.unsigned).to(unsigned) for value in (a, b))
     remainder, signs_differ = apply("rem", x, y), (a < 0) != (b < 0)
@@ -128,18 +125,19 @@ def _floored_magnitudes(wants_quotient: bool, a: Value, b: Value) -> Value:
         size, negative = apply("div", x, y) + overshot, signs_differ
     else:
         size, negative = select(overshot, y - remainder, remainder), b < 0
-    size = size.to(common([a, b])[0])
+    size = size.to(promote([a, b]).scalar)
     return select(negative, -size, size)
 
 
 def _floored_integers(wants_quotient: bool, a: Value, b: Value) -> Value:
     scalar = a.scalar
-    if a.low >= 0 and b.low >= 0:
-        return apply("div" if wants_quotient else "rem", a, b)
-    if isinstance(size := b.constant, int) and size > 0 and size.bit_count() == 1:
+    size = b.constant
+    if scalar.is_signed and isinstance(size, int) and size > 0 and size.bit_count() == 1:
         if wants_quotient:
             return apply("shr", a, literal(size.bit_length() - 1, scalar))
         return apply("and", a, literal(size - 1, scalar))
+    if a.low >= 0 and b.low >= 0:
+        return apply("div" if wants_quotient else "rem", a, b)
     remainder = apply("rem", a, b)
     overshot = remainder < 0 if b.low >= 0 else (remainder != 0) & (remainder ^ b < 0)
     if wants_quotient:
@@ -176,55 +174,66 @@ def _floored_floats(wants_quotient: bool, a: Value, b: Value) -> Value:
     return select(nearly == 0, copysign(whole, a / b), whole + (nearly - whole > 0.5))
 
 
+def _of_left_operand(left: Value, right: Value) -> Promotion:
+    """The type of a shift or a power, which the right operand never decides."""
+    kind = promote([left])
+    if kind.typing is Typing.LITERAL and left.constant is not None and right.constant is None:
+        return kind._replace(typing=Typing.UNTYPED)
+    return kind
+
+
 def _shift(name: str, left: Any, right: Any) -> Value:
     """A count past the width shifts everything out. So does one that turns out negative."""
     a, count = as_integer(left, "a shifted value"), as_integer(right, "a shift count")
     if count.high < 0:
         raise refusal("the shift count is negative", "shift the other way.")
-    scalar, flexible = common([a, count] if a.flexible else [a])
-    bounds = None
-    if holds(I32, count.bounds) and count.low >= 0 and count.high <= 64:
-        bounds = _corners(operator.lshift if name == "shl" else operator.rshift, a, count)
-    if flexible and bounds and a.is_bounded:
-        scalar = holder(bounds)
-    exact = scalar if name == "shl" or holds(scalar, a.bounds) else holder(a.bounds)
-    a, last = a.to(exact), exact.bits - 1
+    kind = _of_left_operand(a, count)
+    counts = (min(count.low, 64), min(count.high, 64)) if count.low >= 0 else (0, 64)
+    scalar, bounds = kind.scalar, EXACT[name](a.bounds, counts)
+    if kind.is_exact and name == "shl":
+        scalar = smallest_int_type(bounds, _UNWRAPPED)
+    if scalar.bits == 64 and count.constant is None:
+        note_wide_data()
+    a, last = a.to(scalar), scalar.bits - 1
     if count.low >= 0 and count.high <= last:
-        value = apply(name, a, count.to(exact))
-    elif name == "shr" and exact.is_signed:
-        value = apply(name, a, extremum("min", count.to(count.scalar.unsigned), last).to(exact))
+        value = apply(name, a, count.to(scalar))
+    elif name == "shr" and scalar.is_signed:
+        value = apply(name, a, extremum("min", count.to(count.scalar.unsigned), last).to(scalar))
     else:
-        value = select(count.to(count.scalar.unsigned) <= last, apply(name, a, count.to(exact)), 0)
-    return value.to(scalar).known(flexible, bounds)
+        value = select(count.to(count.scalar.unsigned) <= last, apply(name, a, count.to(scalar)), 0)
+    return kind.of(value, bounds if name == "shr" or count.high <= last else None)
 
 
 def _power(left: Any, right: Any) -> Value:
     base, exponent = as_number(left), as_number(right)
+    power = exponent.constant
     if exponent.scalar.is_float:
-        base = _modular("mul", base, 1.0) if base.scalar.is_integer else base
-    elif base.constant == 2 and base.scalar.is_integer and exponent.low >= 0:
-        return _shift("shl", base - 1 if not base.flexible else 1, exponent)
-    if (power := exponent.constant) == 0.5:
+        base = as_floats(base, exponent)[0]
+    elif base.scalar.is_integer and exponent.high < 0:
+        base = as_floats(base)[0]
+    if base.scalar.is_integer:
+        if base.constant == 2 and exponent.low >= 0:
+            return _shift("shl", base - 1, exponent)
+        if power is None:
+            return _integer_power(base, exponent)
+    elif power == 0.5:
         return table_operator("sqrt", base)
-    if power is None or not float(power).is_integer():
-        return (_real_power if base.scalar.is_float else _integer_power)(base, exponent)
-    if power < 0:
-        return _true_divide(1, _power(_modular("mul", base, 1.0), -power))
+    elif power is None or not float(power).is_integer() or abs(power) > _MOST_FACTORS:
+        return _float_power(base, exponent)
     if power == 0:
-        return literal(1, base.scalar).known(base.flexible)
-    product = base
-    for bit in f"{int(power):b}"[1:]:
-        product = product * product * base if bit == "1" else product * product
+        return promote([base]).of(literal(1, base.scalar))
+    product = factor = _true_divide(1.0, base) if power < 0 else base
+    for bit in f"{abs(int(power)):b}"[1:]:
+        product = product * product * factor if bit == "1" else product * product
     return product
 
 
-def _real_power(base: Value, exponent: Value) -> Value:
-    """By way of the logarithm, whose error grows with the result's exponent."""
-    exponent = exponent * 1.0
-    size = table_operator("exp2", exponent * table_operator("log2", abs(base)))
-    size = select((exponent == 0) | (abs(base) == 1), 1.0, size)
-    is_whole, is_even = (table_operator("trunc", x) == x for x in (exponent, exponent * 0.5))
-    return select(base < 0, select(is_even, size, select(is_whole, -size, math.nan)), size)
+def _float_power(base: Value, exponent: Value) -> Value:
+    rounded = exponent.to(base.scalar).with_facts(base.typing)
+    if exponent.scalar.is_float or max(-exponent.low, exponent.high) <= 1 << 24:
+        return table_operator("pow", base, rounded)
+    size = table_operator("pow", abs(base), rounded)  # Rounding may have made the exponent even.
+    return select(exponent & 1 != 0, copysign(size, base), size).with_facts(base.typing)
 
 
 def _integer_power(base: Value, exponent: Value) -> Value:
@@ -232,17 +241,17 @@ def _integer_power(base: Value, exponent: Value) -> Value:
     if exponent.low < 0:
         raise unsupported(
             "an integer to a power that may be negative",
-            "make the exponent unsigned with `vyre.u32(n)`, or the base a float.",
+            "write `max(n, 0)` for the exponent, or make the base a float.",
         )
-    scalar, flexible = common([base] if base.low < 0 or not base.flexible else [base, exponent])
+    kind = _of_left_operand(base, exponent)
+    scalar = I64 if kind.is_exact else kind.scalar
     product, square = Variable("power", literal(1, scalar)), Variable("square", base.to(scalar))
     rest = Variable("rest", exponent.to(exponent.scalar))
     with while_loop(lambda: rest.value != 0):
         product.value *= select(rest.value & 1 != 0, square.value, 1)
         square.value *= square.value
         rest.value >>= 1
-    power: Value = product.value
-    return power.known(flexible)
+    return kind.of(product.value)
 
 
 def _compare(name: str, left: Any, right: Any) -> Value:
@@ -250,9 +259,9 @@ def _compare(name: str, left: Any, right: Any) -> Value:
     if a.scalar is b.scalar is BOOL and name in ("eq", "ne"):
         return apply(name, a, b)
     a, b = as_number(a), as_number(b)
-    scalar, _ = common([a, b])
-    bounds, test = hull([a, b]), getattr(operator, name)
-    if not scalar.is_float and not holds(scalar, bounds):
+    kind, bounds, test = promote([a, b]), span([a, b]), getattr(operator, name)
+    scalar = kind.scalar
+    if not scalar.is_float and not fits(bounds, scalar):
         if a.high < b.low or b.high < a.low:
             if scalar is U64 and bounds[0] < 0:
                 raise _no_common_type(a, b)
@@ -260,7 +269,7 @@ def _compare(name: str, left: Any, right: Any) -> Value:
     elif scalar is not I64 or I64 in (a.scalar, b.scalar):
         return apply(name, a.to(scalar), b.to(scalar))
     signed, other = (a, b) if a.low < 0 else (b, a)
-    if holds(scalar := holder(bounds), bounds) and (scalar.bits == 32 or other.low < 0):
+    if fits(bounds, scalar := smallest_int_type(bounds)) and (scalar.bits == 32 or other.low < 0):
         return apply(name, a.to(scalar), b.to(scalar))
     if other.scalar.is_signed or other.scalar.bits < signed.scalar.bits:
         return apply(name, a.to(I64), b.to(I64))
@@ -272,40 +281,52 @@ def _compare(name: str, left: Any, right: Any) -> Value:
 def extremum(name: str, left: Any, right: Any) -> Value:
     """Python's `min` or `max`, which keeps the first of two floats unless the second beats it."""
     a, b = as_number(left), as_number(right)
-    scalar, flexible = common([a, b])
-    if scalar.is_float:
+    kind = promote([a, b])
+    if (scalar := kind.scalar).is_float:
         a, b = a.to(scalar), b.to(scalar)
-        return select(b < a if name == "min" else b > a, b, a).known(flexible)
-    bounds = _corners(min if name == "min" else max, a, b)
-    if holds(scalar, hull([a, b])):
-        return apply(name, a.to(scalar), b.to(scalar)).known(flexible, bounds)
-    if not holds(scalar, bounds):
-        scalar, flexible = holder(bounds), True
+        return kind.of(select(b < a if name == "min" else b > a, b, a))
+    bounds = EXACT[name](a.bounds, b.bounds)
+    if fits(span([a, b]), scalar):
+        return kind.of(apply(name, a.to(scalar), b.to(scalar)), bounds)
+    if not fits(bounds, scalar):
+        kind = Promotion(scalar := smallest_int_type(bounds), Typing.UNTYPED, scalar)
     first_wins = a <= b if name == "min" else a >= b
-    return select(first_wins, a.to(scalar), b.to(scalar)).known(flexible, bounds)
+    return kind.of(select(first_wins, a.to(scalar), b.to(scalar)), bounds)
 
 
 def _negate(thing: Any) -> Value:
     value = as_number(thing)
     if value.scalar.is_float:
-        return apply("neg", value).known(value.flexible)
+        return apply("neg", value).with_facts(value.typing)
     return _modular("sub", 0, value)
 
 
 def _invert(thing: Any) -> Value:
     value = as_integer(thing, "the operand of `~`")
-    return _modular("sub", -1, value) if value.flexible else apply("not", value)
+    return apply("not", value) if value.is_typed else _modular("sub", -1, value)
 
 
 def _absolute(thing: Any) -> Value:
     value = as_number(thing)
     if value.scalar.is_integer and value.low >= 0:
         return value
-    return apply("abs", value).known(value.flexible)
+    if not (kind := promote([value])).is_exact:
+        return kind.of(apply("abs", value))
+    bounds = EXACT["abs"](value.bounds)
+    size = apply("abs", value.to(kind.scalar))
+    return kind.of(size.to(smallest_int_type(bounds, _UNWRAPPED)), bounds)
 
 
 def logical_not(thing: Any) -> Value:
     return apply("not", truth(thing))
+
+
+def nominal_type(values: list[Value]) -> Scalar:
+    """The type that integers count as, where their width matters."""
+    if nominal := {value.nominal for value in values if value.nominal is not None}:
+        return promote([Value("", scalar) for scalar in nominal]).scalar
+    bounds = [value.bounds for value in values if value.constant is not None]
+    return smallest_int_type(hull(*bounds), (I32, U32, I64, U64)) if bounds else I32
 
 
 def table_operator(name: str, *things: Any) -> Value:
@@ -318,20 +339,27 @@ def table_operator(name: str, *things: Any) -> Value:
     values = [as_value(thing) for thing in things]
     if BOOL in row.types and all(value.scalar is BOOL for value in values):
         return apply(name, *values)
-    scalar, flexible = common([as_number(value) for value in values])
-    if scalar.is_integer and all(taken.is_float for taken in row.types):
-        scalar, flexible = real(), True
-    if flexible and scalar not in row.types:
-        alike = (taken for taken in row.types if taken.is_float == scalar.is_float)
-        scalar = next(alike, scalar)
+    values = [as_number(value) for value in values]
+    takes_only_floats = all(taken.is_float for taken in row.types)
+    kind = promote([*values, as_value(0.0)] if takes_only_floats else values)
+    scalar = kind.scalar
+    if kind.is_exact and name in ("min", "max"):
+        return extremum(name, *values)
+    if kind.is_exact and name == "abs_diff":
+        return _absolute(values[0].untyped() - values[1])
+    if kind.is_exact:
+        scalar = nominal_type(values) if name in _NEED_A_WIDTH or I64 not in row.types else I64
+    if kind.typing is not Typing.TYPED and scalar not in row.types:
+        scalar = next((taken for taken in row.types if taken.is_float == scalar.is_float), scalar)
     if scalar not in row.types:
         taken = " or ".join(taken.name for taken in row.types)
         suggested = F32 if F32 in row.types else row.types[-1]
         raise refusal(f"`{name}` takes {taken}, not {scalar}", f"cast with `vyre.{suggested}(x)`.")
     value = apply(name, *(value.to(scalar) for value in values))
-    counts_bits = name in ("popcount", "clz", "ctz")
-    stays_flexible = flexible and scalar.is_float and value.scalar is scalar
-    return value.known(stays_flexible, (0, scalar.bits) if counts_bits else None)
+    if name in ("popcount", "clz", "ctz"):
+        return value.with_facts(kind.typing, (0, scalar.bits), scalar)
+    has_no_type = name not in _NEED_A_WIDTH and value.scalar is scalar
+    return kind.of(value) if has_no_type else value
 
 
 PYTHON_OPERATORS: dict[str, Callable[..., Any]] = {

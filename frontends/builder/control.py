@@ -8,21 +8,21 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from vyre.dialects import program
-from vyre.dialects.scalars import U32
+from vyre.dialects.operators.intervals import EXACT, Interval, fits
+from vyre.dialects.scalars import I64, U32, U64
 from vyre.frontends.builder.emitter import current, emit, inside, refusal
 from vyre.frontends.builder.values import (
-    Bounds,
+    Typing,
     Value,
     apply,
     as_integer,
     as_type,
-    common,
-    holder,
-    holds,
-    hull,
     literal,
+    promote,
     result,
     select,
+    smallest_int_type,
+    span,
     truth,
 )
 
@@ -30,15 +30,19 @@ from vyre.frontends.builder.values import (
 class Variable:
     """A variable of one type, until the end of the block. Read and assign its `value`."""
 
-    __slots__ = ("name", "scalar")
+    __slots__ = ("name", "nominal", "scalar", "typing")
 
     def __init__(self, name: str, initial: Value) -> None:
         self.name, self.scalar = current().fresh(name), initial.scalar
+        is_exact = initial.typing is Typing.UNTYPED and initial.scalar is I64
+        self.typing, self.nominal = Typing.UNTYPED if is_exact else Typing.TYPED, initial.nominal
         emit(program.LetOp(self.name, initial.read()))
 
     @property
     def value(self) -> Any:
-        return result(program.VarOp(self.name), self.scalar)
+        return result(program.VarOp(self.name), self.scalar).with_facts(
+            self.typing, None, self.nominal
+        )
 
     @value.setter
     def value(self, new: Any) -> None:
@@ -66,11 +70,11 @@ class Range:
         self.step = as_integer(step, "the step of a range").named("step")
         if self.step.constant == 0:
             raise refusal("the step of a range is zero", "give another step.")
-        self.scalar, self.flexible = common(self._ends)
+        self.kind = promote([self.start, self.stop])
         self.reversed = False
 
     def backwards(self) -> Range:
-        """The same numbers, last first. The range is constant or its step is 1."""
+        """The same numbers, last first."""
         other = copy.copy(self)
         other.reversed = not self.reversed
         return other
@@ -95,20 +99,19 @@ class Range:
         # A slice tells whether a u32 counts the trips, where `len` could overflow.
         if (whole := self.constant()) is not None and not whole[U32.highest :]:
             return self._by_trips(name, whole)
-        if self.step.constant == 1 and self.start.low >= 0 and hull(self._ends)[1] <= U32.highest:
+        if self.step.constant == 1 and self.start.low >= 0:
             return self._by_ones(name)
+        if self.step.constant == 1 and fits(EXACT["sub"](self.stop.bounds, self.start.bounds), I64):
+            return self._by_offsets(name)
         return self._by_steps(name)
 
-    @property
-    def _ends(self) -> list[Value]:
-        return [self.start, self.stop]
-
-    def _number(self, value: Value, bounds: Bounds) -> Value:
-        """The loop's number, in the type of the range's ends if that holds it."""
+    def _number(self, value: Value, bounds: Interval) -> Value:
+        """The loop's number, which is untyped unless the range's ends are u64."""
         bounds = bounds[0], max(bounds)
-        if self.flexible or not holds(self.scalar, bounds):
-            return value.known(True, bounds)
-        return value.to(self.scalar).known(False, bounds)
+        if self.kind.scalar is U64 and not self.kind.is_exact and bounds[0] >= 0:
+            return value.to(U64).with_facts(Typing.TYPED, bounds)
+        nominal = self.kind.nominal if self.kind.is_exact else self.kind.scalar
+        return self.kind._replace(typing=Typing.UNTYPED, nominal=nominal).of(value, bounds)
 
     @contextmanager
     def _by_trips(self, name: str, whole: range) -> Iterator[Value]:
@@ -116,36 +119,44 @@ class Range:
         bounds = min(ends), max(ends)
         with _unit_loop(name, literal(0, U32), literal(len(whole), U32)) as trip:
             if (whole.start, whole.step) != (0, 1):
-                trip = trip.to(holder(bounds))
+                trip = trip.to(smallest_int_type(bounds))
                 trip = (trip if whole.step == 1 else trip * whole.step) + whole.start
             yield self._number(trip, bounds)
 
     @contextmanager
     def _by_ones(self, name: str) -> Iterator[Value]:
-        stop = self.stop
-        if stop.low < 0:
-            stop = apply("max", stop, literal(0, stop.scalar))
-        with _unit_loop(name, self.start.to(U32), stop.to(U32)) as number:
+        with _unit_loop(name, self.start, self.stop) as number:
             yield self._mirrored(number, (self.start.low, self.stop.high - 1))
 
-    def _mirrored(self, number: Value, bounds: Bounds) -> Value:
+    @contextmanager
+    def _by_offsets(self, name: str) -> Iterator[Value]:
+        """A range that may start below zero counts from its start."""
+        with _unit_loop(name, literal(0, U32), self.stop.untyped() - self.start) as offset:
+            scalar = smallest_int_type(bounds := (self.start.low, self.stop.high - 1))
+            yield self._mirrored(offset.untyped().to(scalar) + self.start.to(scalar), bounds)
+
+    def _mirrored(self, number: Value, bounds: Interval) -> Value:
+        """In a reversed range, the number as far from the last as this is from the first."""
         if self.reversed:
-            number = self.stop.to(number.scalar) - 1 - (number - self.start.to(number.scalar))
+            start, stop, step = (x.untyped() for x in (self.start, self.stop, self.step))
+            last = stop - 1
+            if step.constant != 1:
+                last = start + (stop - start - select(step > 0, 1, -1)) // step * step
+            number = last.to(number.scalar) - (number - start.to(number.scalar))
         return self._number(number, bounds)
 
     @contextmanager
     def _by_steps(self, name: str) -> Iterator[Value]:
         """A `while` whose counter stops at the type's limit. It advances first, for `continue`."""
         start, stop, step = self.start, self.stop, self.step
-        # `range(n - 1, -1, -1)` of an unsigned n counts from n to 0, one above its numbers.
-        above = step.high < 0 and stop.constant == -1 and not start.scalar.is_signed
-        if above:
+        # `range(n - 1, -1, -1)` counts from n to 0, one above its numbers, and so needs no sign.
+        above = step.high < 0 and stop.constant == -1 and not self.reversed
+        if above := above and not (start.is_typed and start.scalar.is_signed):
             start, stop = start + 1, stop + 1
-        span = hull([start, stop])
-        scalar = self.scalar if holds(self.scalar, span) else holder(span)
+        scalar = smallest_int_type(span([start, stop]))
         start, stop = start.to(scalar), stop.to(scalar).named("stop")
         rises, falls = step.high > 0, step.low < 0
-        stride = step if not falls else abs(step) if rises else -step
+        stride = abs(step.untyped())
         stride = stride.to(stride.scalar.unsigned)
         if stride.high > scalar.unsigned.highest:
             stride = apply("min", stride, literal(scalar.unsigned.highest, stride.scalar))
@@ -180,7 +191,7 @@ def _advanced(now: Value, stride: Value, farthest: int, direction: str) -> Value
     scalar = now.scalar
     reach = farthest + stride.high if direction == "add" else farthest - stride.high
     stride = stride.to(scalar)
-    if not holds(scalar, (reach, reach)):
+    if not fits((reach, reach), scalar):
         if direction == "add":
             now = apply("min", now, apply("sub", literal(scalar.highest, scalar), stride))
         else:
@@ -190,7 +201,13 @@ def _advanced(now: Value, stride: Value, farthest: int, direction: str) -> Value
 
 @contextmanager
 def _unit_loop(name: str, lower: Value, upper: Value) -> Iterator[Value]:
-    name, bounds = current().fresh(name), (lower.read(), upper.read())
+    """A `for` from a number that is not negative, with a counter of 32 bits if that will do."""
+    scalar = U32 if upper.high <= U32.highest else U64
+    if upper.low < 0:
+        upper = apply("max", upper, literal(0, upper.scalar))
+    if lower.high > scalar.highest:
+        lower = apply("min", lower, literal(scalar.highest, lower.scalar))
+    name, bounds = current().fresh(name), (lower.to(scalar).read(), upper.to(scalar).read())
     with inside() as body:
-        yield Value(name, U32)
+        yield Value(name, scalar)
     emit(program.ForOp(name, *bounds, body))

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeVar
+from operator import call
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block
@@ -34,8 +35,14 @@ class Emitter:
         self.notes: list[Note] = []
         """The calls that led here, outermost first."""
         self.declarations: list[Declaration] = []
-        self.real = F32
-        """The type of a float that no operand gives one."""
+        self.default_float = F32
+        """The type of an untyped float: f64 once the program has used that."""
+        self.uses_workgroup = False
+        """Whether the program has asked for its workgroup's or subgroup's size."""
+        self.has_wide_data = False
+        """Whether 64 bits hold more than arithmetic on ids, lengths and counters."""
+        self.observe: Callable[..., Any] = call
+        """Calls a function on the host's objects. A translation also notes what it gave."""
         self.block = Block()
         self.level = 0
         self.variables = 0
@@ -81,9 +88,24 @@ def current() -> Emitter:
     return emitter
 
 
-def real() -> Scalar:
+def is_building() -> bool:
+    return _ACTIVE.get() is not None
+
+
+def default_float() -> Scalar:
     emitter = _ACTIVE.get()
-    return F32 if emitter is None else emitter.real
+    return F32 if emitter is None else emitter.default_float
+
+
+def observe(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function whose result may change when the host's objects do."""
+    emitter = _ACTIVE.get()
+    return function(*arguments) if emitter is None else emitter.observe(function, *arguments)
+
+
+def note_wide_data() -> None:
+    if (emitter := _ACTIVE.get()) is not None:
+        emitter.has_wide_data = True
 
 
 def emit(op: OpT) -> OpT:

@@ -6,9 +6,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from vyre.dialects.attributes import RANK_REDUCTIONS, Reduction
-from vyre.dialects.scalars import I64, U32
-from vyre.frontends.builder.types import DATA_TYPES, DataType
-from vyre.frontends.builder.values import Bounds, Value, as_number, constant_word, holder, holds
+from vyre.dialects.operators.intervals import EXACT, FULL, Interval, hull
+from vyre.dialects.scalars import I64
+from vyre.frontends.builder.types import DATA_TYPES
+from vyre.frontends.builder.values import (
+    Promotion,
+    Typing,
+    Value,
+    as_number,
+    as_value,
+    constant_word,
+    promote,
+    smallest_int_type,
+)
 
 
 def type_of(value: float) -> Any:
@@ -24,34 +34,32 @@ def is_float(value: float) -> bool:
 class Accumulator:
     """The type in which several threads' values are combined, and what is known of the result."""
 
-    type: DataType
-    flexible: bool
-    bounds: Bounds | None = None
+    kind: Promotion
+    bounds: Interval | None = None
 
     def operand(self, value: float) -> Any:
-        return self.type(value)
+        return as_number(value).to(self.kind.scalar)
 
     def result(self, value: Any) -> Any:
-        return self.type(value).known(self.flexible, self.bounds)
+        return self.kind.of(as_value(value).to(self.kind.scalar), self.bounds)
 
 
 def accumulator(value: float, by: str, terms: int) -> Accumulator:
-    """A typed value is combined in its type, an untyped integer in one that holds the result."""
-    number = as_number(value)
+    """The accumulator for up to so many values like this one."""
     reduction = Reduction(constant_word(by, "the reduction", RANK_REDUCTIONS))
-    if not number.flexible or number.scalar.is_float:
-        return Accumulator(type_of(value), number.flexible)
-    bounds = _bounds_of(reduction, number, terms)
-    wraps = holds(I64, number.bounds) and not holds(I64, bounds)
-    scalar = I64 if wraps else U32 if holds(U32, bounds) else holder(bounds)
-    return Accumulator(DATA_TYPES[scalar.name], True, bounds)
+    return accumulator_for(as_number(value), reduction, terms)
 
 
-def _bounds_of(reduction: Reduction, number: Value, terms: int) -> Bounds:
-    """An interval that holds the combination of up to so many numbers like this one."""
+def accumulator_for(value: Value, reduction: Reduction, terms: int) -> Accumulator:
+    """A typed value is combined in its type, an untyped integer in one that holds the result."""
+    kind, bounds = promote([value]), value.bounds
+    if not kind.is_exact:
+        return Accumulator(kind)
     if reduction is Reduction.ADD:
-        return min(number.low * terms, 0), max(number.high * terms, 0)
-    if reduction.is_bitwise:
-        top = 1 << max(number.high, ~number.low).bit_length()
-        return -top if number.low < 0 else 0, top - 1
-    return number.bounds
+        bounds = EXACT["mul"](bounds, (0, terms))
+    elif reduction.is_bitwise:
+        bounds = EXACT["xor"](bounds, bounds)
+    elif reduction is Reduction.MUL:
+        bounds = FULL[I64]
+    scalar = smallest_int_type(hull(bounds, value.bounds))
+    return Accumulator(kind._replace(scalar=scalar, typing=Typing.UNTYPED), bounds)

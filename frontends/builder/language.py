@@ -15,15 +15,16 @@ from typing import Any, Literal, NoReturn, TypeAlias, TypeVar
 from vyre.dialects import program
 from vyre.dialects.attributes import RANK_REDUCTIONS, Collective, IdKind, Order, Reduction, Scope
 from vyre.dialects.operators import OPERATORS
+from vyre.dialects.operators.intervals import Interval, hull
 from vyre.dialects.program import AtomicKind, Form, Ordering
 from vyre.dialects.program.limits import MAX_STATEMENTS
 from vyre.dialects.scalars import SUBGROUP_SIZE, U32
-from vyre.frontends.builder.arithmetic import logical_not
-from vyre.frontends.builder.emitter import current, emit, refusal, too_long
+from vyre.frontends.builder.arithmetic import logical_not, nominal_type
+from vyre.frontends.builder.emitter import current, emit, is_building, observe, refusal, too_long
+from vyre.frontends.builder.generic import accumulator_for
 from vyre.frontends.builder.memory import Buffer, as_buffer, declare_workgroup_array
 from vyre.frontends.builder.types import data_type_of
 from vyre.frontends.builder.values import (
-    Bounds,
     as_integer,
     as_number,
     as_type,
@@ -43,7 +44,7 @@ ReductionName: TypeAlias = Literal["add", "min", "max", "and", "or", "xor"]
 _WORDS = range(1 << 32)
 
 
-def _untyped(thing: object) -> Any:
+def _as_any(thing: object) -> Any:
     """Let a `Value` pass for the `int` or `float` that a signature promises."""
     return thing
 
@@ -51,8 +52,12 @@ def _untyped(thing: object) -> Any:
 # Position.
 
 
-def _id(kind: IdKind, axis: int, bounds: Bounds | None = None) -> Any:
-    return result(program.IdOp(kind, constant_integer(axis, "the axis", range(3))), U32, bounds)
+def _axis(axis: int) -> int:
+    return constant_integer(axis, "the axis", range(3))
+
+
+def _id(kind: IdKind, axis: int, bounds: Interval | None = None) -> Any:
+    return result(program.IdOp(kind, _axis(axis)), U32, bounds).untyped()
 
 
 def global_id(axis: int = 0) -> int:
@@ -72,7 +77,7 @@ def local_index() -> int:
 
 def workgroup_id(axis: int = 0) -> int:
     """The workgroup's position in the grid."""
-    return _id(IdKind.WORKGROUP, axis)
+    return _id(IdKind.WORKGROUP, axis, (0, max((1 << 32) // workgroup_size(axis) - 1, 0)))
 
 
 def workgroup_count(axis: int = 0) -> int:
@@ -82,22 +87,24 @@ def workgroup_count(axis: int = 0) -> int:
 
 def workgroup_size(axis: int = 0) -> int:
     """The number of lanes in a workgroup: a constant."""
-    return current().workgroup[constant_integer(axis, "the axis", range(3))]
+    current().uses_workgroup = True
+    return current().workgroup[_axis(axis)]
 
 
 def global_size(axis: int = 0) -> int:
     """The number of lanes in the grid: the step of a grid-stride loop."""
-    lanes = _untyped(workgroup_count(axis) * workgroup_size(axis))
-    return lanes.known(False, (1, U32.highest))
+    return result(program.LastIdOp(_axis(axis)), U32).untyped() + 1
 
 
 def subgroup_lane() -> int:
     """The lane's index in its subgroup."""
-    return _untyped(result(program.SubgroupIdOp(), U32, (0, SUBGROUP_SIZE - 1)))
+    return _as_any(result(program.SubgroupIdOp(), U32, (0, SUBGROUP_SIZE - 1)).untyped())
 
 
 def subgroup_size() -> int:
     """32, on every device: a constant."""
+    if is_building():
+        current().uses_workgroup = True
     return SUBGROUP_SIZE
 
 
@@ -154,6 +161,7 @@ def _atomic(kind: AtomicKind, buffer: object, index: int, *values: object) -> An
         )
     position = memory.position(index).read()
     operands = [memory.operand(value) for value in values]
+    memory.reads_zeros |= not memory.written
     memory.written = True
     expected = operands[0] if len(operands) == 2 else None
     operator = program.ADD_FLOAT if adds_floats else kind.value
@@ -215,7 +223,9 @@ def atomic_compare_exchange(buffer: Buffer[int], index: int, expected: int, valu
 def bitcast(value: float, target: type[T]) -> T:
     """The same bits as another type of the same width."""
     source, data_type = as_number(value), data_type_of(target)
-    if source.flexible:
+    if source.scalar.is_integer and source.nominal is not None:
+        source = source.to(nominal_type([source]))
+    elif not source.is_typed:
         alike = (s for s in OPERATORS["add"].types if s.is_float == source.scalar.is_float)
         source = source.to(next((s for s in alike if s.bits == data_type.bits), source.scalar))
     if source.scalar.bits != data_type.bits:
@@ -224,10 +234,8 @@ def bitcast(value: float, target: type[T]) -> T:
             "cast to the same width first; for 16-bit floats use `vyre.to_f16` and the like.",
         )
     if source.scalar.is_float == data_type.scalar.is_float:
-        return _untyped(source.to(data_type.scalar))
-    return _untyped(
-        result(program.BitcastOp(source.read(), Form(data_type.name)), data_type.scalar)
-    )
+        return _as_any(source.to(data_type.scalar))
+    return _as_any(result(program.BitcastOp(source.read(), Form(data_type.name)), data_type.scalar))
 
 
 # Subgroups.
@@ -235,7 +243,7 @@ def bitcast(value: float, target: type[T]) -> T:
 
 def subgroup_ballot(condition: object) -> int:
     """A u32 with bit k set if lane k of the subgroup is here and its condition holds."""
-    return _untyped(result(program.BallotOp(truth(condition).read()), U32))
+    return _as_any(result(program.BallotOp(truth(condition).read()), U32))
 
 
 def subgroup_any(condition: object) -> bool:
@@ -252,15 +260,16 @@ def subgroup_shuffle(value: N, lane: int) -> N:
     """The value that another lane of the subgroup holds; zero if that lane is not here."""
     own, source = as_value(value), as_integer(lane, "the lane").to(U32)
     moved = result(program.ShuffleOp(own.read(), source.read()), own.scalar)
-    return _untyped(moved.known(own.flexible))
+    return _as_any(moved.with_facts(own.typing, hull(own.bounds, (0, 0)), own.nominal))
 
 
 def _reduce(reduction: Reduction, thing: object) -> Any:
     value = as_value(thing)
     if reduction.is_bitwise:
         value = as_integer(value, "a value whose bits are combined")
-    value = as_number(value)
-    return result(program.ReduceOp(reduction, value.read()), value.scalar).known(value.flexible)
+    total = accumulator_for(value := as_number(value), reduction, SUBGROUP_SIZE)
+    operand = value.to(total.kind.scalar)
+    return total.result(result(program.ReduceOp(reduction, operand.read()), operand.scalar))
 
 
 def subgroup_sum(value: N) -> N:
@@ -328,7 +337,7 @@ def fence(scope: ScopeName = "grid") -> None:
 def assume_uniform(value: N, scope: ScopeName = "workgroup") -> N:
     """The value itself, with a promise that all lanes of the scope agree on it."""
     own = as_value(value)
-    return _untyped(own.held_in(emit(program.AssumeUniformOp(_scope(scope), own.read())).result))
+    return _as_any(own.held_in(emit(program.AssumeUniformOp(_scope(scope), own.read())).result))
 
 
 # Ranks.
@@ -394,6 +403,11 @@ def items_of(thing: Any) -> tuple[Any, ...]:
     """The items of something whose length is known at translation."""
     if not isinstance(thing, Iterable):
         raise refusal(f"{describe(thing)} has no items", "give a tuple, a list or a range.")
-    if len(items := tuple(islice(thing, MAX_STATEMENTS + 1))) > MAX_STATEMENTS:
+    items: tuple[Any, ...] = observe(_first_items, thing)
+    if len(items) > MAX_STATEMENTS:
         raise too_long()
     return items
+
+
+def _first_items(thing: Iterable[T]) -> tuple[T, ...]:
+    return tuple(islice(thing, MAX_STATEMENTS + 1))

@@ -2,35 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NoReturn, TypeAlias, TypeVar, cast
 
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import program
-from vyre.dialects.attributes import Order
+from vyre.dialects.attributes import IdKind, Order, Threads
 from vyre.dialects.errors import CompileError
+from vyre.dialects.operators.intervals import FULL
 from vyre.dialects.program import Access, Form
-from vyre.dialects.scalars import F64, U32, U64
+from vyre.dialects.program.types import DataTypeAttr
+from vyre.dialects.scalars import F64, U32
 from vyre.dialects.syntax import Size, size_of
-from vyre.frontends.builder.emitter import current, emit, refusal, unsupported
-from vyre.frontends.builder.types import DataType, data_type_of
+from vyre.frontends.builder.emitter import current, default_float, emit, refusal, unsupported
+from vyre.frontends.builder.types import DATA_TYPES, DataType, data_type_of
 from vyre.frontends.builder.values import (
+    Typing,
     Value,
     apply,
     as_integer,
     as_type,
     constant_integer,
     describe,
-    holds,
     literal,
     result,
     select,
 )
 
 T = TypeVar("T")
+
+_COOPERATIVE = {
+    *(program.SubgroupIdOp, program.SubgroupSizeOp, program.BallotOp, program.ShuffleOp),
+    *(program.ReduceOp, program.SubgroupBarrierOp, program.BarrierOp, program.CollectiveOp),
+}
 
 
 @dataclass(eq=False, repr=False)
@@ -48,6 +55,8 @@ class Buffer(Generic[T]):
     options: dict[str, Any] = field(default_factory=dict)
     """The keywords of its `BufferOp`."""
     written: bool = False
+    reads_zeros: bool = False
+    """Whether the code reads or updates an element before it has stored to any."""
 
     def __repr__(self) -> str:
         return f"<buffer {self.name} of {self.element.name}>"
@@ -69,28 +78,27 @@ class Buffer(Generic[T]):
         """The number of elements, which a kernel also gets from `len`."""
         return cast(int, self.length())
 
+    @property
+    def is_workgroup(self) -> bool:
+        return self.access is Access.WORKGROUP
+
     def length(self) -> Value:
-        if self.access is Access.WORKGROUP:
-            return Value(self.options["count"], U32, flexible=True)
-        return result(program.LengthOp(self.name), U32)
+        if self.is_workgroup:
+            return Value(self.options["count"], U32, Typing.LITERAL)
+        return result(program.LengthOp(self.name), U32).untyped()
 
     def position(self, index: Any) -> Value:
-        """An index as a u32. A negative one counts from the end, and one past 32 bits stays out."""
+        """The element that an index names, as a u32."""
         if isinstance(index, tuple | slice):
             raise unsupported(
                 f"indexing a buffer with {describe(index)}",
                 "a buffer is flat: give one integer, such as `row * width + column`.",
             )
-        value = as_integer(index, "an index")
-        if value.low < 0:
-            from_end = apply("add", value.to(value.scalar), self.length().to(value.scalar))
-            value = from_end if value.high < 0 else select(value < 0, from_end, value)
-        if value.scalar.bits == 64 and not holds(U32, value.bounds):
-            value = apply("min", value.to(U64), literal(U32.highest, U64))
-        return value.to(U32)
+        return position_in(self.length, index)
 
     def load(self, position: Value, order: Order = Order.PLAIN) -> Value:
         element = self.element
+        self.reads_zeros |= not self.written
         op = program.LoadOp(self.name, position.read(), order)
         if not element.is_narrow:
             return result(op, element.scalar)
@@ -117,6 +125,20 @@ class Buffer(Generic[T]):
 
 
 Declaration: TypeAlias = Buffer[Any] | program.ParameterOp
+
+
+def position_in(length: Callable[[], Value], index: Any) -> Value:
+    """An index as a u32. A negative one counts from the end, and one past 32 bits stays out."""
+    value = clamped = as_integer(index, "an index")
+    if value.high > U32.highest:
+        clamped = apply("min", clamped, literal(U32.highest, value.scalar))
+    if value.low < -(1 << 32):
+        clamped = apply("max", clamped, literal(-(1 << 32), value.scalar))
+    if value.low >= 0:
+        return clamped.to(U32)
+    position = clamped.to(U32).with_facts(Typing.TYPED, FULL[U32])
+    from_end = apply("add", position, length())
+    return from_end if value.high < 0 else select(value < 0, from_end, position)
 
 
 def not_a_sequence() -> CompileError:
@@ -152,16 +174,20 @@ def declare_parameter(name: str, kind: object) -> Value:
         raise refusal(
             f"a parameter cannot be {data_type.name}", f"make it `vyre.{data_type.scalar}`."
         )
+    if kind is float:
+        data_type = DATA_TYPES[default_float().name]
     name = emitter.fresh(name)
     _declare(program.ParameterOp(name, Form(data_type.name)).at(emitter.location()), data_type)
-    return Value(name, data_type.scalar)
+    value = Value(name, data_type.scalar)
+    return value.untyped() if kind is int or kind is float else value
 
 
 def _declare(declaration: Declaration, data_type: DataType) -> None:
     emitter = current()
     emitter.declarations.append(declaration)
+    emitter.has_wide_data |= data_type.bits == 64
     if data_type.scalar is F64:
-        emitter.real = F64
+        emitter.default_float = F64
 
 
 def workgroup_size_of(workgroup: int | Sequence[int]) -> Size:
@@ -172,15 +198,39 @@ def workgroup_size_of(workgroup: int | Sequence[int]) -> Size:
     return size_of([constant_integer(n, "a workgroup's extent", allowed) for n in extents])
 
 
+def _cooperates(op: Operation) -> bool:
+    """Whether an op shows a thread its workgroup or its subgroup."""
+    if type(op) is program.IdOp:
+        return op.kind.data is not IdKind.GLOBAL
+    if type(op) is program.BufferOp:
+        return op.access.data is Access.WORKGROUP
+    return type(op) in _COOPERATIVE
+
+
+def _holds_64_bits(op: Operation) -> bool:
+    form = op.properties.get("target") or op.properties.get("data_type")
+    return isinstance(form, DataTypeAttr) and form.data.name in ("i64", "u64")
+
+
 def finish(name: str, functions: Sequence[program.FunctionOp] = ()) -> ModuleOp:
     """The module of all that has been declared and emitted."""
     emitter, body, binding = current(), Block(), 0
     for declared in emitter.declarations:
         if isinstance(declared, Buffer):
             body.add_op(declared.declaration(binding))
-            binding += declared.access is not Access.WORKGROUP
+            binding += not declared.is_workgroup
         else:
             body.add_op(declared)
     body.add_op(program.RegionOp(name, emitter.block).at(emitter.location()))
-    kernel = program.KernelOp(emitter.workgroup, body, op_id=name, subnormals=True)
+    ops = [op for block in (body, *(f.body for f in functions)) for op in block.walk()]
+    kernel = program.KernelOp(
+        emitter.workgroup,
+        body,
+        op_id=name,
+        subnormals=True,
+        threads=Threads.ROUNDED
+        if emitter.uses_workgroup or any(map(_cooperates, ops))
+        else Threads.EXACT,
+        widened=not emitter.has_wide_data and any(map(_holds_64_bits, ops)),
+    )
     return ModuleOp([*functions, kernel.at(emitter.location())])

@@ -15,13 +15,14 @@ from vyre.dialects import program
 from vyre.dialects.base import VyreOp
 from vyre.dialects.errors import Place
 from vyre.dialects.program import Access
+from vyre.dialects.scalars import I64
 from vyre.frontends.builder import memory
 from vyre.frontends.builder.control import Range, Variable, while_loop
 from vyre.frontends.builder.emitter import Emitter, emit, inside, refusal
 from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.printing import print_line
 from vyre.frontends.builder.types import data_type_of
-from vyre.frontends.builder.values import as_value, constant_word, truth
+from vyre.frontends.builder.values import Typing, as_value, constant_word, truth
 
 T = TypeVar("T")
 
@@ -100,9 +101,12 @@ class ProgramBuilder:
         return as_value(value).named(name)  # type: ignore[return-value]
 
     def variable(self, initial: Any, data_type: object = None, name: str = "variable") -> Variable:
-        """A variable of `data_type`, or else of the initial value's. Use its `.value`."""
-        value = as_value(initial) if data_type is None else data_type_of(data_type)(initial)
-        return Variable(name, value)
+        """A variable of `data_type`, or else like the initial value. Use its `.value`."""
+        if data_type is not None:
+            return Variable(name, data_type_of(data_type)(initial))
+        if (value := as_value(initial)).is_typed or value.scalar.is_float:
+            return Variable(name, value)
+        return Variable(name, value.to(I64).with_facts(Typing.UNTYPED, nominal=value.nominal))
 
     @contextmanager
     def if_(self, condition: object) -> Iterator[None]:

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from vyre.dialects.operators.intervals import Interval
 from vyre.dialects.program.types import ELEMENT_BITS, NARROW_TYPES
 from vyre.dialects.scalars import BOOL, F32, NUMBERS, Scalar
 from vyre.frontends.builder.arithmetic import extremum
-from vyre.frontends.builder.emitter import refusal
-from vyre.frontends.builder.values import Bounds, Value, apply, as_value, truth
+from vyre.frontends.builder.emitter import note_wide_data, refusal
+from vyre.frontends.builder.values import Value, apply, as_value, truth
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,8 @@ class DataType:
         if self.scalar is BOOL:
             return truth(number)
         value = as_value(number)
+        if self.bits == 64:
+            note_wide_data()
         if not self.is_narrow:
             return value.to(self.scalar)
         if self.scalar is F32:
@@ -48,7 +51,7 @@ class DataType:
         return (low_bits ^ -low) + low if low else low_bits
 
     @property
-    def bounds(self) -> Bounds:
+    def bounds(self) -> Interval:
         """The least and the greatest value of an integer type."""
         low = -(1 << self.bits - 1) if self.scalar.is_signed else 0
         return low, low + (1 << self.bits) - 1

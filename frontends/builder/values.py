@@ -1,38 +1,50 @@
-"""Typed values, and the rules that give several values one type.
+"""The values of a thread, and the rules that give several of them one type.
 
-A value is *fixed* if its type comes from a buffer, a parameter, an id or a cast. One that is made
-of literals alone is *flexible*: it is held in some type that suits it, and takes the type of the
-first fixed value that it meets. Each integer also carries the interval that it is known to lie
-in, so that `1 << (v & 31)` or `k // 2` pay nothing for cases that cannot arise.
+A value from a buffer, a cast or a typed parameter is *typed*, and wraps in its type. Ids, lengths,
+counters and what is computed from them are *untyped*: Python's integers, exact up to 64 bits. Each
+integer carries the interval that it is known to lie in. That picks the type which holds an untyped
+one, and lets `1 << (v & 31)` or `k // 2` pay nothing for cases that cannot arise.
 """
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, TypeAlias
+from enum import IntEnum, auto
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from vyre.dialects import program
 from vyre.dialects.operators import OPERATORS
+from vyre.dialects.operators.intervals import FULL, Interval, fits, hull
 from vyre.dialects.program import ExpressionOp, Form
 from vyre.dialects.program.expressions import LOGICAL_OPERATORS
 from vyre.dialects.program.limits import MAX_EXPRESSION_DEPTH
 from vyre.dialects.scalars import BOOL, BY_DTYPE, F32, F64, I32, I64, U32, U64, Number, Scalar
-from vyre.frontends.builder.emitter import current, emit, real, refusal, too_large
+from vyre.frontends.builder.emitter import (
+    current,
+    default_float,
+    emit,
+    note_wide_data,
+    refusal,
+    too_large,
+)
 
-Bounds: TypeAlias = tuple[int, int]
-
-_RANGES: dict[Scalar, Bounds] = {
-    **{scalar: (scalar.lowest, scalar.highest) for scalar in (BOOL, I32, U32, I64, U64)},
-    F32: (0, 0),
-    F64: (0, 0),
-}
 # A longer chain of operators is cut by a variable, to stay within the limit on expressions.
 _LONGEST_CHAIN = MAX_EXPRESSION_DEPTH // 2
 _ON_BOOLS = {row: name for name, row in LOGICAL_OPERATORS.items()}
+
+
+class Typing(IntEnum):
+    """How firmly a value has its type."""
+
+    LITERAL = auto()
+    """It takes the type of any typed value that it meets. So does a bool in arithmetic, and an
+    accumulator that starts as a literal."""
+    UNTYPED = auto()
+    TYPED = auto()
 
 
 def _method(name: str, *, reflected: bool = False) -> Callable[..., Any]:
@@ -49,60 +61,76 @@ def _pair(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 
 class Value:
-    """A number of each lane. Its operators emit ops that have Python's meaning.
+    """A number of each thread. Its operators emit ops that have Python's meaning.
 
-    `source` is the result of an op, the name of a variable, or a constant.
+    `source` is the result of an op, the name of a variable, or a constant. `scalar` is the type
+    that holds it. An untyped integer counts as `nominal` where a width matters, as in `clz`.
     """
 
-    __slots__ = ("depth", "flexible", "high", "low", "scalar", "source")
+    __slots__ = ("depth", "high", "low", "nominal", "scalar", "source", "typing")
     __array_ufunc__ = None
 
     def __init__(
         self,
         source: SSAValue | str | Number,
         scalar: Scalar,
-        flexible: bool = False,
-        bounds: Bounds | None = None,
+        typing: Typing = Typing.TYPED,
+        bounds: Interval | None = None,
+        nominal: Scalar | None = None,
         depth: int = 0,
     ) -> None:
-        self.source, self.scalar, self.flexible, self.depth = source, scalar, flexible, depth
+        self.source, self.scalar, self.typing, self.depth = source, scalar, typing, depth
+        self.nominal = scalar if typing is Typing.TYPED else nominal
         if isinstance(source, int):
             bounds = source, source
-        elif bounds is None or not holds(scalar, bounds):
-            bounds = _RANGES[scalar]
+        elif bounds is None or scalar.is_float or not fits(bounds, scalar):
+            bounds = FULL.get(scalar, (0, 0))
         self.low, self.high = bounds
 
     def __repr__(self) -> str:
-        return f"<{self.scalar}>" if self.constant is None else f"{self.scalar}({self.constant})"
+        return f"<{describe(self)}>" if self.constant is None else f"{self.scalar}({self.constant})"
 
     @property
     def constant(self) -> Number | None:
         return self.source if isinstance(self.source, int | float) else None
 
     @property
-    def bounds(self) -> Bounds:
+    def bounds(self) -> Interval:
         return self.low, self.high
 
     @property
-    def is_bounded(self) -> bool:
-        """Whether more is known of it than its type says."""
-        return self.bounds != _RANGES[self.scalar]
+    def is_typed(self) -> bool:
+        return self.typing is Typing.TYPED
 
     def read(self) -> SSAValue:
         """The value as an operand for an op at the current position."""
+        if self.scalar is F64:
+            current().default_float = F64
         if isinstance(source := self.source, str):
             return emit(program.VarOp(source)).result
         if isinstance(source, int | float):
             return emit(program.LiteralOp(self.scalar.encode(source), self.scalar)).result
         return source
 
+    def _suits_32_bits(self) -> bool:
+        """Whether an i32 will do for the value in a blob, whose ids and lengths are small."""
+        if self.scalar.is_float or self.constant is not None or self.is_typed:
+            return self.scalar.is_integer and (self.scalar.bits == 64 or fits(self.bounds, I32))
+        return self.nominal is None or self.nominal.bits == 32
+
     def held_in(self, source: SSAValue | str) -> Value:
         """The same number, found somewhere else."""
-        return Value(source, self.scalar, self.flexible, self.bounds)
+        return Value(source, self.scalar, self.typing, self.bounds, self.nominal)
 
-    def known(self, flexible: bool, bounds: Bounds | None = None) -> Value:
+    def with_facts(
+        self, typing: Typing, bounds: Interval | None = None, nominal: Scalar | None = None
+    ) -> Value:
         """The same value, with what its maker knows of it."""
-        return Value(self.source, self.scalar, flexible, bounds or self.bounds, self.depth)
+        return Value(self.source, self.scalar, typing, bounds or self.bounds, nominal, self.depth)
+
+    def untyped(self) -> Value:
+        """The same number as one of Python's."""
+        return self.with_facts(Typing.UNTYPED, nominal=self.nominal)
 
     def named(self, name: str) -> Value:
         """A copy in a new variable, which may be read any number of times, in any inner block."""
@@ -113,19 +141,21 @@ class Value:
         return self.held_in(name)
 
     def to(self, scalar: Scalar) -> Value:
-        """The fixed value in another type, as `cast` gives it."""
+        """The value with a type, as `cast` gives it."""
+        if scalar.bits == 64 and not self._suits_32_bits():
+            note_wide_data()
         if (number := self.constant) is not None:
             if isinstance(number, float) and scalar.is_integer:
                 return _folded(f"to_{scalar.name}", [Value(number, F64)])
             return literal(bool(number) if scalar is BOOL else number, scalar)
         if scalar is self.scalar:
-            return self.known(False) if self.flexible else self
-        bounds = None if self.scalar.is_float or scalar.is_float else self.bounds
+            return self if self.is_typed else self.with_facts(Typing.TYPED)
+        bounds = None if self.scalar.is_float else self.bounds
         if self.scalar.is_integer and scalar.is_integer and scalar.bits < self.scalar.bits:
             # The operator says that bits are meant to go, where a `cast` draws a warning.
-            return apply(f"to_{scalar.name}", self).known(False, bounds)
+            return apply(f"to_{scalar.name}", self).with_facts(Typing.TYPED, bounds)
         cast = emit(program.CastOp(self.read(), Form(scalar.name)))
-        return Value(cast.result, scalar, False, bounds, self.depth + 1)
+        return Value(cast.result, scalar, bounds=bounds, depth=self.depth + 1)
 
     def __bool__(self) -> bool:
         return bool(self._on_host())
@@ -162,35 +192,31 @@ class Value:
     __neg__, __pos__, __invert__, __abs__ = map(_method, ("neg", "pos", "~", "abs"))
 
 
-def holds(scalar: Scalar, bounds: Bounds) -> bool:
-    low, high = _RANGES[scalar]
-    return low <= bounds[0] and bounds[1] <= high
+def span(values: Sequence[Value]) -> Interval:
+    """The least interval that holds all of some integers."""
+    return hull(*(value.bounds for value in values))
 
 
-def hull(values: Sequence[Value]) -> Bounds:
-    return min(value.low for value in values), max(value.high for value in values)
-
-
-def holder(bounds: Bounds) -> Scalar:
-    """The first of i32, u32, i64 and u64 that holds an interval; where none does, 64 bits wrap."""
-    fitting = (scalar for scalar in (I32, U32, I64, U64) if holds(scalar, bounds))
-    return next(fitting, I64 if bounds[0] < 0 else U64)
+def smallest_int_type(bounds: Interval, among: Sequence[Scalar] = (U32, I32, I64, U64)) -> Scalar:
+    """The first of some types that holds an interval. Where none does, it wraps in an i64."""
+    return next((scalar for scalar in among if fits(bounds, scalar)), I64)
 
 
 def literal(number: Number, scalar: Scalar) -> Value:
-    """A fixed constant. Integers wrap and floats round."""
+    """A typed constant. Integers wrap and floats round."""
     return Value(scalar.decode(scalar.encode(number)), scalar)
 
 
-def result(op: ExpressionOp, scalar: Scalar, bounds: Bounds | None = None) -> Value:
+def result(op: ExpressionOp, scalar: Scalar, bounds: Interval | None = None) -> Value:
     """Emit an expression and give its value."""
-    return Value(emit(op).result, scalar, False, bounds, _LONGEST_CHAIN // 4 if op.operands else 0)
+    depth = _LONGEST_CHAIN // 4 if op.operands else 0
+    return Value(emit(op).result, scalar, bounds=bounds, depth=depth)
 
 
 def describe(thing: object) -> str:
     """What an error calls a thing."""
     if isinstance(thing, Value):
-        return thing.scalar.name
+        return thing.scalar.name if thing.is_typed else "float" if thing.scalar.is_float else "int"
     name = type(thing).__name__
     return "None" if thing is None else f"{'an' if name[0] in 'aeiou' else 'a'} `{name}`"
 
@@ -200,7 +226,7 @@ def is_number(thing: object) -> bool:
 
 
 def as_value(thing: Any) -> Value:
-    """A Python number is flexible, and a NumPy scalar has its own type."""
+    """A Python number is a literal, and a NumPy scalar has its own type."""
     if isinstance(thing, Value):
         return thing
     if isinstance(thing, np.generic) and thing.dtype.kind in "biuf":
@@ -211,9 +237,9 @@ def as_value(thing: Any) -> Value:
     if isinstance(thing, int):
         if thing.bit_length() >= sys.float_info.max_exp:
             raise too_large()
-        return Value(int(thing), holder((thing, thing)), True)
+        return Value(int(thing), smallest_int_type((thing, thing)), Typing.LITERAL)
     if isinstance(thing, float):
-        return Value(thing, real(), True)
+        return Value(thing, default_float(), Typing.UNTYPED)
     raise refusal(
         f"a number is needed here, not {describe(thing)}",
         "compute with numbers; index a buffer or a tuple to get one, and pass arrays as buffers.",
@@ -223,7 +249,7 @@ def as_value(thing: Any) -> Value:
 def as_number(thing: Any) -> Value:
     """An operand of arithmetic, in which a bool counts as 0 or 1."""
     value = as_value(thing)
-    return value.to(I32).known(True) if value.scalar is BOOL else value
+    return value.to(U32).with_facts(Typing.LITERAL) if value.scalar is BOOL else value
 
 
 def as_integer(thing: Any, role: str) -> Value:
@@ -243,34 +269,80 @@ def as_type(thing: Any, scalar: Scalar, role: str) -> Value:
     return value.to(scalar)
 
 
-def common(values: Sequence[Value]) -> tuple[Scalar, bool]:
-    """The type of arithmetic on these numbers, and whether it is flexible."""
-    floats = [value for value in values if value.scalar.is_float]
-    fixed = {value.scalar for value in floats or values if not value.flexible}
-    if not fixed:
-        return real() if floats else holder(hull(values)), True
-    if len(fixed) == 1:
-        return fixed.pop(), False
-    return F64 if floats else U64 if U64 in fixed else I64, False
+class Promotion(NamedTuple):
+    """What an operation computes in. An untyped one's `scalar` holds its operands, if any does."""
+
+    scalar: Scalar
+    typing: Typing
+    nominal: Scalar | None = None
+    is_bounded: bool = True
+    """Whether the operands' intervals are narrow enough to say what width a result counts as."""
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the result is one of Python's integers."""
+        return self.typing is not Typing.TYPED and self.scalar.is_integer
+
+    def of(self, value: Value, bounds: Interval | None = None) -> Value:
+        """The result, from a value that has its bits."""
+        nominal = self.nominal
+        if self.is_exact and nominal is None and self.is_bounded and bounds:
+            scalar = smallest_int_type(bounds, (I32, U32, I64, U64))
+            nominal = scalar if scalar is not I32 and fits(bounds, scalar) else None
+        return value.with_facts(self.typing, bounds, nominal)
 
 
-def either(things: Sequence[Any]) -> Value:
+def _is_bounded(value: Value) -> bool:
+    """An accumulator's wide interval only says that nothing is known of it."""
+    return value.high - value.low < I32.highest
+
+
+def _widest(scalars: set[Scalar]) -> Scalar:
+    return next(iter(scalars)) if len(scalars) == 1 else U64 if U64 in scalars else I64
+
+
+def promote(values: Sequence[Value], *, keeps_unsigned: bool = False) -> Promotion:
+    """The type of arithmetic on these numbers.
+
+    An untyped integer makes it exact, except beside 64 bits, and in an operator that
+    `keeps_unsigned`, as those of a hash must.
+    """
+    typed = {value.scalar for value in values if value.is_typed}
+    if any(value.scalar.is_float for value in values):
+        if typed & {F32, F64}:
+            return Promotion(F64 if F64 in typed else F32, Typing.TYPED)
+        if typed & {I64, U64}:
+            current().default_float = F64
+        return Promotion(default_float(), Typing.UNTYPED)
+    is_mixed = any(value.typing is Typing.UNTYPED for value in values)
+    if typed:
+        scalar = _widest(typed)
+        if not is_mixed or scalar.bits == 64 or (scalar is U32 and keeps_unsigned):
+            return Promotion(scalar, Typing.TYPED)
+    nominals = {value.nominal for value in values if value.nominal is not None}
+    typing = Typing.UNTYPED if is_mixed else Typing.LITERAL
+    nominal, is_bounded = _widest(nominals) if nominals else None, all(map(_is_bounded, values))
+    return Promotion(smallest_int_type(span(values)), typing, nominal, is_bounded)
+
+
+def join_type(things: Sequence[Any]) -> Value:
     """A description, without a source, of a value that is one of these.
 
-    Unlike arithmetic, a choice does not wrap: −1 or a u32 is held in 64 bits.
+    Unlike arithmetic, a choice does not wrap: −1 or a u32 is an untyped integer.
     """
     values = [as_value(thing) for thing in things]
     numbers = [value for value in values if value.scalar is not BOOL]
     if not numbers:
         return Value("", BOOL)
-    scalar, flexible = common(numbers)
+    scalar, typing, nominal, is_bounded = promote(numbers)
     if scalar.is_float:
-        return Value("", scalar, flexible)
-    # A counter that could be any i32 says nothing against the fixed type.
-    telling = [v for v in numbers if v.is_bounded or v.scalar is not I32]
-    if scalar.bits == 32 and not flexible and telling and not holds(scalar, hull(telling)):
-        scalar, flexible = I64, True
-    return Value("", scalar, flexible, hull(values))
+        return Value("", scalar, typing)
+    telling = [value.bounds for value in numbers if value.is_typed or _is_bounded(value)]
+    if typing is Typing.TYPED and scalar.bits == 32 and not fits(hull(*telling), scalar):
+        scalar, typing, nominal = I64, Typing.UNTYPED, I64
+    elif typing is Typing.LITERAL and all(value.constant is not None for value in numbers):
+        typing = Typing.UNTYPED
+    return Promotion(scalar, typing, nominal, is_bounded).of(Value("", scalar), span(values))
 
 
 def apply(name: str, *operands: Value) -> Value:
@@ -303,13 +375,14 @@ def truth(thing: Any) -> Value:
 
 def select(condition: Value, if_true: Any, if_false: Any) -> Value:
     """One of two numbers that are both computed already."""
-    shape = either([if_true, if_false])
+    shape = join_type([if_true, if_false])
     first, second = (as_value(arm).to(shape.scalar) for arm in (if_true, if_false))
     if shape.scalar is BOOL and second.constant is False:
         return apply("and", condition, first)
     if shape.scalar is BOOL and first.constant is True:
         return apply("or", condition, second)
-    return apply("select", condition, first, second).known(shape.flexible, shape.bounds)
+    chosen = apply("select", condition, first, second)
+    return chosen.with_facts(shape.typing, shape.bounds, shape.nominal)
 
 
 def static(thing: Any) -> Any:

@@ -13,9 +13,18 @@ from itertools import zip_longest
 from typing import Any
 
 from vyre.dialects import program
-from vyre.dialects.scalars import F32
+from vyre.dialects.operators.intervals import fits
+from vyre.dialects.scalars import I64, U32, U64
 from vyre.frontends.builder.emitter import current, emit, unsupported
-from vyre.frontends.builder.values import Value, as_value, describe, either, is_number, literal
+from vyre.frontends.builder.values import (
+    Typing,
+    Value,
+    as_value,
+    describe,
+    is_number,
+    join_type,
+    literal,
+)
 
 
 class Registers(list[Any]):
@@ -84,7 +93,7 @@ def signature(tree: Any) -> Hashable:
     if _is_branch(tree):
         return is_record(type(tree)) and id(type(tree)), *map(signature, tree)
     if isinstance(tree, Value):
-        return tree.scalar, tree.flexible, tree.bounds, repr(tree.constant)
+        return tree.scalar, tree.typing, tree.nominal, tree.bounds, repr(tree.constant)
     return repr(tree) if is_number(tree) or isinstance(tree, str | range) else id(tree)
 
 
@@ -115,7 +124,7 @@ def are_identical(first: Any, second: Any) -> bool:
 def _shape(arrivals: Sequence[Any]) -> Value:
     if strange := [thing for thing in arrivals if not is_number(thing)]:
         raise MismatchError(f"it is {describe(strange[0])} on only some paths")
-    return either(arrivals)
+    return join_type(arrivals)
 
 
 def joined(name: str, arrivals: Sequence[Any]) -> Any:
@@ -139,10 +148,31 @@ def carried(arrivals: Sequence[Any]) -> Any:
         if not is_number(things[0]) and _agree(things):
             return things[0]
         shape = _shape(things)
-        # No type is narrower than f32, so there is no call to try it as flexible first.
-        return Value("", shape.scalar, shape.flexible and shape.scalar is not F32)
+        if shape.is_typed:
+            return Value("", shape.scalar)
+        values, scalar = [as_value(thing) for thing in things], shape.scalar
+        if scalar.is_integer:
+            has_top_bit = shape.low >= 0 and any(value.scalar is U64 for value in values)
+            scalar = U32 if fits(shape.bounds, U32) else U64 if has_top_bit else I64
+        is_literal = all(value.typing is Typing.LITERAL for value in values)
+        return Value(
+            "", scalar, Typing.LITERAL if is_literal else shape.typing, None, shape.nominal
+        )
 
     return map_leaves(slot, *arrivals)
+
+
+def typings(tree: Any) -> list[Typing]:
+    return [leaf.typing for leaf in leaves(tree) if isinstance(leaf, Value)]
+
+
+def as_counters(shape: Any) -> Any:
+    """Slots in which an accumulator that has met no type is an untyped integer."""
+
+    def slot(leaf: Any) -> Any:
+        return leaf.untyped() if isinstance(leaf, Value) and not leaf.is_typed else leaf
+
+    return map_leaves(slot, shape)
 
 
 def _moves(slots: Any, tree: Any) -> Iterator[tuple[Value, Any]]:

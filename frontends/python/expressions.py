@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import ast
+import inspect
 from abc import ABC, abstractmethod
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, partialmethod
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, cast
 
 from vyre.dialects.program.limits import MAX_EXPRESSION_DEPTH
 from vyre.frontends.builder import language
-from vyre.frontends.builder.emitter import refusal, unsupported
+from vyre.frontends.builder.emitter import observe, refusal, unsupported
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.printing import Text, formatted
 from vyre.frontends.builder.values import Value, static
 from vyre.frontends.python import bindings, library
 from vyre.frontends.python.bindings import Unset
+from vyre.frontends.python.captures import Captures
 from vyre.frontends.python.operations import (
     OPERATORS,
     Method,
@@ -32,14 +34,15 @@ from vyre.frontends.python.operations import (
     negation,
     refused,
 )
-from vyre.frontends.python.source import Source, is_language
+from vyre.frontends.python.source import Source, is_language, source_of
 
 
 class Expressions(ABC):
     """The translation of one function's expressions. Each kind of node has a method of its name."""
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    def __init__(self, source: Source, captures: Captures) -> None:
+        self.source, self.captures = source, captures
+        source.watch(captures)
         self.node: ast.AST = source.tree
         """Where ops and errors are placed."""
         self.names: ChainMap[str, Any] = ChainMap()
@@ -58,6 +61,16 @@ class Expressions(ABC):
     @abstractmethod
     def bind(self, target: ast.expr, thing: Any) -> None:
         """Assign to a target."""
+
+    @abstractmethod
+    def fold(
+        self,
+        node: ast.GeneratorExp | ast.ListComp,
+        start: Any,
+        step: Callable[[Any], Any],
+        is_decided: Callable[[Any], bool | Value] | None = None,
+    ) -> Any:
+        """Apply `step` to a total for each item of a generator, of any length."""
 
     @abstractmethod
     def count_statement(self) -> None:
@@ -114,7 +127,7 @@ class Expressions(ABC):
                 thing = Unset("it has no value yet", "assign to it first.")
             else:
                 try:
-                    return in_python(lambda found: found, self.source.lookup(name))
+                    return in_python(lambda found: found, self.source.lookup(name, self.captures))
                 except KeyError:
                     thing = Unset("it is not defined", "define it, or correct the spelling.")
         if isinstance(thing, Unset):
@@ -132,13 +145,14 @@ class Expressions(ABC):
                 f"`.{name}` of a number, a buffer or a list",
                 "a buffer has only `len`, `.dtype` and items, and a list has a fixed length.",
             )
-        getter = getattr(getattr(type(owner), name, None), "fget", None)
-        if bindings.is_record(type(owner)) and isinstance(getter, FunctionType):
-            return self.call_helper(self.source.helper(getter), [owner], {})
-        return in_python(getattr, owner, name)
+        if bindings.is_record(type(owner)) and name not in owner._fields:
+            member = observe(inspect.getattr_static, type(owner), name, None)
+            if isinstance(getter := getattr(member, "fget", None), FunctionType):
+                return self.call_helper(source_of(getter), [owner], {})
+        return in_python(observe, getattr, owner, name)
 
     def on_Subscript(self, node: ast.Subscript) -> Any:
-        return item_of(self.evaluate(node.value), self.evaluate(node.slice))
+        return item_of(self.evaluate(node.value), self.evaluate(node.slice), node.value)
 
     def on_Slice(self, node: ast.Slice) -> slice:
         return slice(
@@ -167,8 +181,17 @@ class Expressions(ABC):
         for item in items_of(self.evaluate(clauses[0].iter)):
             self.count_statement()
             self.bind(clauses[0].target, bindings.with_lists_as(tuple, item))
-            if all(self.test(condition) for condition in clauses[0].ifs):
+            if all(map(self._constant_test, clauses[0].ifs)):
                 yield from self._generate(clauses[1:])
+
+    def _constant_test(self, node: ast.expr) -> bool:
+        if not isinstance(holds := self.test(node), bool):
+            raise refusal(
+                "a list has a fixed length, and this filter is known only to the thread",
+                "give the generator straight to `sum`, `min`, `max`, `any` or `all`, or loop.",
+                "E-NOT-CONSTANT",
+            )
+        return holds
 
     def on_BinOp(self, node: ast.BinOp) -> Any:
         return binary(node.op, self.evaluate(node.left), self.evaluate(node.right))
@@ -176,7 +199,7 @@ class Expressions(ABC):
     def on_UnaryOp(self, node: ast.UnaryOp) -> Any:
         if isinstance(node.op, ast.Not):
             return negation(self.test(node.operand))
-        return in_python(OPERATORS[type(node.op)], self.evaluate(node.operand))
+        return in_python(observe, OPERATORS[type(node.op)], self.evaluate(node.operand))
 
     def on_BoolOp(self, node: ast.BoolOp) -> Any:
         return self._chain(node, self.evaluate)
@@ -207,22 +230,20 @@ class Expressions(ABC):
         spec = "" if node.format_spec is None else self.evaluate(node.format_spec)
         if isinstance(thing, str) and node.conversion == ord("r"):
             thing = repr(thing)
-        return in_python(formatted, thing, spec)
+        return in_python(observe, formatted, thing, spec)
 
     def on_Call(self, node: ast.Call) -> Any:
         callee = self.evaluate(node.func)
-        if (
-            (callee is any or callee is all)
-            and node.args
-            and isinstance(node.args[0], ast.GeneratorExp)
-        ):
-            return self._quantify(callee is all, node.args[0])
-        arguments = list(self._spread(node.args))
+        generator = self._reduced_generator(callee, node)
+        arguments = list(self._spread(node.args[generator is not None :]))
         keywords = {}
         for keyword in node.keywords:
             if keyword.arg is None:
                 raise unsupported("`**` in a call", "name each argument.")
             keywords[keyword.arg] = self.evaluate(keyword.value)
+        if generator is not None:
+            reduction = getattr(self, f"_{callee.__name__}")
+            return in_python(reduction, generator, *arguments, **keywords)
         if bindings.is_record(callee):
             return in_python(callee, *arguments, **keywords)
         if isinstance(callee, MethodType) and bindings.is_record(type(callee.__self__)):
@@ -231,7 +252,7 @@ class Expressions(ABC):
             arguments.insert(0, callee.__self__)
             callee = callee.__func__
         if isinstance(callee, FunctionType) and not is_language(callee):
-            return self.call_helper(self.source.helper(callee), arguments, keywords)
+            return self.call_helper(source_of(callee), arguments, keywords)
         if callee is language.workgroup_array:
             return in_python(self.workgroup_array, *arguments, **keywords)
         function = implementation(callee, [*arguments, *keywords.values()])
@@ -242,12 +263,45 @@ class Expressions(ABC):
             )
         return in_python(function, *arguments, **keywords)
 
-    def _quantify(self, is_all: bool, node: ast.GeneratorExp) -> Any:
-        """`any` or `all` of a generator, which stop at the first item that decides."""
-        self.names = self.names.new_child()
-        verdict: Any = is_all
-        for _ in self._generate(node.generators):
-            arms = partial(self.test, node.elt), lambda: not is_all
-            verdict = choose(condition_of(verdict), *(arms if is_all else arms[::-1]))
-        self.names = self.names.parents
-        return verdict
+    # The built-in functions that reduce a generator.
+
+    def _reduced_generator(
+        self, callee: Any, call: ast.Call
+    ) -> ast.GeneratorExp | ast.ListComp | None:
+        """The first argument, if it is a generator that the callee takes an item at a time."""
+        first = call.args[0] if call.args else None
+        if callee is sum or ((callee is min or callee is max) and len(call.args) == 1):
+            return first if isinstance(first, ast.GeneratorExp | ast.ListComp) else None
+        is_lazy = isinstance(first, ast.GeneratorExp) and (callee is any or callee is all)
+        return cast(ast.GeneratorExp, first) if is_lazy else None
+
+    def _sum(self, node: ast.GeneratorExp, start: Any = 0) -> Any:
+        return self.fold(
+            node, start, lambda total: binary(ast.Add(), total, self.evaluate(node.elt))
+        )
+
+    def _any(self, node: ast.GeneratorExp) -> Any:
+        def step(found: Any) -> Any:
+            return choose(condition_of(found), lambda: True, partial(self.test, node.elt))
+
+        return self.fold(node, False, step, condition_of)
+
+    def _all(self, node: ast.GeneratorExp) -> Any:
+        def step(holds: Any) -> Any:
+            return choose(condition_of(holds), partial(self.test, node.elt), lambda: False)
+
+        return self.fold(node, True, step, lambda holds: negation(condition_of(holds)))
+
+    def _extreme(self, which: Any, node: ast.GeneratorExp, **keywords: Any) -> Any:
+        """With no item and no `default`, where Python raises an error, a thread gets zero."""
+        has_default, default = "default" in keywords, keywords.pop("default", 0)
+
+        def step(state: tuple[Any, Any]) -> tuple[bool, Any]:
+            (is_set, best), item = state, self.evaluate(node.elt)
+            better = partial(library.STRUCTURAL[which], best, item, **keywords)
+            return True, choose(condition_of(is_set), better, lambda: item)
+
+        is_set, best = self.fold(node, (False, default), step)
+        return which(()) if is_set is False and not has_default else best
+
+    _min, _max = partialmethod(_extreme, min), partialmethod(_extreme, max)

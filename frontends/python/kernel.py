@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections import Counter
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple, get_args, get_origin
 
 from xdsl.dialects.builtin import ModuleOp
@@ -15,6 +13,7 @@ from xdsl.ir import Block
 from vyre.dialects import program
 from vyre.dialects.errors import CompileError, Note
 from vyre.dialects.program.limits import MAX_STATEMENTS
+from vyre.dialects.scalars import FLOATS, Scalar
 from vyre.frontends.builder import memory
 from vyre.frontends.builder.emitter import (
     Emitter,
@@ -27,20 +26,32 @@ from vyre.frontends.builder.emitter import (
 )
 from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.types import find_data_type
+from vyre.frontends.builder.values import is_number
 from vyre.frontends.python import bindings
+from vyre.frontends.python.arrays import WorkgroupArrays
 from vyre.frontends.python.bindings import MismatchError, is_varying, leaves, map_leaves
+from vyre.frontends.python.captures import Captures
 from vyre.frontends.python.loops import Loops
 from vyre.frontends.python.operations import in_python
-from vyre.frontends.python.source import Source
+from vyre.frontends.python.source import Source, source_of
 from vyre.frontends.python.statements import Budget, annotated
 
 _DEEPEST_CALL = 32
 
 
-def translate(source: Source, workgroup: int | Sequence[int], op_id: str | None = None) -> ModuleOp:
-    """The `vyre.program` module of a kernel."""
+def translate(
+    definition: Any, workgroup: int | Sequence[int], op_id: str | None = None
+) -> tuple[ModuleOp, Captures]:
+    """The `vyre.program` module of a kernel, and what it depends on."""
+    source = source_of(definition)
     try:
-        return _Translation(source, workgroup).module(op_id or source.name)
+        # Untyped floats are f64 if the kernel uses that type anywhere, which shows only on the way.
+        for default_float in FLOATS:
+            translation = _Translation(source, workgroup, default_float)
+            if (module := translation.module(op_id or source.name)) is not None:
+                break
+        assert module is not None
+        return module, translation.captures
     except RecursionError:
         raise CompileError(
             f"`{source.name}` nests too deeply to translate",
@@ -64,23 +75,31 @@ class _Specialization(NamedTuple):
 class _Translation:
     """What a kernel and its helpers share."""
 
-    def __init__(self, source: Source, workgroup: int | Sequence[int]) -> None:
-        self.budget = Budget()
+    def __init__(
+        self, source: Source, workgroup: int | Sequence[int], default_float: Scalar
+    ) -> None:
+        self.budget, self.captures, self.arrays = Budget(), Captures(), WorkgroupArrays()
         self.helpers: dict[Hashable, _Specialization | None] = {}
-        self.arrays: dict[Hashable, Buffer[Any]] = {}
         self.stack = [_Function(source, self)]
         self.emitter = Emitter(
             memory.workgroup_size_of(workgroup),
             lambda: self.stack[-1].source.place(self.stack[-1].node),
         )
+        self.emitter.default_float, self.emitter.observe = default_float, self.captures.observe
 
-    def module(self, op_id: str) -> ModuleOp:
-        kernel = self.stack[0]
-        with self.emitter.active():
+    def module(self, op_id: str) -> ModuleOp | None:
+        """The program; or nothing, if the kernel turns out to need a wider default float."""
+        kernel, emitter = self.stack[0], self.emitter
+        assumed = emitter.default_float
+        with emitter.active():
             if _statements_in(kernel.source.tree) > MAX_STATEMENTS + 1:
                 raise too_long()
             kernel.declare_arguments()
-            kernel.block(kernel.source.tree.body)
+            if emitter.default_float is assumed:
+                kernel.block(kernel.source.tree.body)
+            if emitter.default_float is not assumed:
+                return None
+            self.arrays.drop_unused()
             return memory.finish(op_id, self._called())
 
     def _called(self) -> list[program.FunctionOp]:
@@ -132,26 +151,25 @@ class _Function(Loops):
     """The kernel, or one specialisation of a helper."""
 
     def __init__(self, source: Source, translation: _Translation) -> None:
-        super().__init__(source, translation.budget)
+        super().__init__(source, translation.captures, translation.budget)
         self._translation = translation
         self._returns: list[tuple[Block, Any, ast.AST]] = []
         self._arrays: list[Buffer[Any]] = []
-        self._declared: Counter[ast.AST] = Counter()
+        self._alive: list[Buffer[Any]] = []
+        """The buffers that this function can name: its arguments, its own arrays, and results."""
 
     def workgroup_array(self, element: object, count: object) -> Buffer[Any]:
-        """All calls of a helper share its array, as they would a `static` one."""
         if current().level:
             raise unsupported(
                 "declaring a workgroup array inside a branch or a loop",
                 "declare it at the top level of the kernel or the helper.",
             )
-        self._declared[self.node] += 1
-        key = self.node, self._declared[self.node], bindings.signature([element, count])
-        arrays = self._translation.arrays
-        if key not in arrays:
-            arrays[key] = memory.declare_workgroup_array(self.target, element, count)
-        self._arrays.append(arrays[key])
-        return arrays[key]
+        array = self._translation.arrays.declare(
+            self.node, self.target, element, count, self._alive
+        )
+        self._arrays.append(array)
+        self._alive.append(array)
+        return array
 
     def declare_arguments(self) -> None:
         signature = self.source.tree.args
@@ -164,6 +182,8 @@ class _Function(Loops):
             self.node, name = node, node.arg
             try:
                 annotation = self.source.annotation(name)
+            except CompileError:
+                raise
             except Exception as error:
                 annotation = error
             if get_origin(annotation) is Buffer:
@@ -189,9 +209,12 @@ class _Function(Loops):
         return False
 
     def _annotated(self, name: str, thing: Any) -> Any:
-        annotation = None
-        with suppress(Exception):  # A helper's annotations may be for the type checker alone.
-            annotation = self.source.annotation(name)
+        try:
+            annotation = self.source.annotation(name) if is_number(thing) else None
+        except CompileError:
+            raise
+        except Exception:  # A helper's annotations may be for the type checker alone.
+            annotation = None
         return annotated(thing, annotation, "the result" if name == "return" else f"`{name}`")
 
     def call_helper(self, helper: Source, arguments: list[Any], keywords: dict[str, Any]) -> Any:
@@ -199,14 +222,18 @@ class _Function(Loops):
         bound.apply_defaults()
         named = {n: bindings.with_lists_as(tuple, thing) for n, thing in bound.arguments.items()}
         op, results, arrays, _ = self._translation.specialize(helper, named)
-        self._arrays += [array for array in arrays if array not in self._arrays]
+        returned = [thing for thing in leaves(results) if isinstance(thing, Buffer)]
+        own = self._translation.arrays.for_call(arrays, returned, self._alive)
+        self._arrays += [array for array in own.values() if array not in self._arrays]
+        self._alive += [own.get(buffer, buffer) for buffer in returned]
+        results = map_leaves(lambda r: own.get(r, r) if isinstance(r, Buffer) else r, results)
         if op is None:
             return bindings.with_lists_as(list, results)
         operands = [
             emit(program.BufferRefOp(thing.name)).result
             if isinstance(thing, Buffer)
             else thing.read()
-            for thing in _passed(named, arrays)
+            for thing in _passed(named, list(own.values()))
         ]
         count = sum(map(is_varying, leaves(results)))
         outputs = iter(emit(program.CallOp(op.label.data, operands, count)).results)
@@ -223,6 +250,7 @@ class _Function(Loops):
             )
 
         own = {name: received(name, tree) for name, tree in arguments.items()}
+        self._alive += [thing for thing in leaves(list(own.values())) if isinstance(thing, Buffer)]
         with inside(levels=-emitter.level) as body:
             self.names.update({name: self._annotated(name, tree) for name, tree in own.items()})
             if self.block(self.source.tree.body):

@@ -1,4 +1,4 @@
-"""Python's built-in functions and `math`, on values of the lane."""
+"""Python's built-in functions, on a thread's values."""
 
 from __future__ import annotations
 
@@ -10,28 +10,25 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, NoReturn
 
-import numpy as np
-
 from vyre.dialects.errors import warn
-from vyre.dialects.scalars import I32, I64, U32, U64
-from vyre.frontends.builder import arithmetic, operators
-from vyre.frontends.builder.arithmetic import table_operator
+from vyre.dialects.scalars import F64, I32, I64, U32, U64
+from vyre.frontends.builder import arithmetic
+from vyre.frontends.builder.arithmetic import as_floats, table_operator
 from vyre.frontends.builder.control import Range
 from vyre.frontends.builder.emitter import current, unsupported
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer, not_a_sequence
 from vyre.frontends.builder.printing import print_line
 from vyre.frontends.builder.values import (
+    Typing,
     Value,
-    as_number,
     as_value,
-    common,
-    holds,
-    select,
     static,
     truth,
 )
-from vyre.frontends.python import functions
+from vyre.frontends.python.functions import FUNCTIONS
+from vyre.frontends.python.functions.arguments import whole
+from vyre.frontends.python.functions.floats import half_to_even
 
 
 def _length(thing: Any) -> Any:
@@ -39,19 +36,25 @@ def _length(thing: Any) -> Any:
 
 
 def _reversed(thing: Any) -> Any:
-    if isinstance(thing, Range) and (thing.step.constant == 1 or thing.constant() is not None):
+    if isinstance(thing, Range):
         return thing.backwards()
+    if (items := lane_items(thing)) is not None:
+        return Items(items.length, lambda k: items.item(_last_first(items.length, k)))
     return items_of(thing)[::-1]
+
+
+def _last_first(length: Any, k: Value) -> Value:
+    return (as_value(length).to(U32) - 1 - k.to(U32)).untyped()
 
 
 def note_sign_test(thing: Any, bound: Any) -> None:
     """Warn where an unsigned value is expected to go below zero."""
-    is_unsigned = isinstance(thing, Value) and thing.scalar in (U32, U64) and not thing.flexible
+    is_unsigned = isinstance(thing, Value) and thing.scalar in (U32, U64) and thing.is_typed
     if is_unsigned and thing.constant is None and type(bound) is int and bound == 0:
         warn(
             f"this {thing.scalar} is never below 0: a subtraction from it wraps instead",
             code="W-UNSIGNED",
-            fix="start from a signed value, such as `vyre.i32(vyre.global_id())` or `int(len(a))`.",
+            fix="take `int(x)` of it before subtracting.",
             place=current().place(),
         )
 
@@ -101,55 +104,42 @@ def _extremum(name: str, *things: Any, **keywords: Any) -> Any:
     return reduce(pair, items_of(things[0]) if len(things) == 1 else things)
 
 
-def _floats(*things: Any) -> list[Value]:
-    values = [as_number(thing) for thing in things]
-    scalar, flexible = common([*values, as_value(0.0)])
-    return [value.to(scalar).known(flexible) for value in values]
-
-
-def _on_floats(function: Callable[..., Value], *things: Any) -> Value:
-    return function(*_floats(*things))
-
-
-def _whole(rounding: Callable[[Value], Value], thing: Any) -> Value:
-    """A float as an integer as wide as itself. An integer stays as it is."""
-    if (value := as_number(thing)).scalar.is_integer:
-        return value
-    return rounding(value).to(I64 if value.scalar.bits == 64 else I32).known(True)
+def _float(thing: Any) -> Value:
+    """An untyped float is at least as wide as any other in its kernel, so nothing is lost."""
+    (value,) = as_floats(thing)
+    if value.scalar is F64:
+        current().default_float = F64
+    return value.to(current().default_float).untyped()
 
 
 def _int(thing: Any) -> Value:
-    """As in Python, it goes below zero: `int(i) - 1` is -1 for an unsigned `i` of 0."""
-    value = _whole(lambda x: x, thing)
-    if value.scalar is not U32:
+    """As in Python, it goes below zero: `int(x) - 1` is -1 for an unsigned `x` of 0."""
+    value = whole(lambda x: x, thing)
+    if value.is_typed and value.scalar is I64:  # Were it untyped, a u32 could cut it short.
         return value
-    return value.to(I32 if holds(I32, value.bounds) else I64).known(True)
-
-
-def _half_to_even(x: Value) -> Value:
-    away = table_operator("round", x)
-    return select(abs(away - x) == 0.5, 2 * table_operator("round", x * 0.5), away)
+    is_signed = value.nominal is U32 and value.high > I32.highest
+    return value.with_facts(Typing.UNTYPED, nominal=I64 if is_signed else value.nominal)
 
 
 def _round(thing: Any, ndigits: Any = None) -> Value:
     if ndigits is not None:
         raise unsupported("`round` to a number of digits", "scale the number, and round that.")
-    return _whole(_half_to_even, thing)
+    return whole(half_to_even, thing)
 
 
-def _log(x: Any, base: Any = None) -> Any:
-    if base is None:
-        return table_operator("log", x)
-    return _log(x) / (_log(base) if isinstance(base, Value) else math.log(base))
+def _counted(name: str, value: Value) -> Value:
+    """A count of the bits of an integer's magnitude."""
+    size = abs(value)
+    count = table_operator(name, size.to(size.scalar))
+    return count if value.is_typed else count.untyped()
 
 
 def bit_count(value: Value) -> Any:
-    return table_operator("popcount", abs(value))
+    return _counted("popcount", value)
 
 
 def bit_length(value: Value) -> Any:
-    zeros = table_operator("clz", abs(value).to(value.scalar))
-    return value.scalar.bits - zeros
+    return abs(value).scalar.bits - _counted("clz", value)
 
 
 METHODS = {"bit_count": bit_count, "bit_length": bit_length}
@@ -167,9 +157,8 @@ STRUCTURAL: dict[Any, Callable[..., Any]] = {
     sum: lambda things, start=0: reduce(operator.add, items_of(things), start),
     min: partial(_extremum, "min"),
     max: partial(_extremum, "max"),
+    **FUNCTIONS,
 }
-
-_SAME_NAME = "sqrt exp exp2 log2 sin cos tan asin acos atan sinh cosh tanh"
 
 # These do so when an argument is a value of the lane.
 NUMERIC: dict[Any, Callable[..., Any]] = {
@@ -179,45 +168,9 @@ NUMERIC: dict[Any, Callable[..., Any]] = {
     round: _round,
     bool: truth,
     int: _int,
-    float: lambda x: _floats(x)[0],
+    float: _float,
     any: lambda things: reduce(operator.or_, map(truth, items_of(things))),
     all: lambda things: reduce(operator.and_, map(truth, items_of(things))),
-    **{getattr(math, name): partial(table_operator, name) for name in _SAME_NAME.split()},
-    **{
-        getattr(math, name): partial(_whole, partial(table_operator, name))
-        for name in ("floor", "ceil", "trunc")
-    },
-    math.log: _log,
-    math.log10: lambda x: _log(x, 10),
-    math.isnan: partial(table_operator, "is_nan"),
-    math.isinf: partial(table_operator, "is_inf"),
-    math.isfinite: partial(table_operator, "is_finite"),
-    math.fabs: lambda x: abs(_floats(x)[0]),
-    math.fmod: partial(_on_floats, arithmetic.fmod),
-    math.copysign: partial(_on_floats, arithmetic.copysign),
-    math.pow: lambda x, y: _floats(x)[0] ** y,
-    **{
-        getattr(math, name): partial(_on_floats, getattr(functions, name))
-        for name in ("atan2", "hypot", "log1p", "expm1", "erf")
-    },
-    math.radians: lambda x: x * (math.pi / 180),
-    math.degrees: lambda x: x * (180 / math.pi),
-}
-
-
-_NUMPY_NAMES = (
-    "sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan arctan2 sinh cosh"
-    " tanh hypot isnan isinf isfinite fabs fmod copysign radians degrees"
-)
-
-# What NumPy's functions come to on single numbers.
-ALIASES: dict[Any, Callable[..., Any]] = {
-    **{getattr(np, name): getattr(math, name.replace("arc", "a")) for name in _NUMPY_NAMES.split()},
-    **{getattr(np, name): getattr(operators, name) for name in ("floor", "ceil", "trunc")},
-    np.abs: abs,
-    np.power: pow,
-    np.minimum: min,
-    np.maximum: max,
 }
 
 

@@ -2,8 +2,8 @@
 
 At a loop's head, a live name that the loop assigns gets a slot of the type it has on entry. If a
 trip brings back something that the slot cannot hold, the slot widens and the loop is translated
-again. In `total = 0; for …: total += a[i]`, the second attempt has `a`'s type. Slots only widen,
-so this ends.
+again. In `total = 0; for …: total += a[i]`, the second attempt has `a`'s type, while `count += 1`
+meets no type and ends up untyped. Slots only widen, so this ends.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from xdsl.ir import Block
 
@@ -32,6 +32,7 @@ from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.values import Value, as_value
 from vyre.frontends.python import bindings
 from vyre.frontends.python.bindings import MismatchError, Unset
+from vyre.frontends.python.captures import Captures
 from vyre.frontends.python.library import lane_items
 from vyre.frontends.python.operations import condition_of
 from vyre.frontends.python.source import Source
@@ -55,11 +56,16 @@ class _Loop:
     is_endless: bool = False
 
 
+_Repeat: TypeAlias = Callable[[_Loop], AbstractContextManager[bool]]
+"""Emits a loop around a `with` block, and tells it whether the body can be reached."""
+_TOTAL = "total.of.generator"
+
+
 class Loops(Statements, ABC):
     """The translation of one function's loops."""
 
-    def __init__(self, source: Source, budget: Budget) -> None:
-        super().__init__(source, budget)
+    def __init__(self, source: Source, captures: Captures, budget: Budget) -> None:
+        super().__init__(source, captures, budget)
         self._loop: _Loop | None = None
         self._settled: dict[Hashable, Any] = {}
         """The slots that loops ended up with, so that an outer retry repeats no inner one."""
@@ -80,29 +86,51 @@ class Loops(Statements, ABC):
         return self._run_loop(node, repeat, has_a_trip=False)
 
     def run_For(self, node: ast.For) -> bool:
-        numbers = self.evaluate(node.iter)
-        if (items := lane_items(numbers)) is not None:
-            numbers = Range(items.length)
-        if not isinstance(numbers, Range | range):
-            return self._unroll(node, items_of(numbers))
-        if isinstance(numbers, range):
-            numbers = Range(numbers.start, numbers.stop, numbers.step)
+        things = self.evaluate(node.iter)
+        if isinstance(things, range):
+            things = Range(things.start, things.stop, things.step)
+        if not isinstance(things, Range) and lane_items(things) is None:
+            return self._unroll(node, items_of(things))
+        has_a_trip = isinstance(things, Range) and bool(things.constant())
+        return self._run_loop(node, self._over(things, node.target), has_a_trip=has_a_trip)
+
+    def _over(self, things: Any, target: ast.expr) -> _Repeat:
+        """The loop that binds a target to each number of a range, or each item of buffers."""
+        items = lane_items(things)
+        numbers = things if items is None else Range(items.length)
 
         @contextmanager
         def repeat(_: _Loop) -> Iterator[bool]:
-            with numbers.loop(getattr(node.target, "id", "index")) as number:
-                self.bind(node.target, items.item(number) if items else number)
+            with numbers.loop(getattr(target, "id", "index")) as number:
+                self.bind(target, items.item(number) if items else number)
                 yield True
 
-        return self._run_loop(node, repeat, has_a_trip=bool(numbers.constant()))
+        return repeat
 
-    def _run_loop(
-        self,
-        node: ast.For | ast.While,
-        repeat: Callable[[_Loop], AbstractContextManager[bool]],
-        *,
-        has_a_trip: bool,
-    ) -> bool:
+    def _settle(
+        self, node: ast.AST, watched: list[str], repeat: _Repeat, body: Callable[[], bool]
+    ) -> tuple[_Loop, dict[str, Any], Block]:
+        """Translate a loop until its slots hold all that trips bring. Give the last attempt."""
+        entry = {name: self.names.get(name, NOT_ON_EVERY_PATH) for name in watched}
+        entry = {name: tree for name, tree in entry.items() if not isinstance(tree, Unset)}
+        key = node, tuple(entry), bindings.signature(list(entry.values()))
+        shapes = self._settled.get(key) or [bindings.carried([tree]) for tree in entry.values()]
+        spent = self.budget.statements, current().variables
+        while True:
+            loop, (self.budget.statements, current().variables) = _Loop(watched), spent
+            with inside(levels=0) as attempt:
+                pairs = list(zip(entry, shapes, strict=True))
+                slots = {name: _declare_slots(name, shape, entry[name]) for name, shape in pairs}
+                self._attempt(repeat, body, loop, slots)
+            wider = [_widened(name, entry[name], shape, loop) for name, shape in pairs]
+            if bindings.typings(wider) == bindings.typings(shapes):
+                wider = bindings.as_counters(wider)
+            if bindings.signature(wider) == bindings.signature(shapes):
+                self._settled[key] = shapes
+                return loop, slots, attempt
+            shapes = wider
+
+    def _run_loop(self, node: ast.For | ast.While, repeat: _Repeat, *, has_a_trip: bool) -> bool:
         liveness = self.source.liveness
         binds = liveness.effects(node).binds
         watched = sorted(
@@ -110,22 +138,7 @@ class Loops(Statements, ABC):
             for name in liveness.at_head[node]
             if name in binds or _holds_a_list(self.names.get(name))
         )
-        entry = {name: self.names.get(name, NOT_ON_EVERY_PATH) for name in watched}
-        entry = {name: tree for name, tree in entry.items() if not isinstance(tree, Unset)}
-        key = node, tuple(entry), bindings.signature(list(entry.values()))
-        shapes = self._settled.get(key) or {n: bindings.carried([t]) for n, t in entry.items()}
-        spent = self.budget.statements, current().variables
-        while True:
-            loop, (self.budget.statements, current().variables) = _Loop(watched), spent
-            with inside(levels=0) as attempt:
-                slots = {name: _declare_slots(name, shapes[name], entry[name]) for name in entry}
-                self._attempt(node, repeat, loop, slots)
-            wider = {name: _widened(name, entry[name], shapes[name], loop) for name in entry}
-            if bindings.signature([*wider.values()]) == bindings.signature([*shapes.values()]):
-                break
-            shapes = wider
-        self._settled[key] = shapes
-
+        loop, slots, attempt = self._settle(node, watched, repeat, partial(self.block, node.body))
         breaks = [end for end in loop.exits if isinstance(end.jump, ast.Break)]
         fresh = [name for name in watched if name not in slots]
         skips_else = bool(node.orelse and breaks) and not loop.is_endless
@@ -163,18 +176,14 @@ class Loops(Statements, ABC):
                 self.names[name] = NOT_ON_EVERY_PATH
 
     def _attempt(
-        self,
-        node: ast.For | ast.While,
-        repeat: Callable[[_Loop], AbstractContextManager[bool]],
-        loop: _Loop,
-        slots: dict[str, Any],
+        self, repeat: _Repeat, body: Callable[[], bool], loop: _Loop, slots: dict[str, Any]
     ) -> None:
         outer = self._loop, self.unrolled
         self._loop, self.unrolled = loop, None
         with self.layer() as names:
             names.update(slots)
             with repeat(loop) as is_entered:
-                if is_entered and self.block(node.body):
+                if is_entered and body():
                     self._exit(loop, None)
         self._loop, self.unrolled = outer
 
@@ -204,6 +213,52 @@ class Loops(Statements, ABC):
         return True
 
     run_Continue = run_Break
+
+    def fold(
+        self,
+        node: ast.GeneratorExp | ast.ListComp,
+        start: Any,
+        step: Callable[[Any], Any],
+        is_decided: Callable[[Any], bool | Value] | None = None,
+    ) -> Any:
+        def visit(clauses: list[ast.comprehension]) -> bool:
+            if not clauses:
+                self.names[_TOTAL] = step(self.names[_TOTAL])
+                return True
+            things, clause = self.evaluate(clauses[0].iter), clauses[0]
+            rest = partial(filtered, clause.ifs, clauses[1:])
+            is_open = isinstance(things, Range) and things.constant() is None
+            if not is_open and lane_items(things) is None:
+                for item in items_of(things):
+                    self.count_statement()
+                    self.bind(clause.target, bindings.with_lists_as(tuple, item))
+                    rest()
+                return True
+            repeat = self._over(things, clause.target)
+            loop, slots, attempt = self._settle(
+                clause, [_TOTAL], repeat, lambda: rest() and go_on()
+            )
+            self.names.update(slots)
+            self._close_exits(loop, slots)
+            splice(attempt)
+            return True
+
+        def filtered(tests: list[ast.expr], clauses: list[ast.comprehension]) -> bool:
+            if not tests:
+                return visit(clauses)
+            rest = partial(filtered, tests[1:], clauses)
+            return self.branch(self.test(tests[0]), rest, lambda: True, {_TOTAL})
+
+        def go_on() -> bool:
+            leave = partial(self.run_Break, ast.copy_location(ast.Break(), node))
+            return not is_decided or self.branch(
+                is_decided(self.names[_TOTAL]), leave, lambda: True
+            )
+
+        self.names = self.names.new_child({_TOTAL: start})
+        visit(node.generators)
+        total, self.names = self.names[_TOTAL], self.names.parents
+        return total
 
     # Loops that are unrolled.
 

@@ -9,15 +9,18 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from xdsl.ir import Block
 
 from vyre.dialects import program
 from vyre.dialects.errors import CompileError
 from vyre.dialects.program.limits import MAX_STATEMENTS
+from vyre.dialects.scalars import U32
 from vyre.frontends.builder.arithmetic import logical_not
 from vyre.frontends.builder.control import Range
 from vyre.frontends.builder.emitter import (
     emit,
     inside,
+    observe,
     refusal,
     splice,
     too_large,
@@ -25,14 +28,15 @@ from vyre.frontends.builder.emitter import (
     unsupported,
 )
 from vyre.frontends.builder.language import items_of
-from vyre.frontends.builder.memory import Buffer
+from vyre.frontends.builder.memory import Buffer, position_in
 from vyre.frontends.builder.types import find_data_type
 from vyre.frontends.builder.values import (
     Value,
-    as_integer,
+    apply,
     as_number,
     as_value,
     is_number,
+    literal,
     select,
     static,
     truth,
@@ -103,7 +107,9 @@ _SPECULABLE = (
     program.ApplyOp,
     program.BitcastOp,
     program.CastOp,
+    program.CheckIndexOp,
     program.IdOp,
+    program.LastIdOp,
     program.LengthOp,
     program.LetOp,
     program.LiteralOp,
@@ -130,7 +136,7 @@ def condition_of(thing: Any) -> bool | Value:
     """Python's truth of a thing: a bool if it is known now."""
     if is_varying(thing):
         return truth(thing)
-    return bool(thing.length() if isinstance(thing, Buffer) else in_python(bool, thing))
+    return bool(thing.length() if isinstance(thing, Buffer) else in_python(observe, bool, thing))
 
 
 def negation(condition: bool | Value) -> bool | Value:
@@ -148,7 +154,8 @@ def choose(condition: bool | Value, then: Callable[[], Any], otherwise: Callable
     blocks = then_block, else_block
     try:
         if all(isinstance(op, _SPECULABLE) for block in blocks for op in block.ops):
-            for block in blocks:
+            for block, holds in zip(blocks, (True, False), strict=True):
+                _check_indices_only_if(condition, holds, block)
                 splice(block)
             return bindings.map_leaves(partial(_selected, condition), first, second)
         slots = bindings.joined_arms("choice", first, second)
@@ -161,6 +168,15 @@ def choose(condition: bool | Value, then: Callable[[], Any], otherwise: Callable
             bindings.assign(slots, arm)
     emit(program.IfOp(condition.read(), *blocks))
     return slots
+
+
+def _check_indices_only_if(condition: Value, holds: bool, arm: Block) -> None:
+    """An arm that Python would not evaluate has no index out of range."""
+    for check in [op for op in arm.ops if type(op) is program.CheckIndexOp]:
+        with inside(levels=0) as prelude:
+            arms = Value(check.index, U32), literal(0, U32)
+            check.operands[0] = apply("select", condition, *arms[:: 1 if holds else -1]).read()
+        arm.insert_ops_before([prelude.detach_op(op) for op in list(prelude.ops)], check)
 
 
 def _selected(condition: Value, first: Any, second: Any) -> Any:
@@ -188,7 +204,7 @@ def compare(kind: ast.cmpop, left: Any, right: Any) -> Any:
             raise unsupported("`is` on numbers", "compare with `==`.")
         if isinstance(left, tuple | list) and isinstance(right, tuple | list):
             raise unsupported("comparing tuples of the lane's values", "compare item by item.")
-    return static(in_python(OPERATORS[type(kind)], left, right))
+    return static(in_python(observe, OPERATORS[type(kind)], left, right))
 
 
 def binary(kind: ast.operator, left: Any, right: Any) -> Any:
@@ -203,23 +219,24 @@ def binary(kind: ast.operator, left: Any, right: Any) -> Any:
         grows = isinstance(kind, ast.LShift) or (isinstance(kind, ast.Pow) and abs(left) > 1)
         if grows:
             raise too_large()
-    return in_python(OPERATORS[type(kind)], left, right)
+    return in_python(observe, OPERATORS[type(kind)], left, right)
 
 
-def item_of(container: Any, index: Any) -> Any:
+def item_of(container: Any, index: Any, spelling: ast.expr) -> Any:
+    """`container[index]`. The sanitizer calls the container by its spelling in the source."""
     if isinstance(container, Buffer):
         return container[index]
     if isinstance(container, Value):
         raise refusal(f"{container.scalar} cannot be indexed", "index a buffer, a tuple or a list.")
     if is_varying(index):
-        return _picked(container, index)
+        return _picked(container, index, ast.unparse(spelling))
     if isinstance(container, Range):
         container = items_of(container)
-    return in_python(operator.getitem, container, static(index))
+    return in_python(observe, operator.getitem, container, static(index))
 
 
-def _matches(container: Any, index: Value) -> list[tuple[Value, Any]]:
-    """Each item, with whether the lane's index names it."""
+def _matches(container: Any, index: Value, label: str = "") -> list[tuple[Value, Any]]:
+    """Each item, with whether the thread's index names it. With a label, the index is checked."""
     if isinstance(container, np.ndarray) and container.size <= _MOST_PICKED:
         container = _nested(container)
     if isinstance(container, dict | str) or len(items := items_of(container)) > _MOST_PICKED:
@@ -228,8 +245,9 @@ def _matches(container: Any, index: Value) -> list[tuple[Value, Any]]:
             "pass the data in a buffer, or loop with `vyre.unroll(range(n))`.",
             "E-NOT-CONSTANT",
         )
-    index = as_integer(index, "an index")
-    index = (select(index < 0, index + len(items), index) if index.low < 0 else index).named("at")
+    index = position_in(lambda: literal(len(items), U32), index).named("at")
+    if label and index.high >= len(items):
+        emit(program.CheckIndexOp(label, index.read(), len(items)))
     return [(index == k, item) for k, item in enumerate(items)]
 
 
@@ -245,9 +263,9 @@ def _either(condition: Value, first: Any, second: Any) -> Any:
         raise refusal(f"the item cannot be held: {error}", fix, "E-NOT-CONSTANT") from None
 
 
-def _picked(container: Any, index: Value) -> Any:
+def _picked(container: Any, index: Value, label: str) -> Any:
     """The item at a lane's index, by a chain of selects. Out of bounds it is zero."""
-    matches = _matches(container, index)
+    matches = _matches(container, index, label)
     picked = bindings.map_leaves(lambda _: False, matches[0][1] if matches else 0)
     for is_named, item in matches:
         picked = bindings.owned(
@@ -274,7 +292,6 @@ def implementation(callee: Any, arguments: list[Any]) -> Any:
     """What to call in the place of a function that is no helper; None if there is nothing."""
     if not callable(callee) or type(callee).__hash__ is None:
         return None
-    callee = library.ALIASES.get(callee, callee)
     if is_language(callee) or isinstance(callee, Method):
         return callee
     if callee in library.STRUCTURAL:
@@ -284,5 +301,5 @@ def implementation(callee: Any, arguments: list[Any]) -> Any:
     if any(isinstance(leaf, Value) for leaf in leaves(arguments)) and callee in library.NUMERIC:
         return library.NUMERIC[callee]
     if library.is_pure(callee) and not any(map(is_varying, leaves(arguments))):
-        return lambda *things, **named: callee(*map(static, things), **named)
+        return lambda *things, **named: observe(partial(callee, **named), *map(static, things))
     return None

@@ -37,6 +37,7 @@ from vyre.frontends.builder.types import DataType
 from vyre.frontends.builder.values import Value, as_type, as_value, describe, is_number
 from vyre.frontends.python import bindings
 from vyre.frontends.python.bindings import MismatchError, Registers, Unset
+from vyre.frontends.python.captures import Captures
 from vyre.frontends.python.expressions import Expressions
 from vyre.frontends.python.operations import (
     binary,
@@ -75,8 +76,8 @@ def annotated(thing: Any, annotation: object, role: str) -> Any:
 class Statements(Expressions, ABC):
     """The translation of one function's statements, but for loops and `return`."""
 
-    def __init__(self, source: Source, budget: Budget) -> None:
-        super().__init__(source)
+    def __init__(self, source: Source, captures: Captures, budget: Budget) -> None:
+        super().__init__(source, captures)
         self.budget = budget
         self.unrolled: Unrolled | None = None
         """The innermost loop, if it is an unrolled one."""
@@ -130,7 +131,7 @@ class Statements(Expressions, ABC):
             path, root = [root.slice, *path], root.value
         containers, indices = [self.evaluate(root)], [self.evaluate(path[0])]
         for part in path[1:]:
-            containers.append(item_of(containers[-1], indices[-1]))
+            containers.append(item_of(containers[-1], indices[-1], root))
             indices.append(self.evaluate(part))
         if isinstance(buffer := containers[-1], Buffer):
             position = buffer.position(indices[-1])
@@ -142,7 +143,7 @@ class Statements(Expressions, ABC):
             )
         if isinstance(indices[-1], slice):
             raise unsupported("assigning to a slice", "assign item by item.")
-        old, name = item_of(buffer, indices[-1]), root.id
+        old, name = item_of(buffer, indices[-1], root), root.id
 
         def write(thing: Any) -> None:
             thing = bindings.owned(name, thing)

@@ -23,6 +23,7 @@ from vyre.frontends.wire.codecs import (
     raw,
 )
 from vyre.frontends.wire.layouts import EXPRESSIONS
+from vyre.frontends.wire.narrowing import as_blob
 from vyre.frontends.wire.trees import Tree, TreeEncoder, blaming, layout_of
 
 
@@ -97,7 +98,7 @@ def _only_kernel(program: ModuleOp) -> ops.KernelOp:
         if op is not kernel:
             with blaming(op):
                 raise UnfitError("a blob is one kernel and nothing else")
-    return kernel
+    return as_blob(kernel)
 
 
 def _blob(

@@ -192,7 +192,11 @@ class _Predication:
         elif isinstance(op, kernel.AssumeUniformOp):
             if not self._uniformity.control(op, op.scope.data):
                 replace(op, op.value)  # the promise does not cover idle lanes
-        elif not (op in self._plan.needs or type(op) in _HARMLESS or op.has_trait(Pure)):
+        elif not (
+            op in self._plan.needs
+            or type(op) in _HARMLESS
+            or (op.has_trait(Pure) and not op.has_trait(kernel.Convergent))
+        ):
             run_only_if(op, mask)
 
     def _enter(self, op: Operation, mask: SSAValue) -> Mask:

@@ -19,11 +19,11 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Reduction, Scope
 from vyre.dialects.kernel import Builder, Update, Value, operator_of
 from vyre.dialects.operators import select
+from vyre.dialects.operators.intervals import FULL, Interval, transfer
 from vyre.dialects.scalars import BOOL, I32, SUBGROUP_SIZE, U32
 from vyre.passes.base import KernelPass, ops_of
 from vyre.passes.converge.tally import tally
 from vyre.passes.edits import allocate, replace
-from vyre.passes.optimize.intervals import FULL, Interval, transfer
 from vyre.passes.words import from_words, to_words
 
 _LAST_LANE = SUBGROUP_SIZE - 1

@@ -20,6 +20,7 @@ from vyre.dialects.base import place_of
 from vyre.dialects.errors import Note
 from vyre.dialects.interface import Indirect
 from vyre.dialects.kernel import Builder
+from vyre.dialects.syntax import Size
 from vyre.passes.lower.buffers import Buffer
 from vyre.passes.lower.calls import Callee, CallGraph
 from vyre.passes.lower.rules import UNSUPPORTED, AlreadyReported, Fault, Findings
@@ -68,9 +69,16 @@ class Lowering:
     """Where the walk stands, and what it has learnt of the kernel."""
 
     def __init__(
-        self, handlers: Mapping[type, Handler], graph: CallGraph, *, distributed: bool
+        self,
+        handlers: Mapping[type, Handler],
+        graph: CallGraph,
+        workgroup: Size,
+        *,
+        distributed: bool,
+        check_lists: bool,
     ) -> None:
-        self.handlers, self.graph, self.distributed = handlers, graph, distributed
+        self.handlers, self.graph, self.workgroup = handlers, graph, workgroup
+        self.distributed, self.check_lists = distributed, check_lists
         self.findings: Findings = graph.findings
         self.body = Block()
         self.b = Builder(InsertPoint.at_end(self.body), folds=False)
@@ -83,6 +91,8 @@ class Lowering:
         self.unreachable = Block()
         """Where code that cannot run is lowered, only to check it."""
         self.has_atomics = False
+        self.last_ids: list[tuple[int, SSAValue]] = []
+        """Each `last_id` with its axis, as it is for whole workgroups."""
         self.indirect: Indirect | None = None
         self.exposed: set[Buffer] = set()
         """The sources that pending copies had yet to read when some lane was free to write them."""

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
@@ -97,15 +97,15 @@ def branch(
 
 
 def enter_loop(
-    cx: Lowering, op: Operation, *, counted: bool, flags_leaving: bool
+    cx: Lowering, op: Operation, counters: Sequence[Attribute], *, flags_leaving: bool
 ) -> tuple[Loop, Block]:
     """A loop, and its empty body, which has an argument for each variable that it assigns."""
     names = cx.frame.names
     variables = [names[key] for key in cx.effects[op].assigned if key in names]
     loop = Loop([(v, v.value) for v in variables if v.kind is not Kind.COUNTER], flags_leaving)
     scalars = [scalar for _, value in loop.carried if value for scalar in value.type.scalars]
-    body = Block(arg_types=[scalar.type for scalar in [U32] * counted + scalars])
-    arguments = iter(body.args[counted:])
+    body = Block(arg_types=[*counters, *(scalar.type for scalar in scalars)])
+    arguments = iter(body.args[len(counters) :])
     for variable, value in loop.carried:
         cx.variables.assign(variable, value and _unpack(variable, value.type, arguments))
     return loop, body
@@ -129,6 +129,17 @@ def jump(
     loop.jumps.append((lowered, results or {}))
 
 
+def _count_by_hand(cx: Lowering, loop: Loop, body: Block, upper: SSAValue) -> None:
+    """A `for` counts in 32 bits, so a wider counter is the first carried value of a `loop`."""
+    counter = cx.b[body.args[0]]
+    with cx.b.at(InsertPoint.at_start(body)):
+        cx.b.break_if(counter >= cx.b[upper], *body.args)
+        following = counter + 1
+    for lowered, _ in loop.jumps:
+        passed = following if type(lowered) is kernel.ContinueOp else counter
+        lowered.operands = [passed.ssa, *lowered.operands]
+
+
 def close_loop(
     cx: Lowering, loop: Loop, body: Block, bounds: Sequence[SSAValue]
 ) -> dict[Variable, Typed]:
@@ -141,12 +152,13 @@ def close_loop(
         for lowered, results in loop.jumps:
             lowered.operands = [*lowered.operands, *_words((unset | results).values())]
     initial = _words([*(value for _, value in loop.carried if value), *unset.values()])
-    op = (
-        kernel.ForOp(bounds[0], bounds[1], initial, body)
-        if bounds
-        else kernel.LoopOp(initial, body)
-    )
-    words = iter(cx.b.insert(op).results)
+    if not bounds:
+        words = iter(cx.b.insert(kernel.LoopOp(initial, body)).results)
+    elif bounds[0].type == U32.type:
+        words = iter(cx.b.insert(kernel.ForOp(bounds[0], bounds[1], initial, body)).results)
+    else:
+        _count_by_hand(cx, loop, body, bounds[1])
+        words = iter(cx.b.insert(kernel.LoopOp([bounds[0], *initial], body)).results[1:])
     for variable, value in loop.carried:
         cx.variables.assign(variable, value and _unpack(variable, value.type, words))
     return {variable: _unpack(variable, type, words) for variable, type in types.items()}

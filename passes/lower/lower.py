@@ -26,7 +26,7 @@ from vyre.dialects.interface import Argument, Interface, Role
 from vyre.dialects.kernel.function import default_argument
 from vyre.dialects.kernel.types import BufferType, Space
 from vyre.dialects.scalars import BY_NAME
-from vyre.passes.lower import copies, expressions, inlining, memory, statements
+from vyre.passes.lower import copies, expressions, grid, inlining, memory, statements
 from vyre.passes.lower.buffers import Buffer, role_of
 from vyre.passes.lower.calls import CallGraph
 from vyre.passes.lower.context import Handler, Lowering
@@ -43,6 +43,7 @@ def _foreign(cx: Lowering, op: Operation) -> None:
 _HANDLERS: dict[type, Handler] = defaultdict(
     lambda: _foreign,
     expressions.HANDLERS
+    | grid.HANDLERS
     | memory.HANDLERS
     | copies.HANDLERS
     | statements.HANDLERS
@@ -132,13 +133,19 @@ def _arguments(cx: Lowering, declared: list[Buffer | Argument]) -> tuple[Argumen
 
 
 def _lower(
-    module: ModuleOp, changing: Set[Operation] = frozenset(), *, distributed: bool
+    module: ModuleOp, options: LowerPass, changing: Set[Operation] = frozenset()
 ) -> tuple[kernel.FuncOp, Findings]:
     """The lowered kernel, which means something only if nothing was found. `module` is kept."""
     graph, op = CallGraph(module), program.kernel_of(module)
     if not graph.within_limits:
         raise CompileError.of(graph.findings.errors)
-    cx = Lowering(_HANDLERS, graph, distributed=distributed)
+    cx = Lowering(
+        _HANDLERS,
+        graph,
+        op.workgroup.data,
+        distributed=options.distributed,
+        check_lists=options.check_lists,
+    )
     cx.changing.update(changing)
     _check_program(cx, op)
     declared = _declare(cx, op)
@@ -152,10 +159,12 @@ def _lower(
             for fault in buffer.faults():
                 cx.report(buffer.op, fault)
     if changed := {source.op for source in cx.exposed if source.is_written}:
-        return _lower(module, {*changing, *changed}, distributed=distributed)
+        return _lower(module, options, {*changing, *changed})
     name = "main" if op.op_id is None else op.op_id.data
     interface = Interface(name, op.workgroup.data, _arguments(cx, declared), indirect=cx.indirect)
     function = kernel.FuncOp(interface, cx.body, subnormals=op.subnormals is not None)
+    if op.threads is not None and not cx.findings.errors:
+        grid.describe_grid(cx, function, op.threads.data)
     return function.at(op.location), cx.findings
 
 
@@ -173,7 +182,7 @@ class ValidatePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if _is_lowered(op):
             return
-        _, findings = _lower(op, distributed=False)
+        _, findings = _lower(op, LowerPass())
         for found in findings.warnings:
             warn(found.message, code=found.code, fix=found.fix, place=found.place)
         if errors := [found for found in findings.errors if found.code != UNSUPPORTED]:
@@ -187,11 +196,13 @@ class LowerPass(ModulePass):
     name = "vyre-lower"
     distributed: bool = False
     """Keep the collectives, for a launch on several ranks, instead of resolving them for one."""
+    check_lists: bool = False
+    """Turn each `check_index` into a load that the sanitizer sees, if it is out of bounds."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if _is_lowered(op):
             return
-        function, findings = _lower(op, distributed=self.distributed)
+        function, findings = _lower(op, self)
         if errors := findings.errors:
             raise CompileError.of(errors)
         op.body.block.insert_op_before(function, program.kernel_of(op))

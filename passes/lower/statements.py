@@ -183,18 +183,20 @@ def _if(cx: Lowering, op: program.IfOp, last: bool = False, rest: Sequence[Opera
     branch(cx, op, condition, arms, last=last)
 
 
-def _bound(cx: Lowering, op: program.ForOp, expression: SSAValue) -> SSAValue:
+def _bounds(cx: Lowering, op: program.ForOp) -> list[SSAValue]:
     with cx.checking(op):
-        if (value := cx.value(expression)).type.key != "u32":
-            raise Fault("E-TYPE", f"a loop's bounds are u32, not {value.type}")
-        return value.words[0]
-    return cx.b.constant(0).ssa
+        values = [cx.value(operand) for operand in op.operands]
+        wanted = "u64" if all(value.type.key == "u64" for value in values) else "u32"
+        if wrong := [value.type for value in values if value.type.key != wanted]:
+            raise Fault("E-TYPE", f"a loop's bounds are u32, not {wrong[0]}")
+        return [value.words[0] for value in values]
+    return [cx.b.constant(0).ssa] * 2
 
 
 def _loop(cx: Lowering, op: program.ForOp | program.WhileOp, last: bool = False) -> None:
     frame, outer = cx.frame, cx.frame.loop
-    bounds = [_bound(cx, op, x) for x in op.operands] if type(op) is program.ForOp else []
-    loop, body = enter_loop(cx, op, counted=bool(bounds), flags_leaving=not last)
+    bounds = _bounds(cx, op) if type(op) is program.ForOp else []
+    loop, body = enter_loop(cx, op, [x.type for x in bounds[:1]], flags_leaving=not last)
     frame.loop = loop
     with cx.b.at(InsertPoint.at_end(body)), _scope(cx):
         if isinstance(op, program.ForOp):
@@ -289,6 +291,15 @@ def _print(cx: Lowering, op: program.PrintOp) -> None:
     cx.b.insert(kernel.PrintOp(op.template.data, values))
 
 
+def _check_index(cx: Lowering, op: program.CheckIndexOp) -> None:
+    index = cx.b[casts.index(cx.b, cx.value(op.index), "an index")]
+    if cx.check_lists:
+        with cx.b.at(InsertPoint.at_start(cx.body)):
+            stand_in = kernel.AllocOp(op.label.data, kernel.ELEMENTS["u8"], op.count.data)
+            cx.b.insert(stand_in)
+        cx.b.load(stand_in.result, index, index >= op.count.data)
+
+
 def _resume(cx: Lowering, op: program.ResumeOp) -> None:
     message = f"`resume` {op.tag.data!r} needs a host that replays the launch"
     raise Fault(UNSUPPORTED, message, "remove it; catch `vyre.TrapError` and launch again.")
@@ -309,5 +320,6 @@ HANDLERS: dict[type, Handler] = {
     program.ReturnOp: _return,
     program.TrapOp: _trap,
     program.PrintOp: _print,
+    program.CheckIndexOp: _check_index,
     program.ResumeOp: _resume,
 }

@@ -9,6 +9,7 @@ gathered in a register through a loop, across a subgroup, or in workgroup memory
 from __future__ import annotations
 
 from collections import defaultdict
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import cast
 
@@ -22,6 +23,7 @@ from vyre.dialects.operators import select
 from vyre.dialects.scalars import SUBGROUP_SIZE, Scalar
 from vyre.passes.base import RewritePass, ops_of
 from vyre.passes.edits import erase, masked, replace, set_mask
+from vyre.passes.legalize.threads import GuardThreadsPass, guard_lifted
 from vyre.passes.optimize.carrier import Carrier, State
 from vyre.passes.optimize.contents import Contents, is_used, likely_runs
 from vyre.passes.optimize.kinds import KINDS, LOOPS, Kind
@@ -126,7 +128,10 @@ class ReduceAtomicsPass(RewritePass):
             return False
         sites = [op for group in combinable(code) for op in group if op.layout.element.bits == 32]
         if sites:
-            uniformity = Uniformity(function)
+            # In one dimension the guard lets a subgroup's first thread through, if it lets any.
+            is_flat = function.interface.lanes == function.interface.workgroup[0]
+            with guard_lifted(function) if is_flat else nullcontext():
+                uniformity = Uniformity(function)
             sites = [
                 op
                 for op in sites
@@ -185,6 +190,7 @@ class PrivatizeAtomicsPass(RewritePass):
     name = "vyre-privatize-atomics"
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
+        GuardThreadsPass().run(function)
         code = Contents(function.body)
         if code.has(Kind.ALLOC) or type(function.body.last_op) is not kernel.ReturnOp:
             return False

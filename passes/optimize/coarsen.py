@@ -38,6 +38,7 @@ from vyre.dialects.scalars import BOOL, SUBGROUP_SIZE, U32
 from vyre.passes.base import RewritePass, statements, walk
 from vyre.passes.copies import Copies, copy, copy_block
 from vyre.passes.edits import erase, replace
+from vyre.passes.legalize.threads import GuardThreadsPass
 from vyre.passes.optimize.atomics import combinable, private_size
 from vyre.passes.optimize.contents import Contents
 from vyre.passes.optimize.kinds import KINDS, LOOPS, Kind
@@ -305,6 +306,7 @@ class CoarsenPass(RewritePass):
     """Change no code, and only set `least_grid` if a coarsened form may exist."""
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
+        GuardThreadsPass().run(function)
         interface, code = function.interface, Contents(function.body)
         size = interface.workgroup[0]
         if interface.lanes != size or interface.coarsening > 1:

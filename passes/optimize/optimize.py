@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from vyre.dialects import kernel
 from vyre.dialects.errors import InputError
 from vyre.passes.base import KernelPass, RewritePass
+from vyre.passes.legalize.threads import GuardThreadsPass
 from vyre.passes.optimize.atomics import (
     AtomicsToLoadsPass,
     PrivatizeAtomicsPass,
@@ -18,15 +19,18 @@ from vyre.passes.optimize.atomics import (
 from vyre.passes.optimize.barriers import MergeBarriersPass, SkipZeroingPass
 from vyre.passes.optimize.batch import BatchLoopsPass
 from vyre.passes.optimize.coarsen import CoarsenPass
+from vyre.passes.optimize.counted_loops import LoopsToForPass
 from vyre.passes.optimize.cse import CsePass
 from vyre.passes.optimize.dce import DcePass
 from vyre.passes.optimize.idle import LeaveIdleLoopsPass
 from vyre.passes.optimize.licm import LicmPass
 from vyre.passes.optimize.memory import ForwardMemoryPass
+from vyre.passes.optimize.narrow import NarrowIntegersPass, has_wide_integers
 from vyre.passes.optimize.ranges import UseRangesPass
 from vyre.passes.optimize.selects import BranchesToSelectsPass
 from vyre.passes.optimize.settled import LeaveSettledLoopsPass
 from vyre.passes.optimize.simplify import SimplifyPass
+from vyre.passes.optimize.specialize import SpecializeSizesPass
 from vyre.passes.optimize.unroll import UnrollPass
 from vyre.passes.optimize.vectorize import ShareChecksPass, VectorizePass
 
@@ -36,12 +40,13 @@ class _Stage(NamedTuple):
 
     passes: Sequence[KernelPass]
     then: Sequence[_Stage] = ()
+    applies: Callable[[kernel.FuncOp], bool] = lambda function: True
 
 
 def _run(stages: Sequence[_Stage], function: kernel.FuncOp) -> None:
-    for passes, then in stages:
+    for passes, then, applies in stages:
         changed = False
-        for step in passes:
+        for step in passes if applies(function) else ():
             if isinstance(step, RewritePass):
                 changed |= step.rewrite(function)
             else:
@@ -51,7 +56,7 @@ def _run(stages: Sequence[_Stage], function: kernel.FuncOp) -> None:
 
 
 def _flattened(stages: Sequence[_Stage]) -> list[KernelPass]:
-    return [step for passes, then in stages for step in (*passes, *_flattened(then))]
+    return [step for passes, then, _ in stages for step in (*passes, *_flattened(then))]
 
 
 _SIMPLIFY, _DCE = _Stage([SimplifyPass()]), _Stage([DcePass()])
@@ -61,8 +66,8 @@ _CLEAN_UP = [_SIMPLIFY, *_RANGES]
 _MEMORY = _Stage([ForwardMemoryPass()], then=[_SIMPLIFY, _DCE])
 _BARRIERS = _Stage([MergeBarriersPass(), SkipZeroingPass()])
 _CONTROL = [
-    _SIMPLIFY,
     _HOIST,
+    _Stage([LoopsToForPass()]),
     # Before ranges, which put constants in place of the carried values that these look for.
     _Stage([LeaveSettledLoopsPass(), LeaveIdleLoopsPass(), AtomicsToLoadsPass()]),
     *_RANGES,
@@ -86,14 +91,24 @@ class OptimizePass(KernelPass):
     """Whether the target has vector loads and stores."""
     coarsen: bool = True
     """Whether a GPU's grid may be regrouped, which pays only from `Interface.least_grid` on."""
+    sizes: tuple[int, ...] = ()
+    """The sizes of a launch, for `vyre-specialize-sizes`."""
 
     def _stages(self) -> list[_Stage]:
         if self.level not in (0, 1, 2):
             message = f"there is no optimisation level {self.level}"
             raise InputError(message, code="E-OPTION", fix="use 0, 1 or 2.")
-        if self.level < 2:
-            return [*_CLEAN_UP, _MEMORY, _BARRIERS] if self.level == 1 else []
-        stages = [*_CONTROL, _MEMORY]
+        if self.level == 0:
+            return []
+        specialize = SpecializeSizesPass(self.sizes)
+        narrowing = [specialize, UseRangesPass(), SimplifyPass(), DcePass(), NarrowIntegersPass()]
+        stages = [
+            _Stage([GuardThreadsPass(), SimplifyPass()]),
+            _Stage(narrowing, then=[_SIMPLIFY], applies=has_wide_integers),
+        ]
+        if self.level == 1:
+            return [*stages, *_RANGES, _MEMORY, _BARRIERS]
+        stages += [*_CONTROL, _MEMORY]
         if self.gpu:
             coarsen = CoarsenPass(self.vectors, announce=not self.coarsen)
             stages.append(_Stage([coarsen], then=[_HOIST, *_CLEAN_UP]))

@@ -19,9 +19,9 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.dialects.errors import InputError, Place
 from vyre.dialects.files import replacing
-from vyre.passes.base import walk
+from vyre.passes.legalize.threads import is_guard, ops_without_guard
 
-_FORMAT = "vyre-profile-1"
+_FORMAT, _FIRST_FORMAT = "vyre-profile-2", "vyre-profile-1"
 _KINDS = {kernel.IfOp: "if", kernel.ForOp: "for", kernel.LoopOp: "loop"}
 
 
@@ -53,19 +53,19 @@ class Site:
 
 def sites_of(function: kernel.FuncOp) -> list[Operation]:
     """The function's branches and loops, in pre-order."""
-    return [op for op in walk(function.body) if type(op) in _KINDS]
+    return [op for op in ops_without_guard(function) if type(op) in _KINDS]
 
 
 def digest_of(function: kernel.FuncOp) -> str:
     """A digest of what the function computes. Names of values and source positions are left out."""
-    numbers = {id(value): number for number, value in enumerate(function.body.args)}
-    digest = blake3()
-    for op in walk(function.body):
+    numbers = {id(value): value.index for value in function.body.args}
+    digest, count = blake3(), sum(not a.or_threads for a in function.interface.arguments)
+    for op in ops_without_guard(function):
         operands = [numbers[id(value)] for value in op.operands]
         properties = sorted((key, str(value)) for key, value in op.properties.items())
         digest.update(repr((op.name, operands, properties)).encode())
         for value in (*op.results, *(a for region in op.regions for a in region.block.args)):
-            numbers[id(value)] = len(numbers)
+            numbers[id(value)], count = count, count + 1
     return digest.hexdigest()
 
 
@@ -75,25 +75,30 @@ class Profile:
 
     digest: str = ""
     sites: list[Site] = field(default_factory=list)
+    format: str = field(default=_FORMAT, compare=False)
 
     def of(self, function: kernel.FuncOp) -> dict[Operation, Site]:
         """Each site of the function with its counts. It is an error to mix two functions."""
         digest, ops = digest_of(function), sites_of(function)
         if not self.digest:
             self.digest, self.sites = digest, [Site(_KINDS[type(op)]) for op in ops]
-        if digest != self.digest or len(ops) != len(self.sites):
+        # A Python kernel lowers to other ops than when the first format was written.
+        by_sites_alone = self.format == _FIRST_FORMAT and function.interface.threads is not None
+        has_same_sites = [_KINDS[type(op)] for op in ops] == [site.kind for site in self.sites]
+        if not has_same_sites or not (digest == self.digest or by_sites_alone):
             raise InputError(
                 f"the profile was recorded for another program than {function.interface.name!r}",
                 code="E-PROFILE",
                 fix="record a new profile of this program on the reference.",
             )
-        return dict(zip(ops, self.sites, strict=True))
+        uncounted = {guard: Site("if") for guard in filter(is_guard, function.body.ops)}
+        return dict(zip(ops, self.sites, strict=True)) | uncounted
 
     def save(self, path: str | Path) -> None:
         """Write the profile as JSON."""
         try:
             with replacing(Path(path)) as stream:
-                stream.write(json.dumps({"format": _FORMAT, **asdict(self)}).encode() + b"\n")
+                stream.write(json.dumps(asdict(self)).encode() + b"\n")
         except OSError as error:
             raise _file_error(path, f"cannot write the profile: {error.strerror}") from None
 
@@ -102,9 +107,12 @@ class Profile:
         """Read what `save` wrote."""
         try:
             plain = json.loads(Path(path).read_text("utf-8-sig"))
-            if plain["format"] != _FORMAT or not isinstance(plain["digest"], str):
+            if plain["format"] not in (_FORMAT, _FIRST_FORMAT) or not isinstance(
+                plain["digest"], str
+            ):
                 raise ValueError(f"its format is not {_FORMAT}")
-            return cls(plain["digest"], [_checked(Site(**site)) for site in plain["sites"]])
+            sites = [_checked(Site(**site)) for site in plain["sites"]]
+            return cls(plain["digest"], sites, plain["format"])
         except OSError as error:
             raise _file_error(path, f"cannot read the profile: {error.strerror}") from None
         except KeyError as error:

@@ -95,6 +95,8 @@ ROWS: Sequence[Row] = (
     (INTEGERS, "sub(x, x)", lambda x: 0),
     (INTEGERS, "sub(x, c)", lambda x, c: x + -c),
     (INTEGERS, "sub(add(x, y), y)", _same),
+    (INTEGERS, "sub(x, add(x, c))", lambda x, c: -c),
+    (INTEGERS, "sub(add(x, c), add(x, d))", lambda x, c, d: c - d),
     (INTEGERS, "sub(x, neg(y))", lambda x, y: x + y),
     (INTEGERS, "mul(x, 0)", lambda x: 0),
     (INTEGERS, "mul(mul(x, c), d)", lambda x, c, d: x * (c * d)),

@@ -19,6 +19,7 @@ from vyre.dialects.attributes import Scope
 from vyre.dialects.operators import select
 from vyre.passes.base import RewritePass, statements, walk
 from vyre.passes.edits import masked, move_before, replace, set_mask
+from vyre.passes.legalize.threads import is_guard
 from vyre.passes.optimize.contents import DIVERGENCE, cost_of, hint
 from vyre.passes.optimize.kinds import is_speculatable
 from vyre.passes.uniformity.analysis import Uniformity
@@ -77,6 +78,13 @@ def _flatten(op: kernel.IfOp) -> None:
     replace(op, *(select(condition, b[x], b[y]) for x, y in pairs))
 
 
+def _is_last(op: Operation) -> bool:
+    """Whether nothing follows a branch that its arms could overlap with."""
+    if type(op.next_op) is kernel.YieldOp and (outer := op.parent_op()) and is_guard(outer):
+        return _is_last(outer)
+    return type(op.next_op) is kernel.ReturnOp
+
+
 def _holds_back_loads(op: kernel.IfOp) -> bool:
     """Whether a branch keeps the loads of a counted loop's trips from being issued together."""
     inner = (x for arm in op.regions for x in arm.ops)
@@ -103,8 +111,7 @@ class BranchesToSelectsPass(RewritePass):
 
         changed = False
         for op in reversed([op for op in walk(function.body) if type(op) is kernel.IfOp]):
-            is_last = type(op.next_op) is kernel.ReturnOp  # nothing follows to overlap with
-            if not is_last and (cost := _cost_of_arms(op)) is not None and pays(op, cost):
+            if not _is_last(op) and (cost := _cost_of_arms(op)) is not None and pays(op, cost):
                 _flatten(op)
                 changed = True
         return changed

@@ -14,6 +14,7 @@ from vyre.dialects.attributes import Scope
 from vyre.dialects.base import place_of
 from vyre.dialects.errors import Note, Place
 from vyre.passes.base import walk
+from vyre.passes.legalize.threads import guard_lifted, is_guard
 from vyre.passes.uniformity.analysis import Uniformity, Verdict
 from vyre.passes.uniformity.graph import tested_by
 from vyre.passes.uniformity.subject import functions_to_report, located
@@ -122,7 +123,10 @@ class UniformityReport:
 
 def analyze_uniformity(module: ModuleOp) -> UniformityReport:
     """The report on a module. A program is lowered first, in a copy."""
-    analyses = {function: Uniformity(function) for function in functions_to_report(module)}
+    analyses = {}
+    for function in functions_to_report(module):
+        with guard_lifted(function):
+            analyses[function] = Uniformity(function)
     name = ", ".join(function.interface.name for function in analyses)
     return UniformityReport(name, tuple(_sites(analyses)), tuple(analyses.values()))
 
@@ -141,7 +145,7 @@ def _sites(analyses: dict[kernel.FuncOp, Uniformity]) -> Iterator[Branch]:
 
     for index, (op, uniformity) in enumerate(ops()):
         number(op.results)
-        if op.regions:
+        if op.regions and not is_guard(op):
             number(op.regions[0].block.args)
             finding, tested = uniformity.branch(op), tested_by(op)
             yield Branch(

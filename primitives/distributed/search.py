@@ -69,7 +69,7 @@ def follow_share(
     counts: Words,
 ) -> None:
     """A lane finds its edge in `ends`, the running sum of degrees from the slot `first` on."""
-    i, low, high = vyre.global_id(), vyre.u32(0), len(ends) - 1
+    i, low, high = vyre.u32(vyre.global_id()), vyre.u32(0), vyre.u32(len(ends) - 1)
     if i < ends[high]:
         while low < high:
             middle = low + (high - low) // 2
@@ -91,7 +91,7 @@ def pair_news(fresh: Words, touched: Words, pairs: Words) -> None:
 
 @vyre.kernel
 def post_news(news: Words, are_pairs: bool, fresh: Words, touched: Words, counts: Words) -> None:
-    i = vyre.global_id()
+    i = vyre.u32(vyre.global_id())
     if i < (len(news) // 2 if are_pairs else len(news)):
         word, bits = (news[2 * i], news[2 * i + 1]) if are_pairs else (i, news[i])
         _post(fresh, touched, counts, word, bits)

@@ -18,6 +18,11 @@ import vyre
 from vyre.primitives.workgroup import subgroup_scan
 
 
+def grid_threads() -> int:
+    """The size of a search's grid, which is far below 2^32."""
+    return vyre.u32(vyre.workgroup_count()) * vyre.workgroup_size()
+
+
 class Share(NamedTuple):
     """Items that the grid's subgroups take in turns, each up to 32 at a time."""
 
@@ -26,25 +31,25 @@ class Share(NamedTuple):
 
     def turns(self) -> tuple[int, int, int]:
         """The range of this subgroup's first items. A few turns go to as many workgroups."""
-        subgroup = vyre.local_id() // 32 * vyre.workgroup_count() + vyre.workgroup_id()
-        return subgroup * self.span, self.items, vyre.global_size() // 32 * self.span
+        subgroup = vyre.local_id() // 32 * vyre.u32(vyre.workgroup_count()) + vyre.workgroup_id()
+        return subgroup * self.span, self.items, grid_threads() // 32 * self.span
 
-    def item(self, first: int) -> tuple[int, bool]:
+    def item(self, first: vyre.u32) -> tuple[int, bool]:
         """The lane's item in a turn, and whether it has one."""
-        lane = vyre.subgroup_lane()
+        lane = vyre.u32(vyre.subgroup_lane())
         return first + lane, lane < min(self.span, self.items - first)
 
 
-def share(items: int, least: int = 1) -> Share:
+def share(items: vyre.u32, least: int = 1) -> Share:
     """Turns of at least `least` items, and no longer than it takes to keep the grid busy."""
-    return Share(items, min(32, max(least, items // (vyre.global_size() // 32) + 1)))
+    return Share(items, min(32, max(least, items // (grid_threads() // 32) + 1)))
 
 
 class Deal(NamedTuple):
     before: int
     total: int
 
-    def card(self, first: int) -> tuple[int, int, bool]:
+    def card(self, first: vyre.u32) -> tuple[int, int, bool]:
         """The owner and rank of the lane's card in the hand from `first`, and if there is one."""
         card, owner, before = first + vyre.subgroup_lane(), vyre.u32(0), vyre.u32(0)
         for step in (16, 8, 4, 2, 1):
@@ -63,7 +68,7 @@ class Deal(NamedTuple):
                 word, rank, place = word >> step, rank - below, place + step
         return 32 * owner + place, is_dealt
 
-    def verdicts(self, verdict: bool, first: int) -> int:
+    def verdicts(self, verdict: bool, first: vyre.u32) -> int:
         """A hand's verdicts, back with the owners: bit `rank` is that on the card of that rank."""
         hand = vyre.subgroup_ballot(verdict)
         return hand >> (self.before - first) | hand << (first - self.before)

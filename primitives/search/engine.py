@@ -21,7 +21,7 @@ from typing import Any, NamedTuple, Protocol
 
 import vyre
 from vyre.primitives.calls import Call, Words
-from vyre.primitives.search.dealing import deal, share
+from vyre.primitives.search.dealing import deal, grid_threads, share
 from vyre.primitives.search.frontier import (
     EDGES,
     LEVEL,
@@ -105,7 +105,7 @@ class Engine(NamedTuple):
             vyre.assume_uniform(last.read(field), "grid")
             for field in (STEP, LEVEL, PIECES, EDGES, WASTE)
         ]
-        for word in range(vyre.global_id(), PAGE, vyre.global_size()):
+        for word in range(vyre.global_id(), PAGE, grid_threads()):
             journal[later.start + word] = 0
         kind = self._choose(done, level, pieces, edges, waste)
         has_moved = kind in (PUSH, CRAWL, SPREAD, PULL)
@@ -155,7 +155,7 @@ class Engine(NamedTuple):
         If items are long and few, each is split into hands of 32 edges, for as many subgroups.
         """
         count, least = pieces << self.search.shift, 32 >> ((edges - 1) // pieces).bit_length()
-        is_split = least <= 1 and count <= vyre.global_size() // PIECE
+        is_split = least <= 1 and count <= grid_threads() // PIECE
         items = share(count * _HANDS if is_split else count, least)
         for turn in range(*items.turns()):
             item, has_item = items.item(turn)

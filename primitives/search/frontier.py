@@ -35,7 +35,7 @@ class Marks(NamedTuple):
     bits: Words
 
     def words(self) -> int:
-        return len(self.bits) // 2
+        return vyre.u32(len(self.bits)) // 2
 
     def at(self, level: int, word: int) -> int:
         return level % 2 * self.words() + word
@@ -79,8 +79,8 @@ class Queue(NamedTuple):
     words: Words
     piece: int = PIECE
 
-    def _start(self, level: int, index: int) -> int:
-        return len(self.words) - 3 * index - 3 if level % 2 else 3 * index
+    def _start(self, level: int, index: vyre.u32) -> int:
+        return vyre.u32(len(self.words)) - 3 * index - 3 if level % 2 else 3 * index
 
     def read(self, level: int, index: int) -> tuple[int, int, int]:
         at = self._start(level, index)

@@ -16,6 +16,7 @@ import vyre
 from vyre.dialects.errors import InputError
 from vyre.primitives.calls import LONGEST, Call, Words
 from vyre.primitives.search import engine
+from vyre.primitives.search.dealing import grid_threads
 from vyre.primitives.search.engine import Engine, Limits
 from vyre.primitives.search.frontier import (
     EXTRA,
@@ -120,15 +121,15 @@ class Reach(NamedTuple):
 
     def pull(self, level: int, last: Page) -> tuple[int, int]:
         """A team of lanes takes each piece of a list of parents, and a lane some of its words."""
-        for word in range(vyre.global_id(), self.marks.words(), vyre.global_size()):
+        for word in range(vyre.global_id(), self.marks.words(), grid_threads()):
             self.marks.bits[self.marks.at(level - 1, word)] = 0
         team = self.shift - (self.vector.bit_length() - 1)
-        first = self.vector * (vyre.global_id() & (1 << team) - 1)
+        first = self.vector * (vyre.u32(vyre.global_id()) & (1 << team) - 1)
         words = [first + k for k in range(self.vector)]
         alive = [last.read(EXTRA + word) for word in words]
         gain = waste = vyre.u32(0)
         pieces = len(self.pieces.words) // 3
-        for piece in range(vyre.global_id() >> team, pieces, vyre.global_size() >> team):
+        for piece in range(vyre.global_id() >> team, pieces, grid_threads() >> team):
             node, begin, end = self.pieces.read(0, piece)
             wanted = [a & self._missing(level, node, w) for a, w in zip(alive, words, strict=True)]
             unmet = self._look(level - 1, node, begin, end, first, wanted)
@@ -194,12 +195,12 @@ def _seed(
     journal: Words,
 ) -> None:
     """Make a batch's sources level 0. A subgroup takes the 32 that share a word."""
-    for word in range(vyre.global_id() // 32, (count + 31) // 32, vyre.global_size() // 32):
+    for word in range(vyre.global_id() // 32, (count + 31) // 32, grid_threads() // 32):
         index, bit = 32 * word + vyre.subgroup_lane(), 1 << vyre.subgroup_lane()
         node = begin = end = vyre.u32(0)
         if index < count:
             node = sources[first + index]
-            if node >= len(offsets) - 1:
+            if node >= vyre.u32(len(offsets) - 1):
                 vyre.atomic_store(journal, _FAULT, 1)
             else:
                 vyre.atomic_or(reach, (node << shift) + word, bit)
@@ -266,8 +267,8 @@ def multi_source_start(
 @vyre.kernel(workgroup=256)
 def cut_lists(offsets: Words, is_head: bool, pieces: Words, counts: Words) -> None:
     """Append the first piece of each list, or else the others."""
-    node = vyre.global_id()
-    begin, end = (offsets[node], offsets[node + 1]) if node < len(offsets) - 1 else (0, 0)
+    node, nodes = vyre.u32(vyre.global_id()), vyre.u32(len(offsets) - 1)
+    begin, end = (offsets[node], offsets[node + 1]) if node < nodes else (0, 0)
     middle = min(begin + _PULL_PIECE, end)
     begin, end = (begin, middle) if is_head else (middle, end)
     Queue(pieces, _PULL_PIECE).append(0, Page(counts, 0), node, begin, end)

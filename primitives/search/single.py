@@ -94,7 +94,7 @@ class Depths(NamedTuple):
             waiting &= waiting - 1
             their_end = vyre.subgroup_shuffle(end, owner)
             for first in range(vyre.subgroup_shuffle(edge, owner), their_end, 32):
-                parent = parents[min(first + lane, their_end - 1)]
+                parent = parents[min(vyre.u32(first) + lane, their_end - 1)]
                 if vyre.subgroup_any(self.marks.has(level, parent) == 1):
                     is_found |= lane == owner
                     break
@@ -116,10 +116,10 @@ def bfs_start(
 ) -> None:
     """A lane takes 32 depths and a word of each bitmap. The first also queues the source."""
     for k in vyre.unroll(range(32)):
-        node = 256 * (32 * vyre.workgroup_id() + k) + vyre.local_id()
+        node = 256 * (32 * vyre.u32(vyre.workgroup_id()) + k) + vyre.local_id()
         if node < len(depths):
             depths[node] = 0 if node == source else UNREACHED
-    word = vyre.global_id()
+    word = vyre.u32(vyre.global_id())
     if word < len(seen):
         seen[word] = marks[word] = 1 << source % 32 if word == source // 32 else 0
         marks[len(seen) + word] = 0

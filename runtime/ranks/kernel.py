@@ -104,7 +104,7 @@ class DistributedKernel(Kernel):
 
     def __init__(self, local: Kernel, teams: Mapping[int, Team], facts: Mapping[str, str]) -> None:
         vars(self).update(vars(local))
-        self._teams, self._facts = teams, facts
+        self._teams, self._facts, self._recipe = teams, facts, None
         self._job = f"the kernel `{self.interface.name}`"
 
     def launch(

@@ -5,7 +5,7 @@ from xdsl.dialects import scf, test
 from xdsl.dialects.builtin import IndexType, ModuleOp
 from xdsl.ir import Block, Region
 from xdsl.irdl import IRDLOperation, irdl_op_definition, result_def, traits_def
-from xdsl.traits import MemoryEffect, MemoryEffectKind, Pure, get_effects
+from xdsl.traits import MemoryEffect, MemoryEffectKind, Pure, get_effects, is_speculatable
 from xdsl.transforms.canonicalize import CanonicalizePass
 from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
 from xdsl.transforms.dead_code_elimination import DeadCodeElimination
@@ -140,6 +140,14 @@ def test_an_access_names_its_buffer():
     a, b, *_ = function.body.args
     assert [(e.kind, e.value) for e in get_effects(load)] == [(MemoryEffectKind.READ, a)]
     assert [(e.kind, e.value) for e in get_effects(store)] == [(MemoryEffectKind.WRITE, b)]
+
+
+def test_only_a_raw_division_that_may_fail_is_not_speculatable():
+    ops = ["div %n, %m", "div raw %n, %two", "add raw %n, %m", "div raw %n, %m", "rem raw %n, %m"]
+    lines = (f"%x{n} = k.{op} : ui32" for n, op in enumerate(ops))
+    function = module_of("%two = k.constant 2 : ui32", *lines).body.block.first_op
+    _, *made, _ = function.body.ops
+    assert list(map(is_speculatable, made)) == [True, True, True, False, False]
 
 
 def test_every_op_of_a_function_declares_its_effects():

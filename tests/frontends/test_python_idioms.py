@@ -144,8 +144,8 @@ def test_composed_functions_are_within_8_ulp(function, arity):
 def test_expecting_an_unsigned_value_to_go_negative_draws_a_warning():
     @vyre.kernel
     def test(out: Buffer[u32]):
-        i = vyre.global_id()
-        if 0 <= i - 1 < 4:
+        i = out[vyre.global_id()]
+        if 0 <= i - 1 < 4 and vyre.global_id() - 1 >= 0:
             out[i] = max(i - 2, 0)
         if i - 3 >= 0:
             out[i] = 1
@@ -182,8 +182,10 @@ def test_no_blob_holds_a_float_atomic_and_it_is_no_race():
     def test(total: Buffer[f32]):
         vyre.atomic_add(total, 0, 1)
 
-    out = vyre.compile(parse(str(test.program)), sanitize=True).run({"total": FLOATS[:1] * 0})
-    assert out["total"] == 256
+    out = vyre.compile(parse(str(test.program)), sanitize=True).run(
+        {"total": FLOATS[:1] * 0}, threads=300
+    )
+    assert out["total"] == 300
     with pytest.raises(vyre.VyreError, match="add_float"):
         vyre.to_wire(test.program)
 

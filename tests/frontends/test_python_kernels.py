@@ -239,36 +239,6 @@ def test_evaluation_is_in_pythons_order():
     assert run(body, tick=tick) == [-1, 0, 10, 4, 0, 0, 0, 5]
 
 
-def test_each_kernel_of_a_loop_captures_its_own_constants():
-    kernels = []
-    for k, element in ((1, u32), (2, f32)):
-
-        def scaled(x):
-            return x * k  # noqa: B023
-
-        @vyre.kernel(workgroup=1)
-        def fill(out: Buffer[element]):
-            out[0] = scaled(10) + k  # noqa: B023
-
-        kernels.append(fill)
-    outputs = [np.zeros(1, np.uint32), np.zeros(1, np.float32)]
-    for kernel, out in zip(kernels, outputs, strict=True):
-        kernel.launch(out, grid=1, backend="reference")
-    assert [out[0] for out in outputs] == [11, 22]
-
-
-def test_a_global_is_read_at_decoration_or_if_it_is_missing_then_at_first_use():
-    names = run_cell("""
-        EARLY, TABLE = 1, [5, 6]
-        @vyre.kernel(workgroup=1)
-        def fill(out: Buffer[u32]):
-            out[0], out[1], out[2], out[3] = EARLY, LATE, TABLE[1], int(math.pi * np.float32(2))
-        EARLY, LATE, TABLE[1] = 2, 3, 7
-    """)
-    result = names["fill"].run({"out": np.zeros(4, np.uint32)}, backend="reference")
-    assert result["out"].tolist() == [1, 3, 6, 6]
-
-
 def test_a_helper_is_specialised_once_for_each_signature():
     @vyre.function
     def search(data, wanted, *, missing=-1):

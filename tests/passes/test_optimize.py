@@ -16,7 +16,7 @@ from vyre.passes.lower.lower import LowerPass
 from vyre.passes.optimize import idle
 from vyre.passes.optimize.guided import ApplyProfilePass
 from vyre.passes.optimize.optimize import OptimizePass
-from vyre.passes.optimize.profile import Profile
+from vyre.passes.optimize.profile import Profile, sites_of
 
 from support import BACKENDS
 
@@ -75,7 +75,7 @@ def test_saxpy_loads_vectors_before_it_stores():
     assert function.interface.coarsening == 4
     vectors = [type(op) for op in ops_of(function, kernel.VectorOp)]
     assert vectors == [kernel.LoadVectorOp, kernel.LoadVectorOp, kernel.StoreVectorOp]
-    assert [a.alignment for a in function.interface.arguments] == [16, 16, 0]
+    assert [a.alignment for a in function.interface.callers_arguments] == [16, 16, 0]
 
 
 def test_the_plain_form_announces_the_coarse_one():
@@ -314,7 +314,7 @@ def test_a_batch_sees_what_earlier_trips_stored():
 def test_a_shared_check_falls_back_at_both_ends_of_the_buffer(length):
     @vyre.kernel(workgroup=(10, 2))
     def rotate(a: Buffer[u32], out: Buffer[u32]):
-        i = 4 * vyre.global_id() - 4
+        i = 4 * u32(vyre.global_id()) - 4
         values = [a[i + 3], a[i], a[i + 1], a[i + 2]]
         for k in vyre.unroll(range(4)):
             out[i + k] = values[k]
@@ -447,7 +447,7 @@ def test_a_profile_chooses_a_form_and_never_a_result(tmp_path):
     mixed, even = ({"a": words(64) & mask, "out": words(64)} for mask in (0xFF, 0xFE))
     for seen, branches in ((mixed, 0), (even, 1)):
         passes = profile_of(choose, seen, tmp_path / "p.json"), OptimizePass()
-        assert len(ops_of(optimized(choose, *passes), kernel.IfOp)) == branches
+        assert len(sites_of(optimized(choose, *passes))) == branches
         guided = vyre.compile(
             choose.program, "reference", pipeline=vyre.Pipeline([LowerPass(), *passes])
         )

@@ -8,9 +8,9 @@ from xdsl.ir import Block
 from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
-from vyre.dialects.operators import OPERATORS, numerics
+from vyre.dialects.operators import OPERATORS, intervals, numerics
 from vyre.dialects.scalars import BOOL, F32, INTEGERS, SCALARS, U32, Scalar
-from vyre.passes.optimize import intervals, rules
+from vyre.passes.optimize import rules
 from vyre.passes.optimize.simplify import simplify
 
 

@@ -8,9 +8,10 @@ import pytest
 from vyre.backends.spirv import spellings as spirv
 from vyre.backends.wgsl import spellings as wgsl
 from vyre.dialects import kernel, program
+from vyre.dialects.operators import intervals
 from vyre.dialects.scalars import I32, U32
 from vyre.passes.legalize import bounds, workgroup_memory
-from vyre.passes.optimize import barriers, cse, dce, intervals, licm, memory
+from vyre.passes.optimize import barriers, cse, dce, licm, memory
 from vyre.tools.fuzz import command
 from vyre.tools.fuzz.case import Case
 from vyre.tools.fuzz.command import main
@@ -104,7 +105,9 @@ FAULTS = {
         "vyre-licm",
     ),
     "a range is one too narrow": (
-        _item(intervals._ANY_SIGN, "and", lambda a, b: (0, b[1] - 1) if b[0] > 0 else None),
+        _item(
+            intervals.EXACT, "and", lambda a, b: (0, b[1] - 1) if b[0] > 0 else (-(2**63), 2**63)
+        ),
         OPTIMISED,
         "vyre-use-ranges",
     ),

@@ -15,7 +15,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from vyre.dialects.operators.transcendental import ROUTINES
-from vyre.dialects.scalars import I32, I64
 from vyre.frontends.builder.arithmetic import copysign, extremum, fmod, table_operator
 from vyre.frontends.builder.emitter import unsupported
 from vyre.frontends.builder.language import items_of
@@ -23,7 +22,7 @@ from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.values import Value, as_integer, as_number, select, static, truth
 from vyre.frontends.python.bindings import leaves
 from vyre.frontends.python.functions import floats, integers
-from vyre.frontends.python.functions.arguments import on_floats, on_integers
+from vyre.frontends.python.functions.arguments import on_floats, on_integers, whole
 
 Function: TypeAlias = Callable[..., Any]
 
@@ -47,15 +46,6 @@ def _by_kind(of_integers: Function, of_floats: Function) -> Function:
     return function
 
 
-def _whole(name: str) -> Function:
-    """A rounding to an integer as wide as the float."""
-
-    def rounded(x: Value) -> Value:
-        return table_operator(name, x).to(I64 if x.scalar.bits == 64 else I32).known(True)
-
-    return _by_kind(operator.pos, rounded)
-
-
 def _log(x: Any, base: Any = None, /) -> Any:
     if base is None:
         return table_operator("log", x)
@@ -66,7 +56,10 @@ def _log(x: Any, base: Any = None, /) -> Any:
 
 
 def _pow(x: Any, y: Any, /) -> Any:
-    return on_floats(lambda base, _: base, x, y) ** y
+    """Multiplying out more than four factors, as `**` does, could be more than 2 ULP off."""
+    if isinstance(power := static(y), int | float) and power in (-1, 0, 0.5, 1, 2, 3, 4):
+        return on_floats(lambda base, _: base, x, y) ** y
+    return _operator("pow")(x, y)
 
 
 def _ldexp(x: Any, count: Any, /) -> Any:
@@ -130,7 +123,7 @@ def _over_items(pair: Function) -> Function:
 
 _MATH: dict[str, Function] = {
     **{name: _operator(name) for name in ("sqrt", *ROUTINES) if hasattr(math, name)},
-    **{name: _whole(name) for name in ("floor", "ceil", "trunc")},
+    **{name: partial(whole, partial(table_operator, name)) for name in ("floor", "ceil", "trunc")},
     **{f"is{name}": _operator(f"is_{name}") for name in ("nan", "inf", "finite")},
     **{
         name: _floats(getattr(floats, name))
@@ -222,7 +215,3 @@ def _entries() -> Iterator[tuple[Function, Function]]:
 
 
 FUNCTIONS = dict(_entries())
-
-atan2, hypot, log1p, expm1, erf = (
-    _MATH[name] for name in ["atan2", "hypot", "log1p", "expm1", "erf"]
-)

@@ -7,7 +7,7 @@ vyre.program.function "pair"("a", "x") {
   }
   vyre.program.leave (%x, %x)
 }
-vyre.program.kernel "gr\C3\B6\C3\9Fe" workgroup(8, 8, 1) non_composable version 6 unwrapped {
+vyre.program.kernel "gr\C3\B6\C3\9Fe" workgroup(8, 8, 1) non_composable version 6 unwrapped subnormals threads exact widened {
   vyre.program.buffer "a" read_only : u32
   vyre.program.buffer "b" read_write binding 1 count 64 output live_out bytes 0 to 16 kind persistent coalesce 0 align 16 locality random use affine bytes_extraction where and(at_least(4), not(affine_range(-1, 0, -9, 9))) : quantized(i4, 2, 32, 0, 0)
   vyre.program.parameter "n" : f32
@@ -15,6 +15,8 @@ vyre.program.kernel "gr\C3\B6\C3\9Fe" workgroup(8, 8, 1) non_composable version 
     %one = vyre.program.literal 1 : u32
     %nan = vyre.program.literal 0x7FC00001 : f32
     %i = vyre.program.id global 0
+    %last = vyre.program.last_id 0
+    vyre.program.check_index "xs"[%i] of 4
     %lane = vyre.program.subgroup_local_id
     %width = vyre.program.subgroup_size
     %x = vyre.program.load "a"[%i]

@@ -52,7 +52,7 @@ vyre.program.kernel workgroup(1) {
   %b = vyre.program.literal true
   // CHECK: error[E-TYPE]: `add` takes operands of one type (u32, i32, u64, i64, f32 or f64), not u32 and i32
   %mixed = vyre.program.apply add(%u, %i)
-  // CHECK: error[E-TYPE]: `sin` takes f32, not u32
+  // CHECK: error[E-TYPE]: `sin` takes f32 or f64, not u32
   %sine = vyre.program.apply sin(%u)
   // CHECK: error[E-TYPE]: `wrapping_add` takes integers, not f32
   %wrapped = vyre.program.apply wrapping_add(%f, %f)

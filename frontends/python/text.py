@@ -1,0 +1,189 @@
+"""The text of a function: finding it, and making sure that it is what Python compiled."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import contextlib
+import dis
+import inspect
+import linecache
+import re
+import symtable
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+from types import CodeType, FunctionType
+from typing import Any, cast
+
+from vyre.dialects.errors import CompileError, Place
+from vyre.dialects.program.limits import MAX_SOURCE_BYTES
+
+_WITH_OPERAND = {*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare}
+_OPERATORS = ("BINARY_", "UNARY_", "IS_OP", "CONTAINS_OP")
+_CONTROL = ("JUMP", "POP_JUMP", "RETURN", "FOR_ITER")
+
+
+class SourceText:
+    """The lines of a function's file, as they are now, and the function's syntax tree."""
+
+    def __init__(self, definition: FunctionType) -> None:
+        self.code, self.name = definition.__code__, definition.__name__
+        self.file = self.code.co_filename
+        linecache.checkcache(self.file)
+        self.lines = linecache.getlines(self.file, definition.__globals__)
+        if self.file == "<string>" and sys.argv[:1] == ["-c"]:
+            self.lines = _command_lines(self.code)
+
+    def place(self, node: ast.AST) -> Place:
+        line, offset = getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+        if not (text := self.lines[line - 1]).isascii():
+            offset = len(text.encode()[:offset].decode())
+        return Place(self.file, line, offset + 1)
+
+    @property
+    def last_line(self) -> int:
+        """The last line that has an instruction."""
+        return max((line or 0 for _, _, line in self.code.co_lines()), default=0)
+
+    @cached_property
+    def tree(self) -> ast.FunctionDef:
+        """The definition. Only its own lines are parsed, unless they do not stand alone."""
+        if self.code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+            raise self._refusal("`async def` is not supported", "E-UNSUPPORTED", "use `def`.")
+        find = _find_lambda if self.code.co_name == "<lambda>" else _find_def
+        for text in (self._own_text, lambda: "".join(self.lines)):
+            with contextlib.suppress(SyntaxError, IndexError):
+                found = find(self._parse(text()), self.code)
+                if found and _compiles_to(found, self.code):
+                    return found
+        if self.lines:
+            raise self._refusal(
+                f"the source of `{self.name}` has changed since Python read it",
+                "E-STALE-SOURCE",
+                "reload its module with `importlib.reload`, or start Python again.",
+            )
+        raise self._refusal(
+            f"the source of `{self.name}` cannot be found",
+            "E-NO-SOURCE",
+            "define it in a file or a notebook cell; to generate programs, use `ProgramBuilder`.",
+        )
+
+    @cached_property
+    def outer_variables(self) -> set[str]:
+        """The variables of the functions around this one, without their classes and functions."""
+
+        def search(scope: symtable.SymbolTable) -> set[str] | None:
+            if (scope.get_name(), scope.get_lineno()) == (self.code.co_name, self.tree.lineno):
+                return set()
+            inner = next((x for x in map(search, scope.get_children()) if x is not None), None)
+            if inner is not None and isinstance(scope, symtable.Function):
+                inner |= {n for n in scope.get_locals() if not scope.lookup(n).is_namespace()}
+            return inner
+
+        with contextlib.suppress(SyntaxError):
+            return search(symtable.symtable("".join(self.lines), self.file, "exec")) or set()
+        return set()
+
+    def _own_text(self) -> str:
+        """The definition's lines, at their own line numbers and columns."""
+        lines, start = self.lines, self.code.co_firstlineno - 1
+        indent = len(lines[start]) - len(lines[start].lstrip())
+        end = self.last_line
+        while end < len(lines):
+            text = lines[end].lstrip()
+            if text and text[0] not in "#)]}" and len(lines[end]) - len(text) <= indent:
+                break
+            end += 1
+        padding = "if 1:" + "\n" * start if indent else "\n" * start
+        return padding + "".join(lines[start:end])
+
+    def _parse(self, text: str) -> ast.Module:
+        if len(text) > MAX_SOURCE_BYTES:
+            raise self._refusal("the source is longer than 64 MiB", "E-LIMIT", "split the kernel.")
+        return ast.parse(text)
+
+    def _refusal(self, message: str, code: str, fix: str) -> CompileError:
+        place = Place(self.file, self.code.co_firstlineno, 1)
+        return CompileError(message, code=code, fix=fix, place=place)
+
+
+def _compiles_to(definition: ast.FunctionDef, held: CodeType) -> bool:
+    """Whether a definition is the source of the code that a function holds."""
+    outer: Any = ast.parse(f"def outer({', '.join(held.co_freevars)}): pass")
+    outer.body[0].body = [definition]
+    flags = held.co_flags & __future__.annotations.compiler_flag
+    code = compile(outer, held.co_filename, "exec", flags, dont_inherit=True)
+    for _ in ("outer", "definition"):
+        code = [inner for inner in code.co_consts if isinstance(inner, CodeType)][-1]
+    if code == held:
+        return True
+    # A test runner rewrites `assert` statements, with variables that no program can spell.
+    is_rewritten = any(name.startswith("@") for name in (*held.co_names, *held.co_varnames))
+    asserts = [x for x in ast.walk(definition) if is_rewritten and isinstance(x, ast.Assert)]
+    skipped = {line for x in asserts for line in range(x.lineno, (x.end_lineno or 0) + 1)}
+    with_control = not asserts and held.co_name != "<lambda>"
+    return set(_tokens(code, skipped, with_control)) == set(_tokens(held, skipped, with_control))
+
+
+def _tokens(code: CodeType, skipped: set[int], with_control: bool) -> Iterator[object]:
+    """The names, constants and operators of some code, each with the place where it ends.
+
+    Unlike the bytecode, they do not depend on what the code was compiled together with.
+    """
+    for instruction in dis.get_instructions(code):
+        where, name, operand = instruction.positions, instruction.opname, instruction.argval
+        if not where or not where.end_col_offset or where.lineno in skipped:
+            continue
+        end = where.end_lineno, where.end_col_offset
+        if isinstance(operand, CodeType):
+            yield from _tokens(operand, skipped, with_control)
+        elif name == "KW_NAMES":
+            yield end, code.co_consts[instruction.arg or 0]
+        elif instruction.opcode in _WITH_OPERAND and operand is not None:
+            shown = sorted(map(repr, operand)) if isinstance(operand, frozenset) else operand
+            yield end, re.sub(r"\b_[^\W_]\w*?(?=__\w)", "", ascii(shown))  # without name mangling
+        elif name.startswith(_OPERATORS) or (with_control and name.startswith(_CONTROL)):
+            yield end, name, instruction.argrepr if name.startswith(_OPERATORS) else ""
+
+
+def _find_def(module: ast.Module, code: CodeType) -> ast.FunctionDef | None:
+    for node in ast.walk(module):
+        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+            first = min([node.lineno, *(d.lineno for d in node.decorator_list)])
+            if first == code.co_firstlineno:
+                return node
+    return None
+
+
+def _find_lambda(module: ast.Module, code: CodeType) -> ast.FunctionDef | None:
+    """The innermost `lambda` whose body holds all of the code's instructions, as a `def`."""
+    instructions = (i for i in dis.get_instructions(code) if i.opname != "RETURN_VALUE")
+    spans = [_span(i.positions) for i in instructions if i.positions and i.positions.end_col_offset]
+    lambdas = (node for node in ast.walk(module) if isinstance(node, ast.Lambda))
+    on_line = [node for node in lambdas if node.lineno == code.co_firstlineno]
+    for node in reversed(on_line if spans or len(on_line) == 1 else []):
+        start, end = _span(node.body)
+        if all(start <= first and last <= end for first, last in spans):
+            definition: Any = ast.parse("def f(): pass").body[0]
+            definition.name, definition.args = code.co_name, node.args
+            definition.body = [ast.copy_location(ast.Return(node.body), node.body)]
+            return cast("ast.FunctionDef", ast.copy_location(definition, node))
+    return None
+
+
+def _span(where: Any) -> tuple[tuple[int, int], tuple[int, int]]:
+    return (where.lineno, where.col_offset), (where.end_lineno, where.end_col_offset)
+
+
+def _command_lines(code: CodeType) -> list[str]:
+    """The text after `python -c`, if this code is from there and not from `exec`."""
+    text = sys.orig_argv[-len(sys.argv)]
+    pending = []
+    with contextlib.suppress(SyntaxError):
+        pending.append(compile(text, "<string>", "exec", dont_inherit=True))
+    while pending:
+        if (found := pending.pop()) == code:
+            return text.splitlines(keepends=True)
+        pending += [inner for inner in found.co_consts if isinstance(inner, CodeType)]
+    return []

@@ -1,0 +1,1 @@
+"""Analyses of `vyre.kernel`: they read a function, and change nothing."""

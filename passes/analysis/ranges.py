@@ -1,0 +1,306 @@
+"""Integer range analysis.
+
+One sweep gives each integer an interval, from constants, ids, declared counts, loop bounds and the
+operators. A condition narrows its operands, and what was computed from them, for as long as it is
+known to hold: inside an arm, under a mask, or after the other arm has jumped away. It also records
+`a < b`, which is how an index is known to be below a length that is not known itself.
+
+    i = global_id()            # 0 … 2^32 − 1
+    row = i >> 10              # 0 … 2^22 − 1
+    if i >= 4096: return       # from here on i is 0 … 4095, and row 0 … 3
+    x = table[row]             # in bounds, if `table` declares 4 elements
+
+A loop-carried value of 32 bits may be anything. One of 64 bits is worth a fixed point, found by
+repeating the sweep with widening (Cousot and Cousot, 1977), since it may turn out to fit in 32.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import count, islice
+from typing import cast
+
+import numpy as np
+from xdsl.ir import Block, Operation, SSAValue
+
+from vyre.dialects import kernel
+from vyre.dialects.attributes import IdKind
+from vyre.dialects.interface import Interface
+from vyre.dialects.kernel import OPERATOR_NAMES, operator_of, producer
+from vyre.dialects.operators.intervals import FALSE, FULL, TRUE, Interval, fits, hull, transfer
+from vyre.dialects.scalars import BY_TYPE, I32, I64, U32, U64, Scalar
+from vyre.passes.base import walk
+from vyre.passes.optimize.kinds import ACCESSES, KINDS, LOOPS, Kind
+from vyre.passes.optimize.rules import NEGATED
+
+_FUEL = 24
+"""How many values one condition may revisit, which keeps the sweep linear."""
+_NO_MORE_THAN_OPERANDS = (kernel.OPERATOR_OPS["min"], kernel.LengthOp)
+_LOWS = (0, -1, I32.lowest, -1 << 40)
+_HIGHS = (I32.highest, U32.highest, 1 << 40)
+"""The thresholds to which a carried value's interval is widened."""
+_PLAIN_SWEEPS, _MOST_SWEEPS = 1, 10
+
+
+def is_wide(value: SSAValue) -> bool:
+    """Whether a value is a 64-bit integer."""
+    return type(value.type) is type(I64.type) and Scalar.of(value) in (I64, U64)
+
+
+class RangeAnalysis:
+    """The intervals of a function's integers. A subclass looks at each op as the sweep passes it.
+
+    `interface` stands in for the function's own, to see what other bounds on a launch would give.
+    """
+
+    def __init__(self, function: kernel.FuncOp, interface: Interface | None = None) -> None:
+        self.function, self.interface = function, interface or function.interface
+        self.known: dict[SSAValue, Interval] = {}
+        """Where the sweep stands, and afterwards at each definition. A buffer's is its length's."""
+        self.trail: list[tuple[SSAValue, Interval]] = []
+        self.below: dict[tuple[SSAValue, SSAValue], None] = {}
+        """Pairs known to be in strict order, as an ordered set. A buffer stands for its length."""
+        self._invariants: dict[SSAValue, Interval] = {}
+        self._arrivals: dict[SSAValue, Interval] = {}
+        """What has been handed to each wide carried value and loop result, in this sweep."""
+
+    def before(self, op: Operation) -> None:
+        """Called when the intervals of an op's operands are known."""
+
+    def after_operator(self, op: kernel.OperatorOp) -> None:
+        """Called when the interval of an operator's integer result is known."""
+
+    def run(self) -> None:
+        loops = (op for op in walk(self.function.body) if KINDS[type(op)] in LOOPS)
+        if carried := [x for loop in loops for x in loop.regions[0].block.args if is_wide(x)]:
+            self._invariants = RangeAnalysis(self.function, self.interface)._solve(carried)
+        self._sweep()
+
+    def _solve(self, carried: list[SSAValue]) -> dict[SSAValue, Interval]:
+        """Intervals that hold on every iteration. The first sweep assumes the initial values."""
+        for sweep in count():
+            self._sweep()
+            grown = [x for x in carried if hull(self.known[x], self._arrivals[x]) != self.known[x]]
+            if not grown:
+                break
+            if sweep == _MOST_SWEEPS:
+                return {x: FULL[Scalar.of(x)] for x in carried}
+            self._invariants.update({x: self.known[x] for x in carried})
+            for x in grown:
+                wider = hull(self.known[x], self._arrivals[x])
+                self._invariants[x] = wider if sweep < _PLAIN_SWEEPS else self._widened(x, wider)
+        return {x: self._arrivals[x] for x in carried}
+
+    def _widened(self, value: SSAValue, wider: Interval) -> Interval:
+        (low, high), full = self.known[value], FULL[Scalar.of(value)]
+        if wider[0] < low:
+            low = next((limit for limit in _LOWS if full[0] <= limit <= wider[0]), full[0])
+        if wider[1] > high:
+            high = next((limit for limit in _HIGHS if limit >= wider[1]), full[1])
+        return low, high
+
+    # Facts, and their scopes.
+
+    def mark(self) -> tuple[int, int]:
+        return len(self.trail), len(self.below)
+
+    def undo(self, mark: tuple[int, int]) -> None:
+        while len(self.trail) > mark[0]:
+            value, interval = self.trail.pop()
+            self.known[value] = interval
+        while len(self.below) > mark[1]:
+            self.below.popitem()
+
+    def _narrow(self, value: SSAValue, interval: Interval) -> None:
+        pending = [(value, interval)]
+        for value, (low, high) in pending:
+            old = self.known[value]
+            new = max(old[0], low), min(old[1], high)
+            if new == old or new[0] > new[1]:
+                continue
+            self.trail.append((value, old))
+            self.known[value] = new
+            pending += self._implied(value, new)
+            for use in islice(value.uses, max(_FUEL - len(pending), 0)):
+                user = use.operation
+                if type(user) in OPERATOR_NAMES and (result := user.results[0]) in self.known:
+                    pending.append((result, self._of_operator(user)))
+
+    def _implied(self, value: SSAValue, interval: Interval) -> list[tuple[SSAValue, Interval]]:
+        """What a value's interval says of the buffer or the operand that it comes from."""
+        if type(source := producer(value)) is kernel.LengthOp:
+            return [(source.operands[0], interval)]
+        name, operands = operator_of(value)
+        if name not in ("to_i64", "to_u64", "add") or not is_wide(value):
+            return []
+        offset = 0 if name != "add" else kernel.constant_value(operands[1])
+        if not isinstance(offset, int) or (before := self.known.get(operands[0])) is None:
+            return []
+        if not fits((before[0] + offset, before[1] + offset), Scalar.of(value)):
+            return []
+        return [(operands[0], (interval[0] - offset, interval[1] - offset))]
+
+    def order(self, a: SSAValue, b: SSAValue, gap: int) -> None:
+        """Take it that a + gap <= b."""
+        self._narrow(a, (self.known[a][0], self.known[b][1] - gap))
+        self._narrow(b, (self.known[a][0] + gap, self.known[b][1]))
+        bounds = [b] if gap else []
+        for bound in islice(bounds, _FUEL):
+            self.below[a, bound] = None
+            if (source := producer(bound)) is not None and type(source) in _NO_MORE_THAN_OPERANDS:
+                bounds += source.operands
+
+    def assume(self, condition: SSAValue, holds: bool) -> None:
+        pending = [(condition, holds)]
+        for condition, holds in islice(pending, _FUEL):
+            self._narrow(condition, TRUE if holds else FALSE)
+            name, operands = operator_of(condition)
+            if name == "not":
+                pending.append((operands[0], not holds))
+            elif name == ("and" if holds else "or"):
+                pending += [(operand, holds) for operand in operands]
+            elif name in NEGATED and operands[0] in self.known:
+                self._compare(name if holds else NEGATED[name], *operands)
+
+    def _compare(self, name: str, a: SSAValue, b: SSAValue) -> None:
+        if name in ("lt", "le", "eq"):
+            self.order(a, b, gap=int(name == "lt"))
+        if name in ("gt", "ge", "eq"):
+            self.order(b, a, gap=int(name == "gt"))
+        if name == "ne" and (other := self.known[b])[0] == other[1]:
+            low, high = self.known[a]
+            self._narrow(a, (low + (low == other[0]), high - (high == other[0])))
+
+    # The interval of each new value.
+
+    def _define(self, value: SSAValue) -> None:
+        if type(value.type) is kernel.BufferType:
+            _, space, least = value.type.data
+            self.known[value] = least, least if space is kernel.Space.WORKGROUP else U32.highest
+        elif value.type in BY_TYPE and (full := FULL.get(Scalar.of(value))):
+            self.known[value] = full
+
+    def _of_operator(self, op: Operation) -> Interval:
+        name, result, operands = OPERATOR_NAMES[type(op)], Scalar.of(op.results[0]), op.operands[:]
+        intervals = [self.known.get(operand) for operand in operands]
+        if None in intervals:
+            return FULL[result]
+        if name in NEGATED:
+            if (operands[0], operands[1]) in self.below:
+                return TRUE if name in ("lt", "le", "ne") else FALSE
+            if (operands[1], operands[0]) in self.below:
+                return TRUE if name in ("gt", "ge", "ne") else FALSE
+        return transfer(name, cast(list[Interval], intervals), result)
+
+    def _of_query(self, op: Operation) -> Interval:
+        if type(op) is not kernel.IdOp:
+            return self.known[op.operands[0]]
+        interface, axis = self.interface, op.axis.data
+        size, counts = interface.workgroup[axis], FULL[U32]
+        launched = U32.highest // size + 1
+        if interface.most_workgroups is not None:
+            counts = 1, interface.most_workgroups[axis]
+            launched = min(launched, -(-counts[1] // (1 if axis else interface.coarsening)))
+        return {
+            IdKind.GLOBAL: (0, min(launched * size - 1, U32.highest)),
+            IdKind.LOCAL: (0, size - 1),
+            IdKind.LINEAR: (0, interface.lanes - 1),
+            IdKind.WORKGROUP: (0, launched - 1),
+            IdKind.WORKGROUP_COUNT: counts,
+        }[op.kind.data]
+
+    # The sweep.
+
+    def _sweep(self) -> None:
+        self.known.clear()
+        self._arrivals.clear()
+        for value, argument in zip(self.function.body.args, self.interface.arguments, strict=True):
+            self._define(value)
+            if (bounds := argument.bounds) is not None and value in self.known:
+                self.known[value] = max(bounds[0], self.known[value][0]), bounds[1]
+        start = self.mark()
+        self._visit(self.function.body)
+        self.undo(start)
+
+    def _visit(self, block: Block) -> None:
+        for op in block.ops:
+            kind = KINDS[type(op)]
+            if kind is Kind.CONSTANT:
+                if (scalar := Scalar.of(op.results[0])) in FULL:
+                    number = int(scalar.decode(cast(kernel.ConstantOp, op).bits.data))
+                    self.known[op.results[0]] = number, number
+                continue
+            self.before(op)
+            if kind is Kind.OPERATOR:
+                if Scalar.of(op.results[0]) in FULL:
+                    self.known[op.results[0]] = self._of_operator(op)
+                    self.after_operator(cast(kernel.OperatorOp, op))
+            elif kind is Kind.QUERY:
+                self.known[op.results[0]] = self._of_query(op)
+            elif kind is Kind.JUMP:
+                loop = cast(kernel.LoopLikeOp, kernel.enclosing_loop(op))
+                self._hand(
+                    op.operands, loop.results if type(op) is kernel.BreakOp else loop.carried
+                )
+            else:
+                for result in op.results:
+                    self._define(result)
+                if kind in ACCESSES:
+                    self._visit_access(cast(kernel.AccessOp, op))
+                elif kind is Kind.IF:
+                    self._visit_if(op)
+                elif kind in LOOPS:
+                    self._visit_loop(cast(kernel.LoopLikeOp, op))
+                else:
+                    for region in op.regions:
+                        self._visit_region(region.block)
+
+    def _visit_access(self, op: kernel.AccessOp) -> None:
+        element = op.layout.element
+        if op.results and element.bits < 32:
+            limits = np.iinfo(element.dtype)
+            self.known[op.results[0]] = int(limits.min), int(limits.max)
+
+    def _visit_if(self, op: Operation) -> None:
+        condition, joined = op.operands[0], {}
+        for region, holds in zip(op.regions, (True, False), strict=True):
+            start = self.mark()
+            self.assume(condition, holds)
+            self._visit(region.block)
+            if type(last := region.block.last_op) is kernel.YieldOp:
+                joined[holds] = [self.known.get(value) for value in last.operands]
+            self.undo(start)
+        for result, *intervals in zip(op.results, *joined.values(), strict=True):
+            if intervals and result in self.known:
+                self.known[result] = hull(intervals[0], intervals[-1])
+        if len(joined) == 1:
+            self.assume(condition, *joined)
+
+    def _visit_region(self, block: Block) -> None:
+        start = self.mark()
+        for argument in block.args:
+            self._define(argument)
+        self._visit(block)
+        self.undo(start)
+
+    def _visit_loop(self, op: kernel.LoopLikeOp) -> None:
+        start = self.mark()
+        self._hand(op.initial, op.carried)
+        for argument in op.body.args:
+            self._define(argument)
+            if (initial := self._arrivals.get(argument)) is not None:
+                self.known[argument] = hull(self._invariants.get(argument, initial), initial)
+        if type(op) is kernel.ForOp:
+            self.order(op.lower, op.counter, gap=0)
+            self.order(op.counter, op.upper, gap=1)
+        self._visit(op.body)
+        self.undo(start)
+        if type(op) is kernel.ForOp:
+            self._hand(op.carried, op.results)
+        self.known.update({x: self._arrivals[x] for x in op.results if x in self._arrivals})
+
+    def _hand(self, values: Sequence[SSAValue], targets: Sequence[SSAValue]) -> None:
+        for value, target in zip(values, targets, strict=True):
+            if is_wide(value):
+                interval = self.known[value]
+                self._arrivals[target] = hull(self._arrivals.get(target, interval), interval)
