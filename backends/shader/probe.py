@@ -49,6 +49,7 @@ def describe(device: ShaderDevice, conversion: type[ShaderConversionPass]) -> Sh
         and run(_neighbours, _UNEVEN_WORKGROUP, [0] * len(lanes)) == [i ^ 1 for i in lanes],
         fused_fma=fused == F32.encode(2.0**-24),
         subnormals=set(tiny) == {F32.encode(2.0**-130)},
+        int64=not device.driver.features.isdisjoint(("shader-int64", "Int64")),
         loop_budget=_LLVMPIPE_TRIPS if "llvmpipe" in device.name else 0,
     )
 
