@@ -78,7 +78,7 @@ FITS = (
         lambda w: mp.erfc(1 + w) + 1e-13, 2),
     Fit("SCALED_ERFC", "(x + 3) e^x² erfc x in 3/16 − 1 / (x + 3), from ½ to where erfc is 0.",
         scaled_erfc, -0.0983, {"F32": 0.112, "F64": 0.155},
-        lambda u: 1 / scaled_erfc(u), 2, wide=2),
+        lambda u: 1 / scaled_erfc(u), 2, wide=3),
     Fit("STIRLING", "ln Γ(z) − (z − ½) ln z + z in 1 / (z + ½) − 5/16, for z ≥ 1.",
         stirling_remainder, -0.3125, 0.3542, lambda u: 1, 4, wide=2),
     Fit("SINC", "sin πr / πr in r², for |r| ≤ ½.",

@@ -11,7 +11,8 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.kernel import OPERATOR_NAMES, constant_bits
-from vyre.dialects.operators.transcendental import ROUTINES
+from vyre.dialects.operators.transcendental import ROUTINES, single
+from vyre.dialects.scalars import F32
 from vyre.passes.base import walk
 from vyre.passes.optimize.kinds import ACCESSES, KINDS, LOOPS, Kind, block_of, is_plain
 
@@ -22,15 +23,19 @@ DIVERGENCE = "vyre.divergence"
 
 _COSTS = {
     **dict.fromkeys(("div", "rem", "sqrt", "reciprocal", "inverse_sqrt"), 12),
-    **dict.fromkeys(ROUTINES, 32),
+    **dict.fromkeys(ROUTINES, 128),
 }
+_SHORT_ROUTINE = 32
 _FREE = (Kind.CONSTANT, Kind.QUERY, Kind.YIELD, Kind.JUMP)
 
 
 def cost_of(op: Operation) -> int:
     """Roughly how many instructions an op is, without its regions."""
     cls = type(op)
-    return 0 if KINDS[cls] in _FREE else _COSTS.get(OPERATOR_NAMES.get(cls, ""), 1)
+    name = OPERATOR_NAMES.get(cls, "")
+    if name in single.ROUTINES and op.results[0].type == F32.type:
+        return _SHORT_ROUTINE
+    return 0 if KINDS[cls] in _FREE else _COSTS.get(name, 1)
 
 
 def hint(op: Operation, name: str) -> int | None:

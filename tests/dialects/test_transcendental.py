@@ -76,7 +76,8 @@ def check(name, *operands):
         close = np.ldexp(distance, info.nmant + 1 - np.frexp(size)[1]) < 2
     close &= np.signbit(got) == np.signbit(near)
     right = np.where(ordinary, close, numerics.bits(got) == numerics.bits(rounded))
-    assert not np.transpose([*operands, got, near])[~right][:5].tolist()
+    wrong = np.flatnonzero(~right)[:5]
+    assert not [[x[k] for x in (*operands, got, near)] for k in wrong]
 
 
 def both_signs(x):

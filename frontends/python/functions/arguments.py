@@ -14,7 +14,7 @@ from vyre.frontends.python.bindings import map_leaves
 def on_floats(function: Callable[..., Any], *things: Any) -> Any:
     """Call a function on floats of one type. If they had no declared type, nor do its floats."""
     values = as_floats(*things)
-    result = function(*(value.to(value.scalar).named("argument") for value in values))
+    result = function(*(value.to(value.scalar) for value in values))
     return map_leaves(lambda x: x.with_facts(values[0].typing) if x.scalar.is_float else x, result)
 
 
