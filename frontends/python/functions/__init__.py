@@ -16,7 +16,7 @@ import numpy as np
 
 from vyre.dialects.operators.transcendental import ROUTINES
 from vyre.frontends.builder.arithmetic import copysign, extremum, fmod, table_operator
-from vyre.frontends.builder.emitter import unsupported
+from vyre.frontends.builder.emitter import observe, unsupported
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.values import Value, as_integer, as_number, select, static, truth
@@ -195,7 +195,7 @@ def _numpy_result(function: Function, *things: Any, **keywords: Any) -> Any:
 def _entry(function: Function, on_constants: Function, on_values: Function) -> Function:
     def call(*things: Any, **keywords: Any) -> Any:
         if not any(isinstance(x, Value | Buffer) for x in leaves([*things, *keywords.values()])):
-            return on_constants(*things, **keywords)
+            return observe(partial(on_constants, **keywords), *things)
         if isinstance(function, np.ufunc) and (keywords or len(things) != function.nin):
             raise unsupported(
                 f"this call of `np.{function.__name__}`",
