@@ -186,12 +186,12 @@ def _run(args: argparse.Namespace, team: Team | None) -> None:
         writer_for(args.output)
         _check_not_an_input(args, team.size if team else 0)
         check_output(args.output)
-    file, device = _read_together(args, team) if team else _read_while_starting(args)
     try:
+        file, device = _read_together(args, team) if team else _read_while_starting(args)
         result = args.job(file, args)
     except MemoryError:
         raise InputError(
-            f"there is not enough memory for {file.nodes:,} nodes",
+            "there is not enough memory for the graph",
             code="E-LIMIT",
             fix="check the sizes in the file's header, or use a larger machine.",
             place=Place(args.file),

@@ -114,9 +114,9 @@ def _is_skipped(layout: Layout, line: str) -> bool:
     """Whether a line is a comment. Among words, `#rust,#go` is left for `_checked` to judge."""
     if layout.format == "dimacs":
         return is_dimacs_comment(line)
-    cells = line.split(None if layout.separator == BLANKS else layout.separator)
-    is_doubtful = not layout.numeric and len(cells) == layout.width and text.may_be_id(line)
-    return is_comment(line) and not is_doubtful
+    if layout.numeric or not (is_comment(line) and text.may_be_id(line)):
+        return is_comment(line)
+    return len(line.split(None if layout.separator == BLANKS else layout.separator)) != layout.width
 
 
 def _checked(row: Row, layout: Layout) -> Row:
@@ -138,7 +138,7 @@ def _checked(row: Row, layout: Layout) -> Row:
     elif filled > layout.width and not weighted and not layout.options.columns:
         cause = f"expected {layout.width} cells, not {filled}"
         fix = "write one edge a row and quote ids that hold the separator, or put `# ` before it."
-    elif re.search("[\n\udc80-\udcff]", cells[a] + cells[b]):
+    elif not (ends := cells[a] + cells[b]).isprintable() and re.search("[\n\udc80-\udcff]", ends):
         code, cause = "E-GRAPH-ID", "an id is not UTF-8 text, or runs over several lines"
         fix = "save the file as UTF-8, and close each quote on its line."
     else:

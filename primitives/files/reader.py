@@ -93,8 +93,8 @@ def read_graph(
         if layout.format == "metis":  # a line's node is known only by counting all before it
             batches: Iterable[EdgeBatch] = map(part, parse_lists(body, layout))
         else:  # every rank takes a part of the first block, and the others in turn
-            first = (part(parse_edges(block, layout)) for block in islice(body, 1))
-            batches = chain(first, _parse_ahead(islice(body, rank, None, ranks), layout))
+            parsed = _parse_ahead(chain(islice(body, 1), islice(body, rank, None, ranks)), layout)
+            batches = chain(map(part, islice(parsed, 1)), parsed)
         graph = _numbered(batches, layout, ranks == 1)
     pa.default_memory_pool().release_unused()
     if ranks == 1:

@@ -107,12 +107,12 @@ def _whole_lines(raw: io.BufferedReader) -> Iterator[bytes]:
     unpacked = (codec.open(raw) for magic, codec in _PACKED.items() if re.match(magic, raw.peek()))
     with io.TextIOWrapper(next(unpacked, raw), "latin-1") as stream:  # changes only the line ends
         while text := stream.read(BLOCK_BYTES):
-            text += stream.readline(LONGEST_LINE)
-            quotes, most = '"' in text and text.count('"'), len(text) + LONGEST_LINE
-            while quotes % 2 and len(text) < most and (line := stream.readline(LONGEST_LINE)):
-                text += line
-                quotes += line.count('"')
-            yield (text + "\n" * (text[-1] != "\n")).encode("latin-1").removeprefix(BOM_UTF8)
+            quotes, rest = '"' in text and text.count('"'), io.StringIO()
+            while rest.write(line := stream.readline(LONGEST_LINE)):
+                if (quotes := quotes + line.count('"')) % 2 == 0 or rest.tell() > LONGEST_LINE // 4:
+                    break
+            data = (text + rest.getvalue()).encode("latin-1").removeprefix(BOM_UTF8)
+            yield data if data.endswith(b"\n") else data + b"\n"
 
 
 def _parquet_as_csv(raw: io.BufferedReader) -> Iterator[bytes]:

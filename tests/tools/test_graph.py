@@ -5,6 +5,7 @@ import io
 import json
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -184,6 +185,11 @@ def test_a_missing_device_is_a_diagnostic(run, monkeypatch):
 
     monkeypatch.setattr(vyre, "get_device", absent)
     assert "no reference device" in run("components", FRIENDS, status=1).err
+
+
+def test_a_graph_too_large_to_read_is_a_diagnostic(run, monkeypatch):
+    monkeypatch.setattr(graph, "read_graph", mock.Mock(side_effect=MemoryError))
+    assert "not enough memory" in run("components", FRIENDS, status=1).err
 
 
 @pytest.mark.parametrize("depth", ["-1", "x", str(2**32)])
