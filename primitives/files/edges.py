@@ -10,7 +10,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -45,8 +45,8 @@ def parse_edges(block: Block, layout: Layout) -> EdgeBatch:
     if batch is None:
         every = text.read_rows(block, layout.separator, lambda line: _is_skipped(layout, line))
         rows = [_checked(row, layout) for row in every if tuple(row.cells) != layout.header]
-        cells = [[row.cell(c) for row in rows] for c in layout.columns]
-        batch = edge_batch(list(map(from_texts, cells)), [row.line for row in rows], layout)
+        lines, *cells = ([row[i] for row in rows] for i in range(1 + len(layout.columns)))
+        batch = edge_batch(list(map(from_texts, cells)), lines, layout)
     return batch
 
 
@@ -119,8 +119,8 @@ def _is_skipped(layout: Layout, line: str) -> bool:
     return len(line.split(None if layout.separator == BLANKS else layout.separator)) != layout.width
 
 
-def _checked(row: Row, layout: Layout) -> Row:
-    """The row, if it has an edge's shape. A longer one may add a weight or a remark."""
+def _checked(row: Row, layout: Layout) -> tuple[Any, ...]:
+    """The row's line and its cells of `layout.columns`. It may add a weight or a remark."""
     if layout.separator == "\t" and layout.numeric and len(row.cells) != layout.width:
         words = " ".join(row.cells).split()  # among numbers, any blanks may stand for one tab
         row = Row(row.line, words) if len(words) == layout.width else row
@@ -142,7 +142,7 @@ def _checked(row: Row, layout: Layout) -> Row:
         code, cause = "E-GRAPH-ID", "an id is not UTF-8 text, or runs over several lines"
         fix = "save the file as UTF-8, and close each quote on its line."
     else:
-        return row
+        return row.line, *map(row.cell, layout.columns)
     shown = quoted(layout.separator.join(cells))
     raise refusal(layout.file, row.line, f"{cause}: {shown}", fix, code)
 
