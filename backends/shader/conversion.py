@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -56,6 +57,14 @@ class ShaderConversionPass(ConversionPass, ABC):
     def control_quirks(self) -> Sequence[KernelPass]:
         """The target's own passes on control flow, when all operators are legal."""
         return ()
+
+    def run(self, function: kernel.FuncOp) -> None:
+        if self.int64 and function.interface.narrows:
+            # Its large launches run a 32-bit variant, so this one can do without the feature.
+            vars(portable := copy(self)).update(int64=False)
+            ShaderConversionPass.run(portable, function)
+        else:
+            super().run(function)
 
     def legalizations(self) -> Sequence[KernelPass]:
         expand = expand_unless(self.EMITTER.SPELLINGS, self.EMITTER.RAW_SPELLINGS)

@@ -1,4 +1,4 @@
-"""Generated kernels agree with the same text run by Python on wrapping integers."""
+"""Generated kernels agree with the same text run by Python, on wrapping or on plain integers."""
 
 import operator
 import os
@@ -8,6 +8,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+
+import vyre
+from vyre.passes.optimize.optimize import OptimizePass
+from vyre.passes.optimize.specialize import size_class
 
 from support import BACKENDS
 from support.sources import run_cell
@@ -121,10 +125,13 @@ class Writer:
             head = [f"{k} = 0", f"while {k} < 3 and {self.condition()}:", f"    {k} += 1"]
         else:
             head = [f"for {k} in {numbers}:"]
-        body = [f"    {self.pick(VARIABLES)} += {k}", *self.block(depth - 1, True)]
+        body = [f"    {self.pick(VARIABLES)} += {self.counter(k)}", *self.block(depth - 1, True)]
         if self.random.random() < 0.3:
             body += ["else:", *self.block(depth - 1, in_loop)]
-        return [f"{k} = 5", *head, *body, f"{self.pick(VARIABLES)} ^= {k}"]
+        return [f"{k} = 5", *head, *body, f"{self.pick(VARIABLES)} ^= {self.counter(k)}"]
+
+    def counter(self, name):
+        return f"T({name})"
 
     def source(self):
         helper = self.block(1)
@@ -147,6 +154,59 @@ class Writer:
         )
 
 
+class ExactWriter(Writer):
+    """Writes a kernel of untyped integers. Each assignment keeps them below 2^41 in magnitude."""
+
+    def value(self, depth=2):
+        if depth == 0:
+            return self.pick([*VARIABLES, *VARIABLES, "pair[c & 1]", "len(data)", "i", "(i - 3)"])
+        x, y = (self.value(self.random.randrange(depth)) for _ in range(2))
+        forms = [
+            f"({x} {self.pick('+-&|^')} {self.pick([y, y, 3, -1000003, 2**32, 2**31])})",
+            f"({x} * {self.pick([-3, 77, f'({y} % 100)', f'({y} & 63)'])})",
+            f"({x} {self.pick(['//', '%'])} {self.pick([f'({y} | 1)', 7, 8, -5, 2**32])})",
+            f"({x} {self.pick(['<<', '>>'])} {self.pick([f'({y} & 7)', 3])})",
+            f"({x} >> {self.pick([f'({y} & 63)', 33])})",
+            f"({x} if {self.condition(depth - 1)} else {y})",
+            f"{self.pick(['min', 'max'])}({x}, {y})",
+            f"{self.pick(['-', '~', 'abs'])}({x})",
+            f"int(data[{x} % 16 - 8])",
+        ]
+        return self.pick(forms)
+
+    def counter(self, name):
+        return name
+
+    def assign(self, depth, in_loop):
+        x = self.pick([*VARIABLES, "pair[d & 1]"])
+        fold = self.pick(
+            [f"% {2**40} - {2**39}", f"& {2**32 - 1}", "% 1000 - 500", f"% {-(2**31)}"]
+        )
+        return [self.pick([f"{x} = {self.value()} {fold}"] * 3 + [f"{x} -= 1", f"{x} += i"])]
+
+    def source(self):
+        self.in_helper = False
+        return "\n".join(
+            [
+                "@vyre.kernel(workgroup=8)",
+                "def generated(data: Buffer[i32], n: int, out: Buffer[T]):",
+                "    i = vyre.global_id()",
+                "    a, b, c, d, pair = i - 4, n * i, i << 31, 0, [len(data) - 9, 2]",
+                *self.block(3),
+                "    for k, value in enumerate((a, b, c, d, *pair)):",
+                "        out[i * 8 + k] = value",
+            ]
+        )
+
+
+def in_python(source, number, *arguments):
+    host = SimpleNamespace(kernel=lambda workgroup: lambda function: function, unroll=tuple)
+    on_host = run_cell(source, vyre=host, T=number)["generated"]
+    for lane in range(LANES):
+        host.global_id = lane.__index__
+        on_host(*arguments)
+
+
 @cache
 def case(seed):
     """A kernel, its input, and what Python makes of them."""
@@ -155,11 +215,7 @@ def case(seed):
     random = np.random.default_rng(seed)
     data = (random.integers(-(2**31), 2**31, LANES) >> random.integers(0, 30, LANES)).astype(dtype)
     out = [number(0)] * (8 * LANES)
-    host = SimpleNamespace(kernel=lambda workgroup: lambda function: function, unroll=tuple)
-    on_host = run_cell(source, vyre=host, T=number)["generated"]
-    for lane in range(LANES):
-        host.global_id = lane.__index__
-        on_host([number(x) for x in data], out)
+    in_python(source, number, [number(x) for x in data], out)
     return run_cell(source, T=dtype)["generated"], source, data, out
 
 
@@ -171,3 +227,21 @@ def test_a_generated_kernel_computes_what_python_does(seed, backend):
         out = np.zeros(8 * LANES, data.dtype)
         kernel.launch(data, out, threads=LANES, backend=backend, opt_level=level)
         assert out.tolist() == expected, f"at level {level}:\n{source}"
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_untyped_integers_compute_what_unbounded_ones_do(seed, backend):
+    """Results of 32 bits let the optimiser narrow by use, and shaders use pairs of words."""
+    source, dtype = ExactWriter(seed).source(), (np.int64, np.int32)[seed % 2]
+    data = np.random.default_rng(seed).integers(-(2**31), 2**31, LANES, np.int32)
+    n, expected = (5, -70_000, 2**31 - 1)[seed % 3], [0] * (8 * LANES)
+    in_python(source, int, data.tolist(), n, expected)
+    kernel = run_cell(source, T=dtype)["generated"]
+    sizes = tuple(map(size_class, (LANES, 1, 1, LANES, n, 8 * LANES)))
+    general = vyre.Pipeline.default(backend)
+    specialized = general.configured(OptimizePass, sizes=sizes)
+    for pipeline in (vyre.Pipeline.default(backend, 0), general, specialized):
+        out = np.zeros(8 * LANES, dtype)
+        kernel.launch(data, n, out, threads=LANES, backend=backend, pipeline=pipeline)
+        assert out.tolist() == np.array(expected).astype(dtype).tolist(), source
