@@ -135,6 +135,8 @@ class Exchange:
     group: int = 0
     stored: str = ""
     """What a reduction combines where the arguments' `dtype` does not tell: bool or bf16."""
+    subnormals: bool = False
+    """Whether a reduction keeps f32 subnormals, as its kernel does."""
 
 
 @dataclass(frozen=True)

@@ -76,8 +76,8 @@ def compile(
     return compile_together(comm, compile_here)
 
 
-def _module_of(program: object) -> ModuleOp:
-    module = getattr(program, "program", program)
+def _module_of(program: Any) -> ModuleOp:
+    module = program.program if hasattr(type(program), "program") else program
     if not isinstance(module, ModuleOp):
         raise InputError(
             f"a {type(program).__name__} is not a program",

@@ -44,7 +44,7 @@ class ShaderConversionPass(ConversionPass, ABC):
     fused_fma: bool = False
     """`fma` rounds once."""
     subnormals: bool = False
-    """An f32 result that is subnormal is kept."""
+    """f32 subnormals are kept, as operands and as results."""
     int64: bool = False
     """64-bit integers compute. Without, pairs of words do, unless a kernel's types need them."""
     loop_budget: int = 0

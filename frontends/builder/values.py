@@ -115,7 +115,7 @@ class Value:
     def _suits_32_bits(self) -> bool:
         """Whether an i32 will do for the value in a blob, whose ids and lengths are small."""
         if self.scalar.is_float or self.constant is not None or self.is_typed:
-            return self.scalar.is_integer and (self.scalar.bits == 64 or fits(self.bounds, I32))
+            return not self.scalar.is_float and (self.scalar.bits == 64 or fits(self.bounds, I32))
         return self.nominal is None or self.nominal.bits == 32
 
     def held_in(self, source: SSAValue | str) -> Value:

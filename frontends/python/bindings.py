@@ -162,19 +162,6 @@ def carried(arrivals: Sequence[Any]) -> Any:
     return map_leaves(slot, *arrivals)
 
 
-def typings(tree: Any) -> list[Typing]:
-    return [leaf.typing for leaf in leaves(tree) if isinstance(leaf, Value)]
-
-
-def as_counters(shape: Any) -> Any:
-    """Slots in which an accumulator that has met no type is an untyped integer."""
-
-    def slot(leaf: Any) -> Any:
-        return leaf.untyped() if isinstance(leaf, Value) and not leaf.is_typed else leaf
-
-    return map_leaves(slot, shape)
-
-
 def _moves(slots: Any, tree: Any) -> Iterator[tuple[Value, Any]]:
     pairs = zip(leaves(slots), leaves(tree), strict=True)
     return ((slot, leaf) for slot, leaf in pairs if is_varying(slot) and slot is not leaf)

@@ -1,16 +1,10 @@
-"""Loops, which the lane runs or the translator unrolls.
-
-At a loop's head, a live name that the loop assigns gets a slot of the type it has on entry. If a
-trip brings back something that the slot cannot hold, the slot widens and the loop is translated
-again. In `total = 0; for …: total += a[i]`, the second attempt has `a`'s type, while `count += 1`
-meets no type and ends up untyped. Slots only widen, so this ends.
-"""
+"""Loops, which a thread runs or the translator unrolls."""
 
 from __future__ import annotations
 
 import ast
 from abc import ABC
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -24,16 +18,16 @@ from vyre.frontends.builder.emitter import (
     current,
     emit,
     inside,
-    refusal,
     splice,
     unsupported,
 )
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.values import Value, as_value
 from vyre.frontends.python import bindings
-from vyre.frontends.python.bindings import MismatchError, Unset
+from vyre.frontends.python.bindings import Unset
 from vyre.frontends.python.captures import Captures
 from vyre.frontends.python.library import lane_items
+from vyre.frontends.python.loop_types import LoopNest
 from vyre.frontends.python.operations import condition_of
 from vyre.frontends.python.source import Source
 from vyre.frontends.python.statements import NOT_ON_EVERY_PATH, Budget, Statements, Unrolled
@@ -54,6 +48,11 @@ class _Loop:
     watched: list[str]
     exits: list[_Exit] = field(default_factory=list)
     is_endless: bool = False
+    block: Block = field(default_factory=Block)
+    """The loop, after the declarations of its slots."""
+    slots: dict[str, Any] = field(default_factory=dict)
+    after: dict[str, Any] = field(default_factory=dict)
+    """The slots as the code after the loop sees them: with their types for the next attempt."""
 
 
 _Repeat: TypeAlias = Callable[[_Loop], AbstractContextManager[bool]]
@@ -67,8 +66,7 @@ class Loops(Statements, ABC):
     def __init__(self, source: Source, captures: Captures, budget: Budget) -> None:
         super().__init__(source, captures, budget)
         self._loop: _Loop | None = None
-        self._settled: dict[Hashable, Any] = {}
-        """The slots that loops ended up with, so that an outer retry repeats no inner one."""
+        self._nest: LoopNest | None = None
 
     # Loops that the lane runs.
 
@@ -109,26 +107,17 @@ class Loops(Statements, ABC):
 
     def _settle(
         self, node: ast.AST, watched: list[str], repeat: _Repeat, body: Callable[[], bool]
-    ) -> tuple[_Loop, dict[str, Any], Block]:
-        """Translate a loop until its slots hold all that trips bring. Give the last attempt."""
-        entry = {name: self.names.get(name, NOT_ON_EVERY_PATH) for name in watched}
-        entry = {name: tree for name, tree in entry.items() if not isinstance(tree, Unset)}
-        key = node, tuple(entry), bindings.signature(list(entry.values()))
-        shapes = self._settled.get(key) or [bindings.carried([tree]) for tree in entry.values()]
-        spent = self.budget.statements, current().variables
+    ) -> _Loop:
+        """Translate a loop: an outermost one as often as it takes for the nest's types to settle."""
+        if self._nest is not None:
+            return self._attempt(self._nest, node, _Loop(watched), repeat, body)
+        self._nest, spent = LoopNest(), (self.budget.statements, current().variables)
         while True:
-            loop, (self.budget.statements, current().variables) = _Loop(watched), spent
-            with inside(levels=0) as attempt:
-                pairs = list(zip(entry, shapes, strict=True))
-                slots = {name: _declare_slots(name, shape, entry[name]) for name, shape in pairs}
-                self._attempt(repeat, body, loop, slots)
-            wider = [_widened(name, entry[name], shape, loop) for name, shape in pairs]
-            if bindings.typings(wider) == bindings.typings(shapes):
-                wider = bindings.as_counters(wider)
-            if bindings.signature(wider) == bindings.signature(shapes):
-                self._settled[key] = shapes
-                return loop, slots, attempt
-            shapes = wider
+            self.budget.statements, current().variables = spent
+            loop = self._attempt(self._nest, node, _Loop(watched), repeat, body)
+            if self._nest.settle():
+                self._nest = None
+                return loop
 
     def _run_loop(self, node: ast.For | ast.While, repeat: _Repeat, *, has_a_trip: bool) -> bool:
         liveness = self.source.liveness
@@ -138,9 +127,9 @@ class Loops(Statements, ABC):
             for name in liveness.at_head[node]
             if name in binds or _holds_a_list(self.names.get(name))
         )
-        loop, slots, attempt = self._settle(node, watched, repeat, partial(self.block, node.body))
+        loop = self._settle(node, watched, repeat, partial(self.block, node.body))
         breaks = [end for end in loop.exits if isinstance(end.jump, ast.Break)]
-        fresh = [name for name in watched if name not in slots]
+        fresh = [name for name in watched if name not in loop.slots]
         skips_else = bool(node.orelse and breaks) and not loop.is_endless
         if skips_else:
             broke = Variable("broke", as_value(False))
@@ -155,9 +144,7 @@ class Loops(Statements, ABC):
             fresh,
             node,
         )
-        self.names.update(slots)
-        self._close_exits(loop, slots)
-        splice(attempt)
+        self._close(loop)
         if not skips_else:
             return bool(breaks) if loop.is_endless else self.block(node.orelse)
 
@@ -176,32 +163,43 @@ class Loops(Statements, ABC):
                 self.names[name] = NOT_ON_EVERY_PATH
 
     def _attempt(
-        self, repeat: _Repeat, body: Callable[[], bool], loop: _Loop, slots: dict[str, Any]
-    ) -> None:
+        self, nest: LoopNest, node: ast.AST, loop: _Loop, repeat: _Repeat, body: Callable[[], bool]
+    ) -> _Loop:
+        entry = {name: self.names.get(name, NOT_ON_EVERY_PATH) for name in loop.watched}
+        entry = {name: tree for name, tree in entry.items() if not isinstance(tree, Unset)}
+        shapes = nest.enter(node, entry)
         outer = self._loop, self.unrolled
         self._loop, self.unrolled = loop, None
-        with self.layer() as names:
-            names.update(slots)
+        with inside(loop.block, levels=0), self.layer() as names:
+            for name, shape in zip(entry, shapes.values(), strict=True):
+                names[name] = loop.slots[name] = _declare_slots(name, shape, entry[name])
             with repeat(loop) as is_entered:
                 if is_entered and body():
                     self._exit(loop, None)
         self._loop, self.unrolled = outer
+        for name, key in zip(entry, shapes, strict=True):
+            wider = nest.widen(key, [end.names[name] for end in loop.exits])
+            loop.after[name] = bindings.map_leaves(_reshaped, loop.slots[name], wider)
+        return loop
 
     def _exit(self, loop: _Loop, jump: ast.Break | ast.Continue | None) -> None:
         names = {name: self.names.get(name, NOT_ON_EVERY_PATH) for name in loop.watched}
         loop.exits.append(_Exit(current().block, names, jump))
 
-    def _close_exits(self, loop: _Loop, slots: dict[str, Any]) -> None:
+    def _close(self, loop: _Loop) -> None:
+        """Fill the slots and emit the jumps, and put the loop in place."""
         outer = self.node
         for block, names, jump in loop.exits:
             self.node = jump or outer
             with inside(block):
-                for name, tree in slots.items():
+                for name, tree in loop.slots.items():
                     if not isinstance(names[name], Unset):
                         bindings.assign(tree, names[name])
                 if jump is not None:
                     emit(program.BreakOp() if isinstance(jump, ast.Break) else program.ContinueOp())
         self.node = outer
+        self.names.update(loop.after)
+        splice(loop.block)
 
     def run_Break(self, node: ast.Break | ast.Continue) -> bool:
         if (loop := self.unrolled) is None:
@@ -235,12 +233,7 @@ class Loops(Statements, ABC):
                     rest()
                 return True
             repeat = self._over(things, clause.target)
-            loop, slots, attempt = self._settle(
-                clause, [_TOTAL], repeat, lambda: rest() and go_on()
-            )
-            self.names.update(slots)
-            self._close_exits(loop, slots)
-            splice(attempt)
+            self._close(self._settle(clause, [_TOTAL], repeat, lambda: rest() and go_on()))
             return True
 
         def filtered(tests: list[ast.expr], clauses: list[ast.comprehension]) -> bool:
@@ -274,7 +267,6 @@ class Loops(Statements, ABC):
         for position, item in enumerate(items):
             self.count_statement()
             self._refuse_changed_item(node, position, item)
-            self._settled.clear()
             self.names[loop.skipping] = self.names[loop.stopped]
             if not (goes_on := self.unless_skipping(partial(trip, item))):
                 break
@@ -316,15 +308,5 @@ def _declare_slots(name: str, shape: Any, initial: Any) -> Any:
     return slots
 
 
-def _widened(name: str, initial: Any, shape: Any, loop: _Loop) -> Any:
-    """Slots that also hold what the trips brought back."""
-    brought = [end.names[name] for end in loop.exits]
-    try:
-        if unset := [tree for tree in brought if isinstance(tree, Unset)]:
-            raise MismatchError(unset[0].reason)
-        return bindings.carried([initial, shape, *brought])
-    except MismatchError as error:
-        raise refusal(
-            f"`{name}` cannot be carried round this loop: {error}",
-            "keep its shape, or repeat the body at translation with `vyre.unroll`.",
-        ) from None
+def _reshaped(slot: Any, shape: Any) -> Any:
+    return shape.held_in(slot.source) if isinstance(slot, Value) else slot

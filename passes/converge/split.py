@@ -115,7 +115,8 @@ class _Splitter:
             source, destination = (function.argument_of(x).name for x in op.operands)
             how = op.reduction.data, op.root.data, op.group.data
             stored = "" if op.stored is None else op.stored.data
-            exchange = Exchange(phase, op.kind.data, source, destination, *how, stored)
+            keeps = not kernel.flushes(function)
+            exchange = Exchange(phase, op.kind.data, source, destination, *how, stored, keeps)
             function.update(exchanges=(*function.interface.exchanges, exchange))
         self._suspensions.append(b.insert(kernel.ReturnOp()))
 

@@ -16,15 +16,18 @@ from typing import Any
 
 import numpy as np
 
-from vyre.dialects.attributes import Collective, Reduction
+from vyre.dialects.attributes import Collective, Reduction, flag
 from vyre.dialects.errors import LaunchError
 from vyre.dialects.interface import Argument, Exchange
+from vyre.dialects.program import kernel_of
 from vyre.frontends.builder.language import global_id
 from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.operators import operator
 from vyre.frontends.builder.types import bf16, u32
 from vyre.runtime.binding import Bound
-from vyre.runtime.decorator import PythonKernel, kernel
+from vyre.runtime.compile import compile
+from vyre.runtime.decorator import kernel
+from vyre.runtime.kernel import Kernel
 from vyre.runtime.ranks.transports import Bytes, Transport
 
 _STORED_AS: dict[str, Any] = {"bool": bool, "bf16": bf16}
@@ -32,7 +35,7 @@ _FOR_BOOLS = {"add": "or", "max": "or", "min": "and"}
 
 
 @cache
-def _folder(item: Any, reduction: str) -> PythonKernel:
+def _folder(item: Any, reduction: str, subnormals: bool, backend: str) -> Kernel:
     combine = operator(_FOR_BOOLS.get(reduction, reduction) if item is bool else reduction)
 
     @kernel
@@ -44,11 +47,19 @@ def _folder(item: Any, reduction: str) -> PythonKernel:
                 so_far = combine(so_far, parts[rank * len(result) + i])
             result[i] = so_far
 
-    return fold
+    module = fold.program.clone()
+    kernel_of(module).subnormals = flag(subnormals)
+    return compile(module, backend)
 
 
 def _reduce_parts(
-    transport: Transport, data: Bytes, part: int, dtype: str, reduction: Reduction, stored: str
+    transport: Transport,
+    data: Bytes,
+    part: int,
+    dtype: str,
+    reduction: Reduction,
+    stored: str,
+    subnormals: bool,
 ) -> Bytes:
     """This rank's `part` bytes of the combined data. The last parts may run past its end."""
     team, item = transport.team, np.dtype(dtype)
@@ -59,23 +70,28 @@ def _reduce_parts(
     if team.size == 1:
         return parts
     if own:
-        _folder(_STORED_AS.get(stored, item.type), reduction.value).launch(
+        element = _STORED_AS.get(stored, item.type)
+        _folder(element, reduction.value, subnormals, transport.device.backend).launch(
             parts.view(item),
             team.size,
             result[:own].view(item),
             threads=own // item.itemsize,
-            backend=transport.device.backend,
         )
     return result
 
 
 def all_reduce(
-    transport: Transport, data: Bytes, dtype: str, reduction: Reduction, stored: str = ""
+    transport: Transport,
+    data: Bytes,
+    dtype: str,
+    reduction: Reduction,
+    stored: str = "",
+    subnormals: bool = True,
 ) -> Bytes:
     """All ranks' data, combined as items of `dtype`, or of the type `stored` in those."""
     size = np.dtype(dtype).itemsize
     part = -(-len(data) // (size * transport.team.size)) * size
-    own = _reduce_parts(transport, data, part, dtype, reduction, stored)
+    own = _reduce_parts(transport, data, part, dtype, reduction, stored, subnormals)
     return transport.all_gather(own)[: len(data)]
 
 
@@ -116,7 +132,7 @@ def run_exchange(
     whole = counts[exchange.source] * declared.bits // 8
     nbytes = _result_bytes(exchange, team.size, declared.bits, whole, destination.nbytes)
     data = transport.fetch(device, source.memory, whole)
-    how = declared.dtype, exchange.reduction, exchange.stored
+    how = declared.dtype, exchange.reduction, exchange.stored, exchange.subnormals
     match exchange.kind:
         case Collective.ALL_REDUCE:
             data = all_reduce(transport, data, *how)

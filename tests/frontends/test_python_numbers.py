@@ -68,6 +68,16 @@ STATEMENTS = [
     "total = 0\nfor j in range(100):\n    total += j * 1_000_000 - i\nout[i] = total",
     "product = 1\nfor j in range(1, 15 + i):\n    product *= j\nout[i] = product",
     "a, b = 0, 1\nfor _ in range(80 + i):\n    a, b = b, a + b\nout[i] = a",
+    "total = count = 0\nfor x in u:\n    total += x - count - 5\n    count += 1\nout[i] = total",
+    """
+count = 0
+for _ in range(3):
+    total = 0
+    for j in range(2):
+        total += u[j] - count
+    out[i] += total
+    count += 1
+""",
     "left = 3\nwhile left > i - 5:\n    left -= 2\nout[i] = left",
     """
 low, high = 0, len(s) - 4
@@ -136,14 +146,14 @@ def test_an_accumulator_takes_the_type_of_what_it_adds():
 def test_nested_accumulators_take_few_attempts(monkeypatch):
     depth, attempts = 18, []
     heads = [f"t{k} = 0\nfor j{k} in range(i + 1):" for k in range(depth)]
-    body = f"t{depth - 1} += s[i]"
+    body = "\n".join(f"t{k} += s[i]" for k in range(depth))
     for k in reversed(range(depth)):
         inner = "".join(f"\n    {line}" for line in body.split("\n"))
         body = heads[k] + inner + (f"\nt{k - 1} += t{k}" if k else "\nout[i] = t0")
     make = program.ForOp.__init__
     monkeypatch.setattr(program.ForOp, "__init__", lambda *x: attempts.append(make(*x)))
     assert vyre.kernel(run_cell(source_of(body))["test"]).program
-    assert len(attempts) <= depth * (depth + 3) // 2
+    assert len(attempts) <= 3 * depth
 
 
 def test_untyped_floats_are_f64_in_a_kernel_that_uses_it():
