@@ -23,6 +23,7 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from xdsl.dialects.builtin import ModuleOp
 
 import vyre
 from vyre.backends.ptx.device import CudaDevice
@@ -47,7 +48,7 @@ _USUAL = frozenset(map(np.dtype, ("u4", "i4", "u8", "i8", "f4", "f8")))
 _SEQUENCES = list, tuple, range
 _ALL_WORDS = 1 << 32
 _MOST_ATTEMPTS = 64
-_by_pipeline: dict[int, dict[tuple[vyre.PythonKernel, str], vyre.Kernel]] = {}
+_by_pipeline: dict[int, dict[tuple[ModuleOp, str], vyre.Kernel]] = {}
 """Kernels by the identity of a living pipeline, since a user's passes need not compare or hash."""
 
 

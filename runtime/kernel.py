@@ -74,7 +74,7 @@ class Kernel:
         self._direct = self._direct_launcher()
 
     def _direct_launcher(self) -> Launcher | None:
-        coarse = self._coarse and self._coarse._direct
+        coarse = None if self._coarse is None else self._coarse._direct
         own = direct_launcher(
             self.device,
             self._executable,

@@ -65,7 +65,7 @@ def _with_options(step: ModulePass, options: dict[str, Any]) -> ModulePass:
     return changed
 
 
-def _optimizer_options(backend: str) -> dict[str, bool]:
+def _optimizer_options(backend: str) -> dict[str, Any]:
     """What a default pipeline assumes of a backend before it meets a device."""
     return dict.fromkeys(("gpu", "subgroups", "vectors"), backend == "cuda")
 

@@ -2,9 +2,8 @@
 
 Out of bounds, a load gives zero, a store is dropped, and an atomic gives zero and writes nothing.
 A false mask does the same. `in_bounds` promises that the index is in range whenever the mask
-holds, so that no check is emitted. Unless its function keeps subnormals,
-an f32 is flushed as it is loaded, and any NaN is stored as the
-canonical one.
+holds, so that no check is emitted. Any NaN is stored as the canonical one, and an f32 is flushed
+as it is loaded, unless its function keeps subnormals.
 """
 
 from __future__ import annotations

@@ -26,8 +26,3 @@ def number(word: TermT) -> TermT:
 def significand(word: Term) -> Term:
     """The 24 significant bits of a normal number's pattern, as an integer."""
     return word & FRACTION | HIDDEN_BIT
-
-
-def negated_by(x: Term, word: Term) -> Term:
-    """`x`, negated where the top bit of `word` is set."""
-    return number(pattern(x) ^ word & SIGN)

@@ -13,6 +13,7 @@ from typing import Any
 
 from vyre.dialects.errors import CompileError
 from vyre.dialects.operators import OPERATORS
+from vyre.dialects.operators.approximations import multiplied_out
 from vyre.dialects.operators.intervals import EXACT, Interval, corners, fits, hull
 from vyre.dialects.scalars import BOOL, F32, I32, I64, U32, U64, Scalar
 from vyre.frontends.builder.control import Variable, while_loop
@@ -35,8 +36,8 @@ from vyre.frontends.builder.values import (
 
 _WRAPPING, _UNWRAPPED = (U32, I64), (U32, I64, U64)
 """What may hold an untyped result. Only one that cannot have wrapped may use all 64 bits."""
-_MOST_FACTORS = 16
-"""A float to a higher constant power is not multiplied out, as the rounding errors add up."""
+_MULTIPLIED = range(-1, 5)
+"""The constant powers of a float that stay within 2 ULP if they are multiplied out."""
 _NEED_A_WIDTH = {
     *("popcount", "clz", "ctz", "reverse_bits", "rotate_left", "rotate_right", "shl", "shr"),
     *("mul_high", "saturating_add", "saturating_sub", "saturating_mul"),
@@ -218,13 +219,11 @@ def _power(left: Any, right: Any) -> Value:
             return _integer_power(base, exponent)
     elif power == 0.5:
         return table_operator("sqrt", base)
-    elif power is None or not float(power).is_integer() or abs(power) > _MOST_FACTORS:
+    elif power is None or power not in _MULTIPLIED:
         return _float_power(base, exponent)
     if power == 0:
         return promote([base]).of(literal(1, base.scalar))
-    product = factor = _true_divide(1.0, base) if power < 0 else base
-    for bit in f"{abs(int(power)):b}"[1:]:
-        product = product * product * factor if bit == "1" else product * product
+    product: Value = multiplied_out(base, int(power))
     return product
 
 

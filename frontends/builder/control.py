@@ -133,7 +133,8 @@ class Range:
         """A range that may start below zero counts from its start."""
         with _unit_loop(name, literal(0, U32), self.stop.untyped() - self.start) as offset:
             scalar = smallest_int_type(bounds := (self.start.low, self.stop.high - 1))
-            yield self._mirrored(offset.untyped().to(scalar) + self.start.to(scalar), bounds)
+            number = offset.with_facts(Typing.UNTYPED).to(scalar) + self.start.to(scalar)
+            yield self._mirrored(number, bounds)
 
     def _mirrored(self, number: Value, bounds: Interval) -> Value:
         """In a reversed range, the number as far from the last as this is from the first."""

@@ -43,7 +43,7 @@ def _reversed(thing: Any) -> Any:
     return items_of(thing)[::-1]
 
 
-def _last_first(length: Any, k: Value) -> Value:
+def _last_first(length: Any, k: Value) -> Any:
     return (as_value(length).to(U32) - 1 - k.to(U32)).untyped()
 
 

@@ -66,22 +66,21 @@ class LoopNest:
         literals = (Typing.LITERAL in _typings(shape) for shape in self._shapes.values())
         if has_counters := not self._has_retyped and any(literals):
             for key, shape in self._shapes.items():
-                self._shapes[key] = map_leaves(_with_counters, shape, self._entries[key])
+                self._shapes[key] = map_leaves(_with_counters, shape)
         is_right = not (self._has_widened or has_counters)
         self._has_widened = self._has_retyped = False
         self._copies.clear()
         return is_right
 
 
-def _with_counters(slot: Any, entry: Any) -> Any:
+def _with_counters(slot: Any) -> Any:
     """An accumulator that has met no type is a counter. One that has starts afresh, since its type
     may have come from taking such a counter for a literal, as in `total += a[i] - count`."""
     if not isinstance(slot, Value) or slot.scalar is BOOL:
         return slot
     if not slot.is_typed:
         return slot.untyped()
-    has_own_type = isinstance(entry, Value) and entry.is_typed
-    return slot if has_own_type or slot.scalar.is_float else Value("", U32, Typing.LITERAL)
+    return slot if slot.scalar.is_float else Value("", U32, Typing.LITERAL)
 
 
 def _joined(name: str, trees: list[Any]) -> Any:

@@ -108,7 +108,7 @@ class Loops(Statements, ABC):
     def _settle(
         self, node: ast.AST, watched: list[str], repeat: _Repeat, body: Callable[[], bool]
     ) -> _Loop:
-        """Translate a loop: an outermost one as often as it takes for the nest's types to settle."""
+        """Translate a loop; an outermost one again and again, until its nest's types settle."""
         if self._nest is not None:
             return self._attempt(self._nest, node, _Loop(watched), repeat, body)
         self._nest, spent = LoopNest(), (self.budget.statements, current().variables)

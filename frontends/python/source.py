@@ -81,10 +81,8 @@ class Source(SourceText):
         """The outer variables that postponed annotations may use, which no closure need hold."""
 
     @property
-    def function(self) -> FunctionType:
-        definition = self._function()
-        assert definition is not None
-        return definition
+    def function(self) -> Any:
+        return self._function()
 
     @cached_property
     def liveness(self) -> Liveness:

@@ -8,7 +8,6 @@ import contextlib
 import dis
 import inspect
 import linecache
-import re
 import symtable
 import sys
 from collections.abc import Iterator
@@ -55,7 +54,7 @@ class SourceText:
         for text in (self._own_text, lambda: "".join(self.lines)):
             with contextlib.suppress(SyntaxError, IndexError):
                 found = find(self._parse(text()), self.code)
-                if found and _compiles_to(found, self.code):
+                if found and any(_agree(code, self.code, found) for code in self._compiled(found)):
                     return found
         if self.lines:
             raise self._refusal(
@@ -85,6 +84,17 @@ class SourceText:
             return search(symtable.symtable("".join(self.lines), self.file, "exec")) or set()
         return set()
 
+    def _compiled(self, definition: ast.FunctionDef) -> Iterator[CodeType]:
+        """The definition's code: compiled alone, as in a notebook, and then within its file."""
+        held = self.code
+        alone: Any = ast.parse(f"def outer({', '.join(held.co_freevars)}): pass")
+        alone.body[0].body = [definition]
+        flags = held.co_flags & __future__.annotations.compiler_flag
+        for source in (lambda: alone, lambda: "".join(self.lines)):
+            for code in _nested(compile(source(), self.file, "exec", flags, dont_inherit=True)):
+                if (code.co_name, code.co_firstlineno) == (held.co_name, held.co_firstlineno):
+                    yield code
+
     def _own_text(self) -> str:
         """The definition's lines, at their own line numbers and columns."""
         lines, start = self.lines, self.code.co_firstlineno - 1
@@ -108,14 +118,15 @@ class SourceText:
         return CompileError(message, code=code, fix=fix, place=place)
 
 
-def _compiles_to(definition: ast.FunctionDef, held: CodeType) -> bool:
-    """Whether a definition is the source of the code that a function holds."""
-    outer: Any = ast.parse(f"def outer({', '.join(held.co_freevars)}): pass")
-    outer.body[0].body = [definition]
-    flags = held.co_flags & __future__.annotations.compiler_flag
-    code = compile(outer, held.co_filename, "exec", flags, dont_inherit=True)
-    for _ in ("outer", "definition"):
-        code = [inner for inner in code.co_consts if isinstance(inner, CodeType)][-1]
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _agree(code: CodeType, held: CodeType, definition: ast.FunctionDef) -> bool:
+    """Whether a definition's code is what a function holds."""
     if code == held:
         return True
     # A test runner rewrites `assert` statements, with variables that no program can spell.
@@ -129,7 +140,7 @@ def _compiles_to(definition: ast.FunctionDef, held: CodeType) -> bool:
 def _tokens(code: CodeType, skipped: set[int], with_control: bool) -> Iterator[object]:
     """The names, constants and operators of some code, each with the place where it ends.
 
-    Unlike the bytecode, they do not depend on what the code was compiled together with.
+    Unlike the bytecode, they hardly depend on what the code was compiled together with.
     """
     for instruction in dis.get_instructions(code):
         where, name, operand = instruction.positions, instruction.opname, instruction.argval
@@ -139,10 +150,10 @@ def _tokens(code: CodeType, skipped: set[int], with_control: bool) -> Iterator[o
         if isinstance(operand, CodeType):
             yield from _tokens(operand, skipped, with_control)
         elif name == "KW_NAMES":
-            yield end, code.co_consts[instruction.arg or 0]
+            yield code.co_consts[instruction.arg or 0]
         elif instruction.opcode in _WITH_OPERAND and operand is not None:
             shown = sorted(map(repr, operand)) if isinstance(operand, frozenset) else operand
-            yield end, re.sub(r"\b_[^\W_]\w*?(?=__\w)", "", ascii(shown))  # without name mangling
+            yield end, ascii(shown)
         elif name.startswith(_OPERATORS) or (with_control and name.startswith(_CONTROL)):
             yield end, name, instruction.argrepr if name.startswith(_OPERATORS) else ""
 
@@ -179,11 +190,7 @@ def _span(where: Any) -> tuple[tuple[int, int], tuple[int, int]]:
 def _command_lines(code: CodeType) -> list[str]:
     """The text after `python -c`, if this code is from there and not from `exec`."""
     text = sys.orig_argv[-len(sys.argv)]
-    pending = []
     with contextlib.suppress(SyntaxError):
-        pending.append(compile(text, "<string>", "exec", dont_inherit=True))
-    while pending:
-        if (found := pending.pop()) == code:
+        if code in _nested(compile(text, "<string>", "exec", dont_inherit=True)):
             return text.splitlines(keepends=True)
-        pending += [inner for inner in found.co_consts if isinstance(inner, CodeType)]
     return []

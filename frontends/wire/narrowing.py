@@ -8,16 +8,17 @@ from xdsl.rewriter import Rewriter
 from vyre.dialects import program
 from vyre.dialects.program import Form
 from vyre.dialects.scalars import BY_NAME, INTEGERS
+from vyre.frontends.wire.substitutes import substitute_operators
 
 _CONVERSIONS = {f"to_{scalar.name}": scalar.name for scalar in INTEGERS}
 
 
 def as_blob(kernel: program.KernelOp) -> program.KernelOp:
-    """A copy with casts for its conversions, and with 32-bit integers if it says `widened`."""
+    """A copy with only the format's operators, and with 32-bit integers if it says `widened`."""
     if kernel.threads is None:
         return kernel
     types = {"i64": "i32", "u64": "u32"} if kernel.widened is not None else {}
-    kernel = kernel.clone()
+    substitute_operators(kernel := kernel.clone())
     for op in list(kernel.walk()):
         if type(op) is program.CheckIndexOp:
             Rewriter.erase_op(op)

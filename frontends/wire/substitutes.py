@@ -1,20 +1,16 @@
-"""Powers and logarithms that the wire format lacks, as formulas over the f32 operators that it has.
-
-A blob cannot take a float apart, so these are less accurate than the routines: within 8 ULP, but
-for `pow`, whose error grows with the exponent of its result.
-"""
+"""Powers and logarithms that the wire format lacks, as formulas over the operators that it has."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from vyre.dialects import program
-from vyre.dialects.operators import Operator, Term, select
+from vyre.dialects.operators import Operator, Term
+from vyre.dialects.operators.approximations import approximation
 from vyre.dialects.program.expressions import LOGICAL_OPERATORS, ExpressionOp
 from vyre.dialects.program.types import DataTypeAttr
 from vyre.dialects.scalars import BOOL, F32, F64, Scalar
@@ -43,32 +39,6 @@ class _Expression(Term):
         return self._inserted(op, operator.result_of([operand.scalar for operand in operands]))
 
 
-def _pow(x: Term, y: Term) -> Term:
-    size = select((y == 0) | (abs(x) == 1), 1, (y * abs(x).apply("log2")).apply("exp2"))
-    is_whole, is_even = (n.apply("trunc") == n for n in (y, y * 0.5))
-    return select(x < 0, select(is_even, size, select(is_whole, -size, math.nan)), size)
-
-
-def _log1p(x: Term) -> Term:
-    """The logarithm of the rounded sum, corrected by how far that sum was rounded."""
-    total = 1 + x
-    return select((total == 1) | (x == math.inf), x, total.apply("log") * (x / (total - 1)))
-
-
-def _expm1(x: Term) -> Term:
-    half = (x * 0.5).apply("tanh")
-    return select(abs(x) < 1, 2 * half / (1 - half), x.apply("exp") - 1)
-
-
-_FORMULAS: dict[str | int, Callable[..., Term]] = {
-    "pow": _pow,
-    "log1p": _log1p,
-    "expm1": _expm1,
-    "log10": lambda x: x.apply("log") / math.log(10),
-    "log_base": lambda x, base: x.apply("log") / base.apply("log"),
-}
-
-
 def _names_f64(op: Operation) -> bool:
     types = (value for value in op.properties.values() if isinstance(value, DataTypeAttr))
     return any(each.data.name == F64.name for each in types)
@@ -83,7 +53,11 @@ def substitute_operators(kernel: program.KernelOp) -> None:
     if any(map(_names_f64, ops)):
         return
     for op in ops:
-        if type(op) is program.ApplyOp and (formula := _FORMULAS.get(op.operator.data)):
+        if type(op) is not program.ApplyOp:
+            continue
+        last = op.operands[-1].owner
+        constant = last.scalar.decode(last.bits.data) if type(last) is program.LiteralOp else None
+        if formula := approximation(op.operator.data, constant):
             result = formula(*(_Expression(op, operand, F32) for operand in op.operands))
             assert isinstance(result, _Expression)
             Rewriter.replace_op(op, [], [result.ssa])

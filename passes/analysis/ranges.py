@@ -76,7 +76,7 @@ class RangeAnalysis:
             self._invariants = RangeAnalysis(self.function, self.interface)._solve(carried)
         self._sweep()
 
-    def _solve(self, carried: list[SSAValue]) -> dict[SSAValue, Interval]:
+    def _solve(self, carried: Sequence[SSAValue]) -> dict[SSAValue, Interval]:
         """Intervals that hold on every iteration. The first sweep assumes the initial values."""
         for sweep in count():
             self._sweep()

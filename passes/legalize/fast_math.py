@@ -7,8 +7,16 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import UnitAttr
 
 from vyre.dialects import kernel
-from vyre.dialects.scalars import Scalar
+from vyre.dialects.operators.approximations import approximation
+from vyre.dialects.scalars import F32, Scalar
 from vyre.passes.base import KernelPass, ops_of
+from vyre.passes.legalize.operators import Rule, rewrite_operators
+
+
+def _shortcut(op: kernel.OperatorOp) -> Rule | None:
+    if op.scalar is not F32:
+        return None
+    return approximation(op.operator.name, kernel.constant_value(op.operands[-1]))
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,7 @@ class FastMathPass(KernelPass):
 
     def run(self, function: kernel.FuncOp) -> None:
         function.subnormals = None
+        rewrite_operators(function, _shortcut)
         for op in ops_of(function, kernel.OperatorOp):
             if op.scalar.is_float and Scalar.of(op.result) is op.scalar:
                 op.raw = UnitAttr()

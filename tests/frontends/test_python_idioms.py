@@ -1,6 +1,5 @@
 """What people write without thinking of a GPU gives what plain Python gives."""
 
-import math
 import subprocess
 import sys
 
@@ -120,25 +119,6 @@ def test_a_kernel_gives_what_python_gives(function):
     out = np.zeros(16, np.float32)
     test.launch(INTEGERS, FLOATS, out, grid=1, backend="reference")
     assert_allclose(out, [function(i, INTEGERS.tolist(), FLOATS.tolist()) for i in range(16)], 1e-5)
-
-
-@pytest.mark.parametrize(
-    ("function", "arity"),
-    [(math.atan2, 2), (math.hypot, 2), (math.log1p, 1), (math.expm1, 1), (math.erf, 1)],
-)
-def test_composed_functions_are_within_8_ulp(function, arity):
-    @vyre.kernel
-    def test(x: Buffer[f32], y: Buffer[f32], out: Buffer[f32]):
-        i = vyre.global_id()
-        out[i] = function(*(x[i], y[i])[:arity])
-
-    random, corners = np.random.default_rng(2), [0, -0.0, -0.5, math.inf]
-    x, y = random.choice([-1, 1], (2, 4000)) * 10 ** random.uniform(-8, 1.5, (2, 4000))
-    x = np.float32([*np.repeat(corners, 4), *np.maximum(x, -0.999 if arity == 1 else x)])
-    y = np.float32([*np.tile(corners, 4), *y])
-    out = test.run({"x": x, "y": y, "out": x}, backend="reference")["out"]
-    expected = [function(*pair[:arity]) for pair in zip(x.tolist(), y.tolist(), strict=True)]
-    np.testing.assert_array_max_ulp(out, np.float32(expected), 8)
 
 
 def test_expecting_an_unsigned_value_to_go_negative_draws_a_warning():

@@ -6,7 +6,6 @@ import pytest
 import vyre
 from vyre import Buffer, f32, f64
 from vyre.dialects.operators import OPERATORS
-from vyre.frontends.wire.substitutes import substitute_operators
 
 
 def blob_of(name, element):
@@ -17,9 +16,7 @@ def blob_of(name, element):
         i = vyre.global_id()
         out[i] = function(*(x[i], y[i])[:arity])
 
-    module = test.program.clone()
-    substitute_operators(module.body.block.first_op)
-    return vyre.to_wire(module)
+    return vyre.to_wire(test.program)
 
 
 @pytest.mark.parametrize("name", ["pow", "log1p", "expm1", "log10", "log_base"])

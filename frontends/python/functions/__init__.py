@@ -56,10 +56,7 @@ def _log(x: Any, base: Any = None, /) -> Any:
 
 
 def _pow(x: Any, y: Any, /) -> Any:
-    """Multiplying out more than four factors, as `**` does, could be more than 2 ULP off."""
-    if isinstance(power := static(y), int | float) and power in (-1, 0, 0.5, 1, 2, 3, 4):
-        return on_floats(lambda base, _: base, x, y) ** y
-    return _operator("pow")(x, y)
+    return on_floats(lambda base, _: base, x, y) ** y
 
 
 def _ldexp(x: Any, count: Any, /) -> Any:
