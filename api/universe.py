@@ -15,8 +15,8 @@ from typing import Any
 from xdsl.universe import Universe
 
 _PACKAGES = (
-    *(f"passes.{name}" for name in ("lower", "uniformity", "optimize", "converge")),
-    *(f"passes.{name}" for name in ("legalize", "shader")),
+    *(f"passes.{name}" for name in ("lower", "analysis.uniformity", "optimize")),
+    *(f"passes.{name}" for name in ("grid_sync", "convergence", "legalize", "shader")),
     *(f"backends.{name}" for name in ("ptx", "wgsl", "spirv")),
 )
 

@@ -10,9 +10,9 @@ from typing import ClassVar
 from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
+from vyre.common.errors import CompileError
 from vyre.dialects import kernel
 from vyre.dialects.base import place_of
-from vyre.dialects.errors import CompileError
 from vyre.passes.base import KernelPass, ops_of, walk
 from vyre.passes.legalize.threads import GuardThreadsPass
 
@@ -65,7 +65,7 @@ class ConversionPass(KernelPass, ABC):
             workgroup_bytes=sum(layout.nbytes for layout in layouts),
             features=tuple(self.features(function)),
         )
-        binary = kernel.BinaryOp(self.TARGET, function.interface, self.print(function))
+        binary = kernel.ObjectOp(self.TARGET, function.interface, self.print(function))
         Rewriter.replace_op(function, binary.at(function.location))
 
     def _refuse_unresolved(self, function: kernel.FuncOp) -> None:

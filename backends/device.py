@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from vyre.dialects.errors import DeviceError
+from vyre.common.errors import DeviceError
 from vyre.dialects.syntax import Size
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ class Limits:
     buffers: int
 
 
-class Seat:
+class DeviceSelector:
     """Which of a machine's equally good GPUs this process takes, when it opens a device."""
 
     local_rank: int | None = None

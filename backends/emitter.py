@@ -12,9 +12,9 @@ from typing import ClassVar
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from vyre.common.errors import CompileError
 from vyre.dialects import kernel
 from vyre.dialects.base import place_of
-from vyre.dialects.errors import CompileError
 from vyre.dialects.operators import Signature
 
 

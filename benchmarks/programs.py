@@ -18,7 +18,7 @@ import numpy as np
 
 import vyre
 from vyre.frontends.text import verify
-from vyre.runtime.pipeline import finish
+from vyre.runtime.compile.pipeline import finish
 
 ROW = re.compile(r"^\| (\w+)(?: ✓)? \| ([\d.]+|not run) \| *(\d*)", re.MULTILINE)
 FLUSH_BYTES = 256 << 20

@@ -21,7 +21,7 @@ from vyre.dialects import program as p
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.scalars import U32
 from vyre.frontends.text import verify
-from vyre.runtime.pipeline import code_of, run_passes
+from vyre.runtime.compile.pipeline import code_of, run_passes
 
 STATEMENTS_PER_REGION = 20_000  # a blob limits the size of each top-level statement
 
@@ -55,7 +55,7 @@ def fill(block: Block, statements: int, rng: random.Random) -> None:
 
 
 def blob_of(statements: int) -> bytes:
-    rng, word = random.Random(0), p.Form("u32")
+    rng, word = random.Random(0), p.WireType("u32")
     inputs = p.BufferOp("in", p.Access.READ_ONLY, word)
     body = Block([inputs, p.BufferOp("out", p.Access.READ_WRITE, word, binding=1)])
     for start in range(0, statements, STATEMENTS_PER_REGION):

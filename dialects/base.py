@@ -23,7 +23,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from vyre.dialects.errors import CompileError, Place, VyreError
+from vyre.common.errors import CompileError, SourceLocation, VyreError
 
 UNKNOWN_LOCATION = UnknownLoc()
 _FROM_A_VERIFIER = "Operation does not verify"
@@ -46,17 +46,21 @@ def _file_location(location: Attribute) -> FileLineColLoc | None:
     return next(filter(None, map(_file_location, locations_in(location))), None)
 
 
-def place_of(op: Operation | None) -> Place | None:
+def place_of(op: Operation | None) -> SourceLocation | None:
     """Where an op came from, or failing that the nearest op around it."""
     while op is not None:
         if (location := _file_location(op.location)) is not None:
             file, line, column = location.filename.data, location.line.data, location.column.data
-            return Place(file, line, column) if line else Place(file, offset=column or None)
+            return (
+                SourceLocation(file, line, column)
+                if line
+                else SourceLocation(file, offset=column or None)
+            )
         op = op.parent_op()
     return None
 
 
-def location_of(place: Place) -> LocationAttr:
+def location_of(place: SourceLocation) -> LocationAttr:
     """The inverse of `place_of`. A byte offset is held as the column of line 0."""
     column = place.offset or place.column
     return FileLineColLoc(StringAttr(place.file), IntAttr(place.line), IntAttr(column))

@@ -13,8 +13,8 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.str_enum import StrEnum
 
+from vyre.common.errors import SourceLocation
 from vyre.dialects.attributes import Collective, Reduction, Threads
-from vyre.dialects.errors import Place
 from vyre.dialects.syntax import Size, parse_optional_string
 
 T = TypeVar("T")
@@ -102,7 +102,7 @@ class TrapSite:
     """A trap in the code. A `device_limit` is the device's failure, not the program's."""
 
     tag: str
-    place: Place | None = None
+    place: SourceLocation | None = None
     device_limit: bool = False
 
 

@@ -11,7 +11,7 @@ from typing import IO
 
 from xdsl.dialects.builtin import ModuleOp
 
-from vyre.dialects.errors import InputError, Place
+from vyre.common.errors import InputError, SourceLocation
 from vyre.dialects.program.limits import MAX_SOURCE_BYTES
 from vyre.frontends.text import parse_text, verify
 from vyre.frontends.wire import from_envelope, from_wire
@@ -53,7 +53,7 @@ def read_file(name: str) -> tuple[str, bytes]:
             f"cannot read the file: {getattr(error, 'strerror', None) or error}",
             code="E-FILE",
             fix="name a .mlir, .vir or .vyre file that exists and is readable.",
-            place=Place(name),
+            place=SourceLocation(name),
         ) from None
 
 
@@ -71,7 +71,7 @@ def read_stream(stream: IO[bytes], name: str) -> tuple[str, bytes]:
             f"the file is larger than {_MAX_BYTES[kind] >> 20} MiB",
             code="E-LIMIT",
             fix="split the program into several kernels.",
-            place=Place(name),
+            place=SourceLocation(name),
         )
     return kind, head + rest
 
@@ -85,5 +85,5 @@ def decode(data: bytes, name: str) -> str:
             "the file is not UTF-8 text",
             code="E-ENCODING",
             fix="save it as UTF-8.",
-            place=Place(name, error.object.count(b"\n", 0, error.start) + 1),
+            place=SourceLocation(name, error.object.count(b"\n", 0, error.start) + 1),
         ) from None

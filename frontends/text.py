@@ -31,9 +31,9 @@ from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 
+from vyre.common.errors import CompileError, InputError, SourceLocation, VyreError
 from vyre.dialects import program
 from vyre.dialects.base import InvalidIRError, locations_in, suggest_name
-from vyre.dialects.errors import CompileError, InputError, Place, VyreError
 from vyre.dialects.program.limits import MAX_SOURCE_BYTES, MAX_STATEMENTS
 from vyre.dialects.registry import Vyre, make_context
 
@@ -61,7 +61,7 @@ def parse_text(
     """The module in some text IR, not yet verified. Each op has a location."""
 
     def error(cause: str, code: str, fix: str, position: int) -> InputError:
-        place = Place.in_text(name, text, min(position, len(text)), first_line)
+        place = SourceLocation.in_text(name, text, min(position, len(text)), first_line)
         return InputError(cause[:_LONGEST_CAUSE], code=code, fix=fix, place=place)
 
     if (position := _first_statement_too_many(text)) is not None:

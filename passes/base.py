@@ -12,9 +12,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 
+from vyre.common.errors import CompileError
 from vyre.dialects import kernel, program
 from vyre.dialects.base import place_of
-from vyre.dialects.errors import CompileError
 
 OpT = TypeVar("OpT", bound=Operation)
 

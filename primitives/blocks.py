@@ -27,7 +27,7 @@ import vyre
 from vyre.primitives.calls import Array, Call, Words, same_length, whole_number
 from vyre.primitives.elements import U32, Element, element_of
 from vyre.primitives.workgroup import workgroup_reduce, workgroup_scan
-from vyre.runtime.arrays import DeviceArray
+from vyre.runtime.launch.arrays import DeviceArray
 
 Keep: TypeAlias = Callable[[Any], Any]
 Numbers: TypeAlias = vyre.Buffer[Any]

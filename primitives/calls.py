@@ -28,11 +28,11 @@ from xdsl.dialects.builtin import ModuleOp
 import vyre
 from vyre.backends.ptx.device import CudaDevice
 from vyre.backends.ptx.interop import is_on_cuda, is_tensor
-from vyre.dialects.errors import DeviceError, InputError
+from vyre.common.errors import DeviceError, InputError
 from vyre.primitives.elements import is_element
-from vyre.runtime import foreign
-from vyre.runtime.arrays import DeviceArray, allocate, upload
 from vyre.runtime.devices import get_device
+from vyre.runtime.launch import foreign
+from vyre.runtime.launch.arrays import DeviceArray, allocate, upload
 
 Words: TypeAlias = vyre.Buffer[vyre.u32]
 Array: TypeAlias = Any
@@ -300,7 +300,7 @@ class Call:
         if threads or grid:
             self.compiled(kernel).launch(*arguments, threads=threads, grid=grid)
 
-    def persist(self, kernel: vyre.PythonKernel, *arguments: Any, threads: int) -> None:
+    def launch_with_retry(self, kernel: vyre.PythonKernel, *arguments: Any, threads: int) -> None:
         """Launch again while the device cuts loops short. Each attempt must leave them shorter."""
         for attempts_left in reversed(range(_MOST_ATTEMPTS)):
             try:

@@ -30,12 +30,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vyre
-from vyre.dialects.errors import InputError, TrapError
+from vyre.common.errors import InputError, TrapError
 from vyre.primitives import forest
 from vyre.primitives.calls import Array, Call, Words, same_length, whole_number
 from vyre.primitives.forest import GAVE_UP, LANES, ascend, jump_to_roots, lanes_for, link, own_nodes
 from vyre.primitives.workgroup import workgroup_reduce
-from vyre.runtime.arrays import DeviceArray
+from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.ranks.team import Communicator, together
 
 _EACH, _GIANT = range(2)
@@ -172,7 +172,7 @@ def _label(call: Call, a: DeviceArray, b: DeviceArray, nodes: int) -> DeviceArra
     call.launch(prepare, parent, a, b, plan, flags, threads=lanes_for(max(nodes, 1)))
     # In a random graph the giant appears after nodes / 2 edges, and soon holds half of the nodes.
     first = 2 * nodes // 3 + edges // 64 if _pays_to_sample(call, nodes, edges) else edges
-    call.persist(hook, parent, a, b, first, plan, flags, threads=first)
+    call.launch_with_retry(hook, parent, a, b, first, plan, flags, threads=first)
     if first < edges:
         marks = call.empty(-(-nodes // 32))
         call.launch(elect, parent, a, first, plan, grid=1)
@@ -182,14 +182,14 @@ def _label(call: Call, a: DeviceArray, b: DeviceArray, nodes: int) -> DeviceArra
     if first < edges:
         call.launch(absorb, parent, plan, marks, threads=nodes)
     while True:
-        call.persist(forest.flatten, parent, threads=lanes_for(nodes))
+        call.launch_with_retry(forest.flatten, parent, threads=lanes_for(nodes))
         raised = read_flags().view(np.uint32)
         if raised[_BAD_END]:
             call.refuse()
         if not raised[_UNFINISHED]:
             return parent
         flags.clear()
-        call.persist(hook, parent, a, b, edges, plan, flags, threads=edges)
+        call.launch_with_retry(hook, parent, a, b, edges, plan, flags, threads=edges)
         read_flags = call.device.read_later(flags.memory, flags.nbytes)
 
 
@@ -269,7 +269,7 @@ def union_find(
     if (ordered := _ordered(call, given)) is not merged:
         call.launch(forest.copy_forest, ordered, merged, threads=lanes_for(nodes))
     try:
-        call.persist(forest.union_find, merged, a, b, threads=len(a))
+        call.launch_with_retry(forest.union_find, merged, a, b, threads=len(a))
     except TrapError:
         call.refuse()
     if in_place and is_on_host:

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vyre
-from vyre.dialects.errors import InputError
+from vyre.common.errors import InputError
 from vyre.primitives.blocks import scan
 from vyre.primitives.calls import LONGEST, Array, Call, Words, same_length
 from vyre.primitives.workgroup import workgroup_reduce
-from vyre.runtime.arrays import DeviceArray
+from vyre.runtime.launch.arrays import DeviceArray
 
 
 class Csr(NamedTuple):

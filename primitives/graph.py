@@ -8,13 +8,13 @@ import numpy as np
 
 import vyre
 from vyre.backends.ptx.interop import is_on_cuda
-from vyre.dialects.errors import InputError, warn
+from vyre.common.errors import InputError, warn
 from vyre.primitives import csr
 from vyre.primitives.calls import Array, Call, Words, whole_number
 from vyre.primitives.distributed import search as shared
 from vyre.primitives.reduction import reduce
 from vyre.primitives.search import multiple, single
-from vyre.runtime.arrays import DeviceArray
+from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.ranks.team import Communicator, together
 
 _SINK_LABEL = 2 << 16

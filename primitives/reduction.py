@@ -21,12 +21,12 @@ from typing import Any
 import numpy as np
 
 import vyre
-from vyre.dialects.errors import InputError
+from vyre.common.errors import InputError
 from vyre.primitives.blocks import LANES, stripes, tiles_in
 from vyre.primitives.calls import Array, Call
 from vyre.primitives.elements import U32, Element, element_of
 from vyre.primitives.workgroup import REDUCTIONS, combine, workgroup_reduce
-from vyre.runtime.arrays import DeviceArray
+from vyre.runtime.launch.arrays import DeviceArray
 
 _DIGIT_BITS = 10
 _PLACES = [half + digit * _DIGIT_BITS for digit in range(3) for half in (0, 16)]

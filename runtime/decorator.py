@@ -14,17 +14,17 @@ from typing import Any, NamedTuple, NoReturn, overload
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
-from vyre.dialects.errors import CompileError, LaunchError
+from vyre.common.errors import CompileError, LaunchError
 from vyre.dialects.syntax import Size
 from vyre.frontends.builder.memory import workgroup_size_of
 from vyre.frontends.python.captures import Captures
 from vyre.frontends.python.kernel import translate
 from vyre.frontends.python.source import source_of
-from vyre.runtime.arrays import DeviceArray
-from vyre.runtime.compile import compile
-from vyre.runtime.grids import Extent
-from vyre.runtime.kernel import Kernel
-from vyre.runtime.pickling import from_text, to_text
+from vyre.runtime.compile.compiler import compile
+from vyre.runtime.compile.pickling import from_text, to_text
+from vyre.runtime.launch.arrays import DeviceArray
+from vyre.runtime.launch.grids import Extent
+from vyre.runtime.launch.kernel import Kernel
 
 _OPTIONS = list(compile.__kwdefaults__ or ())
 

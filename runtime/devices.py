@@ -15,7 +15,7 @@ from typing import Any
 
 from vyre.backends.device import Device, forked
 from vyre.backends.interrupts import uninterrupted
-from vyre.dialects.errors import DeviceError, InputError
+from vyre.common.errors import DeviceError, InputError
 
 _FOLDERS = {"cuda": "ptx", "spirv": "spirv", "wgsl": "wgsl", "reference": "reference"}
 BACKENDS = tuple(_FOLDERS)

@@ -13,8 +13,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, BinaryIO, NoReturn
 
-from vyre.dialects.errors import Diagnostic, InputError, Place, VyreError
-from vyre.dialects.files import replacing
+from vyre.common.errors import Diagnostic, InputError, SourceLocation, VyreError
+from vyre.common.files import replacing
 
 _FAILED_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF)
 
@@ -91,5 +91,5 @@ def _writing(path: str | Path) -> Iterator[None]:
             f"cannot write the output: {error.strerror or error}",
             code="E-OUTPUT",
             fix="name a file in a folder that exists, is writable and has room.",
-            place=Place(str(path)),
+            place=SourceLocation(str(path)),
         ) from None

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import vyre
-from vyre.dialects.errors import InputError, Place
+from vyre.common.errors import InputError, SourceLocation
 from vyre.primitives.files import GraphFile, read_graph, read_nodes
 from vyre.primitives.files.columns import Column, from_numpy
 from vyre.primitives.files.reader import FORMATS
@@ -76,7 +76,7 @@ def _bfs(file: GraphFile, args: argparse.Namespace) -> Result:
             f"the graph has no node {quoted(args.source)}",
             code="E-GRAPH-ID",
             fix=f"give --source one of its ids, such as {examples}." if examples else "add edges.",
-            place=Place(args.file),
+            place=SourceLocation(args.file),
         )
     depths = _graph(file, args).bfs(source)
     reached = np.flatnonzero(depths != UNREACHED)
@@ -194,7 +194,7 @@ def _run(args: argparse.Namespace, team: Team | None) -> None:
             "there is not enough memory for the graph",
             code="E-LIMIT",
             fix="check the sizes in the file's header, or use a larger machine.",
-            place=Place(args.file),
+            place=SourceLocation(args.file),
         ) from None
     edges = sum(team.gather("counting edges", file.edges)) if team else file.edges
     if not speaks:
@@ -221,7 +221,7 @@ def _check_not_an_input(args: argparse.Namespace, ranks: int) -> None:
             "the output would replace an input",
             code="E-OUTPUT",
             fix="give --output another name.",
-            place=Place(args.output),
+            place=SourceLocation(args.output),
         )
 
 

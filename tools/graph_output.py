@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from vyre.dialects.errors import InputError, Place
+from vyre.common.errors import InputError, SourceLocation
 from vyre.primitives.files.columns import Column, is_text
 from vyre.primitives.files.node_list import FORMULA
 
@@ -73,5 +73,5 @@ def writer_for(path: str) -> Writer:
         "the output's extension names no format",
         code="E-OUTPUT",
         fix=f"end the name in one of {', '.join(_WRITERS)}.",
-        place=Place(path),
+        place=SourceLocation(path),
     )

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr
 from typing import TYPE_CHECKING, TypeAlias
 
-from vyre.dialects.errors import InputError, VyreError
+from vyre.common.errors import InputError, VyreError
 from vyre.tools.console import run_command
 
 if TYPE_CHECKING:

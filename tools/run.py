@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vyre
-from vyre.dialects.errors import InputError, Place, warn
+from vyre.common.errors import InputError, SourceLocation, warn
 from vyre.dialects.interface import CALLER_BUFFERS, Argument, Role
-from vyre.passes.optimize.profile import Profile
+from vyre.passes.analysis.profile import Profile
 from vyre.tools.console import ArgumentParser, check_output, output_file
 from vyre.tools.ranks import FLAG, run_anywhere
 from vyre.tools.scripts import is_script, kernel_named
@@ -101,7 +101,7 @@ def _unreadable(file: str, cause: str) -> InputError:
         f"cannot read the input: {cause}",
         code="E-INPUT",
         fix="name a file that `numpy.save` wrote, or raw little-endian bytes as .bin.",
-        place=Place(file),
+        place=SourceLocation(file),
     )
 
 
@@ -175,7 +175,7 @@ def _save(outputs: Mapping[str, NDArray[Any]], file: str, stream: IO[bytes]) -> 
             f"a .npy file holds one array, and the kernel has {len(outputs)} outputs",
             code="E-OUTPUT",
             fix="name a .npz file.",
-            place=Place(file),
+            place=SourceLocation(file),
         )
 
 

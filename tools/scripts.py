@@ -13,7 +13,7 @@ from types import ModuleType
 
 from xdsl.dialects.builtin import ModuleOp
 
-from vyre.dialects.errors import InputError, Place, VyreError
+from vyre.common.errors import InputError, SourceLocation, VyreError
 
 _KERNEL_REFERENCE = re.compile(r"\A(.*\.py)(?::(\w*))?\Z", re.IGNORECASE | re.DOTALL)
 
@@ -29,9 +29,9 @@ def running(file: str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno or 0 for frame in frames if frame.filename == file]
-        place, cause = Place(file, lines[-1] if lines else 0), str(error)
+        place, cause = SourceLocation(file, lines[-1] if lines else 0), str(error)
         if isinstance(error, SyntaxError):
-            place = Place(error.filename or file, error.lineno or 0, error.offset or 0)
+            place = SourceLocation(error.filename or file, error.lineno or 0, error.offset or 0)
             cause = error.msg
         raise InputError(
             f"running the file raised {type(error).__name__}: {cause}",
@@ -51,7 +51,7 @@ def import_file(file: str) -> ModuleType:
             f"cannot read the file: {error.strerror}",
             code="E-FILE",
             fix="name a Python file that exists and is readable.",
-            place=Place(file),
+            place=SourceLocation(file),
         ) from None
     name = next(name for n in count() if (name := f"_vyre_script_{n}") not in sys.modules)
     module = sys.modules[name] = ModuleType(name)
@@ -88,7 +88,7 @@ def kernel_named(reference: str) -> ModuleOp:
             fix=f"write {file}:NAME, with one of {', '.join(kernels)}."
             if kernels
             else "put `@vyre.kernel` on a function at the top level of the file.",
-            place=Place(file),
+            place=SourceLocation(file),
         )
     with running(file):
         program: ModuleOp = getattr(kernels[name], "program", kernels[name])

@@ -9,14 +9,14 @@ from vyre.backends.conversion import ConversionPass
 from vyre.backends.ptx.emitter import PtxEmitter
 from vyre.backends.ptx.floats import ExactFloatsPass
 from vyre.backends.ptx.spellings import RAW_SPELLINGS, SPELLINGS
+from vyre.common.errors import InputError
 from vyre.dialects import kernel
-from vyre.dialects.errors import InputError
+from vyre.passes.analysis.uniformity.mark import MarkUniformPass
 from vyre.passes.base import KernelPass
 from vyre.passes.legalize.operators import GuardOperatorsPass, expand_unless
 from vyre.passes.legalize.sequence import legalize_structure
 from vyre.passes.optimize.cse import CsePass
 from vyre.passes.optimize.dce import DcePass
-from vyre.passes.uniformity.mark import MarkUniformPass
 
 _EXPAND = expand_unless(SPELLINGS, RAW_SPELLINGS)
 OLDEST_SM = 70

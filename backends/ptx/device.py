@@ -20,11 +20,11 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.ir import Operation
 
-from vyre.backends.device import Device, Executable, Limits, Seat
+from vyre.backends.device import Device, DeviceSelector, Executable, Limits
 from vyre.backends.ptx.convert import OLDEST_SM, ConvertToPtxPass
 from vyre.backends.ptx.emitter import ENTRY
+from vyre.common.errors import DeviceError, LaunchError
 from vyre.dialects import kernel
-from vyre.dialects.errors import DeviceError, LaunchError
 from vyre.dialects.interface import BUFFERS, Argument
 from vyre.dialects.syntax import Size
 
@@ -64,7 +64,7 @@ class CudaExecutable(Executable):
 
     start: Callable[[Sequence[Any], int, int, int], None]
 
-    def __init__(self, device: CudaDevice, binary: kernel.BinaryOp) -> None:
+    def __init__(self, device: CudaDevice, binary: kernel.ObjectOp) -> None:
         cuda, interface = device.cupy.cuda, binary.interface
         self._is_buffer = [argument.role in BUFFERS for argument in interface.arguments]
         layout = "".join(map(_format, interface.arguments))
@@ -243,7 +243,7 @@ class CudaDevice(Device[Any]):
 
     @_operation("load the kernel")
     def load(self, code: Operation) -> Executable:
-        assert isinstance(code, kernel.BinaryOp)
+        assert isinstance(code, kernel.ObjectOp)
         return CudaExecutable(self, code)
 
     @_operation("finish its work")
@@ -282,8 +282,8 @@ def open_device() -> CudaDevice:
         runtime = cupy.cuda.runtime
         # A process that has chosen a GPU, or has arrays on the first, stays there.
         is_settled = runtime.getDevice() or cupy.get_default_memory_pool().used_bytes()
-        if Seat.local_rank and not is_settled:
-            runtime.setDevice(Seat.local_rank % runtime.getDeviceCount())
+        if DeviceSelector.local_rank and not is_settled:
+            runtime.setDevice(DeviceSelector.local_rank % runtime.getDeviceCount())
         return CudaDevice(cupy)
     except RuntimeError as error:
         raise _missing(str(error), "check the GPU and its driver with `nvidia-smi`") from None

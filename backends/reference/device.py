@@ -19,15 +19,15 @@ from vyre.backends.reference.machine import Machine
 from vyre.backends.reference.profiler import Profiler
 from vyre.backends.reference.sanitizer import Sanitizer
 from vyre.backends.reference.state import Buffer, Slots, State
+from vyre.common.errors import CompileError, DeviceError
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.dialects.base import place_of
-from vyre.dialects.errors import CompileError, DeviceError
 from vyre.dialects.interface import Argument
 from vyre.dialects.scalars import U32, Array, Scalar
 from vyre.dialects.syntax import Size
+from vyre.passes.analysis.profile import Profile
 from vyre.passes.base import walk
-from vyre.passes.optimize.profile import Profile
 
 SANITIZER_STEPS = 2_000_000
 """The step budget under the sanitizer, unless another is given."""

@@ -22,7 +22,7 @@ from xdsl.ir import Block, Operation
 
 from vyre.dialects import kernel
 from vyre.dialects.scalars import Array
-from vyre.passes.uniformity.graph import SUBGROUP_OPS
+from vyre.passes.analysis.uniformity.graph import SUBGROUP_OPS
 
 _ONE = np.ones(1, np.uint32)
 _BARRIERS = (kernel.BarrierOp, kernel.GridSyncOp, kernel.UniformLoadOp)

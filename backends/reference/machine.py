@@ -27,10 +27,10 @@ from vyre.backends.reference.flow import Loop, Segment
 from vyre.backends.reference.lanes import Arrival, Lanes, pick
 from vyre.backends.reference.profiler import Profiler
 from vyre.backends.reference.state import Slots, State
+from vyre.common.errors import LaunchError, Note
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.dialects.base import place_of
-from vyre.dialects.errors import LaunchError, Note
 from vyre.dialects.scalars import Array
 
 _TIME_SLICE = 1024

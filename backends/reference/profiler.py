@@ -12,7 +12,7 @@ from vyre.backends.reference.state import State
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.dialects.scalars import Array
-from vyre.passes.optimize.profile import Profile, Site
+from vyre.passes.analysis.profile import Profile, Site
 
 _NOBODY = np.zeros(0, np.intp)
 

@@ -17,10 +17,10 @@ from xdsl.ir import Operation, SSAValue
 from vyre.backends.reference.lanes import Batch, Lanes, describe_lane, spread
 from vyre.backends.reference.ordering import TIME_BITS, TIME_MASK, Ordering
 from vyre.backends.reference.shadow import Kind, Shadow
+from vyre.common.errors import LaunchError, Note, RaceError, warn
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order, OrderAttr, Reduction, Scope
 from vyre.dialects.base import place_of
-from vyre.dialects.errors import LaunchError, Note, RaceError, warn
 from vyre.dialects.kernel import Update
 from vyre.dialects.scalars import Array, Scalar
 from vyre.passes.base import walk

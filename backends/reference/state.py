@@ -11,8 +11,8 @@ import numpy as np
 from xdsl.ir import Operation
 
 from vyre.backends.reference.lanes import Batch, Lanes
+from vyre.common.errors import LaunchError
 from vyre.dialects.base import place_of
-from vyre.dialects.errors import LaunchError
 from vyre.dialects.scalars import Array
 
 if TYPE_CHECKING:

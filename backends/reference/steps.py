@@ -12,9 +12,9 @@ from xdsl.ir import Operation
 from vyre.backends.reference import memory, subgroups
 from vyre.backends.reference.lanes import run_starts, spread
 from vyre.backends.reference.state import Slots, State, Step
+from vyre.common.errors import CompileError, DeviceError, TrapError
 from vyre.dialects import kernel
 from vyre.dialects.base import place_of
-from vyre.dialects.errors import CompileError, DeviceError, TrapError
 from vyre.dialects.kernel.cooperation import printed_line
 from vyre.dialects.operators import numerics
 from vyre.dialects.scalars import F32, Array

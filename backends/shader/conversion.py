@@ -20,9 +20,9 @@ from vyre.passes.optimize.dce import DcePass
 from vyre.passes.shader.branches import BranchOnMasksPass, FlattenBranchesPass
 from vyre.passes.shader.exits import KeepExitsFlatPass
 from vyre.passes.shader.floats import HardenFloatsPass
+from vyre.passes.shader.inactive_lanes import DismissSpareLanesPass
 from vyre.passes.shader.integers import HardenIntegersPass
 from vyre.passes.shader.loop_budget import WatchLoopBudgetPass
-from vyre.passes.shader.padding import DismissSpareLanesPass
 from vyre.passes.shader.wide_integers import EmulateWideIntegersPass
 from vyre.passes.shader.words import StoreWordsPass
 

@@ -21,8 +21,8 @@ from vyre.backends.shader.conversion import ShaderConversionPass
 from vyre.backends.shader.driver import PARAMETER_ALIGNMENT, STAGING_BYTES, Driver, Layout
 from vyre.backends.shader.pool import Block, Memory, Pool, block_size
 from vyre.backends.shader.queue import Pipeline, Queue
+from vyre.common.errors import DeviceError
 from vyre.dialects import kernel
-from vyre.dialects.errors import DeviceError
 from vyre.dialects.syntax import Size
 
 P = ParamSpec("P")
@@ -145,7 +145,7 @@ class ShaderDevice(Device[Memory]):
 
     @_command
     def load(self, code: Operation) -> Shader:
-        assert isinstance(code, kernel.BinaryOp)
+        assert isinstance(code, kernel.ObjectOp)
         if missing := sorted(set(code.interface.features) - self.driver.features):
             raise DeviceError(
                 f"{self.name} lacks {', '.join(f'`{name}`' for name in missing)}, "

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vyre.backends.device import Limits
-from vyre.dialects.errors import DeviceError
+from vyre.common.errors import DeviceError
 from vyre.dialects.syntax import Size
 
 BATCH_PARAMETER_BYTES = 1 << 16

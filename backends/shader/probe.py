@@ -56,14 +56,14 @@ def describe(device: ShaderDevice, conversion: type[ShaderConversionPass]) -> Sh
 
 def _binary(
     conversion: ShaderConversionPass, body: Callable[..., None], size: Size
-) -> kernel.BinaryOp:
+) -> kernel.ObjectOp:
     block = Block(arg_types=[_WORDS])
     builder = kernel.Builder(InsertPoint.at_end(block))
     body(builder, block.args[0])
     builder.insert(kernel.ReturnOp())
     interface = Interface("probe", size, (kernel.default_argument("words", _WORDS),))
     function = kernel.FuncOp(interface, block)
-    return kernel.BinaryOp(conversion.TARGET, interface, conversion.print(function))
+    return kernel.ObjectOp(conversion.TARGET, interface, conversion.print(function))
 
 
 def _arithmetic(b: kernel.Builder, words: SSAValue) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 import struct
 
-from vyre.dialects.errors import CompileError
+from vyre.common.errors import CompileError
 
 _MAGIC, _VERSION = 0x07230203, 0x00010500
 

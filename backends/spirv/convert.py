@@ -10,7 +10,7 @@ from vyre.backends.spirv.emitter import SpirvEmitter
 from vyre.dialects import kernel
 from vyre.dialects.scalars import F64, I64, U64
 from vyre.passes.base import KernelPass, ops_of
-from vyre.passes.shader.dependence import OrderByDependencePass
+from vyre.passes.shader.fence_emulation import OrderByDependencePass
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import vulkan as vk
 
-from vyre.backends.device import Limits, Seat
+from vyre.backends.device import DeviceSelector, Limits
 from vyre.dialects.scalars import SUBGROUP_SIZE
 
 _RANKS = {
@@ -64,7 +64,9 @@ class PhysicalDevice:
         ]
         if not candidates:
             raise LookupError("no device computes with Vulkan 1.2")
-        _, self.handle, (self.family, self.clock_bits) = Seat.choose(candidates, key=lambda c: c[0])
+        _, self.handle, (self.family, self.clock_bits) = DeviceSelector.choose(
+            candidates, key=lambda c: c[0]
+        )
         listed = vk.vkEnumerateDeviceExtensionProperties(self.handle, None)
         self._offered = {extension.extensionName for extension in listed}
         self._extensions: list[str] = []

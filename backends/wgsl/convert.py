@@ -11,8 +11,8 @@ from vyre.dialects import kernel
 from vyre.dialects.scalars import F64, I64, U64
 from vyre.passes.base import KernelPass, ops_of
 from vyre.passes.shader.barriers import NarrowBarriersPass
-from vyre.passes.shader.dependence import OrderByDependencePass
-from vyre.passes.uniformity.wgsl import ProveUniformPass
+from vyre.passes.shader.fence_emulation import OrderByDependencePass
+from vyre.passes.shader.wgsl_uniformity import ProveUniformPass
 
 FEATURES = (
     "shader-int64",

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from wgpu.backends.wgpu_native import _api as native
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
-from vyre.backends.device import Limits, Seat
+from vyre.backends.device import DeviceSelector, Limits
 from vyre.backends.shader.driver import (
     BATCH_PARAMETER_BYTES,
     NVIDIA,
@@ -36,7 +36,9 @@ def _best_adapter() -> Any:
     adapters = [a for a in wgpu.gpu.enumerate_adapters_sync() if a.info["backend_type"] != "OpenGL"]
     if not adapters:
         raise RuntimeError("wgpu found no adapter")
-    return Seat.choose(adapters, key=lambda adapter: _RANKS.get(adapter.info["adapter_type"], 2))
+    return DeviceSelector.choose(
+        adapters, key=lambda adapter: _RANKS.get(adapter.info["adapter_type"], 2)
+    )
 
 
 def _has_only_subgroups_of_32(info: Mapping[str, Any]) -> bool:

@@ -46,9 +46,9 @@ from vyre.dialects.kernel.cooperation import (
     UniformLoadOp,
 )
 from vyre.dialects.kernel.function import (
-    BinaryOp,
     FuncOp,
     InterfaceAttr,
+    ObjectOp,
     default_argument,
     functions_of,
 )
@@ -80,7 +80,6 @@ __all__ = [
     "AtomicOp",
     "BallotOp",
     "BarrierOp",
-    "BinaryOp",
     "BreakOp",
     "BufferType",
     "Builder",
@@ -105,6 +104,7 @@ __all__ = [
     "LoadVectorOp",
     "LoopLikeOp",
     "LoopOp",
+    "ObjectOp",
     "OperatorOp",
     "OrderedOp",
     "PrintOp",

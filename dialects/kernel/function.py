@@ -280,7 +280,7 @@ def _verify_jump(op: Operation, target: Operation | None, where: str) -> None:
 
 
 @irdl_op_definition
-class BinaryOp(VyreOp):
+class ObjectOp(VyreOp):
     """A kernel as target text, with its launch interface. Launchers read nothing else."""
 
     name = "vyre.kernel.binary"

@@ -64,7 +64,7 @@ from vyre.dialects.program.statements import (
     TrapOp,
     WhileOp,
 )
-from vyre.dialects.program.types import EXPR, Form, Ordering
+from vyre.dialects.program.types import EXPR, Ordering, WireType
 
 __all__ = [
     "ADD_FLOAT",
@@ -94,7 +94,6 @@ __all__ = [
     "ExpressionOp",
     "FenceOp",
     "ForOp",
-    "Form",
     "FunctionOp",
     "IdOp",
     "IfOp",
@@ -127,5 +126,6 @@ __all__ = [
     "TrapOp",
     "VarOp",
     "WhileOp",
+    "WireType",
     "kernel_of",
 ]

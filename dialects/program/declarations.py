@@ -31,10 +31,10 @@ from xdsl.traits import IsolatedFromAbove, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
+from vyre.common.errors import CompileError
 from vyre.dialects.attributes import NaturalAttr, TextAttr, Threads, ThreadsAttr, flag
 from vyre.dialects.base import CompoundOp, InvalidIRError, VyreOp, place_of
-from vyre.dialects.errors import CompileError
-from vyre.dialects.program.types import DataTypeAttr, Form, PredicateAttr
+from vyre.dialects.program.types import DataTypeAttr, PredicateAttr, WireType
 from vyre.dialects.syntax import (
     Size,
     parse_body,
@@ -167,7 +167,7 @@ class BufferOp(VyreOp):
         self,
         label: str,
         access: Access,
-        element: Form,
+        element: WireType,
         *,
         binding: int = 0,
         count: int = 0,
@@ -180,7 +180,7 @@ class BufferOp(VyreOp):
         locality: Locality = Locality.TEMPORAL,
         linearity: Linearity = Linearity.UNRESTRICTED,
         bytes_extraction: bool = False,
-        predicate: Form | None = None,
+        predicate: WireType | None = None,
     ) -> None:
         usual = _USUAL_KIND.get(access, MemoryKind.GLOBAL)
         properties = {
@@ -223,7 +223,7 @@ class ParameterOp(VyreOp):
     data_type = prop_def(DataTypeAttr)
     assembly_format = "$label attr-dict `:` $data_type"
 
-    def __init__(self, label: str, data_type: Form) -> None:
+    def __init__(self, label: str, data_type: WireType) -> None:
         self._build(properties={"label": TextAttr(label), "data_type": DataTypeAttr(data_type)})
 
 

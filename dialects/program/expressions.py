@@ -42,7 +42,14 @@ from vyre.dialects.attributes import (
 )
 from vyre.dialects.base import VyreOp
 from vyre.dialects.operators import OPERATORS
-from vyre.dialects.program.types import EXPR, SEQ_CST, DataTypeAttr, Form, Ordering, OrderingAttr
+from vyre.dialects.program.types import (
+    EXPR,
+    SEQ_CST,
+    DataTypeAttr,
+    Ordering,
+    OrderingAttr,
+    WireType,
+)
 from vyre.dialects.scalars import BY_NAME, Scalar
 from vyre.dialects.syntax import format_constant, parse_constant, parse_operand
 
@@ -74,7 +81,7 @@ class LiteralOp(ExpressionOp):
     data_type = prop_def(DataTypeAttr)
 
     def __init__(self, bits: int, scalar: Scalar) -> None:
-        properties = {"bits": NaturalAttr(bits), "data_type": DataTypeAttr(Form(scalar.name))}
+        properties = {"bits": NaturalAttr(bits), "data_type": DataTypeAttr(WireType(scalar.name))}
         self._build((), [EXPR], properties)
 
     @property
@@ -241,7 +248,7 @@ class ConversionOp(ExpressionOp, ABC):
     target = prop_def(DataTypeAttr)
     assembly_format = "$value `to` $target attr-dict"
 
-    def __init__(self, value: SSAValue, target: Form) -> None:
+    def __init__(self, value: SSAValue, target: WireType) -> None:
         self._build([value], [EXPR], {"target": DataTypeAttr(target)})
 
 

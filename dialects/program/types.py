@@ -38,11 +38,11 @@ class ExprType(ParametrizedAttribute, TypeAttribute):
 EXPR = ExprType()
 
 
-class Form(NamedTuple):
+class WireType(NamedTuple):
     """A data type or a shape predicate: `u32`, `vec(f32, 4)`, `not(exactly(7))`."""
 
     name: str
-    parameters: tuple[Form | int, ...] = ()
+    parameters: tuple[WireType | int, ...] = ()
 
     def __str__(self) -> str:
         inside = ", ".join(map(str, self.parameters))
@@ -89,12 +89,12 @@ PREDICATES = {
 }
 
 
-class FormAttr(Data[Form], SpacedOpaqueSyntaxAttribute, ABC):
+class FormAttr(Data[WireType], SpacedOpaqueSyntaxAttribute, ABC):
     FORMS: ClassVar[Mapping[str, str]]
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser, level: int = 1) -> Form:
-        def parameter() -> Form | int:
+    def parse_parameter(cls, parser: AttrParser, level: int = 1) -> WireType:
+        def parameter() -> WireType | int:
             number = parser.parse_optional_integer(allow_boolean=False)
             if number is not None and abs(number) >> 64:
                 parser.raise_error("expected numbers below 2^64", start)
@@ -110,10 +110,10 @@ class FormAttr(Data[Form], SpacedOpaqueSyntaxAttribute, ABC):
             parameters = parser.parse_optional_comma_separated_list(
                 parser.Delimiter.PAREN, parameter
             )
-        found = "".join("f" if isinstance(p, Form) else "n" for p in parameters or ())
+        found = "".join("f" if isinstance(p, WireType) else "n" for p in parameters or ())
         if not re.fullmatch(pattern, found):
             parser.raise_error(f"these are not the parameters of `{name}`", start)
-        return Form(name, tuple(parameters or ()))
+        return WireType(name, tuple(parameters or ()))
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(str(self.data))

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from vyre.dialects.errors import CompileError
+from vyre.common.errors import CompileError
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.operators.approximations import multiplied_out
 from vyre.dialects.operators.intervals import EXACT, Interval, corners, fits, hull

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block
 
+from vyre.common.errors import CompileError, Note, SourceLocation
 from vyre.dialects.base import VyreOp, location_of
-from vyre.dialects.errors import CompileError, Note, Place
 from vyre.dialects.program import LetOp
 from vyre.dialects.program.limits import MAX_NESTING, MAX_STATEMENTS
 from vyre.dialects.scalars import F32, Scalar
@@ -29,7 +29,7 @@ _ACTIVE: ContextVar[Emitter | None] = ContextVar("emitter", default=None)
 class Emitter:
     """One program in the making."""
 
-    def __init__(self, workgroup: Size, place: Callable[[], Place]) -> None:
+    def __init__(self, workgroup: Size, place: Callable[[], SourceLocation]) -> None:
         self.workgroup = workgroup
         self.place = place
         self.notes: list[Note] = []
@@ -48,7 +48,7 @@ class Emitter:
         self.variables = 0
         """How many have been declared."""
         self._suffixes: dict[str, int] = {}
-        self._locations: dict[Place, LocationAttr] = {}
+        self._locations: dict[SourceLocation, LocationAttr] = {}
 
     @contextmanager
     def active(self) -> Iterator[None]:

@@ -16,7 +16,7 @@ from vyre.dialects import program
 from vyre.dialects.attributes import RANK_REDUCTIONS, Collective, IdKind, Order, Reduction, Scope
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.operators.intervals import Interval, hull
-from vyre.dialects.program import AtomicKind, Form, Ordering
+from vyre.dialects.program import AtomicKind, Ordering, WireType
 from vyre.dialects.program.limits import MAX_STATEMENTS
 from vyre.dialects.scalars import SUBGROUP_SIZE, U32
 from vyre.frontends.builder.arithmetic import logical_not, nominal_type
@@ -235,7 +235,9 @@ def bitcast(value: float, target: type[T]) -> T:
         )
     if source.scalar.is_float == data_type.scalar.is_float:
         return _as_any(source.to(data_type.scalar))
-    return _as_any(result(program.BitcastOp(source.read(), Form(data_type.name)), data_type.scalar))
+    return _as_any(
+        result(program.BitcastOp(source.read(), WireType(data_type.name)), data_type.scalar)
+    )
 
 
 # Subgroups.

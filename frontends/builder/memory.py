@@ -9,11 +9,11 @@ from typing import Any, Generic, NoReturn, TypeAlias, TypeVar, cast
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from vyre.common.errors import CompileError
 from vyre.dialects import program
 from vyre.dialects.attributes import IdKind, Order, Threads
-from vyre.dialects.errors import CompileError
 from vyre.dialects.operators.intervals import FULL
-from vyre.dialects.program import Access, Form
+from vyre.dialects.program import Access, WireType
 from vyre.dialects.program.types import DataTypeAttr
 from vyre.dialects.scalars import F64, U32
 from vyre.dialects.syntax import Size, size_of
@@ -102,13 +102,13 @@ class Buffer(Generic[T]):
         op = program.LoadOp(self.name, position.read(), order)
         if not element.is_narrow:
             return result(op, element.scalar)
-        widen = program.CastOp(emit(op).result, Form(element.scalar.name))
+        widen = program.CastOp(emit(op).result, WireType(element.scalar.name))
         return result(widen, element.scalar, element.bounds)
 
     def store(self, position: Value, value: Any, order: Order = Order.PLAIN) -> None:
         index, operand = position.read(), self.operand(value)
         if self.element.is_narrow and self.element.scalar.is_float:
-            operand = emit(program.CastOp(operand, Form(self.element.name))).result
+            operand = emit(program.CastOp(operand, WireType(self.element.name))).result
         self.written = True
         emit(program.StoreOp(self.name, index, operand, order))
 
@@ -120,7 +120,7 @@ class Buffer(Generic[T]):
     def declaration(self, binding: int) -> program.BufferOp:
         access = self.access or (Access.READ_WRITE if self.written else Access.READ_ONLY)
         options = {"binding": 0 if access is Access.WORKGROUP else binding, **self.options}
-        op = program.BufferOp(self.name, access, Form(self.element.name), **options)
+        op = program.BufferOp(self.name, access, WireType(self.element.name), **options)
         return op.at(self.location)
 
 
@@ -177,7 +177,7 @@ def declare_parameter(name: str, kind: object) -> Value:
     if kind is float:
         data_type = DATA_TYPES[default_float().name]
     name = emitter.fresh(name)
-    _declare(program.ParameterOp(name, Form(data_type.name)).at(emitter.location()), data_type)
+    _declare(program.ParameterOp(name, WireType(data_type.name)).at(emitter.location()), data_type)
     value = Value(name, data_type.scalar)
     return value.untyped() if kind is int or kind is float else value
 

@@ -11,9 +11,9 @@ from typing import Any, Self, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
 
+from vyre.common.errors import SourceLocation
 from vyre.dialects import program
 from vyre.dialects.base import VyreOp
-from vyre.dialects.errors import Place
 from vyre.dialects.program import Access
 from vyre.dialects.scalars import I64
 from vyre.frontends.builder import memory
@@ -29,11 +29,11 @@ T = TypeVar("T")
 _INNER_FILES = (str(Path(__file__).parent), ExitStack.close.__code__.co_filename)
 
 
-def _callers_place() -> Place:
+def _callers_place() -> SourceLocation:
     frame = sys._getframe()
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_INNER_FILES):
         frame = frame.f_back
-    return Place(frame.f_code.co_filename, frame.f_lineno)
+    return SourceLocation(frame.f_code.co_filename, frame.f_lineno)
 
 
 class ProgramBuilder:

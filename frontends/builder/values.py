@@ -19,7 +19,7 @@ from xdsl.ir import SSAValue
 from vyre.dialects import program
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.operators.intervals import FULL, Interval, fits, hull
-from vyre.dialects.program import ExpressionOp, Form
+from vyre.dialects.program import ExpressionOp, WireType
 from vyre.dialects.program.expressions import LOGICAL_OPERATORS
 from vyre.dialects.program.limits import MAX_EXPRESSION_DEPTH
 from vyre.dialects.scalars import BOOL, BY_DTYPE, F32, F64, I32, I64, U32, U64, Number, Scalar
@@ -154,7 +154,7 @@ class Value:
         if self.scalar.is_integer and scalar.is_integer and scalar.bits < self.scalar.bits:
             # The operator says that bits are meant to go, where a `cast` draws a warning.
             return apply(f"to_{scalar.name}", self).with_facts(Typing.TYPED, bounds)
-        cast = emit(program.CastOp(self.read(), Form(scalar.name)))
+        cast = emit(program.CastOp(self.read(), WireType(scalar.name)))
         return Value(cast.result, scalar, bounds=bounds, depth=self.depth + 1)
 
     def __bool__(self) -> bool:

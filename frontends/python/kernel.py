@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, get_args, get_origin
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
+from vyre.common.errors import CompileError, Note
 from vyre.dialects import program
-from vyre.dialects.errors import CompileError, Note
 from vyre.dialects.program.limits import MAX_STATEMENTS
 from vyre.dialects.scalars import FLOATS, Scalar
 from vyre.frontends.builder import memory

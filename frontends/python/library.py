@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, NoReturn
 
-from vyre.dialects.errors import warn
+from vyre.common.errors import warn
 from vyre.dialects.scalars import F64, I32, I64, U32, U64
 from vyre.frontends.builder import arithmetic
 from vyre.frontends.builder.arithmetic import as_floats, table_operator

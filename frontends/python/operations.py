@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Block
 
+from vyre.common.errors import CompileError
 from vyre.dialects import program
-from vyre.dialects.errors import CompileError
 from vyre.dialects.program.limits import MAX_STATEMENTS
 from vyre.dialects.scalars import U32
 from vyre.frontends.builder.arithmetic import logical_not

@@ -13,7 +13,7 @@ from operator import call
 from types import CodeType, FrameType, FunctionType
 from typing import Any, TypeVar
 
-from vyre.dialects.errors import CompileError
+from vyre.common.errors import CompileError
 from vyre.frontends.builder.emitter import refusal
 from vyre.frontends.python.captures import Captures, is_library
 from vyre.frontends.python.liveness import Liveness

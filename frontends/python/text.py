@@ -15,7 +15,7 @@ from functools import cached_property
 from types import CodeType, FunctionType
 from typing import Any, cast
 
-from vyre.dialects.errors import CompileError, Place
+from vyre.common.errors import CompileError, SourceLocation
 from vyre.dialects.program.limits import MAX_SOURCE_BYTES
 
 _WITH_OPERAND = {*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare}
@@ -34,11 +34,11 @@ class SourceText:
         if self.file == "<string>" and sys.argv[:1] == ["-c"]:
             self.lines = _command_lines(self.code)
 
-    def place(self, node: ast.AST) -> Place:
+    def place(self, node: ast.AST) -> SourceLocation:
         line, offset = getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
         if not (text := self.lines[line - 1]).isascii():
             offset = len(text.encode()[:offset].decode())
-        return Place(self.file, line, offset + 1)
+        return SourceLocation(self.file, line, offset + 1)
 
     @property
     def last_line(self) -> int:
@@ -114,7 +114,7 @@ class SourceText:
         return ast.parse(text)
 
     def _refusal(self, message: str, code: str, fix: str) -> CompileError:
-        place = Place(self.file, self.code.co_firstlineno, 1)
+        place = SourceLocation(self.file, self.code.co_firstlineno, 1)
         return CompileError(message, code=code, fix=fix, place=place)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Generic, NoReturn, TypeVar
 
-from vyre.dialects.errors import InputError, Place
+from vyre.common.errors import InputError, SourceLocation
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -56,7 +56,7 @@ class Cursor:
     depth: int = 0
 
     def fail(self, fault: Fault, cause: str, offset: int | None = None) -> NoReturn:
-        place = Place(self.file, offset=self.position if offset is None else offset)
+        place = SourceLocation(self.file, offset=self.position if offset is None else offset)
         raise InputError(f"{fault.name}: {cause}", code="E-WIRE", fix=fault.value, place=place)
 
     def take(self, count: int) -> bytes:

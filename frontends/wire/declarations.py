@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
-from vyre.dialects.program import Access, BufferOp, Form, Linearity, Locality, MemoryKind
+from vyre.dialects.program import Access, BufferOp, Linearity, Locality, MemoryKind, WireType
 from vyre.frontends.wire.codecs import (
     FLAG,
     LEB,
@@ -138,7 +138,9 @@ def buffer_region(position: int, metadata: Fields) -> Codec[Fields]:
         identity.read(cursor)
         placement, name = _PLACEMENT.read(cursor), ELEMENT_TAG.read(cursor)
         _, (_, extras) = shape(name).read(cursor)
-        return metadata | placement | {"element": Form(name, extras)} | _REGION_HINTS.read(cursor)
+        return (
+            metadata | placement | {"element": WireType(name, extras)} | _REGION_HINTS.read(cursor)
+        )
 
     def write(buffer: Fields) -> bytes:
         name, extras = buffer["element"]

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from xdsl.dialects.builtin import ModuleOp
 
-from vyre.dialects.errors import InputError, Place
+from vyre.common.errors import InputError, SourceLocation
 from vyre.frontends.wire.codecs import MAX_BLOB_BYTES
 from vyre.frontends.wire.reader import from_wire
 from vyre.frontends.wire.writer import to_wire
@@ -44,7 +44,7 @@ def from_envelope(text: str, name: str = "<envelope>") -> ModuleOp:
             f"{label}: {cause}",
             code="E-ENVELOPE",
             fix="write the file again with `vyre-opt -t vyre`; to edit one, go through text IR.",
-            place=Place.in_text(name, text, position),
+            place=SourceLocation.in_text(name, text, position),
         )
 
     if (first := _FIRST_LINE.match(text)) is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from vyre.dialects.program.types import ELEMENT_BITS, Form
+from vyre.dialects.program.types import ELEMENT_BITS, WireType
 from vyre.frontends.wire.codecs import (
     LEB,
     LEB32,
@@ -39,28 +39,30 @@ _QUANTIZED_STORAGE = ("i4", "i8", "i16", "u8", "u16", "f8e4m3", "f8e5m2", "fp4",
 _ELEMENT_BYTES = {"handle": 4} | {name: -(-bits // 8) for name, bits in ELEMENT_BITS.items()}
 
 
-def height(form: Form) -> int:
+def height(form: WireType) -> int:
     """The levels of nesting that a form takes."""
-    return 1 + max((height(p) for p in form.parameters if isinstance(p, Form)), default=0)
+    return 1 + max((height(p) for p in form.parameters if isinstance(p, WireType)), default=0)
 
 
-def element_bytes(element: Form) -> int | None:
+def element_bytes(element: WireType) -> int | None:
     """The size by which a byte range is checked, if the element has one."""
     if element.name not in ("array", "quantized"):
         return _ELEMENT_BYTES.get(element.name)
     first = element.parameters[0]
-    return element_bytes(first) if isinstance(first, Form) else first
+    return element_bytes(first) if isinstance(first, WireType) else first
 
 
-def _form(name: Codec[str], parameters: Callable[[str], Parameters], nesting: int) -> Codec[Form]:
-    def read(cursor: Cursor) -> Form:
+def _form(
+    name: Codec[str], parameters: Callable[[str], Parameters], nesting: int
+) -> Codec[WireType]:
+    def read(cursor: Cursor) -> WireType:
         cursor.descend(nesting)
         found = name.read(cursor)
-        form = Form(found, parameters(found).read(cursor))
+        form = WireType(found, parameters(found).read(cursor))
         cursor.depth -= 1
         return form
 
-    def write(form: Form) -> bytes:
+    def write(form: WireType) -> bytes:
         if height(form) > nesting:
             raise UnfitError(f"`{form.name}` nests deeper than {nesting} levels")
         return name.write(form.name) + parameters(form.name).write(form.parameters)
@@ -87,7 +89,7 @@ def _objection_to_quantization(parameters: Sequence[Any]) -> str | None:
     return None
 
 
-def _quantization(storage: Codec[Form], tag: Codec[int], parameter: Codec[int]) -> Parameters:
+def _quantization(storage: Codec[WireType], tag: Codec[int], parameter: Codec[int]) -> Parameters:
     return sequence(storage, tag, parameter, tag, parameter).checked(_objection_to_quantization)
 
 
@@ -114,7 +116,7 @@ _ELEMENT_EXTRAS: Mapping[str, Parameters] = {
     "array": sequence(LEB),
     "handle": sequence(LEB32),
     "opaque": sequence(extension_id(LEB32)),
-    "quantized": _quantization(_type_tag(LEB).converted(Form, lambda f: f.name), LEB32, LEB32),
+    "quantized": _quantization(_type_tag(LEB).converted(WireType, lambda f: f.name), LEB32, LEB32),
 }
 _NO_ELEMENTS = _TYPE_PARAMETERS.keys() - _ELEMENT_EXTRAS.keys()
 ELEMENT_TAG = _TYPE_TAG.checked(
@@ -134,7 +136,7 @@ def _signed_to_bits(number: int) -> int:
 
 
 _I64 = LEB.converted(lambda bits: bits - (bits >> 63 << 64), _signed_to_bits)
-_PREDICATE: Codec[Form] = _form(
+_PREDICATE: Codec[WireType] = _form(
     Codec(lambda cursor: _PREDICATE_TAG.read(cursor), lambda name: _PREDICATE_TAG.write(name)),
     lambda name: _PREDICATE_PARAMETERS[name],
     _MAX_PREDICATE_NESTING,
@@ -149,7 +151,7 @@ _PREDICATE_PARAMETERS: Mapping[str, Parameters] = {
 _PREDICATE_TAG: Codec[str] = one_of("shape predicate", _PREDICATE_PARAMETERS, first=1)
 
 
-def _read_optional_predicate(cursor: Cursor) -> Form | None:
+def _read_optional_predicate(cursor: Cursor) -> WireType | None:
     if U8.read(cursor) == 0:
         return None
     cursor.position -= 1

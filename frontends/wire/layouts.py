@@ -27,7 +27,7 @@ from vyre.dialects.attributes import (
     TextAttr,
 )
 from vyre.dialects.program.expressions import OperatorAttr, PayloadAttr
-from vyre.dialects.program.types import DataTypeAttr, Form, Ordering, OrderingAttr
+from vyre.dialects.program.types import DataTypeAttr, Ordering, OrderingAttr, WireType
 from vyre.dialects.scalars import F32
 from vyre.frontends.wire.codecs import (
     FLAG,
@@ -153,7 +153,7 @@ def _collective(tag: int, kind: Collective, *fields: Property) -> Layout:
 
 
 def _literal(tag: int, name: str, bits: Codec[int]) -> Layout:
-    implied = {"data_type": DataTypeAttr(Form(name))}
+    implied = {"data_type": DataTypeAttr(WireType(name))}
     return Layout(tag, program.LiteralOp, (_number("bits", bits),), implied)
 
 

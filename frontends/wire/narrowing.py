@@ -6,7 +6,7 @@ from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
 from vyre.dialects import program
-from vyre.dialects.program import Form
+from vyre.dialects.program import WireType
 from vyre.dialects.scalars import BY_NAME, INTEGERS
 from vyre.frontends.wire.substitutes import substitute_operators
 
@@ -29,9 +29,9 @@ def as_blob(kernel: program.KernelOp) -> program.KernelOp:
 
 def _retyped(op: Operation, types: dict[str, str]) -> program.ExpressionOp | None:
     if type(op) is program.ApplyOp and (name := _CONVERSIONS.get(str(op.operator.data))):
-        return program.CastOp(op.operands[0], Form(types.get(name, name)))
+        return program.CastOp(op.operands[0], WireType(types.get(name, name)))
     if type(op) is program.CastOp and op.target.data.name in types:
-        return program.CastOp(op.value, Form(types[op.target.data.name]))
+        return program.CastOp(op.value, WireType(types[op.target.data.name]))
     if type(op) is program.LiteralOp and op.scalar.name in types:
         # The only ones that do not fit are the limits to which indices are clamped.
         scalar, number = BY_NAME[types[op.scalar.name]], op.scalar.decode(op.bits.data)

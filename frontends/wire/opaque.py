@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from vyre.dialects.errors import InputError
+from vyre.common.errors import InputError
 
 LITERAL_KINDS = {f"vyre.literal.{name}": name for name in ("u64", "i64", "f64")}
 """The built-in kinds, which decode to `vyre.program.literal`, and the type of each."""

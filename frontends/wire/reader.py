@@ -6,8 +6,8 @@ from blake3 import blake3
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from vyre.common.errors import InputError
 from vyre.dialects import program
-from vyre.dialects.errors import InputError
 from vyre.dialects.scalars import BY_NAME
 from vyre.frontends.wire import declarations
 from vyre.frontends.wire.codecs import (

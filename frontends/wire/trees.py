@@ -23,10 +23,10 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from vyre.common.errors import CompileError
 from vyre.dialects import program
 from vyre.dialects.attributes import TextAttr
 from vyre.dialects.base import place_of
-from vyre.dialects.errors import CompileError
 from vyre.frontends.wire.codecs import FLAG, MAX_NESTING, U8, UnfitError
 from vyre.frontends.wire.forms import height
 from vyre.frontends.wire.layouts import (

@@ -8,8 +8,8 @@ from blake3 import blake3
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 
+from vyre.common.errors import InputError
 from vyre.dialects import program as ops
-from vyre.dialects.errors import InputError
 from vyre.frontends.text import verify
 from vyre.frontends.wire import declarations
 from vyre.frontends.wire.codecs import (

@@ -29,8 +29,8 @@ from vyre.dialects.interface import Interface
 from vyre.dialects.kernel import OPERATOR_NAMES, operator_of, producer
 from vyre.dialects.operators.intervals import FALSE, FULL, TRUE, Interval, fits, hull, transfer
 from vyre.dialects.scalars import BY_TYPE, I32, I64, U32, U64, Scalar
+from vyre.passes.analysis.kinds import ACCESSES, KINDS, LOOPS, Kind
 from vyre.passes.base import walk
-from vyre.passes.optimize.kinds import ACCESSES, KINDS, LOOPS, Kind
 from vyre.passes.optimize.rules import NEGATED
 
 _FUEL = 24

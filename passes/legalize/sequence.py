@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from vyre.passes.base import KernelPass
-from vyre.passes.converge.converge import ConvergePass
+from vyre.passes.convergence.converge import ConvergePass
 from vyre.passes.legalize.atomics import ExpandAtomicsPass
 from vyre.passes.legalize.bounds import GuardBoundsPass
 from vyre.passes.legalize.ids import LowerIdsPass

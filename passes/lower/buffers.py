@@ -11,10 +11,10 @@ from vyre.dialects.attributes import Order
 from vyre.dialects.interface import Argument, Role
 from vyre.dialects.kernel import Builder, LoadOp, StoreOp, Value
 from vyre.dialects.kernel.types import ELEMENTS, Element, Layout, Space
-from vyre.dialects.program import Access, BufferOp, Form, Linearity
+from vyre.dialects.program import Access, BufferOp, Linearity, WireType
 from vyre.dialects.scalars import BOOL, U32
 from vyre.passes.lower.casts import number_of, pattern_of, wrap
-from vyre.passes.lower.rules import UNSUPPORTED, Fault
+from vyre.passes.lower.error_codes import UNSUPPORTED, Fault
 from vyre.passes.lower.types import U8, WORD, DataType, Typed, data_type
 
 _SPACES = {
@@ -40,7 +40,7 @@ _USES: dict[Linearity, tuple[str, Callable[[int], bool]]] = {
 }
 
 
-def _holds(predicate: Form, count: int) -> bool:
+def _holds(predicate: WireType, count: int) -> bool:
     return _PREDICATES[predicate.name](count, *predicate.parameters)
 
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from vyre.dialects.errors import CompileError
+from vyre.common.errors import CompileError
 from vyre.dialects.program import CallOp, FunctionOp, KernelOp, kernel_of
 from vyre.dialects.program.limits import MAX_NESTING, MAX_STATEMENTS
 from vyre.passes.base import walk
-from vyre.passes.lower.rules import Fault, Findings
-from vyre.passes.lower.survey import Survey, survey
+from vyre.passes.lower.error_codes import Fault, Findings
+from vyre.passes.lower.prepass import Survey, survey
 
 _MAX_INLINED_OPS = 10 * MAX_STATEMENTS
 _REGISTRY: dict[str, ModuleOp] = {}

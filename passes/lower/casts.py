@@ -13,7 +13,7 @@ from vyre.dialects.kernel.types import ELEMENTS
 from vyre.dialects.operators import select
 from vyre.dialects.operators.fields import BIAS, INFINITY, MAGNITUDE, NAN
 from vyre.dialects.scalars import BOOL, F32, I32, U32, U64, Scalar
-from vyre.passes.lower.rules import Fault
+from vyre.passes.lower.error_codes import Fault
 from vyre.passes.lower.types import BYTES, NARROW_FLOATS, TYPES, DataType, Typed
 
 NOWHERE = 0xFFFFFFFF

@@ -15,16 +15,16 @@ from typing import Any, TypeAlias
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from vyre.common.errors import Note
 from vyre.dialects import program
 from vyre.dialects.base import place_of
-from vyre.dialects.errors import Note
 from vyre.dialects.interface import Indirect
 from vyre.dialects.kernel import Builder
 from vyre.dialects.syntax import Size
 from vyre.passes.lower.buffers import Buffer
 from vyre.passes.lower.calls import Callee, CallGraph
-from vyre.passes.lower.rules import UNSUPPORTED, AlreadyReported, Fault, Findings
-from vyre.passes.lower.survey import EffectsCache
+from vyre.passes.lower.error_codes import UNSUPPORTED, AlreadyReported, Fault, Findings
+from vyre.passes.lower.prepass import EffectsCache
 from vyre.passes.lower.types import Typed
 from vyre.passes.lower.variables import Kind, Variable, Variables
 

@@ -13,7 +13,7 @@ from vyre.dialects.scalars import SUBGROUP_SIZE, U32, Scalar
 from vyre.frontends.wire.opaque import objection_to
 from vyre.passes.lower import casts
 from vyre.passes.lower.context import Handler, Lowering
-from vyre.passes.lower.rules import NARROWING, UNSUPPORTED, AlreadyReported, Fault
+from vyre.passes.lower.error_codes import NARROWING, UNSUPPORTED, AlreadyReported, Fault
 from vyre.passes.lower.types import Typed, data_type, typed
 
 _SHIFTS = ("shl", "shr", "rotate_left", "rotate_right")

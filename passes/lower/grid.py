@@ -14,7 +14,7 @@ from vyre.passes.base import walk
 from vyre.passes.edits import redirect
 from vyre.passes.legalize.threads import last_thread
 from vyre.passes.lower.context import Handler, Lowering
-from vyre.passes.lower.rules import Fault
+from vyre.passes.lower.error_codes import Fault
 from vyre.passes.lower.types import Typed, typed
 
 _KEEP_STRIDE = {"min", "max", "select", *(f"to_{scalar.name}" for scalar in INTEGERS)}

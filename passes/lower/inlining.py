@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from vyre.dialects import program
 from vyre.dialects.program import Access
 from vyre.passes.base import walk
+from vyre.passes.lower.async_copies import require_landed
 from vyre.passes.lower.buffers import Buffer
 from vyre.passes.lower.context import Frame, Handler, Lowering
-from vyre.passes.lower.copies import require_landed
+from vyre.passes.lower.error_codes import AlreadyReported, Fault
 from vyre.passes.lower.joins import zero
-from vyre.passes.lower.rules import AlreadyReported, Fault
 from vyre.passes.lower.statements import lower_ops
 from vyre.passes.lower.types import TYPES, DataType, Typed, data_type
 from vyre.passes.lower.variables import Kind, name_words

@@ -16,7 +16,7 @@ from xdsl.rewriter import InsertPoint
 from vyre.dialects import kernel
 from vyre.dialects.scalars import U32
 from vyre.passes.lower.context import Loop, Lowering
-from vyre.passes.lower.rules import Fault
+from vyre.passes.lower.error_codes import Fault
 from vyre.passes.lower.types import DataType, Typed
 from vyre.passes.lower.variables import Kind, Variable, name_words
 

@@ -20,17 +20,17 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from vyre.common.errors import CompileError, warn
 from vyre.dialects import kernel, program
-from vyre.dialects.errors import CompileError, warn
 from vyre.dialects.interface import Argument, Interface, Role
 from vyre.dialects.kernel.function import default_argument
 from vyre.dialects.kernel.types import BufferType, Space
 from vyre.dialects.scalars import BY_NAME
-from vyre.passes.lower import copies, expressions, grid, inlining, memory, statements
+from vyre.passes.lower import async_copies, expressions, grid, inlining, memory, statements
 from vyre.passes.lower.buffers import Buffer, role_of
 from vyre.passes.lower.calls import CallGraph
 from vyre.passes.lower.context import Handler, Lowering
-from vyre.passes.lower.rules import UNSUPPORTED, Fault, Findings
+from vyre.passes.lower.error_codes import UNSUPPORTED, Fault, Findings
 from vyre.passes.lower.types import Typed, typed
 from vyre.passes.lower.variables import Kind, name_words
 
@@ -45,7 +45,7 @@ _HANDLERS: dict[type, Handler] = defaultdict(
     expressions.HANDLERS
     | grid.HANDLERS
     | memory.HANDLERS
-    | copies.HANDLERS
+    | async_copies.HANDLERS
     | statements.HANDLERS
     | inlining.HANDLERS,
 )
@@ -170,7 +170,7 @@ def _lower(
 
 def _is_lowered(module: ModuleOp) -> bool:
     kinds = {type(op) for op in module.ops}
-    return program.KernelOp not in kinds and bool(kinds & {kernel.FuncOp, kernel.BinaryOp})
+    return program.KernelOp not in kinds and bool(kinds & {kernel.FuncOp, kernel.ObjectOp})
 
 
 @dataclass(frozen=True)

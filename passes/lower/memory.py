@@ -15,10 +15,10 @@ from vyre.dialects.kernel.types import ELEMENTS, Space
 from vyre.dialects.program import Access, AtomicKind, Ordering
 from vyre.dialects.scalars import FLOATS, INTEGERS, U32
 from vyre.passes.lower import casts
+from vyre.passes.lower.async_copies import note_synchronisation, note_write
 from vyre.passes.lower.buffers import Buffer
 from vyre.passes.lower.context import Handler, Lowering
-from vyre.passes.lower.copies import note_synchronisation, note_write
-from vyre.passes.lower.rules import UNSUPPORTED, AlreadyReported, Fault
+from vyre.passes.lower.error_codes import UNSUPPORTED, AlreadyReported, Fault
 from vyre.passes.lower.types import BYTES, DataType, Typed, typed
 from vyre.passes.lower.variables import Kind
 

@@ -23,11 +23,11 @@ from xdsl.rewriter import InsertPoint
 from vyre.dialects import kernel, program
 from vyre.dialects.scalars import BOOL, U32
 from vyre.passes.lower import casts
+from vyre.passes.lower.async_copies import require_landed
 from vyre.passes.lower.context import Handler, Lowering
-from vyre.passes.lower.copies import require_landed
+from vyre.passes.lower.error_codes import UNSUPPORTED, Fault
 from vyre.passes.lower.joins import Arm, arm, branch, close_loop, enter_loop, jump
-from vyre.passes.lower.rules import UNSUPPORTED, Fault
-from vyre.passes.lower.survey import is_endless
+from vyre.passes.lower.prepass import is_endless
 from vyre.passes.lower.types import Typed, typed
 from vyre.passes.lower.variables import Kind, Variable, name_words
 

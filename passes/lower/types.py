@@ -9,10 +9,10 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from vyre.dialects.kernel.types import ELEMENTS, Element
-from vyre.dialects.program import Form
+from vyre.dialects.program import WireType
 from vyre.dialects.program.types import ELEMENT_BITS
 from vyre.dialects.scalars import BOOL, SCALARS, Scalar
-from vyre.passes.lower.rules import UNSUPPORTED, Fault
+from vyre.passes.lower.error_codes import UNSUPPORTED, Fault
 
 U8, U16, WORD = ELEMENTS["u8"], ELEMENTS["u16"], ELEMENTS["u32"]
 
@@ -90,21 +90,23 @@ def typed(value: SSAValue) -> Typed:
     return Typed(_OF_SCALAR[Scalar.of(value)], (value,))
 
 
-def data_type(form: Form) -> DataType:
+def data_type(form: WireType) -> DataType:
     """The type that a declaration or a cast names."""
     if not form.parameters and form.name in TYPES:
         return TYPES[form.name]
     name = str(form)
     match form:
-        case Form("handle"):
+        case WireType("handle"):
             return _pattern(name, 32)
-        case Form("quantized", (Form() as storage, *_)):
+        case WireType("quantized", (WireType() as storage, *_)):
             return replace(data_type(storage), name=name, key=name, scalar=None)
-        case Form("vec", (Form() as lane, int(lanes))) if 0 < lanes < 256 and lane.name in TYPES:
+        case WireType("vec", (WireType() as lane, int(lanes))) if (
+            0 < lanes < 256 and lane.name in TYPES
+        ):
             element = TYPES[lane.name]
             return _pattern(name, max(element.bits, 8) * lanes, element.dtype)
-        case Form("array", (int(size),)):
+        case WireType("array", (int(size),)):
             return DataType(name, name, bits=8 * max(size, 0))
-        case Form("device_mesh"):
+        case WireType("device_mesh"):
             return DataType(name, name, bits=32)
     return DataType(name, name)

@@ -1,7 +1,7 @@
 """Optimisation of `vyre.kernel`."""
 
 PASSES = {
-    "vyre-apply-profile": "guided:ApplyProfilePass",
+    "vyre-apply-profile": "apply_profile:ApplyProfilePass",
     "vyre-atomics-to-loads": "atomics:AtomicsToLoadsPass",
     "vyre-batch-loops": "batch:BatchLoopsPass",
     "vyre-branches-to-selects": "selects:BranchesToSelectsPass",
@@ -9,8 +9,8 @@ PASSES = {
     "vyre-cse": "cse:CsePass",
     "vyre-dce": "dce:DcePass",
     "vyre-forward-memory": "memory:ForwardMemoryPass",
-    "vyre-leave-idle-loops": "idle:LeaveIdleLoopsPass",
-    "vyre-leave-settled-loops": "settled:LeaveSettledLoopsPass",
+    "vyre-leave-idle-loops": "exit_retry_loops:LeaveIdleLoopsPass",
+    "vyre-leave-settled-loops": "exit_guarded_loops:LeaveSettledLoopsPass",
     "vyre-licm": "licm:LicmPass",
     "vyre-loops-to-for": "counted_loops:LoopsToForPass",
     "vyre-merge-barriers": "barriers:MergeBarriersPass",

@@ -21,13 +21,13 @@ from vyre.dialects.attributes import IdKind, Order, Reduction, Scope
 from vyre.dialects.kernel import constant_bits
 from vyre.dialects.operators import select
 from vyre.dialects.scalars import SUBGROUP_SIZE, Scalar
+from vyre.passes.analysis.block_summary import BlockSummary, is_used, likely_runs
+from vyre.passes.analysis.kinds import KINDS, LOOPS, Kind
+from vyre.passes.analysis.uniformity.analysis import Uniformity
 from vyre.passes.base import RewritePass, ops_of
 from vyre.passes.edits import erase, masked, replace, set_mask
 from vyre.passes.legalize.threads import GuardThreadsPass, guard_lifted
-from vyre.passes.optimize.carrier import Carrier, State
-from vyre.passes.optimize.contents import Contents, is_used, likely_runs
-from vyre.passes.optimize.kinds import KINDS, LOOPS, Kind
-from vyre.passes.uniformity.analysis import Uniformity
+from vyre.passes.optimize.loop_carried import Carrier, State
 
 _REDUCTIONS = {kernel.Update(r): r for r in Reduction if r is not Reduction.MUL}
 _MOST_ACCUMULATORS = 8
@@ -55,7 +55,7 @@ def only_reads(op: Operation) -> bool:
     )
 
 
-def combinable(code: Contents) -> list[list[kernel.AtomicOp]]:
+def combinable(code: BlockSummary) -> list[list[kernel.AtomicOp]]:
     """The updates of each buffer whose updates may be put off until the end of the code."""
     if not code.has(Kind.ATOMIC) or code.has(Kind.EXIT) or code.communicates:
         return []
@@ -92,7 +92,7 @@ def _sink(block: Block) -> bool:
     for op in block.ops:
         inner = [region.block for region in op.regions]
         if KINDS[type(op)] in LOOPS and KINDS[type(inner[0].last_op or op)] is Kind.JUMP:
-            body, words = Contents(inner[0]), defaultdict(list)
+            body, words = BlockSummary(inner[0]), defaultdict(list)
             for site in (site for group in combinable(body) for site in group):
                 if body.is_outside(site.index):
                     words[site.buffer, site.index].append(site)
@@ -123,7 +123,7 @@ class ReduceAtomicsPass(RewritePass):
     name = "vyre-reduce-atomics"
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
-        code = Contents(function.body)
+        code = BlockSummary(function.body)
         if code.has(Kind.CONVERGENT) or function.interface.lanes % SUBGROUP_SIZE:
             return False
         sites = [op for group in combinable(code) for op in group if op.layout.element.bits == 32]
@@ -191,7 +191,7 @@ class PrivatizeAtomicsPass(RewritePass):
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
         GuardThreadsPass().run(function)
-        code = Contents(function.body)
+        code = BlockSummary(function.body)
         if code.has(Kind.ALLOC) or type(function.body.last_op) is not kernel.ReturnOp:
             return False
         for sites in combinable(code):

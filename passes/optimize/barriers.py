@@ -13,10 +13,10 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.interface import Interface
 from vyre.dialects.kernel import constant_bits, producer
+from vyre.passes.analysis.block_summary import trip_count
+from vyre.passes.analysis.kinds import KINDS, PURE, Kind, reads_constant_memory
 from vyre.passes.base import KernelPass
 from vyre.passes.edits import erase
-from vyre.passes.optimize.contents import trip_count
-from vyre.passes.optimize.kinds import KINDS, PURE, Kind, reads_constant_memory
 from vyre.passes.optimize.linear import Linear, linear
 
 _BARRIERS = (kernel.BarrierOp, kernel.GridSyncOp)

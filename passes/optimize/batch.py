@@ -25,10 +25,10 @@ from xdsl.ir import Operation, SSAValue
 from vyre.dialects import kernel
 from vyre.dialects.kernel import producer
 from vyre.dialects.operators import select
+from vyre.passes.analysis.block_summary import BlockSummary, counted_loops, likely_trips
+from vyre.passes.analysis.kinds import KINDS, PURE, Kind, is_plain
 from vyre.passes.base import RewritePass, statements
-from vyre.passes.copies import Copies, copy
-from vyre.passes.optimize.contents import Contents, counted_loops, likely_trips
-from vyre.passes.optimize.kinds import KINDS, PURE, Kind, is_plain
+from vyre.passes.cloning import Copies, copy
 from vyre.passes.optimize.strides import Strides, index_from_first, slice_of
 from vyre.passes.optimize.unroll import Budget
 
@@ -40,7 +40,7 @@ _FEWEST_ELEMENTS = 1024
 """A loop over buffers that are all declared smaller is not worth the code."""
 
 
-def _early_loads(loop: kernel.ForOp, body: Contents) -> list[kernel.AccessOp]:
+def _early_loads(loop: kernel.ForOp, body: BlockSummary) -> list[kernel.AccessOp]:
     """The loads that wait for nothing that an earlier trip does."""
     unwritten = {b for b, ops in body.by_buffer.items() if not any(op.writes for op in ops)}
     late: set[SSAValue] = set(loop.carried)
@@ -54,7 +54,7 @@ def _early_loads(loop: kernel.ForOp, body: Contents) -> list[kernel.AccessOp]:
     return loads
 
 
-def _size_of(loop: kernel.ForOp, body: Contents, loads: list[kernel.AccessOp]) -> int:
+def _size_of(loop: kernel.ForOp, body: BlockSummary, loads: list[kernel.AccessOp]) -> int:
     if all(0 < load.layout.count < _FEWEST_ELEMENTS for load in loads):
         return 0
     trips = likely_trips(loop, _USUAL_TRIPS)
@@ -64,7 +64,7 @@ def _size_of(loop: kernel.ForOp, body: Contents, loads: list[kernel.AccessOp]) -
 
 
 def _batch(loop: kernel.ForOp, budget: Budget) -> bool:
-    body = Contents(loop.body)
+    body = BlockSummary(loop.body)
     if not body.is_straight or body.has(Kind.OPAQUE, Kind.CONVERGENT, Kind.EXIT):
         return False
     if any(KINDS[type(op)] is not Kind.ATOMIC and not is_plain(op) for op in body.accesses):

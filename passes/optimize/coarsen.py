@@ -35,13 +35,13 @@ from vyre.dialects.attributes import IdKind
 from vyre.dialects.interface import CALLER_BUFFERS, Interface
 from vyre.dialects.kernel import OPERATOR_NAMES, constant_bits, operator_of, producer
 from vyre.dialects.scalars import BOOL, SUBGROUP_SIZE, U32
+from vyre.passes.analysis.block_summary import BlockSummary
+from vyre.passes.analysis.kinds import KINDS, LOOPS, Kind
 from vyre.passes.base import RewritePass, statements, walk
-from vyre.passes.copies import Copies, copy, copy_block
+from vyre.passes.cloning import Copies, copy, copy_block
 from vyre.passes.edits import erase, replace
 from vyre.passes.legalize.threads import GuardThreadsPass
 from vyre.passes.optimize.atomics import combinable, private_size
-from vyre.passes.optimize.contents import Contents
-from vyre.passes.optimize.kinds import KINDS, LOOPS, Kind
 from vyre.passes.optimize.linear import linear
 from vyre.passes.optimize.simplify import simplify
 from vyre.passes.optimize.strides import Strides, slice_of
@@ -129,7 +129,7 @@ class _Tile:
     def __init__(self, code: Block, threads: int) -> None:
         self.code, self.threads, self.lanes = code, threads, threads * _LANES_A_THREAD
         self.strides = Strides(code, code.args[0])
-        contents, copies = Contents(code), Copies()
+        contents, copies = BlockSummary(code), Copies()
         self.guards = {op: side for op in contents.ops if (side := self._moving_side(op)) >= 0}
         self.checked = [op for op in contents.accesses if self.strides.can_check(op)]
         self.assumed = {x: holds for x, holds in _ways_in(code) if x not in self.strides.varying}
@@ -140,7 +140,7 @@ class _Tile:
             for k, operand in enumerate(op.operands):
                 if operand in known:
                     op.operands[k] = kernel.Builder.before(op).ssa(known[operand], BOOL)
-        pairs = zip(contents.accesses, Contents(self.fast).accesses, strict=True)
+        pairs = zip(contents.accesses, BlockSummary(self.fast).accesses, strict=True)
         for access, twin in pairs:
             if access in self.checked:
                 twin.in_bounds = UnitAttr()
@@ -181,7 +181,7 @@ class _Tile:
         return test
 
     def survey(self) -> _Survey:
-        contents, lane = Contents(self.fast), self.fast.args[0]
+        contents, lane = BlockSummary(self.fast), self.fast.args[0]
         strides = Strides(self.fast, lane)
         if contents.has(Kind.EXIT) or type(self.fast.last_op) is not kernel.ReturnOp:
             return _Survey(False, False, False)
@@ -280,7 +280,7 @@ def _interleave(function: kernel.FuncOp, tile: _Tile, adjacent: bool, rounds: in
     else:
         b.for_(0, rounds, lambda turn: run(launched * rounds + turn))
     # A lane that returns makes way for its thread's next one.
-    for op in Contents(function.body).ops:
+    for op in BlockSummary(function.body).ops:
         if type(op) is kernel.ReturnOp:
             kernel.Builder.before(op).insert(kernel.ContinueOp())
             erase(op)
@@ -307,7 +307,7 @@ class CoarsenPass(RewritePass):
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
         GuardThreadsPass().run(function)
-        interface, code = function.interface, Contents(function.body)
+        interface, code = function.interface, BlockSummary(function.body)
         size = interface.workgroup[0]
         if interface.lanes != size or interface.coarsening > 1:
             return False

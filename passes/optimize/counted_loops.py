@@ -15,9 +15,9 @@ from xdsl.ir import Block
 from vyre.dialects import kernel
 from vyre.dialects.kernel import constant_bits, operator_of
 from vyre.dialects.scalars import U32
+from vyre.passes.analysis.kinds import KINDS, PURE, block_of
 from vyre.passes.base import RewritePass, ops_of
 from vyre.passes.edits import erase
-from vyre.passes.optimize.kinds import KINDS, PURE, block_of
 
 
 def _to_for(loop: kernel.LoopOp) -> bool:

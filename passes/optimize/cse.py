@@ -13,9 +13,9 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.scalars import Scalar
+from vyre.passes.analysis.kinds import KINDS, PURE, Kind
 from vyre.passes.base import KernelPass
 from vyre.passes.edits import replace
-from vyre.passes.optimize.kinds import KINDS, PURE, Kind
 
 _COMMUTATIVE = {op for op in kernel.OPERATOR_OPS.values() if op.OPERATOR.commutative}
 

@@ -18,9 +18,9 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order
 from vyre.dialects.kernel import producer
+from vyre.passes.analysis.kinds import KINDS, LOOPS, Kind, order_of
 from vyre.passes.base import KernelPass
 from vyre.passes.edits import erase, reshape
-from vyre.passes.optimize.kinds import KINDS, LOOPS, Kind, order_of
 
 _EFFECTS = (Kind.ATOMIC, Kind.LOOP, Kind.EXIT, Kind.OPAQUE)
 _STRUCTURED = (Kind.IF, *LOOPS)

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import kernel
+from vyre.passes.analysis.block_summary import cost_of
+from vyre.passes.analysis.kinds import KINDS, LOOPS, is_speculatable, reads_constant_memory
 from vyre.passes.base import RewritePass
 from vyre.passes.edits import move_before, speculate
-from vyre.passes.optimize.contents import cost_of
-from vyre.passes.optimize.kinds import KINDS, LOOPS, is_speculatable, reads_constant_memory
 
 
 def _hoist(block: Block, loops: list[Operation], floor: int, depths: dict[SSAValue, int]) -> bool:

@@ -16,9 +16,9 @@ from xdsl.ir import Block, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.operators import select
+from vyre.passes.analysis.kinds import ACCESSES, KINDS, Kind, is_plain
 from vyre.passes.base import RewritePass
 from vyre.passes.edits import erase, masked, replace, set_mask
-from vyre.passes.optimize.kinds import ACCESSES, KINDS, Kind, is_plain
 from vyre.passes.optimize.linear import Terms, linear
 
 _MOST_REMEMBERED = 32

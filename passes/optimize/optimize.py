@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from vyre.common.errors import InputError
 from vyre.dialects import kernel
-from vyre.dialects.errors import InputError
 from vyre.passes.base import KernelPass, RewritePass
 from vyre.passes.legalize.threads import GuardThreadsPass
 from vyre.passes.optimize.atomics import (
@@ -22,13 +22,13 @@ from vyre.passes.optimize.coarsen import CoarsenPass
 from vyre.passes.optimize.counted_loops import LoopsToForPass
 from vyre.passes.optimize.cse import CsePass
 from vyre.passes.optimize.dce import DcePass
-from vyre.passes.optimize.idle import LeaveIdleLoopsPass
+from vyre.passes.optimize.exit_guarded_loops import LeaveSettledLoopsPass
+from vyre.passes.optimize.exit_retry_loops import LeaveIdleLoopsPass
 from vyre.passes.optimize.licm import LicmPass
 from vyre.passes.optimize.memory import ForwardMemoryPass
 from vyre.passes.optimize.narrow import NarrowIntegersPass, has_wide_integers
 from vyre.passes.optimize.ranges import UseRangesPass
 from vyre.passes.optimize.selects import BranchesToSelectsPass
-from vyre.passes.optimize.settled import LeaveSettledLoopsPass
 from vyre.passes.optimize.simplify import SimplifyPass
 from vyre.passes.optimize.specialize import SpecializeSizesPass
 from vyre.passes.optimize.unroll import UnrollPass

@@ -12,10 +12,10 @@ from vyre.dialects import kernel
 from vyre.dialects.kernel import constant_bits, producer
 from vyre.dialects.operators.intervals import Interval, is_shift_count
 from vyre.dialects.scalars import BY_TYPE, U32, Scalar
+from vyre.passes.analysis.kinds import ACCESSES, KINDS
 from vyre.passes.analysis.ranges import RangeAnalysis
 from vyre.passes.base import RewritePass
 from vyre.passes.edits import replace
-from vyre.passes.optimize.kinds import ACCESSES, KINDS
 
 
 class _RangeUser(RangeAnalysis):

@@ -17,12 +17,12 @@ from xdsl.ir import Operation
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.dialects.operators import select
+from vyre.passes.analysis.block_summary import DIVERGENCE, cost_of, hint
+from vyre.passes.analysis.kinds import is_speculatable
+from vyre.passes.analysis.uniformity.analysis import Uniformity
 from vyre.passes.base import RewritePass, statements, walk
 from vyre.passes.edits import masked, move_before, replace, set_mask
 from vyre.passes.legalize.threads import is_guard
-from vyre.passes.optimize.contents import DIVERGENCE, cost_of, hint
-from vyre.passes.optimize.kinds import is_speculatable
-from vyre.passes.uniformity.analysis import Uniformity
 
 _MASKABLE = (kernel.LoadOp, kernel.StoreOp, kernel.AtomicOp)
 _TRIVIAL, _SHORT, _SEEN_TO_DIVERGE = 3, 14, 32

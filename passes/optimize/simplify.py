@@ -16,11 +16,11 @@ from vyre.dialects import kernel
 from vyre.dialects.kernel import constant_bits, producer
 from vyre.dialects.kernel.arithmetic import fold_at
 from vyre.dialects.scalars import Scalar
+from vyre.passes.analysis.block_summary import trip_count
+from vyre.passes.analysis.kinds import ACCESSES, KINDS, LOOPS, PURE, Kind
 from vyre.passes.base import KernelPass
 from vyre.passes.edits import erase, move_before, replace, set_mask, zeros
-from vyre.passes.optimize.contents import trip_count
 from vyre.passes.optimize.cse import key_of
-from vyre.passes.optimize.kinds import ACCESSES, KINDS, LOOPS, PURE, Kind
 from vyre.passes.optimize.rules import rewritten
 
 

@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from vyre.common.errors import InputError
 from vyre.dialects import kernel
-from vyre.dialects.errors import InputError
 from vyre.dialects.interface import CALLER_BUFFERS, Argument, Interface, Role
 from vyre.dialects.syntax import size_of
 from vyre.passes.base import KernelPass

@@ -12,9 +12,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from vyre.dialects import kernel
 from vyre.dialects.kernel import OPERATOR_NAMES, producer
 from vyre.dialects.scalars import I32
+from vyre.passes.analysis.kinds import is_speculatable
 from vyre.passes.base import walk
-from vyre.passes.copies import Copies, copy
-from vyre.passes.optimize.kinds import is_speculatable
+from vyre.passes.cloning import Copies, copy
 from vyre.passes.optimize.linear import linear
 
 

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 from vyre.dialects import kernel
 from vyre.dialects.kernel import constant_bits
+from vyre.passes.analysis.block_summary import BlockSummary, counted_loops, likely_runs, trip_count
+from vyre.passes.analysis.kinds import Kind
 from vyre.passes.base import RewritePass, walk
-from vyre.passes.copies import copy_trip
+from vyre.passes.cloning import copy_trip
 from vyre.passes.edits import replace
-from vyre.passes.optimize.contents import Contents, counted_loops, likely_runs, trip_count
-from vyre.passes.optimize.kinds import Kind
 
 _TINY, _SMALL = 24, 192
 """Costs after unrolling."""
@@ -37,7 +37,7 @@ class Budget:
 
 def _unroll(loop: kernel.ForOp, budget: Budget) -> bool:
     trips = trip_count(loop)
-    if trips is None or trips > _MOST_TRIPS or not (body := Contents(loop.body)).is_straight:
+    if trips is None or trips > _MOST_TRIPS or not (body := BlockSummary(loop.body)).is_straight:
         return False
     if trips > 1:
         limit = _SMALL if likely_runs(loop, guess=1) >= _OFTEN else _TINY

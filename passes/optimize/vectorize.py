@@ -9,8 +9,8 @@ from xdsl.ir import BlockArgument, SSAValue
 from vyre.dialects import kernel
 from vyre.passes.base import RewritePass
 from vyre.passes.edits import replace
+from vyre.passes.optimize.adjacent_accesses import Run, is_simple, runs_of
 from vyre.passes.optimize.linear import Linear
-from vyre.passes.optimize.runs import Run, is_simple, runs_of
 
 _FEWEST_SHARING = 4
 _WIDEST_SPAN = 1 << 24

@@ -3,13 +3,14 @@
 PASSES = {
     "vyre-store-words": "words:StoreWordsPass",
     "vyre-emulate-wide-integers": "wide_integers:EmulateWideIntegersPass",
-    "vyre-order-by-dependence": "dependence:OrderByDependencePass",
+    "vyre-order-by-dependence": "fence_emulation:OrderByDependencePass",
     "vyre-harden-floats": "floats:HardenFloatsPass",
     "vyre-harden-integers": "integers:HardenIntegersPass",
     "vyre-narrow-barriers": "barriers:NarrowBarriersPass",
+    "vyre-prove-uniform": "wgsl_uniformity:ProveUniformPass",
     "vyre-branch-on-masks": "branches:BranchOnMasksPass",
     "vyre-flatten-branches": "branches:FlattenBranchesPass",
     "vyre-watch-loop-budget": "loop_budget:WatchLoopBudgetPass",
-    "vyre-dismiss-spare-lanes": "padding:DismissSpareLanesPass",
+    "vyre-dismiss-spare-lanes": "inactive_lanes:DismissSpareLanesPass",
     "vyre-keep-exits-flat": "exits:KeepExitsFlatPass",
 }

@@ -19,7 +19,7 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import Order
 from vyre.dialects.interface import Role, TrapSite
 from vyre.passes.base import KernelPass, ops_of, walk
-from vyre.passes.copies import copy_trip
+from vyre.passes.cloning import copy_trip
 from vyre.passes.edits import replace
 
 _TEST_TRIPS = 3

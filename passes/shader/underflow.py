@@ -31,11 +31,11 @@ from vyre.dialects.kernel import Builder, OperatorOp, Value
 from vyre.dialects.operators import Term, gradual, select, softfloat
 from vyre.dialects.operators.fields import BIAS, HIDDEN_BIT, INFINITY, number, pattern
 from vyre.dialects.scalars import F32
+from vyre.passes.analysis.uniformity.analysis import Uniformity
+from vyre.passes.analysis.uniformity.graph import BARRIERS, SUBGROUP_OPS
 from vyre.passes.base import blocks_of, ops_of, walk
-from vyre.passes.copies import Copies, copy
+from vyre.passes.cloning import Copies, copy
 from vyre.passes.edits import redirect, replace
-from vyre.passes.uniformity.analysis import Uniformity
-from vyre.passes.uniformity.graph import BARRIERS, SUBGROUP_OPS
 
 Floors: TypeAlias = Callable[[SSAValue], int]
 Need: TypeAlias = tuple[SSAValue, int]

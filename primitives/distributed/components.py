@@ -17,7 +17,7 @@ import vyre
 from vyre.primitives.calls import Call, Words
 from vyre.primitives.distributed.link import Link
 from vyre.primitives.forest import LANES, flatten, lanes_for, union
-from vyre.runtime.arrays import DeviceArray
+from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.ranks.team import Communicator
 
 
@@ -54,7 +54,7 @@ def merge_labels(comm: Communicator, call: Call, parent: DeviceArray) -> None:
 
     def merge(theirs: DeviceArray) -> None:
         if len(theirs):
-            call.persist(merge_changes, parent, theirs, threads=len(theirs))
-            call.persist(flatten, parent, threads=lanes_for(nodes))
+            call.launch_with_retry(merge_changes, parent, theirs, threads=len(theirs))
+            call.launch_with_retry(flatten, parent, threads=lanes_for(nodes))
 
     Link(comm, call, "components", {"the number of nodes": nodes}).merge_all(changes, merge)

@@ -9,7 +9,7 @@ import numpy as np
 
 from vyre.dialects.attributes import Reduction
 from vyre.primitives.calls import Call
-from vyre.runtime.arrays import DeviceArray
+from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.ranks.collectives import all_reduce
 from vyre.runtime.ranks.team import Communicator, Team
 from vyre.runtime.ranks.transports import Bytes, transport_for

@@ -23,7 +23,7 @@ from vyre.primitives.blocks import scan
 from vyre.primitives.calls import LONGEST, UNREACHED, Call, Words
 from vyre.primitives.csr import Csr
 from vyre.primitives.distributed.link import Link
-from vyre.runtime.arrays import DeviceArray
+from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.ranks.team import Communicator, fingerprint
 
 _ONE_BIT = 0

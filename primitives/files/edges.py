@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from vyre.dialects.errors import InputError
+from vyre.common.errors import InputError
 from vyre.primitives.files import columns, text
 from vyre.primitives.files.columns import Column, from_numpy, from_texts, is_text, to_numpy
 from vyre.primitives.files.layout import Layout, is_dimacs_comment

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from vyre.dialects.errors import InputError
+from vyre.common.errors import InputError
 from vyre.primitives.files.columns import from_numpy, from_texts, to_numpy
 from vyre.primitives.files.edges import EdgeBatch, edge_batch
 from vyre.primitives.files.layout import OR_EDGES, Layout, declare

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import numpy as np
 
-from vyre.dialects.errors import InputError
+from vyre.common.errors import InputError
 from vyre.primitives.files import text
 from vyre.primitives.files.ids import IdTable, Nodes
 from vyre.primitives.files.names import INDEX, plain_name

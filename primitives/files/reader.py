@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vyre.dialects.errors import Place, warn
+from vyre.common.errors import SourceLocation, warn
 from vyre.primitives.files import layout as layouts
 from vyre.primitives.files.columns import THREADS, to_numpy
 from vyre.primitives.files.edges import EdgeBatch, parse_edges
@@ -120,7 +120,7 @@ def check_whole(graph: GraphFile, edges: int) -> None:
     if not layout.options.text_ids and (alike := graph.ids.lookalikes()):
         cause = f"the ids {' and '.join(map(quoted, alike))} look alike, but are different nodes"
         fix = "spell them the same way if they are one node, or pass --text-ids if they are two."
-        warn(cause, code="W-GRAPH-ID", fix=fix, place=Place(file))
+        warn(cause, code="W-GRAPH-ID", fix=fix, place=SourceLocation(file))
 
 
 def _parse_ahead(blocks: Iterable[Block], layout: Layout) -> Iterator[EdgeBatch]:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import islice, takewhile
 from statistics import multimode
 
-from vyre.dialects.errors import InputError
+from vyre.common.errors import InputError
 from vyre.primitives.files import text
 from vyre.primitives.files.layout import Layout, Options, stated_layout
 from vyre.primitives.files.names import NEO4J, choose_columns, plain_name, usual_pairs

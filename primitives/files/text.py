@@ -19,7 +19,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.csv import WriteOptions, write_csv
 
-from vyre.dialects.errors import InputError, Place
+from vyre.common.errors import InputError, SourceLocation
 from vyre.primitives.files.columns import Column, from_texts, is_text
 
 BLOCK_BYTES = LONGEST_LINE = 1 << 20
@@ -74,7 +74,7 @@ class Block(NamedTuple):
 
 
 def refusal(file: str, line: int, cause: str, fix: str, code: str = "E-GRAPH-FILE") -> InputError:
-    return InputError(cause, code=code, fix=fix, place=Place(file, line))
+    return InputError(cause, code=code, fix=fix, place=SourceLocation(file, line))
 
 
 def quoted(*texts: str) -> str:

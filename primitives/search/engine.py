@@ -21,7 +21,6 @@ from typing import Any, NamedTuple, Protocol
 
 import vyre
 from vyre.primitives.calls import Call, Words
-from vyre.primitives.search.dealing import deal, grid_threads, share
 from vyre.primitives.search.frontier import (
     EDGES,
     LEVEL,
@@ -35,7 +34,8 @@ from vyre.primitives.search.frontier import (
     Page,
     Queue,
 )
-from vyre.runtime.arrays import DeviceArray
+from vyre.primitives.search.load_balance import deal, grid_threads, share
+from vyre.runtime.launch.arrays import DeviceArray
 
 PUSH, CRAWL, SPREAD, COUNT, PULL, GATHER, DONE = range(7)
 NEVER = 0xFFFFFFFF

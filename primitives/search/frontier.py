@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import vyre
-from vyre.dialects.errors import InputError
+from vyre.common.errors import InputError
 from vyre.primitives.calls import Call, Words
-from vyre.primitives.search.dealing import Deal, deal
+from vyre.primitives.search.load_balance import Deal, deal
 from vyre.primitives.workgroup import workgroup_reduce
-from vyre.runtime.arrays import DeviceArray
+from vyre.runtime.launch.arrays import DeviceArray
 
 PIECE = 256
 """The most edges in an entry of the queue, so that many subgroups share a long list."""

@@ -13,10 +13,9 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import vyre
-from vyre.dialects.errors import InputError
+from vyre.common.errors import InputError
 from vyre.primitives.calls import LONGEST, Call, Words
 from vyre.primitives.search import engine
-from vyre.primitives.search.dealing import grid_threads
 from vyre.primitives.search.engine import Engine, Limits
 from vyre.primitives.search.frontier import (
     EXTRA,
@@ -27,7 +26,8 @@ from vyre.primitives.search.frontier import (
     Queue,
     new_queue,
 )
-from vyre.runtime.arrays import DeviceArray
+from vyre.primitives.search.load_balance import grid_threads
+from vyre.runtime.launch.arrays import DeviceArray
 
 MOST_SOURCES = 1024
 """In a batch."""

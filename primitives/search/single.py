@@ -12,10 +12,10 @@ from typing import NamedTuple
 import vyre
 from vyre.primitives.calls import UNREACHED, Call, Words
 from vyre.primitives.search import engine
-from vyre.primitives.search.dealing import chosen_bits, deal, share
 from vyre.primitives.search.engine import Engine, Limits
 from vyre.primitives.search.frontier import Lists, Marks, Page, Queue, new_queue, set_bit
-from vyre.runtime.arrays import DeviceArray
+from vyre.primitives.search.load_balance import chosen_bits, deal, share
+from vyre.runtime.launch.arrays import DeviceArray
 
 _LOOKS = 2
 """How many parents a lane looks at before it asks whether one was marked."""

@@ -16,18 +16,18 @@ from typing import Any
 
 import numpy as np
 
+from vyre.common.errors import LaunchError
 from vyre.dialects.attributes import Collective, Reduction, flag
-from vyre.dialects.errors import LaunchError
 from vyre.dialects.interface import Argument, Exchange
 from vyre.dialects.program import kernel_of
 from vyre.frontends.builder.language import global_id
 from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.operators import operator
 from vyre.frontends.builder.types import bf16, u32
-from vyre.runtime.binding import Bound
-from vyre.runtime.compile import compile
+from vyre.runtime.compile.compiler import compile
 from vyre.runtime.decorator import kernel
-from vyre.runtime.kernel import Kernel
+from vyre.runtime.launch.binding import Bound
+from vyre.runtime.launch.kernel import Kernel
 from vyre.runtime.ranks.transports import Bytes, Transport
 
 _STORED_AS: dict[str, Any] = {"bool": bool, "bf16": bf16}

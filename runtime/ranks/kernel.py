@@ -9,14 +9,14 @@ from typing import Any
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
+from vyre.common.errors import InputError
 from vyre.dialects.attributes import Collective
-from vyre.dialects.errors import InputError
 from vyre.dialects.interface import Exchange, Interface
 from vyre.dialects.scalars import Number
 from vyre.passes.lower.calls import registered_functions
-from vyre.runtime.binding import Bound
-from vyre.runtime.grids import Extent
-from vyre.runtime.kernel import Kernel
+from vyre.runtime.launch.binding import Bound
+from vyre.runtime.launch.grids import Extent
+from vyre.runtime.launch.kernel import Kernel
 from vyre.runtime.ranks.collectives import run_exchange
 from vyre.runtime.ranks.team import Communicator, Team, check_communicator, fingerprint, mpi
 from vyre.runtime.ranks.transports import transport_for

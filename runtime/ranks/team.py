@@ -26,8 +26,8 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from blake3 import blake3
 
-from vyre.backends.device import Seat
-from vyre.dialects.errors import DeviceError, InputError, RankError, VyreError
+from vyre.backends.device import DeviceSelector
+from vyre.common.errors import DeviceError, InputError, RankError, VyreError
 
 T = TypeVar("T")
 
@@ -83,8 +83,8 @@ class Team:
         self.rank: int = comm.rank
         self.size: int = comm.size
         neighbours = self.comm.Split_type(mpi().COMM_TYPE_SHARED)
-        if Seat.local_rank is None:  # A later team is usually a part of the first.
-            Seat.local_rank = neighbours.rank
+        if DeviceSelector.local_rank is None:  # A later team is usually a part of the first.
+            DeviceSelector.local_rank = neighbours.rank
         neighbours.Free()
         self.bytes_sent = 0
         """The data that this rank has handed to others. Meetings are not counted."""

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from vyre.backends.device import Device
-from vyre.dialects.errors import DeviceError, warn
+from vyre.common.errors import DeviceError, warn
 from vyre.runtime.devices import get_device
 from vyre.runtime.ranks.team import Team, mpi
 

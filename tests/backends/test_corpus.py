@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import vyre
-from vyre.runtime.pipeline import finish
+from vyre.runtime.compile.pipeline import finish
 
 from support import BACKENDS, ROOT
 from support.kernels import assemble_ptx

@@ -13,7 +13,7 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.operators.transcendental import ROUTINES
-from vyre.passes.optimize.profile import Profile
+from vyre.passes.analysis.profile import Profile
 from vyre.tools.fuzz.compare import Comparison
 from vyre.tools.fuzz.generate import generate
 from vyre.tools.fuzz.values import pattern

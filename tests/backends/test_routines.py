@@ -10,7 +10,7 @@ from vyre import Buffer
 from vyre.dialects.operators import OPERATORS, numerics
 from vyre.dialects.operators.transcendental import ROUTINES
 from vyre.dialects.scalars import FLOATS
-from vyre.runtime.pipeline import finish
+from vyre.runtime.compile.pipeline import finish
 
 from support import BACKENDS
 from support.kernels import assemble_ptx

@@ -30,7 +30,7 @@ def device(request):
 def adder(device):
     """A function that dispatches `memory[0] += step`."""
     built = compiled(device.backend, *ADDING)
-    executable = device.load(kernel.BinaryOp(device.backend, built.interface, built.text))
+    executable = device.load(kernel.ObjectOp(device.backend, built.interface, built.text))
     rest = [1] * (len(built.interface.arguments) - 2)
     return lambda memory, step: executable.dispatch([memory, step, *rest], (1, 1, 1))
 
@@ -132,9 +132,9 @@ def test_each_failure_names_its_cause_and_the_device_goes_on(device):
         device.allocate(device.limits.buffer_bytes + 1)
     with pytest.raises(vyre.DeviceError, match="lacks `ray-tracing`"):
         interface = replace(built.interface, features=("ray-tracing",))
-        device.load(kernel.BinaryOp(device.backend, interface, built.text))
+        device.load(kernel.ObjectOp(device.backend, interface, built.text))
     with pytest.raises(vyre.VyreError, match="nonsense"):
-        device.load(kernel.BinaryOp(device.backend, built.interface, built.text + "nonsense"))
+        device.load(kernel.ObjectOp(device.backend, built.interface, built.text + "nonsense"))
     with pytest.raises(vyre.DeviceError, match="bytes of workgroup memory"):
         tile = '%tile = k.alloc "tile" : !k.buffer<ui32, workgroup, 65536>\n'
         compiled(device.backend, tile + "%x = k.load %tile[%i] : ui32 k.store %out[%i], %x : ui32")

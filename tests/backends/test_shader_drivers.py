@@ -10,7 +10,7 @@ from vyre.backends.spirv import device as spirv
 from vyre.backends.spirv.physical import PhysicalDevice
 from vyre.backends.wgsl import device as wgsl
 from vyre.backends.wgsl import driver as wgpu_driver
-from vyre.runtime.kernel import Kernel
+from vyre.runtime.launch.kernel import Kernel
 
 from support.shaders import SUBGROUPS, converted, module
 

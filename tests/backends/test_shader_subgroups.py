@@ -6,7 +6,7 @@ import pytest
 import vyre
 from vyre.backends.wgsl.convert import ConvertToWgslPass
 from vyre.primitives import Graph
-from vyre.runtime.pipeline import code_of
+from vyre.runtime.compile.pipeline import code_of
 
 from support.shaders import SHADERS
 

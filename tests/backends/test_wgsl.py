@@ -8,7 +8,7 @@ import pytest
 
 import vyre
 from vyre.backends.wgsl.convert import ConvertToWgslPass
-from vyre.runtime.pipeline import finish
+from vyre.runtime.compile.pipeline import finish
 
 from support.kernels import build
 from support.shaders import converted, module

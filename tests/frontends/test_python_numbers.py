@@ -9,7 +9,7 @@ import pytest
 import vyre
 from vyre import Buffer, f32, f64, i32, i64, u32, u64
 from vyre.dialects import program
-from vyre.runtime.pipeline import finish
+from vyre.runtime.compile.pipeline import finish
 
 from support import BACKENDS, parse
 from support.sources import run_cell

@@ -6,10 +6,10 @@ import pytest
 import vyre
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
+from vyre.passes.analysis.uniformity.barriers import CheckBarriersPass
 from vyre.passes.base import ops_of
-from vyre.passes.converge.converge import ConvergePass
+from vyre.passes.convergence.converge import ConvergePass
 from vyre.passes.lower.lower import LowerPass
-from vyre.passes.uniformity.barriers import CheckBarriersPass
 
 from support import BACKENDS, DEVICE_BACKENDS, meetings
 

@@ -5,8 +5,8 @@ import pytest
 
 import vyre
 from vyre.dialects.interface import Role
-from vyre.passes.converge.converge import ConvergePass
-from vyre.passes.converge.grid_sync import ResolveGridSyncPass
+from vyre.passes.convergence.converge import ConvergePass
+from vyre.passes.grid_sync.resolve import ResolveGridSyncPass
 from vyre.passes.lower.lower import LowerPass
 
 from support import BACKENDS, DEVICE_BACKENDS, meetings

@@ -11,12 +11,12 @@ from scipy.sparse import coo_array, csgraph
 import vyre
 from vyre import Buffer, f32, u8, u32
 from vyre.dialects import kernel
+from vyre.passes.analysis.profile import Profile, sites_of
 from vyre.passes.base import ops_of, walk
 from vyre.passes.lower.lower import LowerPass
-from vyre.passes.optimize import idle
-from vyre.passes.optimize.guided import ApplyProfilePass
+from vyre.passes.optimize import exit_retry_loops
+from vyre.passes.optimize.apply_profile import ApplyProfilePass
 from vyre.passes.optimize.optimize import OptimizePass
-from vyre.passes.optimize.profile import Profile, sites_of
 
 from support import BACKENDS
 
@@ -225,12 +225,12 @@ def test_a_retry_loop_ends_early_and_loses_no_merge(backend):
 
 
 def test_a_trip_that_only_changed_nothing_would_lose_merges(monkeypatch):
-    observe = idle._observe
+    observe = exit_retry_loops._observe
 
     def forgetful(op, salt, state):
         return [observe(op, salt, state)[0], *state[1:]]
 
-    monkeypatch.setattr(idle, "_observe", forgetful)
+    monkeypatch.setattr(exit_retry_loops, "_observe", forgetful)
     assert not merges_exactly()
 
 

@@ -38,7 +38,7 @@ def hoisted(a: Buffer[u32], out: Buffer[u32], x: u32, n: u32):
 def loads_at_an_offset(source):
     module = source.program.clone()
     vyre.Pipeline([LowerPass(), UseRangesPass(), LicmPass(), ConvertToPtxPass()]).apply(module)
-    (binary,) = (op for op in module.ops if isinstance(op, kernel.BinaryOp))
+    (binary,) = (op for op in module.ops if isinstance(op, kernel.ObjectOp))
     return bool(re.search(r"ld\.global.*\+4\]", binary.text.data))
 
 

@@ -9,10 +9,10 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Reduction
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.scalars import F64, I32, SCALARS
-from vyre.passes.converge.converge import ConvergePass
+from vyre.passes.convergence.converge import ConvergePass
 from vyre.passes.lower.lower import LowerPass
 from vyre.primitives import catalog
-from vyre.runtime.pipeline import code_of
+from vyre.runtime.compile.pipeline import code_of
 
 from support import BACKENDS
 from support.kernels import assemble_ptx, buffer, build

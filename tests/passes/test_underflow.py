@@ -14,11 +14,11 @@ from vyre.dialects.attributes import IdKind
 from vyre.dialects.operators import OPERATORS, select
 from vyre.dialects.operators.fields import SIGN
 from vyre.dialects.scalars import F32, F64
+from vyre.passes.analysis.uniformity.analysis import Uniformity
 from vyre.passes.base import KernelPass, ops_of
 from vyre.passes.edits import redirect, run_only_if
 from vyre.passes.legalize.operators import ExpandOperatorsPass, GuardOperatorsPass
 from vyre.passes.shader.floats import HardenFloatsPass
-from vyre.passes.uniformity.analysis import Uniformity
 from vyre.passes.words import to_words
 
 from support.kernels import buffer, build

@@ -12,8 +12,8 @@ import vyre
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Scope
 from vyre.dialects.scalars import BY_DTYPE
+from vyre.passes.analysis.uniformity import graph
 from vyre.passes.base import ops_of
-from vyre.passes.uniformity import graph
 from vyre.tools.fuzz.generate import generate
 
 from support import meetings

@@ -7,13 +7,13 @@ import pytest
 from xdsl.context import Context
 
 import vyre
+from vyre.common.errors import SourceLocation
 from vyre.dialects import program
 from vyre.dialects.base import location_of
-from vyre.dialects.errors import Place
 from vyre.dialects.scalars import U32
 from vyre.passes.base import walk
+from vyre.passes.lower.error_codes import FIXES
 from vyre.passes.lower.lower import LowerPass, ValidatePass
-from vyre.passes.lower.rules import FIXES
 from vyre.passes.lower.types import TYPES
 
 from support import ROOT
@@ -113,7 +113,7 @@ def test_scrambled_programs_are_refused_or_lower_to_valid_ir():
         # Dropping what is refused makes the rest count.
         for _ in range(20):
             for line, op in enumerate(ops := list(walk(module.body.block))):
-                op.location = location_of(Place("sample", line + 1))
+                op.location = location_of(SourceLocation("sample", line + 1))
             try:
                 LowerPass().apply(Context(), module)
             except vyre.CompileError as error:

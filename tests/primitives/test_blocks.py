@@ -6,7 +6,7 @@ import pytest
 import vyre
 from vyre import primitives
 from vyre.primitives import blocks, histogram, reduce, scan, select
-from vyre.runtime.pipeline import code_of
+from vyre.runtime.compile.pipeline import code_of
 
 from support import BACKENDS
 from support.kernels import assemble_ptx

@@ -18,7 +18,7 @@ from vyre.primitives import (
     workgroup_scan,
 )
 from vyre.primitives.elements import element_of
-from vyre.runtime.pipeline import code_of
+from vyre.runtime.compile.pipeline import code_of
 
 from support import BACKENDS, CUDA
 from support.kernels import assemble_ptx

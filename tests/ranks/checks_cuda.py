@@ -35,5 +35,5 @@ def check_the_fold_on_the_gpu_is_the_hosts(comm, backend):
         rows = data_of(3, 1001, dtype)
         for by in list(UFUNCS)[: 3 if dtype.kind == "f" else 6]:
             result = np.zeros(1001, dtype)
-            _folder(dtype.type, by).launch(rows, 3, result, threads=1001, backend=backend)
+            _folder(dtype.type, by, True, backend).launch(rows, 3, result, threads=1001)
             assert result.tolist() == folded(by, rows).tolist(), (dtype, by)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import vyre
-from vyre.backends.device import Seat
-from vyre.passes.converge.grid_sync import ResolveGridSyncPass
+from vyre.backends.device import DeviceSelector
+from vyre.passes.grid_sync.resolve import ResolveGridSyncPass
 from vyre.passes.lower.lower import LowerPass
 
 from support import BACKENDS
@@ -122,5 +122,5 @@ def test_a_collective_without_a_communicator_is_refused_before_any_work(backend)
 def test_local_ranks_take_the_best_gpus_in_turn(monkeypatch):
     kinds = {"cpu": 2, "first": 0, "integrated": 1, "second": 0}
     for local_rank, expected in [(None, "first"), (0, "first"), (1, "second"), (2, "first")]:
-        monkeypatch.setattr(Seat, "local_rank", local_rank)
-        assert Seat.choose(list(kinds), kinds.get) == expected
+        monkeypatch.setattr(DeviceSelector, "local_rank", local_rank)
+        assert DeviceSelector.choose(list(kinds), kinds.get) == expected

@@ -13,8 +13,7 @@ from xdsl.passes import ModulePass
 import vyre
 from vyre.dialects import kernel
 from vyre.dialects.attributes import NaturalAttr
-from vyre.runtime import cache
-from vyre.runtime import compile as compiler
+from vyre.runtime.compile import cache, compiler
 
 from support import ROOT
 from support.kernels import buffer, build
@@ -114,10 +113,10 @@ def test_a_folder_that_cannot_be_written_only_costs_time(folder, monkeypatch):
 def test_a_reader_never_sees_part_of_an_entry_that_writers_race_for(folder):
     interface = kernel.functions_of(storing(0))[0].interface
     texts = [letter * 200_000 for letter in "ab"]
-    cache.publish("key", kernel.BinaryOp("wgsl", interface, texts[0]))
+    cache.publish("key", kernel.ObjectOp("wgsl", interface, texts[0]))
 
     def write_and_read(k):
-        cache.publish("key", kernel.BinaryOp("wgsl", interface, texts[k % 2]))
+        cache.publish("key", kernel.ObjectOp("wgsl", interface, texts[k % 2]))
         return cache.fetch("key").text.data
 
     with ThreadPoolExecutor(4) as pool:
@@ -132,7 +131,7 @@ def publish(folder):
 
     def publish(number, size=1):
         key = f"{number:064x}"
-        cache.publish(key, kernel.BinaryOp("wgsl", interface, "x" * size))
+        cache.publish(key, kernel.ObjectOp("wgsl", interface, "x" * size))
         os.utime(folder / key, (number, number))
         return key
 
@@ -175,8 +174,8 @@ def test_few_writers_list_the_folder(publish, monkeypatch):
 def test_a_key_is_the_same_in_another_process():
     path = str(ROOT / "tests/filecheck/dialects/program-ops.mlir")
     script = f"""
-import vyre, vyre.runtime.cache
-print(vyre.runtime.cache.key_of([vyre.load({path!r})], vyre.Pipeline.default("cuda")))
+import vyre, vyre.runtime.compile.cache
+print(vyre.runtime.compile.cache.key_of([vyre.load({path!r})], vyre.Pipeline.default("cuda")))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.strip() == cache.key_of([vyre.load(path)], vyre.Pipeline.default("cuda"))

@@ -159,7 +159,7 @@ def test_a_grid_too_large_to_cooperate_is_split(cupy):
 def reverse(data: vyre.Buffer[vyre.u32]):
     own = data[vyre.global_id()]
     vyre.grid_sync()
-    data[len(data) - 1 - vyre.global_id()] = own
+    data[vyre.u32(len(data) - 1 - vyre.global_id())] = own
 
 
 def test_a_cooperative_kernel_takes_the_short_way_while_its_grid_is_resident(cupy):

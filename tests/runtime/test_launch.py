@@ -10,8 +10,8 @@ import vyre
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.scalars import F32, I64
-from vyre.runtime import grids
-from vyre.runtime.pipeline import finish
+from vyre.runtime.compile.pipeline import finish
+from vyre.runtime.launch import grids
 
 from support import BACKENDS, DEVICE_BACKENDS
 from support.kernels import assemble_ptx, buffer, build

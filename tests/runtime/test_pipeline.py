@@ -15,7 +15,7 @@ import vyre
 from vyre.backends.ptx.convert import ConvertToPtxPass
 from vyre.dialects import kernel
 from vyre.passes.optimize.optimize import OptimizePass
-from vyre.runtime.pipeline import finish
+from vyre.runtime.compile.pipeline import finish
 
 from support import BACKENDS, DEVICE_BACKENDS
 from support.kernels import buffer, build

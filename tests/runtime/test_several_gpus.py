@@ -10,7 +10,7 @@ import pytest
 import vyre
 from vyre.backends.ptx.device import CudaDevice
 from vyre.primitives import Graph, calls, connected_components, reduce, scan, select, union_find
-from vyre.runtime.pipeline import code_of
+from vyre.runtime.compile.pipeline import code_of
 
 from support.mock_cupy import two_gpus
 from support.mock_torch import torch_module

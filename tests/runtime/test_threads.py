@@ -11,7 +11,7 @@ import pytest
 from xdsl.passes import ModulePass
 
 import vyre
-from vyre.dialects.errors import warn
+from vyre.common.errors import warn
 
 from support import BACKENDS
 from support.kernels import buffer, build

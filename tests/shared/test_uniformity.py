@@ -8,7 +8,7 @@ import pytest
 
 import vyre
 from vyre.dialects import kernel
-from vyre.passes.uniformity import graph
+from vyre.passes.analysis.uniformity import graph
 
 from support import SHARED
 from support.soundness import is_sound, observe

@@ -36,8 +36,8 @@ _NAMES = {
 }
 # How each argument is read: `v` as a value, `n` as a name or a string.
 _FORMS = {
-    "cast": ("vn", lambda x, to: p.CastOp(x, p.Form(to))),
-    "bitcast": ("vn", lambda x, to: p.BitcastOp(x, p.Form(to))),
+    "cast": ("vn", lambda x, to: p.CastOp(x, p.WireType(to))),
+    "bitcast": ("vn", lambda x, to: p.BitcastOp(x, p.WireType(to))),
     "len": ("n", p.LengthOp),
     "ref": ("n", p.BufferRefOp),
     "atomic": ("nnvvv", p.AtomicOp),

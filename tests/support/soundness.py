@@ -5,8 +5,8 @@ import contextlib
 import vyre
 from vyre.dialects.attributes import Scope
 from vyre.dialects.kernel import functions_of
+from vyre.passes.analysis.profile import Profile
 from vyre.passes.lower.lower import LowerPass
-from vyre.passes.optimize.profile import Profile
 
 
 def observe(module, launch):

@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 
 from xdsl.dialects.builtin import ModuleOp
 
-from vyre.dialects.errors import InputError, Place
+from vyre.common.errors import InputError, SourceLocation
 from vyre.dialects.syntax import Size
 from vyre.frontends.load import decode, read_file
 from vyre.frontends.text import parse_text, verify
@@ -62,14 +62,16 @@ class Case:
                 else:
                     parameters[name] = int(value, 0)
             except ValueError:
-                raise _malformed(f"this {kind} cannot be read", Place(path, number)) from None
+                raise _malformed(
+                    f"this {kind} cannot be read", SourceLocation(path, number)
+                ) from None
         if grid is None:
-            raise _malformed("the file gives no grid", Place(path))
+            raise _malformed("the file gives no grid", SourceLocation(path))
         program = parse_text(text, path)
         verify(program)
         return Case(program, grid, {name: bytes(data) for name, data in inputs.items()}, parameters)
 
 
-def _malformed(message: str, place: Place) -> InputError:
+def _malformed(message: str, place: SourceLocation) -> InputError:
     fix = "write `// grid: X Y Z`, `// input NAME: HEX` and `// parameter NAME: 0xBITS`."
     return InputError(message, code="E-CASE", fix=fix, place=place)

@@ -19,7 +19,7 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 import vyre
-from vyre.dialects.errors import DeviceError, InputError, Place
+from vyre.common.errors import DeviceError, InputError, SourceLocation
 from vyre.runtime.devices import BACKENDS
 from vyre.tools.console import ArgumentParser, output_file, run_command
 from vyre.tools.fuzz.case import Case
@@ -145,7 +145,7 @@ def _run(args: argparse.Namespace) -> int:
         return 0
     if not args.output.is_dir():
         fix = "create it, or name another with `--output`."
-        place = Place(str(args.output))
+        place = SourceLocation(str(args.output))
         raise InputError("there is no such folder", code="E-OUTPUT", fix=fix, place=place)
     backends = args.backend or sorted(device.backend for device in vyre.list_devices())
     options = Options(

@@ -21,15 +21,15 @@ from xdsl.passes import ModulePass
 import vyre
 from vyre.backends.conversion import ConversionPass
 from vyre.backends.ptx.convert import ConvertToPtxPass
+from vyre.common.errors import TrapError, VyreError
 from vyre.dialects import kernel
-from vyre.dialects.errors import TrapError, VyreError
 from vyre.dialects.interface import Role
 from vyre.dialects.scalars import BY_DTYPE
 from vyre.passes.lower.lower import LowerPass
 from vyre.passes.optimize.optimize import OptimizePass
-from vyre.runtime.kernel import Kernel
-from vyre.runtime.pipeline import Pipeline, code_of
-from vyre.runtime.running import run_passes
+from vyre.runtime.compile.pass_manager import run_passes
+from vyre.runtime.compile.pipeline import Pipeline, code_of
+from vyre.runtime.launch.kernel import Kernel
 from vyre.tools.fuzz.case import Case
 
 _MAX_STEPS = 200_000

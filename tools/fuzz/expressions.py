@@ -15,7 +15,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from vyre.dialects import program
 from vyre.dialects.attributes import IdKind, Order, Reduction, Scope
 from vyre.dialects.operators import OPERATORS, Operator, transcendental
-from vyre.dialects.program import Access, Form
+from vyre.dialects.program import Access, WireType
 from vyre.dialects.program.expressions import is_literal_zero
 from vyre.dialects.program.types import NARROW_TYPES
 from vyre.dialects.scalars import BOOL, I32, SCALARS, U32, Scalar
@@ -138,7 +138,7 @@ class Expressions:
         return self.value(program.ApplyOp(name, *arguments))
 
     def cast(self, value: SSAValue, target: str) -> SSAValue:
-        return self.value(program.CastOp(value, Form(target)))
+        return self.value(program.CastOp(value, WireType(target)))
 
     def convert(self, value: SSAValue, source: Scalar, target: Scalar) -> SSAValue:
         return value if source is target else self.cast(value, target.name)
@@ -230,7 +230,7 @@ class Expressions:
         source = self.any_scalar()
         value = self._expression(source, level, depth)
         if source.bits == scalar.bits > 1 and self.chance(0.4):
-            return self.value(program.BitcastOp(value, Form(scalar.name)))
+            return self.value(program.BitcastOp(value, WireType(scalar.name)))
         if self.layout.has("narrow") and self.chance(0.5):
             narrow = [name for name, wide in NARROW_TYPES.items() if wide in self.layout.scalars]
             value = self.cast(value, self.random.choice(narrow))

@@ -22,7 +22,7 @@ from xdsl.ir import SSAValue
 
 from vyre.dialects import program
 from vyre.dialects.attributes import IdKind
-from vyre.dialects.program import Access, Form
+from vyre.dialects.program import Access, WireType
 from vyre.dialects.scalars import U32
 from vyre.tools.fuzz import values
 from vyre.tools.fuzz.case import Case
@@ -49,7 +49,7 @@ class _Generator(Idioms):
             self._define_function()
         for binding, memory in enumerate(layout.memories):
             self._declare(binding, memory)
-        self.emit(program.ParameterOp("n", Form(layout.parameter.name)))
+        self.emit(program.ParameterOp("n", WireType(layout.parameter.name)))
         self.here.variables.append(Variable("n", layout.parameter, Level.GRID, is_mutable=False))
         self._name_owners()
         self.emit(program.LetOp("sum", self.number(0)))
@@ -68,7 +68,7 @@ class _Generator(Idioms):
     def _declare(self, binding: int, memory: Memory) -> None:
         is_fixed = memory.access in (Access.WORKGROUP, Access.WRITE_ONLY) or self.chance(0.4)
         least = memory.length if is_fixed else self.random.choice((0, 0, memory.length // 2))
-        element = Form(memory.element)
+        element = WireType(memory.element)
         self.emit(
             program.BufferOp(memory.name, memory.access, element, binding=binding, count=least)
         )

@@ -13,8 +13,8 @@ from typing import TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
+from vyre.common.errors import VyreError
 from vyre.dialects import program
-from vyre.dialects.errors import VyreError
 from vyre.dialects.scalars import BOOL, F32, F64, I32, I64, U32, U64, Scalar
 from vyre.tools.fuzz.case import Case
 from vyre.tools.fuzz.compare import Comparison, Failure

@@ -16,8 +16,8 @@ from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.utils.hints import type_repr
 
-from vyre.dialects.errors import InputError, Place, VyreError
-from vyre.runtime.running import PatternPass
+from vyre.common.errors import InputError, SourceLocation, VyreError
+from vyre.runtime.compile.pass_manager import PatternPass
 from vyre.tools.scripts import import_file
 
 Step: TypeAlias = type[ModulePass] | type[RewritePattern]
@@ -75,7 +75,7 @@ def steps_in(file: str) -> Catalog:
             "the file defines no pass and no rewrite pattern",
             code="E-OPTION",
             fix="define a `ModulePass` with a `name` and an `apply`, or a `RewritePattern`.",
-            place=Place(file),
+            place=SourceLocation(file),
         )
     return found
 

@@ -24,17 +24,17 @@ from xdsl.utils.frontend import Frontend
 from xdsl.utils.target import Target
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-from vyre.dialects.errors import (
+from vyre.common.errors import (
     CompileError,
     Diagnostic,
     InputError,
-    Place,
+    SourceLocation,
     VyreError,
     collect_warnings,
 )
 from vyre.frontends.load import decode, read_file, read_stream
 from vyre.frontends.text import parse_text, verify
-from vyre.runtime.running import run_passes
+from vyre.runtime.compile.pass_manager import run_passes
 from vyre.tools.console import ArgumentParser, output_file
 from vyre.tools.opt import catalog
 from vyre.tools.opt.expectations import Expectation, check_expectations, read_expectations
@@ -199,7 +199,7 @@ class VyreOptMain(xDSLOptMain):
                 f"the frontend `{frontend.name}` cannot read this: {error}",
                 code="E-SYNTAX",
                 fix="mend the file, or choose its frontend with -f.",
-                place=Place(name),
+                place=SourceLocation(name),
             ) from None
 
     def _process(

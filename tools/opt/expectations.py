@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from io import StringIO
 
-from vyre.dialects.errors import Diagnostic, InputError, Place
+from vyre.common.errors import Diagnostic, InputError, SourceLocation
 
 _START = re.compile(r"expected-(error|warning|note|remark)(-re)?\s*+(?=[@{])")
 _REST = re.compile(r"(?:@([+-][0-9]{1,9}|above|below|unknown)\s*+)?\{\{(.*)\}\}")
@@ -29,7 +29,7 @@ class Expectation:
     text: str
     pattern: re.Pattern[str]
     line: int | None
-    comment: Place
+    comment: SourceLocation
     is_met: bool = False
 
 
@@ -45,7 +45,7 @@ def read_expectations(source: str, file: str, comment_mark: str) -> list[Expecta
                 waiting.pop().line = number
             above = number
             continue
-        place = Place(file, number, start.start() + 1)
+        place = SourceLocation(file, number, start.start() + 1)
         if (rest := _REST.fullmatch(line[start.end() :].rstrip())) is None:
             raise _malformed("this is not an expectation", place)
         where, text = rest[1] or "+0", rest[2]
@@ -58,7 +58,7 @@ def read_expectations(source: str, file: str, comment_mark: str) -> list[Expecta
     return found
 
 
-def _regex(text: str, place: Place) -> re.Pattern[str]:
+def _regex(text: str, place: SourceLocation) -> re.Pattern[str]:
     """Literal text, with regular expressions between `{{` and `}}`."""
     if text.rfind("{{") > text.rfind("}}"):
         raise _malformed("a regular expression is not closed", place)
@@ -69,7 +69,7 @@ def _regex(text: str, place: Place) -> re.Pattern[str]:
         raise _malformed(f"the regular expression is invalid: {error}", place) from None
 
 
-def _malformed(cause: str, place: Place) -> InputError:
+def _malformed(cause: str, place: SourceLocation) -> InputError:
     fix = "write `expected-error @+1 {{text}}` or `expected-error-re {{text {{regex}}}}`."
     return InputError(cause, code="E-EXPECTED", fix=fix, place=place)
 
@@ -86,7 +86,7 @@ def _failures(expected: list[Expectation], produced: Iterable[Diagnostic]) -> It
     for each in expected:
         by_line.setdefault((each.severity, each.line), []).append(each)
 
-    def meet(severity: str, place: Place | None, *texts: str) -> bool:
+    def meet(severity: str, place: SourceLocation | None, *texts: str) -> bool:
         line = place.line if place and place.file == file and place.line else None
         fitting = [
             e for e in by_line.get((severity, line), ()) if any(map(e.pattern.search, texts))

@@ -15,8 +15,8 @@ from xdsl.utils.frontend import Frontend
 from xdsl.utils.target import Target
 
 import vyre
-from vyre.dialects.errors import warn
-from vyre.dialects.kernel import BinaryOp
+from vyre.common.errors import warn
+from vyre.dialects.kernel import ObjectOp
 from vyre.frontends.load import decode
 
 
@@ -25,7 +25,7 @@ class BlobFrontend(Frontend):
     name = "vir"
 
     def parse(self, ctx: Context, input: IO[bytes], input_name: str) -> ModuleOp:
-        ctx.get_optional_op(BinaryOp.name)  # loads the dialect, which folding looks up
+        ctx.get_optional_op(ObjectOp.name)  # loads the dialect, which folding looks up
         return self.read(input.read(), input_name)
 
     def read(self, data: bytes, name: str) -> ModuleOp:
@@ -86,11 +86,11 @@ class CodeTarget(VyreTarget, ABC):
             level = 0 if any(isinstance(step, OptimizePass) for step in done) else 2
         return vyre.Pipeline.default(self.BACKEND, level, fast_math=self.fast_math).passes
 
-    def binary(self, module: ModuleOp) -> BinaryOp:
-        from vyre.runtime.pipeline import code_of
+    def binary(self, module: ModuleOp) -> ObjectOp:
+        from vyre.runtime.compile.pipeline import code_of
 
         code = code_of(module, self.BACKEND)
-        assert isinstance(code, BinaryOp)
+        assert isinstance(code, ObjectOp)
         return code
 
     def render(self, module: ModuleOp) -> str | bytes:
@@ -163,13 +163,13 @@ class ReportTarget(VyreTarget, ABC):
 @dataclass(frozen=True)
 class UniformityTarget(ReportTarget):
     name = "vyre-uniformity"
-    ANALYSIS = "vyre.passes.uniformity.report:analyze_uniformity"
+    ANALYSIS = "vyre.passes.analysis.uniformity.report:analyze_uniformity"
 
 
 @dataclass(frozen=True)
 class MemoryTarget(ReportTarget):
     name = "vyre-memory"
-    ANALYSIS = "vyre.passes.uniformity.memory:analyze_memory"
+    ANALYSIS = "vyre.passes.analysis.memory_report:analyze_memory"
 
 
 TARGETS: dict[str, type[VyreTarget]] = {

@@ -1,0 +1,1 @@
+"""What is not IR: errors, source locations and atomic file writes."""

@@ -1,0 +1,7 @@
+"""Which values and branches lanes agree on, and the checks and reports that follow from it."""
+
+PASSES = {
+    "vyre-check-barriers": "barriers:CheckBarriersPass",
+    "vyre-mark-uniform": "mark:MarkUniformPass",
+    "vyre-uniformity": "mark:AnnotateUniformityPass",
+}

@@ -1,0 +1,354 @@
+"""The dependence graph along which divergence spreads.
+
+A node stands for a value, or for the set of lanes that get to some point. An edge says that if
+lanes disagree on one node, they may disagree on the other. `None` is the node of what is always
+uniform, and an operator shares the node of its only varying operand, so the graph stays small.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from vyre.dialects import kernel
+from vyre.dialects.attributes import IdKind, Order, Scope
+from vyre.dialects.kernel import operator_of
+from vyre.dialects.scalars import SUBGROUP_SIZE, U32
+from vyre.passes.analysis.uniformity.epochs import Epochs
+from vyre.passes.base import blocks_of
+
+WIDTH = {scope: width for width, scope in enumerate(Scope)}
+"""Scopes in order: lanes that agree at one agree at all narrower ones."""
+
+GRID_SYNCS = (kernel.GridSyncOp, kernel.CollectiveOp)
+BARRIERS = (kernel.BarrierOp, kernel.UniformLoadOp, *GRID_SYNCS)
+SUBGROUP_OPS = (kernel.BallotOp, kernel.ShuffleOp, kernel.ReduceOp, kernel.SubgroupBarrierOp)
+
+_SUBGROUP, _WORKGROUP, _GRID = WIDTH.values()
+_SUBGROUP_BITS = SUBGROUP_SIZE.bit_length() - 1
+
+
+class Node:
+    """Lanes agree on it at scopes narrower than `floor`. `reason` is its link in a chain."""
+
+    __slots__ = ("floor", "op", "reason", "users")
+
+    def __init__(self, op: Operation | None = None, reason: str = "", floor: int = 0) -> None:
+        self.op, self.reason, self.floor = op, reason, floor
+        self.users: list[Node] = []
+
+    def follow(self, *inputs: Node | None) -> Node:
+        for node in inputs:
+            if node is not None:
+                node.users.append(self)
+        return self
+
+
+def _merge(*inputs: Node | None) -> Node | None:
+    varying = [node for node in dict.fromkeys(inputs) if node is not None]
+    return Node().follow(*varying) if len(varying) > 1 else next(iter(varying), None)
+
+
+def _link(op: Operation, reason: str, *inputs: Node | None) -> Node | None:
+    return Node(op, reason).follow(*inputs) if any(inputs) else None
+
+
+class Reach(NamedTuple):
+    """Which lanes get somewhere: of those that have not returned, and of all."""
+
+    living: Node | None = None
+    everyone: Node | None = None
+
+    def then(self, other: Reach) -> Reach:
+        return Reach(*map(_merge, self, other))
+
+
+class Control(NamedTuple):
+    """Which lanes start this trip of the innermost loop, and which of those get to an op."""
+
+    trip: Reach = Reach()
+    within: Reach = Reach()
+
+
+class _Exits:
+    """What leaves a loop's body early, with the lanes of the trip that it takes."""
+
+    def __init__(self) -> None:
+        self.jumps: list[tuple[Operation, Reach]] = []
+        self.returns: list[Node | None] = []
+
+
+def tested_by(op: Operation) -> Sequence[SSAValue]:
+    """The condition of an `if`, the bounds of a `for`, and nothing for a `loop`."""
+    return op.operands[: {kernel.IfOp: 1, kernel.ForOp: 2}.get(type(op), 0)]
+
+
+def _is_same(values: Iterable[SSAValue]) -> bool:
+    keys = {value if (bits := kernel.constant_bits(value)) is None else bits for value in values}
+    return len(keys) <= 1
+
+
+def _is_whole_subgroups(value: SSAValue) -> bool:
+    """Whether a u32 is a multiple of the subgroup size by its form."""
+    name, operands = operator_of(value)
+    if name == "shl":
+        return (kernel.constant_bits(operands[1]) or 0) % U32.bits >= _SUBGROUP_BITS
+    factors = map(kernel.constant_bits, operands if name == "mul" else [value])
+    return any(factor is not None and factor % SUBGROUP_SIZE == 0 for factor in factors)
+
+
+def _ignores_low_bits(name: str, position: int, constant: int) -> bool:
+    """Whether an operator with one constant operand treats 32k to 32k + 31 alike in the other."""
+    if name == "shr":
+        return position == 0 and constant % U32.bits >= _SUBGROUP_BITS
+    if name in (("le", "gt", "or"), ("lt", "ge", "or"))[position]:
+        return constant % SUBGROUP_SIZE == SUBGROUP_SIZE - 1
+    dividing = (("lt", "ge", "and", "div"), ("le", "gt", "and"))[position]
+    return name in dividing and constant % SUBGROUP_SIZE == 0
+
+
+class Graph:
+    """The graph of a function, built in one walk.
+
+    With `predicated`, lanes are taken to run on, idle, through code that they would have skipped.
+    They then hold nothing useful for the results of a branch or a loop, or for a promised value.
+    """
+
+    def __init__(self, function: kernel.FuncOp, predicated: bool) -> None:
+        self.values: dict[SSAValue, Node | None] = dict.fromkeys(function.body.args)
+        self.branches: dict[Operation, Node | None] = {}
+        self.controls: dict[Operation, Control] = {}
+        self.divergent: list[Node] = []
+        self.unknown: list[Node] = []
+        self._function, self._predicated = function, predicated
+        self._upper_bits: dict[SSAValue, Node | None] = {}
+        self._exits = _Exits()
+        self._control = Control()
+        self._visit(function.body)
+
+    @cached_property
+    def _barrier_epochs(self) -> Epochs:
+        return Epochs(self._function, BARRIERS)
+
+    @cached_property
+    def _grid_epochs(self) -> Epochs:
+        return Epochs(self._function, GRID_SYNCS)
+
+    def _visit(self, block: Block) -> None:
+        for op in block.ops:
+            self.controls[op] = self._control
+            _RULES.get(type(op), Graph._foreign)(self, op)
+
+    def _nodes(self, values: Iterable[SSAValue]) -> list[Node | None]:
+        return [self.values[value] for value in values]
+
+    def _define(self, op: Operation, *inputs: Node | None) -> None:
+        self.values.update(dict.fromkeys(op.results, _merge(*inputs)))
+
+    def _source(self, kind: list[Node], op: Operation, reason: str, floor: int = 0) -> Node:
+        kind.append(node := Node(op, reason, floor))
+        return node
+
+    def _absent(self) -> Node | None:
+        """The node of which lanes, out of all, are here."""
+        return _merge(self._control.trip.everyone, self._control.within.everyone)
+
+    def _idle(self) -> Node | None:
+        return self._absent() if self._predicated else None
+
+    def _plain(self, op: Operation) -> None:
+        if op.results:
+            self._define(op, *self._nodes(op.operands))
+
+    def _foreign(self, op: Operation) -> None:
+        opaque = self._source(self.unknown, op, f"nothing is known of what `{op.name}` does")
+        self._define(op, opaque, *self._nodes(op.operands))
+        before = self._control
+        for block in blocks_of(op):
+            self.values.update(dict.fromkeys(block.args, opaque))
+            self._control = Control(before.trip, before.within.then(Reach(opaque, opaque)))
+            self._visit(block)
+        self._control = before
+
+    def _id(self, op: kernel.IdOp) -> None:
+        kind, axis, size = op.kind.data, op.axis.data, self._function.interface.workgroup
+        lanes = self._function.interface.lanes
+        stride = (1, size[0], size[0] * size[1])[axis]
+        extent, stride = (lanes, 1) if kind is IdKind.LINEAR else (size[axis], stride)
+        if kind is IdKind.WORKGROUP or (kind is IdKind.GLOBAL and extent == 1):
+            node = self._source(self.divergent, op, "each workgroup has its own id", _GRID)
+        elif kind is IdKind.WORKGROUP_COUNT or extent == 1:
+            node = None
+        else:
+            reason = f"each lane has its own {kind} id"
+            floor = _SUBGROUP if stride % SUBGROUP_SIZE else _WORKGROUP
+            node = self._source(self.divergent, op, reason, floor)
+            is_linear = extent == lanes and kind is not IdKind.GLOBAL
+            if stride == 1 and (is_linear or extent % SUBGROUP_SIZE == 0):
+                self._upper_bits[op.result] = self._source(self.divergent, op, reason, _WORKGROUP)
+        self.values[op.result] = node
+
+    def _operator(self, op: kernel.OperatorOp) -> None:
+        operands = tuple(op.operands)
+        self.values[op.result] = _merge(*self._nodes(operands))
+        if len(operands) != 2:
+            return
+        for position, (value, other) in enumerate((operands, operands[::-1])):
+            if value in self._upper_bits:
+                self._refine(op, position, self._upper_bits[value], other)
+
+    def _refine(
+        self, op: kernel.OperatorOp, position: int, upper: Node | None, other: SSAValue
+    ) -> None:
+        """An operand is the lane's index in its subgroup plus 32 times `upper`."""
+        name, constant = op.operator.name, kernel.constant_bits(other)
+        if name == "add" and _is_whole_subgroups(other):
+            self._upper_bits[op.result] = _merge(upper, self.values[other])
+        elif name == "sub" and other in self._upper_bits:
+            self.values[op.result] = _merge(upper, self._upper_bits[other])
+        elif (name, constant) == ("and", SUBGROUP_SIZE - 1) or (
+            (name, position, constant) == ("rem", 0, SUBGROUP_SIZE)
+        ):
+            self._upper_bits[op.result] = None
+        elif constant is not None and _ignores_low_bits(name, position, constant):
+            self.values[op.result] = upper
+
+    def _load(self, op: kernel.OrderedOp) -> None:
+        space, source = op.layout.space, None
+        if space is not kernel.Space.READ:
+            in_workgroup = space is kernel.Space.WORKGROUP
+            epochs = self._barrier_epochs if in_workgroup else self._grid_epochs
+            if op.order.data is not Order.PLAIN or not epochs.is_settled(op):
+                source = self._source(self.unknown, op, "a write can overlap this load")
+            elif in_workgroup:
+                source = self._own_memory(op)
+        address = _link(op, "so lanes load different elements here", *self._nodes(op.operands))
+        self._define(op, source, address)
+
+    def _own_memory(self, op: Operation) -> Node:
+        return self._source(self.unknown, op, "each workgroup has its own memory", _GRID)
+
+    def _uniform_load(self, op: Operation) -> None:
+        self._define(op, self._own_memory(op))
+
+    def _atomic(self, op: Operation) -> None:
+        self._define(op, self._source(self.divergent, op, "each lane gets its own old value"))
+
+    def _subgroup(self, op: Operation) -> None:
+        reason = "each subgroup gets its own result"
+        across = self._source(self.unknown, op, reason, _WORKGROUP)
+        across.follow(*self._nodes(op.operands), self._absent())
+        self._define(op, across, self.values[op.lane] if isinstance(op, kernel.ShuffleOp) else None)
+
+    def _assumption(self, op: kernel.AssumeUniformOp) -> None:
+        beyond = Node(floor=WIDTH[op.scope.data] + 1).follow(self.values[op.value])
+        self._define(op, beyond, self._idle())
+
+    def _jump(self, op: Operation) -> None:
+        self._exits.jumps.append((op, self._control.within))
+
+    def _return(self, op: Operation) -> None:
+        self._exits.returns.append(
+            _link(op, "so only some lanes end here", self._control.within.everyone)
+        )
+
+    def _if(self, op: kernel.IfOp) -> None:
+        before, exits, idle = self._control, self._exits, self._idle()
+        jumps, returns = len(exits.jumps), len(exits.returns)
+        taken = _link(op, "so lanes take different arms here", self.values[op.condition])
+        self.branches[op] = taken
+        ends: list[Reach] = []
+        for arm, other in ((op.then, op.otherwise), (op.otherwise, op.then)):
+            has_all_living = _only_ends(other) and not _only_ends(arm)
+            entry = before.within.then(Reach(None if has_all_living else taken, taken))
+            self._control = Control(before.trip, entry)
+            self._visit(arm)
+            if type(arm.last_op) is kernel.YieldOp:
+                ends.append(self._control.within)
+        living, everyone = before.within
+        if len(exits.jumps) > jumps:
+            living = _merge(*(end.living for end in ends))
+        if len(exits.jumps) > jumps or len(exits.returns) > returns:
+            everyone = _merge(*(end.everyone for end in ends))
+        self._control = Control(before.trip, Reach(living, everyone))
+        yields = [x for arm in (op.then, op.otherwise) if type(x := arm.last_op) is kernel.YieldOp]
+        for index, result in enumerate(op.results):
+            given = [jump.operands[index] for jump in yields]
+            chosen = None if _is_same(given) else _link(op, "so its result differs", taken)
+            self.values[result] = _merge(chosen, idle, *self._nodes(given))
+
+    def _loop(self, op: kernel.LoopLikeOp) -> None:
+        before, outer, idle = self._control, self._exits, self._idle()
+        bounds = self._nodes(tested_by(op))
+        reason = "so lanes leave this loop on different trips"
+        leaves, ends = (Node(op, reason).follow(*bounds) for _ in range(2))
+        carried = [Node().follow(node) for node in self._nodes(op.initial)]
+        self.values.update(zip(op.body.args, [*bounds[:1], *carried], strict=True))
+        self._control = Control(before.trip.then(before.within).then(Reach(leaves, ends)))
+        trip, exits = self._control.trip, _Exits()
+        self._exits = exits
+        self._visit(op.body)
+        self._control, self._exits = before, outer
+
+        breaks = [pair for pair in exits.jumps if type(pair[0]) is kernel.BreakOp]
+        repeats = [pair for pair in exits.jumps if type(pair[0]) is kernel.ContinueOp]
+        leaves.follow(*(reach.living for _, reach in breaks))
+        self.branches[op] = ends.follow(*(reach.everyone for _, reach in breaks), *exits.returns)
+        self._carry(op, carried, repeats, trip)
+        left = Node(op, "so its results differ").follow(leaves, idle)
+        for index, result in enumerate(op.results):
+            given = self._nodes(jump.operands[index] for jump, _ in breaks)
+            self.values[result] = _merge(left, carried[index] if bounds else None, *given)
+        if exits.returns:
+            self._control = Control(before.trip, before.within.then(Reach(None, ends)))
+            outer.returns.append(self._control.within.everyone)
+
+    def _carry(
+        self,
+        op: Operation,
+        carried: Sequence[Node],
+        repeats: Sequence[tuple[Operation, Reach]],
+        trip: Reach,
+    ) -> None:
+        """Close the back edges. Lanes that take different ones bring different values."""
+        paths = [reach.living for _, reach in repeats]
+        if self._predicated:
+            paths.append(trip.everyone)
+        mixed = _link(op, "so lanes start the next trip with different values", *paths)
+        for index, node in enumerate(carried):
+            given = [jump.operands[index] for jump, _ in repeats]
+            node.follow(None if _is_same(given) else mixed, *self._nodes(given))
+
+
+def _only_ends(arm: Block) -> bool:
+    """Whether every lane that enters an arm returns or traps in it."""
+    return type(arm.last_op) in (kernel.ReturnOp, kernel.TrapOp) and not _jumps_out(arm)
+
+
+def _jumps_out(block: Block) -> bool:
+    arms = (arm for op in block.ops if type(op) is kernel.IfOp for arm in (op.then, op.otherwise))
+    return type(block.last_op) in (kernel.BreakOp, kernel.ContinueOp) or any(map(_jumps_out, arms))
+
+
+_PLAIN = (
+    *(kernel.ConstantOp, kernel.AllocOp, kernel.LengthOp, kernel.YieldOp, kernel.PrintOp),
+    *(kernel.StoreOp, kernel.StoreVectorOp, kernel.FenceOp, kernel.SubgroupBarrierOp),
+    *(kernel.BarrierOp, *GRID_SYNCS),
+)
+_RULES: dict[type[Operation], Any] = {
+    **dict.fromkeys(_PLAIN, Graph._plain),
+    **dict.fromkeys(kernel.OPERATOR_OPS.values(), Graph._operator),
+    **dict.fromkeys((kernel.LoadOp, kernel.LoadVectorOp), Graph._load),
+    **dict.fromkeys((kernel.AtomicOp, kernel.CompareExchangeOp), Graph._atomic),
+    **dict.fromkeys((kernel.BallotOp, kernel.ShuffleOp, kernel.ReduceOp), Graph._subgroup),
+    **dict.fromkeys((kernel.BreakOp, kernel.ContinueOp), Graph._jump),
+    **dict.fromkeys((kernel.ReturnOp, kernel.TrapOp), Graph._return),
+    **dict.fromkeys((kernel.ForOp, kernel.LoopOp), Graph._loop),
+    kernel.IfOp: Graph._if,
+    kernel.IdOp: Graph._id,
+    kernel.UniformLoadOp: Graph._uniform_load,
+    kernel.AssumeUniformOp: Graph._assumption,
+}

@@ -1,0 +1,388 @@
+"""Predication: bring every lane to every barrier and subgroup op, idle if it had no business there.
+
+The walk carries a mask of the lanes that really are at each point. Under it, pure ops run in all
+lanes, accesses and subgroup ops take the mask, and a branch or loop in which lanes do not meet
+stays whole, inside `if mask`. One in which they do meet is rewritten, unless the lanes that meet
+agree on where to go:
+
+    if i >= n: return                   live = i < n
+    while x > 0:                        loop (running = live, x):
+        x -= subgroup_min(x)                running &= x > 0
+    out[i] = x                  =>          if not any(running): break
+                                            x -= subgroup_min(x) if running
+                                        if not live: return
+                                        out[i] = x
+
+A return only clears the mask; an `if` becomes both of its arms, one after the other; a loop runs
+until a vote finds no lane left in it. Idle lanes return once no meeting lies ahead.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial, reduce
+from itertools import islice
+from operator import or_
+from typing import TypeAlias
+
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
+from xdsl.traits import Pure
+
+from vyre.dialects import kernel
+from vyre.dialects.attributes import Scope
+from vyre.dialects.kernel import Builder, Update
+from vyre.dialects.operators import select
+from vyre.dialects.scalars import BOOL
+from vyre.passes.base import KernelPass, blocks_of, mark_around, statements, walk
+from vyre.passes.convergence.predication_analysis import Plan
+from vyre.passes.convergence.structure import carry_more, hoist_returns, uncount, vouch
+from vyre.passes.convergence.workgroup_vote import tally
+from vyre.passes.edits import (
+    add_results,
+    allocate,
+    erase,
+    move_before,
+    replace,
+    run_only_if,
+    speculate,
+    zeros,
+)
+
+Mask: TypeAlias = SSAValue | None
+"""The lanes that are really at some point; `None` for all that get there."""
+
+_ArmEnd: TypeAlias = tuple[SSAValue, Sequence[SSAValue] | None]
+"""The lanes that get to the end of an arm, and what it yields, if it does."""
+
+_SHORT_LOOP = 256
+"""Idle lanes may run a loop of this many trips alone, rather than pay for a vote before it."""
+
+_SHORT_ARM = 24
+"""An arm of this many ops is not worth a branch to skip."""
+
+_HARMLESS = (kernel.AllocOp, kernel.FenceOp)
+
+
+@dataclass(frozen=True)
+class PredicatePass(KernelPass):
+    """Make control uniform around barriers, and around subgroup ops, which get a mask.
+
+    With `subgroups=false`, subgroup ops are converged across the whole workgroup.
+    """
+
+    name = "vyre-predicate"
+    subgroups: bool = True
+
+    def run(self, function: kernel.FuncOp) -> None:
+        scope = Scope.SUBGROUP if self.subgroups else Scope.WORKGROUP
+        plan = Plan(function, scope)
+        while loops := [op for op in plan.stops if isinstance(op, kernel.LoopLikeOp)]:
+            for loop in [loop for loop in loops if kernel.enclosing_loop(loop) is None]:
+                hoist_returns(loop)
+            plan = Plan(function, scope)
+        if not plan.is_trivial:
+            _Predication(function, plan).run()
+
+
+@dataclass
+class _Trip:
+    """One trip of a loop whose jumps are predicated: what they have handed over so far."""
+
+    following: Sequence[SSAValue] | None = None
+    running: Mask = None
+    """The lanes that have not left; `None` if they all leave together, by a real `break`."""
+    results: Sequence[SSAValue] = field(default_factory=list)
+
+
+def _both(b: Builder, mask: Mask, condition: SSAValue) -> SSAValue:
+    return condition if mask is None else (b[mask] & b[condition]).ssa
+
+
+def _choose(
+    b: Builder, mask: Mask, chosen: Sequence[SSAValue], others: Sequence[SSAValue] | None
+) -> list[SSAValue]:
+    if mask is None or others is None:
+        return list(chosen)
+    pairs = zip(chosen, others, strict=True)
+    return [x if x is y else select(b[mask], b[x], b[y]).ssa for x, y in pairs]
+
+
+def _is_short(loop: Operation) -> bool:
+    upper = kernel.constant_bits(loop.upper) if isinstance(loop, kernel.ForOp) else None
+    return upper is not None and upper <= _SHORT_LOOP
+
+
+class _Predication:
+    def __init__(self, function: kernel.FuncOp, plan: Plan) -> None:
+        self._function, self._plan, self._uniformity = function, plan, plan.uniformity
+        self._steering: set[Operation] = set()  # around the jumps of a loop that stays as it is
+        self._diverted: set[Operation] = set()  # around the jumps that are predicated
+        self._occupied: set[tuple[SSAValue, Scope]] = set()  # masks that a vote found not empty
+        self._trips: list[_Trip] = []
+
+    def run(self) -> None:
+        mask: Mask = None
+        for op in statements(self._function.body):
+            ahead = self._plan.ahead[op]
+            if mask is not None and (ahead is None or self._uniformity.control(op, ahead)):
+                b = Builder.before(op)
+                b.exit_if(~b[self._vouch(op, mask)], kernel.ReturnOp())
+                mask = None
+            if ahead is not None:
+                mask = self._op(op, mask)
+        last = kernel.terminator_of(self._function.body)
+        if mask is not None and type(last) is kernel.TrapOp:
+            b = Builder.before(last)
+            b.exit_if(~b[mask], kernel.ReturnOp())
+
+    def _ops(self, ops: Sequence[Operation], mask: Mask) -> Mask:
+        for op in ops:
+            mask = self._op(op, mask)
+        return mask
+
+    def _block(self, block: Block, mask: Mask) -> Mask:
+        """Rewrite all but the terminator."""
+        return self._ops(statements(block), mask)
+
+    def _op(self, op: Operation, mask: Mask) -> Mask:
+        """Rewrite an op that the lanes of `mask` reach, and give the lanes that get past it."""
+        scope = self._plan.needs.get(op)
+        if not op.regions:
+            if mask is not None:
+                self._mask(op, mask)
+            return mask
+        if isinstance(op, kernel.IfOp):
+            if op in self._diverted or (scope is None and op in self._plan.stops):
+                return self._flatten(op, mask)
+            if op in self._steering:
+                return self._keep(op, mask)
+        if scope is None:
+            if mask is not None:
+                run_only_if(op, self._vouch(op, mask))
+            return mask
+        if mask is not None and self._uniformity.control(op, scope):
+            return self._enter(op, mask)
+        if isinstance(op, kernel.IfOp):
+            is_uniform = self._uniformity.branch(op, scope)
+            return self._keep(op, mask) if is_uniform else self._flatten(op, mask)
+        if isinstance(op, kernel.LoopLikeOp):
+            self._loop(op, scope, mask)
+        return mask
+
+    def _vouch(self, op: Operation, mask: SSAValue) -> SSAValue:
+        return vouch(Builder.before(op), mask, partial(self._uniformity.control, op))
+
+    def _mask(self, op: Operation, mask: SSAValue) -> None:
+        b = Builder.before(op)
+        if isinstance(op, kernel.BallotOp | kernel.ShuffleOp | kernel.ReduceOp):
+            if op.raw is None and not self._uniformity.control(op, Scope.SUBGROUP):
+                _add_mask(b, op, op.mask, mask)
+        elif isinstance(op, kernel.AccessOp):
+            if not op.writes and self._uniformity.value(op.results[0], Scope.SUBGROUP):
+                speculate(op)  # idle lanes load it too, so that it stays uniform
+            elif isinstance(op, kernel.VectorOp):
+                run_only_if(op, mask)
+            else:
+                _add_mask(b, op, op.mask, mask)
+        elif isinstance(op, kernel.OperatorOp):
+            if op.operator.name in ("div", "rem") and op.scalar.is_integer:
+                op.raw = None  # an idle lane's divisor can be anything
+        elif isinstance(op, kernel.AssumeUniformOp):
+            if not self._uniformity.control(op, op.scope.data):
+                replace(op, op.value)  # the promise does not cover idle lanes
+        elif not (
+            op in self._plan.needs
+            or type(op) in _HARMLESS
+            or (op.has_trait(Pure) and not op.has_trait(kernel.Convergent))
+        ):
+            run_only_if(op, mask)
+
+    def _enter(self, op: Operation, mask: SSAValue) -> Mask:
+        """Branch on a mask that holds for all the lanes that meet in an op, or for none."""
+        b = Builder.before(op)
+        nobody = b.ssa(False, BOOL)
+        wrapper = run_only_if(op, self._vouch(op, mask))
+        after = self._op(op, None)
+        return mask if after is None else _rejoin(wrapper, [after, nobody])
+
+    def _keep(self, op: kernel.IfOp, mask: Mask) -> Mask:
+        """Leave a branch that idle lanes can take along with the others."""
+        ends = []
+        for arm in (op.then, op.otherwise):
+            end, last = self._block(arm, mask), kernel.terminator_of(arm)
+            b = Builder.before(last)
+            if type(last) is kernel.TrapOp and end is not None:
+                b.exit_if(~b[end], kernel.ReturnOp())
+            elif last in self._plan.stops:
+                end = b.ssa(False, BOOL)
+                b.insert(kernel.YieldOp(*zeros(b, op.results)))
+                erase(last)
+            ends.append(end if type(arm.last_op) is kernel.YieldOp else mask)
+        return mask if all(end is mask for end in ends) else _rejoin(op, ends)
+
+    def _flatten(self, op: kernel.IfOp, mask: Mask) -> Mask:
+        """Replace a branch by both of its arms."""
+        b, condition = Builder.before(op), op.condition
+        arms = [(op.then, condition), (op.otherwise, (~b[condition]).ssa)]
+        if type(op.otherwise.last_op) is kernel.ReturnOp:
+            arms.reverse()  # what lanes do before they return is seen at the other arm's barriers
+        results, ends, unchanged = None, [], 0
+        for arm, taken in arms:
+            entry = _both(b, mask, taken)
+            end, given = self._skippable(op, arm, entry) or self._inline(op, arm, entry)
+            if given is not None:
+                results = _choose(b, taken, given, results)
+                ends.append(b[end])
+                unchanged += end is entry
+        if unchanged < len(arms):
+            mask = b.ssa(reduce(or_, ends) if ends else False, BOOL)
+        replace(op, *(zeros(b, op.results) if results is None else results))
+        return mask
+
+    def _inline(self, op: kernel.IfOp, arm: Block, mask: SSAValue) -> _ArmEnd:
+        """Put an arm's ops before their branch."""
+        *ops, last = arm.ops
+        move_before(arm.ops, op)
+        end = self._ops(ops, mask)
+        assert end is not None
+        if type(last) is not kernel.YieldOp:
+            self._leave(last, end)
+            return end, None
+        given = list(last.operands)
+        erase(last)
+        return end, given
+
+    def _skippable(self, op: kernel.IfOp, arm: Block, mask: SSAValue) -> _ArmEnd | None:
+        """Keep a long arm behind its own branch, if no lane leaves it and a test is cheap."""
+        scopes = {self._plan.needs.get(inner) for inner in arm.ops} - {None}
+        if (
+            Scope.WORKGROUP in scopes
+            or type(arm.last_op) is not kernel.YieldOp
+            or any(inner in self._diverted or inner in self._plan.stops for inner in arm.ops)
+            or next(islice(walk(arm), _SHORT_ARM, None), None) is None
+        ):
+            return None
+        b = Builder.before(op)
+        test = self._any(b, Scope.SUBGROUP, mask) if scopes else mask
+        assert arm.parent is not None
+        branch = b.insert(kernel.IfOp(test, op.result_types, arm.parent.detach_block(0), Block()))
+        with b.at(InsertPoint.at_end(branch.otherwise)):
+            b.insert(kernel.YieldOp(*zeros(b, op.results)))
+        if scopes:
+            self._occupy(arm, Scope.SUBGROUP, mask)
+        return mask, branch.results
+
+    def _occupy(self, block: Block, scope: Scope, mask: SSAValue) -> None:
+        """Rewrite a block that runs only if a vote found lanes in the mask."""
+        self._occupied.add((mask, scope))
+        self._block(block, mask)
+        self._occupied.discard((mask, scope))
+
+    def _leave(self, op: Operation, mask: Mask) -> None:
+        """Remove a jump or a return that the lanes of `mask` take."""
+        b = Builder.before(op)
+        if type(op) is kernel.ContinueOp:
+            trip = self._trips[-1]
+            trip.following = _choose(b, mask, op.operands, trip.following)
+        elif type(op) is kernel.BreakOp and (trip := self._trips[-1]).running is not None:
+            assert mask is not None
+            trip.results = _choose(b, mask, op.operands, trip.results)
+            trip.running = (b[trip.running] & ~b[mask]).ssa
+        elif op not in self._plan.stops:
+            copy = op.clone()
+            assert isinstance(copy, kernel.TerminatorOp)
+            taken = b.ssa(True, BOOL) if mask is None else mask
+            b.exit_if(self._vouch(op, taken), copy)
+        erase(op)
+
+    def _loop(self, loop: kernel.LoopLikeOp, scope: Scope, mask: Mask) -> None:
+        around = _around_jumps(loop)
+        branches = (op for op in around if op.regions)
+        is_even = self._uniformity.branch(loop, scope)
+        if is_even and all(self._uniformity.branch(op, scope) for op in branches):
+            self._steering |= around
+            self._keep_loop(loop, scope, mask)
+        elif is_even and mask is None:
+            self._diverted |= around
+            self._merge_continues(loop)
+        else:
+            self._vote_loop(uncount(loop), scope, mask)
+
+    def _keep_loop(self, loop: kernel.LoopLikeOp, scope: Scope, mask: Mask) -> None:
+        """Leave a loop that idle lanes can follow. Alone, they might never finish it."""
+        if mask is None or _is_short(loop) or (mask, scope) in self._occupied:
+            self._block(loop.body, mask)
+            return
+        run_only_if(loop, self._any(Builder.before(loop), scope, mask))
+        self._occupy(loop.body, scope, mask)
+
+    def _merge_continues(self, loop: kernel.LoopLikeOp) -> None:
+        """Give one back edge to a loop that all lanes leave together."""
+        self._trips.append(trip := _Trip())
+        self._leave(kernel.terminator_of(loop.body), self._block(loop.body, None))
+        self._trips.pop()
+        loop.body.add_op(kernel.ContinueOp(*(trip.following or loop.carried)).at(loop.location))
+
+    def _vote_loop(self, loop: kernel.LoopLikeOp, scope: Scope, mask: Mask) -> None:
+        """Run a loop until no lane is left in it. Each lane's results wait in carried values."""
+        self._diverted |= _around_jumps(loop)
+        b, count = Builder.before(loop), len(loop.results)
+        entering = b.ssa(True, BOOL) if mask is None else mask
+        loop = carry_more(loop, [*loop.initial, entering])
+        for result, kept in zip(loop.results[:count], loop.results[count:], strict=False):
+            result.replace_all_uses_with(kept)
+        carried, (*results, running) = loop.carried[:count], loop.carried[count:]
+        running.name_hint = "running"
+        self._trips.append(trip := _Trip(None, running, results))
+
+        *ops, last = loop.body.ops
+        first = next(index for index, op in enumerate(ops) if op in self._plan.needs)
+        mask = self._run_trip(ops[:first], running)
+        b = Builder.before(ops[first])
+        assert trip.running is not None
+        b.break_if(~b[self._any(b, scope, trip.running)], *carried, *trip.results, trip.running)
+        self._leave(last, self._run_trip(ops[first:], mask))
+
+        self._trips.pop()
+        following = [*(trip.following or carried), *trip.results, trip.running]
+        loop.body.add_op(kernel.ContinueOp(*following).at(loop.location))
+
+    def _run_trip(self, ops: Sequence[Operation], mask: Mask) -> Mask:
+        """Rewrite part of a loop's body. Until a lane continues, all that run are in the mask."""
+        mask, trip = self._ops(ops, mask), self._trips[-1]
+        if trip.following is None:
+            trip.running = mask
+        return mask
+
+    def _any(self, b: Builder, scope: Scope, mask: SSAValue) -> SSAValue:
+        if scope is Scope.SUBGROUP:
+            return (b.value(kernel.BallotOp(mask)) != 0).ssa
+        votes = tally(self._votes, b.constant(0), Update.ADD, b.constant(1), b[mask])
+        return b.insert(kernel.AssumeUniformOp(scope, (votes != 0).ssa)).result
+
+    @cached_property
+    def _votes(self) -> SSAValue:
+        return allocate(self._function, "votes", 1)
+
+
+def _add_mask(b: Builder, op: Operation, own: Mask, mask: SSAValue) -> None:
+    operands = op.operands if own is None else op.operands[:-1]
+    op.operands = [*operands, _both(b, own, mask)]
+
+
+def _around_jumps(loop: kernel.LoopLikeOp) -> set[Operation]:
+    around: set[Operation] = set()
+    for jump in kernel.jumps_of(loop):
+        mark_around(jump, around, loop)
+    return around
+
+
+def _rejoin(op: kernel.IfOp, ends: Sequence[Mask]) -> SSAValue:
+    """Give a branch one more result: the mask with which each arm ends."""
+    for arm, end in zip(blocks_of(op), ends, strict=True):
+        if type(last := kernel.terminator_of(arm)) is kernel.YieldOp:
+            mask = Builder.before(last).ssa(True, BOOL) if end is None else end
+            last.operands = [*last.operands, mask]
+    return add_results(op, [BOOL.type]).results[-1]

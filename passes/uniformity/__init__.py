@@ -1,8 +1,0 @@
-"""Which values and branches lanes agree on, and the checks and reports that follow from it."""
-
-PASSES = {
-    "vyre-check-barriers": "barriers:CheckBarriersPass",
-    "vyre-mark-uniform": "mark:MarkUniformPass",
-    "vyre-prove-uniform": "wgsl:ProveUniformPass",
-    "vyre-uniformity": "mark:AnnotateUniformityPass",
-}

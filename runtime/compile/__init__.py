@@ -1,0 +1,1 @@
+"""The compiler's driver: pipelines, the pass manager and the kernel cache."""

@@ -1,0 +1,229 @@
+"""From a program to a kernel that is loaded on a device."""
+
+from __future__ import annotations
+
+import functools
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Literal
+
+from xdsl.dialects.builtin import ModuleOp
+
+from vyre.backends.device import Device
+from vyre.common.errors import InputError, collect_warnings, warn_caller
+from vyre.dialects.kernel import FuncOp, ObjectOp
+from vyre.frontends.text import verify
+from vyre.passes.analysis.profile import Profile
+from vyre.passes.grid_sync.resolve import ResolveGridSyncPass
+from vyre.passes.legalize.threads import GuardThreadsPass
+from vyre.passes.legalize.vectors import SplitVectorsPass
+from vyre.passes.lower.calls import registered_functions
+from vyre.passes.lower.lower import LowerPass
+from vyre.passes.optimize.optimize import OptimizePass
+from vyre.runtime.compile import cache as disk
+from vyre.runtime.compile.pass_manager import is_ours, run_passes
+from vyre.runtime.compile.pickling import from_text, to_text
+from vyre.runtime.compile.pipeline import Pipeline, code_of
+from vyre.runtime.devices import get_device
+from vyre.runtime.launch.kernel import Kernel, Variant
+
+if TYPE_CHECKING:
+    from vyre.runtime.decorator import PythonKernel
+
+_MOST_KERNELS_KEPT = 256
+_kernels: OrderedDict[str, Kernel] = OrderedDict()
+
+
+def compile(
+    program: ModuleOp | PythonKernel,
+    backend: str = "auto",
+    opt_level: int = 2,
+    *,
+    pipeline: Pipeline | None = None,
+    fast_math: bool = False,
+    sanitize: bool | Literal["strict"] = False,
+    profile: Profile | None = None,
+    max_steps: int | None = None,
+    cache: bool = True,
+    comm: Any = None,
+) -> Kernel:
+    """Validate and compile a program, which is left as it was.
+
+    A `pipeline` takes the place of `opt_level` and `fast_math`. `sanitize`, `profile` and
+    `max_steps` watch the program as written, on the reference: the first raises `RaceError` on a
+    race, the second records how branches behave, and the third stops an endless loop.
+
+    With `comm`, an mpi4py communicator or a dict of them by group id, all its ranks compile and
+    launch the kernel together, and its collectives run among them.
+    """
+    _check_option("pipeline", pipeline, Pipeline, "a `vyre.Pipeline`")
+    _check_option("profile", profile, Profile, "a `vyre.Profile()`")
+    _check_option("max_steps", max_steps, Integral, "an integer")
+    watches = {"sanitize": sanitize or None, "profile": profile, "max_steps": max_steps}
+    watches = {name: value for name, value in watches.items() if value is not None}
+
+    def compile_here() -> tuple[ModuleOp, Kernel]:
+        module = _module_of(program)
+        options = opt_level, pipeline, fast_math, watches, cache
+        return module, _compile(module, backend, *options, distributed=comm is not None)
+
+    if comm is None:
+        return compile_here()[1]
+    from vyre.runtime.ranks.kernel import compile_together
+
+    return compile_together(comm, compile_here)
+
+
+def _module_of(program: Any) -> ModuleOp:
+    module = program.program if hasattr(type(program), "program") else program
+    if not isinstance(module, ModuleOp):
+        raise InputError(
+            f"a {type(program).__name__} is not a program",
+            code="E-ARGUMENT",
+            fix="give what `vyre.load` or `vyre.from_wire` returns, or a kernel's `.program`.",
+        )
+    return module
+
+
+def _compile(
+    module: ModuleOp,
+    backend: str,
+    opt_level: int,
+    pipeline: Pipeline | None,
+    fast_math: bool,
+    watches: dict[str, Any],
+    cache: bool,
+    *,
+    distributed: bool,
+) -> Kernel:
+    if watches and backend not in ("auto", "reference"):
+        raise InputError(
+            f"`{next(iter(watches))}` works on the reference, not on {backend}",
+            code="E-OPTION",
+            fix='use the backend "reference".',
+        )
+    device = get_device("reference" if watches else backend)
+    if pipeline is None:
+        level = 0 if watches.keys() & {"sanitize", "profile"} else opt_level
+        pipeline = Pipeline.default(device.backend, level, fast_math=fast_math)
+    pipeline = pipeline.for_device(device, distributed=distributed)
+    if "sanitize" in watches:
+        pipeline = pipeline.configured(LowerPass, check_lists=True)
+    # A user's pass may depend on anything, and so may one that reads a file.
+    cache &= not watches and all(is_ours(p) and not hasattr(p, "file") for p in pipeline)
+    coarsens = any(isinstance(step, OptimizePass) and step.coarsen for step in pipeline)
+    if pipeline.backend is None or not coarsens:
+        return _Compiler(device, watches, cache).kernel(module, pipeline)
+    plain = pipeline.configured(OptimizePass, coarsen=False)
+    return _Compiler(device, watches, cache).kernel(module, plain, may_coarsen=True)
+
+
+def _check_option(name: str, value: object, kind: type, wanted: str) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise InputError(f"`{name}` is {value!r}", code="E-OPTION", fix=f"give {wanted}.")
+
+
+def _without_vectors(pipeline: Pipeline) -> Pipeline:
+    scalar = pipeline.configured(OptimizePass, vectors=False)
+    return scalar.insert_before(ResolveGridSyncPass.name, SplitVectorsPass())
+
+
+_PIPELINE_FOR: dict[Variant, Callable[[Pipeline], Pipeline]] = {
+    Variant.COARSE: lambda pipeline: pipeline.configured(OptimizePass, coarsen=True),
+    Variant.SPLIT: lambda pipeline: pipeline.configured(ResolveGridSyncPass, cooperative=False),
+    Variant.SCALAR: _without_vectors,
+}
+
+
+@dataclass(frozen=True)
+class _Compiler:
+    """Makes a kernel, and later its other forms, with the same options."""
+
+    device: Device[Any]
+    watches: dict[str, Any]
+    caches: bool
+
+    def kernel(self, module: ModuleOp, pipeline: Pipeline, *, may_coarsen: bool = False) -> Kernel:
+        key = None
+        if self.caches:
+            key = disk.key_of([module, *registered_functions(module)], pipeline, may_coarsen)
+            if (known := _kernels.get(key)) is not None:
+                return known
+        code: ObjectOp | FuncOp | None = None
+        if key is not None and self.device.conversion is not None:
+            code = disk.fetch(key)
+        if code is None:
+            code, has_warned = self._run(module, pipeline)
+            key = None if has_warned else key  # so that the warning is given again next time
+            if key is not None and isinstance(code, ObjectOp):
+                disk.publish(key, code)
+        made = self._loaded(code, module, pipeline, may_coarsen)
+        if key is not None:
+            made = _kernels.setdefault(key, made)  # another thread may have been first
+            if len(_kernels) > _MOST_KERNELS_KEPT:
+                _kernels.popitem(last=False)
+        return made
+
+    def _run(self, module: ModuleOp, pipeline: Pipeline) -> tuple[ObjectOp | FuncOp, bool]:
+        verify(module)
+        module = module.clone()
+        # A conversion has guarded the threads already, and so has the optimiser.
+        caught = collect_warnings(lambda: run_passes([*pipeline, GuardThreadsPass()], module))
+        for warning in caught:
+            warn_caller(warning)
+        verify(module)
+        return code_of(module, self.device.backend), bool(caught)
+
+    def _loaded(
+        self, code: ObjectOp | FuncOp, module: ModuleOp, pipeline: Pipeline, may_coarsen: bool
+    ) -> Kernel:
+        """The kernel, with the means to compile its other forms from the same module."""
+        interface = code.interface
+        applies = {
+            Variant.COARSE: may_coarsen and interface.least_grid > 0,
+            Variant.SPLIT: interface.cooperative,
+            Variant.SCALAR: any(argument.alignment for argument in interface.arguments),
+        }
+        narrows = interface.narrows and self.device.conversion is not None
+        narrows &= any(isinstance(step, OptimizePass) and step.level > 0 for step in pipeline)
+        if not (narrows or any(applies.values())) or any(type(op) is ObjectOp for op in module.ops):
+            alone = Pipeline().for_device(self.device)
+            recipe = lambda: self._recipe(ModuleOp([code.clone()]), alone, False)  # noqa: E731
+            return Kernel(self.device, code, {}, self.watches, None, recipe)
+        source = module.clone()  # the caller may go on to change theirs
+
+        def compiled(form: Variant) -> Kernel:
+            return self.kernel(source, _PIPELINE_FOR[form](pipeline))
+
+        def specialized(sizes: tuple[int, ...]) -> Kernel:
+            sized = pipeline.configured(OptimizePass, sizes=sizes)
+            return self.kernel(source, sized, may_coarsen=may_coarsen)
+
+        forms = {
+            form: functools.cache(functools.partial(compiled, form))
+            for form in applies
+            if applies[form]
+        }
+        recipe = functools.partial(self._recipe, source, pipeline, may_coarsen)
+        return Kernel(
+            self.device, code, forms, self.watches, specialized if narrows else None, recipe
+        )
+
+    def _recipe(self, module: ModuleOp, pipeline: Pipeline, may_coarsen: bool) -> tuple[Any, ...]:
+        """What `pickle` stores of a kernel."""
+        options = self.watches, self.caches, pipeline, may_coarsen
+        return _restore, (to_text(module), self.device.backend, *options)
+
+
+def _restore(
+    text: str,
+    backend: str,
+    watches: dict[str, Any],
+    caches: bool,
+    pipeline: Pipeline,
+    may_coarsen: bool,
+) -> Kernel:
+    compiler = _Compiler(get_device(backend), watches, caches)
+    return compiler.kernel(from_text(text), pipeline, may_coarsen=may_coarsen)

@@ -1,0 +1,141 @@
+"""Running passes, and naming the one at fault when something goes wrong."""
+
+from __future__ import annotations
+
+import time
+import traceback
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriteWalker, RewritePattern
+from xdsl.utils.exceptions import DiagnosticException
+
+from vyre.common.errors import CompileError, Note, SourceLocation, VyreError
+from vyre.dialects.base import place_of
+from vyre.dialects.registry import make_context
+from vyre.frontends.text import verify
+
+
+class PatternPass(ModulePass):
+    """A rewrite pattern as a pass, named for the pattern's class."""
+
+    pattern: RewritePattern
+
+    def __init__(self, pattern: RewritePattern) -> None:
+        vars(self).update(pattern=pattern, name=type(pattern).__name__)
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        PatternRewriteWalker(self.pattern).rewrite_module(op)
+
+
+def name_of(step: ModulePass) -> str:
+    return getattr(step, "name", type(step).__name__)
+
+
+def is_built_in(kind: type) -> bool:
+    """Whether a class of passes is the compiler's own."""
+    return kind.__module__.startswith(("vyre.passes.", "vyre.backends."))
+
+
+def is_ours(step: ModulePass) -> bool:
+    """Whether a pass is the compiler's own, and so depends on nothing but its options."""
+    return is_built_in(type(step))
+
+
+class _Origin(NamedTuple):
+    """Where an exception came from, as its traceback tells."""
+
+    culprit: str
+    """The pass and the pattern, in words."""
+    line: SourceLocation
+    """The innermost line that is their author's."""
+    op: Operation | None
+    """The op that the pattern was applied to, or that the pass objects to."""
+
+
+def _package_of(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _origin(step: ModulePass, error: Exception) -> _Origin:
+    frames = list(traceback.walk_tb(error.__traceback__))
+    owners = [(frame.f_code.co_name, frame.f_locals.get("self")) for frame, _ in frames]
+    ops = [owner for name, owner in owners if name == "emit_error" and isinstance(owner, Operation)]
+    patterns = [type(owner) for _, owner in owners if isinstance(owner, RewritePattern)]
+    patterns = [kind for kind in patterns if _package_of(kind.__module__) != "xdsl"]
+    authors = {_package_of(kind.__module__) for kind in (type(step), *patterns)} - {"vyre"}
+    own = [(f, n) for f, n in frames if _package_of(f.f_globals.get("__name__", "")) in authors]
+    frame, line = (own or frames)[-1]
+    culprit = f"the pass `{name_of(step)}`"
+    if patterns and (pattern := patterns[-1].__name__) != name_of(step):
+        culprit = f"the pattern `{pattern}` of {culprit}"
+    return _Origin(culprit, SourceLocation(frame.f_code.co_filename, line), ops[0] if ops else None)
+
+
+def _add_origin(step: ModulePass, error: VyreError) -> None:
+    """Name a user's pass in a note of the diagnostic that it raised."""
+    culprit, line, _ = _origin(step, error)
+    first, *rest = error.diagnostics
+    notes = (*first.notes, Note(f"raised in {culprit}", line))
+    error.diagnostics = (replace(first, notes=notes), *rest)
+
+
+def _failure(step: ModulePass, error: Exception) -> CompileError:
+    """The diagnostic for any other exception of a pass."""
+    culprit, line, op = _origin(step, error)
+    place = place_of(op)
+    notes = () if op is None else (Note(f"while it worked on this `{op.name}`", place),)
+    if isinstance(error, DiagnosticException) and place is not None:  # xDSL's way to refuse an op
+        line, notes = place, (Note("raised here", line),)
+    return CompileError(
+        f"{culprit} raised {type(error).__name__}: {error}",
+        code="E-PASS",
+        fix="report this with the program." if is_ours(step) else "mend the pass, or leave it out.",
+        place=line,
+        notes=notes,
+    )
+
+
+def run_passes(
+    passes: Iterable[ModulePass],
+    module: ModuleOp,
+    *,
+    context: Context | None = None,
+    verify_each: bool = False,
+    after: Callable[[ModulePass, ModuleOp, float], object] | None = None,
+) -> None:
+    """Run passes in place, naming one that raises or that leaves invalid IR.
+
+    The IR is verified after each pass that is not our own, or after all with `verify_each`.
+    `after` is told of each pass and the seconds that it took.
+    """
+    context = context or make_context()
+    for step in passes:
+        start = time.perf_counter()
+        try:
+            step.apply(context, module)
+        except VyreError as error:
+            if not is_ours(step):
+                _add_origin(step, error)
+            raise
+        except Exception as error:
+            raise _failure(step, error) from error
+        seconds = time.perf_counter() - start
+        if verify_each or not is_ours(step):
+            try:
+                verify(module)
+            except VyreError as error:
+                found = error.diagnostics[0]
+                raise CompileError(
+                    f"the pass `{name_of(step)}` left invalid IR: {found.message}",
+                    code="E-PASS",
+                    fix="mend the pass, or leave it out.",
+                    place=found.place,
+                ) from None
+        if after is not None:
+            after(step, module, seconds)

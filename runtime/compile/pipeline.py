@@ -1,0 +1,238 @@
+"""Pipelines: the passes between a program and a target, as a value that users can edit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from copy import copy
+from dataclasses import dataclass, field, fields
+from pkgutil import resolve_name
+from typing import Any, TypeAlias, cast
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import RewritePattern
+
+from vyre.backends.conversion import ConversionPass
+from vyre.backends.device import Device
+from vyre.common.errors import CompileError, InputError
+from vyre.dialects import kernel
+from vyre.dialects.base import place_of
+from vyre.passes.analysis.uniformity.barriers import CheckBarriersPass
+from vyre.passes.grid_sync.resolve import ResolveGridSyncPass
+from vyre.passes.legalize.fast_math import FastMathPass
+from vyre.passes.lower.lower import LowerPass
+from vyre.passes.optimize.optimize import OptimizePass
+from vyre.runtime.compile.pass_manager import PatternPass, is_built_in, name_of, run_passes
+from vyre.runtime.devices import check_backend, get_device
+
+Step: TypeAlias = ModulePass | RewritePattern
+
+_CONVERSIONS = {
+    "cuda": "vyre.backends.ptx.convert:ConvertToPtxPass",
+    "wgsl": "vyre.backends.wgsl.convert:ConvertToWgslPass",
+    "spirv": "vyre.backends.spirv.convert:ConvertToSpirvPass",
+}
+
+
+def _as_pass(step: Step) -> ModulePass:
+    if isinstance(step, ModulePass):
+        return step
+    if isinstance(step, RewritePattern):
+        return PatternPass(step)
+    raise InputError(
+        f"a pipeline holds passes and rewrite patterns, not {step!r}",
+        code="E-PIPELINE",
+        fix="give an instance of an xDSL `ModulePass` or `RewritePattern`, such as `MyPass()`.",
+    )
+
+
+def _options_of(step: ModulePass) -> dict[str, Any]:
+    return {option.name: getattr(step, option.name) for option in fields(step)}
+
+
+def _with_options(step: ModulePass, options: dict[str, Any]) -> ModulePass:
+    """Unlike `dataclasses.replace`, this keeps the state of a subclass with its own `__init__`."""
+    if unknown := sorted(options.keys() - _options_of(step).keys()):
+        raise InputError(
+            f"the pass `{name_of(step)}` has no option `{unknown[0]}`",
+            code="E-PIPELINE",
+            fix="see `vyre-opt --list-passes`.",
+        )
+    if all(getattr(step, name) == value for name, value in options.items()):
+        return step
+    changed = copy(step)
+    vars(changed).update(options)
+    return changed
+
+
+def _optimizer_options(backend: str) -> dict[str, Any]:
+    """What a default pipeline assumes of a backend before it meets a device."""
+    return dict.fromkeys(("gpu", "subgroups", "vectors"), backend == "cuda")
+
+
+@dataclass(frozen=True, init=False)
+class Pipeline:
+    """A sequence of xDSL passes. Each edit gives a new pipeline.
+
+    Compiling adds lowering and conversion if the pipeline lacks them, and gives the options that
+    were left at their defaults the device's values. It undoes no edit.
+    """
+
+    passes: tuple[ModulePass, ...]
+    backend: str | None
+    """The backend that a default pipeline was made for. Its passes follow the device."""
+    _configured: tuple[tuple[type[ModulePass], str], ...] = field(repr=False)
+    """The options that `configured` has set, which may have been set to their defaults."""
+
+    def __init__(self, passes: Iterable[Step] = (), backend: str | None = None) -> None:
+        vars(self).update(passes=tuple(map(_as_pass, passes)), backend=backend, _configured=())
+
+    def _edited(self, passes: Iterable[Step], **changes: Any) -> Pipeline:
+        edited = copy(self)
+        vars(edited).update(passes=tuple(map(_as_pass, passes)), **changes)
+        return edited
+
+    @staticmethod
+    def default(backend: str = "auto", opt_level: int = 2, *, fast_math: bool = False) -> Pipeline:
+        """What `vyre.compile` runs. It needs no device, unless the backend is `"auto"`."""
+        backend = get_device().backend if backend == "auto" else check_backend(backend)
+        if opt_level not in (0, 1, 2):
+            raise InputError(
+                f"there is no optimisation level {opt_level!r}",
+                code="E-OPTION",
+                fix="use 0, 1 or 2.",
+            )
+        passes: list[ModulePass] = [LowerPass(), CheckBarriersPass()]
+        if fast_math:
+            passes.append(FastMathPass())
+        if opt_level:
+            passes.append(OptimizePass(level=opt_level, **_optimizer_options(backend)))
+        if backend in _CONVERSIONS:
+            passes.append(ResolveGridSyncPass(cooperative=backend == "cuda"))
+            passes.append(resolve_name(_CONVERSIONS[backend])())
+        return Pipeline(passes, backend)
+
+    def __iter__(self) -> Iterator[ModulePass]:
+        return iter(self.passes)
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each pass, in order."""
+        return [name_of(step) for step in self.passes]
+
+    def _splice(self, name: str, start: int, stop: int, steps: Iterable[Step]) -> Pipeline:
+        if name not in self.names:
+            raise InputError(
+                f"the pipeline has no pass named {name!r}",
+                code="E-PIPELINE",
+                fix=f"name one of {', '.join(self.names)}.",
+            )
+        at = self.names.index(name)
+        return self._edited([*self.passes[: at + start], *steps, *self.passes[at + stop :]])
+
+    def insert_before(self, name: str, *steps: Step) -> Pipeline:
+        """With these passes or patterns just before the named pass."""
+        return self._splice(name, 0, 0, steps)
+
+    def insert_after(self, name: str, *steps: Step) -> Pipeline:
+        """With these passes or patterns just after the named pass."""
+        return self._splice(name, 1, 1, steps)
+
+    def replace(self, name: str, *steps: Step) -> Pipeline:
+        """With these in place of the named pass; given none, without it."""
+        return self._splice(name, 0, 1, steps)
+
+    def configured(self, kind: type[ModulePass], **options: Any) -> Pipeline:
+        """With these options set on each pass of one class, whatever the device."""
+        passes = (_with_options(p, options) if isinstance(p, kind) else p for p in self.passes)
+        chosen = (*self._configured, *((kind, name) for name in options))
+        return self._edited(passes, _configured=chosen)
+
+    def for_device(self, device: Device[Any], *, distributed: bool = False) -> Pipeline:
+        """This pipeline, ending in what the device loads. If `distributed`, collectives stay."""
+        passes = [self._fitted(step, device) for step in self]
+        needed: list[ModulePass] = [LowerPass()]
+        if device.conversion is not None or distributed:
+            needed.append(ResolveGridSyncPass(cooperative=device.backend == "cuda"))
+        needed = [step for step in needed if step.name not in self.names]
+        converts = [isinstance(step, ConversionPass) and step.emit for step in passes]
+        at = converts.index(True) if any(converts) else len(converts)
+        given = cast("ConversionPass", passes[at]) if any(converts) else None
+        if (conversion := self._conversion(given, device)) is not None:
+            needed.append(conversion)
+        passes[at : at + 1] = needed
+        fitted = self._edited(passes, backend=self.backend and device.backend)
+        return fitted.configured(LowerPass, distributed=True) if distributed else fitted
+
+    def _configured_on(self, step: ModulePass) -> set[str]:
+        return {name for kind, name in self._configured if isinstance(step, kind)}
+
+    def _fitted(self, step: ModulePass, device: Device[Any]) -> ModulePass:
+        """A step of a default pipeline, with what it assumed of a device replaced by the facts."""
+        if self.backend is None:
+            return step
+        cuda, configured, facts = device.backend == "cuda", self._configured_on(step), {}
+        if isinstance(step, OptimizePass):
+            facts = {"gpu": device.is_hardware, "subgroups": device.has_subgroups, "vectors": cuda}
+            left = {name: getattr(step, name) for name in facts.keys() - configured}.items()
+            defaults = _options_of(OptimizePass()), _optimizer_options(self.backend)
+            if not any(left <= options.items() for options in defaults):
+                return step
+        elif isinstance(step, ResolveGridSyncPass) and self.backend == "cuda" and not cuda:
+            facts = {"cooperative": False}
+        return _with_options(step, {name: facts[name] for name in facts.keys() - configured})
+
+    def _conversion(self, given: ConversionPass | None, device: Device[Any]) -> ModulePass | None:
+        """The given conversion with the device's options. Another target's must be unedited."""
+        if given is None:
+            return device.conversion
+        stock = next(kind for kind in type(given).__mro__ if is_built_in(kind))
+        options, chosen = _options_of(given), self._configured_on(given)
+        chosen |= {o.name for o in fields(stock) if options[o.name] != o.default}
+        if isinstance(own := device.conversion, ConversionPass) and given.TARGET == own.TARGET:
+            facts = _options_of(own)
+            left = (facts.keys() & options.keys()) - chosen
+            return _with_options(given, {name: facts[name] for name in left})
+        if chosen or type(given) is not stock:
+            raise InputError(
+                f"the pipeline has a `{name_of(given)}` of your own, which converts to"
+                f" {given.TARGET}, and the backend is {device.backend}",
+                code="E-PIPELINE",
+                fix="use the backend that it converts for, or leave the pass out.",
+            )
+        return device.conversion
+
+    def apply(self, module: ModuleOp) -> None:
+        """Run the passes on a module, in place."""
+        run_passes(self.passes, module)
+
+
+def code_of(module: ModuleOp, backend: str) -> kernel.ObjectOp | kernel.FuncOp:
+    """The one kernel that a finished module holds, if it is one that the backend runs."""
+    found = [op for op in module.ops if isinstance(op, kernel.ObjectOp | kernel.FuncOp)]
+    if len(found) != 1:
+        raise CompileError(
+            f"the module holds {len(found)} kernels, not one",
+            code="E-NO-KERNEL",
+            fix="give a module with one `vyre.program.kernel` or `vyre.kernel.func`.",
+            place=place_of(found[1] if found else module),
+        )
+    target = found[0].target.data if isinstance(found[0], kernel.ObjectOp) else "reference"
+    if target != {"cuda": "ptx"}.get(backend, backend):
+        raise CompileError(
+            f"the kernel is already converted to {target}, which {backend} does not run",
+            code="E-TARGET",
+            fix="start from the program, or use the backend that it was converted for.",
+            place=place_of(found[0]),
+        )
+    return found[0]
+
+
+def finish(
+    module: ModuleOp, backend: str, opt_level: int = 2, fast_math: bool = False
+) -> kernel.ObjectOp:
+    """Run what is still needed to get target text, in place and without a device."""
+    Pipeline.default(backend, opt_level, fast_math=fast_math).apply(module)
+    code = code_of(module, backend)
+    assert isinstance(code, kernel.ObjectOp)
+    return code

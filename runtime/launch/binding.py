@@ -1,0 +1,209 @@
+"""From what a caller passes to what a device takes. Nothing is reinterpreted or narrowed."""
+
+from __future__ import annotations
+
+import math
+from array import ArrayType
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vyre.backends.device import Device
+from vyre.backends.ptx import interop
+from vyre.backends.ptx.device import CudaDevice
+from vyre.common.errors import LaunchError
+from vyre.dialects.interface import Argument, Role
+from vyre.dialects.scalars import BOOL, BY_DTYPE, Number
+from vyre.runtime.launch import foreign
+from vyre.runtime.launch.arrays import DeviceArray, upload
+
+
+def refuse(argument: Argument, cause: str, fix: str) -> LaunchError:
+    return LaunchError(f"the argument `{argument.name}` {cause}", code="E-ARGUMENT", fix=fix)
+
+
+def bind_scalar(argument: Argument, value: Any) -> Number:
+    """A Python number that the argument's type holds."""
+    scalar = BY_DTYPE[np.dtype(argument.dtype)]
+    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+        foreign.check_complete(value, partial(refuse, argument))
+        value = value.item()
+    if scalar.is_float and isinstance(value, int | float):
+        is_finite = abs(value) < math.inf
+        if not is_finite or abs(value) <= float(np.finfo(scalar.dtype).max) * (1 + 2**-25):
+            return float(value)
+    elif isinstance(value, int) and scalar.lowest <= int(value) <= scalar.highest:
+        return bool(value) if scalar is BOOL else int(value)
+    shown = repr(value) if isinstance(value, int | float) else f"a {type(value).__name__}"
+    wanted = (
+        "a number in its range"
+        if scalar.is_float
+        else f"an integer from {scalar.lowest} to {scalar.highest}"
+    )
+    raise refuse(argument, f"is {shown}, which is not a value of {scalar.name}", f"pass {wanted}.")
+
+
+@dataclass
+class Bound:
+    """A buffer on the device."""
+
+    memory: Any
+    nbytes: int
+    address: int = 0
+    """Where the memory starts, if that may be misaligned."""
+    write_back: Callable[[], object] | None = None
+    """Brings the results to the caller's array, if the kernel worked on a copy."""
+
+
+def as_array(argument: Argument, value: Any, device: Device[Any], cleanup: ExitStack) -> Any:
+    """A NumPy array, a CuPy array or a device array that shares the value's memory."""
+    has_item_type = isinstance(value, memoryview | ArrayType)
+    if has_item_type and (value := np.asarray(value)).dtype == np.uint8:
+        return value
+    if isinstance(value, bytes | bytearray):
+        return np.frombuffer(value, np.uint8)
+    if isinstance(value, DeviceArray):
+        if value.device is not device:
+            raise refuse(
+                argument,
+                f"is on {value.device.backend}, and the kernel is on {device.backend}",
+                f'make it with `vyre.DeviceArray.of(array, "{device.backend}")`.',
+            )
+        array: Any = value
+    elif type(value) is np.ndarray:
+        array = value
+    else:
+        array = _borrowed(argument, value, device, cleanup)
+    if argument.is_bool and array.dtype == np.bool_ and not isinstance(array, DeviceArray):
+        return array
+    if array.dtype != argument.dtype and (array.dtype.name, argument.dtype) not in _SAME_VALUES:
+        raise refuse(
+            argument,
+            f"holds {array.dtype}, and the kernel declares {argument.dtype}",
+            f'convert it with `.astype("{argument.dtype}")`, or change the declaration.',
+        )
+    return array
+
+
+_SAME_VALUES = {("bfloat16", "uint16")}
+
+
+def _borrowed(argument: Argument, value: Any, device: Device[Any], cleanup: ExitStack) -> Any:
+    """Another library's array, as one of NumPy or of CuPy."""
+    refusal, writes = partial(refuse, argument), argument.role is not Role.INPUT
+    is_on_cuda = interop.is_on_cuda(value)
+    if not (is_on_cuda or isinstance(value, np.ndarray) or hasattr(value, "__dlpack__")):
+        cause = f"is a {type(value).__name__}, not an array"
+        raise refusal(cause, f"pass an array of {argument.dtype}.")
+    if writes and interop.is_tensor(value):
+        foreign.check_autograd(value, refusal)
+        cleanup.push(partial(_note_write_unless_refused, value))
+    value = foreign.plain(value, refusal, bit_patterns=True)
+    if not is_on_cuda:
+        return foreign.on_host(value, refusal, writes=writes)
+    if not isinstance(device, CudaDevice):
+        cause = f"is on a CUDA device, and the kernel is on {device.backend}"
+        raise refusal(cause, 'use the backend "cuda", or copy it to the host.')
+    cleanup.enter_context(device.selected())
+    foreign.check_gpu(value, device, refusal)
+    array, is_immutable = interop.borrow(value, device, cleanup)
+    if is_immutable and writes:
+        raise _immutable(argument)
+    return array
+
+
+def _note_write_unless_refused(tensor: Any, kind: object, error: object, trace: object) -> None:
+    if not isinstance(error, LaunchError):
+        foreign.note_write(tensor)
+
+
+def _immutable(argument: Argument) -> LaunchError:
+    return refuse(argument, "is read-only, and the kernel writes to it", "pass a writable copy.")
+
+
+def as_input(argument: Argument) -> Argument:
+    """The declaration, for an array that will only be read."""
+    return replace(argument, role=Role.INPUT) if argument.role is Role.INOUT else argument
+
+
+def check_size(argument: Argument, array: Any) -> None:
+    nbytes = array.nbytes * (4 if array.dtype == np.bool_ else 1)
+    elements = 8 * nbytes // argument.bits
+    if elements < argument.count:
+        cause = f"has {elements:,} elements, and the kernel declares {argument.count:,}"
+        raise refuse(argument, cause, "pass at least that many.")
+    if nbytes // np.dtype(argument.dtype).itemsize >> 32 or elements >> 32:
+        cause = f"has {elements:,} elements, and an index is 32 bits"
+        raise refuse(argument, cause, "split it into arrays of fewer than 2^32 items.")
+
+
+def check_overlaps(buffers: Sequence[tuple[Argument, Any]]) -> None:
+    for (first, a), (second, b) in combinations(buffers, 2):
+        if not first.role is second.role is Role.INPUT and _overlap(a, b):
+            raise LaunchError(
+                f"the arguments `{first.name}` and `{second.name}` overlap, and one is written",
+                code="E-OVERLAP",
+                fix="pass a copy of one of them.",
+            )
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.shares_memory(a, b)
+    a, b = (x.memory if isinstance(x, DeviceArray) else x for x in (a, b))
+    return a is b or (interop.is_on_cuda(a) and interop.overlap(a, b))
+
+
+def bind_in_place(argument: Argument, array: Any, device: Device[Any]) -> Bound:
+    """The array itself if the device can use it; else a copy, and the way back."""
+    writes = argument.role is not Role.INPUT
+    if isinstance(array, DeviceArray):
+        return Bound(array.memory, array.nbytes, array._address)
+    is_bool = array.dtype == np.bool_
+    if not isinstance(array, np.ndarray):
+        packed = array if array.flags.c_contiguous and not is_bool else _packed(array)
+        scatter = (
+            (lambda: array.__setitem__(..., packed)) if writes and packed is not array else None
+        )
+        return Bound(packed, packed.nbytes, packed.data.ptr, scatter)
+    if writes and not array.flags.writeable:
+        raise _immutable(argument)
+    if (
+        device.backend == "reference"
+        and array.flags.c_contiguous
+        and array.flags.aligned
+        and not is_bool
+    ):
+        return Bound(array.reshape(-1).view(np.uint8), array.nbytes)
+    bound = bind_copy(argument, array, device)
+
+    def download() -> None:
+        held = np.dtype(np.uint32) if is_bool else array.dtype
+        array[...] = read_all(device, bound).view(held).reshape(array.shape)
+
+    bound.write_back = download if writes else None
+    return bound
+
+
+def bind_copy(argument: Argument, array: Any, device: Device[Any]) -> Bound:
+    """A copy of the array on the device."""
+    if isinstance(array, np.ndarray | DeviceArray):
+        host = _packed(array) if array.dtype == np.bool_ else np.asarray(array)
+        return Bound(upload(device, host, f"`{argument.name}`"), host.nbytes)
+    packed = _packed(array)
+    return Bound(packed, packed.nbytes)
+
+
+def _packed(array: Any) -> Any:
+    """A copy in C order, with a word for each bool."""
+    return array.astype(np.uint32 if array.dtype == np.bool_ else array.dtype, order="C")
+
+
+def read_all(device: Device[Any], bound: Bound) -> NDArray[np.uint8]:
+    return device.read(bound.memory, 0, bound.nbytes)
