@@ -258,7 +258,7 @@ def _verify_block(
         elif isinstance(op, AllocOp) and not isinstance(owner, FuncOp):
             raise InvalidIRError(op, "it must stand directly in the function's body")
         elif op.regions:
-            if any(result.type not in BY_TYPE for result in op.results):
+            if any(isinstance(result.type, BufferType) for result in op.results):
                 raise InvalidIRError(op, "a region can only carry a type that computes")
             if isinstance(op, IfOp) and (op.then.args or op.otherwise.args):
                 raise InvalidIRError(op, "its arms take no arguments")
