@@ -9,6 +9,7 @@ from .common.errors import TrapError as TrapError
 from .common.errors import VyreError as VyreError
 from .common.errors import VyreWarning as VyreWarning
 from .dialects.kernel.traits import Convergent as Convergent
+from .dialects.registry import register_dialect as register_dialect
 from .frontends.builder.language import all_gather as all_gather
 from .frontends.builder.language import all_reduce as all_reduce
 from .frontends.builder.language import assume_uniform as assume_uniform

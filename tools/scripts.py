@@ -7,15 +7,20 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from itertools import count
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from types import ModuleType
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Dialect
 
 from vyre.common.errors import InputError, SourceLocation, VyreError
+from vyre.dialects.registry import register_dialect
 
 _KERNEL_REFERENCE = re.compile(r"\A(.*\.py)(?::(\w*))?\Z", re.IGNORECASE | re.DOTALL)
+_SOURCES: dict[str, bytes | None] = {}
+"""The text that each module of `import_file` was run from; `None` if it did not run to its end."""
 
 
 @contextmanager
@@ -42,10 +47,12 @@ def running(file: str) -> Iterator[None]:
 
 
 def import_file(file: str) -> ModuleType:
-    """Run a Python file as a module, which can import its neighbours."""
-    path = Path(file)
+    """Run a Python file as a module, which can import its neighbours, and register its dialects.
+
+    It runs once, however often it is named or imported, so that each of its classes exists once.
+    """
     try:
-        source = path.read_bytes()
+        source, path = Path(file).read_bytes(), Path(file).resolve()
     except OSError as error:
         raise InputError(
             f"cannot read the file: {error.strerror}",
@@ -53,13 +60,30 @@ def import_file(file: str) -> ModuleType:
             fix="name a Python file that exists and is readable.",
             place=SourceLocation(file),
         ) from None
-    name = next(name for n in count() if (name := f"_vyre_script_{n}") not in sys.modules)
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = file
-    sys.path.append(str(path.resolve().parent))
+    sys.path.append(str(path.parent))
     with running(file):
-        exec(compile(source, file, "exec", dont_inherit=True), vars(module))
-    return module
+        name = _module_name(path)
+        if name not in sys.modules or _SOURCES.get(name, source) != source:
+            spec = ModuleSpec(name, None, origin=str(path))
+            module = sys.modules[name] = module_from_spec(spec)
+            module.__file__, _SOURCES[name] = file, None
+            exec(compile(source, file, "exec", dont_inherit=True), vars(module))
+            _SOURCES[name] = source
+        for dialect in dialects_in(sys.modules[name]):
+            register_dialect(dialect)
+    return sys.modules[name]
+
+
+def _module_name(path: Path) -> str:
+    """The name by which a neighbour would import the file, or else one made from its path."""
+    spec = find_spec(path.stem) if path.stem.isidentifier() and path.stem != "__main__" else None
+    is_importable = spec and spec.origin and Path(spec.origin).resolve() == path
+    return path.stem if is_importable else f"_vyre_script_{abs(hash(path))}"
+
+
+def dialects_in(module: ModuleType) -> list[Dialect]:
+    """The dialects that a module defines or imports."""
+    return [item for item in vars(module).values() if issubclass(type(item), Dialect)]
 
 
 def is_script(reference: str) -> bool:

@@ -5,9 +5,11 @@ import re
 
 import pytest
 from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Dialect
+from xdsl.irdl import IRDLOperation, irdl_op_definition
 
 import vyre
-from vyre.dialects import program
+from vyre.dialects import program, registry
 from vyre.dialects.base import place_of
 from vyre.dialects.kernel import OPERATOR_OPS
 from vyre.dialects.operators import OPERATORS
@@ -275,3 +277,31 @@ def test_locations_are_read_as_mlir_prints_them(location, spelled, implicit_modu
 def test_a_bad_location_alias_is_refused(aliases, cause):
     with pytest.raises(vyre.InputError, match=cause):
         located("#a0", aliases)
+
+
+def test_a_registered_dialect_is_read(tmp_path, monkeypatch):
+    @irdl_op_definition
+    class MarkOp(IRDLOperation):
+        name = "test.mark"
+
+    monkeypatch.setattr(registry, "_REGISTERED", {})
+    (tmp_path / "k.mlir").write_text('"test.mark"() : () -> ()')
+    with pytest.raises(vyre.InputError, match="there is no op"):
+        vyre.load(tmp_path / "k.mlir")
+    vyre.register_dialect(Dialect("test", [MarkOp]))
+    assert type(vyre.load(tmp_path / "k.mlir").body.block.first_op) is MarkOp
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "%0 = arith.constant 1 : i32",
+        "builtin.module attributes {a = #arith.fastmath<fast>} {}",
+        "builtin.module attributes {a = !llvm.ptr} {}",
+    ],
+)
+def test_installed_dialects_are_searched_only_when_the_text_names_one(text, monkeypatch):
+    assert text.removesuffix("{}") in str(parse_text(text))
+    monkeypatch.delattr(registry, "installed")
+    verify(parse_text(SOURCE))
+    assert "installed" in refusal(text)

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import vyre
+from vyre.dialects import registry
 from vyre.tools.opt import main
 
 PROGRAM = """\
@@ -294,3 +295,44 @@ def test_an_output_that_links_to_itself_is_refused(tmp_path, capsys):
     (loop := tmp_path / "loop").symlink_to(loop)
     assert main([str(source), "-o", str(loop)]) == 1
     assert "error[E-OUTPUT]" in capsys.readouterr().err
+
+
+DIALECT = """\
+from xdsl.ir import Dialect
+from xdsl.irdl import IRDLOperation, irdl_op_definition
+
+@irdl_op_definition
+class MarkOp(IRDLOperation):
+    name = "marks.mark"
+    assembly_format = "attr-dict"
+
+MARKS = Dialect("marks", [MarkOp])
+"""
+ERASER = """\
+from xdsl.pattern_rewriter import RewritePattern
+from marks_dialect import MarkOp
+
+class EraseMarks(RewritePattern):
+    def match_and_rewrite(self, op, rewriter):
+        if isinstance(op, MarkOp):
+            rewriter.erase(op)
+"""
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_loaded_dialect_is_the_one_that_its_neighbours_import(opt, tmp_path, monkeypatch, order):
+    monkeypatch.setattr(registry, "_REGISTERED", {})
+    monkeypatch.delitem(sys.modules, "marks_dialect", raising=False)
+    for name, text in {"marks_dialect.py": DIALECT, "eraser.py": ERASER}.items():
+        (tmp_path / name).write_text(text)
+    (tmp_path / "k.mlir").write_text("marks.mark")
+    assert "there is no op `marks.mark`" in opt("k.mlir")[2]
+    files = ["--load=marks_dialect.py", "--load=eraser.py"][::order]
+    assert "marks.mark" in opt("k.mlir", *files)[1]
+    assert opt("k.mlir", *files, "-p", "EraseMarks")[:2] == (0, "builtin.module {\n}\n\n")
+
+
+def test_a_dialect_may_not_take_our_name(opt, tmp_path):
+    (tmp_path / "clash.py").write_text(DIALECT.replace('Dialect("marks"', 'Dialect("vyre"'))
+    status, _, err = opt("k.mlir", "--load", "clash.py")
+    assert status == 1 and "error[E-DIALECT]: the dialect `vyre` cannot be registered" in err

@@ -26,7 +26,7 @@ from vyre.tools.fuzz.case import Case
 from vyre.tools.fuzz.compare import Comparison, Route, routes_of
 from vyre.tools.fuzz.generate import generate
 from vyre.tools.fuzz.shrink import shrink
-from vyre.tools.opt.catalog import Step, installed, parse_passes, steps_in
+from vyre.tools.opt.catalog import LOAD_HELP, load_files, parse_passes
 
 _SEEDS_AHEAD = 64
 """For each worker: enough to keep the others busy while one shrinks a failure."""
@@ -55,9 +55,7 @@ class Report(NamedTuple):
 
 @cache
 def _routes(options: Options) -> list[Route]:
-    catalog: dict[str, Callable[[], Step]] = {**installed().all_passes}
-    for file in options.files:
-        catalog |= steps_in(file)
+    catalog = load_files(options.files)
     return routes_of(options.backends, options.levels, parse_passes(options.passes, catalog))
 
 
@@ -196,7 +194,7 @@ def _parser() -> ArgumentParser:
         help="the levels to compile at (default: 0 2)",
     )
     add("--jobs", "-j", type=positive, default=1, help="how many processes (default: 1)")
-    add("--load", action="append", default=[], metavar="FILE.py", help="a file that defines passes")
+    add("--load", action="append", default=[], metavar="FILE.py", help=LOAD_HELP)
     add(
         "--pass",
         "-p",

@@ -4,24 +4,29 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Collection, Iterator, Mapping
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
+from types import ModuleType
 from typing import TypeAlias
 
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
-from xdsl.universe import Universe
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.utils.hints import type_repr
 
 from vyre.common.errors import InputError, SourceLocation, VyreError
+from vyre.dialects.kernel import OPERATOR_OPS
+from vyre.dialects.registry import installed
 from vyre.runtime.compile.pass_manager import PatternPass
-from vyre.tools.scripts import import_file
+from vyre.tools.scripts import dialects_in, import_file
 
 Step: TypeAlias = type[ModulePass] | type[RewritePattern]
 Catalog: TypeAlias = Mapping[str, Callable[[], Step]]
+
+LOAD_HELP = "add the passes, dialects and operators that a file defines"
 
 
 @contextmanager
@@ -39,18 +44,6 @@ def reading_option(flag: str, value: str) -> Iterator[None]:
         ) from None
 
 
-def installed() -> Universe:
-    """xDSL's dialects and passes, ours, and those of every package with the entry point."""
-    try:
-        return Universe.get_multiverse()
-    except Exception as error:
-        raise InputError(
-            f"an `xdsl.universe` entry point does not load: {error}",
-            code="E-PLUGIN",
-            fix="mend or uninstall the package that declares it.",
-        ) from None
-
-
 def require_known(name: str, known: Collection[str], what: str, advice: str) -> None:
     if name not in known:
         near = [f"vyre-{name}"] if f"vyre-{name}" in known else get_close_matches(name, known, 1)
@@ -61,22 +54,34 @@ def require_known(name: str, known: Collection[str], what: str, advice: str) -> 
         )
 
 
-def steps_in(file: str) -> Catalog:
-    """The passes that a file defines, by their `name`, and its patterns, by their class's."""
-    module, found = import_file(file), {}
+def load_files(files: Iterable[str]) -> Catalog:
+    """Do what `--load` asks: register the files' dialects and operators. Gives every pass."""
+    catalog: dict[str, Callable[[], Step]] = {**installed().all_passes}
+    for file in files:
+        modules, operators = [*sys.modules.values()], [*OPERATOR_OPS.values()]
+        module = import_file(file)
+        catalog |= (steps := _steps_in(module))
+        may_define_operators = module in modules or operators != [*OPERATOR_OPS.values()]
+        if not (steps or dialects_in(module) or may_define_operators):
+            raise InputError(
+                "the file defines no pass and no rewrite pattern, nor a dialect or an operator",
+                code="E-OPTION",
+                fix="define a `ModulePass` with a `name` and an `apply`, a `RewritePattern` or a"
+                " `Dialect`, or call `vyre.define_operator`.",
+                place=SourceLocation(file),
+            )
+    return catalog
+
+
+def _steps_in(module: ModuleType) -> Catalog:
+    """The passes that a module defines, by their `name`, and its patterns, by their class's."""
+    found = {}
     for item in vars(module).values():
         is_own = isinstance(item, type) and item.__module__ == module.__name__
         if is_own and issubclass(item, ModulePass | RewritePattern):
             name = getattr(item, "name", None) if issubclass(item, ModulePass) else item.__name__
             if name is not None and not inspect.isabstract(item):
                 found[name] = lambda item=item: item
-    if not found:
-        raise InputError(
-            "the file defines no pass and no rewrite pattern",
-            code="E-OPTION",
-            fix="define a `ModulePass` with a `name` and an `apply`, or a `RewritePattern`.",
-            place=SourceLocation(file),
-        )
     return found
 
 

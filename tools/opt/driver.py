@@ -14,7 +14,6 @@ from importlib.metadata import version
 from io import BytesIO, StringIO
 from typing import Any, TypeVar
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.universe import XDSL_UNIVERSE
@@ -32,6 +31,7 @@ from vyre.common.errors import (
     VyreError,
     collect_warnings,
 )
+from vyre.dialects.registry import installed, make_context
 from vyre.frontends.load import decode, read_file, read_stream
 from vyre.frontends.text import parse_text, verify
 from vyre.runtime.compile.pass_manager import run_passes
@@ -60,10 +60,7 @@ class VyreOptMain(xDSLOptMain):
     """Unlike its base, it shows no traceback and writes `-o` only when all went well."""
 
     def __init__(self, arguments: Sequence[str] | None = None) -> None:
-        self.universe = catalog.installed()
-        self.ctx = Context()
-        for name, dialect in self.universe.all_dialects.items():
-            self.ctx.register_dialect(name, dialect)
+        self.universe = installed()
         self.available_frontends = {**self.universe.all_frontends}
         self.available_passes = {**self.universe.all_passes}
         self.targets: dict[str, Callable[[], type[Target]]] = {**self.universe.all_targets}
@@ -72,7 +69,6 @@ class VyreOptMain(xDSLOptMain):
         parser = ArgumentParser(prog="vyre-opt", description="Run passes on a vyre program.")
         self.register_all_arguments(parser)
         self.args = parser.parse_args(arguments)
-        self.ctx.allow_unregistered = self.args.allow_unregistered_dialect
         self._output, self._interfaces = BytesIO(), list[str]()
         self._expected: list[Expectation] = []
         self._produced: list[Diagnostic] = []
@@ -97,15 +93,15 @@ class VyreOptMain(xDSLOptMain):
         add("--fast-math", action="store_const", const=True, help="allow the hardware's shortcuts")
         add("--json", action="store_const", const=True, help="print a report as JSON")
         add("--interface", metavar="FILE", help="also write the launch interface, as JSON")
-        add("--load", metavar="FILE.py", action="append", default=[], help="add a file's passes")
+        add("--load", metavar="FILE.py", action="append", default=[], help=catalog.LOAD_HELP)
         add("--list-passes", action="store_true", help="list the passes and their options")
         add("--print-after-all", action="store_true", help="print the IR after every pass")
 
     def execute(self) -> int:
         """Do what the arguments ask, and return the exit status."""
-        steps: dict[str, Callable[[], catalog.Step]] = {**self.available_passes}
-        for file in self.args.load:
-            steps |= catalog.steps_in(file)
+        steps = catalog.load_files(self.args.load)
+        self.ctx = make_context()
+        self.ctx.allow_unregistered = self.args.allow_unregistered_dialect
         if self.args.list_passes:
             xdsl = XDSL_UNIVERSE.all_passes
             print(catalog.listing(steps, [n for n in steps if steps[n] is not xdsl.get(n)]), end="")

@@ -25,7 +25,6 @@ class BlobFrontend(Frontend):
     name = "vir"
 
     def parse(self, ctx: Context, input: IO[bytes], input_name: str) -> ModuleOp:
-        ctx.get_optional_op(ObjectOp.name)  # loads the dialect, which folding looks up
         return self.read(input.read(), input_name)
 
     def read(self, data: bytes, name: str) -> ModuleOp:
