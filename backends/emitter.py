@@ -30,7 +30,7 @@ class Emitter:
     LANGUAGE: ClassVar[str]
     SPELLINGS: ClassVar[Mapping[Signature, str]]
     RAW_SPELLINGS: ClassVar[Mapping[Signature, str]]
-    """The target's shortcuts, which only a raw op may take."""
+    """The target's shortcuts, which only an op with a flag may take."""
 
     def __init__(self, function: kernel.FuncOp) -> None:
         self.function = function
@@ -48,7 +48,7 @@ class Emitter:
 
     def spelling(self, op: kernel.OperatorOp) -> str:
         signature = op.signature
-        if op.raw is not None and signature in self.RAW_SPELLINGS:
+        if op.flags and signature in self.RAW_SPELLINGS:
             return self.RAW_SPELLINGS[signature]
         if signature not in self.SPELLINGS:
             raise self.unprintable(op)

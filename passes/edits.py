@@ -68,12 +68,12 @@ def masked(access: kernel.AccessOp, condition: kernel.Value) -> kernel.Value:
 def speculate(load: kernel.AccessOp) -> None:
     """Ready a load to run where it would not have, by dropping what was proven of its index.
 
-    That may have held only where the load ran: that the index is in bounds, and that it is a `raw`
-    sum, which does not wrap. PTX tests such a sum in 32 bits and adds it to the address in 64.
+    That may have held only where the load ran: that the index is in bounds, and that it is a
+    `no_wrap` sum. PTX tests such a sum in 32 bits and adds it to the address in 64.
     """
     load.in_bounds = None
     if isinstance(index := load.index.owner, kernel.OPERATOR_OPS["add"]):
-        index.raw = None
+        index.no_wrap = None
 
 
 # Branches and loops.

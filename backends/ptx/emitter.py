@@ -55,9 +55,9 @@ _Exits: TypeAlias = dict[type[Operation], _Exit]
 
 
 def _split_index(index: SSAValue) -> tuple[SSAValue, int]:
-    """A value and a constant for the address's own offset. A raw sum is one that cannot wrap."""
+    """A value and a constant for the address's own offset, if their sum cannot wrap."""
     op = index.owner
-    if isinstance(op, kernel.OPERATOR_OPS["add"]) and op.raw is not None:
+    if isinstance(op, kernel.OPERATOR_OPS["add"]) and op.no_wrap is not None:
         offset = kernel.constant_bits(op.operands[1])
         if offset is not None and offset < _MOST_OFFSET:
             return op.operands[0], offset
@@ -157,7 +157,7 @@ class PtxEmitter(Emitter):
         )
 
     def spelling(self, op: kernel.OperatorOp) -> str:
-        if self.flushes and op.raw is None and op.signature in FLUSHING_SPELLINGS:
+        if self.flushes and not op.flags and op.signature in FLUSHING_SPELLINGS:
             return FLUSHING_SPELLINGS[op.signature]
         return super().spelling(op)
 

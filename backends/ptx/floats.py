@@ -25,9 +25,9 @@ _WITHOUT_FTZ = ("mul", "div", "fma", "reciprocal")
 
 
 def _is_exact(value: SSAValue, *names: str) -> bool:
-    """Whether a value comes from one of these operators, and not from its raw form."""
+    """Whether a value comes from one of these operators, with no flag."""
     op = value.owner
-    return isinstance(op, kernel.OperatorOp) and op.raw is None and op.operator.name in names
+    return isinstance(op, kernel.OperatorOp) and not op.flags and op.operator.name in names
 
 
 def _is_flushed(value: SSAValue) -> bool:
@@ -43,7 +43,7 @@ def _is_canonical(value: SSAValue) -> bool:
 
 def _flush_factors(function: kernel.FuncOp) -> None:
     for op in ops_of(function, kernel.OperatorOp):
-        if op.operator.name in _WITHOUT_FTZ and op.scalar is F32 and op.raw is None:
+        if op.operator.name in _WITHOUT_FTZ and op.scalar is F32 and not op.flags:
             b = kernel.Builder.before(op)
             op.operands = [x if _is_flushed(x) else (b[x] + -0.0).ssa for x in op.operands]
 

@@ -172,4 +172,4 @@ RAW_SPELLINGS: dict[Signature, str] = {
     ("exp", F32): f"mul.ftz.f32 {{d}}, {{0}}, {_LOG2_E}; ex2.approx.ftz.f32 {{d}}, {{d}};",
     ("log", F32): f"lg2.approx.ftz.f32 {{d}}, {{0}}; mul.ftz.f32 {{d}}, {{d}}, {_LN_2};",
 }
-"""What a raw op is instead, where the hardware has a shortcut."""
+"""What an op with a flag is instead, where the hardware has a shortcut."""

@@ -1,6 +1,6 @@
 """Finding out what a device does where its API leaves a choice, by running one small kernel.
 
-The kernel's raw operators are the device's own instructions, and it loads their operands, so that
+The kernel's operators are the device's own instructions, and it loads their operands, so that
 no compiler computes the answers. A wrong answer only selects the slower code that needs nothing.
 """
 
@@ -18,6 +18,7 @@ from vyre.backends.shader.conversion import ShaderConversionPass
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.interface import Interface
+from vyre.dialects.operators import Flag
 from vyre.dialects.operators.fields import number, pattern
 from vyre.dialects.scalars import F32, SUBGROUP_SIZE
 from vyre.dialects.syntax import Size
@@ -70,11 +71,16 @@ def _arithmetic(b: kernel.Builder, words: SSAValue) -> None:
     """A sum that only a fused multiply-add keeps, then 2^−130 from normal and subnormal terms."""
     a, c, x, y, z = (number(b.load(words, index, in_bounds=True)) for index in range(5))
     results = (
-        a.apply("fma", a, c, raw=True),
-        x.apply("mul", y, raw=True),
-        x.apply("fma", y, a.apply("floor", raw=True).apply("sub", 1, raw=True), raw=True),
-        z.apply("add", z, raw=True),
-        z.apply("mul", a.apply("ceil", raw=True), raw=True),
+        a.apply("fma", a, c, flag=Flag.NATIVE),
+        x.apply("mul", y, flag=Flag.NATIVE),
+        x.apply(
+            "fma",
+            y,
+            a.apply("floor", flag=Flag.NATIVE).apply("sub", 1, flag=Flag.NATIVE),
+            flag=Flag.NATIVE,
+        ),
+        z.apply("add", z, flag=Flag.NATIVE),
+        z.apply("mul", a.apply("ceil", flag=Flag.NATIVE), flag=Flag.NATIVE),
     )
     for index, result in enumerate(results):
         b.store(words, index, pattern(result), in_bounds=True)
@@ -86,5 +92,5 @@ def _neighbours(b: kernel.Builder, words: SSAValue) -> None:
     width, height, _ = _UNEVEN_WORKGROUP
     linear = (z * height + y) * width + x
     neighbour = (linear ^ 1) & SUBGROUP_SIZE - 1
-    found = b.value(kernel.ShuffleOp(linear.ssa, neighbour.ssa, raw=True))
+    found = b.value(kernel.ShuffleOp(linear.ssa, neighbour.ssa, all_threads=True))
     b.store(words, linear, found, in_bounds=True)

@@ -22,7 +22,6 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Order, Scope
 from vyre.dialects.scalars import BOOL, U32, Scalar
 from vyre.passes.base import ops_of
-from vyre.passes.shader.floats import EXACT
 
 _IDS = {IdKind.LOCAL: "%LocalInvocationId", IdKind.WORKGROUP: "%WorkgroupId"}
 _SCOPES = {Scope.GRID: "%u32_1", Scope.WORKGROUP: "%u32_2", Scope.SUBGROUP: "%u32_3"}
@@ -166,7 +165,7 @@ class SpirvEmitter(Emitter):
         text = self.spelling(op).format(*(self[x] for x in op.operands), r=id, T=_type(op.result))
         for instruction in text.split("\n"):
             self.line(instruction if instruction.startswith("%") else f"{id} = {instruction}")
-        if EXACT in op.attributes:
+        if op.no_contract is not None:
             self.declarations.decorations.append(f"OpDecorate {id} NoContraction")
 
     def emit_id(self, op: kernel.IdOp) -> None:
@@ -239,7 +238,7 @@ class SpirvEmitter(Emitter):
         self.barrier(Scope.WORKGROUP)
 
     def subgroup(self, op: kernel.SubgroupOp) -> None:
-        if op.raw is None:
+        if op.all_threads is None:
             raise self.unprintable(op)
         scope, operands = _SCOPES[Scope.SUBGROUP], " ".join(self[x] for x in op.operands)
         if isinstance(op, kernel.BallotOp):

@@ -199,7 +199,7 @@ class WgslEmitter(Emitter):
         self.let(op.result, f"workgroupUniformLoad(&{self[op.buffer]}[0])")
 
     def subgroup(self, op: kernel.SubgroupOp) -> None:
-        if op.raw is None:
+        if op.all_threads is None:
             raise self.unprintable(op)
         operands = ", ".join(self[operand] for operand in op.operands)
         if isinstance(op, kernel.BallotOp):

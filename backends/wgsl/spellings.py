@@ -86,4 +86,4 @@ SPELLINGS = {(name, scalar): text for name, scalars, text in _ROWS for scalar in
 RAW_SPELLINGS = {
     (name, F32): f"{name}({{0}})" for name in ("exp", "exp2", "log", "log2", "sin", "cos")
 } | {("inverse_sqrt", F32): "inverseSqrt({0})"}
-"""Built-in functions that only a raw operator may use."""
+"""Built-in functions that only a `fast` or `native` operator may use."""

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC
-from collections.abc import Sequence
-from typing import ClassVar, Self
+from collections.abc import Collection, Sequence
+from typing import Any, ClassVar, Self
 
 from xdsl.dialect_interfaces.constant_materialization import ConstantMaterializationInterface
 from xdsl.dialects.builtin import UnitAttr
@@ -29,9 +29,9 @@ from xdsl.traits import (
 )
 from xdsl.utils.exceptions import VerifyException
 
-from vyre.dialects.attributes import IdKind, IdKindAttr, NaturalAttr, flag
+from vyre.dialects.attributes import IdKind, IdKindAttr, NaturalAttr
 from vyre.dialects.base import VyreOp
-from vyre.dialects.operators import OPERATORS, Operator, Signature
+from vyre.dialects.operators import OPERATORS, Flag, Operator, Signature
 from vyre.dialects.scalars import BY_TYPE, F32, U32, Number, Scalar
 from vyre.dialects.syntax import (
     format_constant,
@@ -150,22 +150,81 @@ class IdOp(VyreOp):
             raise VerifyException("the axis is 0, 1 or 2")
 
 
+_UNIT = UnitAttr()
+_GUARDED = ("div", "rem", "shl", "shr")
+_KEYWORDS = frozenset({*Flag, "raw"})
+
+
+def _takes(flag: str, name: str, scalar: Scalar, result: Scalar) -> bool:
+    """Whether a flag means anything on an operator with these operand and result types."""
+    truncates = scalar.is_float and result.is_integer and name.startswith("to_")
+    takes: dict[str, bool] = {
+        Flag.PROVEN: truncates or (scalar.is_integer and name in _GUARDED),
+        Flag.NO_WRAP: scalar.is_integer and name in ("add", "sub", "mul"),
+        Flag.FAST: scalar.is_float and result is scalar,
+        Flag.ANY_NAN: name == "bits",
+        Flag.NO_CONTRACT: scalar.is_float,
+    }
+    return takes.get(flag, True)
+
+
 class OperatorOp(VyreOp, HasFolderInterface, ABC):
     """An operator applied to values: `%sum = vyre.kernel.add %a, %b : ui32`.
 
-    The type written is the operands'. A `raw` op stands for the target's own instruction: either
-    its operands are known to be ones that the instruction gets right, or fast math allows the
-    difference. Legalisation leaves raw ops alone.
+    The type written is the operands'. Flags go before the operands, as in `div proven %a, %b`.
+    Each lets a target use its own instruction, with no guard around it:
+
+    | Flag | On | Says that |
+    |---|---|---|
+    | `proven` | Integer `div`, `rem`, `shl`, `shr`; float to integer | The operand is in range |
+    | `no_wrap` | Integer `add`, `sub`, `mul` | The exact result fits the type |
+    | `fast` | Float arithmetic | It may be contracted, reordered, approximated or flushed |
+    | `any_nan` | `bits` | The pattern of any NaN will do |
+    | `native` | Any | The code around it allows for the quirks of the target's instruction |
+    | `no_contract` | Float arithmetic | A `native` op may not be fused with the next |
+
+    The `raw` of version 0.1 is read as the flag that it stood for.
     """
 
     OPERATOR: ClassVar[Operator]
     inputs = var_operand_def()
-    raw = opt_prop_def(UnitAttr)
+    proven = opt_prop_def(UnitAttr)
+    no_wrap = opt_prop_def(UnitAttr)
+    fast = opt_prop_def(UnitAttr)
+    any_nan = opt_prop_def(UnitAttr)
+    native = opt_prop_def(UnitAttr)
+    no_contract = opt_prop_def(UnitAttr)
     result = result_def()
 
-    def __init__(self, *operands: SSAValue, raw: bool = False) -> None:
+    def __init__(self, *operands: SSAValue, flag: Flag | None = None) -> None:
         result = self.operator.result_of([Scalar.of(operand) for operand in operands])
-        self._build(operands, [result.type], {"raw": flag(raw)})
+        self._build(operands, [result.type], {} if flag is None else {flag.value: _UNIT})
+
+    @classmethod
+    def create(cls, **parts: Any) -> Self:
+        """Both syntaxes are read through this, so it is where `raw` migrates."""
+        op = super().create(**parts)
+        if op.properties.pop("raw", None) or op.attributes.pop("raw", None):
+            op.properties.update({flag.value: _UNIT for flag in op._meaning_of_raw()})
+        return op
+
+    def _meaning_of_raw(self) -> Sequence[Flag]:
+        if self.attributes.pop("exact", None):
+            return Flag.NATIVE, Flag.NO_CONTRACT
+        types = [BY_TYPE.get(x.type) for x in (*self.operands[-1:], *self.results)]
+        name = self.operator.name
+        if name == "add" and types == [U32, U32]:
+            return (Flag.NO_WRAP,)
+        if len(types) == 2 and types[0] and types[1]:
+            for flag in (Flag.PROVEN, Flag.ANY_NAN, Flag.FAST):
+                if _takes(flag, name, types[0], types[1]):
+                    return (flag,)
+        return (Flag.NATIVE,)
+
+    @property
+    def flags(self) -> Collection[str]:
+        """The flags that are set. An op with none has the same meaning on every target."""
+        return self.properties.keys()
 
     @property
     def operator(self) -> Operator:
@@ -198,10 +257,15 @@ class OperatorOp(VyreOp, HasFolderInterface, ABC):
             raise VerifyException(str(error)) from None
         if self.result.type != result.type:
             raise VerifyException(f"the result is {result.type}, not {self.result.type}")
+        for flag in self.flags:
+            if not _takes(flag, self.operator.name, self.scalar, result):
+                raise VerifyException(f"`{flag}` means nothing here, on {self.scalar.type}")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        raw = flag(parser.parse_optional_keyword("raw") is not None)
+        flags = dict.fromkeys(
+            iter(lambda: parser.parse_optional_keyword_in(_KEYWORDS), None), _UNIT
+        )
         operands, attributes = parse_operands(parser), parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         start, scalar = parser.pos, parse_scalar(parser)
@@ -210,13 +274,12 @@ class OperatorOp(VyreOp, HasFolderInterface, ABC):
         return cls.create(
             operands=operands,
             result_types=[cls.OPERATOR.result(scalar).type],
-            properties={"raw": raw} if raw is not None else {},
+            properties=flags,
             attributes=attributes,
         )
 
     def print(self, printer: Printer) -> None:
-        if self.raw is not None:
-            printer.print_string(" raw")
+        printer.print_string("".join(f" {flag}" for flag in Flag if flag in self.properties))
         print_operands(printer, self.operands)
         printer.print_op_attributes(self.attributes)
         printer.print_string(" : ")
@@ -224,12 +287,12 @@ class OperatorOp(VyreOp, HasFolderInterface, ABC):
 
 
 class SpeculatableDivision(ConditionallySpeculatable):
-    """A raw integer division may owe its flag to a branch around it, so it must stay there."""
+    """An unguarded integer division may owe its flag to a branch around it, so it stays there."""
 
     @classmethod
     def is_speculatable(cls, op: Operation) -> bool:
         assert isinstance(op, OperatorOp)
-        if op.raw is None or op.scalar.is_float:
+        if not op.flags or op.scalar.is_float:
             return True
         return 0 < (constant_bits(op.operands[1]) or 0) <= op.scalar.highest
 

@@ -40,7 +40,7 @@ from vyre.dialects.kernel.memory import (
     Update,
 )
 from vyre.dialects.kernel.types import layout_of
-from vyre.dialects.operators import Operator, Term
+from vyre.dialects.operators import Flag, Operator, Term
 from vyre.dialects.scalars import BOOL, U32, Number, Scalar
 
 OpT = TypeVar("OpT", bound=Operation)
@@ -59,7 +59,7 @@ class Value(Term):
     def from_pattern(self, bits: int, scalar: Scalar) -> Self:
         return type(self)(self.builder, self.builder.insert(ConstantOp(bits, scalar)).result)
 
-    def combine(self, operator: Operator, operands: Sequence[Self], raw: bool) -> Self:
+    def combine(self, operator: Operator, operands: Sequence[Self], flag: Flag | None) -> Self:
         inputs = [operand.ssa for operand in operands]
         patterns = [bits for x in inputs if (bits := constant_bits(x)) is not None]
         if self.builder.folds and len(patterns) == len(inputs):
@@ -67,7 +67,7 @@ class Value(Term):
             place = self.builder.point.block.parent_op()
             if (folded := fold_at(place, operator, operands[-1].scalar, patterns)) is not None:
                 return self.from_pattern(folded, result)
-        op = self.builder.insert(OPERATOR_OPS[operator.name](*inputs, raw=raw))
+        op = self.builder.insert(OPERATOR_OPS[operator.name](*inputs, flag=flag))
         return type(self)(self.builder, op.results[0])
 
 

@@ -9,12 +9,14 @@ from __future__ import annotations
 from abc import ABC
 from collections.abc import Iterable, Sequence
 from string import Formatter
+from typing import Any, Self
 
 import numpy as np
 from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSetConstraint,
+    IRDLOperation,
     VarConstraint,
     irdl_op_definition,
     operand_def,
@@ -26,6 +28,15 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
+from xdsl.irdl.declarative_assembly_format import (
+    AttributeVariable,
+    CustomDirective,
+    ParsingState,
+    PrintingState,
+    irdl_custom_directive,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
@@ -139,16 +150,41 @@ class CollectiveOp(SyncOp):
         self._build([source, destination], (), properties)
 
 
+@irdl_custom_directive
+class AllThreads(CustomDirective):
+    """The optional keyword `all_threads`, which may be written `raw`."""
+
+    flag: AttributeVariable
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        if parser.parse_optional_keyword_in(("all_threads", "raw")):
+            self.flag.set(state, UnitAttr())
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        if self.flag.get(op) is not None:
+            state.print_whitespace(printer)
+            printer.print_string("all_threads")
+
+
 class SubgroupOp(VyreOp, ABC):
     """An op among the 32 lanes of a subgroup. Only the lanes that reach it together take part.
 
     A lane whose mask is false takes no part either, but gets a ballot or a reduction like the
-    others. A `raw` op is the target's own instruction: it has no mask, and every lane that the
-    subgroup has reaches it.
+    others. `all_threads` says that every thread of the subgroup reaches the op, which has no mask
+    and is the target's own instruction. Version 0.1 wrote it as `raw`.
     """
 
-    raw = opt_prop_def(UnitAttr)
+    all_threads = opt_prop_def(UnitAttr)
     traits = traits_def(Convergent())
+    custom_directives = (AllThreads,)
+
+    @classmethod
+    def create(cls, **parts: Any) -> Self:
+        """The generic syntax is read through this, so it is where `raw` migrates."""
+        op = super().create(**parts)
+        if op.properties.pop("raw", None) or op.attributes.pop("raw", None):
+            op.all_threads = UnitAttr()
+        return op
 
 
 @irdl_op_definition
@@ -160,19 +196,19 @@ class BallotOp(SubgroupOp):
     mask = opt_operand_def(BOOL.type)
     result = result_def(U32.type)
     traits = traits_def(NoMemoryEffect())
-    assembly_format = "(`raw` $raw^)? $condition (`if` $mask^)? attr-dict"
+    assembly_format = "custom<AllThreads>($all_threads) $condition (`if` $mask^)? attr-dict"
 
     def __init__(
-        self, condition: SSAValue, mask: SSAValue | None = None, *, raw: bool = False
+        self, condition: SSAValue, mask: SSAValue | None = None, *, all_threads: bool = False
     ) -> None:
-        self._build([condition, mask], [U32.type], {"raw": flag(raw)})
+        self._build([condition, mask], [U32.type], {"all_threads": flag(all_threads)})
 
 
 @irdl_op_definition
 class ShuffleOp(SubgroupOp):
     """The value that another lane holds, or zero if that lane is absent or takes no part.
 
-    A raw shuffle moves 32 bits, and gives anything for an absent lane.
+    With `all_threads` it moves 32 bits, and gives anything for an absent thread.
     """
 
     name = "vyre.kernel.subgroup_shuffle"
@@ -182,20 +218,26 @@ class ShuffleOp(SubgroupOp):
     result = result_def(_SAME_SCALAR)
     traits = traits_def(NoMemoryEffect())
     assembly_format = (
-        "(`raw` $raw^)? $value `from` $lane (`if` $mask^)? attr-dict `:` type($result)"
+        "custom<AllThreads>($all_threads) $value `from` $lane (`if` $mask^)?"
+        " attr-dict `:` type($result)"
     )
 
     def __init__(
-        self, value: SSAValue, lane: SSAValue, mask: SSAValue | None = None, *, raw: bool = False
+        self,
+        value: SSAValue,
+        lane: SSAValue,
+        mask: SSAValue | None = None,
+        *,
+        all_threads: bool = False,
     ) -> None:
-        self._build([value, lane, mask], [value.type], {"raw": flag(raw)})
+        self._build([value, lane, mask], [value.type], {"all_threads": flag(all_threads)})
 
 
 @irdl_op_definition
 class ReduceOp(SubgroupOp):
     """The values of the lanes that take part, combined by an xor butterfly (16, 8, 4, 2, 1).
 
-    A raw reduction is of u32 or i32, and is not a product.
+    With `all_threads` it is of u32 or i32, and is not a product.
     """
 
     name = "vyre.kernel.subgroup_reduce"
@@ -204,7 +246,10 @@ class ReduceOp(SubgroupOp):
     mask = opt_operand_def(BOOL.type)
     result = result_def(_SAME_SCALAR)
     traits = traits_def(NoMemoryEffect())
-    assembly_format = "(`raw` $raw^)? $reduction $value (`if` $mask^)? attr-dict `:` type($result)"
+    assembly_format = (
+        "custom<AllThreads>($all_threads) $reduction $value (`if` $mask^)?"
+        " attr-dict `:` type($result)"
+    )
 
     def __init__(
         self,
@@ -212,9 +257,9 @@ class ReduceOp(SubgroupOp):
         value: SSAValue,
         mask: SSAValue | None = None,
         *,
-        raw: bool = False,
+        all_threads: bool = False,
     ) -> None:
-        properties = {"reduction": ReductionAttr(reduction), "raw": flag(raw)}
+        properties = {"reduction": ReductionAttr(reduction), "all_threads": flag(all_threads)}
         self._build([value, mask], [value.type], properties)
 
     def verify_(self) -> None:
@@ -227,10 +272,10 @@ class SubgroupBarrierOp(SubgroupOp, SyncOp):
     """The lanes that take part see each other's earlier writes."""
 
     name = "vyre.kernel.subgroup_barrier"
-    assembly_format = "(`raw` $raw^)? attr-dict"
+    assembly_format = "custom<AllThreads>($all_threads) attr-dict"
 
-    def __init__(self, *, raw: bool = False) -> None:
-        self._build(properties={"raw": flag(raw)})
+    def __init__(self, *, all_threads: bool = False) -> None:
+        self._build(properties={"all_threads": flag(all_threads)})
 
 
 @irdl_op_definition

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from vyre.dialects.operators.flags import Flag
 from vyre.dialects.operators.terms import Term, TermT
 
 SIGN = 0x80000000
@@ -15,12 +16,12 @@ BIAS = 127
 
 def pattern(x: TermT) -> TermT:
     """`bits` at no cost, for a formula whose result does not depend on which NaN `x` holds."""
-    return x.apply("bits", raw=True)
+    return x.apply("bits", flag=Flag.ANY_NAN)
 
 
 def number(word: TermT) -> TermT:
     """`from_bits` at no cost, for a pattern that needs no flush wherever it matters."""
-    return word.apply("from_bits", raw=True)
+    return word.apply("from_bits", flag=Flag.NATIVE)
 
 
 def significand(word: Term) -> Term:

@@ -25,6 +25,7 @@ from vyre.dialects.operators.fields import (
     pattern,
     significand,
 )
+from vyre.dialects.operators.flags import Flag
 from vyre.dialects.operators.terms import Term, select
 from vyre.dialects.scalars import F32, I32, U32
 
@@ -33,7 +34,7 @@ _UNITS = 149 << 23
 
 
 def _float(integer: Term) -> Term:
-    return pattern(integer.apply("to_f32", raw=True))
+    return pattern(integer.apply("to_f32", flag=Flag.NATIVE))
 
 
 def _in_units(size: Term) -> Term:
@@ -66,7 +67,7 @@ def add_bits(a: Term, b: Term) -> Term:
     right = select(is_small, _in_units(y) | b & SIGN, b)
     total = pattern(number(left) + number(right))
     size = total & MAGNITUDE
-    whole = number(size).apply("to_u32", raw=True) | total & SIGN
+    whole = number(size).apply("to_u32", flag=Flag.PROVEN) | total & SIGN
     return select(is_small, select(size < F32.encode(2.0**23), whole, total - _UNITS), total)
 
 

@@ -26,6 +26,7 @@ from vyre.dialects.operators.fields import (
     number,
     significand,
 )
+from vyre.dialects.operators.flags import Flag
 from vyre.dialects.operators.terms import Term, select
 from vyre.dialects.scalars import I32, U32
 
@@ -34,15 +35,15 @@ _MARGIN = 20
 
 
 def _float(integer: Term) -> Term:
-    return integer.apply("to_f32", raw=True)
+    return integer.apply("to_f32", flag=Flag.NATIVE)
 
 
 def _whole(x: Term) -> Term:
-    return x.apply("to_u32", raw=True)
+    return x.apply("to_u32", flag=Flag.PROVEN)
 
 
 def _rough_quotient(dividend: Term, divisor: Term) -> Term:
-    return _whole(dividend.apply("div", divisor, raw=True))
+    return _whole(dividend.apply("div", divisor, flag=Flag.NATIVE))
 
 
 def _top_bit_spread(word: Term) -> Term:
@@ -96,7 +97,10 @@ def normal_sqrt_bits(a: Term) -> Term:
     doubled = ~a >> 23 & 1
     digits = significand(a)
     square = digits << doubled + 23
-    q = _whole(number(digits + (doubled + (BIAS + 45) << 23)).apply("sqrt", raw=True)) - _MARGIN
+    q = (
+        _whole(number(digits + (doubled + (BIAS + 45) << 23)).apply("sqrt", flag=Flag.NATIVE))
+        - _MARGIN
+    )
     q += _rough_quotient(_float(square - q * q), _float(q + q))
     q += ((square - q * q).to(I32) > q.to(I32)).to(U32)
     return ((a >> 23) + (BIAS - 2) >> 1 << 23) + q

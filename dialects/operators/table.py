@@ -68,7 +68,7 @@ class Operator:
         if self.compute is not None and not flush:
             return self.compute(*operands)
         terms: list[ArrayTerm] = list(map(numerics.FlushedTerm if flush else ArrayTerm, operands))
-        return terms[0].combine(self, terms, raw=False).array
+        return terms[0].combine(self, terms, None).array
 
     def fold(self, scalar: Scalar, patterns: Sequence[int], *, flush: bool = False) -> int:
         """The result's bit pattern, for constant operands given as theirs."""

@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias, TypeVar, cast
 
+from vyre.dialects.operators.flags import Flag
 from vyre.dialects.scalars import BY_DTYPE, Array, Number, Scalar
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class Term(ABC):
         """A constant with this bit pattern."""
 
     @abstractmethod
-    def combine(self, operator: Operator, operands: Sequence[Self], raw: bool) -> Self:
+    def combine(self, operator: Operator, operands: Sequence[Self], flag: Flag | None) -> Self:
         """Apply an operator to terms of this kind."""
 
     def constant(self, number: Number, scalar: Scalar | None = None) -> Self:
@@ -50,12 +51,12 @@ class Term(ABC):
         scalar = scalar or self.scalar
         return self.from_pattern(scalar.encode(number), scalar)
 
-    def apply(self, name: str, *others: Operand, raw: bool = False) -> Self:
+    def apply(self, name: str, *others: Operand, flag: Flag | None = None) -> Self:
         """The named operator, with this term as its first operand: `x.apply("min", 3)`."""
         typed = [other for other in others if isinstance(other, Term)]
         like = typed[0] if name == "select" else self
         rest: list[Any] = [o if isinstance(o, Term) else like.constant(o) for o in others]
-        return self.combine(OPERATORS[name], [self, *rest], raw)
+        return self.combine(OPERATORS[name], [self, *rest], flag)
 
     def to(self, scalar: Scalar) -> Self:
         """The value cast to another type."""
@@ -110,7 +111,7 @@ class ArrayTerm(Term):
     def from_pattern(self, bits: int, scalar: Scalar) -> Self:
         return type(self)(scalar.array(bits))
 
-    def combine(self, operator: Operator, operands: Sequence[Self], raw: bool) -> Self:
+    def combine(self, operator: Operator, operands: Sequence[Self], flag: Flag | None) -> Self:
         operator.result_of([operand.scalar for operand in operands])
         if operator.compute is None:
             assert operator.expand is not None

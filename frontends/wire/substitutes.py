@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from vyre.dialects import program
-from vyre.dialects.operators import Operator, Term
+from vyre.dialects.operators import Flag, Operator, Term
 from vyre.dialects.operators.approximations import approximation
 from vyre.dialects.program.expressions import LOGICAL_OPERATORS, ExpressionOp
 from vyre.dialects.program.types import DataTypeAttr
@@ -33,7 +33,7 @@ class _Expression(Term):
     def from_pattern(self, bits: int, scalar: Scalar) -> Self:
         return self._inserted(program.LiteralOp(bits, scalar), scalar)
 
-    def combine(self, operator: Operator, operands: Sequence[Self], raw: bool) -> Self:
+    def combine(self, operator: Operator, operands: Sequence[Self], flag: Flag | None) -> Self:
         name = _ON_BOOLS[operator.name] if operands[-1].scalar is BOOL else operator.name
         op = program.ApplyOp(name, *(operand.ssa for operand in operands))
         return self._inserted(op, operator.result_of([operand.scalar for operand in operands]))

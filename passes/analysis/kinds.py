@@ -107,10 +107,10 @@ def reads_constant_memory(op: Operation) -> bool:
 def is_speculatable(op: Operation) -> bool:
     """Whether an op may run where it would not have.
 
-    A raw integer division may owe its flag to a branch around it, and a zero divisor is undefined
-    behaviour. Other raw ops only give a wrong value, which nothing outside that branch uses.
+    An unguarded integer division may owe its flag to a branch around it, and a zero divisor is
+    undefined behaviour. Other flags only give a wrong value, which only that branch uses.
     """
-    if OPERATOR_NAMES.get(type(op)) in ("div", "rem") and "raw" in op.properties:
+    if OPERATOR_NAMES.get(type(op)) in ("div", "rem") and op.properties:
         divisor, scalar = constant_bits(op.operands[1]), Scalar.of(op.operands[1])
         return scalar.is_float or 0 < (divisor or 0) <= scalar.highest
     return KINDS[type(op)] in PURE

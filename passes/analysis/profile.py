@@ -19,6 +19,7 @@ from vyre.common.errors import InputError, SourceLocation
 from vyre.common.files import replacing
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
+from vyre.dialects.operators import Flag
 from vyre.passes.legalize.threads import is_guard, ops_without_guard
 
 _FORMAT, _FIRST_FORMAT = "vyre-profile-2", "vyre-profile-1"
@@ -56,13 +57,17 @@ def sites_of(function: kernel.FuncOp) -> list[Operation]:
     return [op for op in ops_without_guard(function) if type(op) in _KINDS]
 
 
+_HASHED_AS = dict.fromkeys((*Flag, "all_threads"), "raw")
+"""Every flag has one name in a digest: the one that stored profiles used."""
+
+
 def digest_of(function: kernel.FuncOp) -> str:
     """A digest of what the function computes. Names of values and source positions are left out."""
     numbers = {id(value): value.index for value in function.body.args}
     digest, count = blake3(), sum(not a.or_threads for a in function.interface.arguments)
     for op in ops_without_guard(function):
         operands = [numbers[id(value)] for value in op.operands]
-        properties = sorted((key, str(value)) for key, value in op.properties.items())
+        properties = sorted({(_HASHED_AS.get(k, k), str(v)) for k, v in op.properties.items()})
         digest.update(repr((op.name, operands, properties)).encode())
         for value in (*op.results, *(a for region in op.regions for a in region.block.args)):
             numbers[id(value)], count = count, count + 1

@@ -12,7 +12,7 @@ from vyre.passes.convergence.subgroups import LowerSubgroupsPass
 
 @dataclass(frozen=True)
 class ConvergePass(KernelPass):
-    """Bring every lane to each barrier and subgroup op, and leave only `raw` subgroup ops.
+    """Bring every thread to each barrier and subgroup op, and mark the latter `all_threads`.
 
     With `subgroups=false` it leaves none: they go through workgroup memory. With
     `reductions=false` it makes reductions of shuffles. Traps must have become returns already.

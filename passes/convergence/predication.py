@@ -177,7 +177,7 @@ class _Predication:
     def _mask(self, op: Operation, mask: SSAValue) -> None:
         b = Builder.before(op)
         if isinstance(op, kernel.BallotOp | kernel.ShuffleOp | kernel.ReduceOp):
-            if op.raw is None and not self._uniformity.control(op, Scope.SUBGROUP):
+            if op.all_threads is None and not self._uniformity.control(op, Scope.SUBGROUP):
                 _add_mask(b, op, op.mask, mask)
         elif isinstance(op, kernel.AccessOp):
             if not op.writes and self._uniformity.value(op.results[0], Scope.SUBGROUP):
@@ -188,7 +188,7 @@ class _Predication:
                 _add_mask(b, op, op.mask, mask)
         elif isinstance(op, kernel.OperatorOp):
             if op.operator.name in ("div", "rem") and op.scalar.is_integer:
-                op.raw = None  # an idle lane's divisor can be anything
+                op.proven = op.native = None  # an idle lane's divisor can be anything
         elif isinstance(op, kernel.AssumeUniformOp):
             if not self._uniformity.control(op, op.scope.data):
                 replace(op, op.value)  # the promise does not cover idle lanes

@@ -31,7 +31,7 @@ _LAST_LANE = SUBGROUP_SIZE - 1
 
 @dataclass(frozen=True)
 class LowerSubgroupsPass(KernelPass):
-    """Lower converged subgroup ops to `raw` ones or, with `subgroups=false`, to barriers.
+    """Lower converged subgroup ops to the target's or, with `subgroups=false`, to barriers.
 
     `reductions=false` is for a target that has shuffles and ballots, but no reductions.
     """
@@ -44,7 +44,7 @@ class LowerSubgroupsPass(KernelPass):
         lowering = _Native(function, self.reductions) if self.subgroups else _Emulated(function)
         for op in ops_of(function, kernel.SubgroupOp):
             is_native = self.subgroups and (self.reductions or not isinstance(op, kernel.ReduceOp))
-            if op.raw is None or not is_native:
+            if op.all_threads is None or not is_native:
                 replace(op, *lowering.lower(op))
 
 
@@ -143,13 +143,15 @@ class _Native(_Lowering):
         self._reducible = (U32, I32) if reductions else ()
 
     def barrier(self) -> Operation:
-        return kernel.SubgroupBarrierOp(raw=True)
+        return kernel.SubgroupBarrierOp(all_threads=True)
 
     def ballot(self, condition: Value) -> Value:
-        return condition.builder.value(kernel.BallotOp(condition.ssa, raw=True))
+        return condition.builder.value(kernel.BallotOp(condition.ssa, all_threads=True))
 
     def exchange_word(self, word: Value, lanes: Sequence[Value]) -> list[Value]:
-        return [word.builder.value(kernel.ShuffleOp(word.ssa, x.ssa, raw=True)) for x in lanes]
+        return [
+            word.builder.value(kernel.ShuffleOp(word.ssa, x.ssa, all_threads=True)) for x in lanes
+        ]
 
     def exchange(self, value: Value, lanes: Sequence[Value]) -> list[Value]:
         is_word = value.scalar.bits == 32
@@ -157,7 +159,7 @@ class _Native(_Lowering):
 
     def reduce(self, reduction: Reduction, value: Value) -> Value:
         if value.scalar in self._reducible and reduction is not Reduction.MUL:
-            return value.builder.value(kernel.ReduceOp(reduction, value.ssa, raw=True))
+            return value.builder.value(kernel.ReduceOp(reduction, value.ssa, all_threads=True))
         total = super().reduce(reduction, value)
         return total.builder.value(kernel.AssumeUniformOp(Scope.SUBGROUP, total.ssa))
 

@@ -21,7 +21,7 @@ def _shortcut(op: kernel.OperatorOp) -> Rule | None:
 
 @dataclass(frozen=True)
 class FastMathPass(KernelPass):
-    """Mark float arithmetic raw: it may be contracted, reordered, approximated or flushed.
+    """Mark float arithmetic `fast`: it may be contracted, reordered, approximated or flushed.
 
     Conversions keep their meaning, as an integer that depends on the target is no shortcut.
     """
@@ -33,4 +33,4 @@ class FastMathPass(KernelPass):
         rewrite_operators(function, _shortcut)
         for op in ops_of(function, kernel.OperatorOp):
             if op.scalar.is_float and Scalar.of(op.result) is op.scalar:
-                op.raw = UnitAttr()
+                op.fast = UnitAttr()

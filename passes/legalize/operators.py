@@ -9,7 +9,7 @@ from typing import TypeAlias, cast
 from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
-from vyre.dialects.operators import Signature, Term, select
+from vyre.dialects.operators import Flag, Signature, Term, select
 from vyre.dialects.scalars import FLOATS, INTEGERS, Scalar
 from vyre.passes.base import KernelPass, OpT, ops_of
 from vyre.passes.edits import replace
@@ -45,9 +45,9 @@ def rewrite_operators(
             pending += reversed(b.made)
 
 
-def rewrite_unless_raw(function: kernel.FuncOp, rules: Mapping[Signature, Rule]) -> None:
-    """Apply a table of rules, which end in raw ops."""
-    rewrite_operators(function, lambda op: rules.get(op.signature) if op.raw is None else None)
+def rewrite_unless_flagged(function: kernel.FuncOp, rules: Mapping[Signature, Rule]) -> None:
+    """Apply a table of rules, which end in ops with flags."""
+    rewrite_operators(function, lambda op: None if op.flags else rules.get(op.signature))
 
 
 @dataclass(frozen=True)
@@ -64,14 +64,14 @@ class ExpandOperatorsPass(KernelPass):
 
 
 def expand_unless(
-    spelled: Container[Signature], spelled_if_raw: Container[Signature]
+    spelled: Container[Signature], spelled_if_flagged: Container[Signature]
 ) -> ExpandOperatorsPass:
-    """The pass for a target that has the first operators, and the second for raw ops."""
+    """The pass for a target that has the first operators, and the second for ops with flags."""
 
     class ExpandForTarget(ExpandOperatorsPass):
         def keeps(self, op: kernel.OperatorOp) -> bool:
             signature = op.signature
-            return signature in spelled or (op.raw is not None and signature in spelled_if_raw)
+            return signature in spelled or (bool(op.flags) and signature in spelled_if_flagged)
 
     return ExpandForTarget()
 
@@ -86,9 +86,9 @@ def _division(name: str) -> Rule:
 
     def rule(a: Term, b: Term) -> Term:
         if _known(b) not in (None, 0, -1):
-            return a.apply(name, b, raw=True)
+            return a.apply(name, b, flag=Flag.PROVEN)
         special = (b == 0) | (b == -1) if a.scalar.is_signed else b == 0
-        result = a.apply(name, select(special, 1, b), raw=True)
+        result = a.apply(name, select(special, 1, b), flag=Flag.PROVEN)
         if name == "rem":
             return result
         return select(b == 0, -1, select(special, 0 - a, result) if a.scalar.is_signed else result)
@@ -98,7 +98,7 @@ def _division(name: str) -> Rule:
 
 def _shift(name: str) -> Rule:
     """PTX clamps the count, and SPIR-V leaves a large one undefined."""
-    return lambda x, count: x.apply(name, count & x.scalar.bits - 1, raw=True)
+    return lambda x, count: x.apply(name, count & x.scalar.bits - 1, flag=Flag.PROVEN)
 
 
 def _truncation(target: Scalar) -> Rule:
@@ -107,7 +107,7 @@ def _truncation(target: Scalar) -> Rule:
     def rule(x: Term) -> Term:
         limit = float(target.highest + 1)
         inside = (x > float(target.lowest)) & (x < limit)
-        result = select(inside, x, 0).apply(f"to_{target.name}", raw=True)
+        result = select(inside, x, 0).apply(f"to_{target.name}", flag=Flag.PROVEN)
         if target.is_signed:
             result = select(x <= float(target.lowest), target.lowest, result)
         return select(x >= limit, target.highest, result)
@@ -135,4 +135,4 @@ class GuardOperatorsPass(KernelPass):
     casts: bool = True
 
     def run(self, function: kernel.FuncOp) -> None:
-        rewrite_unless_raw(function, {**_GUARDS, **_TRUNCATIONS} if self.casts else _GUARDS)
+        rewrite_unless_flagged(function, {**_GUARDS, **_TRUNCATIONS} if self.casts else _GUARDS)

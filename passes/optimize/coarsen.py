@@ -34,6 +34,7 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.interface import CALLER_BUFFERS, Interface
 from vyre.dialects.kernel import OPERATOR_NAMES, constant_bits, operator_of, producer
+from vyre.dialects.operators import Flag
 from vyre.dialects.scalars import BOOL, SUBGROUP_SIZE, U32
 from vyre.passes.analysis.block_summary import BlockSummary
 from vyre.passes.analysis.kinds import KINDS, LOOPS, Kind
@@ -260,7 +261,7 @@ def _interleave(function: kernel.FuncOp, tile: _Tile, adjacent: bool, rounds: in
             start = first + (thread * _LANES_A_THREAD if adjacent else thread)
             step = 1 if adjacent else threads
             tile.run_together(
-                b, [start.apply("add", k * step, raw=True) for k in range(_LANES_A_THREAD)]
+                b, [start.apply("add", k * step, flag=Flag.NO_WRAP) for k in range(_LANES_A_THREAD)]
             )
 
         def alone(turn: kernel.Value) -> None:

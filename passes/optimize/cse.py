@@ -26,7 +26,7 @@ def key_of(op: Operation) -> Hashable:
     if KINDS[cls] is Kind.OPERATOR:
         if cls in _COMMUTATIVE:
             operands.sort()
-        return cls, "raw" in op.properties, *operands, *op.attributes.items()
+        return cls, *operands, *op.properties, *op.attributes.items()
     if type(op) is kernel.ConstantOp:
         return op.bits.data, Scalar.of(op.result), *op.attributes.items()
     return cls, *operands, *op.properties.items(), *op.attributes.items()

@@ -41,7 +41,7 @@ class _RangeUser(RangeAnalysis):
         a, b = self.known[x], self.known[y]
         if name == "add":
             if b[0] == b[1] and a[1] + b[1] <= U32.highest and _is_storage_index(result):
-                op.raw = UnitAttr()
+                op.no_wrap = UnitAttr()
         elif _gives_first(name, a, b) or (name == "rem" and a[0] >= 0 and (x, y) in self.below):
             replace(op, x)
             self.changed = True
@@ -49,11 +49,11 @@ class _RangeUser(RangeAnalysis):
             replace(op, y)
             self.changed = True
         elif name in ("div", "rem") and a[0] >= 0 and b[0] > 0:
-            op.raw = UnitAttr()
+            op.proven = UnitAttr()
             if name == "rem":
                 self.order(result, y, gap=1)
         elif name in ("shl", "shr") and is_shift_count(b, op.scalar):
-            op.raw = UnitAttr()
+            op.proven = UnitAttr()
 
     def _prove_in_bounds(self, op: kernel.AccessOp) -> None:
         if op.in_bounds is not None:
@@ -89,9 +89,9 @@ def _gives_first(name: str, a: Interval, b: Interval) -> bool:
 
 @dataclass(frozen=True)
 class UseRangesPass(RewritePass):
-    """Mark accesses `in_bounds` and divisions and shifts `raw`, and find decided values.
+    """Mark accesses `in_bounds` and divisions and shifts `proven`, and find decided values.
 
-    An index `x + constant` that cannot wrap is `raw` too, so the constant may join the address.
+    An index `x + constant` that cannot wrap is `no_wrap`, so the constant may join the address.
     The pass reports a change only if it replaced a value, which `vyre-simplify` can build on.
     """
 

@@ -45,10 +45,10 @@ def _simplify_operator(op: kernel.OperatorOp) -> bool:
     previous = op.prev_op
     if (better := rewritten(op)) is None:
         return False
-    if op.raw is not None and op.scalar.is_float:
+    if op.fast is not None:
         new = producer(better)
         if new is op.prev_op and new is not previous and isinstance(new, kernel.OperatorOp):
-            new.raw = op.raw  # fast math holds for an op that the rule has just made
+            new.fast = op.fast  # fast math holds for an op that the rule has just made
     replace(op, better)
     return True
 

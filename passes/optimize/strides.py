@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.kernel import OPERATOR_NAMES, producer
+from vyre.dialects.operators import Flag
 from vyre.dialects.scalars import I32
 from vyre.passes.analysis.kinds import is_speculatable
 from vyre.passes.base import walk
@@ -32,7 +33,9 @@ def index_from_first(accesses: Sequence[Operation], stride: int, never_wraps: bo
     """Index copies of an access by constant offsets from the first, which addresses can absorb."""
     for k, op in enumerate(accesses[1:], 1):
         first = kernel.Builder.before(op)[accesses[0].operands[1]]
-        op.operands[1] = first.apply("add", k * stride, raw=never_wraps).ssa
+        op.operands[1] = first.apply(
+            "add", k * stride, flag=Flag.NO_WRAP if never_wraps else None
+        ).ssa
 
 
 class Strides:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from xdsl.ir import BlockArgument, SSAValue
 
 from vyre.dialects import kernel
+from vyre.dialects.operators import Flag
 from vyre.passes.base import RewritePass
 from vyre.passes.edits import replace
 from vyre.passes.optimize.adjacent_accesses import Run, is_simple, runs_of
@@ -50,7 +51,8 @@ def _share_check(run: Run) -> bool:
     def access_all(fits: bool) -> list[kernel.Value]:
         loaded = []
         for offset, op in run.members.items():
-            b.location, index = op.location, first.apply("add", offset - least, raw=fits)
+            b.location = op.location
+            index = first.apply("add", offset - least, flag=Flag.NO_WRAP if fits else None)
             if run.writes:
                 b.store(buffer, index, op.data[0], in_bounds=fits)
             else:

@@ -7,7 +7,7 @@ integers, and is settled by the sign of the remainder, which wrapping products g
 
 from __future__ import annotations
 
-from vyre.dialects.operators import Term, select
+from vyre.dialects.operators import Flag, Term, select
 from vyre.dialects.scalars import I32, I64, U32, U64
 
 _SIGN = 1 << 63
@@ -25,7 +25,7 @@ def _unpack(magnitude: Term) -> tuple[Term, Term]:
 
 
 def _quotient(dividend: Term, divisor: Term) -> Term:
-    return dividend.apply("div", divisor, raw=True)
+    return dividend.apply("div", divisor, flag=Flag.NATIVE)
 
 
 def div_bits(a: Term, b: Term) -> Term:
@@ -51,8 +51,10 @@ def div_bits(a: Term, b: Term) -> Term:
 def sqrt_bits(a: Term) -> Term:
     digits, exponent = _unpack(a & _SIGN - 1)
     square = digits << (~exponent & 1).to(U64)
-    leading = (square >> 24).to(U32).apply("to_f32", raw=True).apply("sqrt", raw=True)
-    rough = leading.apply("to_u32", raw=True).to(U64) << 12
+    leading = (
+        (square >> 24).to(U32).apply("to_f32", flag=Flag.NATIVE).apply("sqrt", flag=Flag.NATIVE)
+    )
+    rough = leading.apply("to_u32", flag=Flag.PROVEN).to(U64) << 12
     half = rough + _quotient(square, rough) >> 1
     step = _quotient((square - half * half << 25).to(I64), half.to(I64)).to(U64)
 

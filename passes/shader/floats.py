@@ -30,7 +30,7 @@ from xdsl.ir import Operation, SSAValue
 from vyre.dialects import kernel
 from vyre.dialects.interface import Role
 from vyre.dialects.kernel import Value
-from vyre.dialects.operators import Signature, Term, select, softfloat
+from vyre.dialects.operators import Flag, Signature, Term, select, softfloat
 from vyre.dialects.operators.fields import (
     FRACTION,
     HIDDEN_BIT,
@@ -44,12 +44,9 @@ from vyre.dialects.operators.numerics import CANONICAL_NAN, SMALLEST_NORMAL
 from vyre.dialects.scalars import F32, F64, FLOATS, I32, I64, INTEGERS, U32, U64, Scalar
 from vyre.passes.base import KernelPass, ops_of
 from vyre.passes.edits import redirect
-from vyre.passes.legalize.operators import Rule, rewrite_unless_raw
+from vyre.passes.legalize.operators import Rule, rewrite_unless_flagged
 from vyre.passes.shader import doubles
 from vyre.passes.shader.underflow import speculate_on_underflow
-
-EXACT = "exact"
-"""The attribute of a raw op that stands for an exact one, and must not be contracted."""
 
 _INFINITY = {32: INFINITY, 64: F64.encode(math.inf)}
 _ROUNDS_TO_LEAST_NORMAL = F64.encode(2.0**-126 - 2.0**-150)
@@ -61,14 +58,14 @@ _SUBNORMAL_PLACES = F64.encode(2.0**-97)
 def _word(x: Value) -> Value:
     """The pattern of a float, with whichever NaN it holds."""
     source = x.ssa.owner
-    if isinstance(source, kernel.OPERATOR_OPS["from_bits"]) and source.raw is not None:
+    if isinstance(source, kernel.OPERATOR_OPS["from_bits"]) and source.flags:
         return x.builder[source.operands[0]]
-    return x.apply("bits", raw=True)
+    return x.apply("bits", flag=Flag.ANY_NAN)
 
 
 def _chooses(op: Operation) -> bool:
     if isinstance(op, kernel.OPERATOR_OPS["select"]):
-        return op.raw is None
+        return not op.flags
     return isinstance(op, kernel.JumpOp | kernel.LoopLikeOp)
 
 
@@ -137,17 +134,17 @@ class _Hardener:
         return word if word.ssa in self.hidden else self.plus_zero(word)
 
     def plus_zero(self, word: Value) -> Value:
-        word = word.apply("add", word.builder[self.zero].to(word.scalar), raw=True)
+        word = word.apply("add", word.builder[self.zero].to(word.scalar), flag=Flag.NATIVE)
         self.hidden.add(word.ssa)
         return word
 
     def native(self, name: str, *words: Value) -> Value:
         """The device's own operator, on floats with these patterns."""
         first, *others = (number(self.operand(word)) for word in words)
-        result = first.apply(name, *others, raw=True)
+        result = first.apply(name, *others, flag=Flag.NATIVE)
         op = result.ssa.owner
         if name in ("add", "sub", "mul", "fma") and isinstance(op, kernel.OperatorOp):
-            op.attributes[EXACT] = UnitAttr()
+            op.no_contract = UnitAttr()
         return _word(result) if result.scalar.is_float else result
 
     def result(self, word: Value) -> Term:
@@ -156,7 +153,7 @@ class _Hardener:
 
     def stored(self, x: Value) -> SSAValue:
         """With the one NaN, and hidden, so that the driver does not put in a NaN of its own."""
-        return self.hide(_bits(x)).apply("from_bits", raw=True).ssa
+        return self.hide(_bits(x)).apply("from_bits", flag=Flag.NATIVE).ssa
 
     def hide_constants(self) -> None:
         for constant in ops_of(self.function, kernel.ConstantOp):
@@ -207,7 +204,7 @@ class _Hardener:
         return self.native(name, _word(a), _word(b))
 
     def from_integer(self, name: str, x: Value) -> Term:
-        return number(self.hide(_word(x.apply(name, raw=True))))
+        return number(self.hide(_word(x.apply(name, flag=Flag.NATIVE))))
 
     def from_bits(self, word: Value) -> Term:
         return number(word)
@@ -379,7 +376,7 @@ def _flush_inputs(function: kernel.FuncOp, accesses: Sequence[kernel.OrderedOp])
 
 @dataclass(frozen=True)
 class HardenFloatsPass(KernelPass):
-    """Make float operators exact on any driver. Raw ones stay, as do those with an expansion.
+    """Make float operators exact on any driver. Those with a flag or an expansion stay.
 
     `fused_fma` says that the device's `fma` rounds once, and `subnormals` that it keeps them, as
     operands and as results. Whether the kernel keeps them is a property of its function.
@@ -405,7 +402,7 @@ class HardenFloatsPass(KernelPass):
         else:
             speculate_on_underflow(function, ("add", "sub", "mul", "fma"))
             hardener = _PreservingHardener(function, self)
-        rewrite_unless_raw(function, hardener.rules())
+        rewrite_unless_flagged(function, hardener.rules())
         hardener.hide_constants()
         for op in accesses:
             b = kernel.Builder.before(op)

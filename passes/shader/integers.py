@@ -7,7 +7,7 @@ from functools import cache, partial
 
 from vyre.dialects import kernel
 from vyre.dialects.interface import Role
-from vyre.dialects.operators import Term, select
+from vyre.dialects.operators import Flag, Term, select
 from vyre.dialects.scalars import I32, I64, U32, U64, Scalar
 from vyre.passes.base import KernelPass
 from vyre.passes.legalize.operators import Rule, rewrite_operators
@@ -29,7 +29,7 @@ def _clz(x: Term) -> Term:
 
 def _signed_remainder(a: Term, b: Term) -> Term:
     """Vulkan leaves its own undefined for a negative operand, and naga passes that on."""
-    return a - a.apply("div", b, raw=True) * b
+    return a - a.apply("div", b, flag=Flag.PROVEN) * b
 
 
 REWRITTEN: dict[tuple[str, Scalar], Rule] = {
@@ -57,17 +57,17 @@ class HardenIntegersPass(KernelPass):
 
         def disguised(name: str, a: kernel.Value, b: kernel.Value) -> Term:
             zero = a.builder[argument()].to(a.scalar)
-            return a.apply(name, b ^ zero, raw=True) ^ zero
+            return a.apply(name, b ^ zero, flag=Flag.NATIVE) ^ zero
 
         def extended(name: str, x: kernel.Value) -> Term:
-            wide = x.apply(name, raw=True)
+            wide = x.apply(name, flag=Flag.NATIVE)
             return wide ^ x.builder[argument()].to(wide.scalar)
 
         def rule_for(op: kernel.OperatorOp) -> Rule | None:
             name, scalar = op.operator.name, op.scalar
-            if name in ("add", "sub") and scalar in (U64, I64) and op.raw is None:
+            if name in ("add", "sub") and scalar in (U64, I64) and op.native is None:
                 return partial(disguised, name)
-            if name in ("to_i64", "to_u64") and scalar is I32 and op.raw is None:
+            if name in ("to_i64", "to_u64") and scalar is I32 and op.native is None:
                 return partial(extended, name)
             return REWRITTEN.get((name, scalar))
 

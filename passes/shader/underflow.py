@@ -60,8 +60,8 @@ _EXACT: Mapping[str, Callable[..., Term]] = {
 
 
 def _exact_name(op: Operation) -> str:
-    """The name of an f32 operator that is not raw; else the empty string."""
-    is_exact = isinstance(op, OperatorOp) and op.raw is None and op.scalar is F32
+    """The name of an f32 operator with no flag; else the empty string."""
+    is_exact = isinstance(op, OperatorOp) and not op.flags and op.scalar is F32
     return kernel.OPERATOR_NAMES[type(op)] if is_exact else ""
 
 

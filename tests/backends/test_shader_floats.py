@@ -118,14 +118,14 @@ def test_constants_keep_their_bits(backend):
 
 @dataclass(frozen=True)
 class FlushBeforeRounding(KernelPass):
-    """Makes the reference's raw operators behave as hardware that flushes."""
+    """Makes the reference's native operators behave as hardware that flushes."""
 
     name = "flush-before-rounding"
 
     def run(self, function):
         for op in ops_of(function, kernel.OperatorOp):
             name = op.operator.name
-            if op.raw is None or name not in ("mul", "fma", "to_f32") or not op.scalar.is_float:
+            if not op.flags or name not in ("mul", "fma", "to_f32") or not op.scalar.is_float:
                 continue
             b, uses = kernel.Builder.before(op.next_op), list(op.result.uses)
             exact, *rest = (b[operand].to(F64) for operand in op.operands)

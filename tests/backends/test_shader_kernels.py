@@ -43,7 +43,7 @@ def test_division_and_shift_corners_are_defined_and_compile(backend, loaded):
     cases = {
         "div %seven, %zero : ui32": -1,
         "rem %seven, %zero : ui32": 0,
-        "div raw %seven, %two : ui32": 3,
+        "div proven %seven, %two : ui32": 3,
         "div %sleast, %sm1 : si32": -(2**31),
         "rem %sm7, %stwo : si32": -1,
         "div %sm7, %stwo : si32": -3,

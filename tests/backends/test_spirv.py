@@ -38,8 +38,8 @@ MEMORY += "".join(
     if update != "add_float"
 )
 MEMORY += "".join(
-    f"%ur{name} = k.subgroup_reduce raw {name} %x : ui32\n"
-    f"%sr{name} = k.subgroup_reduce raw {name} %r : si32\n"
+    f"%ur{name} = k.subgroup_reduce all_threads {name} %x : ui32\n"
+    f"%sr{name} = k.subgroup_reduce all_threads {name} %r : si32\n"
     f"k.store %ints[%ur{name}], %sr{name} : si32\n"
     for name in ("add", "min", "max", "and", "or", "xor")
 )
@@ -61,7 +61,7 @@ def every_spelling():
     for n, (name, scalar) in enumerate([*SPELLINGS, *RAW_SPELLINGS]):
         first, *others = OPERATORS[name].operand_types(scalar)
         operands = ", ".join([f"%{first.type}", *(f"%k{other.type}" for other in others)])
-        lines.append(f"%r{n} = k.{name} raw {operands} : {scalar.type}")
+        lines.append(f"%r{n} = k.{name} native {operands} : {scalar.type}")
     lines.append(f"%neither = k.or %no, %ki1 : {BOOL.type}")
     program = module("\n".join(lines), ", ".join(f"%{s.type}: {s.type}" for s in SCALARS))
     (function,) = kernel.functions_of(program)

@@ -23,14 +23,14 @@ EDGES = [
 
 
 def device(random):
-    """Terms whose raw `div` and `sqrt` are off by up to 8 ULP, most often by all 8."""
+    """Terms whose native `div` and `sqrt` are off by up to 8 ULP, most often by all 8."""
 
     class Inexact(ArrayTerm):
-        def combine(self, operator, operands, raw):
-            result = super().combine(operator, operands, raw)
+        def combine(self, operator, operands, flag):
+            result = super().combine(operator, operands, flag)
             assert result.scalar.bits <= 32
             if any(term.scalar.is_float for term in (result, *operands)):
-                assert raw
+                assert flag
             if operator.name not in ("div", "sqrt"):
                 return result
             error = random.integers(-16, 17, len(result.array), np.int32).clip(-8, 8)

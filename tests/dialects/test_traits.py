@@ -142,8 +142,14 @@ def test_an_access_names_its_buffer():
     assert [(e.kind, e.value) for e in get_effects(store)] == [(MemoryEffectKind.WRITE, b)]
 
 
-def test_only_a_raw_division_that_may_fail_is_not_speculatable():
-    ops = ["div %n, %m", "div raw %n, %two", "add raw %n, %m", "div raw %n, %m", "rem raw %n, %m"]
+def test_only_an_unguarded_division_that_may_fail_is_not_speculatable():
+    ops = [
+        "div %n, %m",
+        "div proven %n, %two",
+        "add no_wrap %n, %m",
+        "div proven %n, %m",
+        "rem proven %n, %m",
+    ]
     lines = (f"%x{n} = k.{op} : ui32" for n, op in enumerate(ops))
     function = module_of("%two = k.constant 2 : ui32", *lines).body.block.first_op
     _, *made, _ = function.body.ops

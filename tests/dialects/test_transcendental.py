@@ -215,13 +215,13 @@ def test_flushing_changes_only_subnormal_operands_and_results(name):
 
 
 def steps_of(name, *operands):
-    """Each operator that a routine applies, whether it is raw, and its result."""
+    """Each operator that a routine applies, its flag, and its result."""
     steps = []
 
     class Recorded(ArrayTerm):
-        def combine(self, operator, operands, raw):
-            result = super().combine(operator, operands, raw)
-            steps.append((operator.name, raw, result))
+        def combine(self, operator, operands, flag):
+            result = super().combine(operator, operands, flag)
+            steps.append((operator.name, flag, result))
             return result
 
     with np.errstate(all="ignore"):
@@ -232,11 +232,11 @@ def steps_of(name, *operands):
 @every_type
 @pytest.mark.parametrize("name", ROUTINES)
 def test_routine_needs_little_of_a_device(name, scalar):
-    """No wider type, no `fma`, hardly a `div` or `sqrt`, and raw steps that only move bits."""
+    """No wider type, no `fma`, hardly a `div` or `sqrt`, and flagged steps that only move bits."""
     steps = steps_of(name, *[np.array([0.75], scalar.dtype)] * OPERATORS[name].arity)
     names = [step for step, _, _ in steps]
     assert all(result.scalar.bits <= scalar.bits for _, _, result in steps)
-    assert {step for step, raw, _ in steps if raw} <= {"bits", "from_bits"}
+    assert {step for step, flag, _ in steps if flag} <= {"bits", "from_bits"}
     assert "fma" not in names
     assert names.count("div") + names.count("sqrt") <= (scalar is F32)
 
@@ -254,13 +254,13 @@ def test_ordinary_arguments_make_no_subnormal_on_the_way(name):
 
 @every_type
 @pytest.mark.parametrize("name", ROUTINES)
-def test_result_does_not_depend_on_which_nan_a_raw_cast_gives(name, scalar):
+def test_result_does_not_depend_on_which_nan_a_flagged_cast_gives(name, scalar):
     random = np.random.default_rng(3)
 
     class Device(ArrayTerm):
-        def combine(self, operator, operands, raw):
-            if not raw:
-                return super().combine(operator, operands, raw)
+        def combine(self, operator, operands, flag):
+            if not flag:
+                return super().combine(operator, operands, flag)
             words = operands[0].array.view(scalar.unsigned.dtype)
             other_nan = random.integers(0, 2**scalar.bits, len(words), words.dtype)
             other_nan |= scalar.encode(math.nan)

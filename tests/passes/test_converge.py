@@ -33,7 +33,7 @@ def test_random_control_flow_keeps_its_meaning_and_becomes_uniform(seed, subgrou
     uniformity = vyre.Uniformity(function)
     assert all(uniformity.control(op) for op in ops_of(function, kernel.BarrierOp))
     for op in ops_of(function, kernel.SubgroupOp):
-        assert subgroups and op.raw is not None and uniformity.control(op, Scope.SUBGROUP)
+        assert subgroups and op.all_threads is not None and uniformity.control(op, Scope.SUBGROUP)
 
 
 def test_converging_twice_does_no_harm():

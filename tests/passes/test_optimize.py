@@ -375,7 +375,7 @@ def test_nothing_that_can_fault_runs_where_it_would_not_have():
     for n, y in ((0, 7), (3, 0)):
         check(guarded, {"a": words(2), "out": words(10), "at": 5, "y": y, "n": n}, grid=1)
     (remainder,) = ops_of(optimized(guarded, FOR_CUDA, FOR_CUDA), kernel.OPERATOR_OPS["rem"])
-    assert remainder.raw is not None and isinstance(remainder.parent_op(), kernel.IfOp)
+    assert remainder.proven is not None and isinstance(remainder.parent_op(), kernel.IfOp)
 
 
 def test_subgroup_ops_are_neither_hoisted_nor_merged():

@@ -11,7 +11,7 @@ import pytest
 import vyre
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
-from vyre.dialects.operators import OPERATORS, select
+from vyre.dialects.operators import OPERATORS, Flag, select
 from vyre.dialects.operators.fields import SIGN
 from vyre.dialects.scalars import F32, F64
 from vyre.passes.analysis.uniformity.analysis import Uniformity
@@ -31,7 +31,7 @@ MOVES = ("bits", "from_bits", "select")
 
 @dataclass(frozen=True)
 class Flush(KernelPass):
-    """Makes each raw operator flush its f32 operands, and its result before that is rounded.
+    """Makes each native operator flush its f32 operands, and its result before that is rounded.
 
     Flipping the sign bit of a float's pattern counts as one, as it does on NVIDIA's driver.
     """
@@ -48,7 +48,7 @@ class Flush(KernelPass):
                     op.operands[0] = zero_if_tiny(x, x).apply("bits").ssa
             if name in MOVES or not op.scalar.is_float:
                 continue
-            assert op.raw is not None, name
+            assert op.flags, name
             b, uses = kernel.Builder.before(op), list(op.result.uses)
             if op.scalar is F32:
                 op.operands = [zero_if_tiny(b[x], b[x]).ssa for x in op.operands]
@@ -179,7 +179,7 @@ def test_terms_that_nearly_cancel_at_every_exponent(name):
 
 
 def test_the_device_that_these_tests_play_does_flush():
-    module = module_of(lambda a, b, c: [a.apply("add", b, raw=True)])
+    module = module_of(lambda a, b, c: [a.apply("add", b, flag=Flag.FAST)])
     given = np.repeat(np.float32([2.0**-120, 2.0**-130, 0]), THREADS)
     assert run(module, given, 1, Flush())[0, 0] == F32.encode(2.0**-120)
     assert run(module, given, 1)[0, 0] == F32.encode(2.0**-120 + 2.0**-130)

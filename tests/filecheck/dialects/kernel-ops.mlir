@@ -11,7 +11,7 @@ vyre.kernel.func "gr\C3\B6\C3\9Fe"(%in: !vyre.kernel.buffer<ui32, read, 64>, %ou
   %i = vyre.kernel.id global 0
   %n = vyre.kernel.length %in
   %inside = vyre.kernel.lt %i, %n : ui32
-  %quotient = vyre.kernel.div raw %i, %n : ui32
+  %quotient = vyre.kernel.div proven %i, %n : ui32
   %chosen = vyre.kernel.select %inside, %k, %small : f32
   %x = vyre.kernel.load %in[%i] : ui32
   %y = vyre.kernel.load acquire in_bounds %out[%i] if %inside : ui32
@@ -26,7 +26,7 @@ vyre.kernel.func "gr\C3\B6\C3\9Fe"(%in: !vyre.kernel.buffer<ui32, read, 64>, %ou
   vyre.kernel.fence grid
   vyre.kernel.subgroup_barrier
   %votes = vyre.kernel.subgroup_ballot %inside if %yes
-  %other = vyre.kernel.subgroup_shuffle raw %x from %zero : ui32
+  %other = vyre.kernel.subgroup_shuffle all_threads %x from %zero : ui32
   %total = vyre.kernel.subgroup_reduce add %k : f32
   %same = vyre.kernel.assume_uniform workgroup %y : ui32
   %shared = vyre.kernel.uniform_load %tile : !vyre.kernel.buffer<ui32, workgroup, 64>

@@ -3,7 +3,7 @@
 // Only a sum that cannot wrap becomes the address's own offset.
 vyre.kernel.func "k"(%a: !vyre.kernel.buffer<ui32, read_write>, %i: ui32) workgroup(32) {
   %three = vyre.kernel.constant 3 : ui32
-  %exact = vyre.kernel.add raw %i, %three : ui32
+  %exact = vyre.kernel.add no_wrap %i, %three : ui32
   vyre.kernel.store in_bounds %a[%exact], %i : ui32
   %five = vyre.kernel.constant 5 : ui32
   %wrapping = vyre.kernel.add %i, %five : ui32

@@ -24,7 +24,7 @@ vyre.kernel.func "case 2"(%a: !vyre.kernel.buffer<ui32, read_write>, %i: ui32, %
   %back = vyre.kernel.load %a[%i] : ui32
   %more = vyre.kernel.add %back, %i : ui32
   %zero = vyre.kernel.constant 0 : ui32
-  %same = vyre.kernel.add raw %i, %zero : ui32
+  %same = vyre.kernel.add no_wrap %i, %zero : ui32
   vyre.kernel.store %a[%same], %more if %c : ui32
 }
 

@@ -23,13 +23,13 @@ vyre.kernel.func "case 1"(%r: !vyre.kernel.buffer<ui32, read>, %a: !vyre.kernel.
 // CHECK-NEXT: vyre.kernel.for %j
 // CHECK-NEXT: %index =
 
-// Writable memory, subgroup ops and raw divisions stay, as do guarded loads.
+// Writable memory, subgroup ops and proven divisions stay, as do guarded loads.
 vyre.kernel.func "case 2"(%r: !vyre.kernel.buffer<ui32, read>, %a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %n: ui32, %c: i1) workgroup(64) {
   vyre.kernel.loop {
     %polled = vyre.kernel.load %a[%x] : ui32
     %stale = vyre.kernel.load stale_ok %r[%x] : ui32
     %vote = vyre.kernel.subgroup_ballot %c
-    %rest = vyre.kernel.rem raw %x, %n : ui32
+    %rest = vyre.kernel.rem proven %x, %n : ui32
     vyre.kernel.if %c {
       %guarded = vyre.kernel.load %r[%x] : ui32
       vyre.kernel.break

@@ -72,14 +72,14 @@ vyre.kernel.func "case 4"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %
 // CHECK-LABEL: "case 4"
 // CHECK: %y = vyre.kernel.if
 
-// A raw division needs its guard.
+// A proven division needs its guard.
 vyre.kernel.func "case 5"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %uniform: i1) workgroup(64) {
   %lane = vyre.kernel.id local 0
   %one = vyre.kernel.constant 1 : ui32
   %odd = vyre.kernel.and %lane, %one : ui32
   %divergent = vyre.kernel.eq %odd, %x : ui32
   %y = vyre.kernel.if %divergent -> (ui32) {
-    %inner = vyre.kernel.div raw %x, %odd : ui32
+    %inner = vyre.kernel.div proven %x, %odd : ui32
     vyre.kernel.yield %inner
   } else {
     vyre.kernel.yield %x

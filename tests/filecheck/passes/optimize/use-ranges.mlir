@@ -32,8 +32,8 @@ vyre.kernel.func "case 1"(%a: !vyre.kernel.buffer<ui32, read>, %t: !vyre.kernel.
 // CHECK: %counted = vyre.kernel.load in_bounds
 // CHECK: %guarded = vyre.kernel.load in_bounds
 // CHECK: %returned = vyre.kernel.load in_bounds
-// CHECK: %shifted = vyre.kernel.shl raw
-// CHECK: %quotient = vyre.kernel.div raw
+// CHECK: %shifted = vyre.kernel.shl proven
+// CHECK: %quotient = vyre.kernel.div proven
 // CHECK: [[TRUE:%.*]] = vyre.kernel.constant true
 // CHECK-NEXT: %always = vyre.kernel.load %a[%y] if [[TRUE]]
 

@@ -10,8 +10,8 @@ vyre.kernel.func "sum"(%a: !vyre.kernel.buffer<f32, read_write>, %i: ui32) workg
   %x = vyre.kernel.load %a[%i] : f32
   %one = vyre.kernel.constant 1.0 : f32
   // CHECK: %[[ONE:[0-9]+]] = vyre.kernel.constant {{1065353216|0x3F800000}} : ui32
-  // CHECK: vyre.kernel.add raw %[[ONE]], %zero
-  // CHECK: vyre.kernel.add raw {{.*}} {exact} : f32
+  // CHECK: vyre.kernel.add native %[[ONE]], %zero
+  // CHECK: vyre.kernel.add native no_contract {{.*}} : f32
   %y = vyre.kernel.add %x, %one : f32
   // CHECK: vyre.kernel.constant {{2143289344|0x7FC00000}} : ui32
   // CHECK: vyre.kernel.store
@@ -24,7 +24,7 @@ vyre.kernel.func "sum"(%a: !vyre.kernel.buffer<f32, read_write>, %i: ui32) workg
 // CHECK-NOT: vyre.kernel.fma
 // CHECK: vyre.kernel.mul_high
 // FUSED-LABEL: "fused"
-// FUSED: vyre.kernel.fma raw
+// FUSED: vyre.kernel.fma native no_contract
 // FUSED-NOT: vyre.kernel.mul_high
 vyre.kernel.func "fused"(%a: !vyre.kernel.buffer<f32, read_write>, %i: ui32, %x: f32) workgroup(1) {
   %y = vyre.kernel.fma %x, %x, %x : f32
@@ -34,11 +34,11 @@ vyre.kernel.func "fused"(%a: !vyre.kernel.buffer<f32, read_write>, %i: ui32, %x:
 // -----
 
 // CHECK-LABEL: "fast"
-// CHECK: %y = vyre.kernel.div raw %x, %x : f64
+// CHECK: %y = vyre.kernel.div fast %x, %x : f64
 // CHECK-NEXT: vyre.kernel.store %tile[%i], %y
 vyre.kernel.func "fast"(%i: ui32, %x: f64, %out: !vyre.kernel.buffer<f64, read_write>) workgroup(1) {
   %tile = vyre.kernel.alloc "tile" : !vyre.kernel.buffer<f64, workgroup, 4>
-  %y = vyre.kernel.div raw %x, %x : f64
+  %y = vyre.kernel.div fast %x, %x : f64
   vyre.kernel.store %tile[%i], %y : f64
   %zero = vyre.kernel.constant 0 : ui32
   %z = vyre.kernel.load %tile[%zero] : f64

@@ -44,6 +44,6 @@ vyre.kernel.func "never forced"() workgroup(64) {
   %lane = vyre.kernel.id local 0
   %first = vyre.kernel.lt %lane, %half : ui32
   vyre.kernel.if %first {
-    %votes = vyre.kernel.subgroup_ballot raw %first
+    %votes = vyre.kernel.subgroup_ballot all_threads %first
   }
 }
