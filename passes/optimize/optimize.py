@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import partial
+from typing import cast
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 from vyre.common.errors import InputError
 from vyre.dialects import kernel
-from vyre.passes.base import KernelPass, RewritePass
+from vyre.dialects.registry import make_context
+from vyre.passes.base import KernelPass
 from vyre.passes.legalize.threads import GuardThreadsPass
 from vyre.passes.optimize.atomics import (
     AtomicsToLoadsPass,
@@ -28,6 +32,7 @@ from vyre.passes.optimize.licm import LicmPass
 from vyre.passes.optimize.memory import ForwardMemoryPass
 from vyre.passes.optimize.narrow import NarrowIntegersPass, has_wide_integers
 from vyre.passes.optimize.ranges import UseRangesPass
+from vyre.passes.optimize.schedule import Edit, Schedule, Stage, Step, run_step
 from vyre.passes.optimize.selects import BranchesToSelectsPass
 from vyre.passes.optimize.simplify import SimplifyPass
 from vyre.passes.optimize.specialize import SpecializeSizesPass
@@ -35,45 +40,15 @@ from vyre.passes.optimize.unroll import UnrollPass
 from vyre.passes.optimize.vectorize import ShareChecksPass, VectorizePass
 
 
-class _Stage(NamedTuple):
-    """Passes, and the stages that are needed only if one of them reports a change."""
-
-    passes: Sequence[KernelPass]
-    then: Sequence[_Stage] = ()
-    applies: Callable[[kernel.FuncOp], bool] = lambda function: True
+def _stage(*passes: KernelPass, then: tuple[Stage, ...] = (), on: bool = True) -> Stage:
+    return Stage(tuple(Step(step, on) for step in passes), then)
 
 
-def _run(stages: Sequence[_Stage], function: kernel.FuncOp) -> None:
-    for passes, then, applies in stages:
-        changed = False
-        for step in passes if applies(function) else ():
-            if isinstance(step, RewritePass):
-                changed |= step.rewrite(function)
-            else:
-                step.run(function)
-        if changed:
-            _run(then, function)
-
-
-def _flattened(stages: Sequence[_Stage]) -> list[KernelPass]:
-    return [step for passes, then, _ in stages for step in (*passes, *_flattened(then))]
-
-
-_SIMPLIFY, _DCE = _Stage([SimplifyPass()]), _Stage([DcePass()])
-_HOIST = _Stage([LicmPass()], then=[_Stage([CsePass()])])
-_RANGES = [_Stage([UseRangesPass()], then=[_SIMPLIFY]), _DCE]
-_CLEAN_UP = [_SIMPLIFY, *_RANGES]
-_MEMORY = _Stage([ForwardMemoryPass()], then=[_SIMPLIFY, _DCE])
-_BARRIERS = _Stage([MergeBarriersPass(), SkipZeroingPass()])
-_CONTROL = [
-    _HOIST,
-    _Stage([LoopsToForPass()]),
-    # Before ranges, which put constants in place of the carried values that these look for.
-    _Stage([LeaveSettledLoopsPass(), LeaveIdleLoopsPass(), AtomicsToLoadsPass()]),
-    *_RANGES,
-    _Stage([UnrollPass()], then=_CLEAN_UP),
-    _Stage([BranchesToSelectsPass()], then=[_SIMPLIFY, _HOIST, _DCE]),
-]
+_SIMPLIFY, _DCE = _stage(SimplifyPass()), _stage(DcePass())
+_HOIST = _stage(LicmPass(), then=(_stage(CsePass()),))
+_RANGES = _stage(UseRangesPass(), then=(_SIMPLIFY,))
+_CLEAN_UP = (_SIMPLIFY, _RANGES, _DCE)
+_MEMORY = _stage(ForwardMemoryPass(), then=(_SIMPLIFY, _DCE))
 
 
 @dataclass(frozen=True)
@@ -93,40 +68,57 @@ class OptimizePass(KernelPass):
     """Whether a GPU's grid may be regrouped, which pays only from `Interface.least_grid` on."""
     sizes: tuple[int, ...] = ()
     """The sizes of a launch, for `vyre-specialize-sizes`."""
+    edits: tuple[Edit, ...] = field(default=(), init=False)
+    """What a `Pipeline` has inserted, replaced or removed among the steps."""
 
-    def _stages(self) -> list[_Stage]:
+    def schedule(self) -> Schedule:
+        """Every step, whatever the options, which only turn steps off. So edits fit any device."""
         if self.level not in (0, 1, 2):
             message = f"there is no optimisation level {self.level}"
             raise InputError(message, code="E-OPTION", fix="use 0, 1 or 2.")
-        if self.level == 0:
-            return []
+        gpu = self.gpu and self.level == 2
+        level1, level2 = (partial(_stage, on=self.level >= level) for level in (1, 2))
         specialize = SpecializeSizesPass(self.sizes)
-        narrowing = [specialize, UseRangesPass(), SimplifyPass(), DcePass(), NarrowIntegersPass()]
-        stages = [
-            _Stage([GuardThreadsPass(), SimplifyPass()]),
-            _Stage(narrowing, then=[_SIMPLIFY], applies=has_wide_integers),
-        ]
-        if self.level == 1:
-            return [*stages, *_RANGES, _MEMORY, _BARRIERS]
-        stages += [*_CONTROL, _MEMORY]
-        if self.gpu:
-            coarsen = CoarsenPass(self.vectors, announce=not self.coarsen)
-            stages.append(_Stage([coarsen], then=[_HOIST, *_CLEAN_UP]))
-        passes: list[KernelPass] = [SinkAtomicsPass()]
-        if self.gpu:
-            passes += [PrivatizeAtomicsPass(), BatchLoopsPass()]
-        if self.gpu and self.subgroups:
-            passes.append(ReduceAtomicsPass())
-        stages += [_Stage(passes, then=[*_CLEAN_UP, _MEMORY]), _BARRIERS]
-        if self.gpu:
-            stages.append(_Stage([ShareChecksPass()], then=[_SIMPLIFY, _DCE]))
-        if self.vectors:
-            stages.append(_Stage([VectorizePass()], then=[_DCE]))
-        return stages
+        narrowing = specialize, UseRangesPass(), SimplifyPass(), DcePass(), NarrowIntegersPass()
+        coarsen = CoarsenPass(self.vectors, announce=not self.coarsen)
+        contention = (
+            Step(SinkAtomicsPass(), self.level == 2),
+            Step(PrivatizeAtomicsPass(), gpu),
+            Step(BatchLoopsPass(), gpu),
+            Step(ReduceAtomicsPass(), gpu and self.subgroups),
+        )
+        stages = (
+            level1(GuardThreadsPass(), SimplifyPass()),
+            level1(*narrowing, then=(_SIMPLIFY,))._replace(applies=has_wide_integers),
+            level2(LicmPass(), then=_HOIST.then),
+            level2(LoopsToForPass()),
+            # Before ranges, which put constants in place of the carried values that these look for.
+            level2(LeaveSettledLoopsPass(), LeaveIdleLoopsPass(), AtomicsToLoadsPass()),
+            level1(UseRangesPass(), then=_RANGES.then),
+            level1(DcePass()),
+            level2(UnrollPass(), then=_CLEAN_UP),
+            level2(BranchesToSelectsPass(), then=(_SIMPLIFY, _HOIST, _DCE)),
+            level1(ForwardMemoryPass(), then=_MEMORY.then),
+            _stage(coarsen, then=(_HOIST, *_CLEAN_UP), on=gpu),
+            Stage(contention, then=(*_CLEAN_UP, _MEMORY)),
+            level1(MergeBarriersPass(), SkipZeroingPass()),
+            _stage(ShareChecksPass(), then=(_SIMPLIFY, _DCE), on=gpu),
+            _stage(VectorizePass(), then=(_DCE,), on=self.vectors and self.level == 2),
+        )
+        schedule = Schedule(stages, last_clean_up=(_SIMPLIFY, _DCE))
+        for edit in self.edits:
+            schedule = schedule.edited(edit)
+        return schedule
 
-    def steps(self) -> Sequence[KernelPass]:
+    def steps(self) -> list[ModulePass]:
         """The passes in order. `run` skips the clean-up after one that changed nothing."""
-        return _flattened(self._stages())
+        return self.schedule().passes()
 
     def run(self, function: kernel.FuncOp) -> None:
-        _run(self._stages(), function)
+        module = cast("ModuleOp", function.parent_op())
+
+        def apply(step: ModulePass) -> bool:
+            step.apply(make_context(), module)
+            return True
+
+        self.schedule().run(lambda: [function], run_step, apply)

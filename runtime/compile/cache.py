@@ -68,12 +68,16 @@ def _describe(op: Operation, numbers: dict[SSAValue | Block, int], parts: list[o
         parts.append(result.type.name if op.name.startswith("vyre.program") else str(result.type))
 
 
-def key_of(modules: Iterable[Operation], *options: object) -> str:
-    """A digest, the same in every process, of modules and of options that have a stable `repr`."""
-    parts = [_compiler(), *options]
-    for module in modules:
-        _describe(module, {}, parts)
+def fingerprint(module: Operation) -> str:
+    """A digest of the IR, the same in every process."""
+    parts: list[object] = []
+    _describe(module, {}, parts)
     return blake3(repr(parts).encode()).hexdigest()
+
+
+def key_of(modules: Iterable[Operation], *options: object) -> str:
+    """A digest of the compiler, of modules, and of options that have a stable `repr`."""
+    return blake3(repr([_compiler(), *options, *map(fingerprint, modules)]).encode()).hexdigest()
 
 
 def _folder() -> Path:

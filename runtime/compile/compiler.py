@@ -23,7 +23,7 @@ from vyre.passes.lower.calls import registered_functions
 from vyre.passes.lower.lower import LowerPass
 from vyre.passes.optimize.optimize import OptimizePass
 from vyre.runtime.compile import cache as disk
-from vyre.runtime.compile.pass_manager import is_ours, run_passes
+from vyre.runtime.compile.pass_manager import is_ours, run_passes, with_inserted
 from vyre.runtime.compile.pickling import from_text, to_text
 from vyre.runtime.compile.pipeline import Pipeline, code_of
 from vyre.runtime.devices import get_device
@@ -112,7 +112,8 @@ def _compile(
     if "sanitize" in watches:
         pipeline = pipeline.configured(LowerPass, check_lists=True)
     # A user's pass may depend on anything, and so may one that reads a file.
-    cache &= not watches and all(is_ours(p) and not hasattr(p, "file") for p in pipeline)
+    passes = with_inserted(pipeline)
+    cache &= not watches and all(is_ours(step) and not hasattr(step, "file") for step in passes)
     coarsens = any(isinstance(step, OptimizePass) and step.coarsen for step in pipeline)
     if pipeline.backend is None or not coarsens:
         return _Compiler(device, watches, cache).kernel(module, pipeline)

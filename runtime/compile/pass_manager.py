@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import time
 import traceback
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -17,8 +18,16 @@ from xdsl.utils.exceptions import DiagnosticException
 
 from vyre.common.errors import CompileError, Note, SourceLocation, VyreError
 from vyre.dialects.base import place_of
+from vyre.dialects.kernel import functions_of
 from vyre.dialects.registry import make_context
 from vyre.frontends.text import verify
+from vyre.passes.base import KernelPass
+from vyre.passes.optimize.optimize import OptimizePass
+from vyre.passes.optimize.schedule import Functions, name_of, run_step
+from vyre.runtime.compile.cache import fingerprint
+
+T = TypeVar("T")
+Observer: TypeAlias = Callable[[ModulePass, ModuleOp, float], object]
 
 
 class PatternPass(ModulePass):
@@ -33,10 +42,6 @@ class PatternPass(ModulePass):
         PatternRewriteWalker(self.pattern).rewrite_module(op)
 
 
-def name_of(step: ModulePass) -> str:
-    return getattr(step, "name", type(step).__name__)
-
-
 def is_built_in(kind: type) -> bool:
     """Whether a class of passes is the compiler's own."""
     return kind.__module__.startswith(("vyre.passes.", "vyre.backends."))
@@ -45,6 +50,14 @@ def is_built_in(kind: type) -> bool:
 def is_ours(step: ModulePass) -> bool:
     """Whether a pass is the compiler's own, and so depends on nothing but its options."""
     return is_built_in(type(step))
+
+
+def with_inserted(passes: Iterable[ModulePass]) -> Iterator[ModulePass]:
+    """Each pass, and each that an edit has put among its steps."""
+    for step in passes:
+        yield step
+        for edit in step.edits if isinstance(step, OptimizePass) else ():
+            yield from with_inserted(edit.passes)
 
 
 class _Origin(NamedTuple):
@@ -101,41 +114,87 @@ def _failure(step: ModulePass, error: Exception) -> CompileError:
     )
 
 
-def run_passes(
-    passes: Iterable[ModulePass],
-    module: ModuleOp,
-    *,
-    context: Context | None = None,
-    verify_each: bool = False,
-    after: Callable[[ModulePass, ModuleOp, float], object] | None = None,
-) -> None:
-    """Run passes in place, naming one that raises or that leaves invalid IR.
+@dataclass
+class _PassManager:
+    module: ModuleOp
+    context: Context
+    after: Observer | None
+    watched: Collection[ModulePass]
+    seconds: float = 0.0
+    """The time spent in passes, without verifying and observing."""
+    has_watched_changed: bool = False
 
-    The IR is verified after each pass that is not our own, or after all with `verify_each`.
-    `after` is told of each pass and the seconds that it took.
-    """
-    context = context or make_context()
-    for step in passes:
+    def run(self, step: ModulePass, *, verifies: bool, compares: bool = False) -> bool:
+        """Run a pass on the module. If it `compares`, say whether the pass changed the IR."""
+        is_watched = any(step is other for other in self.watched)
+        before = fingerprint(self.module) if compares or is_watched else None
+        start = self.seconds
+        if type(step) is OptimizePass and functions_of(self.module):
+            inserted = partial(self.run, verifies=True, compares=True)
+            step.schedule().run(partial(functions_of, self.module), self._run_step, inserted)
+        else:
+            self._call(step, partial(step.apply, self.context, self.module))
+        if verifies:
+            self._verify(step)
+        self._report(step, start)
+        has_changed = before is not None and before != fingerprint(self.module)
+        self.has_watched_changed |= is_watched and has_changed
+        return has_changed
+
+    def _run_step(self, step: KernelPass, functions: Functions) -> Functions:
+        start = self.seconds
+        changed = self._call(step, partial(run_step, step, functions))
+        self._report(step, start)
+        return changed
+
+    def _call(self, step: ModulePass, action: Callable[[], T]) -> T:
         start = time.perf_counter()
         try:
-            step.apply(context, module)
+            return action()
         except VyreError as error:
             if not is_ours(step):
                 _add_origin(step, error)
             raise
         except Exception as error:
             raise _failure(step, error) from error
-        seconds = time.perf_counter() - start
-        if verify_each or not is_ours(step):
-            try:
-                verify(module)
-            except VyreError as error:
-                found = error.diagnostics[0]
-                raise CompileError(
-                    f"the pass `{name_of(step)}` left invalid IR: {found.message}",
-                    code="E-PASS",
-                    fix="mend the pass, or leave it out.",
-                    place=found.place,
-                ) from None
-        if after is not None:
-            after(step, module, seconds)
+        finally:
+            self.seconds += time.perf_counter() - start
+
+    def _verify(self, step: ModulePass) -> None:
+        try:
+            verify(self.module)
+        except VyreError as error:
+            found = error.diagnostics[0]
+            raise CompileError(
+                f"the pass `{name_of(step)}` left invalid IR: {found.message}",
+                code="E-PASS",
+                fix="mend the pass, or leave it out.",
+                place=found.place,
+            ) from None
+
+    def _report(self, step: ModulePass, start: float) -> None:
+        if self.after is not None:
+            self.after(step, self.module, self.seconds - start)
+
+
+def run_passes(
+    passes: Iterable[ModulePass],
+    module: ModuleOp,
+    *,
+    context: Context | None = None,
+    verify_each: bool = False,
+    after: Observer | None = None,
+    watched: Collection[ModulePass] = (),
+) -> bool:
+    """Run passes in place, naming one that raises or that leaves invalid IR.
+
+    The IR is verified after each pass that is not our own or that an edit put among the steps of
+    `vyre-optimize`, and with `verify_each` after each of `passes`. `after` is told of each pass
+    and the seconds that it took: of each step of `vyre-optimize` that runs, and then of the whole.
+
+    The result says whether one of the `watched` passes, wherever it stands, changed the IR.
+    """
+    manager = _PassManager(module, context or make_context(), after, watched)
+    for step in passes:
+        manager.run(step, verifies=verify_each or not is_ours(step))
+    return manager.has_watched_changed

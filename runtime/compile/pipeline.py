@@ -22,7 +22,8 @@ from vyre.passes.grid_sync.resolve import ResolveGridSyncPass
 from vyre.passes.legalize.fast_math import FastMathPass
 from vyre.passes.lower.lower import LowerPass
 from vyre.passes.optimize.optimize import OptimizePass
-from vyre.runtime.compile.pass_manager import PatternPass, is_built_in, name_of, run_passes
+from vyre.passes.optimize.schedule import Edit, Position, name_of
+from vyre.runtime.compile.pass_manager import PatternPass, is_built_in, run_passes
 from vyre.runtime.devices import check_backend, get_device
 
 Step: TypeAlias = ModulePass | RewritePattern
@@ -65,6 +66,10 @@ def _with_options(step: ModulePass, options: dict[str, Any]) -> ModulePass:
     return changed
 
 
+def _labels_in(step: ModulePass) -> list[str]:
+    return step.schedule().labels() if isinstance(step, OptimizePass) else []
+
+
 def _optimizer_options(backend: str) -> dict[str, Any]:
     """What a default pipeline assumes of a backend before it meets a device."""
     return dict.fromkeys(("gpu", "subgroups", "vectors"), backend == "cuda")
@@ -76,6 +81,15 @@ class Pipeline:
 
     Compiling adds lowering and conversion if the pipeline lacks them, and gives the options that
     were left at their defaults the device's values. It undoes no edit.
+
+    An edit names a pass, or else a step of `vyre-optimize`: `"vyre-dce"` for each time that it
+    runs, `"vyre-dce#3"` for one of its `places`. What is put at a step runs at least once, on
+    every device, even where the step itself does not.
+
+    A command line says the same by wrapping its passes: `--insert-before NAME=PASSES` is
+    `Pipeline(passes).insert_before(NAME, *PASSES)`, and likewise after and instead. To try a pass
+    anywhere, draw NAME from `places`, and run with `run_passes(pipeline, module, watched=PASSES)`,
+    which says whether they changed the IR.
     """
 
     passes: tuple[ModulePass, ...]
@@ -120,33 +134,55 @@ class Pipeline:
         """The name of each pass, in order."""
         return [name_of(step) for step in self.passes]
 
-    def _splice(self, name: str, start: int, stop: int, steps: Iterable[Step]) -> Pipeline:
-        if name not in self.names:
-            raise InputError(
-                f"the pipeline has no pass named {name!r}",
-                code="E-PIPELINE",
-                fix=f"name one of {', '.join(self.names)}.",
-            )
-        at = self.names.index(name)
-        return self._edited([*self.passes[: at + start], *steps, *self.passes[at + stop :]])
+    @property
+    def places(self) -> list[str]:
+        """All that an edit can name, in order: each pass, and the steps of `vyre-optimize`."""
+        return [label for step in self for label in (name_of(step), *_labels_in(step))]
+
+    def _splice(self, position: Position, name: str, steps: Iterable[Step]) -> Pipeline:
+        passes, new = list(self.passes), tuple(map(_as_pass, steps))
+        if name in self.names:
+            at = self.names.index(name)
+            passes[at + (position == "after") : at + (position != "before")] = new
+            return self._edited(passes)
+        for at, step in enumerate(passes):
+            if isinstance(step, OptimizePass) and step.schedule().find(name):
+                edits = (*step.edits, Edit(position, name, new))
+                passes[at] = _with_options(step, {"edits": edits})
+                return self._edited(passes)
+        names = dict.fromkeys(label.partition("#")[0] for label in self.places)
+        numbered = [
+            label for label in self.places if label.split("#")[0] == str(name).split("#")[0]
+        ]
+        raise InputError(
+            f"the pipeline has no pass named {name!r}",
+            code="E-PIPELINE",
+            fix=f"name one of {', '.join(numbered or names)}.",
+        )
 
     def insert_before(self, name: str, *steps: Step) -> Pipeline:
         """With these passes or patterns just before the named pass."""
-        return self._splice(name, 0, 0, steps)
+        return self._splice("before", name, steps)
 
     def insert_after(self, name: str, *steps: Step) -> Pipeline:
         """With these passes or patterns just after the named pass."""
-        return self._splice(name, 1, 1, steps)
+        return self._splice("after", name, steps)
 
     def replace(self, name: str, *steps: Step) -> Pipeline:
         """With these in place of the named pass; given none, without it."""
-        return self._splice(name, 0, 1, steps)
+        return self._splice("instead", name, steps)
 
     def configured(self, kind: type[ModulePass], **options: Any) -> Pipeline:
         """With these options set on each pass of one class, whatever the device."""
-        passes = (_with_options(p, options) if isinstance(p, kind) else p for p in self.passes)
+
+        def changed(step: ModulePass) -> ModulePass:
+            if isinstance(step, OptimizePass) and step.edits:
+                edits = (e._replace(passes=tuple(map(changed, e.passes))) for e in step.edits)
+                vars(step := copy(step)).update(edits=tuple(edits))
+            return _with_options(step, options) if isinstance(step, kind) else step
+
         chosen = (*self._configured, *((kind, name) for name in options))
-        return self._edited(passes, _configured=chosen)
+        return self._edited(map(changed, self.passes), _configured=chosen)
 
     def for_device(self, device: Device[Any], *, distributed: bool = False) -> Pipeline:
         """This pipeline, ending in what the device loads. If `distributed`, collectives stay."""
