@@ -20,7 +20,7 @@ _UNRESOLVED: dict[type[Operation], tuple[str, str, str]] = {
     kernel.CallOp: (
         "E-CALL",
         "a call that was not inlined",
-        "register the function with `vyre.register_function`, or replace the call in a pass.",
+        "define a `device_func` of that name and run `vyre-inline`, or replace the call in a pass.",
     ),
     kernel.GridSyncOp: (
         "E-GRID-SYNC",

@@ -21,7 +21,7 @@ from vyre.dialects.scalars import F32, Array
 
 _OPERATORS = {kind: kind.OPERATOR for kind in kernel.OPERATOR_OPS.values()}
 _FIXES: dict[type, str] = {
-    kernel.CallOp: "replace the call by the function's body first, as `vyre-lower` does.",
+    kernel.CallOp: "define a `device_func` of that name and run `vyre-inline`.",
     kernel.CollectiveOp: "run `vyre-resolve-grid-sync` first, which leaves it to the launcher.",
 }
 

@@ -13,6 +13,7 @@ from vyre.dialects.kernel.arithmetic import (
     producer,
 )
 from vyre.dialects.kernel.builder import Builder, Value
+from vyre.dialects.kernel.calls import CallOp, DeviceFuncOp
 from vyre.dialects.kernel.control import (
     BreakOp,
     ContinueOp,
@@ -33,7 +34,6 @@ from vyre.dialects.kernel.cooperation import (
     AssumeUniformOp,
     BallotOp,
     BarrierOp,
-    CallOp,
     CollectiveOp,
     FenceOp,
     GridSyncOp,
@@ -89,6 +89,7 @@ __all__ = [
     "ConstantOp",
     "ContinueOp",
     "Convergent",
+    "DeviceFuncOp",
     "Element",
     "FenceOp",
     "ForOp",

@@ -23,7 +23,6 @@ from xdsl.printer import Printer
 from xdsl.traits import (
     ConditionallySpeculatable,
     ConstantLike,
-    IsolatedFromAbove,
     NoMemoryEffect,
     Pure,
 )
@@ -33,6 +32,7 @@ from vyre.dialects.attributes import IdKind, IdKindAttr, NaturalAttr
 from vyre.dialects.base import VyreOp
 from vyre.dialects.operators import OPERATORS, Flag, Operator, Signature
 from vyre.dialects.scalars import BY_TYPE, F32, U32, Number, Scalar
+from vyre.dialects.symbols import EntryPoint
 from vyre.dialects.syntax import (
     format_constant,
     parse_constant,
@@ -95,15 +95,15 @@ def constant_value(value: SSAValue) -> Number | None:
     return None if bits is None else Scalar.of(value).decode(bits)
 
 
-def _function_of(op: Operation | None) -> Operation | None:
-    while op is not None and not op.has_trait(IsolatedFromAbove):
+def _kernel_of(op: Operation | None) -> Operation | None:
+    while op is not None and not op.has_trait(EntryPoint, value_if_unregistered=False):
         op = op.parent_op()
     return op
 
 
 def flushes(op: Operation) -> bool:
-    """Whether f32 subnormals are flushed in a function, given it or any op in it."""
-    function = _function_of(op)
+    """Whether f32 subnormals are flushed in a kernel, given it or any op in it."""
+    function = _kernel_of(op)
     assert function is not None
     return "subnormals" not in function.properties
 
@@ -111,15 +111,15 @@ def flushes(op: Operation) -> bool:
 def fold_at(
     place: Operation | None, operator: Operator, scalar: Scalar, patterns: Sequence[int]
 ) -> int | None:
-    """An operator's result on constants, in the subnormal mode of the function around `place`.
+    """An operator's result on constants, in the subnormal mode of the kernel around `place`.
 
-    Code that is in no function yet has no mode, so this is `None` there if the modes disagree.
+    Code that is in no kernel yet has no mode, so this is `None` there if the modes disagree.
     """
     kept = operator.fold(scalar, patterns)
     if F32 not in (scalar, operator.result(scalar)):
         return kept
     flushed = operator.fold(scalar, patterns, flush=True)
-    if (function := _function_of(place)) is None:
+    if (function := _kernel_of(place)) is None:
         return kept if kept == flushed else None
     return flushed if flushes(function) else kept
 

@@ -49,8 +49,8 @@ class TerminatorOp(VyreOp, ABC):
     traits = traits_def(IsTerminator())
 
 
-class JumpOp(TerminatorOp, ABC):
-    """A terminator that hands values to the construct around it."""
+class ValueTerminatorOp(TerminatorOp, ABC):
+    """A terminator that hands over values: `vyre.kernel.yield %a, %b`."""
 
     values = var_operand_def()
 
@@ -66,6 +66,10 @@ class JumpOp(TerminatorOp, ABC):
     def print(self, printer: Printer) -> None:
         print_operands(printer, self.operands)
         printer.print_op_attributes(self.attributes)
+
+
+class JumpOp(ValueTerminatorOp, ABC):
+    """A terminator that hands its values to the branch or loop around it."""
 
 
 @irdl_op_definition
@@ -93,15 +97,11 @@ class BreakOp(JumpOp):
 
 
 @irdl_op_definition
-class ReturnOp(TerminatorOp):
-    """End this lane, from any depth."""
+class ReturnOp(ValueTerminatorOp):
+    """End this thread, from any depth. In a `device_func`, give its results to the caller."""
 
     name = "vyre.kernel.return"
     traits = traits_def(Writes(ACTIVE_THREADS))
-    assembly_format = "attr-dict"
-
-    def __init__(self) -> None:
-        self._build()
 
 
 @irdl_op_definition

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 from xdsl.dialects.builtin import StringAttr, UnitAttr
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSetConstraint,
     IRDLOperation,
@@ -26,7 +26,6 @@ from xdsl.irdl import (
     result_def,
     traits_def,
     var_operand_def,
-    var_result_def,
 )
 from xdsl.irdl.declarative_assembly_format import (
     AttributeVariable,
@@ -347,22 +346,3 @@ class PrintOp(SyncOp):
             printed_line(self.template.data, (Scalar.of(x).array(0)[0] for x in self.operands))
         except ValueError as error:
             raise VerifyException(f"the template does not suit the values: {error}") from None
-
-
-@irdl_op_definition
-class CallOp(SyncOp):
-    """A call that is still to be replaced by a pass. No emitter takes it."""
-
-    name = "vyre.kernel.call"
-    callee = prop_def(TextAttr)
-    arguments = var_operand_def()
-    outputs = var_result_def()
-    traits = traits_def(Convergent())
-    assembly_format = (
-        "$callee `(` $arguments `)` attr-dict `:` functional-type($arguments, $outputs)"
-    )
-
-    def __init__(
-        self, callee: str, arguments: Sequence[SSAValue] = (), types: Sequence[Attribute] = ()
-    ) -> None:
-        self._build(arguments, types, {"callee": TextAttr(callee)})

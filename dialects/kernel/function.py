@@ -4,14 +4,15 @@ The function's verifier holds the invariants that span ops:
 
 1. A value is defined before it is used, in the same block or in one around it.
 2. `yield` ends an arm of an `if`, and hands over that op's result types.
-3. `break` and `continue` stand inside a loop, and hand over its carried types.
+3. `break` and `continue` stand inside a loop, and hand over its carried types. `return` hands over
+   the function's results, of which a kernel has none.
 4. A buffer is an argument or an `alloc` at the top level; no region carries one.
 5. The interface describes the arguments, one for one, under distinct names.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -56,6 +57,7 @@ from vyre.dialects.kernel.control import (
 from vyre.dialects.kernel.memory import AllocOp
 from vyre.dialects.kernel.types import ELEMENTS, BufferType, Layout, Space
 from vyre.dialects.scalars import BY_TYPE, U32, Scalar
+from vyre.dialects.symbols import EntryPoint
 from vyre.dialects.syntax import parse_body, parse_size, parse_string, print_body
 
 _WORDS = BufferType(Layout(ELEMENTS["u32"], Space.READ_WRITE))
@@ -109,7 +111,7 @@ class FuncOp(VyreOp):
     launch = prop_def(InterfaceAttr)
     subnormals = opt_prop_def(UnitAttr)
     region = region_def("single_block")
-    traits = traits_def(IsolatedFromAbove())
+    traits = traits_def(IsolatedFromAbove(), EntryPoint())
 
     def __init__(self, interface: Interface, body: Block, *, subnormals: bool = False) -> None:
         properties = {"launch": InterfaceAttr(interface), "subnormals": flag(subnormals)}
@@ -122,6 +124,10 @@ class FuncOp(VyreOp):
     @property
     def interface(self) -> Interface:
         return self.launch.data
+
+    @property
+    def symbol_name(self) -> str:
+        return self.interface.name
 
     def update(self, **fields: Any) -> None:
         """Change fields of the interface."""
@@ -169,7 +175,7 @@ class FuncOp(VyreOp):
                 raise VerifyException(f"the record of {argument.name!r} does not fit {value.type}")
         if interface.indirect is not None and interface.indirect.buffer not in buffers:
             raise VerifyException("the grid is to come from a buffer that is not an argument")
-        _verify_block(self.body, self, None, set())
+        verify_body(self)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -243,8 +249,17 @@ def _describes(argument: Argument, type: Attribute) -> bool:
     return isinstance(type, BufferType) if argument.role in BUFFERS else type == U32.type
 
 
+def verify_body(function: Operation, returns: Sequence[Attribute] = ()) -> None:
+    """Check the invariants above, in a kernel or in a function with results of these types."""
+    _verify_block(function.regions[0].block, function, None, set(), tuple(returns))
+
+
 def _verify_block(
-    block: Block, owner: Operation, loop: LoopLikeOp | None, visible: set[SSAValue]
+    block: Block,
+    owner: Operation,
+    loop: LoopLikeOp | None,
+    visible: set[SSAValue],
+    returns: tuple[Attribute, ...],
 ) -> None:
     defined: list[SSAValue] = list(block.args)
     visible.update(defined)
@@ -255,15 +270,18 @@ def _verify_block(
             _verify_jump(op, owner if isinstance(owner, IfOp) else None, "an arm of an `if`")
         elif isinstance(op, BreakOp | ContinueOp):
             _verify_jump(op, loop, "a block inside a loop")
+        elif isinstance(op, ReturnOp):
+            _verify_types(op, "the function returns", returns)
         elif isinstance(op, AllocOp) and not isinstance(owner, FuncOp):
-            raise InvalidIRError(op, "it must stand directly in the function's body")
+            raise InvalidIRError(op, "it must stand directly in the function's body, in a kernel")
         elif op.regions:
             if any(isinstance(result.type, BufferType) for result in op.results):
                 raise InvalidIRError(op, "a region can only carry a type that computes")
             if isinstance(op, IfOp) and (op.then.args or op.otherwise.args):
                 raise InvalidIRError(op, "its arms take no arguments")
             for inner in (inner for region in op.regions for inner in region.blocks):
-                _verify_block(inner, op, op if isinstance(op, LoopLikeOp) else loop, visible)
+                around = op if isinstance(op, LoopLikeOp) else loop
+                _verify_block(inner, op, around, visible, returns)
         defined += op.results
         visible.update(op.results)
     if not isinstance(block.last_op, TerminatorOp):
@@ -274,9 +292,13 @@ def _verify_block(
 def _verify_jump(op: Operation, target: Operation | None, where: str) -> None:
     if target is None:
         raise InvalidIRError(op, f"it must end {where}")
-    if op.operand_types != target.result_types:
-        expected, found = (", ".join(map(str, t)) for t in (target.result_types, op.operand_types))
-        raise InvalidIRError(op, f"`{target.name}` takes ({expected}), not ({found})")
+    _verify_types(op, f"`{target.name}` takes", target.result_types)
+
+
+def _verify_types(op: Operation, receiver: str, types: Sequence[Attribute]) -> None:
+    if op.operand_types != types:
+        expected, found = (", ".join(map(str, each)) for each in (types, op.operand_types))
+        raise InvalidIRError(op, f"{receiver} ({expected}), not ({found})")
 
 
 @irdl_op_definition
@@ -287,6 +309,7 @@ class ObjectOp(VyreOp):
     target = prop_def(TextAttr)
     launch = prop_def(InterfaceAttr)
     text = prop_def(TextAttr)
+    traits = traits_def(EntryPoint())
     assembly_format = "$target $launch $text attr-dict"
 
     def __init__(self, target: str, interface: Interface, text: str) -> None:
@@ -301,12 +324,12 @@ class ObjectOp(VyreOp):
     def interface(self) -> Interface:
         return self.launch.data
 
+    @property
+    def symbol_name(self) -> str:
+        return self.interface.name
+
 
 def functions_of(module: Operation) -> Sequence[FuncOp]:
     """The kernel functions of a module, or the function itself."""
-    return [module] if isinstance(module, FuncOp) else list(_functions_in(module))
-
-
-def _functions_in(op: Operation) -> Iterator[FuncOp]:
-    for region in op.regions:
-        yield from (child for child in region.ops if isinstance(child, FuncOp))
+    children = (op for region in module.regions for op in region.ops)
+    return [op for op in (module, *children) if isinstance(op, FuncOp)]

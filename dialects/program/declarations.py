@@ -35,6 +35,7 @@ from vyre.common.errors import CompileError
 from vyre.dialects.attributes import NaturalAttr, TextAttr, Threads, ThreadsAttr, flag
 from vyre.dialects.base import CompoundOp, InvalidIRError, VyreOp, place_of
 from vyre.dialects.program.types import DataTypeAttr, PredicateAttr, WireType
+from vyre.dialects.symbols import EntryPoint, Symbol
 from vyre.dialects.syntax import (
     Size,
     parse_body,
@@ -273,7 +274,7 @@ class KernelOp(CompoundOp):
     threads = opt_prop_def(ThreadsAttr)
     widened = opt_prop_def(UnitAttr)
     region = region_def("single_block")
-    traits = traits_def(IsolatedFromAbove(), NoTerminator())
+    traits = traits_def(IsolatedFromAbove(), NoTerminator(), EntryPoint())
 
     def __init__(
         self,
@@ -303,6 +304,10 @@ class KernelOp(CompoundOp):
     @property
     def body(self) -> Block:
         return self.regions[0].block
+
+    @property
+    def symbol_name(self) -> str:
+        return "main" if self.op_id is None else self.op_id.data
 
     @property
     def buffers(self) -> list[BufferOp]:
@@ -362,7 +367,7 @@ class FunctionOp(CompoundOp):
     label = prop_def(TextAttr)
     parameters = prop_def(ArrayAttr[TextAttr])
     region = region_def("single_block")
-    traits = traits_def(IsolatedFromAbove(), NoTerminator())
+    traits = traits_def(IsolatedFromAbove(), NoTerminator(), Symbol())
 
     def __init__(self, label: str, parameters: Sequence[str], body: Block) -> None:
         properties = {"label": TextAttr(label), "parameters": ArrayAttr(map(TextAttr, parameters))}
@@ -371,6 +376,10 @@ class FunctionOp(CompoundOp):
     @property
     def body(self) -> Block:
         return self.regions[0].block
+
+    @property
+    def symbol_name(self) -> str:
+        return self.label.data
 
     def verify_(self) -> None:
         _verify_scopes(self.body, set(), top=False)

@@ -10,12 +10,11 @@ from xdsl.ir import Operation
 
 from vyre.common.errors import CompileError
 from vyre.dialects.program import CallOp, FunctionOp, KernelOp, kernel_of
-from vyre.dialects.program.limits import MAX_NESTING, MAX_STATEMENTS
+from vyre.dialects.program.limits import MAX_INLINED_OPS, MAX_NESTING, MAX_STATEMENTS
 from vyre.passes.base import walk
 from vyre.passes.lower.error_codes import Fault, Findings
 from vyre.passes.lower.prepass import Survey, survey
 
-_MAX_INLINED_OPS = 10 * MAX_STATEMENTS
 _REGISTRY: dict[str, ModuleOp] = {}
 
 
@@ -74,7 +73,7 @@ class CallGraph:
         self.callees: dict[Operation, Callee] = {}
         self.root = self._visit("", kernel_of(module), self._functions(module), 0)
         self.within_limits = not any(c.survey.too_deep for c in self.callees.values())
-        if self.root.statements > MAX_STATEMENTS + 1 or self.root.inlined_ops > _MAX_INLINED_OPS:
+        if self.root.statements > MAX_STATEMENTS + 1 or self.root.inlined_ops > MAX_INLINED_OPS:
             inlined = ", once its calls are inlined" if self.root.targets else ""
             message = f"the program has more than {MAX_STATEMENTS:,} statements{inlined}"
             self.findings.add(self.root.op, Fault("V019", message))

@@ -160,7 +160,7 @@ def _lower(
                 cx.report(buffer.op, fault)
     if changed := {source.op for source in cx.exposed if source.is_written}:
         return _lower(module, options, {*changing, *changed})
-    name = "main" if op.op_id is None else op.op_id.data
+    name = op.symbol_name
     interface = Interface(name, op.workgroup.data, _arguments(cx, declared), indirect=cx.indirect)
     function = kernel.FuncOp(interface, cx.body, subnormals=op.subnormals is not None)
     if op.threads is not None and not cx.findings.errors:

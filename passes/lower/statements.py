@@ -21,6 +21,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel, program
+from vyre.dialects.program.limits import MAX_TOTAL_NESTING
 from vyre.dialects.scalars import BOOL, U32
 from vyre.passes.lower import casts
 from vyre.passes.lower.async_copies import require_landed
@@ -31,8 +32,6 @@ from vyre.passes.lower.prepass import is_endless
 from vyre.passes.lower.types import Typed, typed
 from vyre.passes.lower.variables import Kind, Variable, name_words
 
-_DEEPEST = 100
-"""The nesting after inlining that Python's stack and the shader compilers still take."""
 _DEEPEST_MOVE = 24
 """Past this nesting, a chain of `if c { leave }` goes on with a flag, which does not nest."""
 
@@ -56,8 +55,8 @@ def lower_block(cx: Lowering, block: Block, last: bool = False) -> None:
 
 def lower_ops(cx: Lowering, ops: Sequence[Operation], last: bool = False) -> None:
     """Lower statements in the current scope. Those that cannot be reached are only checked."""
-    if ops and cx.depth >= _DEEPEST:
-        message = f"statements nest more than {_DEEPEST} deep, once calls are inlined"
+    if ops and cx.depth >= MAX_TOTAL_NESTING:
+        message = f"statements nest more than {MAX_TOTAL_NESTING} deep, once calls are inlined"
         cx.report(ops[0], Fault("V018", message))
         return
     frame, point, ended = cx.frame, cx.b.point, False

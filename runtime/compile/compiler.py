@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from vyre.backends.device import Device
 from vyre.common.errors import InputError, collect_warnings, warn_caller
 from vyre.dialects.kernel import FuncOp, ObjectOp
+from vyre.dialects.symbols import keep_entry
 from vyre.frontends.text import verify
 from vyre.passes.analysis.profile import Profile
 from vyre.passes.grid_sync.resolve import ResolveGridSyncPass
@@ -41,6 +42,7 @@ def compile(
     backend: str = "auto",
     opt_level: int = 2,
     *,
+    entry: str | None = None,
     pipeline: Pipeline | None = None,
     fast_math: bool = False,
     sanitize: bool | Literal["strict"] = False,
@@ -50,6 +52,8 @@ def compile(
     comm: Any = None,
 ) -> Kernel:
     """Validate and compile a program, which is left as it was.
+
+    `entry` names the kernel, in a module of several.
 
     A `pipeline` takes the place of `opt_level` and `fast_math`. `sanitize`, `profile` and
     `max_steps` watch the program as written, on the reference: the first raises `RaceError` on a
@@ -66,6 +70,8 @@ def compile(
 
     def compile_here() -> tuple[ModuleOp, Kernel]:
         module = _module_of(program)
+        if entry is not None:
+            keep_entry(module := module.clone(), entry)
         options = opt_level, pipeline, fast_math, watches, cache
         return module, _compile(module, backend, *options, distributed=comm is not None)
 

@@ -17,8 +17,10 @@ from vyre.backends.device import Device
 from vyre.common.errors import CompileError, InputError
 from vyre.dialects import kernel
 from vyre.dialects.base import place_of
+from vyre.dialects.symbols import entry_of
 from vyre.passes.analysis.uniformity.barriers import CheckBarriersPass
 from vyre.passes.grid_sync.resolve import ResolveGridSyncPass
+from vyre.passes.inline import InlinePass
 from vyre.passes.legalize.fast_math import FastMathPass
 from vyre.passes.lower.lower import LowerPass
 from vyre.passes.optimize.optimize import OptimizePass
@@ -116,7 +118,7 @@ class Pipeline:
                 code="E-OPTION",
                 fix="use 0, 1 or 2.",
             )
-        passes: list[ModulePass] = [LowerPass(), CheckBarriersPass()]
+        passes: list[ModulePass] = [LowerPass(), InlinePass(), CheckBarriersPass()]
         if fast_math:
             passes.append(FastMathPass())
         if opt_level:
@@ -187,7 +189,7 @@ class Pipeline:
     def for_device(self, device: Device[Any], *, distributed: bool = False) -> Pipeline:
         """This pipeline, ending in what the device loads. If `distributed`, collectives stay."""
         passes = [self._fitted(step, device) for step in self]
-        needed: list[ModulePass] = [LowerPass()]
+        needed: list[ModulePass] = [LowerPass(), InlinePass()]
         if device.conversion is not None or distributed:
             needed.append(ResolveGridSyncPass(cooperative=device.backend == "cuda"))
         needed = [step for step in needed if step.name not in self.names]
@@ -245,23 +247,17 @@ class Pipeline:
 
 def code_of(module: ModuleOp, backend: str) -> kernel.ObjectOp | kernel.FuncOp:
     """The one kernel that a finished module holds, if it is one that the backend runs."""
-    found = [op for op in module.ops if isinstance(op, kernel.ObjectOp | kernel.FuncOp)]
-    if len(found) != 1:
-        raise CompileError(
-            f"the module holds {len(found)} kernels, not one",
-            code="E-NO-KERNEL",
-            fix="give a module with one `vyre.program.kernel` or `vyre.kernel.func`.",
-            place=place_of(found[1] if found else module),
-        )
-    target = found[0].target.data if isinstance(found[0], kernel.ObjectOp) else "reference"
+    code = entry_of(module)
+    assert isinstance(code, kernel.ObjectOp | kernel.FuncOp)
+    target = code.target.data if isinstance(code, kernel.ObjectOp) else "reference"
     if target != {"cuda": "ptx"}.get(backend, backend):
         raise CompileError(
             f"the kernel is already converted to {target}, which {backend} does not run",
             code="E-TARGET",
             fix="start from the program, or use the backend that it was converted for.",
-            place=place_of(found[0]),
+            place=place_of(code),
         )
-    return found[0]
+    return code
 
 
 def finish(

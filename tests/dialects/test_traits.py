@@ -158,7 +158,8 @@ def test_only_an_unguarded_division_that_may_fail_is_not_speculatable():
 
 def test_every_op_of_a_function_declares_its_effects():
     ops = {op for op in Vyre.operations if op.name.startswith("vyre.kernel.")}
-    assert {op for op in ops if not op.has_trait(MemoryEffect)} == {kernel.FuncOp, kernel.ObjectOp}
+    symbols = {kernel.FuncOp, kernel.DeviceFuncOp, kernel.ObjectOp}
+    assert {op for op in ops if not op.has_trait(MemoryEffect)} == symbols
 
 
 def test_the_ops_where_threads_meet_are_convergent():

@@ -1,6 +1,7 @@
 """Numbers that nobody gave a type are Python's: each kernel is also run as plain Python."""
 
 import math
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -217,7 +218,7 @@ def differences(a: Buffer[u32], out: Buffer[u32]):
 
 def test_a_blob_holds_exact_arithmetic_in_32_bits():
     blob = vyre.from_wire(vyre.to_wire(differences.program))
-    assert "64" in str(differences.program) and "64" not in str(blob)
+    assert "i64" in str(differences.program) and not re.search("[iu]64", str(blob))
     inputs = {"a": np.arange(7, dtype="u4") ** 2, "out": np.zeros(7, "u4")}
     ours, theirs = (vyre.compile(p, "reference").run(inputs) for p in (differences.program, blob))
     assert ours["out"].tolist() == theirs["out"].tolist()

@@ -28,10 +28,10 @@ def test_a_pass_is_registered_under_its_name_and_described(name):
 
 def test_every_package_of_passes_is_registered_and_no_name_twice():
     found = (
-        path.parent
+        path.parent.relative_to(ROOT)
         for folder in ("passes", "backends")
-        for path in (ROOT / folder).glob("*/__init__.py")
+        for path in (ROOT / folder).rglob("__init__.py")
     )
-    packages = [import_module(f"vyre.{path.parent.name}.{path.name}") for path in found]
+    packages = [import_module(".".join(("vyre", *path.parts))) for path in found]
     names = [name for package in packages for name in getattr(package, "PASSES", ())]
     assert sorted(names) == sorted(UNIVERSE.all_passes)

@@ -149,9 +149,10 @@ class ReportTarget(VyreTarget, ABC):
     json: bool = False
 
     def passes(self, done: Sequence[ModulePass] = ()) -> Sequence[ModulePass]:
+        from vyre.passes.inline import InlinePass
         from vyre.passes.lower.lower import LowerPass
 
-        return [LowerPass()]
+        return [LowerPass(), InlinePass()]
 
     def render(self, module: ModuleOp) -> str:
         report = resolve_name(self.ANALYSIS)(module)

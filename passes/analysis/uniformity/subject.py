@@ -9,14 +9,19 @@ from xdsl.dialects.builtin import ModuleOp
 
 from vyre.common.errors import InputError, SourceLocation
 from vyre.dialects import kernel, program
+from vyre.passes.inline import InlinePass
 from vyre.passes.lower.lower import LowerPass
+
+_NOT_READY = program.KernelOp | kernel.DeviceFuncOp
 
 
 def functions_to_report(subject: object) -> Sequence[kernel.FuncOp]:
-    """The functions of a module or a Python kernel. A program is lowered in a copy."""
+    """The functions of a module or a Python kernel. A program is lowered and inlined in a copy."""
     module = getattr(subject, "program", subject)
-    if isinstance(module, ModuleOp) and any(isinstance(op, program.KernelOp) for op in module.ops):
-        LowerPass().apply(Context(), module := module.clone())
+    if isinstance(module, ModuleOp) and any(isinstance(op, _NOT_READY) for op in module.ops):
+        module = module.clone()
+        for step in (LowerPass(), InlinePass()):
+            step.apply(Context(), module)
     functions = kernel.functions_of(module) if isinstance(module, ModuleOp | kernel.FuncOp) else ()
     if not functions:
         raise InputError(
