@@ -9,6 +9,7 @@ from .common.errors import TrapError as TrapError
 from .common.errors import VyreError as VyreError
 from .common.errors import VyreWarning as VyreWarning
 from .dialects.kernel.traits import Convergent as Convergent
+from .dialects.program.opaque import register_opaque as register_opaque
 from .dialects.registry import register_dialect as register_dialect
 from .frontends.builder.language import all_gather as all_gather
 from .frontends.builder.language import all_reduce as all_reduce
@@ -119,7 +120,6 @@ from .frontends.python.source import function as function
 from .frontends.wire import fingerprint as fingerprint
 from .frontends.wire import from_envelope as from_envelope
 from .frontends.wire import from_wire as from_wire
-from .frontends.wire import register_opaque as register_opaque
 from .frontends.wire import to_envelope as to_envelope
 from .frontends.wire import to_wire as to_wire
 from .passes.analysis.memory_report import analyze_memory as analyze_memory

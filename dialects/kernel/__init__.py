@@ -68,7 +68,8 @@ from vyre.dialects.kernel.memory import (
     VectorOp,
 )
 from vyre.dialects.kernel.traits import Convergent
-from vyre.dialects.kernel.types import ELEMENTS, BufferType, Element, Layout, Space, layout_of
+from vyre.dialects.kernel.types import BufferType, Layout, Space, layout_of
+from vyre.dialects.scalars import ELEMENTS, Element
 
 __all__ = [
     "ELEMENTS",

@@ -55,8 +55,8 @@ from vyre.dialects.kernel.control import (
     YieldOp,
 )
 from vyre.dialects.kernel.memory import AllocOp
-from vyre.dialects.kernel.types import ELEMENTS, BufferType, Layout, Space
-from vyre.dialects.scalars import BY_TYPE, U32, Scalar
+from vyre.dialects.kernel.types import BufferType, Layout, Space
+from vyre.dialects.scalars import BY_TYPE, ELEMENTS, U32, Scalar
 from vyre.dialects.symbols import EntryPoint
 from vyre.dialects.syntax import parse_body, parse_size, parse_string, print_body
 

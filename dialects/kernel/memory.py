@@ -37,9 +37,9 @@ from xdsl.utils.str_enum import StrEnum
 from vyre.dialects.attributes import PLAIN, Order, OrderAttr, TextAttr, flag
 from vyre.dialects.base import VyreOp
 from vyre.dialects.kernel.traits import ALL_MEMORY, INTERLEAVING, READ, WRITE, write_to
-from vyre.dialects.kernel.types import BufferType, Element, Layout, Space, layout_of
+from vyre.dialects.kernel.types import BufferType, Layout, Space, layout_of
 from vyre.dialects.operators import Term
-from vyre.dialects.scalars import BOOL, U32
+from vyre.dialects.scalars import BOOL, U32, Element
 from vyre.dialects.syntax import parse_operand, parse_operands, parse_scalar, print_operands
 
 

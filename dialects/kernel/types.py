@@ -2,47 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-from xdsl.ir import Attribute, Data, SSAValue, TypeAttribute
+from xdsl.ir import Data, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.str_enum import StrEnum
 
-from vyre.dialects.scalars import I32, NUMBERS, U32, Scalar, signed_type, unsigned_type
+from vyre.dialects.scalars import ELEMENTS, Element
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Element:
-    """What a buffer holds. A load extends it to `scalar` by its own sign; a store truncates."""
-
-    name: str
-    type: Attribute
-    dtype: np.dtype[Any]
-    scalar: Scalar
-
-    @property
-    def bits(self) -> int:
-        return 8 * self.dtype.itemsize
-
-    def __repr__(self) -> str:
-        return self.name
-
-
-ELEMENTS = {
-    element.name: element
-    for element in (
-        Element("u8", unsigned_type(8), np.dtype(np.uint8), U32),
-        Element("i8", signed_type(8), np.dtype(np.int8), I32),
-        Element("u16", unsigned_type(16), np.dtype(np.uint16), U32),
-        Element("i16", signed_type(16), np.dtype(np.int16), I32),
-        *(Element(scalar.name, scalar.type, scalar.dtype, scalar) for scalar in NUMBERS),
-    )
-}
 _BY_TYPE = {element.type: element for element in ELEMENTS.values()}
 
 

@@ -25,7 +25,7 @@ from xdsl.printer import Printer
 from xdsl.utils.str_enum import StrEnum
 
 from vyre.dialects.program.limits import MAX_NESTING
-from vyre.dialects.scalars import F32, I32, U32
+from vyre.dialects.scalars import TYPES
 
 
 @irdl_attr_definition
@@ -49,22 +49,9 @@ class WireType(NamedTuple):
         return f"{self.name}({inside})" if self.parameters else self.name
 
 
-ELEMENT_BITS = {
-    **dict.fromkeys(("i4", "fp4", "nf4"), 4),
-    **dict.fromkeys(("u8", "i8", "f8e4m3", "f8e5m2", "bytes"), 8),
-    **dict.fromkeys(("u16", "i16", "f16", "bf16"), 16),
-    **dict.fromkeys(("bool", "u32", "i32", "f32"), 32),
-    **dict.fromkeys(("u64", "i64", "f64", "vec2u32"), 64),
-    "vec4u32": 128,
-}
-"""The size in a buffer of each type that has one and takes no parameters."""
-
-NARROW_TYPES = {"u8": U32, "i8": I32, "u16": U32, "i16": I32, "f16": F32, "bf16": F32}
-"""The types of 8 and 16 bits that kernels load and store, each with the type it computes in."""
-
 # The parameters of each form, as a regular expression over `f` for a form and `n` for a number.
 DATA_TYPES = {
-    **dict.fromkeys((*ELEMENT_BITS, "tensor"), ""),
+    **dict.fromkeys((*TYPES, "tensor"), ""),
     "array": "n",  # element size in bytes
     "handle": "n",  # type id
     "opaque": "n",  # extension id

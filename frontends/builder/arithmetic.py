@@ -7,7 +7,6 @@ corrections here are emitted only where the operands' intervals allow them to ma
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -19,6 +18,7 @@ from vyre.dialects.scalars import BOOL, F32, I32, I64, U32, U64, Scalar
 from vyre.frontends.builder.control import Variable, while_loop
 from vyre.frontends.builder.emitter import note_wide_data, refusal, unsupported
 from vyre.frontends.builder.values import (
+    PYTHON_OPERATORS,
     Promotion,
     Typing,
     Value,
@@ -361,7 +361,7 @@ def table_operator(name: str, *things: Any) -> Value:
     return kind.of(value) if has_no_type else value
 
 
-PYTHON_OPERATORS: dict[str, Callable[..., Any]] = {
+PYTHON_OPERATORS |= {
     "+": partial(_modular, "add"),
     "-": partial(_modular, "sub"),
     "*": partial(_modular, "mul"),

@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from operator import call
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.common.errors import CompileError, Note, SourceLocation
-from vyre.dialects.base import VyreOp, location_of
+from vyre.dialects.base import location_of
 from vyre.dialects.program import LetOp
 from vyre.dialects.program.limits import MAX_NESTING, MAX_STATEMENTS
 from vyre.dialects.scalars import F32, Scalar
 from vyre.dialects.syntax import Size
 
-if TYPE_CHECKING:
-    from vyre.frontends.builder.memory import Declaration
-
-OpT = TypeVar("OpT", bound=VyreOp)
+OpT = TypeVar("OpT", bound=Operation)
 
 _ACTIVE: ContextVar[Emitter | None] = ContextVar("emitter", default=None)
 
@@ -34,7 +31,8 @@ class Emitter:
         self.place = place
         self.notes: list[Note] = []
         """The calls that led here, outermost first."""
-        self.declarations: list[Declaration] = []
+        self.declarations: list[Any] = []
+        """The buffers and the parameters, in the order of the arguments."""
         self.default_float = F32
         """The type of an untyped float: f64 once the program has used that."""
         self.uses_workgroup = False
@@ -45,8 +43,10 @@ class Emitter:
         """Calls a function on the host's objects. A translation also notes what it gave."""
         self.block = Block()
         self.level = 0
-        self.variables = 0
-        """How many have been declared."""
+        self.available: dict[Hashable, SSAValue] = {}
+        """The results of `emit_once` that dominate the end of the block, oldest first."""
+        self.definitions = 0
+        """How many variables have been declared, and how many values named."""
         self._suffixes: dict[str, int] = {}
         self._locations: dict[SourceLocation, LocationAttr] = {}
 
@@ -113,27 +113,45 @@ def emit(op: OpT) -> OpT:
     emitter = current()
     op.location = emitter.location()
     emitter.block.add_op(op)
-    emitter.variables += type(op) is LetOp
+    emitter.definitions += type(op) is LetOp
     return op
+
+
+def emit_once(kind: Callable[..., Operation], *arguments: Hashable, key: object = ()) -> SSAValue:
+    """The result of an op that has no operands and no effects.
+
+    An earlier op serves if it has the same arguments and `key`, and dominates this position.
+    """
+    available, key = current().available, (kind, arguments, key)
+    if (value := available.get(key)) is None:
+        value = available[key] = emit(kind(*arguments)).results[0]
+    return value
 
 
 @contextmanager
 def inside(block: Block | None = None, *, levels: int = 1) -> Iterator[Block]:
-    """Emit into a block, by default a new one, that will stand `levels` deeper."""
+    """Emit into a block, by default a new one, that will stand `levels` deeper.
+
+    A new block comes after all that has been emitted, and may use it. A given one may be anywhere.
+    """
     emitter = current()
-    outer = emitter.block, emitter.level
+    outer, known = (emitter.block, emitter.level, emitter.available), len(emitter.available)
     if emitter.level + levels > MAX_NESTING:
         raise refusal(
             f"statements nest more than {MAX_NESTING} deep",
             "flatten the branches, for instance with early returns.",
             "E-LIMIT",
         )
-    emitter.block = Block() if block is None else block
+    emitter.block, emitter.available = (
+        (Block(), emitter.available) if block is None else (block, {})
+    )
     emitter.level += levels
     try:
         yield emitter.block
     finally:
-        emitter.block, emitter.level = outer
+        emitter.block, emitter.level, emitter.available = outer
+        while len(emitter.available) > known:
+            emitter.available.popitem()
 
 
 def splice(block: Block) -> None:

@@ -20,11 +20,21 @@ from vyre.dialects.program import AtomicKind, Ordering, WireType
 from vyre.dialects.program.limits import MAX_STATEMENTS
 from vyre.dialects.scalars import SUBGROUP_SIZE, U32
 from vyre.frontends.builder.arithmetic import logical_not, nominal_type
-from vyre.frontends.builder.emitter import current, emit, is_building, observe, refusal, too_long
+from vyre.frontends.builder.emitter import (
+    current,
+    emit,
+    emit_once,
+    is_building,
+    observe,
+    refusal,
+    too_long,
+)
 from vyre.frontends.builder.generic import accumulator_for
 from vyre.frontends.builder.memory import Buffer, as_buffer, declare_workgroup_array
 from vyre.frontends.builder.types import data_type_of
 from vyre.frontends.builder.values import (
+    Typing,
+    Value,
     as_integer,
     as_number,
     as_type,
@@ -57,7 +67,9 @@ def _axis(axis: int) -> int:
 
 
 def _id(kind: IdKind, axis: int, bounds: Interval | None = None) -> Any:
-    return result(program.IdOp(kind, _axis(axis)), U32, bounds).untyped()
+    """Each call in the source has an op of its own, for a report of divergence to point at."""
+    value = emit_once(program.IdOp, kind, _axis(axis), key=current().place())
+    return Value(value, U32, Typing.UNTYPED, bounds, U32)
 
 
 def global_id(axis: int = 0) -> int:
@@ -156,7 +168,7 @@ def _atomic(kind: AtomicKind, buffer: object, index: int, *values: object) -> An
     adds_floats = kind is AtomicKind.ADD and element.scalar.is_float
     if element.is_narrow or not (element.scalar.is_integer or adds_floats):
         raise refusal(
-            f"`{memory.name}` holds {element.name}, and atomics need integers of 32 or 64 bits",
+            f"`{memory.name}` holds {element.type}, and atomics need integers of 32 or 64 bits",
             "use an integer buffer; only `atomic_add` and `atomic_sub` also take f32 and f64.",
         )
     position = memory.position(index).read()
@@ -227,16 +239,16 @@ def bitcast(value: float, target: type[T]) -> T:
         source = source.to(nominal_type([source]))
     elif not source.is_typed:
         alike = (s for s in OPERATORS["add"].types if s.is_float == source.scalar.is_float)
-        source = source.to(next((s for s in alike if s.bits == data_type.bits), source.scalar))
-    if source.scalar.bits != data_type.bits:
+        source = source.to(next((s for s in alike if s.bits == data_type.type.bits), source.scalar))
+    if source.scalar.bits != data_type.type.bits:
         raise refusal(
-            f"{source.scalar} and {data_type.name} differ in width",
+            f"{source.scalar} and {data_type.type} differ in width",
             "cast to the same width first; for 16-bit floats use `vyre.to_f16` and the like.",
         )
     if source.scalar.is_float == data_type.scalar.is_float:
         return _as_any(source.to(data_type.scalar))
     return _as_any(
-        result(program.BitcastOp(source.read(), WireType(data_type.name)), data_type.scalar)
+        result(program.BitcastOp(source.read(), WireType(data_type.type.name)), data_type.scalar)
     )
 
 

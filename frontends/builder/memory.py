@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, NoReturn, TypeAlias, TypeVar, cast
+from typing import Any, Generic, NoReturn, TypeVar, cast
 
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -18,7 +18,7 @@ from vyre.dialects.program.types import DataTypeAttr
 from vyre.dialects.scalars import F64, U32
 from vyre.dialects.syntax import Size, size_of
 from vyre.frontends.builder.emitter import current, default_float, emit, refusal, unsupported
-from vyre.frontends.builder.types import DATA_TYPES, DataType, data_type_of
+from vyre.frontends.builder.types import DATA_TYPES, Cast, data_type_of
 from vyre.frontends.builder.values import (
     Typing,
     Value,
@@ -48,7 +48,7 @@ class Buffer(Generic[T]):
     """
 
     name: str
-    element: DataType
+    element: Cast
     location: LocationAttr
     access: Access | None = None
     """If this is None, the buffer is read-only unless it is written."""
@@ -59,7 +59,7 @@ class Buffer(Generic[T]):
     """Whether the code reads or updates an element before it has stored to any."""
 
     def __repr__(self) -> str:
-        return f"<buffer {self.name} of {self.element.name}>"
+        return f"<buffer {self.name} of {self.element.type}>"
 
     def __getitem__(self, index: int) -> T:
         return cast(T, self.load(self.position(index)))
@@ -103,28 +103,26 @@ class Buffer(Generic[T]):
         if not element.is_narrow:
             return result(op, element.scalar)
         widen = program.CastOp(emit(op).result, WireType(element.scalar.name))
-        return result(widen, element.scalar, element.bounds)
+        bounds = (element.type.lowest, element.type.highest) if element.type.is_integer else None
+        return result(widen, element.scalar, bounds)
 
     def store(self, position: Value, value: Any, order: Order = Order.PLAIN) -> None:
         index, operand = position.read(), self.operand(value)
         if self.element.is_narrow and self.element.scalar.is_float:
-            operand = emit(program.CastOp(operand, WireType(self.element.name))).result
+            operand = emit(program.CastOp(operand, WireType(self.element.type.name))).result
         self.written = True
         emit(program.StoreOp(self.name, index, operand, order))
 
     def operand(self, value: Any) -> SSAValue:
         """A value in the type that this buffer's elements compute in."""
-        role = f"a value for `{self.name}`, a buffer of {self.element.name},"
+        role = f"a value for `{self.name}`, a buffer of {self.element.type},"
         return as_type(value, self.element.scalar, role).read()
 
     def declaration(self, binding: int) -> program.BufferOp:
         access = self.access or (Access.READ_WRITE if self.written else Access.READ_ONLY)
         options = {"binding": 0 if access is Access.WORKGROUP else binding, **self.options}
-        op = program.BufferOp(self.name, access, WireType(self.element.name), **options)
+        op = program.BufferOp(self.name, access, WireType(self.element.type.name), **options)
         return op.at(self.location)
-
-
-Declaration: TypeAlias = Buffer[Any] | program.ParameterOp
 
 
 def position_in(length: Callable[[], Value], index: Any) -> Value:
@@ -172,20 +170,22 @@ def declare_parameter(name: str, kind: object) -> Value:
     emitter, data_type = current(), data_type_of(kind)
     if data_type.is_narrow:
         raise refusal(
-            f"a parameter cannot be {data_type.name}", f"make it `vyre.{data_type.scalar}`."
+            f"a parameter cannot be {data_type.type}", f"make it `vyre.{data_type.scalar}`."
         )
     if kind is float:
         data_type = DATA_TYPES[default_float().name]
     name = emitter.fresh(name)
-    _declare(program.ParameterOp(name, WireType(data_type.name)).at(emitter.location()), data_type)
+    _declare(
+        program.ParameterOp(name, WireType(data_type.type.name)).at(emitter.location()), data_type
+    )
     value = Value(name, data_type.scalar)
     return value.untyped() if kind is int or kind is float else value
 
 
-def _declare(declaration: Declaration, data_type: DataType) -> None:
+def _declare(declaration: Buffer[Any] | program.ParameterOp, data_type: Cast) -> None:
     emitter = current()
     emitter.declarations.append(declaration)
-    emitter.has_wide_data |= data_type.bits == 64
+    emitter.has_wide_data |= data_type.type.bits == 64
     if data_type.scalar is F64:
         emitter.default_float = F64
 

@@ -98,7 +98,9 @@ class ProgramBuilder:
 
     def let(self, value: T, name: str = "value") -> T:
         """The same value under a name, which makes printed programs easier to read."""
-        return as_value(value).named(name)  # type: ignore[return-value]
+        if (number := as_value(value)).constant is None:
+            number = number.held_in(Variable(name, number).name)
+        return number  # type: ignore[return-value]
 
     def variable(self, initial: Any, data_type: object = None, name: str = "variable") -> Variable:
         """A variable of `data_type`, or else like the initial value. Use its `.value`."""

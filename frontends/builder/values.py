@@ -17,23 +17,25 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from vyre.dialects import program
+from vyre.dialects.base import suggest_name
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.operators.intervals import FULL, Interval, fits, hull
 from vyre.dialects.program import ExpressionOp, WireType
 from vyre.dialects.program.expressions import LOGICAL_OPERATORS
-from vyre.dialects.program.limits import MAX_EXPRESSION_DEPTH
 from vyre.dialects.scalars import BOOL, BY_DTYPE, F32, F64, I32, I64, U32, U64, Number, Scalar
 from vyre.frontends.builder.emitter import (
     current,
     default_float,
     emit,
+    emit_once,
     note_wide_data,
     refusal,
     too_large,
 )
 
-# A longer chain of operators is cut by a variable, to stay within the limit on expressions.
-_LONGEST_CHAIN = MAX_EXPRESSION_DEPTH // 2
+PYTHON_OPERATORS: dict[str, Callable[..., Any]] = {}
+"""What each operator of a `Value` emits. `arithmetic`, which builds on this module, fills it."""
+
 _ON_BOOLS = {row: name for name, row in LOGICAL_OPERATORS.items()}
 
 
@@ -49,8 +51,6 @@ class Typing(IntEnum):
 
 def _method(name: str, *, reflected: bool = False) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
-        from vyre.frontends.builder.arithmetic import PYTHON_OPERATORS  # It imports this module.
-
         return PYTHON_OPERATORS[name](*(operands[::-1] if reflected else operands))
 
     return method
@@ -63,11 +63,12 @@ def _pair(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
 class Value:
     """A number of each thread. Its operators emit ops that have Python's meaning.
 
-    `source` is the result of an op, the name of a variable, or a constant. `scalar` is the type
-    that holds it. An untyped integer counts as `nominal` where a width matters, as in `clz`.
+    `source` is the result of an op, a constant, or the name of a variable that keeps its value for
+    the rest of any block that reads it. `scalar` is the type that holds the number. An untyped
+    integer counts as `nominal` where a width matters, as in `clz`.
     """
 
-    __slots__ = ("depth", "high", "low", "nominal", "scalar", "source", "typing")
+    __slots__ = ("high", "low", "nominal", "scalar", "source", "typing")
     __array_ufunc__ = None
 
     def __init__(
@@ -77,9 +78,8 @@ class Value:
         typing: Typing = Typing.TYPED,
         bounds: Interval | None = None,
         nominal: Scalar | None = None,
-        depth: int = 0,
     ) -> None:
-        self.source, self.scalar, self.typing, self.depth = source, scalar, typing, depth
+        self.source, self.scalar, self.typing = source, scalar, typing
         self.nominal = scalar if typing is Typing.TYPED else nominal
         if isinstance(source, int):
             bounds = source, source
@@ -107,9 +107,9 @@ class Value:
         if self.scalar is F64:
             current().default_float = F64
         if isinstance(source := self.source, str):
-            return emit(program.VarOp(source)).result
+            return emit_once(program.VarOp, source)
         if isinstance(source, int | float):
-            return emit(program.LiteralOp(self.scalar.encode(source), self.scalar)).result
+            return emit_once(program.LiteralOp, self.scalar.encode(source), self.scalar)
         return source
 
     def _suits_32_bits(self) -> bool:
@@ -126,19 +126,20 @@ class Value:
         self, typing: Typing, bounds: Interval | None = None, nominal: Scalar | None = None
     ) -> Value:
         """The same value, with what its maker knows of it."""
-        return Value(self.source, self.scalar, typing, bounds or self.bounds, nominal, self.depth)
+        return Value(self.source, self.scalar, typing, bounds or self.bounds, nominal)
 
     def untyped(self) -> Value:
         """The same number as one of Python's."""
         return self.with_facts(Typing.UNTYPED, nominal=self.nominal)
 
     def named(self, name: str) -> Value:
-        """A copy in a new variable, which may be read any number of times, in any inner block."""
+        """The value as it is now: an SSA value, with this name hint unless it has one."""
         if self.constant is not None:
             return self
-        name = current().fresh(name)
-        emit(program.LetOp(name, self.read()))
-        return self.held_in(name)
+        current().definitions += 1
+        if (value := self.read()).name_hint is None:
+            suggest_name(value, name)
+        return self.held_in(value)
 
     def to(self, scalar: Scalar) -> Value:
         """The value with a type, as `cast` gives it."""
@@ -155,7 +156,7 @@ class Value:
             # The operator says that bits are meant to go, where a `cast` draws a warning.
             return apply(f"to_{scalar.name}", self).with_facts(Typing.TYPED, bounds)
         cast = emit(program.CastOp(self.read(), WireType(scalar.name)))
-        return Value(cast.result, scalar, bounds=bounds, depth=self.depth + 1)
+        return Value(cast.result, scalar, bounds=bounds)
 
     def __bool__(self) -> bool:
         return bool(self._on_host())
@@ -209,8 +210,7 @@ def literal(number: Number, scalar: Scalar) -> Value:
 
 def result(op: ExpressionOp, scalar: Scalar, bounds: Interval | None = None) -> Value:
     """Emit an expression and give its value."""
-    depth = _LONGEST_CHAIN // 4 if op.operands else 0
-    return Value(emit(op).result, scalar, bounds=bounds, depth=depth)
+    return Value(emit(op).result, scalar, bounds=bounds)
 
 
 def describe(thing: object) -> str:
@@ -352,9 +352,7 @@ def apply(name: str, *operands: Value) -> Value:
     scalar = operands[-1].scalar
     spelling = _ON_BOOLS.get(name, name) if scalar is BOOL else name
     op = emit(program.ApplyOp(spelling, *(operand.read() for operand in operands)))
-    depth = 1 + max(operand.depth for operand in operands)
-    value = Value(op.result, OPERATORS[name].result(scalar), depth=depth)
-    return value if depth < _LONGEST_CHAIN else value.named("part")
+    return Value(op.results[0], OPERATORS[name].result(scalar))
 
 
 def _folded(name: str, operands: Sequence[Value]) -> Value:

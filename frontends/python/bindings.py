@@ -98,7 +98,7 @@ def signature(tree: Any) -> Hashable:
 
 
 def owned(name: str, tree: Any, seen: set[int] | None = None) -> Any:
-    """A tree as a name holds it: each value in a variable of its own, each list the name's."""
+    """A tree as a name holds it: each value in SSA form, so no slot, and each list the name's."""
     if not _is_branch(tree):
         return tree.named(name) if isinstance(tree, Value) else tree
     seen = set() if seen is None else seen

@@ -19,6 +19,7 @@ from vyre.frontends.builder.emitter import (
     Emitter,
     current,
     emit,
+    emit_once,
     inside,
     refusal,
     too_long,
@@ -230,7 +231,7 @@ class _Function(Loops):
         if op is None:
             return bindings.with_lists_as(list, results)
         operands = [
-            emit(program.BufferRefOp(thing.name)).result
+            emit_once(program.BufferRefOp, thing.name)
             if isinstance(thing, Buffer)
             else thing.read()
             for thing in _passed(named, list(own.values()))
@@ -251,7 +252,7 @@ class _Function(Loops):
 
         own = {name: received(name, tree) for name, tree in arguments.items()}
         self._alive += [thing for thing in leaves(list(own.values())) if isinstance(thing, Buffer)]
-        with inside(levels=-emitter.level) as body:
+        with inside(Block(), levels=-emitter.level) as body:
             self.names.update({name: self._annotated(name, tree) for name, tree in own.items()})
             if self.block(self.source.tree.body):
                 self._returns.append((body, None, self.node))

@@ -111,9 +111,9 @@ class Loops(Statements, ABC):
         """Translate a loop; an outermost one again and again, until its nest's types settle."""
         if self._nest is not None:
             return self._attempt(self._nest, node, _Loop(watched), repeat, body)
-        self._nest, spent = LoopNest(), (self.budget.statements, current().variables)
+        self._nest, spent = LoopNest(), (self.budget.statements, current().definitions)
         while True:
-            self.budget.statements, current().variables = spent
+            self.budget.statements, current().definitions = spent
             loop = self._attempt(self._nest, node, _Loop(watched), repeat, body)
             if self._nest.settle():
                 self._nest = None
@@ -170,7 +170,7 @@ class Loops(Statements, ABC):
         shapes = nest.enter(node, entry)
         outer = self._loop, self.unrolled
         self._loop, self.unrolled = loop, None
-        with inside(loop.block, levels=0), self.layer() as names:
+        with inside(levels=0) as loop.block, self.layer() as names:
             for name, shape in zip(entry, shapes.values(), strict=True):
                 names[name] = loop.slots[name] = _declare_slots(name, shape, entry[name])
             with repeat(loop) as is_entered:

@@ -111,7 +111,6 @@ _SPECULABLE = (
     program.IdOp,
     program.LastIdOp,
     program.LengthOp,
-    program.LetOp,
     program.LiteralOp,
     program.SubgroupIdOp,
     program.VarOp,

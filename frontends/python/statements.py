@@ -33,7 +33,7 @@ from vyre.frontends.builder.emitter import (
 )
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer
-from vyre.frontends.builder.types import DataType
+from vyre.frontends.builder.types import Cast
 from vyre.frontends.builder.values import Value, as_type, as_value, describe, is_number
 from vyre.frontends.python import bindings
 from vyre.frontends.python.bindings import MismatchError, Registers, Unset
@@ -68,7 +68,7 @@ class Budget:
 
 def annotated(thing: Any, annotation: object, role: str) -> Any:
     """A number in the type that its annotation names. Any other annotation changes nothing."""
-    if isinstance(annotation, DataType) and is_number(thing):
+    if isinstance(annotation, Cast) and is_number(thing):
         return annotation(as_type(thing, annotation.scalar, role))
     return thing
 
@@ -84,8 +84,8 @@ class Statements(Expressions, ABC):
 
     def count_statement(self) -> None:
         self.budget.statements += 1
-        # One statement on a list may declare a variable for each item.
-        if max(self.budget.statements, current().variables) > MAX_STATEMENTS:
+        # One statement on a list may define a value for each item.
+        if max(self.budget.statements, current().definitions) > MAX_STATEMENTS:
             raise too_long()
 
     def block(self, body: Sequence[ast.stmt]) -> bool:
@@ -183,9 +183,7 @@ class Statements(Expressions, ABC):
 
     def run_Expr(self, node: ast.Expr) -> bool:
         before = current().block.last_op
-        thing = self.evaluate(node.value)
-        if bindings.is_varying(thing) and isinstance(node.value, ast.Call):
-            thing.named("_")  # The wire format has no statement that is only an expression.
+        self.evaluate(node.value)
         last = current().block.last_op
         return last is before or not isinstance(last, program.TrapOp)
 

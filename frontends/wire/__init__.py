@@ -5,8 +5,7 @@ types, `layouts` the statements and expressions, and `declarations` the kernel a
 """
 
 from vyre.frontends.wire.envelope import from_envelope, to_envelope
-from vyre.frontends.wire.opaque import register_opaque
 from vyre.frontends.wire.reader import from_wire
 from vyre.frontends.wire.writer import fingerprint, to_wire
 
-__all__ = ["fingerprint", "from_envelope", "from_wire", "register_opaque", "to_envelope", "to_wire"]
+__all__ = ["fingerprint", "from_envelope", "from_wire", "to_envelope", "to_wire"]

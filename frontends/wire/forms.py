@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from vyre.dialects.program.types import ELEMENT_BITS, WireType
+from vyre.dialects.program.types import WireType
+from vyre.dialects.scalars import TYPES
 from vyre.frontends.wire.codecs import (
     LEB,
     LEB32,
@@ -36,7 +37,7 @@ _TYPE_NAMES = (
 _TYPE_BY_TAG = {**dict(enumerate(_TYPE_NAMES.split(), 1)), 0x80: "opaque"}
 _TAG_BY_TYPE = {name: tag for tag, name in _TYPE_BY_TAG.items()}
 _QUANTIZED_STORAGE = ("i4", "i8", "i16", "u8", "u16", "f8e4m3", "f8e5m2", "fp4", "nf4")
-_ELEMENT_BYTES = {"handle": 4} | {name: -(-bits // 8) for name, bits in ELEMENT_BITS.items()}
+_ELEMENT_BYTES = {"handle": 4} | {name: -(-x.stored_bits // 8) for name, x in TYPES.items()}
 
 
 def height(form: WireType) -> int:

@@ -8,6 +8,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from vyre.common.errors import InputError
 from vyre.dialects import program
+from vyre.dialects.program.opaque import LITERAL_KINDS, objection_to
 from vyre.dialects.scalars import BY_NAME
 from vyre.frontends.wire import declarations
 from vyre.frontends.wire.codecs import (
@@ -34,7 +35,6 @@ from vyre.frontends.wire.layouts import (
     Layout,
     Property,
 )
-from vyre.frontends.wire.opaque import LITERAL_KINDS, objection_to
 
 _STATEMENTS = {layout.tag: layout for layout in STATEMENTS}
 _EXPRESSIONS = {layout.tag: layout for layout in EXPRESSIONS}

@@ -27,6 +27,7 @@ from vyre.common.errors import CompileError
 from vyre.dialects import program
 from vyre.dialects.attributes import TextAttr
 from vyre.dialects.base import place_of
+from vyre.dialects.program.opaque import LITERAL_KINDS, objection_to
 from vyre.frontends.wire.codecs import FLAG, MAX_NESTING, U8, UnfitError
 from vyre.frontends.wire.forms import height
 from vyre.frontends.wire.layouts import (
@@ -39,7 +40,6 @@ from vyre.frontends.wire.layouts import (
     Layout,
     Property,
 )
-from vyre.frontends.wire.opaque import LITERAL_KINDS, objection_to
 
 _LAYOUTS: dict[type[Operation], list[Layout]] = defaultdict(list)
 for _layout in (*STATEMENTS, *EXPRESSIONS):

@@ -21,12 +21,12 @@ from vyre.dialects import program
 from vyre.dialects.kernel import Builder, TrapOp, Update, Value, constant_bits
 from vyre.dialects.kernel.types import Space
 from vyre.dialects.operators import select
-from vyre.dialects.scalars import U32
+from vyre.dialects.scalars import U32, DataType
 from vyre.passes.lower import casts
 from vyre.passes.lower.buffers import Buffer
 from vyre.passes.lower.context import Handler, Lowering
 from vyre.passes.lower.error_codes import UNSUPPORTED, Fault
-from vyre.passes.lower.types import DataType, Typed
+from vyre.passes.lower.types import Typed
 from vyre.passes.lower.variables import Variable
 
 _LONGEST_SNAPSHOT = 1024
@@ -164,7 +164,7 @@ def _start(cx: Lowering, op: program.AsyncLoadOp | program.AsyncStoreOp) -> None
     words = (min(longest, _LONGEST_SNAPSHOT) + 6) // 4 if source.op in cx.changing else 0
     route = _Route(source, destination, isinstance(op, program.AsyncStoreOp), words)
     snapshot = _Copy(b, route, b[offset], b[size]).take_snapshot(longest) if words else []
-    tag.type = DataType("a pending copy", route, (U32,) * (2 + words))
+    tag.type = DataType("a pending copy").variant(key=route, words=(U32.type,) * (2 + words))
     cx.variables.assign(tag, Typed(tag.type, (offset, size, *snapshot)))
 
 

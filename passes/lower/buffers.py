@@ -10,12 +10,12 @@ from xdsl.ir import SSAValue
 from vyre.dialects.attributes import Order
 from vyre.dialects.interface import Argument, Role
 from vyre.dialects.kernel import Builder, LoadOp, StoreOp, Value
-from vyre.dialects.kernel.types import ELEMENTS, Element, Layout, Space
+from vyre.dialects.kernel.types import Layout, Space
 from vyre.dialects.program import Access, BufferOp, Linearity, WireType
-from vyre.dialects.scalars import BOOL, U32
-from vyre.passes.lower.casts import number_of, pattern_of, wrap
+from vyre.dialects.scalars import BOOL, ELEMENTS, U8, U32, DataType, Element
+from vyre.passes.lower.casts import apply, number_of, pattern_of
 from vyre.passes.lower.error_codes import UNSUPPORTED, Fault
-from vyre.passes.lower.types import U8, WORD, DataType, Typed, data_type
+from vyre.passes.lower.types import Typed, data_type
 
 _SPACES = {
     Access.READ_ONLY: Space.READ,
@@ -76,7 +76,7 @@ class Buffer:
         element = data_type(op.element.data)
         unit = element.unit
         if copied and (unit.bits in (16, 64) or unit.scalar.is_float):
-            unit = U8 if unit.bits == 16 else WORD
+            unit = U8 if unit.bits == 16 else U32
         elif summed and unit.scalar.is_float:
             unit = ELEMENTS[f"u{unit.bits}"]
         space = _SPACES.get(op.access.data, Space.READ_WRITE)
@@ -84,17 +84,17 @@ class Buffer:
 
     @property
     def units(self) -> int:
-        return max(self.type.bits // self.unit.bits, 1)
+        return max(self.type.stored_bits // self.unit.bits, 1)
 
     @property
     def layout(self) -> Layout:
-        count = -(-self.op.count.data * (self.type.bits or 8) // self.unit.bits)
+        count = -(-self.op.count.data * (self.type.stored_bits or 8) // self.unit.bits)
         return Layout(self.unit, self.space, count)
 
     def argument(self, *, sizes_grid: bool) -> Argument:
         op = self.op
         byte_range = None if op.byte_range is None else op.byte_range.data
-        dtype, bits = self.type.dtype, self.type.bits or 8
+        dtype, bits = self.type.stored_dtype.name, self.type.stored_bits or 8
         fields = dtype, bits, op.count.data, byte_range, sizes_grid
         return Argument(self.name, role_of(op), *fields, is_bool=self.type.scalar is BOOL)
 
@@ -116,10 +116,10 @@ class Buffer:
 
     def length(self, b: Builder) -> Value:
         """The number of whole elements."""
-        if not self.type.bits:
+        if not self.type.stored_bits:
             raise Fault(UNSUPPORTED, f"{self.name!r} holds {self.type}, which has no size")
         length = b.length(self.ssa)
-        if self.type.bits < 8:
+        if self.type.stored_bits < 8:
             return length.apply("saturating_add", length)
         return length / self.units if self.units > 1 else length
 
@@ -132,7 +132,7 @@ class Buffer:
             if natural.bits > self.unit.bits:
                 pairs = zip(pieces[::2], pieces[1::2], strict=True)
                 pieces = [low | high << self.unit.bits for low, high in pairs]
-            words = [wrap(number_of(x, natural.scalar), natural.bits).ssa for x in pieces]
+            words = [natural.narrow(number_of(x, natural.scalar), apply).ssa for x in pieces]
         if self.type.scalar is BOOL:
             words = [b[words[0]].to(BOOL).ssa]
         return Typed(self.type, tuple(words))

@@ -68,10 +68,10 @@ class Callee:
 class CallGraph:
     """The bodies that a kernel reaches, each surveyed once, so that a blow-up costs nothing."""
 
-    def __init__(self, module: ModuleOp) -> None:
-        self.findings = Findings()
+    def __init__(self, module: ModuleOp, kernel: KernelOp, findings: Findings) -> None:
+        self.findings = findings
         self.callees: dict[Operation, Callee] = {}
-        self.root = self._visit("", kernel_of(module), self._functions(module), 0)
+        self.root = self._visit("", kernel, self._functions(module), 0)
         self.within_limits = not any(c.survey.too_deep for c in self.callees.values())
         if self.root.statements > MAX_STATEMENTS + 1 or self.root.inlined_ops > MAX_INLINED_OPS:
             inlined = ", once its calls are inlined" if self.root.targets else ""

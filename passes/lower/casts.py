@@ -9,12 +9,22 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from vyre.dialects.kernel import Builder, Value
-from vyre.dialects.kernel.types import ELEMENTS
 from vyre.dialects.operators import select
 from vyre.dialects.operators.fields import BIAS, INFINITY, MAGNITUDE, NAN
-from vyre.dialects.scalars import BOOL, F32, I32, U32, U64, Scalar
+from vyre.dialects.scalars import (
+    BOOL,
+    ELEMENTS,
+    F32,
+    I32,
+    TYPES,
+    U32,
+    U64,
+    DataType,
+    Element,
+    Scalar,
+)
 from vyre.passes.lower.error_codes import Fault
-from vyre.passes.lower.types import BYTES, NARROW_FLOATS, TYPES, DataType, Typed
+from vyre.passes.lower.types import BYTES, NARROW_FLOATS, Typed
 
 NOWHERE = 0xFFFFFFFF
 """An index that is out of bounds of every buffer."""
@@ -60,11 +70,8 @@ class _Float8(NamedTuple):
 _FLOAT8 = {"f8e4m3": _Float8(3, 7, 0x7F, 0x7F), "f8e5m2": _Float8(2, 15, 0x7C, 0x7E)}
 
 
-def wrap(word: Value, bits: int) -> Value:
-    """The low bits of a word, extended by the sign of its type."""
-    if bits >= 32:
-        return word
-    return word << 32 - bits >> 32 - bits if word.scalar.is_signed else word & (1 << bits) - 1
+def apply(name: str, x: Value, number: int) -> Value:
+    return x.apply(name, number)
 
 
 def pattern_of(x: Value) -> Value:
@@ -77,23 +84,13 @@ def number_of(pattern: Value, scalar: Scalar) -> Value:
     return pattern.apply("from_bits") if scalar.is_float else pattern.to(scalar)
 
 
-def _convert(x: Value, target: DataType) -> Value:
-    scalar = target.scalar
-    assert scalar is not None
-    if target.bits < 32 and x.scalar.is_float:
-        highest = (1 << target.bits - scalar.is_signed) - 1
-        clamped = x.to(scalar).apply("min", highest)
-        return clamped.apply("max", ~highest) if scalar.is_signed else clamped
-    return wrap(x.to(scalar), target.bits)
-
-
 def _cast_vector(b: Builder, value: Typed, target: DataType) -> list[Value]:
     words = [b[word] for word in value.words]
     if value.type.scalar is U64:
         words.append(words[0] >> 32)
     words = [word.to(U32) for word in words]
     if target.scalar is None:
-        size = len(target.scalars)
+        size = len(target.words)
         return words[:size] + [b.constant(0) for _ in range(size - len(words))]
     if target.scalar is U64:
         return [words[0].to(U64) | words[1].to(U64) << 32]
@@ -115,8 +112,9 @@ def cast(b: Builder, value: Typed, target: DataType) -> Typed:
     if source.scalar is None:
         small = _FLOAT8.get(source.name)
         x = small.decode(x) if small else x.apply(f"from_{source}")
-    if target.scalar is not None:
-        return Typed(target, (_convert(x, target).ssa,))
+    if isinstance(target, Element):
+        x = target.narrow(x.to(target.scalar), apply, saturate=x.scalar.is_float)
+        return Typed(target, (x.ssa,))
     small, x = _FLOAT8.get(target.name), x.to(F32)
     return Typed(target, ((small.encode(x) if small else x.apply(f"to_{target}")).ssa,))
 
@@ -131,8 +129,8 @@ def bitcast(b: Builder, value: Typed, target: DataType) -> Typed:
     if not fits or source.name not in _HAVE_BITS or target.name not in _HAVE_BITS:
         message = f"the bits of {source} cannot be read as {target}"
         raise Fault("V012", message, "bitcast between numbers of one width.")
-    x = number_of(pattern_of(b[value.words[0]]), target.scalars[0])
-    return Typed(target, (wrap(x, target.bits).ssa,))
+    x = number_of(pattern_of(b[value.words[0]]), target.unit.scalar)
+    return Typed(target, (target.unit.narrow(x, apply).ssa,))
 
 
 def truth(b: Builder, value: Typed, user: str) -> SSAValue:
@@ -170,7 +168,7 @@ def stored(b: Builder, value: Typed, element: DataType, buffer: str) -> tuple[SS
         return value.words
     if source.name == BYTES.name and element is TYPES["u32"]:
         return value.words[:1]
-    narrows = source.is_integer and element.is_integer and source.scalars[0].bits >= element.bits
+    narrows = source.is_integer and element.is_integer and source.unit.scalar.bits >= element.bits
     if narrows or {source.key, element.name} <= {"u32", "bool"}:
         return (b[value.words[0]].to(element.unit.scalar).ssa,)
     raise Fault("E-TYPE", f"{buffer!r} holds {element}, and the value is {source}")

@@ -20,13 +20,12 @@ from vyre.dialects import program
 from vyre.dialects.base import place_of
 from vyre.dialects.interface import Indirect
 from vyre.dialects.kernel import Builder
-from vyre.dialects.syntax import Size
 from vyre.passes.lower.buffers import Buffer
 from vyre.passes.lower.calls import Callee, CallGraph
 from vyre.passes.lower.error_codes import UNSUPPORTED, AlreadyReported, Fault, Findings
 from vyre.passes.lower.prepass import EffectsCache
 from vyre.passes.lower.types import Typed
-from vyre.passes.lower.variables import Kind, Variable, Variables
+from vyre.passes.lower.variables import Kind, Variable, Variables, name_words
 
 Handler: TypeAlias = Callable[["Lowering", Any], "Typed | Buffer | None"]
 """Lowers one op, and gives the value of an expression."""
@@ -72,12 +71,14 @@ class Lowering:
         self,
         handlers: Mapping[type, Handler],
         graph: CallGraph,
-        workgroup: Size,
+        op: program.KernelOp,
         *,
         distributed: bool,
         check_lists: bool,
     ) -> None:
-        self.handlers, self.graph, self.workgroup = handlers, graph, workgroup
+        self.handlers, self.graph, self.workgroup = handlers, graph, op.workgroup.data
+        self.keeps_hints = op.threads is not None
+        """Whether name hints are the author's names, as from Python. A blob's are variables."""
         self.distributed, self.check_lists = distributed, check_lists
         self.findings: Findings = graph.findings
         self.body = Block()
@@ -104,11 +105,17 @@ class Lowering:
         self.b.location = op.location
         try:
             if (value := self.handlers[type(op)](self, op, *how)) is not None:
-                self.frame.values[op.results[0]] = value
+                self.define(op.results[0], value)
         except Fault as fault:
             self.report(op, fault)
         except AlreadyReported:
             pass
+
+    def define(self, result: SSAValue, value: Typed | Buffer) -> None:
+        """Record the lowered form of a value."""
+        self.frame.values[result] = value
+        if self.keeps_hints and (hint := result.name_hint) is not None and type(value) is Typed:
+            name_words(value, hint)
 
     @contextmanager
     def checking(self, op: Operation) -> Iterator[None]:

@@ -32,7 +32,6 @@ FIXES = {
     "V030": "register the kind, and give it a payload that its check accepts.",
     "V031": "register the kind, and give it a payload that its check accepts.",
     "V032": "choose another name, or assign to the variable that exists.",
-    "V033": "bind parts of the expression to variables.",
     NARROWING: "clamp the value first, unless keeping only its low bits is intended.",
     "V036": "use an index below the count, or declare a larger count.",
     "V042": "use another ordering, and put a `grid_sync` barrier after the atomic.",

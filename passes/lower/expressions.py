@@ -9,8 +9,8 @@ from vyre.dialects.attributes import IdKind
 from vyre.dialects.kernel import OPERATOR_OPS
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.program.expressions import LOGICAL_OPERATORS, WRAPPING_OPERATORS, is_literal_zero
+from vyre.dialects.program.opaque import objection_to
 from vyre.dialects.scalars import SUBGROUP_SIZE, U32, Scalar
-from vyre.frontends.wire.opaque import objection_to
 from vyre.passes.lower import casts
 from vyre.passes.lower.context import Handler, Lowering
 from vyre.passes.lower.error_codes import NARROWING, UNSUPPORTED, AlreadyReported, Fault

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from vyre.dialects import program
 from vyre.dialects.program import Access
+from vyre.dialects.scalars import TYPES, DataType
 from vyre.passes.base import walk
 from vyre.passes.lower.async_copies import require_landed
 from vyre.passes.lower.buffers import Buffer
@@ -13,7 +14,7 @@ from vyre.passes.lower.context import Frame, Handler, Lowering
 from vyre.passes.lower.error_codes import AlreadyReported, Fault
 from vyre.passes.lower.joins import zero
 from vyre.passes.lower.statements import lower_ops
-from vyre.passes.lower.types import TYPES, DataType, Typed, data_type
+from vyre.passes.lower.types import Typed, data_type
 from vyre.passes.lower.variables import Kind, name_words
 
 _PER_LANE = (
@@ -81,7 +82,7 @@ def _signature(cx: Lowering, name: str, op: program.KernelOp) -> list[program.Bu
 
 def _declared_type(name: str, buffer: program.BufferOp) -> DataType:
     declared = data_type(buffer.element.data)
-    if not declared.scalars:
+    if not declared.words:
         raise Fault("V021", f"{buffer.label.data!r} of {name!r} is {declared}, which has no values")
     return declared
 
@@ -123,7 +124,7 @@ def _call(cx: Lowering, op: program.CallOp) -> None:
     lower_body(cx, frame)
     for result, variable in zip(op.results, frame.results, strict=False):
         if variable.value is not None:
-            caller.values[result] = variable.value
+            cx.define(result, variable.value)
         elif not cx.ended and cx.findings.count == faults:
             # The callee loops until its lane ends, so nothing reads this.
             caller.values[result] = zero(cx, variable.type or TYPES["u32"])

@@ -14,10 +14,10 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
-from vyre.dialects.scalars import U32
+from vyre.dialects.scalars import U32, DataType, Scalar
 from vyre.passes.lower.context import Loop, Lowering
 from vyre.passes.lower.error_codes import Fault
-from vyre.passes.lower.types import DataType, Typed
+from vyre.passes.lower.types import Typed
 from vyre.passes.lower.variables import Kind, Variable, name_words
 
 
@@ -42,7 +42,7 @@ def arm(cx: Lowering) -> Iterator[Arm]:
 
 
 def zero(cx: Lowering, type: DataType) -> Typed:
-    return Typed(type, tuple(cx.b.constant(0, scalar).ssa for scalar in type.scalars))
+    return Typed(type, tuple(cx.b.constant(0, Scalar.of(word)).ssa for word in type.words))
 
 
 def _words(values: Iterable[Typed]) -> list[SSAValue]:
@@ -50,7 +50,7 @@ def _words(values: Iterable[Typed]) -> list[SSAValue]:
 
 
 def _unpack(variable: Variable, type: DataType, words: Iterator[SSAValue]) -> Typed:
-    value = Typed(type, tuple(next(words) for _ in type.scalars))
+    value = Typed(type, tuple(next(words) for _ in type.words))
     name_words(value, variable.name)
     return value
 
@@ -90,7 +90,7 @@ def branch(
         with cx.b.at(InsertPoint.at_end(side.block)):
             yielded = [side.changes.get(v, v.value) or zero(cx, t) for v, t in merged.items()]
             cx.b.insert(kernel.YieldOp(*_words(yielded)))
-    types = [scalar.type for type in merged.values() for scalar in type.scalars]
+    types = [word for type in merged.values() for word in type.words]
     results = iter(cx.b.insert(kernel.IfOp(condition, types, then.block, otherwise.block)).results)
     for variable, type in merged.items():
         cx.variables.assign(variable, _unpack(variable, type, results))
@@ -103,8 +103,8 @@ def enter_loop(
     names = cx.frame.names
     variables = [names[key] for key in cx.effects[op].assigned if key in names]
     loop = Loop([(v, v.value) for v in variables if v.kind is not Kind.COUNTER], flags_leaving)
-    scalars = [scalar for _, value in loop.carried if value for scalar in value.type.scalars]
-    body = Block(arg_types=[*counters, *(scalar.type for scalar in scalars)])
+    types = [word for _, value in loop.carried if value for word in value.type.words]
+    body = Block(arg_types=[*counters, *types])
     arguments = iter(body.args[len(counters) :])
     for variable, value in loop.carried:
         cx.variables.assign(variable, value and _unpack(variable, value.type, arguments))

@@ -133,18 +133,11 @@ def _arguments(cx: Lowering, declared: list[Buffer | Argument]) -> tuple[Argumen
 
 
 def _lower(
-    module: ModuleOp, options: LowerPass, changing: Set[Operation] = frozenset()
-) -> tuple[kernel.FuncOp, Findings]:
-    """The lowered kernel, which means something only if nothing was found. `module` is kept."""
-    graph, op = CallGraph(module), program.kernel_of(module)
-    if not graph.within_limits:
-        raise CompileError.of(graph.findings.errors)
+    graph: CallGraph, op: program.KernelOp, options: LowerPass, changing: Set[Operation]
+) -> kernel.FuncOp:
+    """The lowered kernel, which means something only if nothing was found. `op` is kept."""
     cx = Lowering(
-        _HANDLERS,
-        graph,
-        op.workgroup.data,
-        distributed=options.distributed,
-        check_lists=options.check_lists,
+        _HANDLERS, graph, op, distributed=options.distributed, check_lists=options.check_lists
     )
     cx.changing.update(changing)
     _check_program(cx, op)
@@ -159,18 +152,29 @@ def _lower(
             for fault in buffer.faults():
                 cx.report(buffer.op, fault)
     if changed := {source.op for source in cx.exposed if source.is_written}:
-        return _lower(module, options, {*changing, *changed})
-    name = op.symbol_name
-    interface = Interface(name, op.workgroup.data, _arguments(cx, declared), indirect=cx.indirect)
+        return _lower(graph, op, options, {*changing, *changed})
+    arguments = _arguments(cx, declared)
+    interface = Interface(op.symbol_name, op.workgroup.data, arguments, indirect=cx.indirect)
     function = kernel.FuncOp(interface, cx.body, subnormals=op.subnormals is not None)
     if op.threads is not None and not cx.findings.errors:
         grid.describe_grid(cx, function, op.threads.data)
-    return function.at(op.location), cx.findings
+    return function.at(op.location)
 
 
-def _is_lowered(module: ModuleOp) -> bool:
-    kinds = {type(op) for op in module.ops}
-    return program.KernelOp not in kinds and bool(kinds & {kernel.FuncOp, kernel.ObjectOp})
+def _lower_kernels(
+    module: ModuleOp, options: LowerPass
+) -> tuple[dict[program.KernelOp, kernel.FuncOp], Findings]:
+    """The lowered form of each program of a module, and what is wrong with them."""
+    programs = [op for op in module.ops if isinstance(op, program.KernelOp)]
+    taken = {x.interface.name for x in module.ops if isinstance(x, kernel.FuncOp | kernel.ObjectOp)}
+    lowered, findings = {}, Findings()
+    for op in programs if programs or taken else [program.kernel_of(module)]:
+        if (name := op.symbol_name) in taken:
+            findings.add(op, Fault("E-DUPLICATE", f"two kernels have the name {name!r}"))
+        taken.add(name)
+        if (graph := CallGraph(module, op, findings)).within_limits:
+            lowered[op] = _lower(graph, op, options, frozenset())
+    return lowered, findings
 
 
 @dataclass(frozen=True)
@@ -180,9 +184,7 @@ class ValidatePass(ModulePass):
     name = "vyre-validate"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if _is_lowered(op):
-            return
-        _, findings = _lower(op, LowerPass())
+        _, findings = _lower_kernels(op, LowerPass())
         for found in findings.warnings:
             warn(found.message, code=found.code, fix=found.fix, place=found.place)
         if errors := [found for found in findings.errors if found.code != UNSUPPORTED]:
@@ -191,7 +193,7 @@ class ValidatePass(ModulePass):
 
 @dataclass(frozen=True)
 class LowerPass(ModulePass):
-    """Validate a program, inline its calls, and replace it with a `vyre.kernel.func` in SSA."""
+    """Validate each program, inline its calls, and replace it with a `vyre.kernel.func` in SSA."""
 
     name = "vyre-lower"
     distributed: bool = False
@@ -200,11 +202,10 @@ class LowerPass(ModulePass):
     """Turn each `check_index` into a load that the sanitizer sees, if it is out of bounds."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if _is_lowered(op):
-            return
-        function, findings = _lower(op, self)
+        functions, findings = _lower_kernels(op, self)
         if errors := findings.errors:
             raise CompileError.of(errors)
-        op.body.block.insert_op_before(function, program.kernel_of(op))
+        for source, function in functions.items():
+            op.body.block.insert_op_before(function, source)
         for lowered in [x for x in op.ops if isinstance(x, program.KernelOp | program.FunctionOp)]:
             op.body.block.detach_op(lowered)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 
 from xdsl.ir import SSAValue
 
@@ -11,15 +10,15 @@ from vyre.dialects import kernel, program
 from vyre.dialects.attributes import Collective, IdKind, Order, Reduction
 from vyre.dialects.interface import Indirect
 from vyre.dialects.kernel import Update, Value
-from vyre.dialects.kernel.types import ELEMENTS, Space
+from vyre.dialects.kernel.types import Space
 from vyre.dialects.program import Access, AtomicKind, Ordering
-from vyre.dialects.scalars import FLOATS, INTEGERS, U32
+from vyre.dialects.scalars import ELEMENTS, FLOATS, INTEGERS, U32, DataType
 from vyre.passes.lower import casts
 from vyre.passes.lower.async_copies import note_synchronisation, note_write
 from vyre.passes.lower.buffers import Buffer
 from vyre.passes.lower.context import Handler, Lowering
 from vyre.passes.lower.error_codes import UNSUPPORTED, AlreadyReported, Fault
-from vyre.passes.lower.types import BYTES, DataType, Typed, typed
+from vyre.passes.lower.types import BYTES, Typed, typed
 from vyre.passes.lower.variables import Kind
 
 _COMPARING = (AtomicKind.COMPARE_EXCHANGE, AtomicKind.COMPARE_EXCHANGE_WEAK)
@@ -27,7 +26,7 @@ _COMPARING = (AtomicKind.COMPARE_EXCHANGE, AtomicKind.COMPARE_EXCHANGE_WEAK)
 
 def _accessible(cx: Lowering, name: str) -> Buffer:
     buffer = cx.buffer(name)
-    if not buffer.type.scalars:
+    if not buffer.type.words:
         raise Fault(UNSUPPORTED, f"{name!r} holds {buffer.type}, a type that only describes")
     if buffer.type is BYTES and buffer.op.bytes_extraction is None:
         raise Fault("V013", f"{name!r} holds bytes, and is not declared for their extraction")
@@ -67,7 +66,7 @@ def _load(cx: Lowering, op: program.LoadOp) -> Typed:
     if buffer.type is not BYTES:
         return buffer.load(cx.b, index, order)
     # All the bytes from the index on: the first four of them, and where to find the rest.
-    tail = replace(BYTES, key=buffer, scalars=(U32, U32))
+    tail = BYTES.variant(key=buffer, words=(U32.type, U32.type))
     return Typed(tail, (buffer.bytes_from(cx.b, cx.b[index]).ssa, index))
 
 
@@ -229,7 +228,7 @@ def _collective(cx: Lowering, op: program.CollectiveOp) -> None:
         return
     if destination.space is Space.READ:
         raise Fault("V046", f"`{kind}` cannot write to {destination.name!r}")
-    if not source.type.scalars:
+    if not source.type.words:
         raise Fault(UNSUPPORTED, f"`{kind}` cannot move {source.type}")
     note_write(cx, destination)
     if cx.distributed:

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation
 
 from vyre.dialects import program
-from vyre.dialects.program.limits import MAX_EXPRESSION_DEPTH, MAX_NESTING
+from vyre.dialects.program.limits import MAX_NESTING
 from vyre.dialects.program.statements import AsyncCopyOp
 from vyre.passes.lower.error_codes import Fault, Findings
 
 _JUMPS = (program.BreakOp, program.ContinueOp, program.LeaveOp, program.ReturnOp, program.TrapOp)
+_NO_STATEMENTS = (program.BufferOp, program.ParameterOp, program.ConditionOp)
 
 
 @dataclass
@@ -35,24 +36,17 @@ class Survey:
 def survey(body: Block, findings: Findings) -> Survey:
     """Walk a body once, without recursion, and report what nests too deep."""
     found = Survey()
-    heights: dict[SSAValue, int] = {}
     blocks = [(body, 0)]
     while blocks:
         block, depth = blocks.pop()
         for op in block.ops:
             found.ops += 1
-            if results := op.results:
-                height = max([heights.get(x, 0) for x in op.operands], default=-1) + 1
-                heights.update(dict.fromkeys(results, height))
-                if height == MAX_EXPRESSION_DEPTH + 1:
-                    message = f"an expression nests more than {MAX_EXPRESSION_DEPTH} deep"
-                    findings.add(op, Fault("V033", message))
-            elif type(op) not in (program.BufferOp, program.ParameterOp, program.ConditionOp):
+            if op.regions or not (op.results or type(op) in _NO_STATEMENTS):
                 found.statements += 1
                 if depth > MAX_NESTING and not found.too_deep:
                     found.too_deep = True
                     findings.add(op, Fault("V018", f"statements nest more than {MAX_NESTING} deep"))
-                blocks += [(region.block, depth + 1) for region in reversed(op.regions)]
+                blocks += [(x, depth + 1) for region in op.regions[::-1] for x in region.blocks]
             _note(op, found)
     return found
 

@@ -17,7 +17,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel, program
@@ -34,6 +34,8 @@ from vyre.passes.lower.variables import Kind, Variable, name_words
 
 _DEEPEST_MOVE = 24
 """Past this nesting, a chain of `if c { leave }` goes on with a flag, which does not nest."""
+_REMATERIALIZED = (program.LiteralOp, program.IdOp)
+"""Lowered again after an `if not left`, since as its results they would be opaque."""
 
 
 @contextmanager
@@ -116,21 +118,33 @@ def _lower_unless_left(
     staying = ~cx.b[frame.left.value.words[0]]
     with arm(cx) as guarded:
         lower_ops(cx, ops, last)
-        exported = {} if is_final else _export(cx, ops)
+        needed = [] if is_final else _used_later(ops)
+        exported = {} if is_final else _export(cx, ops, needed, guarded.block)
     branch(cx, op, staying.ssa, [guarded, Arm()], last=last)
     frame.values.update({x: v.value for x, v in exported.items() if v.value is not None})
+    for value in needed:
+        if type(value.op) in _REMATERIALIZED:
+            cx.run(value.op)
     return not guarded.ended
 
 
-def _export(cx: Lowering, ops: Sequence[Operation]) -> dict[SSAValue, Variable]:
-    """Let the variables and the values that `ops` define reach the ops after them."""
-    frame, inside = cx.frame, {inner for op in ops for inner in op.walk()}
+def _used_later(ops: Sequence[Operation]) -> list[OpResult]:
+    inside = {inner for op in ops for inner in op.walk()}
+    results = (result for op in ops for result in op.results)
+    return [x for x in results if any(use.operation not in inside for use in x.uses)]
+
+
+def _export(
+    cx: Lowering, ops: Sequence[Operation], needed: Sequence[OpResult], block: Block
+) -> dict[SSAValue, Variable]:
+    """Let the variables of `ops`, and the needed values that `block` computes, outlive it."""
+    frame = cx.frame
     exported: dict[SSAValue, Variable] = {
         result: cx.variables.create("", Kind.LOCAL, value)
-        for op in ops
-        for result in op.results
+        for result in needed
         if type(value := frame.values.get(result)) is Typed
-        and any(use.operation not in inside for use in result.uses)
+        and type(result.op) not in _REMATERIALIZED
+        and any(word.owner.parent is block for word in value.words)
     }
     names = {op.variable.data: None for op in ops if type(op) is program.LetOp}
     declared = [frame.scope[name] for name in names if name in frame.scope]

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from vyre.dialects.base import suggest_name
-from vyre.passes.lower.types import DataType, Typed
+from vyre.dialects.scalars import DataType
+from vyre.passes.lower.types import Typed
 
 
 class Kind(Enum):

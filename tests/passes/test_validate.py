@@ -10,11 +10,10 @@ import vyre
 from vyre.common.errors import SourceLocation
 from vyre.dialects import program
 from vyre.dialects.base import location_of
-from vyre.dialects.scalars import U32
+from vyre.dialects.scalars import TYPES, U32
 from vyre.passes.base import walk
 from vyre.passes.lower.error_codes import FIXES
 from vyre.passes.lower.lower import LowerPass, ValidatePass
-from vyre.passes.lower.types import TYPES
 
 from support import ROOT
 from support.sketch import sketch

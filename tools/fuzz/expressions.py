@@ -17,8 +17,7 @@ from vyre.dialects.attributes import IdKind, Order, Reduction, Scope
 from vyre.dialects.operators import OPERATORS, Operator, transcendental
 from vyre.dialects.program import Access, WireType
 from vyre.dialects.program.expressions import is_literal_zero
-from vyre.dialects.program.types import NARROW_TYPES
-from vyre.dialects.scalars import BOOL, I32, SCALARS, U32, Scalar
+from vyre.dialects.scalars import BOOL, I32, NARROW_TYPES, SCALARS, U32, Scalar
 from vyre.tools.fuzz import values
 from vyre.tools.fuzz.layout import Layout, Level, Memory, Use
 

@@ -12,8 +12,7 @@ from enum import Enum, IntEnum, auto
 from random import Random
 
 from vyre.dialects.program import Access
-from vyre.dialects.program.types import NARROW_TYPES
-from vyre.dialects.scalars import BOOL, F32, F64, I32, I64, U32, U64, Scalar
+from vyre.dialects.scalars import BOOL, F32, F64, I32, I64, NARROW_TYPES, U32, U64, Scalar
 from vyre.dialects.syntax import Size
 from vyre.tools.fuzz.values import scalar_of
 

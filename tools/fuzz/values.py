@@ -6,8 +6,7 @@ import math
 from functools import cache
 from random import Random
 
-from vyre.dialects.program.types import ELEMENT_BITS, NARROW_TYPES
-from vyre.dialects.scalars import BOOL, BY_NAME, F32, U32, Scalar
+from vyre.dialects.scalars import BOOL, BY_NAME, F32, NARROW_TYPES, TYPES, U32, Scalar
 
 _FLOAT_EDGES = (
     *(0.0, 1.0, 2.0, 0.5, 1.5, 2.5, 3.0, 0.1, 0.49999997, 1 + 2**-12, 1 + 2**-11, math.pi, 88.7),
@@ -19,7 +18,7 @@ _FLOAT_EDGES = (
 
 def size_of(element: str) -> int:
     """The bytes that an element takes in a buffer."""
-    return ELEMENT_BITS[element] // 8
+    return TYPES[element].stored_bits // 8
 
 
 def scalar_of(element: str) -> Scalar:

@@ -19,7 +19,7 @@ def doubling(k):
 ONE = "%x0 = vyre.program.literal 1 : u32"
 PROGRAMS = [
     kernel("vyre.program.block {" * 66, "}" * 66),
-    kernel(ONE, *(f"%x{k + 1} = vyre.program.apply not(%x{k})" for k in range(129))),
+    kernel(ONE, *(f"%x{k + 1} = vyre.program.apply not(%x{k})" for k in range(1000))),
     "".join(map(doubling, range(60))) + kernel('vyre.program.call "f59"() -> 0'),
     kernel(ONE, '%a = vyre.program.call "opaque"(%x0)', '%b = vyre.program.call "float"(%x0)'),
 ]
@@ -38,3 +38,5 @@ for text in PROGRAMS:
         ValidatePass().apply(Context(), parse_text(text, name="generated"))
     except vyre.CompileError as error:
         print(error)
+    else:
+        print("a valid program")
