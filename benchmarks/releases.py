@@ -93,6 +93,17 @@ def cases(shared):
             low, high = (middle + 1, high) if a[middle] < key else (low, middle)
         out[vyre.global_id()] = low
 
+    @vyre.kernel
+    def column_sums(a: Buffer[f32], out: Buffer[f32]):
+        total = 0.0
+        for k in range(vyre.global_id(), len(a), len(out)):
+            total += a[k]
+        out[vyre.global_id()] = total
+
+    def summing(count, backend):
+        arrays = [on(backend, floats(length)) for length in (count, 1 << 18)]
+        return launch(column_sums, arrays, 1 << 18, backend)
+
     side, size, square = 8192, 1 << 26, 1 << 22
     examples = {
         "saxpy": (size, lambda: [2.0, floats(size), floats(size, 1)]),
@@ -127,6 +138,7 @@ def cases(shared):
         **{f"{b} components": partial(components, "rmat", b) for b in shaders},
         **{f"{b} bfs": partial(bfs, "rmat", b) for b in shaders},
         **{f"{b} {n}": partial(block, n, b) for b in shaders for n in ("reduce", "scan")},
+        **{f"{b} exact sum 2^{n}": partial(summing, 1 << n, b) for b in shaders for n in (22, 26)},
         **{
             f"{b} exact {name}": partial(arithmetic, function, b)
             for b in (*shaders, "cuda")

@@ -80,7 +80,7 @@ class ShaderConversionPass(ConversionPass, ABC):
             *([] if self.int64 else [EmulateWideIntegersPass()]),
             *self.memory_quirks(),
             *operators,
-            HardenFloatsPass(fused_fma=self.fused_fma, subnormals=self.subnormals),
+            HardenFloatsPass(self.fused_fma, self.subnormals, repeat_loops=not self.loop_budget),
             # Hardening writes integer formulas of its own.
             *operators,
             HardenIntegersPass(),

@@ -5,14 +5,15 @@ result is IEEE's, then flushed, so a value just below 2^−126 that rounds up to
 `gradual.py` builds on these for subnormals.
 
 `fma` is integer arithmetic throughout. `div` and `sqrt` want a 24-bit integer q, and ask the device
-for an estimate, trusting it to 8 ULP. The remainder that the estimate leaves is small, so wrapping
-32-bit products give it exactly. Dividing the remainder brings q to within 1, and the sign of a
-second remainder settles it. For 1/3, q is 2^25 / 3: the first step gives 11184810, which
+for one estimate, of 1/√x, trusting it to 8 ULP. The remainder that this leaves is small, so
+wrapping 32-bit products give it exactly. A step of Newton's method brings q to within 1, and the
+sign of a second remainder settles it. For 1/3, q is 2^25 / 3: the step gives 11184810, which
 leaves 2/3 of the divisor, and so the answer is 11184811.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 from vyre.dialects.operators.fields import (
@@ -24,26 +25,38 @@ from vyre.dialects.operators.fields import (
     NAN,
     SIGN,
     number,
+    pattern,
     significand,
 )
 from vyre.dialects.operators.flags import Flag
 from vyre.dialects.operators.terms import Term, select
-from vyre.dialects.scalars import I32, U32
-
-# Taken off an estimate to make its remainder positive. Past 2^24, 8 ULP are 16 units.
-_MARGIN = 20
+from vyre.dialects.scalars import F32, I32, U32
 
 
-def _float(integer: Term) -> Term:
-    return integer.apply("to_f32", flag=Flag.NATIVE)
+def _from_one(digits: Term, doubled: Term | int = 0) -> Term:
+    """A significand as a float from 1 to 2, or as twice that."""
+    return number(digits + (doubled + (BIAS - 1) << 23))
 
 
-def _whole(x: Term) -> Term:
-    return x.apply("to_u32", flag=Flag.PROVEN)
+def _whole_product(a: Term, b: Term, exponent: int) -> Term:
+    """a × b / 2^exponent, to within 1 and in two's complement, if it is from −2^22 to 2^22.
+
+    It is read from the pattern of a sum, since GPUs convert floats to integers at a quarter speed.
+    """
+    offset = 1.5 * 2.0 ** (23 + exponent)
+    return pattern(
+        a.apply("mul", b, flag=Flag.NATIVE).apply("add", offset, flag=Flag.NATIVE)
+    ) - F32.encode(offset)
 
 
-def _rough_quotient(dividend: Term, divisor: Term) -> Term:
-    return _whole(dividend.apply("div", divisor, flag=Flag.NATIVE))
+def _refined(x: Term, slope: Term, remainder: Callable[[Term], Term], exponent: int) -> Term:
+    """The nearest integer to a root of `remainder`, or the one before it.
+
+    The root is about x × slope × 2^23, and moves by slope / 2^exponent for each unit of remainder.
+    """
+    q = _whole_product(x, slope, -20) << 3
+    rest = remainder(q).to(I32).apply("to_f32", flag=Flag.NATIVE)
+    return q + (_whole_product(rest, slope, exponent - 8).to(I32) >> 8).to(U32)
 
 
 def _top_bit_spread(word: Term) -> Term:
@@ -63,9 +76,11 @@ def _pack(exponent: Term, digits: Term, all_ones: Term) -> Term:
 def divide_significands(top: Term, bottom: Term) -> tuple[Term, Term]:
     """The nearest 24-bit q, and the low word of its dividend, which is `top` × 2^23 or 2^24."""
     doubled = (top < bottom).to(U32)
-    dividend, divisor = top << doubled + 23, _float(bottom)
-    q = _rough_quotient(number(top + (doubled + (BIAS + 45) << 23)), divisor) - _MARGIN
-    q += _rough_quotient(_float(dividend - q * bottom), divisor)
+    dividend = top << doubled + 23
+    # Once a module asks for a rounding mode, NVIDIA's driver divides precisely, and slowly.
+    root = _from_one(bottom).apply("inverse_sqrt", flag=Flag.NATIVE)
+    slope = root.apply("mul", root, flag=Flag.NATIVE)
+    q = _refined(_from_one(top, doubled), slope, lambda q: dividend - q * bottom, 23)
     return q + ((dividend - q * bottom).to(I32) > (bottom >> 1).to(I32)).to(U32), dividend
 
 
@@ -96,12 +111,8 @@ def normal_sqrt_bits(a: Term) -> Term:
     """√a of a positive normal number. It exceeds q + ½ just when the remainder exceeds q."""
     doubled = ~a >> 23 & 1
     digits = significand(a)
-    square = digits << doubled + 23
-    q = (
-        _whole(number(digits + (doubled + (BIAS + 45) << 23)).apply("sqrt", flag=Flag.NATIVE))
-        - _MARGIN
-    )
-    q += _rough_quotient(_float(square - q * q), _float(q + q))
+    square, x = digits << doubled + 23, _from_one(digits, doubled)
+    q = _refined(x, x.apply("inverse_sqrt", flag=Flag.NATIVE), lambda q: square - q * q, 24)
     q += ((square - q * q).to(I32) > q.to(I32)).to(U32)
     return ((a >> 23) + (BIAS - 2) >> 1 << 23) + q
 

@@ -380,11 +380,13 @@ class HardenFloatsPass(KernelPass):
 
     `fused_fma` says that the device's `fma` rounds once, and `subnormals` that it keeps them, as
     operands and as results. Whether the kernel keeps them is a property of its function.
+    `repeat_loops=false` is for a device that limits iterations, where no loop should run twice.
     """
 
     name = "vyre-harden-floats"
     fused_fma: bool = False
     subnormals: bool = False
+    repeat_loops: bool = True
 
     def run(self, function: kernel.FuncOp) -> None:
         # Workgroup memory holds only what the kernel put there, and the host never sees it.
@@ -397,10 +399,10 @@ class HardenFloatsPass(KernelPass):
             _flush_inputs(function, accesses)
             hardener: _Hardener = _FlushingHardener(function, self)
         elif self.subnormals:
-            speculate_on_underflow(function, () if self.fused_fma else ("fma",))
+            speculate_on_underflow(function, () if self.fused_fma else ("fma",), self.repeat_loops)
             hardener = _Hardener(function, self)
         else:
-            speculate_on_underflow(function, ("add", "sub", "mul", "fma"))
+            speculate_on_underflow(function, ("add", "sub", "mul", "fma"), self.repeat_loops)
             hardener = _PreservingHardener(function, self)
         rewrite_unless_flagged(function, hardener.rules())
         hardener.hide_constants()

@@ -14,6 +14,10 @@ finds a subnormal that the device took for zero. Few tests are needed, because e
 *floor*: an exponent e such that the value is zero, a NaN, or at least 2^e in magnitude. Floors
 follow from constants, from the tests made so far and from the operators. In a polynomial, the sum
 with each coefficient has a floor whatever is added, and only the variable is tested.
+
+In a short loop even that branch is too dear. If the loop has no effects, it carries the outcome of
+its tests instead, and one branch after it runs a copy of the loop. A running sum is then normal by
+induction, so only its start and its terms are tested.
 """
 
 from __future__ import annotations
@@ -25,17 +29,19 @@ from operator import mul, or_
 from typing import NamedTuple, TypeAlias, cast
 
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import is_side_effect_free
 
 from vyre.dialects import kernel
 from vyre.dialects.kernel import Builder, OperatorOp, Value
 from vyre.dialects.operators import Term, gradual, select, softfloat
 from vyre.dialects.operators.fields import BIAS, HIDDEN_BIT, INFINITY, number, pattern
-from vyre.dialects.scalars import F32
+from vyre.dialects.scalars import BOOL, F32
+from vyre.passes.analysis.kinds import is_plain
 from vyre.passes.analysis.uniformity.analysis import Uniformity
 from vyre.passes.analysis.uniformity.graph import BARRIERS, SUBGROUP_OPS
-from vyre.passes.base import blocks_of, ops_of, walk
+from vyre.passes.base import blocks_of, ops_of, statements, walk
 from vyre.passes.cloning import Copies, copy
-from vyre.passes.edits import redirect, replace
+from vyre.passes.edits import add_results, redirect, replace
 
 Floors: TypeAlias = Callable[[SSAValue], int]
 Need: TypeAlias = tuple[SSAValue, int]
@@ -48,6 +54,8 @@ _ABSORBING = 2.0**-100
 """Adding a subnormal leaves a constant of this size as it is."""
 _MOST_TESTS = 32
 """Ends a stretch, whose operands all stay in registers until then."""
+_SHORT_LOOP = 12
+"""The most exact operators in a loop that is run again as a whole."""
 
 _EXACT: Mapping[str, Callable[..., Term]] = {
     "add": gradual.add_bits,
@@ -177,7 +185,7 @@ class _Stretch:
         self.known, self.flushing = known, flushing
         self.ops: dict[SSAValue, OperatorOp] = {}
         self.floors: dict[SSAValue, int] = {}
-        self.tested: dict[SSAValue, OperatorOp] = {}
+        self.tested: dict[SSAValue, Operation] = {}
         """Each value whose floor is tested, and the first op to need that."""
         self.formulas: dict[OperatorOp, Value] = {}
 
@@ -201,7 +209,7 @@ class _Stretch:
                 self.floors[value] = max(floor, self.floor(value))
         self.floors[op.result] = max(_floor_of(op, self.floor), least)
 
-    def _tests(self) -> Iterator[Value]:
+    def tests(self) -> Iterator[Value]:
         """Insert the tests, and the formulas that bring their own, where the operators stand."""
         for value, op in self.tested.items():
             yield _is_small(Builder.before(op)[value], self.floors[value])
@@ -211,6 +219,10 @@ class _Stretch:
                 word, is_beyond = formula.compute(*(pattern(b[x]) for x in op.operands))
                 self.formulas[op] = cast(Value, number(word))
                 yield cast(Value, is_beyond)
+
+    def use_formulas(self) -> None:
+        for op, value in self.formulas.items():
+            replace(op, value)
 
     def _exactly(self, op: OperatorOp, operands: Sequence[Value]) -> Term:
         if not _is_absorbed(op):
@@ -240,20 +252,43 @@ class _Stretch:
             for result in self.ops
             if (uses := [use for use in result.uses if use.operation not in own])
         }
-        doubt = reduce(or_, [b[test.ssa] for test in self._tests()])
+        doubt = reduce(or_, [b[test.ssa] for test in self.tests()])
         right = b.if_(doubt, lambda: self._redo(b, later), lambda: list(later))
         for uses, value in zip(later.values(), right, strict=True):
             redirect(uses, value.ssa)
-        for op, value in self.formulas.items():
-            replace(op, value)
+        self.use_formulas()
         return {old: new.ssa for old, new in zip(later, right, strict=True)}
+
+
+def _is_repeatable(op: Operation) -> bool:
+    """Whether an op of a loop's body only computes, loads, or tests for the loop's end."""
+    if isinstance(op, kernel.IfOp):
+        arms = (op.then.first_op, op.otherwise.first_op)
+        return all(isinstance(first, kernel.BreakOp | kernel.YieldOp) for first in arms)
+    return not op.regions and (
+        is_side_effect_free(op) or (type(op) is kernel.LoadOp and is_plain(op))
+    )
+
+
+def _decide_nothing(values: list[SSAValue], loop: kernel.LoopLikeOp) -> bool:
+    """Whether these values of a loop reach only arithmetic, and the results of the loop."""
+    seen = set(values)
+    while values:
+        for use in values.pop().uses:
+            if isinstance(op := use.operation, OperatorOp | kernel.ContinueOp):
+                value = op.result if isinstance(op, OperatorOp) else loop.carried[use.index]
+                values += [value] * (value not in seen)
+                seen.add(value)
+            elif not isinstance(op, kernel.BreakOp):
+                return False
+    return True
 
 
 class _Speculator:
     """Cuts each block into stretches."""
 
-    def __init__(self, flushing: Container[str], uniform: Container[SSAValue]) -> None:
-        self.flushing, self.uniform = flushing, uniform
+    def __init__(self, flushing: Container[str], uniform: Container[SSAValue], loops: bool) -> None:
+        self.flushing, self.uniform, self.loops = flushing, uniform, loops
         self.floors: dict[SSAValue, int] = {}
 
     def floor(self, value: SSAValue) -> int:
@@ -261,6 +296,48 @@ class _Speculator:
         if (constant := kernel.constant_value(value)) is not None:
             return _constant_floor(constant)
         return self.floors.get(value, _ANY)
+
+    def is_short(self, loop: kernel.LoopLikeOp) -> bool:
+        """Whether a loop may run twice, and would otherwise branch after only a few operators."""
+        exact = [cast(OperatorOp, op) for op in loop.body.ops if _exact_name(op)]
+        return (
+            len(exact) <= _SHORT_LOOP
+            and any(map(_Stretch(self.floor, self.flushing).may_be_wrong, exact))
+            and isinstance(loop.body.last_op, kernel.ContinueOp)
+            and all(map(_is_repeatable, statements(loop.body)))
+            and _decide_nothing([op.result for op in exact], loop)
+            and not any(result in self.uniform for result in loop.results)
+        )
+
+    def speculate_on_loop(self, loop: kernel.LoopLikeOp) -> None:
+        """Carry the tests round a loop. If one fails, run a copy with a branch in its body."""
+        again, before = loop.clone(), Builder.before(loop)
+        stretch, doubt = _Stretch(self.floor, self.flushing), before.constant(False, BOOL)
+        following = kernel.terminator_of(loop.body).operands
+        for start, carried, value in zip(loop.initial, loop.carried, following, strict=True):
+            if (source := kernel.producer(value)) and _exact_name(source) in self.flushing:
+                stretch.floors[carried] = _NORMAL
+                doubt |= _is_small(before[start], _NORMAL)
+        for op in loop.body.ops:
+            if isinstance(op, OperatorOp):
+                stretch.add(op)
+        stretch.tested |= {x: loop for x in stretch.tested if not loop.is_ancestor(x.owner)}
+        tests = {test.ssa.owner: test for test in stretch.tests()}
+        stretch.use_formulas()
+        doubt = reduce(or_, [test for op, test in tests.items() if not loop.is_ancestor(op)], doubt)
+        so_far: SSAValue = loop.body.insert_arg(BOOL.type, len(loop.body.args))
+        for op in list(walk(loop.body)):
+            if op in tests:
+                so_far = (Builder.after(op)[so_far] | tests[op]).ssa
+            elif isinstance(op, kernel.BreakOp | kernel.ContinueOp):
+                op.operands = [*op.operands, so_far]
+        loop = add_results(loop, [BOOL.type], [doubt.ssa])
+        b, (*results, failed) = Builder.after(loop), loop.results
+        uses = [list(result.uses) for result in results]
+        right = b.if_(failed, lambda: b.insert(again).results, lambda: results)
+        for later, result in zip(uses, right, strict=True):
+            redirect(later, result.ssa)
+        self.visit(again.body)
 
     def visit(self, block: Block) -> None:
         # Uniform values get a stretch of their own, or they would no longer be seen to be uniform.
@@ -279,14 +356,18 @@ class _Speculator:
                 self.floors[op.result] = max(_floor_of(op, self.floor), _ANY)
                 if stretch.may_be_wrong(op) or any(x in stretch.ops for x in op.operands):
                     stretch.add(op)
-            for inner in blocks_of(op):
-                self.visit(inner)
+            elif self.loops and isinstance(op, kernel.LoopLikeOp) and self.is_short(op):
+                self.speculate_on_loop(op)
+            else:
+                for inner in blocks_of(op):
+                    self.visit(inner)
 
 
-def speculate_on_underflow(function: kernel.FuncOp, flushing: Container[str]) -> None:
+def speculate_on_underflow(function: kernel.FuncOp, flushing: Container[str], loops: bool) -> None:
     """Make f32 arithmetic keep subnormals, where the device's `flushing` operators do not.
 
     Afterwards no such operator meets a subnormal that matters, and `div` and `sqrt` are gone.
+    `loops` allows a short loop to run a second time.
     """
     operators = ops_of(function, OperatorOp)
     if not any(_exact_name(op) in _FAST or _exact_name(op) in flushing for op in operators):
@@ -294,5 +375,5 @@ def speculate_on_underflow(function: kernel.FuncOp, flushing: Container[str]) ->
     uniform: set[SSAValue] = set()
     if any(type(op) in BARRIERS or type(op) in SUBGROUP_OPS for op in walk(function.body)):
         uniformity = Uniformity(function)
-        uniform = {op.result for op in operators if uniformity.value(op.result)}
-    _Speculator(flushing, uniform).visit(function.body)
+        uniform = {x for op in walk(function.body) for x in op.results if uniformity.value(x)}
+    _Speculator(flushing, uniform, loops).visit(function.body)

@@ -23,15 +23,16 @@ EDGES = [
 
 
 def device(random):
-    """Terms whose native `div` and `sqrt` are off by up to 8 ULP, most often by all 8."""
+    """Terms whose native `inverse_sqrt` is off by up to 8 ULP, most often by all 8."""
 
     class Inexact(ArrayTerm):
         def combine(self, operator, operands, flag):
-            result = super().combine(operator, operands, flag)
+            exactly = [ArrayTerm(term.array) for term in operands]
+            result = Inexact(exactly[0].combine(operator, exactly, flag).array)
             assert result.scalar.bits <= 32
             if any(term.scalar.is_float for term in (result, *operands)):
                 assert flag
-            if operator.name not in ("div", "sqrt"):
+            if operator.name != "inverse_sqrt":
                 return result
             error = random.integers(-16, 17, len(result.array), np.int32).clip(-8, 8)
             return Inexact((result.array.view(np.int32) + error).view(np.float32))

@@ -178,6 +178,81 @@ def test_terms_that_nearly_cancel_at_every_exponent(name):
     check(module, np.concatenate([a, b, -(a * b)]), 1, fused_fma=True)
 
 
+LOOPS = {
+    "sum": lambda total, term, c: total + term,
+    "steps": lambda total, term, c: total - c,
+    "dot": lambda total, term, c: total + term * c,
+    "decay": lambda total, term, c: total * 2.0**-20,
+    "fused": lambda total, term, c: term.apply("fma", c, total),
+    "root": lambda total, term, c: (c / total).apply("sqrt") + term,
+    "largest": lambda total, term, c: total.apply("max", term - c),
+}
+
+
+def looping(step, kind="for"):
+    """A kernel that folds three terms, the first of which is also the start."""
+
+    def body(b, given, out):
+        at = b.id(IdKind.GLOBAL)
+        start, c = b.load(given, at), b.load(given, at + 2 * THREADS)
+
+        def counted(k, total):
+            return [step(total, -b.load(given, at + k * THREADS), c)]
+
+        def until(k, total):
+            (total,) = counted(k, total)
+            b.break_if(k == 2, k, total)
+            return [k + 1, total]
+
+        *_, total = b.for_(0, 3, counted, [start]) if kind == "for" else b.loop(until, [0, start])
+        b.store(out, at, total.apply("bits"))
+
+    return build(body, subnormals=True, given=buffer("f32", "read"), out=buffer("u32"))
+
+
+@pytest.mark.parametrize("kind", ["for", "loop"])
+@pytest.mark.parametrize("name", LOOPS)
+def test_a_short_loop_has_no_branch_and_runs_again_if_it_must(name, kind):
+    module = looping(LOOPS[name], kind)
+    check(module, floats(np.random.default_rng(6), 3 * THREADS), 1, fused_fma=True)
+    fast, again = ops_of(hardened(module), kernel.LoopLikeOp)
+    assert sum(bool(op.regions) for op in fast.body.ops) == (kind == "loop")
+    assert isinstance(again.parent_op(), kernel.IfOp)
+
+
+def test_a_loop_whose_end_may_be_wrong_runs_once():
+    def body(b, data):
+        def step(total):
+            b.break_if(total > 1, total)
+            return [total + total]
+
+        b.store(data, 0, *b.loop(step, [b.load(data, 0)]))
+
+    function = hardened(build(body, subnormals=True, data=buffer("f32")))
+    assert len(ops_of(function, kernel.LoopOp)) == 1
+
+
+def test_a_loop_with_an_effect_runs_once():
+    def body(b, data):
+        def step(k, total):
+            b.store(data, k, 1.0)
+            return [total + b.load(data, k + 1)]
+
+        b.store(data, 0, *b.for_(0, 3, step, [b.load(data, 0)]))
+
+    function = hardened(build(body, subnormals=True, data=buffer("f32")))
+    assert len(ops_of(function, kernel.ForOp)) == 1
+
+
+@pytest.mark.parametrize("backend", SHADERS)
+@pytest.mark.parametrize("name", ["sum", "steps", "root"])
+def test_a_loop_runs_again_on_a_real_driver(backend, name):
+    module, given = looping(LOOPS[name], "loop"), floats(np.random.default_rng(7), 3 * THREADS)
+    conversion = replace(vyre.get_device(backend).conversion, subnormals=False, loop_budget=0)
+    got = run(module, given, 1, conversion, backend=backend)
+    np.testing.assert_array_equal(got, run(module, given, 1))
+
+
 def test_the_device_that_these_tests_play_does_flush():
     module = module_of(lambda a, b, c: [a.apply("add", b, flag=Flag.FAST)])
     given = np.repeat(np.float32([2.0**-120, 2.0**-130, 0]), THREADS)

@@ -57,14 +57,12 @@ def _exp_pattern(x: Term) -> Term:
 def _power(word: Term, x: Term, vanishing: float, least: float, greatest: float) -> Term:
     """The number that a pattern stands for. It is normal for an x from `least` to `greatest`.
 
-    Below that a product rounds it to a subnormal. For any other x that product is far from tiny,
-    because shaders are slow on tiny results.
+    Below that a product rounds it to a subnormal. For any other x that product is zero, because
+    shaders are slow on tiny results.
     """
     low = x < least
-    tiny = low & (x > vanishing)
-    subnormal = number(select(tiny, word + (64 << 23), BIAS << 23)) * 2.0**-64
-    normal = select(x <= greatest, number(word), x + math.inf)
-    return select(tiny, subnormal, select(low, 0, normal))
+    subnormal = number(select(low & (x > vanishing), word + (64 << 23), 0)) * 2.0**-64
+    return select(low, subnormal, select(x <= greatest, number(word), x + math.inf))
 
 
 def exp(x: Term) -> Term:
