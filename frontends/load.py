@@ -32,7 +32,11 @@ def load(path: str | os.PathLike[str]) -> ModuleOp:
             fix="name a file, or give a blob's bytes to `vyre.from_wire`.",
         )
     name = os.fspath(path)
-    kind, data = read_file(name)
+    return parse_file(*read_file(name), name)
+
+
+def parse_file(kind: str, data: bytes, name: str) -> ModuleOp:
+    """The verified module in what `read_file` gave."""
     if kind == "vir":
         return from_wire(data, name)
     if kind == "vyre":

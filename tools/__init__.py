@@ -1,1 +1,1 @@
-"""The commands: `vyre-opt`, `vyre-run`, `vyre-graph` and `vyre-fuzz`."""
+"""The commands: `vyre-opt`, `vyre-run`, `vyre-reduce`, `vyre-graph` and `vyre-fuzz`."""

@@ -72,6 +72,11 @@ class Case:
         return Case(program, grid, {name: bytes(data) for name, data in inputs.items()}, parameters)
 
 
+def launch_comments(text: str) -> str:
+    """The lines of a file that give a launch."""
+    return "".join(f"{line}\n" for line in text.splitlines() if _ENTRY.match(line))
+
+
 def _malformed(message: str, place: SourceLocation) -> InputError:
     fix = "write `// grid: X Y Z`, `// input NAME: HEX` and `// parameter NAME: 0xBITS`."
     return InputError(message, code="E-CASE", fix=fix, place=place)
