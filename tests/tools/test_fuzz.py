@@ -1,10 +1,13 @@
 """The fuzzer's programs are sound, a seeded share of them agrees everywhere, and it can fail."""
 
+import re
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import pytest
 
+import vyre
 from vyre.backends.spirv import spellings as spirv
 from vyre.backends.wgsl import spellings as wgsl
 from vyre.dialects import kernel, program
@@ -17,6 +20,8 @@ from vyre.tools.fuzz.case import Case
 from vyre.tools.fuzz.command import main
 from vyre.tools.fuzz.compare import Comparison, routes_of
 from vyre.tools.fuzz.generate import generate
+from vyre.tools.fuzz.insertions import Insertions
+from vyre.tools.opt.catalog import load_files
 
 from support import BACKENDS
 
@@ -191,6 +196,7 @@ def test_several_processes_share_the_seeds(tmp_path, capsys):
         ("", ["--replay", "case.mlir"], "gives no grid"),
         ("", ["--replay", "missing.mlir"], "cannot read"),
         ("", ["--pass", "no-such-pass"], "no pass named"),
+        ("", ["--insert-after", "vyre-unrol=cse"], "no pass named 'vyre-unrol'"),
         ("", ["--output", "missing"], "no such folder"),
     ],
 )
@@ -215,3 +221,47 @@ def test_workers_are_handed_seeds_as_they_need_them(monkeypatch, tmp_path, capsy
     assert main(["--count", "50000", *options]) == 1
     assert "300 of 301 programs agree" in capsys.readouterr().out
     assert len(tried) < 500
+
+
+def test_stock_passes_agree_between_random_steps(tmp_path, capsys):
+    stock = ["--pass", "canonicalize,cse,dce", "--random-steps", "3"]
+    assert main(["--backend", "reference", "--count", "5", "-o", str(tmp_path), *stock]) == 0
+    out = capsys.readouterr().out
+    assert "5 of 5 programs agree" in out
+    for name in ("canonicalize", "cse", "dce"):
+        assert re.search(f"`{name}` changed [1-5] of 5 programs\n", out)
+
+
+def test_a_pass_that_changes_nothing_is_pointed_out(tmp_path, capsys):
+    quick = ["--backend", "reference", "--count", "2", "--size", "2", "-o", str(tmp_path)]
+    assert main([*quick, "--pass", "licm"]) == 0
+    assert "`licm` changed 0 of 2 programs, so they say nothing" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "--insert-before=vyre-unroll=MinIsMax",
+        "--replace=vyre-dce#2=MinIsMax",
+        "-pMinIsMax --random",
+    ],
+)
+def test_a_pass_at_a_step_is_blamed_and_replays(where, tmp_path, capsys):
+    (tmp_path / "mine.py").write_text(USER_PASS)
+    common = ["--backend", "reference", "-o", str(tmp_path), "--load", str(tmp_path / "mine.py")]
+    quick = ["--max-failures", "1", "--size", "4", "--no-shrink"]
+    assert main([*common, *quick, *where.split()]) == 1
+    problem, edits, _, changes = capsys.readouterr().out.splitlines()
+    assert "after `MinIsMax`" in problem and re.match("`MinIsMax` changed [1-9]", changes)
+    (saved,) = map(str, tmp_path.glob("seed-*.mlir"))
+    assert main([*common, *where.split(), "--replay", saved]) == 1
+    assert capsys.readouterr().out.splitlines() == [problem, edits]
+    assert main([*common, *shlex.split(edits)[1:], "--replay", saved]) == 1
+    assert "after `MinIsMax`" in capsys.readouterr().out
+
+
+def test_random_steps_reach_every_place_of_the_pipeline():
+    route = routes_of(["reference"], [2])[-1]
+    insertions = Insertions([route], load_files([]), "cse", [], 4)
+    edits = " ".join(insertions.routes(seed, set())[0].edits for seed in range(150))
+    assert set(re.findall(r"(vyre-\S+)=cse", edits)) == set(vyre.Pipeline(route.passes).places)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import subprocess
 import sys
 
@@ -207,6 +208,31 @@ def test_each_pass_is_timed_and_printed(opt):
     assert "Pass vyre-convert-to-ptx took" in opt("k.mlir", "-t", "ptx", "--time-passes")[1]
 
 
+@pytest.mark.parametrize("flags", [[], ["--print-op-generic", "--print-debuginfo"]])
+def test_the_optimisers_steps_are_shown_and_each_dump_parses_back(opt, tmp_path, flags):
+    (tmp_path / "k.mlir").write_text(LOOP)
+    arguments = "k.mlir", "-t", "ptx", "-o", "k.ptx"
+    _, *parts = re.split(r"IR after (\S+):\n", opt(*arguments, "--print-after-all", *flags)[1])
+    names, dumps = parts[::2], parts[1::2]
+    assert names == re.findall(r"Pass (\S+) took", opt(*arguments, "--time-passes")[1])
+    assert names.index("vyre-unroll") < names.index("vyre-optimize")
+    for dump in dict.fromkeys(dumps):
+        (tmp_path / "dump.mlir").write_text(dump)
+        unplaced = re.compile(r'loc\((unknown|"dump.mlir"[0-9:]+)\)')
+        assert unplaced.sub("", opt("dump.mlir", *flags)[1]) == unplaced.sub("", dump)
+
+
+def test_passes_go_before_after_or_instead_of_a_step(opt):
+    def steps(*edits):
+        return " ".join(
+            re.findall(r"Pass (\S+)", opt("k.mlir", "-t=ptx", "--time-passes", *edits)[1])
+        )
+
+    assert "cse dce vyre-unroll" in steps("--insert-before", "vyre-unroll=cse,dce")
+    assert "vyre-lower bump" in steps("--load=passes.py", "--insert-after=vyre-lower=bump{by=2}")
+    assert steps("--replace", "vyre-unroll=") == steps().replace(" vyre-unroll", "")
+
+
 def test_shrinking_succeeds_only_where_a_pass_asks(opt):
     assert opt("k.mlir", "--load", "passes.py", "-p", "shrink", "--shrink")[0] == 0
     assert opt("k.mlir", "--shrink")[0] == 1
@@ -249,6 +275,8 @@ def test_pieces_keep_the_line_numbers_of_the_file(opt, tmp_path):
         ("k.mlir -t ptxx", "no target named `ptxx`\nFix: write `ptx`"),
         ("k.mlir -t ptx{opt_level=7}", "no optimisation level 7"),
         ("k.mlir -t riscv-asm", "the target `riscv-asm` cannot print"),
+        ("k.mlir -t ptx --insert-after vyre-unrol=cse", "no pass named 'vyre-unrol'"),
+        ("k.mlir -t ptx --insert-after vyre-unroll", "is not STEP=PASSES"),
         ("k.mlir -O1", "--opt-level has no effect on `-t mlir`"),
         ("k.mlir -t ptx --interface absent/k.json", "absent/k.json: error[E-OUTPUT]"),
         ("k.mlir -p vyre-lower,vyre-convert-to-ptx -t wgsl", "already converted to ptx"),

@@ -23,7 +23,7 @@ from vyre.dialects.syntax import Size
 from vyre.frontends.load import decode, read_file
 from vyre.frontends.text import parse_text, verify
 
-_ENTRY = re.compile(r"\s*//\s*(grid|input|parameter)(?:\s+(\S+))?\s*:(.*)", re.IGNORECASE)
+_ENTRY = re.compile(r"\s*//\s*(grid|input|parameter|seed)(?:\s+(\S+))?\s*:(.*)", re.IGNORECASE)
 _LINE_BYTES = 40
 
 
@@ -33,10 +33,13 @@ class Case:
     grid: Size = (1, 1, 1)
     inputs: Mapping[str, bytes] = field(default_factory=dict)
     parameters: Mapping[str, int] = field(default_factory=dict)
+    seed: int = 0
+    """Picks the steps for `--random-steps`."""
 
     def text(self, remark: str = "") -> str:
         """The file, with the remark as its first comment."""
         lines = [f"// > {line}" for line in remark.splitlines()]
+        lines += [f"// seed: {self.seed}"] if self.seed else []
         lines.append(f"// grid: {' '.join(map(str, self.grid))}")
         for name, data in self.inputs.items():
             for start in range(0, max(len(data), 1), _LINE_BYTES):
@@ -49,6 +52,7 @@ class Case:
         """Read what `text` wrote. The lines of one input follow on from each other."""
         text = decode(read_file(path)[1], path)
         grid, inputs, parameters = None, defaultdict[str, bytearray](bytearray), dict[str, int]()
+        seed = 0
         for number, line in enumerate(text.splitlines(), 1):
             if (entry := _ENTRY.match(line)) is None:
                 continue
@@ -57,6 +61,8 @@ class Case:
                 if kind == "grid":
                     x, y, z = map(int, value.split())
                     grid = x, y, z
+                elif kind == "seed":
+                    seed = int(value)
                 elif kind == "input":
                     inputs[name] += bytes.fromhex(value)
                 else:
@@ -69,7 +75,8 @@ class Case:
             raise _malformed("the file gives no grid", SourceLocation(path))
         program = parse_text(text, path)
         verify(program)
-        return Case(program, grid, {name: bytes(data) for name, data in inputs.items()}, parameters)
+        buffers = {name: bytes(data) for name, data in inputs.items()}
+        return Case(program, grid, buffers, parameters, seed)
 
 
 def launch_comments(text: str) -> str:

@@ -6,11 +6,11 @@ import argparse
 import multiprocessing
 import sys
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -23,10 +23,11 @@ from vyre.common.errors import DeviceError, InputError, SourceLocation
 from vyre.runtime.devices import BACKENDS
 from vyre.tools.console import ArgumentParser, output_file, run_command
 from vyre.tools.fuzz.case import Case
-from vyre.tools.fuzz.compare import Comparison, Route, routes_of
+from vyre.tools.fuzz.compare import Comparison, routes_of
 from vyre.tools.fuzz.generate import generate
+from vyre.tools.fuzz.insertions import Insertions
 from vyre.tools.fuzz.shrink import shrink
-from vyre.tools.opt.catalog import LOAD_HELP, load_files, parse_passes
+from vyre.tools.opt.catalog import LOAD_HELP, EditOption, add_edit_options, load_files
 
 _SEEDS_AHEAD = 64
 """For each worker: enough to keep the others busy while one shrinks a failure."""
@@ -40,41 +41,51 @@ class Options:
     levels: tuple[int, ...]
     files: tuple[str, ...]
     passes: str
+    edits: tuple[EditOption, ...]
+    random_steps: int
     size: int
     each_pass: bool
     shrinks: bool
 
 
 class Report(NamedTuple):
-    """How many routes declined a case, what went wrong if anything, and the file to save."""
+    """What became of one case."""
 
+    runs: int = 0
     declined: int = 0
+    changed_by: frozenset[str] = frozenset()
+    """The user's passes that changed its IR on some route."""
     problem: str = ""
     text: str = ""
+    """The file to save, if there is a problem."""
 
 
 @cache
-def _routes(options: Options) -> list[Route]:
-    catalog = load_files(options.files)
-    return routes_of(options.backends, options.levels, parse_passes(options.passes, catalog))
+def _insertions(options: Options) -> Insertions:
+    routes, catalog = routes_of(options.backends, options.levels), load_files(options.files)
+    return Insertions(routes, catalog, options.passes, options.edits, options.random_steps)
 
 
 def _examine(case: Case, options: Options) -> Report:
-    comparison = Comparison(case)
+    comparison, changed_by = Comparison(case), set[str]()
     if not comparison.is_valid:
         problem = f"the reference: {comparison.expected.error}"
-        return Report(0, problem, case.text(problem))
-    for route in _routes(options):
-        if (failure := comparison.check(route, each_pass=options.each_pass)) is not None:
-            if options.shrinks:
-                case = shrink(case, failure)
-                failure = Comparison(case).check(route) or failure
-            return Report(0, str(failure), case.text(str(failure)))
-    return Report(len(comparison.declined))
+        return Report(problem=problem, text=case.text(problem))
+    routes = _insertions(options).routes(case.seed, changed_by)
+    failures = (comparison.check(route, each_pass=options.each_pass) for route in routes)
+    failure = next(filter(None, failures), None)
+    report = Report(len(routes), len(comparison.declined), frozenset(changed_by))
+    if failure is None:
+        return report
+    if options.shrinks:
+        case = shrink(case, failure)
+        failure = Comparison(case).check(failure.route) or failure
+    return report._replace(problem=str(failure), text=case.text(str(failure)))
 
 
 def _try_seed(seed: int, options: Options) -> Report:
-    return _examine(generate(seed, options.size), options)
+    case = generate(seed, options.size)
+    return _examine(replace(case, seed=seed) if options.random_steps else case, options)
 
 
 def _reports(seeds: range, options: Options, jobs: int) -> Iterator[Report]:
@@ -109,22 +120,26 @@ def _save(report: Report, path: Path) -> None:
 
 def _fuzz(args: argparse.Namespace, options: Options) -> int:
     seeds, start = range(args.seed, args.seed + args.count), time.perf_counter()
-    tried = failed = declined = 0
+    tried = failed = runs = declined = 0
+    changes = Counter[str]()
     reports = zip(seeds, _reports(seeds, options, args.jobs), strict=True)
     try:
         for seed, report in tqdm(reports, total=len(seeds), disable=None, leave=False):
-            tried, declined = tried + 1, declined + report.declined
+            tried, runs, declined = tried + 1, runs + report.runs, declined + report.declined
+            changes.update(report.changed_by)
             failed += bool(report.problem)
             if report.problem:
                 _save(report, args.output / f"seed-{seed}.mlir")
             if failed == args.max_failures:
                 break
     finally:  # a long run that is interrupted still says how far it came
-        runs = tried * len(_routes(options))
         print(
             f"{tried - failed:,} of {tried:,} programs agree on {', '.join(options.backends)}"
             f" ({declined:,} of {runs:,} runs declined) in {time.perf_counter() - start:.0f} s"
         )
+        for name in _insertions(options).names:
+            warning = "" if changes[name] else ", so they say nothing about it"
+            print(f"`{name}` changed {changes[name]:,} of {tried:,} programs{warning}")
     return int(failed > 0)
 
 
@@ -151,11 +166,13 @@ def _run(args: argparse.Namespace) -> int:
         levels=tuple(args.opt_level or (0, 2)),
         files=tuple(args.load),
         passes=",".join(args.passes),
+        edits=tuple(args.edits),
+        random_steps=args.random_steps,
         size=args.size,
         each_pass=args.each_pass,
         shrinks=not (args.no_shrink or args.replay),
     )
-    _routes(options)
+    _insertions(options)
     return _replay(args.replay, options) if args.replay else _fuzz(args, options)
 
 
@@ -202,8 +219,18 @@ def _parser() -> ArgumentParser:
         default=[],
         dest="passes",
         metavar="NAME",
-        help="a pass or pattern to run just after lowering",
+        help="a pass or pattern to run just after lowering, or at random steps",
     )
+    add(
+        "--random-steps",
+        nargs="?",
+        type=positive,
+        const=1,
+        default=0,
+        metavar="N",
+        help="put each --pass after N random steps of each pipeline (1 if N is left out)",
+    )
+    add_edit_options(parser)
     add("--each-pass", action="store_true", help="compare after every pass, not only to blame one")
     add(
         "--output",
@@ -220,5 +247,7 @@ def _parser() -> ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    args = (parser := _parser()).parse_args(argv)
+    if args.random_steps and not args.passes:
+        parser.error("--random-steps needs a --pass")
     return run_command(lambda: _run(args))

@@ -26,7 +26,6 @@ from vyre.dialects import kernel
 from vyre.dialects.interface import Role
 from vyre.dialects.scalars import BY_DTYPE
 from vyre.passes.lower.lower import LowerPass
-from vyre.passes.optimize.optimize import OptimizePass
 from vyre.runtime.compile.pass_manager import run_passes
 from vyre.runtime.compile.pipeline import Pipeline, code_of
 from vyre.runtime.launch.kernel import Kernel
@@ -39,7 +38,9 @@ class Route(NamedTuple):
     name: str
     backend: str
     passes: tuple[ModulePass, ...]
-    """What comes after lowering."""
+    """They start from the lowered program, unless some come before `vyre-lower`."""
+    edits: str = ""
+    """The options that put the user's passes where they are."""
 
     @property
     def is_sanitized(self) -> bool:
@@ -76,6 +77,14 @@ class Outcome:
         return "" if self.lines == expected.lines else "other lines are printed"
 
 
+def _failed(error: Exception) -> Outcome:
+    if isinstance(error, TrapError):
+        return Outcome({}, (), error.code, f"the trap {error.tag!r} at {error.address}")
+    if isinstance(error, VyreError):
+        return Outcome({}, (), error.code, f"{error.code}: {error.diagnostics[0].message}")
+    return Outcome({}, (), type(error).__name__, f"{type(error).__name__}: {error}")
+
+
 @dataclass(frozen=True)
 class Failure:
     route: Route
@@ -85,39 +94,29 @@ class Failure:
     detail: str
 
     def __str__(self) -> str:
-        return f"{self.route.name}: {self.culprit}: {self.detail}"
+        edits = f"\n  with {self.route.edits}" if self.route.edits else ""
+        return f"{self.route.name}: {self.culprit}: {self.detail}{edits}"
 
 
-def routes_of(
-    backends: Sequence[str], levels: Sequence[int] = (0, 2), extra: Sequence[ModulePass] = ()
-) -> list[Route]:
+def routes_of(backends: Sequence[str], levels: Sequence[int] = (0, 2)) -> list[Route]:
     """Each backend at each level. The reference also runs the IR that CUDA would be given."""
-
-    def route(name: str, backend: str, passes: Sequence[ModulePass]) -> Route:
-        return Route(name, backend, (*extra, *(p for p in passes if type(p) is not LowerPass)))
-
-    routes = [route("the passes given", "reference", ())] if extra else []
+    routes = []
     for backend in backends:
         # Level 0 on the reference is the right answer itself, so level 1 takes its place.
         for level in sorted({max(n, 1) if backend == "reference" else n for n in levels}):
             pipeline = Pipeline.default(backend, level).for_device(vyre.get_device(backend))
-            routes.append(route(f"{backend} at level {level}", backend, pipeline.passes))
+            routes.append(Route(f"{backend} at level {level}", backend, pipeline.passes))
         if backend == "reference" and "cuda" not in backends:
             pipeline = Pipeline.default("cuda", max(levels)).configured(
                 ConvertToPtxPass, emit=False
             )
-            routes.append(route("CUDA's passes on the reference", backend, pipeline.passes))
+            routes.append(Route("CUDA's passes on the reference", backend, pipeline.passes))
     return routes
 
 
-def _steps(passes: Sequence[ModulePass]) -> Iterator[ModulePass]:
+def _with_legalizations(passes: Sequence[ModulePass]) -> Iterator[ModulePass]:
     for step in passes:
-        if isinstance(step, ConversionPass):
-            yield from _steps(step.legalizations())
-        elif isinstance(step, OptimizePass):
-            yield from _steps(step.steps())
-        else:
-            yield step
+        yield from step.legalizations() if isinstance(step, ConversionPass) else [step]
 
 
 class Comparison:
@@ -126,7 +125,7 @@ class Comparison:
     def __init__(self, case: Case) -> None:
         self._case, self._lowered = case, case.program.clone()
         run_passes([LowerPass()], self._lowered)
-        self.expected = self._run(self._lowered, "reference", (), sanitize=True)
+        self.expected = self._run(self._lowered, "reference", sanitize=True)
         self.declined: list[Route] = []
         """The routes whose device lacks a feature that the program needs."""
 
@@ -137,7 +136,7 @@ class Comparison:
 
     def check(self, route: Route, *, each_pass: bool = False, blame: bool = True) -> Failure | None:
         """What goes wrong on a route. Without `blame`, the culprit is not looked for."""
-        outcome = self._run(self._lowered.clone(), route.backend, route.passes, route.is_sanitized)
+        outcome = self._run(self._start(route), route.backend, route.is_sanitized, route.passes)
         if outcome.code == "E-FEATURE":
             self.declined.append(route)
             return None
@@ -147,16 +146,36 @@ class Comparison:
             return replace(failure, culprit=f"after `{found[0]}`", detail=found[1])
         return failure if detail else None
 
+    def _start(self, route: Route) -> ModuleOp:
+        lowers_later = any(isinstance(step, LowerPass) for step in route.passes[1:])
+        return (self._case.program if lowers_later else self._lowered).clone()
+
     def _first_wrong_step(self, route: Route) -> tuple[str, str] | None:
-        module = self._lowered.clone()
-        for step in _steps(route.passes):
-            outcome = self._run(module, "reference", [step], route.is_sanitized)
-            if detail := outcome.difference(self.expected):
-                return step.name, detail
+        module, wrong = self._start(route), list[tuple[str, str]]()
+
+        def compare(step: ModulePass, module: ModuleOp, seconds: float) -> None:
+            if not wrong and kernel.functions_of(module):
+                outcome = self._run(module, "reference", route.is_sanitized, verifies=True)
+                if detail := outcome.difference(self.expected):
+                    wrong.append((step.name, detail))
+
+        for step in _with_legalizations(route.passes):
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    run_passes([step], module, after=compare)
+            except VyreError as error:
+                wrong.append((step.name, _failed(error).difference(self.expected)))
+            if wrong:
+                return wrong[0]
         return None
 
     def _run(
-        self, module: ModuleOp, backend: str, passes: Sequence[ModulePass], sanitize: bool
+        self,
+        module: ModuleOp,
+        backend: str,
+        sanitize: bool,
+        passes: Sequence[ModulePass] = (),
+        verifies: bool = False,
     ) -> Outcome:
         """Run the passes on the module, in place, and then the result."""
         device, printed = vyre.get_device(backend), io.StringIO()
@@ -165,16 +184,12 @@ class Comparison:
             with warnings.catch_warnings(action="ignore"):
                 run_passes(passes, module)
                 code = code_of(module, backend)
-                if isinstance(code, kernel.FuncOp) and passes:
+                if isinstance(code, kernel.FuncOp) and (passes or verifies):
                     module.verify()
                 with redirect_stdout(printed):
                     buffers = self._launch(Kernel(device, code, load_options=options))
-        except TrapError as trap:
-            return Outcome({}, (), trap.code, f"the trap {trap.tag!r} at {trap.address}")
-        except VyreError as error:
-            return Outcome({}, (), error.code, f"{error.code}: {error.diagnostics[0].message}")
         except Exception as error:
-            return Outcome({}, (), type(error).__name__, f"{type(error).__name__}: {error}")
+            return _failed(error)
         return Outcome(buffers, sorted(printed.getvalue().splitlines()))
 
     def _launch(self, compiled: Kernel) -> dict[str, Any]:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import argparse
 import dataclasses
 import inspect
+import shlex
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
+from functools import partial
 from types import ModuleType
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
@@ -21,12 +24,18 @@ from vyre.common.errors import InputError, SourceLocation, VyreError
 from vyre.dialects.kernel import OPERATOR_OPS
 from vyre.dialects.registry import installed
 from vyre.runtime.compile.pass_manager import PatternPass
+from vyre.runtime.compile.pipeline import Pipeline
 from vyre.tools.scripts import dialects_in, import_file
 
 Step: TypeAlias = type[ModulePass] | type[RewritePattern]
 Catalog: TypeAlias = Mapping[str, Callable[[], Step]]
 
 LOAD_HELP = "add the passes, dialects and operators that a file defines"
+_EDITS = {
+    "--insert-before": (Pipeline.insert_before, "put passes before a pass or an optimiser's step"),
+    "--insert-after": (Pipeline.insert_after, "put passes after one"),
+    "--replace": (Pipeline.replace, "put passes in its place; given none, remove it"),
+}
 
 
 @contextmanager
@@ -101,6 +110,41 @@ def _make(spec: ArgSpec, catalog: Catalog) -> ModulePass:
         if spec.parameters:
             raise ValueError("a rewrite pattern takes no options")
         return PatternPass(step())
+
+
+class EditOption(NamedTuple):
+    """One `--insert-before`, `--insert-after` or `--replace`, as it was written."""
+
+    flag: str
+    step: str
+    passes: str
+
+    def __str__(self) -> str:
+        return f"{self.flag} {shlex.quote(f'{self.step}={self.passes}')}"
+
+    def apply(self, pipeline: Pipeline, passes: Iterable[ModulePass]) -> Pipeline:
+        return _EDITS[self.flag][0](pipeline, self.step, *passes)
+
+
+def add_edit_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that edit a pipeline. They are collected, in order, in `edits`."""
+
+    def parse(flag: str, text: str) -> EditOption:
+        step, sign, passes = (part.strip() for part in text.partition("="))
+        if not (step and sign and (passes or flag == "--replace")):
+            raise argparse.ArgumentTypeError(f"{text!r} is not STEP=PASSES, as in vyre-unroll=cse")
+        return EditOption(flag, step, passes)
+
+    for flag, (_, help) in _EDITS.items():
+        parser.add_argument(
+            flag,
+            dest="edits",
+            action="append",
+            default=[],
+            type=partial(parse, flag),
+            metavar="STEP=PASSES",
+            help=help,
+        )
 
 
 def options_of(step: Step) -> list[tuple[str, str, str]]:

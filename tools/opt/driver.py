@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
+from xdsl.targets.mlir import MLIRTarget
 from xdsl.universe import XDSL_UNIVERSE
 from xdsl.utils.arg_spec import ArgSpec, ArgSpecConvertible, parse_spec
 from xdsl.utils.exceptions import ShrinkException
@@ -35,6 +36,7 @@ from vyre.dialects.registry import installed, make_context
 from vyre.frontends.load import decode, read_file, read_stream
 from vyre.frontends.text import parse_text, verify
 from vyre.runtime.compile.pass_manager import run_passes
+from vyre.runtime.compile.pipeline import Pipeline
 from vyre.tools.console import ArgumentParser, output_file
 from vyre.tools.opt import catalog
 from vyre.tools.opt.expectations import Expectation, check_expectations, read_expectations
@@ -54,6 +56,22 @@ _PRINTING_FLAGS = {
     "print_debuginfo": "print_debuginfo",
     "syntax_highlight": "syntax_highlight",
 }
+_OWN_HELP = {
+    "input_file": "a .mlir, .vir or .vyre file, or FILE.py:KERNEL; else stdin",
+    "--passes": "passes to run: 'one,other{option=value}'; see --list-passes",
+    "--target": f"what to print: mlir (the default), {', '.join(TARGETS)}",
+    "--disable-verify": "do not verify the IR as read, or after each pass",
+    "--verify-diagnostics": "check expected-error comments; if none, print errors",
+    "--version": "print the versions of vyre and xDSL",
+}
+
+
+class _OptionParser(ArgumentParser):
+    """Gives the options that xDSL adds our own help."""
+
+    def add_argument(self, *names: str, **options: Any) -> argparse.Action:
+        options["help"] = _OWN_HELP.get(names[-1], options.get("help"))
+        return super().add_argument(*names, **options)
 
 
 class VyreOptMain(xDSLOptMain):
@@ -66,7 +84,7 @@ class VyreOptMain(xDSLOptMain):
         self.targets: dict[str, Callable[[], type[Target]]] = {**self.universe.all_targets}
         self.targets |= {name: partial(TARGETS.__getitem__, name) for name in TARGETS}
         self.available_targets = {**self.targets}
-        parser = ArgumentParser(prog="vyre-opt", description="Run passes on a vyre program.")
+        parser = _OptionParser(prog="vyre-opt", description="Run passes on a vyre program.")
         self.register_all_arguments(parser)
         self.args = parser.parse_args(arguments)
         self._output, self._interfaces = BytesIO(), list[str]()
@@ -79,15 +97,6 @@ class VyreOptMain(xDSLOptMain):
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         super().register_all_arguments(arg_parser)
-        inherited = {action.dest: action for action in arg_parser._actions}
-        inherited["input_file"].help = "a .mlir, .vir or .vyre file, or FILE.py:KERNEL; else stdin"
-        inherited["passes"].help = "passes to run: 'one,other{option=value}'; see --list-passes"
-        inherited["target"].help = f"what to print: mlir (the default), {', '.join(TARGETS)}"
-        inherited["disable_verify"].help = "do not verify the IR as read, or after each pass"
-        inherited[
-            "verify_diagnostics"
-        ].help = "check expected-error comments; if none, print errors"
-        inherited["version"].help = "print the versions of vyre and xDSL"
         add = arg_parser.add_argument
         add("-O", "--opt-level", type=int, choices=(0, 1, 2), help=_LEVEL_HELP)
         add("--fast-math", action="store_const", const=True, help="allow the hardware's shortcuts")
@@ -95,7 +104,8 @@ class VyreOptMain(xDSLOptMain):
         add("--interface", metavar="FILE", help="also write the launch interface, as JSON")
         add("--load", metavar="FILE.py", action="append", default=[], help=catalog.LOAD_HELP)
         add("--list-passes", action="store_true", help="list the passes and their options")
-        add("--print-after-all", action="store_true", help="print the IR after every pass")
+        add("--print-after-all", action="store_true", help="print the IR after every pass and step")
+        catalog.add_edit_options(arg_parser)
 
     def execute(self) -> int:
         """Do what the arguments ask, and return the exit status."""
@@ -109,6 +119,8 @@ class VyreOptMain(xDSLOptMain):
         passes, target = catalog.parse_passes(self.args.passes, steps), self._target()
         if isinstance(target, VyreTarget):
             passes += target.passes(passes)
+        for edit in self.args.edits:
+            passes = [*edit.apply(Pipeline(passes), catalog.parse_passes(edit.passes, steps))]
         if self.args.verify_diagnostics:
             warnings.showwarning = lambda message, *_: print(message)
         try:
@@ -147,10 +159,7 @@ class VyreOptMain(xDSLOptMain):
                 code="E-OPTION",
                 fix=f"leave it out, or choose the target {wanted}.",
             )
-        for flag, option in _PRINTING_FLAGS.items():
-            if vars(self.args)[flag] and option in options:
-                changes[option] = True
-        return dataclasses.replace(target, **changes)
+        return _with_printing_flags(dataclasses.replace(target, **changes), self.args)
 
     def _inputs(self) -> Iterator[Callable[[], ModuleOp]]:
         """For each piece of the input, a function that reads it."""
@@ -221,9 +230,10 @@ class VyreOptMain(xDSLOptMain):
         def report(step: ModulePass, module: ModuleOp, seconds: float) -> None:
             if self.args.time_passes:
                 print(f"Pass {step.name} took {seconds:.6f} seconds")
-            between = self.args.print_between_passes and step is not passes[-1]
-            if between or self.args.print_after_all:
-                print(f"IR after {step.name}:\n{module}\n")
+            is_between = self.args.print_between_passes and any(step is p for p in passes[:-1])
+            if is_between or self.args.print_after_all:
+                print(f"IR after {step.name}:")
+                _with_printing_flags(MLIRTarget(), self.args).emit(self.ctx, module, sys.stdout)
 
         verify_each = not self.args.disable_verify
         run_passes(passes, module, context=self.ctx, verify_each=verify_each, after=report)
@@ -270,6 +280,12 @@ class VyreOptMain(xDSLOptMain):
             if self.args.interface:
                 lines = "".join(f"{interface}\n" for interface in self._interfaces)
                 files.enter_context(output_file(self.args.interface)).write(lines.encode())
+
+
+def _with_printing_flags(target: Target, args: argparse.Namespace) -> Target:
+    given = {option for flag, option in _PRINTING_FLAGS.items() if vars(args)[flag]}
+    taken = given & {field.name for field in dataclasses.fields(target)}
+    return dataclasses.replace(target, **dict.fromkeys(taken, True))
 
 
 def _configured(flag: str, value: str, what: str, known: dict[str, Callable[[], type[T]]]) -> T:
