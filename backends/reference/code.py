@@ -9,12 +9,12 @@ are dead, so memory follows what is live and not the size of the program.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from vyre.backends.reference.flow import Instruction, Segment, lay_out
 from vyre.backends.reference.state import Step
@@ -44,10 +44,17 @@ class Routine:
 
 
 class Code:
-    """The routines of a function. The first slots hold its arguments, constants and `alloc`s."""
+    """The routines of a function. The first slots hold its arguments, constants and `alloc`s.
 
-    def __init__(self, function: kernel.FuncOp) -> None:
-        self._flushes = kernel.flushes(function)
+    `probe(op, slots of its operands)` gives a step to run just before each access.
+    """
+
+    def __init__(
+        self,
+        function: kernel.FuncOp,
+        probe: Callable[[kernel.AccessOp, Sequence[int]], Step] | None = None,
+    ) -> None:
+        self._flushes, self._probe = kernel.flushes(function), probe
         self.slots: list[Any] = [None] * len(function.body.args)
         self.allocs: dict[int, kernel.AllocOp] = {}
         self._fixed: dict[Hashable, int] = {v: n for n, v in enumerate(function.body.args)}
@@ -89,17 +96,17 @@ class Code:
                         end, loop = loop.last, loop.outer
                     dies[value] = max(end, dies.get(value, 0))
         registers: dict[Hashable, int] = {}
-        free: dict[Scalar, list[int]] = defaultdict(list)
+        free: dict[Attribute, list[int]] = defaultdict(list)
         expiring: dict[int, list[SSAValue]] = defaultdict(list)
         fresh = count()
         for segment in segments:
             for value in filter(dies.__contains__, _definitions(segment)):
                 assert isinstance(value, SSAValue)
-                spare = free[Scalar.of(value)]
+                spare = free[value.type]
                 registers[value] = spare.pop() if spare else next(fresh)
                 expiring[dies[value]].append(value)
             for value in expiring.pop(segment.number, ()):
-                free[Scalar.of(value)].append(registers[value])
+                free[value.type].append(registers[value])
         return registers
 
     def _translate(self, segment: Segment) -> Routine:
@@ -125,6 +132,8 @@ class Code:
         parameters, steps = define(segment.parameters), []
         define(foreign)
         for at, (action, operands, results) in enumerate(segment.instructions):
+            if self._probe is not None and isinstance(action, kernel.AccessOp):
+                steps.append(self._probe(action, find(operands)))
             steps.append(make_step(action, find(operands), define(results), flush=self._flushes))
             dead = [v for v in dict.fromkeys(operands) if last_use.get(v) == at]
             free += find(dead + [value for value in results if value not in last_use])

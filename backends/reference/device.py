@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 from xdsl.ir import Operation
 
 from vyre.backends.device import Device, Executable, Limits
+from vyre.backends.reference.buffers import Buffer
 from vyre.backends.reference.code import Code
 from vyre.backends.reference.lanes import Batch
 from vyre.backends.reference.machine import Machine
 from vyre.backends.reference.profiler import Profiler
 from vyre.backends.reference.sanitizer import Sanitizer
-from vyre.backends.reference.state import Buffer, Slots, State
+from vyre.backends.reference.state import Slots, State
 from vyre.common.errors import CompileError, DeviceError
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
@@ -26,7 +27,7 @@ from vyre.dialects.base import place_of
 from vyre.dialects.interface import Argument
 from vyre.dialects.scalars import U32, Array, Scalar
 from vyre.dialects.syntax import Size
-from vyre.passes.analysis.profile import Profile
+from vyre.passes.analysis.profile import Profile, entered_profiles
 from vyre.passes.base import walk
 
 SANITIZER_STEPS = 2_000_000
@@ -51,7 +52,8 @@ class ReferenceExecutable(Executable):
         max_steps: int | None,
     ) -> None:
         self._function, self._code, self._sanitize = function, Code(function), sanitize
-        self._profiler = Profiler(profile, function) if profile is not None else None
+        self._profiles = [] if profile is None else [profile]
+        self._idle_profilers: list[Profiler] = []
         self._max_steps = SANITIZER_STEPS if sanitize and max_steps is None else max_steps
         self._spans_grid = any(map(_spans_grid, walk(function.body)))
         layouts = [kernel.layout_of(op.result) for op in self._code.allocs.values()]
@@ -64,16 +66,32 @@ class ReferenceExecutable(Executable):
                 fix="use less workgroup memory.",
                 place=place_of(function),
             )
-        lanes = BATCH_LANES if profile is None else _PROFILE_LANES
-        groups = min(lanes // function.interface.lanes, _BATCH_BYTES // max(workgroup_bytes, 1))
-        self._groups = max(groups, 1)
+        self._groups_that_fit = _BATCH_BYTES // max(workgroup_bytes, 1)
 
     def dispatch(
         self, arguments: Sequence[Any], workgroups: Size, grid: Size | None = None
     ) -> None:
         """Run the workgroups. `grid` is what `id workgroup_count` gives, if it differs."""
-        shape, total = self._function.interface.workgroup, math.prod(workgroups)
-        stride = total if self._spans_grid else self._groups
+        if not (profiles := self._profiles + entered_profiles()):
+            self._run_grid(arguments, workgroups, grid or workgroups, None)
+            return
+        try:
+            profiler = self._idle_profilers.pop()
+        except IndexError:  # This is the first such dispatch, or another thread has the profiler.
+            profiler = Profiler(self._function)
+        try:
+            self._run_grid(arguments, workgroups, grid or workgroups, profiler)
+        finally:
+            profiler.report({id(profile): profile for profile in profiles}.values())
+            self._idle_profilers.append(profiler)
+
+    def _run_grid(
+        self, arguments: Sequence[Any], workgroups: Size, grid: Size, profiler: Profiler | None
+    ) -> None:
+        interface, total = self._function.interface, math.prod(workgroups)
+        lanes = BATCH_LANES if profiler is None else _PROFILE_LANES
+        groups = max(min(lanes // interface.lanes, self._groups_that_fit), 1)
+        stride = total if self._spans_grid else groups
         sanitizer = None
         if self._sanitize:
             sanitizer = Sanitizer(self._function, strict=self._sanitize == "strict")
@@ -84,8 +102,8 @@ class ReferenceExecutable(Executable):
                 slots = quiet.run(self._bind, arguments, cleanup)
                 for first in range(0, total, stride):
                     groups = min(stride, total - first)
-                    batch = Batch(shape, workgroups, grid or workgroups, first, groups)
-                    quiet.run(self._run, batch, slots, sanitizer)
+                    batch = Batch(interface.workgroup, workgroups, grid, first, groups)
+                    quiet.run(self._run, batch, slots, sanitizer, profiler)
         except MemoryError:
             raise DeviceError(
                 f"the host has too little memory to run {min(stride, total):,} workgroups at once",
@@ -105,7 +123,9 @@ class ReferenceExecutable(Executable):
                 slots[value.index] = self._code.scalar(scalar, scalar.encode(given))
         return slots
 
-    def _run(self, batch: Batch, slots: Slots, sanitizer: Sanitizer | None) -> None:
+    def _run(
+        self, batch: Batch, slots: Slots, sanitizer: Sanitizer | None, profiler: Profiler | None
+    ) -> None:
         for slot, op in self._code.allocs.items():
             element, _, count = kernel.layout_of(op.result)
             data: Array = np.zeros(batch.groups * count, element.dtype)
@@ -114,7 +134,8 @@ class ReferenceExecutable(Executable):
             slots[slot] = Buffer(op.label.data, data, count, is_workgroup=True)
         if sanitizer is not None:
             sanitizer.begin(batch)
-        Machine(self._code, slots, State(batch, sanitizer), self._profiler, self._max_steps).run()
+        code = self._code if profiler is None else profiler.code
+        Machine(code, slots, State(batch, sanitizer), profiler, self._max_steps).run()
 
 
 def _elements(

@@ -4,39 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import Operation
 
 from vyre.backends.reference import atomics
+from vyre.backends.reference.buffers import Access, Buffer
 from vyre.backends.reference.lanes import pick, spread
-from vyre.backends.reference.state import Buffer, Slots, State, Step
+from vyre.backends.reference.state import Slots, State, Step
 from vyre.dialects import kernel
 from vyre.dialects.operators.numerics import canonical
 from vyre.dialects.scalars import Array
 
 _FIRST = np.zeros(1, np.uint32)
 _FAIR_CONTESTS = 8
-
-
-class Access(NamedTuple):
-    """The lanes of one op that do reach memory, and the cell of `buffer.data` that each reaches."""
-
-    op: Operation
-    buffer: Buffer
-    positions: Array | None
-    """Among the running lanes; `None` stands for all."""
-    count: int  # type: ignore[assignment]
-    cells: Array
-
-    def widen(self, found: Array, state: State) -> Array:
-        """What the lanes found, with zero for the others."""
-        if self.positions is None:
-            return found
-        result = np.zeros(state.lanes.count, found.dtype)
-        result[self.positions] = found
-        return result
 
 
 def _locate(
@@ -75,7 +56,7 @@ def _read(op: Operation, state: State, buffer: Buffer, index: Array, mask: Array
     access = _locate(op, state, buffer, index, mask)
     if state.sanitizer is not None and access.count:
         state.sanitizer.load(access, state.lanes)
-    return access.widen(buffer.data.take(access.cells), state)
+    return access.widen(buffer.data.take(access.cells), state.lanes)
 
 
 def _write(
@@ -205,7 +186,7 @@ def atomic(op: kernel.AccessOp, operands: Sequence[int], results: Sequence[int])
             if state.sanitizer is not None and before is not None:
                 state.sanitizer.update(access, state.lanes, values[0], before, found)
         if is_read:
-            slots[results[0]] = access.widen(found, state)
+            slots[results[0]] = access.widen(found, state.lanes)
 
     return step
 

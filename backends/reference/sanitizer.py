@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from vyre.backends.reference.buffers import Access
 from vyre.backends.reference.lanes import Batch, Lanes, describe_lane, spread
 from vyre.backends.reference.ordering import TIME_BITS, TIME_MASK, Ordering
 from vyre.backends.reference.shadow import Kind, Shadow
@@ -24,10 +24,6 @@ from vyre.dialects.base import place_of
 from vyre.dialects.kernel import Update
 from vyre.dialects.scalars import Array, Scalar
 from vyre.passes.base import walk
-
-if TYPE_CHECKING:
-    from vyre.backends.reference.memory import Access
-
 
 _CONFLICTS = {
     Kind.READ: (Kind.WRITE, Kind.ATOMIC_WRITE),

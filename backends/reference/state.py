@@ -3,33 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.ir import Operation
 
 from vyre.backends.reference.lanes import Batch, Lanes
+from vyre.backends.reference.sanitizer import Sanitizer
 from vyre.common.errors import LaunchError
 from vyre.dialects.base import place_of
-from vyre.dialects.scalars import Array
-
-if TYPE_CHECKING:
-    from vyre.backends.reference.sanitizer import Sanitizer
 
 Slots: TypeAlias = list[Any]
 Step: TypeAlias = "Callable[[Slots, State], None]"
-
-
-@dataclass(frozen=True, eq=False)
-class Buffer:
-    """A buffer's elements. Workgroup memory holds `length` for each workgroup of the batch."""
-
-    name: str
-    data: Array
-    length: int
-    is_workgroup: bool = False
 
 
 class State:

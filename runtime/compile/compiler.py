@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from xdsl.dialects.builtin import ModuleOp
 
+from vyre.backends.conversion import ConversionPass
 from vyre.backends.device import Device
 from vyre.common.errors import InputError, collect_warnings, warn_caller
 from vyre.dialects.kernel import FuncOp, ObjectOp
@@ -57,7 +58,7 @@ def compile(
 
     A `pipeline` takes the place of `opt_level` and `fast_math`. `sanitize`, `profile` and
     `max_steps` watch the program as written, on the reference: the first raises `RaceError` on a
-    race, the second records how branches behave, and the third stops an endless loop.
+    race, the second counts costs and branches, and the third stops an endless loop.
 
     With `comm`, an mpi4py communicator or a dict of them by group id, all its ranks compile and
     launch the kernel together, and its collectives run among them.
@@ -114,7 +115,7 @@ def _compile(
     if pipeline is None:
         level = 0 if watches.keys() & {"sanitize", "profile"} else opt_level
         pipeline = Pipeline.default(device.backend, level, fast_math=fast_math)
-    pipeline = pipeline.for_device(device, distributed=distributed)
+    pipeline = pipeline.for_device(device, distributed=distributed, watches=watches)
     if "sanitize" in watches:
         pipeline = pipeline.configured(LowerPass, check_lists=True)
     # A user's pass may depend on anything, and so may one that reads a file.
@@ -193,7 +194,7 @@ class _Compiler:
             Variant.SPLIT: interface.cooperative,
             Variant.SCALAR: any(argument.alignment for argument in interface.arguments),
         }
-        narrows = interface.narrows and self.device.conversion is not None
+        narrows = interface.narrows and any(isinstance(s, ConversionPass) for s in pipeline)
         narrows &= any(isinstance(step, OptimizePass) and step.level > 0 for step in pipeline)
         if not (narrows or any(applies.values())) or any(type(op) is ObjectOp for op in module.ops):
             alone = Pipeline().for_device(self.device)

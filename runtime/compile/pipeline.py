@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, fields
 from pkgutil import resolve_name
@@ -186,17 +186,27 @@ class Pipeline:
         chosen = (*self._configured, *((kind, name) for name in options))
         return self._edited(map(changed, self.passes), _configured=chosen)
 
-    def for_device(self, device: Device[Any], *, distributed: bool = False) -> Pipeline:
-        """This pipeline, ending in what the device loads. If `distributed`, collectives stay."""
-        passes = [self._fitted(step, device) for step in self]
-        needed: list[ModulePass] = [LowerPass(), InlinePass()]
-        if device.conversion is not None or distributed:
-            needed.append(ResolveGridSyncPass(cooperative=device.backend == "cuda"))
-        needed = [step for step in needed if step.name not in self.names]
+    def for_device(
+        self, device: Device[Any], *, distributed: bool = False, watches: Collection[str] = ()
+    ) -> Pipeline:
+        """This pipeline, ending in what the device loads. If `distributed`, collectives stay.
+
+        The reference gets the IR that the pipeline's own backend would print, unless it is to
+        `sanitize`: guards would hide what that looks for. To `profile`, any conversion will do.
+        """
+        simulates = device.conversion is None and "sanitize" not in watches
+        passes = [self._fitted(step, device, simulates) for step in self]
         converts = [isinstance(step, ConversionPass) and step.emit for step in passes]
         at = converts.index(True) if any(converts) else len(converts)
         given = cast("ConversionPass", passes[at]) if any(converts) else None
-        if (conversion := self._conversion(given, device)) is not None:
+        conversion = None if "profile" in watches else self._conversion(given, device)
+        if simulates and given is not None:
+            conversion = _with_options(given, {"emit": False})
+        needed: list[ModulePass] = [LowerPass(), InlinePass()]
+        if conversion is not None or distributed:
+            needed.append(ResolveGridSyncPass(cooperative=device.backend == "cuda"))
+        needed = [step for step in needed if step.name not in self.names]
+        if conversion is not None:
             needed.append(conversion)
         passes[at : at + 1] = needed
         fitted = self._edited(passes, backend=self.backend and device.backend)
@@ -205,19 +215,21 @@ class Pipeline:
     def _configured_on(self, step: ModulePass) -> set[str]:
         return {name for kind, name in self._configured if isinstance(step, kind)}
 
-    def _fitted(self, step: ModulePass, device: Device[Any]) -> ModulePass:
+    def _fitted(self, step: ModulePass, device: Device[Any], simulates: bool) -> ModulePass:
         """A step of a default pipeline, with what it assumed of a device replaced by the facts."""
         if self.backend is None:
             return step
         cuda, configured, facts = device.backend == "cuda", self._configured_on(step), {}
         if isinstance(step, OptimizePass):
             facts = {"gpu": device.is_hardware, "subgroups": device.has_subgroups, "vectors": cuda}
+            if simulates and self.backend != device.backend:
+                facts = _optimizer_options(self.backend)
             left = {name: getattr(step, name) for name in facts.keys() - configured}.items()
             defaults = _options_of(OptimizePass()), _optimizer_options(self.backend)
             if not any(left <= options.items() for options in defaults):
                 return step
         elif isinstance(step, ResolveGridSyncPass) and self.backend == "cuda" and not cuda:
-            facts = {"cooperative": False}
+            facts = {} if simulates else {"cooperative": False}
         return _with_options(step, {name: facts[name] for name in facts.keys() - configured})
 
     def _conversion(self, given: ConversionPass | None, device: Device[Any]) -> ModulePass | None:

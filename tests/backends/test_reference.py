@@ -351,8 +351,10 @@ def test_a_profile_counts_lanes_and_the_scopes_in_which_they_part(tmp_path):
     assert parted == [["grid"], ["workgroup", "grid"], everywhere, [], everywhere]
     profile.save(tmp_path / "p.json")
     assert Profile.load(tmp_path / "p.json") == profile
+    other = positions.program.clone()
+    vyre.Pipeline.default("reference", 0).apply(other)
     with pytest.raises(vyre.InputError, match="another program"):
-        run(positions, 6, profile=profile)
+        profile.of(other.ops.first)
 
 
 @pytest.mark.parametrize("groups", [1, 2])

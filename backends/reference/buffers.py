@@ -1,0 +1,41 @@
+"""A buffer as the reference holds it, and the part of it that one op reaches."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.ir import Operation
+
+from vyre.backends.reference.lanes import Lanes
+from vyre.dialects.scalars import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """A buffer's elements. Workgroup memory holds `length` for each workgroup of the batch."""
+
+    name: str
+    data: Array
+    length: int
+    is_workgroup: bool = False
+
+
+class Access(NamedTuple):
+    """The lanes of one op that do reach memory, and the cell of `buffer.data` that each reaches."""
+
+    op: Operation
+    buffer: Buffer
+    positions: Array | None
+    """Among the running lanes; `None` stands for all."""
+    count: int  # type: ignore[assignment]
+    cells: Array
+
+    def widen(self, found: Array, lanes: Lanes) -> Array:
+        """What the lanes found, with zero for the other running lanes."""
+        if self.positions is None:
+            return found
+        result = np.zeros(lanes.count, found.dtype)
+        result[self.positions] = found
+        return result
