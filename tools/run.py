@@ -8,18 +8,23 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, redirect_stdout, suppress
+from io import StringIO
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 import vyre
 from vyre.common.errors import InputError, SourceLocation, warn
 from vyre.dialects.interface import CALLER_BUFFERS, Argument, Role
 from vyre.passes.analysis.profile import Profile
+from vyre.passes.optimize.optimize import OptimizePass
 from vyre.tools.console import ArgumentParser, check_output, output_file
+from vyre.tools.opt import catalog
 from vyre.tools.ranks import FLAG, run_anywhere
 from vyre.tools.scripts import is_script, kernel_named
 
@@ -27,6 +32,7 @@ if TYPE_CHECKING:
     from vyre.runtime.ranks.team import Team
 
 _RAW_SUFFIXES = (".bin", ".raw")
+_LEVEL_HELP = "by default 2; but 0 if -p has vyre-optimize, or to profile the program as written"
 
 
 def _extent(text: str) -> tuple[int, ...]:
@@ -59,11 +65,25 @@ def _parser() -> ArgumentParser:
     add("-o", "--output", metavar="F.npz", help="write the writable buffers; else they are printed")
     size = parser.add_mutually_exclusive_group()
     size.add_argument("--grid", type=_extent, metavar="X[,Y[,Z]]", help="in workgroups")
-    size.add_argument("--threads", type=_extent, metavar="X[,Y[,Z]]", help="in lanes, rounded up")
-    add("-O", "--opt-level", type=int, choices=(0, 1, 2), default=2, help="default 2")
+    size.add_argument("--threads", type=_extent, metavar="X[,Y[,Z]]", help="in threads")
+    add("-p", "--passes", default="", help="passes to run before the default pipeline")
+    add("--load", metavar="FILE.py", action="append", default=[], help=catalog.LOAD_HELP)
+    add("-O", "--opt-level", type=int, choices=(0, 1, 2), help=_LEVEL_HELP)
     add("--fast-math", action="store_true", help="allow the hardware's shortcuts")
     add("--sanitize", action="store_true", help="fail on a data race; runs on the reference")
-    add("--profile", metavar="F.json", help="record how branches behave; runs on the reference")
+    add(
+        "--profile",
+        nargs="?",
+        const="",
+        metavar="F.json",
+        help="print what each line costs, and save the profile if named; runs on the reference",
+    )
+    add(
+        "--pipeline-of",
+        choices=("cuda", "wgsl", "spirv"),
+        help="with --profile, count the code that this backend would get; it needs no device",
+    )
+    add("--compare", nargs=2, metavar="F.json", help="compare two saved profiles, and stop")
     add("--time", action="store_true", help="also report the median device time of a launch")
     add(FLAG, action="store_true", help="run on all of mpiexec's ranks; names may hold {rank}")
     add(
@@ -225,6 +245,29 @@ def _shown(name: str, array: NDArray[Any], prefix: str) -> str:
     return label + np.array2string(array, 100, separator=", ", floatmode="unique", prefix=label)
 
 
+def _options(args: argparse.Namespace, passes: Sequence[ModulePass]) -> dict[str, Any]:
+    """How to compile: the passes of `-p`, and then the default pipeline."""
+    is_watched, level = args.sanitize or args.profile is not None, args.opt_level
+    if args.profile is None and not passes:
+        return {"opt_level": 2 if level is None else level, "fast_math": args.fast_math}
+    if level is None:
+        is_as_written = is_watched and not args.pipeline_of
+        level = 0 if is_as_written or any(isinstance(step, OptimizePass) for step in passes) else 2
+    backend = args.pipeline_of or ("reference" if is_watched else args.backend)
+    default = vyre.Pipeline.default(backend, level, fast_math=args.fast_math)
+    return {"pipeline": vyre.Pipeline([*passes, *default], default.backend)}
+
+
+def _as_written(args: argparse.Namespace, program: ModuleOp, inputs: Any, comm: Any) -> Profile:
+    """A profile of the unoptimised program, whose sites are those that can guide the optimiser."""
+    kernel = vyre.compile(
+        program, fast_math=args.fast_math, profile=(profile := Profile()), comm=comm
+    )
+    with redirect_stdout(StringIO()):
+        kernel.run(inputs, args.grid, args.threads)
+    return profile
+
+
 def _run(args: argparse.Namespace, team: Team | None) -> None:
     prints, prefix = not args.output, f"rank {team.rank}: " if team and team.size > 1 else ""
     if args.list_devices:
@@ -232,26 +275,31 @@ def _run(args: argparse.Namespace, team: Team | None) -> None:
             chosen = " (auto)" if device is vyre.get_device() else ""
             print(f"{prefix}{device.backend:<10} {device.name}{chosen}")
         return
+    if args.compare:
+        before, after = map(Profile.load, args.compare)
+        print(before.compare(after))
+        return
     if team:
         _take_own_names(args, team)
+    passes = catalog.parse_passes(args.passes, catalog.load_files(args.load))
     program = kernel_named(args.file) if is_script(args.file) else vyre.load(args.file)
-    profile = Profile() if args.profile else None
+    profile = None if args.profile is None else Profile()
+    comm = team and _communicators(args, team)
+    options = _options(args, passes)
     kernel = vyre.compile(
-        program,
-        args.backend,
-        args.opt_level,
-        fast_math=args.fast_math,
-        sanitize=args.sanitize,
-        profile=profile,
-        comm=team and _communicators(args, team),
+        program, args.backend, sanitize=args.sanitize, profile=profile, comm=comm, **options
     )
     inputs = _inputs(args.input, kernel.interface.arguments)
     if args.output:
         check_output(args.output)
     outputs = kernel.run(inputs, args.grid, args.threads)
+    lines, table = [], []
     if profile is not None:
+        table = [prefix + row for row in str(profile).splitlines()]
+    if profile is not None and args.profile:
+        if args.opt_level and not (passes or args.pipeline_of):
+            profile.take_sites(_as_written(args, program, inputs, comm))
         profile.save(args.profile)
-    lines = []
     if args.time:
         seconds = kernel.time(inputs, args.grid, args.threads)
         lines.append(f"{prefix}device time: {seconds * 1e3:.4g} ms")
@@ -266,17 +314,26 @@ def _run(args: argparse.Namespace, team: Team | None) -> None:
             stream.flush()
         if team:  # No file takes its name before all are written.
             lines = [line for part in team.gather("writing outputs", lines) for line in part]
+            table = [row for part in team.gather("printing profiles", table) for row in part]
     if not team or not team.rank:
         print(f"backend: {kernel.backend} ({kernel.device.name})", file=sys.stderr)
         for line in lines:
             print(line)
+        for row in table:  # Scripts that save a profile read only results on standard output.
+            print(row, file=sys.stderr if args.profile else sys.stdout)
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
     parser = _parser()
     args = parser.parse_args(words)
-    if args.file is None and not args.list_devices:
+    if args.file is None and args.profile and not args.profile.endswith(".json"):
+        args.file, args.profile = args.profile, ""  # `vyre-run --profile FILE` names the program.
+    if args.file is None and not (args.list_devices or args.compare):
         parser.error("name a program's file, or ask for --list-devices")
+    if args.compare and (args.file or args.profile is not None):
+        parser.error("--compare takes two saved profiles, and runs no program")
+    if args.pipeline_of and args.profile is None:
+        parser.error("--pipeline-of needs --profile")
     if args.group and not args.distributed:
         parser.error(f"--group needs {FLAG}")
     if args.distributed and args.profile and "{rank}" not in args.profile:

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 
+import vyre
 from vyre.tools.run import main
 
 from support import BACKENDS
@@ -101,6 +102,72 @@ def test_a_profile_counts_one_launch(run, tmp_path):
     assert run("k.mlir -i a=a.npy -i n=3 --profile p.json --time")[0] == 0
     (site,) = json.loads((tmp_path / "p.json").read_text())["sites"]
     assert (site["taken"], site["not_taken"]) == (3, 1)
+
+
+PROFILED = "k.mlir -i a=a.npy -i n=3"
+DOUBLING = """\
+from xdsl.pattern_rewriter import RewritePattern
+from vyre.dialects import kernel
+
+class MulToAdd(RewritePattern):
+    def match_and_rewrite(self, op, rewriter):
+        if op.name == "vyre.kernel.mul":
+            b = kernel.Builder.before(op, rewriter)
+            rewriter.replace(op, [], [(b[op.operands[0]] + b[op.operands[1]]).ssa])
+"""
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_loaded_pass_runs_before_the_default_pipeline(run, tmp_path, backend):
+    (tmp_path / "mine.py").write_text(DOUBLING)
+    status, out, _ = run(f"{PROFILED} --load mine.py -p vyre-lower,MulToAdd", backend)
+    assert (status, out) == (0, "file: uint32[4] = [4, 5, 0, 7]\n")
+
+
+@pytest.mark.parametrize("arguments", [f"{PROFILED} --profile", f"--profile {PROFILED}"])
+def test_the_table_of_costs_follows_the_results(run, arguments):
+    status, out, _ = run(arguments)
+    result, titles, *rows, total = out.splitlines()
+    assert status == 0 and result == run(PROFILED)[1].strip()
+    assert titles.split()[:4] == ["line", "instructions", "efficiency", "sectors"]
+    assert any(row.startswith("k.mlir:6 ") and 'load "a"' in row for row in rows)
+    assert total.split()[0::3] == ["total", "4"]
+
+
+def test_saving_a_profile_leaves_standard_output_to_the_results(run):
+    _, out, err = run(f"{PROFILED} --profile p.json")
+    assert out == run(PROFILED)[1] and "\ntotal " in err
+
+
+def test_profiles_of_two_pipelines_are_compared(run):
+    run(f"{PROFILED} --profile before.json")
+    run(f"{PROFILED} --profile after.json --pipeline-of cuda")
+    before, after = (vyre.Profile.load(f"{name}.json") for name in ("before", "after"))
+    status, out, _ = run("--compare before.json after.json")
+    assert status == 0 and f" {before.instructions} -> {after.instructions} " in out
+
+
+def test_a_profile_saved_at_any_level_guides_the_optimiser(run):
+    run(f"{SHIFT} --profile p0.json")
+    run(f"{SHIFT} --profile p2.json -O2")
+    written, optimised = vyre.Profile.load("p0.json"), vyre.Profile.load("p2.json")
+    assert optimised.instructions < written.instructions
+    assert run(f'{SHIFT} -p vyre-lower,vyre-apply-profile{{file="p2.json"}}')[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        (f"{PROFILED} -p nonesuch", "E-OPTION"),
+        (f"{PROFILED} --load missing.py", "E-FILE"),
+        (f"{PROFILED} --pipeline-of cuda", "E-USAGE"),
+        (f"{PROFILED} --compare a.json b.json", "E-USAGE"),
+        ("--compare a.npy b.json", "E-PROFILE"),
+    ],
+)
+def test_bad_passes_and_profiles_are_refused(run, arguments, code):
+    status, out, err = run(arguments)
+    assert status and not out and f"[{code}]" in err and "Fix:" in err
 
 
 def test_devices_are_listed(run):
