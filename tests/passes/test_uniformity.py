@@ -198,6 +198,9 @@ def test_tests_on_ids_are_uniform_in_a_subgroup_only_where_they_hold(shape):
     def body(b, out):
         ids = [b.id(kind, axis) for kind in (IdKind.LOCAL, IdKind.GLOBAL) for axis in range(3)]
         linear = b.id(IdKind.LINEAR)
+        for wide in (linear.apply("to_i64"), linear.apply("to_i32") + -64):
+            for test in (wide / 32 == 0, wide % 32 - wide == 32, wide >> 5 == -1, wide < -32):
+                b.if_(test, lambda: None)
         for x in (*ids, linear, linear + 32, linear + 16, linear & 31, 32 % linear):
             edges = [b.constant(edge) for edge in (31, 32, 63, 64)]
             tests = [x == 1, x >> 4 == 1, x >> 5 == 1, x / 32 == 1, x / 48 == 1, x & 96 == 32]

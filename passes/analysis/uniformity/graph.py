@@ -16,7 +16,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Order, Scope
 from vyre.dialects.kernel import operator_of
-from vyre.dialects.scalars import SUBGROUP_SIZE, U32
+from vyre.dialects.scalars import INTEGERS, SUBGROUP_SIZE, U32, Scalar
 from vyre.passes.analysis.uniformity.epochs import Epochs
 from vyre.passes.base import blocks_of
 
@@ -28,6 +28,7 @@ BARRIERS = (kernel.BarrierOp, kernel.UniformLoadOp, *GRID_SYNCS)
 SUBGROUP_OPS = (kernel.BallotOp, kernel.ShuffleOp, kernel.ReduceOp, kernel.SubgroupBarrierOp)
 
 _SUBGROUP, _WORKGROUP, _GRID = WIDTH.values()
+_INTEGER_CASTS = {f"to_{scalar.name}" for scalar in INTEGERS}
 _SUBGROUP_BITS = SUBGROUP_SIZE.bit_length() - 1
 
 
@@ -92,8 +93,10 @@ def _is_same(values: Iterable[SSAValue]) -> bool:
 
 
 def _is_whole_subgroups(value: SSAValue) -> bool:
-    """Whether a u32 is a multiple of the subgroup size by its form."""
+    """Whether an integer is a multiple of the subgroup size by its form."""
     name, operands = operator_of(value)
+    if name in _INTEGER_CASTS and Scalar.of(operands[0]) in INTEGERS:
+        return _is_whole_subgroups(operands[0])
     if name == "shl":
         return (kernel.constant_bits(operands[1]) or 0) % U32.bits >= _SUBGROUP_BITS
     factors = map(kernel.constant_bits, operands if name == "mul" else [value])
@@ -194,7 +197,10 @@ class Graph:
     def _operator(self, op: kernel.OperatorOp) -> None:
         operands = tuple(op.operands)
         self.values[op.result] = _merge(*self._nodes(operands))
-        if len(operands) != 2:
+        if op.operator.name in _INTEGER_CASTS and operands[0] in self._upper_bits:
+            self._upper_bits[op.result] = self._upper_bits[operands[0]]
+        # A signed quotient rounds toward zero, which splits a subgroup of negative numbers.
+        if len(operands) != 2 or (op.operator.name in ("div", "rem") and op.scalar.is_signed):
             return
         for position, (value, other) in enumerate((operands, operands[::-1])):
             if value in self._upper_bits:
