@@ -15,6 +15,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
 from itertools import accumulate
 from typing import Any, TypeVar, cast
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -147,6 +148,7 @@ class CudaDevice(Device[Any]):
             raise _missing(f"{self.name} is sm_{sm}", f"use a GPU of sm_{OLDEST_SM} or later")
         self.conversion = ConvertToPtxPass(sm=min(sm, _NEWEST_SM))
         self._captured: list[Any] = []
+        self._loaded: WeakSet[CudaExecutable] = WeakSet()
         cuda = cupy.cuda
         self._current_gpu, self._current_stream = cuda.runtime.getDevice, cuda.get_current_stream
         self._mailboxes: defaultdict[Any, Any] = defaultdict(cuda.PinnedMemoryPool)
@@ -158,6 +160,10 @@ class CudaDevice(Device[Any]):
             code="E-DEVICE",
             fix="free device memory, use smaller arrays, or check the driver with `nvidia-smi`.",
         )
+
+    def disown(self) -> None:
+        self._captured += self._loaded  # CuPy would unload their modules
+        super().disown()
 
     def selected(self) -> AbstractContextManager[Any]:
         """A context in which this GPU is the current one, as CuPy's own functions need."""
@@ -244,7 +250,8 @@ class CudaDevice(Device[Any]):
     @_operation("load the kernel")
     def load(self, code: Operation) -> Executable:
         assert isinstance(code, kernel.ObjectOp)
-        return CudaExecutable(self, code)
+        self._loaded.add(executable := CudaExecutable(self, code))
+        return executable
 
     @_operation("finish its work")
     def wait(self) -> None:
