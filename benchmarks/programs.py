@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import vyre
-from vyre.frontends.text import verify
+from vyre.dialects.verifier import verify
 from vyre.runtime.compile.pipeline import finish
 
 ROW = re.compile(r"^\| (\w+)(?: ✓)? \| ([\d.]+|not run) \| *(\d*)", re.MULTILINE)

@@ -20,7 +20,7 @@ import vyre
 from vyre.dialects import program as p
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.scalars import U32
-from vyre.frontends.text import verify
+from vyre.dialects.verifier import verify
 from vyre.runtime.compile.pipeline import code_of, run_passes
 
 STATEMENTS_PER_REGION = 20_000  # a blob limits the size of each top-level statement

@@ -13,7 +13,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from vyre.common.errors import InputError, SourceLocation
 from vyre.dialects.program.limits import MAX_SOURCE_BYTES
-from vyre.frontends.text import parse_text, verify
+from vyre.dialects.verifier import verify
+from vyre.frontends.text import parse_text
 from vyre.frontends.wire import from_envelope, from_wire
 from vyre.frontends.wire.codecs import MAX_BLOB_BYTES
 from vyre.frontends.wire.envelope import MAX_ENVELOPE_BYTES

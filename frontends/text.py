@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import traceback
 from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cache, cached_property
@@ -31,9 +30,9 @@ from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 
-from vyre.common.errors import CompileError, InputError, SourceLocation, VyreError
+from vyre.common.errors import InputError, SourceLocation, VyreError
 from vyre.dialects import program
-from vyre.dialects.base import InvalidIRError, locations_in, suggest_name
+from vyre.dialects.base import locations_in, suggest_name
 from vyre.dialects.program.limits import MAX_SOURCE_BYTES, MAX_STATEMENTS
 from vyre.dialects.registry import Vyre, make_context
 
@@ -81,25 +80,6 @@ def parse_text(
     except Exception as failure:  # xDSL reports some bad text as a ValueError, a KeyError, ...
         cause = f"this cannot be read: {str(failure) or type(failure).__name__}"
         raise error(cause, "E-SYNTAX", _SYNTAX_FIX, parser.pos if parser else 0) from None
-
-
-def verify(module: Operation) -> None:
-    """Run the verifiers. Whatever they object to is a `CompileError` at the op in question."""
-    try:
-        module.verify()
-    except VyreError:
-        raise
-    except RecursionError:
-        raise CompileError(
-            "the nesting is too deep", code="E-LIMIT", fix="keep statements within 64 levels."
-        ) from None
-    except Exception as failure:
-        # xDSL's exceptions do not carry their op, but the frame that was verifying it does.
-        frames = (frame for frame, _ in traceback.walk_tb(failure.__traceback__))
-        owners = [frame.f_locals.get("self") for frame in frames]
-        ops = [owner for owner in owners if isinstance(owner, Operation)]
-        cause = str(failure)[:_LONGEST_CAUSE] or type(failure).__name__
-        raise InvalidIRError(ops[-1], cause) from None
 
 
 @cache

@@ -22,7 +22,7 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator
 from vyre.common.errors import VyreError
 from vyre.dialects import kernel, program
 from vyre.dialects.scalars import BOOL, BY_TYPE, F32, F64, I32, I64, U32, U64, Scalar
-from vyre.frontends.text import verify
+from vyre.dialects.verifier import verify
 from vyre.passes.edits import move_before, reshape
 
 _Edit: TypeAlias = Callable[[Operation], None]

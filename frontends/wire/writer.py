@@ -10,7 +10,7 @@ from xdsl.ir import Block, Operation
 
 from vyre.common.errors import InputError
 from vyre.dialects import program as ops
-from vyre.frontends.text import verify
+from vyre.dialects.verifier import verify
 from vyre.frontends.wire import declarations
 from vyre.frontends.wire.codecs import (
     LEB,

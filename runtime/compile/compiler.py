@@ -16,7 +16,7 @@ from vyre.backends.device import Device
 from vyre.common.errors import InputError, collect_warnings, warn_caller
 from vyre.dialects.kernel import FuncOp, ObjectOp
 from vyre.dialects.symbols import keep_entry
-from vyre.frontends.text import verify
+from vyre.dialects.verifier import verify
 from vyre.passes.analysis.profile import Profile
 from vyre.passes.grid_sync.resolve import ResolveGridSyncPass
 from vyre.passes.legalize.threads import GuardThreadsPass

@@ -20,7 +20,7 @@ from vyre.common.errors import CompileError, Note, SourceLocation, VyreError
 from vyre.dialects.base import place_of
 from vyre.dialects.kernel import functions_of
 from vyre.dialects.registry import make_context
-from vyre.frontends.text import verify
+from vyre.dialects.verifier import verify
 from vyre.passes.base import KernelPass
 from vyre.passes.optimize.optimize import OptimizePass
 from vyre.passes.optimize.schedule import Functions, name_of, run_step

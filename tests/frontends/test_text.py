@@ -14,8 +14,9 @@ from vyre.dialects.base import place_of
 from vyre.dialects.kernel import OPERATOR_OPS
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.registry import Vyre
+from vyre.dialects.verifier import verify
 from vyre.frontends import text as frontend
-from vyre.frontends.text import parse_text, verify
+from vyre.frontends.text import parse_text
 
 from support import ROOT
 

@@ -15,7 +15,8 @@ from blake3 import blake3
 from xdsl.printer import Printer
 
 import vyre
-from vyre.frontends.text import parse_text, verify
+from vyre.dialects.verifier import verify
+from vyre.frontends.text import parse_text
 
 DIALECT_TESTS = Path(__file__).parents[1] / "filecheck" / "dialects"
 _TOKEN = re.compile(r'"[^"\n]*"|[%#!^@]?[\w.]+|->|\n|\S')

@@ -9,7 +9,8 @@ import pytest
 
 import vyre
 from vyre.dialects import registry
-from vyre.frontends.text import parse_text, verify
+from vyre.dialects.verifier import verify
+from vyre.frontends.text import parse_text
 from vyre.tools.fuzz.case import Case
 from vyre.tools.fuzz.generate import generate
 from vyre.tools.reduce import main

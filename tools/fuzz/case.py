@@ -20,8 +20,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from vyre.common.errors import InputError, SourceLocation
 from vyre.dialects.syntax import Size
+from vyre.dialects.verifier import verify
 from vyre.frontends.load import decode, read_file
-from vyre.frontends.text import parse_text, verify
+from vyre.frontends.text import parse_text
 
 _ENTRY = re.compile(r"\s*//\s*(grid|input|parameter|seed)(?:\s+(\S+))?\s*:(.*)", re.IGNORECASE)
 _LINE_BYTES = 40

@@ -33,8 +33,9 @@ from vyre.common.errors import (
     collect_warnings,
 )
 from vyre.dialects.registry import installed, make_context
+from vyre.dialects.verifier import verify
 from vyre.frontends.load import decode, read_file, read_stream
-from vyre.frontends.text import parse_text, verify
+from vyre.frontends.text import parse_text
 from vyre.runtime.compile.pass_manager import run_passes
 from vyre.runtime.compile.pipeline import Pipeline
 from vyre.tools.console import ArgumentParser, output_file
