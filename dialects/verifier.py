@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import traceback
-
 from xdsl.ir import Operation
 
 from vyre.common.errors import CompileError, VyreError
@@ -23,9 +21,20 @@ def verify(module: Operation) -> None:
             "the nesting is too deep", code="E-LIMIT", fix="keep statements within 64 levels."
         ) from None
     except Exception as failure:
-        # xDSL's exceptions do not carry their op, but the frame that was verifying it does.
-        frames = (frame for frame, _ in traceback.walk_tb(failure.__traceback__))
-        owners = [frame.f_locals.get("self") for frame in frames]
-        ops = [owner for owner in owners if isinstance(owner, Operation)]
-        cause = str(failure)[:_LONGEST_CAUSE] or type(failure).__name__
-        raise InvalidIRError(ops[-1], cause) from None
+        op, found = _first_invalid_op(module) or (module, failure)
+        raise InvalidIRError(op, str(found)[:_LONGEST_CAUSE] or type(found).__name__) from None
+
+
+def _first_invalid_op(module: Operation) -> tuple[Operation, Exception] | None:
+    """xDSL's exceptions do not carry their op, so each op is verified alone, inner ones first."""
+    for op in module.walk(region_first=True):
+        try:
+            for block in (block for region in op.regions for block in region.blocks):
+                if block.is_empty:
+                    block.verify()
+            op.verify(verify_nested_ops=False)
+        except VyreError:
+            raise
+        except Exception as failure:
+            return op, failure
+    return None

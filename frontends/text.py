@@ -13,6 +13,7 @@ from typing import Any, Self
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
     ArrayAttr,
+    CallSiteLoc,
     FileLineColLoc,
     FusedLoc,
     IntAttr,
@@ -25,7 +26,7 @@ from xdsl.dialects.builtin import (
     UnknownLoc,
 )
 from xdsl.ir import Attribute, AttributeInvT, Operation, Region, SSAValue, TypeAttribute
-from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.parser import AttrParser, Parser, ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
@@ -74,12 +75,21 @@ def parse_text(
         cause, fix = "the nesting is too deep", "keep statements and types within 64 levels."
         raise error(cause, "E-LIMIT", fix, parser.pos if parser else 0) from None
     except ParseError as failure:
-        raise error(failure.msg, "E-SYNTAX", _SYNTAX_FIX, failure.span.start) from None
+        cause, position = failure.msg, failure.span.start
+        if unknown := re.fullmatch("Operation (.*) is not registered", cause, re.DOTALL):
+            cause, start = _no_such_op(unknown[1]), text.rfind(unknown[1], 0, position)
+            position = position if start < 0 else start
+        raise error(cause, "E-SYNTAX", _SYNTAX_FIX, position) from None
     except VyreError:
         raise
     except Exception as failure:  # xDSL reports some bad text as a ValueError, a KeyError, ...
         cause = f"this cannot be read: {str(failure) or type(failure).__name__}"
         raise error(cause, "E-SYNTAX", _SYNTAX_FIX, parser.pos if parser else 0) from None
+
+
+def _no_such_op(name: str) -> str:
+    near = get_close_matches(name[:99], [op.name for op in Vyre.operations], 1, 0.85)
+    return f"there is no op `{name}`" + (f"; is it `{near[0]}`?" if near else "")
 
 
 @cache
@@ -101,6 +111,7 @@ def _first_statement_too_many(text: str) -> int | None:
 
 class _Lexer(MLIRLexer):
     # xDSL's patterns backtrack, and take exponential time on a string that is never closed.
+    # It has no public way to change them.
     _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
     _whitespace_regex = re.compile(r"(?://[^\n]*+|\s++)*+", re.ASCII)
 
@@ -130,10 +141,12 @@ class _Aliases(dict[str, Attribute]):
 
 
 class _Parser(Parser):
+    """It uses xDSL's public calls, but for the limits on aliases and splats, which have none."""
+
     def __init__(self, context: Context, text: str, name: str, first_line: int) -> None:
         super().__init__(context, "", name)
-        self._parser_state.lexer = _Lexer(Input(text, name))
-        self._resume_from(0)
+        self._state = ParserState(_Lexer(Input(text, name)))
+        AttrParser.__init__(self, self._state, context)
         self.ssa_values = _Scopes()
         self.attribute_aliases = self._aliases = _Aliases()
         self._file = StringAttr(name)
@@ -157,14 +170,19 @@ class _Parser(Parser):
         self._parse_alias_defs()
         if not self._is_at_end():
             self.raise_error("expected the end of the text")
+        self._close_scope(0)
         return module
 
     def _parse_alias_defs(self) -> None:
-        while self._current_token.kind in _STARTS_AN_ALIAS:
+        while self._state.current_token.kind in _STARTS_AN_ALIAS:
             self._parse_alias_def()
 
+    def _seek(self, position: int) -> None:
+        self.lexer.pos = position
+        self._state.current_token = self.lexer.lex()
+
     def _is_at_end(self) -> bool:
-        return self._current_token.kind is MLIRTokenKind.EOF
+        return self._state.current_token.kind is MLIRTokenKind.EOF
 
     def _location(self, position: int) -> FileLineColLoc:
         """Ops start in ascending order, so each line end is counted once."""
@@ -176,7 +194,7 @@ class _Parser(Parser):
         return FileLineColLoc(self._file, IntAttr(line), IntAttr(position - line_start + 1))
 
     def parse_optional_operation(self) -> Operation | None:
-        if self._current_token.kind not in _STARTS_AN_OP:
+        if self._state.current_token.kind not in _STARTS_AN_OP:
             return None
         location = self._location(self.pos)
         op = self.parse_operation()
@@ -192,10 +210,15 @@ class _Parser(Parser):
             raise RecursionError
         visible = len(self.ssa_values)
         region = super().parse_optional_region(arguments)
-        while len(self.ssa_values) > visible:
-            self.ssa_values.popitem()
+        self._close_scope(visible)
         self._nesting -= 1
         return region
+
+    def _close_scope(self, visible: int) -> None:
+        while len(self.ssa_values) > visible:
+            name, values = self.ssa_values.popitem()
+            for value in values if "_" in name else ():
+                suggest_name(value, name)
 
     def resolve_operand(
         self, operand: UnresolvedOperand, type: AttributeInvT
@@ -205,34 +228,39 @@ class _Parser(Parser):
             self._first_uses[name] = operand.span
         return super().resolve_operand(operand, type)
 
-    def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span) -> None:
-        super()._register_ssa_definition(name, values, span)
-        if "_" in name:
-            for value in values:
-                suggest_name(value, name)
-
-    def _get_op_by_name(self, name: str) -> type[Operation]:
-        try:
-            return super()._get_op_by_name(name)
-        except ParseError:
-            near = get_close_matches(name[:99], [op.name for op in Vyre.operations], 1, 0.85)
-            start = self.lexer.input.content.rfind(name, 0, self.pos)
-            hint = f"; is it `{near[0]}`?" if near else ""
-            self.raise_error(f"there is no op `{name}`{hint}", start if start >= 0 else self.pos)
-
     # MLIR prints locations that xDSL does not read: aliases that are defined after their use,
     # fused locations with metadata, and ranges.
 
-    def _parse_location(self) -> LocationAttr:
-        start, token = self.pos, self._current_token
+    def parse_optional_location(self) -> LocationAttr | None:
+        if not self.parse_optional_keyword("loc"):
+            return None
+        with self.in_parens():
+            return self._location_body()
+
+    def _location_body(self) -> LocationAttr:
+        start, token = self.pos, self._state.current_token
         if token.kind is MLIRTokenKind.HASH_IDENT and token.text not in self._aliases:
             return self._parse_later_alias()
-        if self.parse_optional_keyword("fused"):
-            location: LocationAttr = self._parse_fused()
+        location: Attribute
+        if token.kind is MLIRTokenKind.HASH_IDENT:
+            location = self.parse_attribute()
         elif token.kind is MLIRTokenKind.STRING_LIT:
             location = self._parse_file_or_name()
+        elif self.parse_optional_keyword("fused"):
+            location = self._parse_fused()
+        elif self.parse_optional_keyword("callsite"):
+            with self.in_parens():
+                callee = self._location_body()
+                self.parse_keyword("at")
+                location = CallSiteLoc(callee, self._location_body())
+        elif self.parse_optional_keyword("unknown"):
+            location = UnknownLoc()
+        elif self.parse_optional_identifier():
+            self.raise_error("Unsupported location type.")
         else:
-            location = super()._parse_location()
+            self.raise_error("Unexpected location syntax.")
+        if not isinstance(location, LocationAttr):
+            self.raise_error("Expected location alias.")
         depths = (self._location_depths.get(id(inner), 0) for inner in locations_in(location))
         self._location_depths[id(location)] = depth = 1 + max(depths, default=0)
         if depth > _DEEPEST_LOCATION:
@@ -244,7 +272,7 @@ class _Parser(Parser):
         if self.parse_optional_punctuation("<"):
             metadata = self.parse_attribute()
             self.parse_punctuation(">")
-        parts = self.parse_comma_separated_list(self.Delimiter.SQUARE, self._parse_location)
+        parts = self.parse_comma_separated_list(self.Delimiter.SQUARE, self._location_body)
         return FusedLoc(ArrayAttr(parts), metadata)
 
     def _parse_file_or_name(self) -> LocationAttr:
@@ -258,10 +286,10 @@ class _Parser(Parser):
                 self.parse_punctuation(":")
                 self.parse_integer(False, False)
             return FileLineColLoc(text, IntAttr(line), IntAttr(column))
-        if self._current_token.kind is not MLIRTokenKind.L_PAREN:
+        if self._state.current_token.kind is not MLIRTokenKind.L_PAREN:
             return NameLoc(text, NoneAttr())
         with self.in_parens():
-            return NameLoc(text, self._parse_location())
+            return NameLoc(text, self._location_body())
 
     @cached_property
     def _location_aliases(self) -> dict[str, int]:
@@ -270,17 +298,17 @@ class _Parser(Parser):
         return {match[1]: match.end() for match in matches if match[1]}
 
     def _parse_later_alias(self) -> LocationAttr:
-        token = self._consume_token()
-        name, after = token.text, self.pos
+        token = self._state.current_token
+        name = token.text
         if name not in self._location_aliases:
             self.raise_error(f"the location {name} is not defined", token.span)
         if name not in self._read_ahead:
             self._read_ahead[name] = None
-            self._resume_from(self._location_aliases[name])
+            self._seek(self._location_aliases[name])
             before = self.pos + self._aliases.expansion
             location = self.expect(self.parse_optional_location, "expected a location")
             self._read_ahead[name] = location, self.pos + self._aliases.expansion - before
-            self._resume_from(after)
+        self._seek(token.span.end)
         if (known := self._read_ahead[name]) is None:
             self.raise_error(f"the location {name} contains itself", token.span)
         location, length = known
@@ -290,7 +318,7 @@ class _Parser(Parser):
     # A few bytes of an alias, a splat or an integer type can stand for gigabytes.
 
     def _parse_alias_def(self) -> None:
-        name, before = self._current_token.text, self.pos + self._aliases.expansion
+        name, before = self._state.current_token.text, self.pos + self._aliases.expansion
         super()._parse_alias_def()  # type: ignore[no-untyped-call]
         self._aliases.lengths[name] = self.pos + self._aliases.expansion - before
 
@@ -299,8 +327,8 @@ class _Parser(Parser):
         self._aliases.expand(8 * prod(shaped.get_shape()))
         return shaped
 
-    def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
-        start, found = self.pos, super()._parse_optional_integer_or_float_type()
+    def parse_optional_type(self) -> TypeAttribute | None:
+        start, found = self.pos, super().parse_optional_type()
         if isinstance(found, IntegerType) and found.bitwidth > _WIDEST_INTEGER:
             self.raise_error(f"an integer type has at most {_WIDEST_INTEGER:,} bits", start)
         return found

@@ -22,6 +22,7 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator
 from vyre.common.errors import VyreError
 from vyre.dialects import kernel, program
 from vyre.dialects.scalars import BOOL, BY_TYPE, F32, F64, I32, I64, U32, U64, Scalar
+from vyre.dialects.symbols import kernels_of
 from vyre.dialects.verifier import verify
 from vyre.passes.edits import move_before, reshape
 
@@ -30,7 +31,6 @@ _Reduction: TypeAlias = Callable[[Operation], Iterator[_Edit]]
 """Gives the edits of one kind that fit an op. Each is then called on a copy of that op."""
 
 _CONSTANTS = (kernel.ConstantOp, program.LiteralOp)
-_KERNELS = (kernel.FuncOp, program.KernelOp)
 _LITERALS = ((1, U32), (1, BOOL), (0, BOOL), (1, I32), (1, F32), (1, U64), (1, I64), (1, F64))
 
 
@@ -79,7 +79,7 @@ class Shrinker:
                 done += chunk
 
     def _is_better(self, candidate: ModuleOp) -> bool:
-        if _size(candidate) >= _size(self.best) or _has_kernel(candidate) < _has_kernel(self.best):
+        if _size(candidate) >= _size(self.best) or _loses_symbol(candidate, self.best):
             return False
         try:
             verify(candidate)
@@ -99,8 +99,19 @@ def _size(module: ModuleOp) -> int:
     return sum(1 if isinstance(op, _CONSTANTS) else weight(op) for op in module.walk())
 
 
-def _has_kernel(module: ModuleOp) -> bool:
-    return any(isinstance(op, _KERNELS) for op in module.ops)
+def _loses_symbol(module: ModuleOp, before: ModuleOp) -> bool:
+    """Whether the last kernel has gone, or a function that is still called."""
+    calls = (op for op in module.walk() if isinstance(op, kernel.CallOp | program.CallOp))
+    lost = _functions(before) - _functions(module)
+    has_lost_kernels = bool(kernels_of(before)) and not kernels_of(module)
+    return has_lost_kernels or any(op.callee.data in lost for op in calls)
+
+
+def _functions(module: ModuleOp) -> set[str]:
+    functions = (
+        op for op in module.ops if isinstance(op, kernel.DeviceFuncOp | program.FunctionOp)
+    )
+    return {op.label.data for op in functions}
 
 
 # Deleting ops.

@@ -65,7 +65,7 @@ def test_every_operator_of_the_table_reads_back_on_every_type():
 
 @pytest.mark.parametrize("path", ROUND_TRIPS, ids=lambda path: path.name)
 def test_the_round_trip_tests_print_as_they_are_written(path):
-    written = re.sub(r"(?m)^//.*", "", path.read_text())
+    written = re.sub(r"(?m)^ *//.*", "", path.read_text())
     assert str(vyre.load(path)).split() == f"builtin.module {{ {written} }}".split()
 
 

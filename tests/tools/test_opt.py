@@ -164,6 +164,12 @@ def test_a_python_kernel_is_compiled_ahead_of_time(opt, tmp_path):
     assert [argument["name"] for argument in interface["arguments"]][:2] == ["a", "by"]
 
 
+def test_one_of_several_kernels_is_chosen_by_name(opt, tmp_path):
+    (tmp_path / "two.mlir").write_text(PROGRAM + LOOP)
+    assert "`--entry`" in opt("two.mlir", "-t", "ptx")[2]
+    assert opt("two.mlir", "-t", "ptx", "--entry", "größe") == opt("k.mlir", "-t", "ptx")
+
+
 def test_a_python_kernel_becomes_a_blob(opt, tmp_path):
     assert opt("kernels.py:fill", "-t", "vir", "-o", "k.vir")[0] == 0
     outputs = vyre.compile(vyre.load(tmp_path / "k.vir"), "reference").run({"a": bytes(8)})

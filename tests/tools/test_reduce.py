@@ -140,6 +140,16 @@ def test_ops_and_types_of_a_loaded_dialect_shrink(reduce, tmp_path, monkeypatch)
     assert names(vyre.load("out")) == ["func", "link", "link", "return"]
 
 
+def test_a_function_stays_while_it_is_called():
+    module = parse_text("""
+        vyre.kernel.device_func "called"() {}
+        vyre.kernel.device_func "other"() {}
+        vyre.kernel.func "spare"() workgroup(1) {}
+        vyre.kernel.func "k"() workgroup(1) { vyre.kernel.call "called"() : () -> () }""")
+    left = Shrinker(module, lambda candidate: "call" in names(candidate)).run()
+    assert [op.symbol_name for op in left.ops] == ["called", "k"]
+
+
 def test_a_blob_shrinks_to_text_or_to_a_blob(reduce, tmp_path):
     (tmp_path / "k.vir").write_bytes(vyre.to_wire(parse_text(BLOB)))
     assert reduce("k.vir", "--test", "grep -q second")[0] == 0

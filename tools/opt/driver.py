@@ -33,6 +33,7 @@ from vyre.common.errors import (
     collect_warnings,
 )
 from vyre.dialects.registry import installed, make_context
+from vyre.dialects.symbols import keep_entry
 from vyre.dialects.verifier import verify
 from vyre.frontends.load import decode, read_file, read_stream
 from vyre.frontends.text import parse_text
@@ -102,6 +103,7 @@ class VyreOptMain(xDSLOptMain):
         add("-O", "--opt-level", type=int, choices=(0, 1, 2), help=_LEVEL_HELP)
         add("--fast-math", action="store_const", const=True, help="allow the hardware's shortcuts")
         add("--json", action="store_const", const=True, help="print a report as JSON")
+        add("--entry", metavar="NAME", help="keep only this kernel, of a module with several")
         add("--interface", metavar="FILE", help="also write the launch interface, as JSON")
         add("--load", metavar="FILE.py", action="append", default=[], help=catalog.LOAD_HELP)
         add("--list-passes", action="store_true", help="list the passes and their options")
@@ -217,6 +219,8 @@ class VyreOptMain(xDSLOptMain):
             is_printed = self.args.verify_diagnostics
             if not self.args.disable_verify:
                 verify(module)
+            if self.args.entry is not None:
+                keep_entry(module, self.args.entry)
             self._apply(passes, module)
             self._write(self._render(target, module))
         except VyreError as error:
