@@ -10,32 +10,19 @@ import ctypes
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from vyre.backends.target import Limits, Target
 from vyre.common.errors import DeviceError
 from vyre.dialects.syntax import Size
 
 T = TypeVar("T")
 MemoryT = TypeVar("MemoryT")
-
-
-@dataclass(frozen=True)
-class Limits:
-    """What a device can do. The runtime names the one that a launch would pass."""
-
-    workgroup: Size
-    lanes: int
-    workgroup_bytes: int
-    workgroups: Size
-    """In one dispatch. A larger grid takes several."""
-    buffer_bytes: int
-    buffers: int
 
 
 class DeviceSelector:
@@ -69,16 +56,19 @@ class Executable(ABC):
 class Device(ABC, Generic[MemoryT]):
     """One device of one backend. Its memory is freed when the last reference to it goes."""
 
-    backend: ClassVar[str]
-    name: str
-    limits: Limits
-    is_hardware: bool
-    has_subgroups: bool = False
-    """Whether subgroups are 32 lanes wide natively, and so are cheap."""
-    multiprocessors: int = 1
-    """A hint for sizing grids: about how many workgroups make progress independently."""
-    conversion: ModulePass | None = None
-    """The pass that makes this device's `vyre.kernel.binary`, with the device's options."""
+    is_automatic = True
+    """Whether the backend `"auto"` may choose it."""
+
+    def __init__(self, name: str, target: Target) -> None:
+        self.name, self.target, self.backend = name, target, target.backend
+
+    @property
+    def limits(self) -> Limits:
+        return self.target.limits
+
+    @property
+    def conversion(self) -> ModulePass | None:
+        return self.target.conversion
 
     @abstractmethod
     def allocate(self, nbytes: int, *, zeroed: bool = True) -> MemoryT:
@@ -141,7 +131,7 @@ class Device(ABC, Generic[MemoryT]):
 
 def _refuse(device: Device[Any], name: str) -> Any:
     """The attributes of a disowned device. It changes class, so that no other pays for a test."""
-    if name.startswith("__") or name in ("backend", "name", "is_hardware"):
+    if name.startswith("__") or name in ("backend", "name", "is_automatic"):
         return object.__getattribute__(device, name)
     raise forked(device.backend)
 

@@ -212,7 +212,7 @@ scan_chained, sum_tiles, scan_tiles = _scanner(U32)
 
 
 def _may_wait(call: Call) -> bool:
-    return call.backend == "cuda"
+    return call.target.forward_progress
 
 
 def _scan(call: Call, values: DeviceArray, inclusive: bool) -> DeviceArray:

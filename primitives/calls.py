@@ -106,7 +106,7 @@ class Call:
                 self._kind, backend = kind, own if backend == "auto" else backend
                 break
         self.device = get_device(backend)
-        self.backend = self.device.backend
+        self.backend, self.target = self.device.backend, self.device.target
         self._unchecked: list[tuple[str, Array, DeviceArray, int]] = []
 
     def again(self, *given: Array) -> Call:

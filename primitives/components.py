@@ -164,7 +164,7 @@ def absorb(parent: Words, plan: Words, marks: Words) -> None:
 
 def _pays_to_sample(call: Call, nodes: int, edges: int) -> bool:
     """Whether skipping edges can repay four more launches and two more passes over the nodes."""
-    return call.device.is_hardware and edges >= max(5 * nodes // 2, 1 << 16)
+    return call.target.is_gpu and edges >= max(5 * nodes // 2, 1 << 16)
 
 
 def _label(call: Call, a: DeviceArray, b: DeviceArray, nodes: int) -> DeviceArray:

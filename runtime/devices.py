@@ -10,25 +10,12 @@ import os
 import threading
 from collections.abc import Iterator
 from functools import cache
-from importlib import import_module
 from typing import Any
 
 from vyre.backends.device import Device, forked
 from vyre.backends.interrupts import uninterrupted
-from vyre.common.errors import DeviceError, InputError
-
-_FOLDERS = {"cuda": "ptx", "spirv": "spirv", "wgsl": "wgsl", "reference": "reference"}
-BACKENDS = tuple(_FOLDERS)
-
-
-def check_backend(backend: str) -> str:
-    if backend not in BACKENDS:
-        raise InputError(
-            f"there is no backend {backend!r}",
-            code="E-BACKEND",
-            fix=f"use one of auto, {', '.join(BACKENDS)}.",
-        )
-    return backend
+from vyre.backends.registry import BACKENDS, check_backend
+from vyre.common.errors import DeviceError
 
 
 class _Devices:
@@ -50,19 +37,18 @@ class _Devices:
 
     @uninterrupted
     def _open(self, backend: str) -> None:
-        self._is_opening_driver = backend != "reference"
+        self._is_opening_driver = BACKENDS[backend].has_driver
         try:
             if self._is_opening_driver and not self._may_open_drivers:
                 raise forked(backend)
-            module = import_module(f"vyre.backends.{_FOLDERS[backend]}.device")
-            self.opened[backend] = module.open_device()
+            self.opened[backend] = BACKENDS[backend].module().open_device()
         finally:
             self._is_opening_driver = False
 
     def after_fork(self) -> None:
         """In the child, where the thread that held the lock may not exist."""
         self._lock = threading.RLock()
-        for backend in self.opened.keys() - {"reference"}:
+        for backend in [name for name in self.opened if BACKENDS[name].has_driver]:
             self.inherited.append(self.opened.pop(backend))
             self.inherited[-1].disown()
         if self.inherited or self._is_opening_driver:
@@ -86,9 +72,9 @@ def _available() -> Iterator[Device[Any]]:
 @cache
 def _best() -> Device[Any]:
     for device in _devices.inherited:
-        if device.is_hardware:  # the reference would take its place in silence
+        if device.is_automatic:  # the reference would take its place in silence
             raise forked(device.backend)
-    return next(d for d in _available() if d.is_hardware or d.backend == "reference")
+    return next(device for device in _available() if device.is_automatic)
 
 
 def get_device(backend: str = "auto", *, comm: Any = None) -> Device[Any]:

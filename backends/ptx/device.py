@@ -12,6 +12,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import wraps
 from itertools import accumulate
 from typing import Any, TypeVar, cast
@@ -21,12 +22,14 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.ir import Operation
 
-from vyre.backends.device import Device, DeviceSelector, Executable, Limits
+from vyre.backends.device import Device, DeviceSelector, Executable
 from vyre.backends.ptx.convert import OLDEST_SM, ConvertToPtxPass
 from vyre.backends.ptx.emitter import ENTRY
+from vyre.backends.target import Limits, MemoryKind, Target
 from vyre.common.errors import DeviceError, LaunchError
 from vyre.dialects import kernel
 from vyre.dialects.interface import BUFFERS, Argument
+from vyre.dialects.scalars import SUBGROUP_SIZE
 from vyre.dialects.syntax import Size
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -75,7 +78,7 @@ class CudaExecutable(Executable):
         function = self._module.get_function(ENTRY).ptr
         if interface.cooperative:
             occupancy = cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
-            self.resident = occupancy(function, interface.lanes, 0) * device.multiprocessors
+            self.resident = occupancy(function, interface.lanes, 0) * device.target.multiprocessors
         lanes_x, lanes_y, lanes_z = interface.workgroup
         ordinal, current_gpu = device.ordinal, cuda.runtime.getDevice
         current_stream, errors = cuda.get_current_stream, device.errors
@@ -125,17 +128,14 @@ def _operation(doing: str) -> Callable[[F], F]:
 class CudaDevice(Device[Any]):
     """The GPU that is CuPy's current one when it is first asked for. Work goes to its stream."""
 
-    backend = "cuda"
-    is_hardware = True
-    has_subgroups = True
-
     def __init__(self, cupy: Any) -> None:
         self.cupy = cupy
         self.ordinal: int = cupy.cuda.runtime.getDevice()
         facts = cupy.cuda.runtime.getDeviceProperties(self.ordinal)
-        self.name = facts["name"].decode()
-        self.multiprocessors = facts["multiProcessorCount"]
-        self.limits = Limits(
+        name, sm = facts["name"].decode(), 10 * facts["major"] + facts["minor"]
+        if sm < OLDEST_SM:
+            raise _missing(f"{name} is sm_{sm}", f"use a GPU of sm_{OLDEST_SM} or later")
+        limits = Limits(
             workgroup=facts["maxThreadsDim"],
             lanes=facts["maxThreadsPerBlock"],
             workgroup_bytes=facts["sharedMemPerBlock"],
@@ -143,10 +143,8 @@ class CudaDevice(Device[Any]):
             buffer_bytes=facts["totalGlobalMem"],
             buffers=_MOST_PARAMETER_BYTES // 16,
         )
-        sm = 10 * facts["major"] + facts["minor"]
-        if sm < OLDEST_SM:
-            raise _missing(f"{self.name} is sm_{sm}", f"use a GPU of sm_{OLDEST_SM} or later")
-        self.conversion = ConvertToPtxPass(sm=min(sm, _NEWEST_SM))
+        target, count = make_target(sm=min(sm, _NEWEST_SM)), facts["multiProcessorCount"]
+        super().__init__(name, replace(target, limits=limits, multiprocessors=count))
         self._captured: list[Any] = []
         self._loaded: WeakSet[CudaExecutable] = WeakSet()
         cuda = cupy.cuda
@@ -281,6 +279,21 @@ def import_cupy() -> Any:
     except ImportError:
         raise _missing("CuPy is not installed", "install the extra `cuda12` or `cuda13`") from None
     return cupy
+
+
+def make_target(**options: Any) -> Target:
+    return Target(
+        "cuda",
+        ConvertToPtxPass(**options),
+        memory=MemoryKind.CUDA,
+        is_gpu=True,
+        subgroup_width=SUBGROUP_SIZE,
+        vectors=True,
+        cooperative=True,
+        forward_progress=True,
+        fused_fma=True,
+        subnormals=True,
+    )
 
 
 def open_device() -> CudaDevice:

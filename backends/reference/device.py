@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.ir import Operation
 
-from vyre.backends.device import Device, Executable, Limits
+from vyre.backends.device import Device, Executable
 from vyre.backends.reference.buffers import Buffer
 from vyre.backends.reference.code import Code
 from vyre.backends.reference.lanes import Batch
@@ -20,12 +20,13 @@ from vyre.backends.reference.machine import Machine
 from vyre.backends.reference.profiler import Profiler
 from vyre.backends.reference.sanitizer import Sanitizer
 from vyre.backends.reference.state import Slots, State
+from vyre.backends.target import Limits, MemoryKind, Target
 from vyre.common.errors import CompileError, DeviceError
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.dialects.base import place_of
 from vyre.dialects.interface import Argument
-from vyre.dialects.scalars import U32, Array, Scalar
+from vyre.dialects.scalars import SUBGROUP_SIZE, U32, Array, Scalar
 from vyre.dialects.syntax import Size
 from vyre.passes.analysis.profile import Profile, entered_profiles
 from vyre.passes.base import walk
@@ -58,10 +59,10 @@ class ReferenceExecutable(Executable):
         self._spans_grid = any(map(_spans_grid, walk(function.body)))
         layouts = [kernel.layout_of(op.result) for op in self._code.allocs.values()]
         workgroup_bytes = sum(layout.nbytes for layout in layouts)
-        if workgroup_bytes > ReferenceDevice.limits.workgroup_bytes:
+        if workgroup_bytes > Limits.workgroup_bytes:
             raise DeviceError(
                 f"the kernel needs {workgroup_bytes:,} bytes of workgroup memory, and no target "
-                f"has more than {ReferenceDevice.limits.workgroup_bytes:,}",
+                f"has more than {Limits.workgroup_bytes:,}",
                 code="E-LIMIT",
                 fix="use less workgroup memory.",
                 place=place_of(function),
@@ -162,18 +163,8 @@ def _spans_grid(op: Operation) -> bool:
 class ReferenceDevice(Device[NDArray[np.uint8]]):
     """The host. Its limits are the widest that any target has."""
 
-    backend = "reference"
-    name = "NumPy"
-    is_hardware = False
-    has_subgroups = True
-    limits = Limits(
-        workgroup=(1024, 1024, 1024),
-        lanes=1024,
-        workgroup_bytes=227 << 10,
-        workgroups=(U32.highest, U32.highest, U32.highest),
-        buffer_bytes=8 * U32.highest,
-        buffers=U32.highest,
-    )
+    def __init__(self) -> None:
+        super().__init__("NumPy", make_target())
 
     def allocate(self, nbytes: int, *, zeroed: bool = True) -> NDArray[np.uint8]:
         try:
@@ -214,6 +205,16 @@ class ReferenceDevice(Device[NDArray[np.uint8]]):
 
     def wait(self) -> None:
         """There is never earlier work."""
+
+
+def make_target() -> Target:
+    return Target(
+        "reference",
+        memory=MemoryKind.HOST,
+        subgroup_width=SUBGROUP_SIZE,
+        fused_fma=True,
+        subnormals=True,
+    )
 
 
 def open_device() -> ReferenceDevice:

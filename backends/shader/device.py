@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import numpy as np
@@ -21,8 +21,10 @@ from vyre.backends.shader.conversion import ShaderConversionPass
 from vyre.backends.shader.driver import PARAMETER_ALIGNMENT, STAGING_BYTES, Driver, Layout
 from vyre.backends.shader.pool import Block, Memory, Pool, block_size
 from vyre.backends.shader.queue import Pipeline, Queue
+from vyre.backends.target import Target
 from vyre.common.errors import DeviceError
 from vyre.dialects import kernel
+from vyre.dialects.scalars import SUBGROUP_SIZE
 from vyre.dialects.syntax import Size
 
 P = ParamSpec("P")
@@ -67,16 +69,34 @@ class Shader(Executable):
         self.device.dispatch(self, arguments, workgroups)
 
 
+def shader_target(conversion: ShaderConversionPass, **facts: Any) -> Target:
+    """The target of a device of which the conversion's options, and these facts, are true."""
+    return Target(
+        conversion.TARGET,
+        conversion,
+        subgroup_width=SUBGROUP_SIZE if conversion.subgroups else 0,
+        fused_fma=conversion.fused_fma,
+        subnormals=conversion.subnormals,
+        **facts,
+    )
+
+
 class ShaderDevice(Device[Memory]):
-    def __init__(self, driver: Driver, conversion: Callable[..., ShaderConversionPass]) -> None:
+    def __init__(self, driver: Driver, conversion: ShaderConversionPass) -> None:
+        target = partial(
+            shader_target,
+            limits=driver.limits,
+            features=driver.features,
+            is_gpu=driver.is_hardware,
+            # Neither API tells. A GPU's figure is a large one's, as spare workgroups cost little.
+            multiprocessors=128 if driver.is_hardware else 4,
+        )
+        super().__init__(driver.name, target(conversion))
         self.driver, self.lock = driver, threading.RLock()
-        self.name, self.limits, self.is_hardware = driver.name, driver.limits, driver.is_hardware
-        # Neither API tells. A GPU's figure is a large one's, since spare workgroups cost little.
-        self.multiprocessors = 128 if driver.is_hardware else 4
+        self.is_automatic = driver.is_hardware
         self._pool, self._queue = Pool(), Queue(driver)
         atexit.register(self._finish)
-        self.conversion = options = probe.describe(self, cast("Any", conversion))
-        self.has_subgroups = options.subgroups
+        self.target = target(probe.describe(self, driver, conversion))
 
     def _finish(self) -> None:
         """A driver that is unloaded while it works takes the process down."""
@@ -85,7 +105,7 @@ class ShaderDevice(Device[Memory]):
 
     @_command
     def allocate(self, nbytes: int, *, zeroed: bool = True) -> Memory:
-        limit = self.limits.buffer_bytes
+        limit = self.target.limits.buffer_bytes
         if nbytes > limit:
             raise DeviceError(
                 f"a buffer of {nbytes:,} bytes is past the limit of {limit:,} on {self.name}",
@@ -99,7 +119,7 @@ class ShaderDevice(Device[Memory]):
         return memory
 
     def _new_block(self, size: int) -> Block:
-        self._trim(_IDLE_BYTES[self.is_hardware])
+        self._trim(_IDLE_BYTES[self.target.is_gpu])
         try:
             return self._queue.create_block(size)
         except self.driver.errors:
@@ -135,7 +155,7 @@ class ShaderDevice(Device[Memory]):
         skipped = start % 4
         words = np.empty(_round_up(skipped + nbytes, 4) if nbytes else 0, np.uint8)
         self._queue.download(memory.block, start - skipped, words)
-        self._trim(_IDLE_BYTES[self.is_hardware])
+        self._trim(_IDLE_BYTES[self.target.is_gpu])
         return words[skipped : skipped + nbytes]
 
     @_command
@@ -146,7 +166,7 @@ class ShaderDevice(Device[Memory]):
     @_command
     def load(self, code: Operation) -> Shader:
         assert isinstance(code, kernel.ObjectOp)
-        if missing := sorted(set(code.interface.features) - self.driver.features):
+        if missing := sorted(set(code.interface.features) - self.target.features):
             raise DeviceError(
                 f"{self.name} lacks {', '.join(f'`{name}`' for name in missing)}, "
                 f"which the kernel {code.interface.name!r} needs",
@@ -171,7 +191,7 @@ class ShaderDevice(Device[Memory]):
     @_command
     def wait(self) -> None:
         self._queue.wait()
-        self._trim(_IDLE_BYTES[self.is_hardware])
+        self._trim(_IDLE_BYTES[self.target.is_gpu])
 
     @_command
     def seconds(self, work: Callable[[], object]) -> float:

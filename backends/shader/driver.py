@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vyre.backends.device import Limits
+from vyre.backends.target import Limits
 from vyre.common.errors import DeviceError
 from vyre.dialects.syntax import Size
 

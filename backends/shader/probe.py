@@ -7,14 +7,17 @@ no compiler computes the answers. A wrong answer only selects the slower code th
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from vyre.backends.device import Device
 from vyre.backends.shader.conversion import ShaderConversionPass
+from vyre.backends.shader.driver import Driver
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.interface import Interface
@@ -23,34 +26,34 @@ from vyre.dialects.operators.fields import number, pattern
 from vyre.dialects.scalars import F32, SUBGROUP_SIZE
 from vyre.dialects.syntax import Size
 
-if TYPE_CHECKING:
-    from vyre.backends.shader.device import ShaderDevice
-
 _WORDS = kernel.BufferType(kernel.Layout(kernel.ELEMENTS["u32"], kernel.Space.READ_WRITE))
 # Mesa's llvmpipe gives a function this many trips for all of its loops together.
 _LLVMPIPE_TRIPS = 65535
 _UNEVEN_WORKGROUP = (6, 5, 3)
 
 
-def describe(device: ShaderDevice, conversion: type[ShaderConversionPass]) -> ShaderConversionPass:
+def describe(
+    device: Device[Any], driver: Driver, conversion: ShaderConversionPass
+) -> ShaderConversionPass:
     """The conversion with this device's options."""
 
     def run(body: Callable[..., None], size: Size, words: list[int]) -> list[int]:
         memory = device.allocate(4 * len(words), zeroed=False)
         device.write(memory, np.array(words, np.uint32).view(np.uint8))
-        device.load(_binary(conversion(), body, size)).dispatch([memory], (1, 1, 1))
+        device.load(_binary(conversion, body, size)).dispatch([memory], (1, 1, 1))
         result: NDArray[np.uint32] = device.read(memory, 0, memory.nbytes).view(np.uint32)
         return list(map(int, result))
 
     operands = [1 + 2**-12, -1 - 2**-11, 2.0**-100, 2.0**-30, 2.0**-131]
     fused, *tiny = run(_arithmetic, (1, 1, 1), [F32.encode(x) for x in operands])
     lanes = range(np.prod(_UNEVEN_WORKGROUP))
-    return conversion(
-        subgroups=device.driver.fixed_subgroups
+    return replace(
+        conversion,
+        subgroups=driver.fixed_subgroups
         and run(_neighbours, _UNEVEN_WORKGROUP, [0] * len(lanes)) == [i ^ 1 for i in lanes],
         fused_fma=fused == F32.encode(2.0**-24),
         subnormals=set(tiny) == {F32.encode(2.0**-130)},
-        int64=not device.driver.features.isdisjoint(("shader-int64", "Int64")),
+        int64=not driver.features.isdisjoint(("shader-int64", "Int64")),
         loop_budget=_LLVMPIPE_TRIPS if "llvmpipe" in device.name else 0,
     )
 

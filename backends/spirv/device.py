@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from functools import partial
+from typing import Any
 
-from vyre.backends.shader.device import ShaderDevice
+from vyre.backends.shader.device import ShaderDevice, shader_target
 from vyre.backends.shader.driver import no_device, without_display
 from vyre.backends.spirv.convert import ConvertToSpirvPass
+from vyre.backends.target import Target
 
 
-class SpirvDevice(ShaderDevice):
-    backend = "spirv"
+def make_target(**options: Any) -> Target:
+    return shader_target(ConvertToSpirvPass(**options))
 
 
-def open_device() -> SpirvDevice:
+def open_device() -> ShaderDevice:
     """The best Vulkan device: a discrete GPU, else an integrated one, else a CPU."""
     try:
         from vyre.backends.spirv.driver import VulkanDriver
@@ -24,4 +25,4 @@ def open_device() -> SpirvDevice:
             driver = VulkanDriver()
     except (LookupError, *VulkanDriver.errors) as error:
         raise no_device("spirv", str(error) or type(error).__name__) from None
-    return SpirvDevice(driver, partial(ConvertToSpirvPass, **driver.physical.execution_modes))
+    return ShaderDevice(driver, ConvertToSpirvPass(**driver.physical.execution_modes))

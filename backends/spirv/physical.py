@@ -7,7 +7,8 @@ from typing import Any
 
 import vulkan as vk
 
-from vyre.backends.device import DeviceSelector, Limits
+from vyre.backends.device import DeviceSelector
+from vyre.backends.target import Limits
 from vyre.dialects.scalars import SUBGROUP_SIZE
 
 _RANKS = {

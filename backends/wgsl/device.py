@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from vyre.backends.shader.device import ShaderDevice
+from typing import Any
+
+from vyre.backends.shader.device import ShaderDevice, shader_target
 from vyre.backends.shader.driver import no_device, without_display
+from vyre.backends.target import Target
 from vyre.backends.wgsl.convert import ConvertToWgslPass
 
 
-class WgslDevice(ShaderDevice):
-    backend = "wgsl"
+def make_target(**options: Any) -> Target:
+    return shader_target(ConvertToWgslPass(**options))
 
 
-def open_device() -> WgslDevice:
+def open_device() -> ShaderDevice:
     """The best adapter that wgpu has: a discrete GPU, else an integrated one, else a CPU."""
     try:
         with without_display():
@@ -20,4 +23,4 @@ def open_device() -> WgslDevice:
             driver = WgpuDriver()
     except (ImportError, OSError, RuntimeError) as error:
         raise no_device("wgsl", error) from None
-    return WgslDevice(driver, ConvertToWgslPass)
+    return ShaderDevice(driver, ConvertToWgslPass())

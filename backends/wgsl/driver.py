@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from wgpu.backends.wgpu_native import _api as native
 from wgpu.backends.wgpu_native.extras import set_instance_extras
 
-from vyre.backends.device import DeviceSelector, Limits
+from vyre.backends.device import DeviceSelector
 from vyre.backends.shader.driver import (
     BATCH_PARAMETER_BYTES,
     NVIDIA,
@@ -20,6 +20,7 @@ from vyre.backends.shader.driver import (
     Driver,
     Layout,
 )
+from vyre.backends.target import Limits
 from vyre.backends.wgsl.convert import FEATURES
 from vyre.dialects.syntax import Size
 

@@ -246,19 +246,15 @@ def limits(nodes: int, edges: int, can_pull: bool, deepest: int = NEVER) -> Limi
     return Limits(max(size // _WIDE, nodes // 32), size // _DENSE if can_pull else NEVER, deepest)
 
 
-def is_cooperative(call: Call) -> bool:
-    return call.backend == "cuda"
-
-
 def _shape(call: Call, nodes: int, edges: int) -> tuple[int, int]:
     """The lanes of a workgroup, and the workgroups: if cooperative, one on each multiprocessor."""
     size = nodes + edges
-    if not call.device.is_hardware:
+    if not call.target.is_gpu:
         return _CPU_LANES, size // (256 * _CPU_LANES) + 1
     # Short lists make for many small levels, whose cost grows with the lanes that have to meet.
     each = 512 if edges < 4 * nodes else 1024
-    lanes = each if is_cooperative(call) else _GPU_LANES
-    return lanes, min(size // (4 * lanes) + 1, each // lanes * call.device.multiprocessors)
+    lanes = each if call.target.cooperative else _GPU_LANES
+    return lanes, min(size // (4 * lanes) + 1, each // lanes * call.target.multiprocessors)
 
 
 def drive(
@@ -274,14 +270,14 @@ def drive(
     `make(lanes, is_cooperative)` gives its kernel, which takes `arguments`, the journal and a step.
     """
     lanes, grid = _shape(call, nodes, edges)
-    kernel = make(lanes, is_cooperative(call))
-    if is_cooperative(call):
+    kernel = make(lanes, call.target.cooperative)
+    if call.target.cooperative:
         grid = min(grid, call.compiled(kernel).resident_workgroups or grid)
         call.launch(kernel, *arguments, journal, 1, grid=grid)
         return
     step, ahead = 0, _AHEAD
     while True:
-        for _ in range(ahead if call.device.is_hardware else 1):
+        for _ in range(ahead if call.target.is_gpu else 1):
             step = (step + 1) % 3
             call.launch(kernel, *arguments, journal, step, grid=grid)
         page = journal.read(step * PAGE, (step + 1) * PAGE)

@@ -313,7 +313,7 @@ class _Batches:
         self.limits = engine.limits(self.nodes, self.edges, parents is not None, deepest)
         self.queue = new_queue(call, self.nodes, self.edges, copies=2)
         # A batch's sets take at most 1 GiB, and so its findings can be counted in 32 bits.
-        bits = 4 * min(1 << 30, call.device.limits.buffer_bytes)
+        bits = 4 * min(1 << 30, call.target.limits.buffer_bytes)
         self.size = min(MOST_SOURCES, 1 << max(0, (bits // self.nodes).bit_length() - 1))
         pairs = self.nodes * min(self.size, len(sources))
         self.room = max(min(max(self.nodes, 1 << 16), _SPARE_ROWS), pairs // _PAIRS_A_ROW)
@@ -337,11 +337,11 @@ class _Batches:
         shift = max(1, ((count - 1) // 32).bit_length())
         reach, marks = call.zeros(2 * self.nodes << shift), call.zeros(2 * -(-self.nodes // 32))
         state, journal = (shift, reach, marks, self.queue), call.zeros(_FAULT + 1)
-        if not engine.is_cooperative(call):
+        if not call.target.cooperative:
             batch = self.offsets, self.sources, first, count
             call.launch(multi_source_start, *batch, *state, journal, threads=count)
         rows = call.empty(4 * self.room)
-        make = partial(_kernel, 4 if shift > 1 and call.device.is_hardware else 2)
+        make = partial(_kernel, 4 if shift > 1 and call.target.is_gpu else 2)
         arguments = *self.inputs, first, count, rows, *state, *self.limits
         engine.drive(call, make, arguments, journal, self.nodes, self.edges << shift - 1)
         return rows, journal
@@ -372,7 +372,7 @@ def findings(
         needed = words + more
         _check_rows(needed // 4)
         if needed > len(table):
-            most = min(call.device.limits.buffer_bytes // 4, LONGEST)
+            most = min(call.target.limits.buffer_bytes // 4, LONGEST)
             table = _moved(call, table, words, max(needed, min(2 * needed, most)))
         call.launch(copy_rows, call.head(rows, more), words, table, threads=more)
         words = needed

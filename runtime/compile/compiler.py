@@ -160,7 +160,7 @@ class _Compiler:
             if (known := _kernels.get(key)) is not None:
                 return known
         code: ObjectOp | FuncOp | None = None
-        if key is not None and self.device.conversion is not None:
+        if key is not None and not self.device.target.interprets:
             code = disk.fetch(key)
         if code is None:
             code, has_warned = self._run(module, pipeline)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, fields
-from pkgutil import resolve_name
 from typing import Any, TypeAlias, cast
 
 from xdsl.dialects.builtin import ModuleOp
@@ -14,9 +13,12 @@ from xdsl.pattern_rewriter import RewritePattern
 
 from vyre.backends.conversion import ConversionPass
 from vyre.backends.device import Device
+from vyre.backends.registry import check_backend, target_of
+from vyre.backends.target import Target
 from vyre.common.errors import CompileError, InputError
 from vyre.dialects import kernel
 from vyre.dialects.base import place_of
+from vyre.dialects.scalars import SUBGROUP_SIZE
 from vyre.dialects.symbols import entry_of
 from vyre.passes.analysis.uniformity.barriers import CheckBarriersPass
 from vyre.passes.grid_sync.resolve import ResolveGridSyncPass
@@ -26,15 +28,9 @@ from vyre.passes.lower.lower import LowerPass
 from vyre.passes.optimize.optimize import OptimizePass
 from vyre.passes.optimize.schedule import Edit, Position, name_of
 from vyre.runtime.compile.pass_manager import PatternPass, is_built_in, run_passes
-from vyre.runtime.devices import check_backend, get_device
+from vyre.runtime.devices import get_device
 
 Step: TypeAlias = ModulePass | RewritePattern
-
-_CONVERSIONS = {
-    "cuda": "vyre.backends.ptx.convert:ConvertToPtxPass",
-    "wgsl": "vyre.backends.wgsl.convert:ConvertToWgslPass",
-    "spirv": "vyre.backends.spirv.convert:ConvertToSpirvPass",
-}
 
 
 def _as_pass(step: Step) -> ModulePass:
@@ -72,9 +68,9 @@ def _labels_in(step: ModulePass) -> list[str]:
     return step.schedule().labels() if isinstance(step, OptimizePass) else []
 
 
-def _optimizer_options(backend: str) -> dict[str, Any]:
-    """What a default pipeline assumes of a backend before it meets a device."""
-    return dict.fromkeys(("gpu", "subgroups", "vectors"), backend == "cuda")
+def _optimizer_options(target: Target) -> dict[str, Any]:
+    has_subgroups = target.is_gpu and target.subgroup_width == SUBGROUP_SIZE
+    return {"gpu": target.is_gpu, "subgroups": has_subgroups, "vectors": target.vectors}
 
 
 @dataclass(frozen=True, init=False)
@@ -109,9 +105,12 @@ class Pipeline:
         return edited
 
     @staticmethod
-    def default(backend: str = "auto", opt_level: int = 2, *, fast_math: bool = False) -> Pipeline:
+    def default(
+        backend: str | Target = "auto", opt_level: int = 2, *, fast_math: bool = False
+    ) -> Pipeline:
         """What `vyre.compile` runs. It needs no device, unless the backend is `"auto"`."""
-        backend = get_device().backend if backend == "auto" else check_backend(backend)
+        backend = get_device().backend if backend == "auto" else backend
+        target = backend if isinstance(backend, Target) else target_of(check_backend(backend))
         if opt_level not in (0, 1, 2):
             raise InputError(
                 f"there is no optimisation level {opt_level!r}",
@@ -122,11 +121,10 @@ class Pipeline:
         if fast_math:
             passes.append(FastMathPass())
         if opt_level:
-            passes.append(OptimizePass(level=opt_level, **_optimizer_options(backend)))
-        if backend in _CONVERSIONS:
-            passes.append(ResolveGridSyncPass(cooperative=backend == "cuda"))
-            passes.append(resolve_name(_CONVERSIONS[backend])())
-        return Pipeline(passes, backend)
+            passes.append(OptimizePass(level=opt_level, **_optimizer_options(target)))
+        if target.conversion is not None:
+            passes += [ResolveGridSyncPass(cooperative=target.cooperative), target.conversion]
+        return Pipeline(passes, target.backend)
 
     def __iter__(self) -> Iterator[ModulePass]:
         return iter(self.passes)
@@ -194,17 +192,18 @@ class Pipeline:
         The reference gets the IR that the pipeline's own backend would print, unless it is to
         `sanitize`: guards would hide what that looks for. To `profile`, any conversion will do.
         """
-        simulates = device.conversion is None and "sanitize" not in watches
-        passes = [self._fitted(step, device, simulates) for step in self]
+        target = device.target
+        simulates = target.interprets and "sanitize" not in watches
+        passes = [self._fitted(step, target, simulates) for step in self]
         converts = [isinstance(step, ConversionPass) and step.emit for step in passes]
         at = converts.index(True) if any(converts) else len(converts)
         given = cast("ConversionPass", passes[at]) if any(converts) else None
-        conversion = None if "profile" in watches else self._conversion(given, device)
+        conversion = None if "profile" in watches else self._conversion(given, target)
         if simulates and given is not None:
             conversion = _with_options(given, {"emit": False})
         needed: list[ModulePass] = [LowerPass(), InlinePass()]
         if conversion is not None or distributed:
-            needed.append(ResolveGridSyncPass(cooperative=device.backend == "cuda"))
+            needed.append(ResolveGridSyncPass(cooperative=target.cooperative))
         needed = [step for step in needed if step.name not in self.names]
         if conversion is not None:
             needed.append(conversion)
@@ -215,42 +214,41 @@ class Pipeline:
     def _configured_on(self, step: ModulePass) -> set[str]:
         return {name for kind, name in self._configured if isinstance(step, kind)}
 
-    def _fitted(self, step: ModulePass, device: Device[Any], simulates: bool) -> ModulePass:
+    def _fitted(self, step: ModulePass, target: Target, simulates: bool) -> ModulePass:
         """A step of a default pipeline, with what it assumed of a device replaced by the facts."""
         if self.backend is None:
             return step
-        cuda, configured, facts = device.backend == "cuda", self._configured_on(step), {}
+        assumed, configured, facts = target_of(self.backend), self._configured_on(step), {}
+        target = assumed if simulates else target
         if isinstance(step, OptimizePass):
-            facts = {"gpu": device.is_hardware, "subgroups": device.has_subgroups, "vectors": cuda}
-            if simulates and self.backend != device.backend:
-                facts = _optimizer_options(self.backend)
+            facts = _optimizer_options(target)
             left = {name: getattr(step, name) for name in facts.keys() - configured}.items()
-            defaults = _options_of(OptimizePass()), _optimizer_options(self.backend)
+            defaults = _options_of(OptimizePass()), _optimizer_options(assumed)
             if not any(left <= options.items() for options in defaults):
                 return step
-        elif isinstance(step, ResolveGridSyncPass) and self.backend == "cuda" and not cuda:
-            facts = {} if simulates else {"cooperative": False}
+        elif isinstance(step, ResolveGridSyncPass) and assumed.cooperative > target.cooperative:
+            facts = {"cooperative": False}
         return _with_options(step, {name: facts[name] for name in facts.keys() - configured})
 
-    def _conversion(self, given: ConversionPass | None, device: Device[Any]) -> ModulePass | None:
+    def _conversion(self, given: ConversionPass | None, target: Target) -> ModulePass | None:
         """The given conversion with the device's options. Another target's must be unedited."""
         if given is None:
-            return device.conversion
+            return target.conversion
         stock = next(kind for kind in type(given).__mro__ if is_built_in(kind))
         options, chosen = _options_of(given), self._configured_on(given)
         chosen |= {o.name for o in fields(stock) if options[o.name] != o.default}
-        if isinstance(own := device.conversion, ConversionPass) and given.TARGET == own.TARGET:
+        if (own := target.conversion) is not None and given.TARGET == own.TARGET:
             facts = _options_of(own)
             left = (facts.keys() & options.keys()) - chosen
             return _with_options(given, {name: facts[name] for name in left})
         if chosen or type(given) is not stock:
             raise InputError(
                 f"the pipeline has a `{name_of(given)}` of your own, which converts to"
-                f" {given.TARGET}, and the backend is {device.backend}",
+                f" {given.TARGET}, and the backend is {target.backend}",
                 code="E-PIPELINE",
                 fix="use the backend that it converts for, or leave the pass out.",
             )
-        return device.conversion
+        return target.conversion
 
     def apply(self, module: ModuleOp) -> None:
         """Run the passes on a module, in place."""
@@ -262,7 +260,7 @@ def code_of(module: ModuleOp, backend: str) -> kernel.ObjectOp | kernel.FuncOp:
     code = entry_of(module)
     assert isinstance(code, kernel.ObjectOp | kernel.FuncOp)
     target = code.target.data if isinstance(code, kernel.ObjectOp) else "reference"
-    if target != {"cuda": "ptx"}.get(backend, backend):
+    if target != getattr(target_of(backend).conversion, "TARGET", "reference"):
         raise CompileError(
             f"the kernel is already converted to {target}, which {backend} does not run",
             code="E-TARGET",

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from vyre.backends.device import Device
+from vyre.backends.target import MemoryKind
 from vyre.common.errors import DeviceError, warn
 from vyre.runtime.devices import get_device
 from vyre.runtime.ranks.team import Team, mpi
@@ -201,7 +202,7 @@ def _for_cuda(team: Team, device: Any) -> Transport:
 def transport_for(team: Team, device: Device[Any]) -> Transport:
     """NCCL if each rank has a CUDA device of its own, else MPI. The first call is collective."""
     if device.backend not in team.transports:
-        is_cuda = device.backend == "cuda"
+        is_cuda = device.target.memory is MemoryKind.CUDA
         made = _for_cuda(team, device) if is_cuda else HostTransport(team)
         team.transports[device.backend] = made
     transport: Transport = team.transports[device.backend]

@@ -70,7 +70,7 @@ def report(monkeypatch):
 def test_a_reported_subgroup_size_is_not_trusted(report):
     report([], **INTEL)
     device = spirv.open_device()
-    assert not device.has_subgroups
+    assert not device.target.subgroup_width
     total = "%sum = k.subgroup_reduce add %c1 : ui32 k.store %out[%i], %sum : ui32"
     code = converted(module(total, workgroup="32"), device.conversion)
     assert Kernel(device, code).run({"out": np.zeros(32, np.uint32)})["out"].tolist() == [32] * 32

@@ -186,6 +186,6 @@ def test_a_users_kernel_scans_and_reduces_its_workgroup_twice(backend, workgroup
 @pytest.mark.gpu
 @pytest.mark.parametrize("backend", ["cuda", "spirv"])
 def test_more_tiles_than_a_tile_has_items(backend):
-    values = words(blocks.TILE**2 + 77 if vyre.get_device(backend).is_hardware else 1 << 20)
+    values = words(blocks.TILE**2 + 77 if vyre.get_device(backend).target.is_gpu else 1 << 20)
     check_scan(values, backend)
     check_select(values, backend)

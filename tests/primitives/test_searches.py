@@ -1,5 +1,7 @@
 """Both searches against SciPy, on graphs that lead them through every kind of step."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -106,13 +108,17 @@ def test_no_kind_of_step_races(sanitized, monkeypatch):
         assert {(kernel, kind) for kind in range(engine.DONE)} <= kinds
 
 
-def test_the_cooperative_form_is_exact_and_free_of_races(sanitized, monkeypatch):
-    monkeypatch.setattr(engine, "is_cooperative", lambda call: True)
+@pytest.fixture
+def cooperative(monkeypatch):
+    device = vyre.get_device("reference")
+    monkeypatch.setattr(device, "target", replace(device.target, cooperative=True))
+
+
+def test_the_cooperative_form_is_exact_and_free_of_races(sanitized, cooperative):
     check_both("sparse", True, "reference", count=5)
 
 
-def test_the_cooperative_form_seeds_more_sources_than_it_has_lanes(monkeypatch):
-    monkeypatch.setattr(engine, "is_cooperative", lambda call: True)
+def test_the_cooperative_form_seeds_more_sources_than_it_has_lanes(cooperative):
     a, b, nodes = GRAPHS["tiny"]
     labels, sources = np.arange(nodes) << 16, np.arange(1000) % nodes
     rows = Graph.from_edges(a, b, nodes, backend="reference").multi_source_bfs(labels, sources, 9)
@@ -122,7 +128,7 @@ def test_the_cooperative_form_seeds_more_sources_than_it_has_lanes(monkeypatch):
 @every_backend
 @pytest.mark.parametrize("nodes", [700, pytest.param(100_000, marks=pytest.mark.gpu)])
 def test_a_long_path_is_followed_to_its_end(nodes, backend):
-    if nodes > 700 and not vyre.get_device(backend).is_hardware:
+    if nodes > 700 and not vyre.get_device(backend).target.is_gpu:
         pytest.skip("100,000 levels take long without a GPU")
     offsets, targets = np.minimum(np.arange(nodes + 1), nodes - 1), np.arange(1, nodes)
     assert bfs(offsets, targets, 0, backend=backend).tolist() == list(range(nodes))
@@ -189,7 +195,7 @@ def test_cupy_arrays_give_cupy_arrays_even_if_misaligned():
 @every_backend
 @pytest.mark.parametrize("symmetric", [False, True])
 def test_searches_of_a_graph_that_fills_a_gpu(symmetric, backend, monkeypatch):
-    if not vyre.get_device(backend).is_hardware:
+    if not vyre.get_device(backend).target.is_gpu:
         pytest.skip("no GPU")
     monkeypatch.setitem(GRAPHS, "large", random_edges(5, 150_000, 900_000))
     check_both("large", symmetric, backend, count=12)

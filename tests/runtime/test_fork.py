@@ -68,7 +68,7 @@ def test_a_child_opens_a_device_if_its_parent_had_none():
     assert outcomes("spirv", 'launch(storing("reference"))', child) == ["works"]
 
 
-@pytest.mark.parametrize(("is_hardware", "outcome"), [(True, "E-FORK"), (False, "works")])
-def test_auto_in_a_child_does_not_put_the_reference_in_the_place_of_a_gpu(is_hardware, outcome):
-    before = f"vyre.get_device(backend).is_hardware = {is_hardware}"
+@pytest.mark.parametrize(("is_automatic", "outcome"), [(True, "E-FORK"), (False, "works")])
+def test_auto_in_a_child_does_not_put_the_reference_in_the_place_of_a_gpu(is_automatic, outcome):
+    before = f"vyre.get_device(backend).is_automatic = {is_automatic}"
     assert outcomes("spirv", before, 'attempt(lambda: launch(storing("auto")))') == [outcome]

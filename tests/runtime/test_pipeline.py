@@ -13,6 +13,7 @@ from xdsl.utils.exceptions import VerifyException
 
 import vyre
 from vyre.backends.ptx.convert import ConvertToPtxPass
+from vyre.backends.registry import target_of
 from vyre.dialects import kernel
 from vyre.passes.optimize.optimize import OptimizePass
 from vyre.runtime.compile.pipeline import finish
@@ -179,13 +180,18 @@ def test_an_edited_conversion_for_another_target_is_refused(backend):
             vyre.compile(program(), backend, pipeline=pipeline)
 
 
-GPU = SimpleNamespace(
-    backend="cuda", is_hardware=True, has_subgroups=True, conversion=ConvertToPtxPass(sm=90)
-)
+GPU = SimpleNamespace(backend="cuda", target=target_of("cuda", sm=90))
 
 
 def fitted(pipeline, kind):
     return next(step for step in pipeline.for_device(GPU) if isinstance(step, kind))
+
+
+def test_a_target_is_made_from_options_without_a_device():
+    module = program()
+    vyre.Pipeline.default(target_of("cuda", sm=75)).apply(module)
+    assert ".target sm_75" in str(module)
+    assert [target_of("wgsl", subgroups=has).subgroup_width for has in (False, True)] == [0, 32]
 
 
 def test_a_chosen_option_of_a_conversion_is_kept():

@@ -19,8 +19,8 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 import vyre
+from vyre.backends.registry import BACKENDS
 from vyre.common.errors import DeviceError, InputError, SourceLocation
-from vyre.runtime.devices import BACKENDS
 from vyre.tools.console import ArgumentParser, output_file, run_command
 from vyre.tools.fuzz.case import Case
 from vyre.tools.fuzz.compare import Comparison, routes_of
