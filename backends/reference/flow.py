@@ -8,7 +8,7 @@
 
 Segments are numbered so that every edge but a loop's back edge goes forward, and so that a join
 follows all that leads to it. A scheduler that always runs the lowest segment at which lanes wait
-therefore brings lanes together again wherever the structure says that they meet.
+therefore reconverges lanes wherever the structure says that they may.
 """
 
 from __future__ import annotations
@@ -22,7 +22,6 @@ from xdsl.ir import Block, Operation
 
 from vyre.dialects import kernel
 from vyre.dialects.scalars import Array
-from vyre.passes.analysis.uniformity.graph import SUBGROUP_OPS
 
 _ONE = np.ones(1, np.uint32)
 _BARRIERS = (kernel.BarrierOp, kernel.GridSyncOp, kernel.UniformLoadOp)
@@ -56,7 +55,7 @@ class Segment:
     loop: Loop | None = None
     """The innermost loop around the segment."""
     begins: Loop | None = None
-    """The loop whose trips begin here."""
+    """The loop whose iterations begin here."""
     follows: Loop | None = None
     barrier: Operation | None = None
     """The barrier that is the first op."""
@@ -117,7 +116,7 @@ class _Layout:
         kind = type(op)
         if kind in _BARRIERS:
             self.fall_into(Segment(barrier=op))
-        elif kind in SUBGROUP_OPS:
+        elif isinstance(op, kernel.SubgroupOp):
             self.fall_into(Segment(gathers_from=0))
         elif self.loop is not None and (kind in _UPDATES or kind is kernel.LoadOp):
             assert isinstance(op, kernel.AccessOp)
@@ -164,7 +163,7 @@ class _Layout:
         self.begin(loop.exit)
 
     def close(self, loop: Loop) -> None:
-        """Add the back edge. The latch is a segment of its own only where lanes meet at it."""
+        """Add the back edge. The latch has its own segment only if lanes reconverge there."""
         edges = self.segments[-1].edges
         is_alone = not (loop.has_continue or loop.holds_unbounded_loop)
         if is_alone and edges and edges[0].target is loop.latch:

@@ -125,10 +125,10 @@ class Batch:
         return self._by_group(np.arange(self.groups))
 
     @cached_property
-    def seat(self) -> Array:
+    def padded_id(self) -> Array:
         """Each lane's number, were workgroups padded to whole subgroups."""
-        seats: Array = self.everyone.ids + self.group * (-self.width % SUBGROUP_SIZE)
-        return seats
+        padded_ids: Array = self.everyone.ids + self.group * (-self.width % SUBGROUP_SIZE)
+        return padded_ids
 
     def id(self, kind: IdKind, axis: int) -> Array:
         """What `vyre.kernel.id` gives in each lane."""
@@ -139,7 +139,7 @@ class Batch:
     def scope_keys(self, ids: Array, scope: Scope) -> Array:
         """For each of these lanes, a number that it shares with just the lanes of its scope."""
         if scope is Scope.SUBGROUP:
-            return self.seat.take(ids) // SUBGROUP_SIZE
+            return self.padded_id.take(ids) // SUBGROUP_SIZE
         return ids // (self.width if scope is Scope.WORKGROUP else self.size)
 
     def describe(self, lane: int) -> str:

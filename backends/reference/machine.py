@@ -1,12 +1,12 @@
 """The scheduler, which runs one batch to its end.
 
 It always runs the lowest segment at which lanes wait, for all of those lanes at once. Lanes thus
-part at a branch and meet again at its join, and the cost of a segment follows the lanes in it.
+diverge at a branch and reconverge at its join, and the cost of a segment follows the lanes in it.
 
 Lockstep alone would hang on `while locked(): pass`, since the lane that holds the lock waits at
 the loop's exit. So lanes can be *held* until all others have gone as far as they can:
 
-- at the head of a loop whose last trip changed nothing, or that has polled memory for long;
+- at the head of a loop whose last iteration changed nothing, or that has polled memory for long;
 - at a barrier that the rest of their workgroup has yet to reach;
 - before a subgroup op or a back edge, while a lane of their subgroup is held behind them.
 
@@ -39,10 +39,10 @@ _LANES_PER_STEP = 1024
 
 @dataclass
 class _Watch:
-    """How many trips the same lanes have made of a loop, and how things stood a trip ago."""
+    """How many iterations the same lanes have made of a loop, and how things stood one ago."""
 
     count: int
-    trips: int = 0
+    iterations: int = 0
     values: Sequence[Array] = ()
     changes: int = -1
 
@@ -190,27 +190,27 @@ class Machine:
         around = [loop]
         while (outer := around[-1].outer) is not None:
             around.append(outer)
-        trips = {number: watch.trips for number, watch in self._watches.items()}
-        return max(around, key=lambda each: trips.get(each.head.number, -1))
+        iterations = {number: watch.iterations for number, watch in self._watches.items()}
+        return max(around, key=lambda each: iterations.get(each.head.number, -1))
 
     def _is_waiting(
         self, loop: Loop, lanes: Lanes, values: Sequence[Array], is_repeat: bool
     ) -> bool:
-        """Whether lanes should pause in a loop. Trips 4, 8, 16, … are compared with the last."""
+        """Whether lanes should pause in a loop. It compares iterations 4, 8, 16, … to the last."""
         state, watch = self._state, self._watches.get(loop.head.number)
         if watch is None or not is_repeat or watch.count != lanes.count:
             self._watches[loop.head.number] = _Watch(lanes.count)
             return False
-        watch.trips = trips = watch.trips + 1
-        if trips < 3:
+        watch.iterations = iterations = watch.iterations + 1
+        if iterations < 3:
             return False
-        if not trips & trips + 1:
+        if not iterations & iterations + 1:
             watch.values, watch.changes, state.watching = values, state.changes, True
-        elif not trips & trips - 1:
+        elif not iterations & iterations - 1:
             state.watching = self._home is not None
             if watch.changes == state.changes and all(map(_is_same, values, watch.values)):
                 return True
-            if trips >= _TIME_SLICE and loop.polls and lanes.count < self._alive:
+            if iterations >= _TIME_SLICE and loop.polls and lanes.count < self._alive:
                 state.changes += 1
                 return True
         return False

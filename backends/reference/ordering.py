@@ -97,7 +97,7 @@ class Ordering:
             if np.count_nonzero(run_starts(ids // self._batch.width)) == self._batch.groups:
                 self._all_met = self.now
         else:
-            # Lanes that meet without the rest of their subgroup learn only of each other.
+            # Lanes that synchronise without the rest of their subgroup learn only of each other.
             keys = self._batch.scope_keys(ids, scope)
             first_lane = (self._lanes.take(ids) & (1 << self.span) - 1) & -SUBGROUP_SIZE
             size = np.minimum(self._batch.width - first_lane, SUBGROUP_SIZE)

@@ -75,7 +75,10 @@ class Profiler:
                 active &= slots[operands[-1]]
             if not active.any():
                 return
-            size, threads = buffer.data.itemsize, state.batch.seat.take(state.lanes.ids[active])
+            size, threads = (
+                buffer.data.itemsize,
+                state.batch.padded_id.take(state.lanes.ids[active]),
+            )
             at = index[active].astype(np.int64) * size
             if buffer.is_workgroup:
                 self._conflicts[line] += transactions.count_bank_conflicts(

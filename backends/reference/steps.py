@@ -19,7 +19,6 @@ from vyre.dialects.kernel.cooperation import printed_line
 from vyre.dialects.operators import numerics
 from vyre.dialects.scalars import F32, Array
 
-_OPERATORS = {kind: kind.OPERATOR for kind in kernel.OPERATOR_OPS.values()}
 _FIXES: dict[type, str] = {
     kernel.CallOp: "define a `device_func` of that name and run `vyre-inline`.",
     kernel.CollectiveOp: "run `vyre-resolve-grid-sync` first, which leaves it to the launcher.",
@@ -31,7 +30,8 @@ def make_step(action: Any, operands: Sequence[int], results: Sequence[int], *, f
     kind = type(action)
     if not isinstance(action, Operation):
         return _apply(action, operands, results[0])
-    if (row := _OPERATORS.get(kind)) is not None:
+    if isinstance(action, kernel.OperatorOp):
+        row = action.OPERATOR
         step = _apply(row.compute or partial(row.evaluate, flush=flush), operands, results[0])
         return _flushing(step, action, results) if flush else step
     if kind in _MAKERS:
@@ -125,7 +125,7 @@ def _assume(op: kernel.AssumeUniformOp, operands: Sequence[int], results: Sequen
 
 
 def _synchronize(op: kernel.SyncOp, operands: Sequence[int], results: Sequence[int]) -> Step:
-    """Memory is always coherent here, and the scheduler makes lanes meet. Only races remain."""
+    """Memory is always coherent here, and the scheduler does the waiting. Only races remain."""
 
     def step(slots: Slots, state: State) -> None:
         if state.sanitizer is not None:

@@ -18,10 +18,10 @@ def _tabulate(
     state: State, value: Array, masks: Sequence[Array], absent: Array
 ) -> tuple[Array, Array]:
     """The table, with `absent` where a lane takes no part, and each running lane's row."""
-    seats = state.lanes.narrow(state.batch.seat)
-    rows = run_starts(seats // SUBGROUP_SIZE).cumsum() - 1
+    padded_ids = state.lanes.narrow(state.batch.padded_id)
+    rows = run_starts(padded_ids // SUBGROUP_SIZE).cumsum() - 1
     table = absent.repeat((rows[-1] + 1) * SUBGROUP_SIZE)
-    cells = rows * SUBGROUP_SIZE + (seats & SUBGROUP_SIZE - 1)
+    cells = rows * SUBGROUP_SIZE + (padded_ids & SUBGROUP_SIZE - 1)
     table[cells] = np.where(masks[0], value, absent) if masks else value
     return table.reshape(-1, SUBGROUP_SIZE), rows
 

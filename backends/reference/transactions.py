@@ -1,7 +1,7 @@
 """How a GPU would serve one access: in sectors of storage, or in passes over workgroup memory.
 
 Each function takes, for every thread that reaches memory, its number among whole subgroups
-(`Batch.seat`, rising) and the address of its first byte. Buffers start at address 0.
+(`Batch.padded_id`, rising) and the address of its first byte. Buffers start at address 0.
 """
 
 from __future__ import annotations
