@@ -16,7 +16,6 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
 import vyre
 from vyre.common.errors import InputError, SourceLocation, warn
@@ -68,6 +67,7 @@ def _parser() -> ArgumentParser:
     size.add_argument("--threads", type=_extent, metavar="X[,Y[,Z]]", help="in threads")
     add("-p", "--passes", default="", help="passes to run before the default pipeline")
     add("--load", metavar="FILE.py", action="append", default=[], help=catalog.LOAD_HELP)
+    catalog.add_edit_options(parser)
     add("-O", "--opt-level", type=int, choices=(0, 1, 2), help=_LEVEL_HELP)
     add("--fast-math", action="store_true", help="allow the hardware's shortcuts")
     add("--sanitize", action="store_true", help="fail on a data race; runs on the reference")
@@ -245,17 +245,21 @@ def _shown(name: str, array: NDArray[Any], prefix: str) -> str:
     return label + np.array2string(array, 100, separator=", ", floatmode="unique", prefix=label)
 
 
-def _options(args: argparse.Namespace, passes: Sequence[ModulePass]) -> dict[str, Any]:
-    """How to compile: the passes of `-p`, and then the default pipeline."""
-    is_watched, level = args.sanitize or args.profile is not None, args.opt_level
-    if args.profile is None and not passes:
+def _options(args: argparse.Namespace, steps: catalog.Catalog) -> dict[str, Any]:
+    """How to compile: the passes of `-p`, and then the default pipeline, with the edits."""
+    passes, level = catalog.parse_passes(args.passes, steps), args.opt_level
+    if args.profile is None and not (passes or args.edits):
         return {"opt_level": 2 if level is None else level, "fast_math": args.fast_math}
+    is_watched = args.sanitize or args.profile is not None
     if level is None:
-        is_as_written = is_watched and not args.pipeline_of
+        is_as_written = is_watched and not (args.pipeline_of or args.edits)
         level = 0 if is_as_written or any(isinstance(step, OptimizePass) for step in passes) else 2
     backend = args.pipeline_of or ("reference" if is_watched else args.backend)
     default = vyre.Pipeline.default(backend, level, fast_math=args.fast_math)
-    return {"pipeline": vyre.Pipeline([*passes, *default], default.backend)}
+    pipeline = vyre.Pipeline([*passes, *default], default.backend)
+    for edit in args.edits:
+        pipeline = edit.apply(pipeline, catalog.parse_passes(edit.passes, steps))
+    return {"pipeline": pipeline}
 
 
 def _as_written(args: argparse.Namespace, program: ModuleOp, inputs: Any, comm: Any) -> Profile:
@@ -281,11 +285,10 @@ def _run(args: argparse.Namespace, team: Team | None) -> None:
         return
     if team:
         _take_own_names(args, team)
-    passes = catalog.parse_passes(args.passes, catalog.load_files(args.load))
+    options = _options(args, catalog.load_files(args.load))
     program = kernel_named(args.file) if is_script(args.file) else vyre.load(args.file)
     profile = None if args.profile is None else Profile()
     comm = team and _communicators(args, team)
-    options = _options(args, passes)
     kernel = vyre.compile(
         program, args.backend, sanitize=args.sanitize, profile=profile, comm=comm, **options
     )
@@ -297,7 +300,7 @@ def _run(args: argparse.Namespace, team: Team | None) -> None:
     if profile is not None:
         table = [prefix + row for row in str(profile).splitlines()]
     if profile is not None and args.profile:
-        if args.opt_level and not (passes or args.pipeline_of):
+        if args.opt_level and not (args.passes or args.edits or args.pipeline_of):
             profile.take_sites(_as_written(args, program, inputs, comm))
         profile.save(args.profile)
     if args.time:

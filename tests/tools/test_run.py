@@ -124,6 +124,12 @@ def test_a_loaded_pass_runs_before_the_default_pipeline(run, tmp_path, backend):
     assert (status, out) == (0, "file: uint32[4] = [4, 5, 0, 7]\n")
 
 
+def test_a_loaded_pass_runs_at_a_step_of_the_optimiser(run, tmp_path):
+    (tmp_path / "mine.py").write_text(DOUBLING)
+    edit = "--load mine.py --insert-before vyre-branches-to-selects=MulToAdd"
+    assert run(f"{PROFILED} {edit} --profile p.json")[1] == "file: uint32[4] = [4, 5, 0, 7]\n"
+
+
 @pytest.mark.parametrize("arguments", [f"{PROFILED} --profile", f"--profile {PROFILED}"])
 def test_the_table_of_costs_follows_the_results(run, arguments):
     status, out, _ = run(arguments)
