@@ -199,7 +199,7 @@ class Profile:
             raise InputError(
                 f"the {'second' if self.dispatches else 'first'} profile holds no costs",
                 code="E-PROFILE",
-                fix="record it again; the profiles of vyre 0.1 hold only branches and loops.",
+                fix="record it again; a file of the first format has only branches and loops.",
             )
         rows = _differences(self.lines, after.lines, "{}")
         if len(self.kernels | after.kernels) > 1:
