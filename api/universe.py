@@ -37,6 +37,6 @@ UNIVERSE = Universe(
     all_frontends={"vir": _format("BlobFrontend"), "vyre": _format("EnvelopeFrontend")},
     all_targets={
         f"vyre-{name}": _format(f"{name.title()}Target")
-        for name in ("ptx", "wgsl", "spirv", "envelope", "uniformity", "memory")
+        for name in ("ptx", "wgsl", "spirv", "envelope", "uniformity", "memory", "resources")
     },
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from xdsl.ir import Operation
@@ -37,10 +37,14 @@ _UNRESOLVED: dict[type[Operation], tuple[str, str, str]] = {
 
 @dataclass(frozen=True)
 class ConversionPass(KernelPass, ABC):
-    """Converts each function to one target. With `emit=false` it stops after legalising."""
+    """Converts each function to one target. With `emit=false` it stops after legalising.
+
+    With `debuginfo`, the text says which source line each instruction comes from.
+    """
 
     TARGET: ClassVar[str]
     emit: bool = True
+    debuginfo: bool = field(default=False, kw_only=True)
 
     @abstractmethod
     def legalizations(self) -> Sequence[KernelPass]:

@@ -12,57 +12,94 @@ from typing import ClassVar
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from vyre.common.errors import CompileError
+from vyre.common.errors import CompileError, SourceLocation
 from vyre.dialects import kernel
 from vyre.dialects.base import place_of
 from vyre.dialects.operators import Signature
 
+_LONGEST_FILE_NAME = 4096
+
 
 @cache
-def _method_for(op_name: str) -> str:
-    name = op_name.removeprefix("vyre.kernel.")
-    return "emit_operator" if name in kernel.OPERATOR_OPS else f"emit_{name}"
+def _method_for(op: type[Operation]) -> str:
+    name = "operator" if op in kernel.OPERATOR_NAMES else op.name.removeprefix("vyre.kernel.")
+    return f"emit_{name}"
 
 
 class Emitter:
     """The state of printing one legal function. `self[value]` is the text that names a value."""
 
+    TARGET: ClassVar[str]
     LANGUAGE: ClassVar[str]
     SPELLINGS: ClassVar[Mapping[Signature, str]]
-    RAW_SPELLINGS: ClassVar[Mapping[Signature, str]]
+    FLAGGED_SPELLINGS: ClassVar[Mapping[Signature, str]]
     """The target's shortcuts, which only an op with a flag may take."""
+    LINE_MARKER: ClassVar[str]
+    """Says where the next instructions come from, given `{file}`, `{line}` and `{column}`."""
 
-    def __init__(self, function: kernel.FuncOp) -> None:
-        self.function = function
+    def __init__(self, function: kernel.FuncOp, debuginfo: bool, architecture: int = 0) -> None:
+        self.function, self.debuginfo, self.architecture = function, debuginfo, architecture
         self.names: dict[SSAValue, str] = {}
         self.lines: list[str] = []
+        self.indent = "  "
+        self.files: dict[str, int] = {}
+        """The number of each source file that a marker names."""
+        self.origin: SourceLocation | None = None
+        self.marked: SourceLocation | None = None
+        """With `debuginfo`: where the current op is from, and what the marker in force says."""
 
     def __getitem__(self, value: SSAValue) -> str:
         return self.names[value]
 
     def block(self, block: Block) -> None:
+        outer = self.origin
         for op in block.ops:
-            if (method := getattr(self, _method_for(op.name), None)) is None:
+            if (method := getattr(self, _method_for(type(op)), None)) is None:
                 raise self.unprintable(op)
+            if self.debuginfo:
+                self.origin = place_of(op)
             method(op)
+        self.origin = outer
+
+    def line(self, text: str) -> None:
+        if (place := self.origin) is not None and place.line and place != self.marked:
+            name = "".join(c if c.isprintable() else "?" for c in place.file[:_LONGEST_FILE_NAME])
+            number, self.marked = self.files.setdefault(name, len(self.files) + 1), place
+            line, column = (min(n, 2**31 - 1) for n in (place.line, place.column))
+            marker = self.LINE_MARKER.format(file=number, line=line, column=column)
+            self.lines.append(self.indent + marker)
+        self.lines.append(self.indent + text)
+
+    @classmethod
+    def find_spelling(cls, op: kernel.OperatorOp, architecture: int = 0) -> str | None:
+        """The template for an operator, if the target has one on this architecture."""
+        if (own := op.OPERATOR.spellings) is not None:
+            found = own.get(cls.TARGET)
+            return found.text if found and found.architecture <= architecture else None
+        signature = op.signature
+        return (op.flags and cls.FLAGGED_SPELLINGS.get(signature)) or cls.SPELLINGS.get(signature)
 
     def spelling(self, op: kernel.OperatorOp) -> str:
-        signature = op.signature
-        if op.flags and signature in self.RAW_SPELLINGS:
-            return self.RAW_SPELLINGS[signature]
-        if signature not in self.SPELLINGS:
+        if (text := self.find_spelling(op, self.architecture)) is None:
             raise self.unprintable(op)
-        return self.SPELLINGS[signature]
+        return text
 
     def emit_assume_uniform(self, op: kernel.AssumeUniformOp) -> None:
         self.names[op.result] = self[op.value]
 
     def unprintable(self, op: Operation) -> CompileError:
         """The error for an op that legalisation should not have left."""
-        on = f" on {op.scalar}" if isinstance(op, kernel.OperatorOp) else ""
+        on, fix = "", "rewrite the op into ops of `vyre.kernel` that the target spells."
+        if isinstance(op, kernel.OperatorOp):
+            on = f" on {op.scalar}"
+            if (own := op.operator.spellings) is not None:
+                fix = f"give `define_operator` a `formula`, or a spelling as `{self.TARGET}`."
+                if self.TARGET in own:
+                    on = f" before sm_{own[self.TARGET].architecture}"
+                    fix = "give `define_operator` a `formula`, or compile for a later `sm`."
         return CompileError(
             f"there is no {self.LANGUAGE} for `{op.name}`{on}",
             code="E-NO-SPELLING",
-            fix="rewrite the op into ops of `vyre.kernel` that the target spells.",
+            fix=fix,
             place=place_of(op),
         )

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from vyre.backends.conversion import ConversionPass
 from vyre.backends.ptx.emitter import PtxEmitter
 from vyre.backends.ptx.floats import ExactFloatsPass
-from vyre.backends.ptx.spellings import RAW_SPELLINGS, SPELLINGS
 from vyre.common.errors import InputError
 from vyre.dialects import kernel
 from vyre.passes.analysis.uniformity.mark import MarkUniformPass
@@ -18,7 +17,6 @@ from vyre.passes.legalize.sequence import legalize_structure
 from vyre.passes.optimize.cse import CsePass
 from vyre.passes.optimize.dce import DcePass
 
-_EXPAND = expand_unless(SPELLINGS, RAW_SPELLINGS)
 OLDEST_SM = 70
 _FIRST_SM_WITH_REDUX = 80
 
@@ -40,7 +38,7 @@ class ConvertToPtxPass(ConversionPass):
             *legalize_structure(
                 reductions=has_redux, vectors=True, whole_x=True, float_atomics=True
             ),
-            _EXPAND,
+            expand_unless(lambda op: PtxEmitter.find_spelling(op, self.sm)),
             GuardOperatorsPass(casts=False),
             ExactFloatsPass(),
             CsePass(),
@@ -49,4 +47,4 @@ class ConvertToPtxPass(ConversionPass):
         ]
 
     def print(self, function: kernel.FuncOp) -> str:
-        return PtxEmitter(function, self.sm).text()
+        return PtxEmitter(function, self.debuginfo, self.sm).text()

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from string import punctuation
 from typing import TypeAlias
+from urllib.parse import quote
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.backends.emitter import Emitter
 from vyre.backends.ptx.spellings import (
+    FLAGGED_SPELLINGS,
     FLUSHING_SPELLINGS,
-    RAW_SPELLINGS,
     SPELLINGS,
     immediate,
     typed,
@@ -21,7 +23,7 @@ from vyre.backends.ptx.spellings import (
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Order, Reduction, Scope
 from vyre.dialects.scalars import BOOL, SUBGROUP_SIZE, Scalar
-from vyre.passes.base import ops_of
+from vyre.passes.optimize.batch import BATCHED
 
 ENTRY = "vyre_main"
 """The entry point's name. A user's names appear only in the interface, as JSON."""
@@ -31,7 +33,6 @@ _IDS = {IdKind.LOCAL: "%tid", IdKind.WORKGROUP: "%ctaid"}
 _SCOPES = {Scope.SUBGROUP: "cta", Scope.WORKGROUP: "cta", Scope.GRID: "gpu"}
 _ALL_LANES = "0xFFFFFFFF"
 _MOST_OFFSET = 1 << 27
-_BATCH = 16
 _VERSIONS = {
     "7.1": range(87),
     "7.8": range(87, 91),
@@ -41,6 +42,8 @@ _VERSIONS = {
 }
 """The compute capabilities that get each version of PTX. `ptxas` refuses one that is too old."""
 _NEWEST_VERSION = "9.0"
+_IN_STRINGS = punctuation.replace('"', " ")
+"""A string of PTX is ASCII and has no escapes, so any other character is written as in a URL."""
 
 
 @dataclass(frozen=True)
@@ -72,22 +75,16 @@ def _branch(op: Operation) -> str:
     return "bra.uni" if "uniform" in op.attributes else "bra"
 
 
-def _batches_loads(function: kernel.FuncOp) -> bool:
-    """Whether a loop issues many loads at once. To save registers, `ptxas` would serialise them."""
-    return any(
-        sum(isinstance(op, kernel.LoadOp | kernel.LoadVectorOp) for op in loop.body.ops) >= _BATCH
-        for loop in ops_of(function, kernel.LoopLikeOp)
-    )
-
-
 class PtxEmitter(Emitter):
-    LANGUAGE = "PTX"
+    TARGET, LANGUAGE = "ptx", "PTX"
     SPELLINGS = SPELLINGS
-    RAW_SPELLINGS = RAW_SPELLINGS
+    FLAGGED_SPELLINGS = FLAGGED_SPELLINGS
+    LINE_MARKER = ".loc {file} {line} {column}"
 
-    def __init__(self, function: kernel.FuncOp, sm: int) -> None:
-        super().__init__(function)
-        self.sm, self.flushes = sm, kernel.flushes(function)
+    def __init__(self, function: kernel.FuncOp, debuginfo: bool, sm: int) -> None:
+        super().__init__(function, debuginfo, sm)
+        self.indent, self.flushes = "\t", kernel.flushes(function)
+        self.versions, self.is_batched = {_version(sm)}, False
         self.declarations: list[str] = []
         self.counts: Counter[str] = Counter()
         self.exits: _Exits = {}
@@ -99,15 +96,17 @@ class PtxEmitter(Emitter):
         used = {kind: name for kind, name in _REGISTERS.items() if self.counts[name]}
         lines = [
             f"// {interface.to_json()}",
-            f".version {_version(self.sm)}",
-            f".target sm_{self.sm}",
+            f".version {max(self.versions, key=float)}",
+            f".target sm_{self.architecture}",
             ".address_size 64",
+            *(f'.file {n} "{quote(name, _IN_STRINGS)}"' for name, n in self.files.items()),
             "",
             f".visible .entry {ENTRY}(",
             ",\n".join(parameters),
             ")",
             f".reqntid {', '.join(map(str, interface.workgroup))}",
-            *([".minnctapersm 1"] if _batches_loads(self.function) else []),
+            # To save registers, `ptxas` would serialise the loads of a batch.
+            *([".minnctapersm 1"] if self.is_batched else []),
             "{",
             *(f"\t.reg .{kind} {name}<{self.counts[name]}>;" for kind, name in used.items()),
             *self.declarations,
@@ -126,9 +125,6 @@ class PtxEmitter(Emitter):
     def define(self, value: SSAValue) -> str:
         self.names[value] = name = self.register(Scalar.of(value))
         return name
-
-    def line(self, text: str) -> None:
-        self.lines.append("\t" + text)
 
     def label(self, label: str) -> None:
         self.lines.append(f"{label}:")
@@ -164,6 +160,8 @@ class PtxEmitter(Emitter):
     def emit_operator(self, op: kernel.OperatorOp) -> None:
         operands, ftz = [self[operand] for operand in op.operands], ".ftz" if self.flushes else ""
         self.line(self.spelling(op).format(*operands, d=self.define(op.results[0]), ftz=ftz))
+        if own := op.OPERATOR.spellings:
+            self.versions.add(own[self.TARGET].version)
 
     def emit_id(self, op: kernel.IdOp) -> None:
         source = f"{_IDS[op.kind.data]}.{'xyz'[op.axis.data]}"
@@ -309,6 +307,7 @@ class PtxEmitter(Emitter):
     def enter_loop(self, op: kernel.LoopLikeOp, name: str, again: str) -> _Exits:
         """The carried values and the results share their registers."""
         registers = [self.define(argument) for argument in op.carried]
+        self.is_batched |= BATCHED in op.attributes
         self.move(registers, op.initial)
         self.names.update(zip(op.results, registers, strict=True))
         return {

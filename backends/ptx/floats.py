@@ -31,6 +31,8 @@ def _is_exact(value: SSAValue, *names: str) -> bool:
 
 
 def _is_flushed(value: SSAValue) -> bool:
+    if value.type != F32.type:
+        return True
     if (number := kernel.constant_value(value)) is not None:
         return not 0 < abs(number) < SMALLEST_NORMAL
     return _is_exact(value, "add", "sub")
@@ -43,7 +45,8 @@ def _is_canonical(value: SSAValue) -> bool:
 
 def _flush_factors(function: kernel.FuncOp) -> None:
     for op in ops_of(function, kernel.OperatorOp):
-        if op.operator.name in _WITHOUT_FTZ and op.scalar is F32 and not op.flags:
+        lacks_ftz = op.operator.name in _WITHOUT_FTZ and op.scalar is F32 and not op.flags
+        if lacks_ftz or not op.operator.is_built_in:
             b = kernel.Builder.before(op)
             op.operands = [x if _is_flushed(x) else (b[x] + -0.0).ssa for x in op.operands]
 

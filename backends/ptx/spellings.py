@@ -155,7 +155,7 @@ FLUSHING_SPELLINGS: dict[Signature, str] = {
 
 _LOG2_E, _LN_2 = "0f3FB8AA3B", "0f3F317218"
 
-RAW_SPELLINGS: dict[Signature, str] = {
+FLAGGED_SPELLINGS: dict[Signature, str] = {
     **{
         (name, s): _binary(f"{name}{_ftz(s)}.{s}") for name in ("add", "sub", "mul") for s in FLOATS
     },

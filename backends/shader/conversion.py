@@ -11,7 +11,7 @@ from typing import ClassVar
 from vyre.backends.conversion import ConversionPass
 from vyre.backends.emitter import Emitter
 from vyre.dialects import kernel
-from vyre.dialects.scalars import BY_TYPE, Scalar
+from vyre.dialects.scalars import BY_TYPE, I64, U64, Scalar
 from vyre.passes.base import KernelPass, walk
 from vyre.passes.legalize.operators import GuardOperatorsPass, expand_unless
 from vyre.passes.legalize.sequence import legalize_structure
@@ -66,9 +66,15 @@ class ShaderConversionPass(ConversionPass, ABC):
         else:
             super().run(function)
 
+    def _suits_words(self, op: kernel.OperatorOp) -> object:
+        """Whether an operator can wait while integers are split. A user's formula cannot."""
+        if op.operator.is_built_in:
+            return True
+        is_wide = any(Scalar.of(x) in (U64, I64) for x in (*op.operands, op.result))
+        return not is_wide and self.EMITTER.find_spelling(op)
+
     def legalizations(self) -> Sequence[KernelPass]:
-        expand = expand_unless(self.EMITTER.SPELLINGS, self.EMITTER.RAW_SPELLINGS)
-        operators = [expand, GuardOperatorsPass()]
+        operators = [expand_unless(self.EMITTER.find_spelling), GuardOperatorsPass()]
         for_llvmpipe = [
             WatchLoopBudgetPass(trips=self.loop_budget),
             DismissSpareLanesPass(),
@@ -77,7 +83,7 @@ class ShaderConversionPass(ConversionPass, ABC):
         return [
             *legalize_structure(subgroups=self.subgroups, reductions=self.reductions),
             StoreWordsPass(),
-            *([] if self.int64 else [EmulateWideIntegersPass()]),
+            *([] if self.int64 else [expand_unless(self._suits_words), EmulateWideIntegersPass()]),
             *self.memory_quirks(),
             *operators,
             HardenFloatsPass(self.fused_fma, self.subnormals, repeat_loops=not self.loop_budget),

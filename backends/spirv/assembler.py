@@ -15,7 +15,8 @@ _MAGIC, _VERSION = 0x07230203, 0x00010500
 
 # fmt: off
 OPCODES = {
-    "Undef": 1, "Extension": 10, "ExtInstImport": 11, "ExtInst": 12, "MemoryModel": 14,
+    "Undef": 1, "String": 7, "Line": 8,
+    "Extension": 10, "ExtInstImport": 11, "ExtInst": 12, "MemoryModel": 14,
     "EntryPoint": 15, "ExecutionMode": 16, "Capability": 17, "TypeVoid": 19, "TypeBool": 20,
     "TypeInt": 21, "TypeFloat": 22, "TypeVector": 23, "TypeArray": 28, "TypeRuntimeArray": 29,
     "TypeStruct": 30, "TypePointer": 32, "TypeFunction": 33, "ConstantTrue": 41,
@@ -51,11 +52,19 @@ _NAMES = {
     "NonWritable": 24, "Coherent": 23, "Binding": 33, "DescriptorSet": 34,
     "Offset": 35, "NoContraction": 42, "WorkgroupId": 26, "LocalInvocationId": 27, "Reduce": 0,
     "None": 0,
-    # GLSL.std.450
-    "Trunc": 3, "FAbs": 4, "Floor": 8, "Ceil": 9, "Sin": 13, "Cos": 14, "Exp": 27, "Log": 28,
-    "Exp2": 29, "Log2": 30, "Sqrt": 31, "InverseSqrt": 32, "FMin": 37, "UMin": 38, "SMin": 39,
-    "FMax": 40, "UMax": 41, "SMax": 42, "Fma": 50, "FindUMsb": 75,
 }
+_GLSL = """
+    Round RoundEven Trunc FAbs SAbs FSign SSign Floor Ceil Fract Radians Degrees Sin Cos Tan Asin
+    Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Atan2 Pow Exp Log Exp2 Log2 Sqrt InverseSqrt
+    Determinant MatrixInverse Modf ModfStruct FMin UMin SMin FMax UMax SMax FClamp UClamp SClamp
+    FMix IMix Step SmoothStep Fma Frexp FrexpStruct Ldexp PackSnorm4x8 PackUnorm4x8 PackSnorm2x16
+    PackUnorm2x16 PackHalf2x16 PackDouble2x32 UnpackSnorm2x16 UnpackUnorm2x16 UnpackHalf2x16
+    UnpackSnorm4x8 UnpackUnorm4x8 UnpackDouble2x32 Length Distance Cross Normalize FaceForward
+    Reflect Refract FindILsb FindSMsb FindUMsb InterpolateAtCentroid InterpolateAtSample
+    InterpolateAtOffset NMin NMax NClamp
+"""
+"""The instructions of GLSL.std.450, from number 1 on. A user's operator may name any."""
+_NAMES |= {name: number for number, name in enumerate(_GLSL.split(), 1)}
 # A mode may have the name of its capability, and another number.
 _EXECUTION_MODES = {
     "LocalSize": 17, "DenormPreserve": 4459, "SignedZeroInfNanPreserve": 4461,
@@ -63,8 +72,8 @@ _EXECUTION_MODES = {
 }
 # fmt: on
 
-_UNTYPED = ("OpType", "OpLabel", "OpExtInstImport")
-_TOKEN = re.compile(r'"[^"]*"|;.*|\S+')
+_UNTYPED = ("OpType", "OpLabel", "OpExtInstImport", "OpString")
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|;.*|\S+')
 
 
 class _Assembler:
@@ -90,7 +99,7 @@ class _Assembler:
         if token[0] == "%":
             return (self.ids.setdefault(token, len(self.ids) + 1),)
         if token[0] == '"':
-            text = token[1:-1].encode()
+            text = re.sub(r"\\(.)", r"\1", token[1:-1]).encode()
             count = len(text) // 4 + 1
             return struct.unpack(f"<{count}I", text.ljust(4 * count, b"\0"))
         if token[0].isalpha():

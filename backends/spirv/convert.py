@@ -60,7 +60,7 @@ class ConvertToSpirvPass(ShaderConversionPass):
         if self.maximal_reconvergence and ops_of(function, kernel.SubgroupOp):
             extensions.append("SPV_KHR_maximal_reconvergence")
             modes.append("MaximallyReconvergesKHR")
-        return SpirvEmitter(function).text(capabilities, extensions, modes)
+        return SpirvEmitter(function, self.debuginfo).text(capabilities, extensions, modes)
 
     def _float_modes(self, function: kernel.FuncOp) -> list[tuple[str, int]]:
         """Each mode that the device has, at each width of float that the function uses."""

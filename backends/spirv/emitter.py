@@ -17,7 +17,7 @@ from xdsl.ir import SSAValue
 from vyre.backends.emitter import Emitter
 from vyre.backends.shader.abi import Abi, abi_of
 from vyre.backends.spirv.declarations import Declarations
-from vyre.backends.spirv.spellings import RAW_SPELLINGS, SPELLINGS, constant_id
+from vyre.backends.spirv.spellings import FLAGGED_SPELLINGS, SPELLINGS, constant_id
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Order, Scope
 from vyre.dialects.scalars import BOOL, U32, Scalar
@@ -51,6 +51,10 @@ def _type(value: SSAValue) -> str:
     return f"%{Scalar.of(value)}"
 
 
+def _quoted(text: str) -> str:
+    return '"{}"'.format(text.replace("\\", "\\\\").replace('"', '\\"'))
+
+
 def _signed(opcode: str, value: SSAValue) -> str:
     return opcode.format("S" if Scalar.of(value).is_signed else "U")
 
@@ -64,12 +68,13 @@ def _coherent_buffers(function: kernel.FuncOp) -> set[SSAValue]:
 
 
 class SpirvEmitter(Emitter):
-    LANGUAGE = "SPIR-V"
+    TARGET, LANGUAGE = "spirv", "SPIR-V"
     SPELLINGS = SPELLINGS
-    RAW_SPELLINGS = RAW_SPELLINGS
+    FLAGGED_SPELLINGS = FLAGGED_SPELLINGS
+    LINE_MARKER = "OpLine %file{file} {line} {column}"
 
-    def __init__(self, function: kernel.FuncOp) -> None:
-        super().__init__(function)
+    def __init__(self, function: kernel.FuncOp, debuginfo: bool) -> None:
+        super().__init__(function, debuginfo)
         self.declarations = Declarations()
         self.count = 0
         self.current = ""
@@ -98,6 +103,7 @@ class SpirvEmitter(Emitter):
                 " ".join(['OpEntryPoint GLCompute %main "main"', *self.declarations.variables]),
                 "OpExecutionMode %main LocalSize {} {} {}".format(*interface.workgroup),
                 *(f"OpExecutionMode %main {mode}" for mode in modes),
+                *(f"%file{n} = OpString {_quoted(name)}" for name, n in self.files.items()),
                 *self.declarations.decorations,
                 *self.declarations.lines,
                 body,
@@ -145,9 +151,6 @@ class SpirvEmitter(Emitter):
     def fresh(self, prefix: str = "v") -> str:
         self.count += 1
         return f"%{prefix}{self.count}"
-
-    def line(self, text: str) -> None:
-        self.lines.append(f"  {text}")
 
     def compute(self, instruction: str) -> str:
         id = self.fresh()
@@ -259,7 +262,7 @@ class SpirvEmitter(Emitter):
 
     def start(self, label: str) -> None:
         self.lines.append(f"{label} = OpLabel")
-        self.current = label
+        self.current, self.marked = label, None  # an `OpLine` ends with its block
 
     def branch_to(self, join: _Join, values: Sequence[SSAValue]) -> None:
         join.arrivals.append((self.current, [self[value] for value in values]))

@@ -120,7 +120,7 @@ SPELLINGS = {(name, scalar): text for name, scalars, text in _ROWS for scalar in
     if source is not target
 }
 
-RAW_SPELLINGS = {
+FLAGGED_SPELLINGS = {
     (name.lower(), F32): _extended(name) for name in ("Exp", "Exp2", "Log", "Log2", "Sin", "Cos")
 } | {("inverse_sqrt", F32): _extended("InverseSqrt")}
 """Built-in functions that only a `fast` or `native` operator may use."""

@@ -51,4 +51,4 @@ class ConvertToWgslPass(ShaderConversionPass):
         return [name for name, is_needed in zip(FEATURES, needed, strict=True) if is_needed]
 
     def print(self, function: kernel.FuncOp) -> str:
-        return WgslEmitter(function).text()
+        return WgslEmitter(function, self.debuginfo).text()

@@ -21,7 +21,7 @@ from xdsl.ir import Block, SSAValue
 
 from vyre.backends.emitter import Emitter
 from vyre.backends.shader.abi import abi_of
-from vyre.backends.wgsl.spellings import RAW_SPELLINGS, SPELLINGS
+from vyre.backends.wgsl.spellings import FLAGGED_SPELLINGS, SPELLINGS
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.scalars import BOOL, F32, F64, I32, I64, U32, U64, Scalar
@@ -43,18 +43,18 @@ def atomic_buffers(function: kernel.FuncOp) -> set[SSAValue]:
 
 
 class WgslEmitter(Emitter):
-    LANGUAGE = "WGSL"
+    TARGET, LANGUAGE = "wgsl", "WGSL"
     SPELLINGS = SPELLINGS
-    RAW_SPELLINGS = RAW_SPELLINGS
+    FLAGGED_SPELLINGS = FLAGGED_SPELLINGS
+    LINE_MARKER = "// file {file}, line {line}"
 
-    def __init__(self, function: kernel.FuncOp) -> None:
-        super().__init__(function)
+    def __init__(self, function: kernel.FuncOp, debuginfo: bool) -> None:
+        super().__init__(function, debuginfo)
         self.atomic = atomic_buffers(function)
         self.numbers = itertools.count()
         self.declarations: list[str] = []
         self.held: set[Scalar] = set()
         self.loops: list[kernel.LoopLikeOp] = []
-        self.depth = 1
 
     def text(self) -> str:
         interface = self.function.interface
@@ -64,6 +64,7 @@ class WgslEmitter(Emitter):
         return "\n".join(
             [
                 f"// {interface.to_json()}",
+                *(f"// file {number}: {name}" for name, number in self.files.items()),
                 *self.declarations,
                 *holders,
                 "",
@@ -104,9 +105,6 @@ class WgslEmitter(Emitter):
     def define(self, value: SSAValue, prefix: str = "v") -> str:
         name = self.names[value] = f"{prefix}{next(self.numbers)}"
         return name
-
-    def line(self, text: str) -> None:
-        self.lines.append("  " * self.depth + text)
 
     def let(self, value: SSAValue, expression: str) -> None:
         self.line(f"let {self.define(value)} = {expression};")
@@ -217,11 +215,11 @@ class WgslEmitter(Emitter):
     # Control flow.
 
     def nested(self, block: Block, copies: Sequence[tuple[SSAValue, SSAValue]] = ()) -> None:
-        self.depth += 1
+        self.indent += "  "
         for value, source in copies:
             self.let(value, self[source])
         self.block(block)
-        self.depth -= 1
+        self.indent = self.indent[:-2]
 
     def emit_if(self, op: kernel.IfOp) -> None:
         for result in op.results:
@@ -263,7 +261,7 @@ class WgslEmitter(Emitter):
     emit_yield = emit_break = emit_continue = jump
 
     def emit_return(self, op: kernel.ReturnOp) -> None:
-        if self.depth > 1:
+        if op.parent is not self.function.body:
             self.line("return;")
 
 

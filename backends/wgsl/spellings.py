@@ -83,7 +83,7 @@ SPELLINGS = {(name, scalar): text for name, scalars, text in _ROWS for scalar in
     if source is not target
 }
 
-RAW_SPELLINGS = {
+FLAGGED_SPELLINGS = {
     (name, F32): f"{name}({{0}})" for name in ("exp", "exp2", "log", "log2", "sin", "cos")
 } | {("inverse_sqrt", F32): "inverseSqrt({0})"}
 """Built-in functions that only a `fast` or `native` operator may use."""

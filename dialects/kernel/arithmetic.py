@@ -116,7 +116,7 @@ def fold_at(
     Code that is in no kernel yet has no mode, so this is `None` there if the modes disagree.
     """
     kept = operator.fold(scalar, patterns)
-    if F32 not in (scalar, operator.result(scalar)):
+    if F32 not in (scalar, operator.result(scalar), *operator.leading):
         return kept
     flushed = operator.fold(scalar, patterns, flush=True)
     if (function := _kernel_of(place)) is None:
@@ -183,7 +183,8 @@ class OperatorOp(VyreOp, HasFolderInterface, ABC):
     | `native` | Any | The code around it allows for the quirks of the target's instruction |
     | `no_contract` | Float arithmetic | A `native` op may not be fused with the next |
 
-    The `raw` of version 0.1 is read as the flag that it stood for.
+    The `raw` of version 0.1 is read as the flag that it stood for. `vyre.define_operator` adds
+    operators, whose operands may differ in type; the type written is then the last one's.
     """
 
     OPERATOR: ClassVar[Operator]
@@ -316,6 +317,12 @@ OPERATOR_OPS = {name: _define(operator) for name, operator in OPERATORS.items()}
 """The op class of each operator: `OPERATOR_OPS["mul"](a, b)` is a `vyre.kernel.mul`."""
 
 OPERATOR_NAMES: dict[type[Operation], str] = {op: name for name, op in OPERATOR_OPS.items()}
+
+
+def add_operator(operator: Operator) -> None:
+    """Add a row to the table, and its op to the dialect, in place of any of the same name."""
+    op = OPERATOR_OPS[operator.name] = _define(operator)
+    OPERATORS[operator.name], OPERATOR_NAMES[op] = operator, operator.name
 
 
 def operator_of(value: SSAValue) -> tuple[str, Sequence[SSAValue]]:

@@ -10,14 +10,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vyre.dialects.operators.fields import FRACTION, NAN
-from vyre.dialects.operators.terms import ArrayTerm
 from vyre.dialects.scalars import Array, Scalar
 
-CANONICAL_NAN = {32: NAN, 64: 0x7FF8000000000000}
+CANONICAL_NAN = {32: 0x7FC00000, 64: 0x7FF8000000000000}
 # NumPy takes arrays without dimensions faster than it takes scalars.
 SMALLEST_NORMAL = np.array(2.0**-126, np.float32)
-_FRACTION = np.array(FRACTION, np.uint32)
+_FRACTION = np.array(0x007FFFFF, np.uint32)
 
 
 def _unsigned(x: Array) -> Array:
@@ -33,15 +31,6 @@ def flush(x: Array) -> Array:
         return x
     flushed: Array = (x.view(np.uint32) & ~(small * _FRACTION)).view(np.float32)
     return flushed
-
-
-class FlushedTerm(ArrayTerm):
-    """A term of a kernel that flushes: every f32 is flushed, at each step of a formula."""
-
-    __slots__ = ()
-
-    def __init__(self, array: Array) -> None:
-        super().__init__(flush(array))
 
 
 def bits(x: Array) -> Array:

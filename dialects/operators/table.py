@@ -6,14 +6,12 @@ into other operators, or both. A target spells an operator, or else gets its exp
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import TypeAlias
+from collections.abc import Callable
 
 import numpy as np
 
 from vyre.dialects.operators import derived, numerics, transcendental
-from vyre.dialects.operators.terms import OPERATORS, ArrayTerm, Term
+from vyre.dialects.operators.terms import OPERATORS, Operator
 from vyre.dialects.scalars import (
     BOOL,
     F32,
@@ -25,64 +23,10 @@ from vyre.dialects.scalars import (
     SCALARS,
     U32,
     U64,
-    Array,
     Scalar,
 )
 
-Signature: TypeAlias = tuple[str, Scalar]
-"""An operator's name, and the type that it works on."""
-
-
-@dataclass(frozen=True, eq=False)
-class Operator:
-    """One row. All operands have one type, out of `types`, but for the condition of `select`."""
-
-    name: str
-    arity: int
-    types: tuple[Scalar, ...]
-    summary: str
-    _: KW_ONLY
-    compute: Callable[..., Array] | None = None
-    expand: Callable[..., Term] | None = None
-    result: Callable[[Scalar], Scalar] = lambda scalar: scalar
-    commutative: bool = False
-
-    def operand_types(self, scalar: Scalar) -> tuple[Scalar, ...]:
-        """The type of each operand, where the operator works on `scalar`."""
-        return (BOOL, scalar, scalar) if self.name == "select" else (scalar,) * self.arity
-
-    def result_of(self, operands: Sequence[Scalar]) -> Scalar:
-        """The result's type. Raises `TypeError` if the operator does not take these operands."""
-        if operands and operands[-1] in self.types:
-            scalar = operands[-1]
-            if tuple(operands) == self.operand_types(scalar):
-                return self.result(scalar)
-        accepted = " or ".join(_listed(self.operand_types(scalar)) for scalar in self.types)
-        raise TypeError(f"`{self.name}` takes {accepted}, not {_listed(operands)}")
-
-    def evaluate(self, *operands: Array, flush: bool = False) -> Array:
-        """The result for each element. Arrays of length 1 broadcast; none is modified.
-
-        With `flush`, a subnormal f32 becomes a zero of its sign, as an operand and as a result.
-        """
-        if self.compute is not None and not flush:
-            return self.compute(*operands)
-        terms: list[ArrayTerm] = list(map(numerics.FlushedTerm if flush else ArrayTerm, operands))
-        return terms[0].combine(self, terms, None).array
-
-    def fold(self, scalar: Scalar, patterns: Sequence[int], *, flush: bool = False) -> int:
-        """The result's bit pattern, for constant operands given as theirs."""
-        types = self.operand_types(scalar)
-        with np.errstate(all="ignore"):
-            operands = [t.array(p) for t, p in zip(types, patterns, strict=True)]
-            result = self.evaluate(*operands, flush=flush)
-            if result.dtype.kind == "f":
-                result = numerics.canonical(result)
-        return self.result(scalar).bits_of(result)
-
-
-def _listed(scalars: Sequence[Scalar]) -> str:
-    return f"({', '.join(scalar.name for scalar in scalars)})"
+__all__ = ["OPERATORS"]
 
 
 def _gives(result: Scalar) -> Callable[[Scalar], Scalar]:
@@ -164,7 +108,7 @@ _ROWS = (
     Operator("gt", 2, NUMBERS, "Greater.", compute=np.greater, result=_TRUTH),
     Operator("ge", 2, NUMBERS, "Greater or equal.", compute=np.greater_equal, result=_TRUTH),
     Operator("select", 3, SCALARS, "The second operand if the first holds, else the third.",
-             compute=np.where),
+             compute=np.where, leading=(BOOL,)),
 
     # Floats.
     Operator("fma", 3, (F32,), "a × b + c, rounded once.", compute=numerics.fma),

@@ -1,4 +1,4 @@
-"""Formulas over typed values, written with Python's operators.
+"""Operators, and formulas over them that are written with Python's operators.
 
 An expansion is written once against `Term`. Given `ArrayTerm`s it computes numbers; given the
 kernel builder's `Value`s it creates ops. That is how the reference, the folder and every target
@@ -8,17 +8,92 @@ come to share one definition.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias, TypeVar, cast
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple, NoReturn, Self, TypeAlias, TypeVar, cast
 
+import numpy as np
+
+from vyre.dialects.operators import numerics
 from vyre.dialects.operators.flags import Flag
 from vyre.dialects.scalars import BY_DTYPE, Array, Number, Scalar
 
-if TYPE_CHECKING:
-    from vyre.dialects.operators.table import Operator
-
 TermT = TypeVar("TermT", bound="Term")
 Operand: TypeAlias = "Term | Number"
+
+Signature: TypeAlias = tuple[str, Scalar]
+"""An operator's name, and the type that it works on."""
+
+
+class Spelling(NamedTuple):
+    """A target's text for an operator, with the oldest architecture and language that have it."""
+
+    text: str
+    architecture: int = 0
+    version: str = "0.0"
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    """A row of the table. Its operands have one type, out of `types`, but for `leading` ones."""
+
+    name: str
+    arity: int
+    types: tuple[Scalar, ...]
+    summary: str
+    _: KW_ONLY
+    compute: Callable[..., Array] | None = None
+    expand: Callable[..., Term] | None = None
+    result: Callable[[Scalar], Scalar] = lambda scalar: scalar
+    commutative: bool = False
+    leading: tuple[Scalar, ...] = ()
+    """The types of the first operands, where they are fixed."""
+    spellings: Mapping[str, Spelling] | None = None
+    """By target, for a row that a user defined. The backends spell the built-in rows."""
+    revision: str = ""
+    """Tells a user's definition from every other, in any process."""
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.spellings is None
+
+    def operand_types(self, scalar: Scalar) -> tuple[Scalar, ...]:
+        """The type of each operand, where the operator works on `scalar`."""
+        return self.leading + (scalar,) * (self.arity - len(self.leading))
+
+    def result_of(self, operands: Sequence[Scalar]) -> Scalar:
+        """The result's type. Raises `TypeError` if the operator does not take these operands."""
+        if operands and operands[-1] in self.types:
+            scalar = operands[-1]
+            if tuple(operands) == self.operand_types(scalar):
+                return self.result(scalar)
+        accepted = " or ".join(_listed(self.operand_types(scalar)) for scalar in self.types)
+        raise TypeError(f"`{self.name}` takes {accepted}, not {_listed(operands)}")
+
+    def evaluate(self, *operands: Array, flush: bool = False) -> Array:
+        """The result for each element. Arrays of length 1 broadcast; none is modified.
+
+        With `flush`, a subnormal f32 becomes a zero of its sign, as an operand and as a result.
+        """
+        if self.compute is not None and not flush:
+            return self.compute(*operands)
+        terms: list[ArrayTerm] = list(map(FlushedTerm if flush else ArrayTerm, operands))
+        return terms[0].combine(self, terms, None).array
+
+    def fold(self, scalar: Scalar, patterns: Sequence[int], *, flush: bool = False) -> int:
+        """The result's bit pattern, for constant operands given as theirs."""
+        types = self.operand_types(scalar)
+        with np.errstate(all="ignore"):
+            operands = [t.array(p) for t, p in zip(types, patterns, strict=True)]
+            result = self.evaluate(*operands, flush=flush)
+            if result.dtype.kind == "f":
+                result = numerics.canonical(result)
+        return self.result(scalar).bits_of(result)
+
+
+def _listed(scalars: Sequence[Scalar]) -> str:
+    return f"({', '.join(scalar.name for scalar in scalars)})"
+
 
 OPERATORS: dict[str, Operator] = {}
 """Filled by the operator table, whose expansions are themselves written with terms."""
@@ -59,8 +134,9 @@ class Term(ABC):
         return self.combine(OPERATORS[name], [self, *rest], flag)
 
     def to(self, scalar: Scalar) -> Self:
-        """The value cast to another type."""
-        return self if scalar is self.scalar else self.apply(f"to_{scalar.name}")
+        """The value cast to another type. `vyre.i32` and its kin will do too."""
+        target = scalar.scalar
+        return self if target is self.scalar else self.apply(f"to_{target.name}")
 
     __add__, __radd__ = _forward("add"), _reflected("add")
     __sub__, __rsub__ = _forward("sub"), _reflected("sub")
@@ -117,3 +193,12 @@ class ArrayTerm(Term):
             assert operator.expand is not None
             return cast(Self, operator.expand(*operands))
         return type(self)(operator.compute(*(operand.array for operand in operands)))
+
+
+class FlushedTerm(ArrayTerm):
+    """A term of a kernel that flushes: every f32 is flushed, at each step of a formula."""
+
+    __slots__ = ()
+
+    def __init__(self, array: Array) -> None:
+        super().__init__(numerics.flush(array))

@@ -25,6 +25,7 @@ from vyre.frontends.builder.values import (
     apply,
     as_integer,
     as_number,
+    as_type,
     as_value,
     literal,
     promote,
@@ -335,6 +336,9 @@ def table_operator(name: str, *things: Any) -> Value:
         raise refusal(f"`{name}` takes {row.arity} operands, not {len(things)}", "give that many.")
     if name == "select":
         return select(truth(things[0]), *things[1:])
+    if not row.is_built_in:
+        pairs = zip(things, row.operand_types(row.types[0]), strict=True)
+        return apply(name, *(as_type(x, type, f"an operand of `{name}`") for x, type in pairs))
     values = [as_value(thing) for thing in things]
     if BOOL in row.types and all(value.scalar is BOOL for value in values):
         return apply(name, *values)

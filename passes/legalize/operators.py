@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias, cast
 
@@ -63,15 +63,12 @@ class ExpandOperatorsPass(KernelPass):
         rewrite_operators(function, lambda op: None if self.keeps(op) else op.operator.expand)
 
 
-def expand_unless(
-    spelled: Container[Signature], spelled_if_flagged: Container[Signature]
-) -> ExpandOperatorsPass:
-    """The pass for a target that has the first operators, and the second for ops with flags."""
+def expand_unless(is_kept: Callable[[kernel.OperatorOp], object]) -> ExpandOperatorsPass:
+    """The pass for a target that keeps some operators."""
 
     class ExpandForTarget(ExpandOperatorsPass):
         def keeps(self, op: kernel.OperatorOp) -> bool:
-            signature = op.signature
-            return signature in spelled or (bool(op.flags) and signature in spelled_if_flagged)
+            return op.OPERATOR.expand is None or bool(is_kept(op))
 
     return ExpandForTarget()
 

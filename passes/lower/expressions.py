@@ -74,6 +74,8 @@ def _mistyped(name: str, user: str, values: list[Typed]) -> Fault:
     accepted = f"{', '.join(others)} or {last}" if others else last
     if len(values) > 1 and others:
         accepted = f"operands of one type ({accepted})"
+    if leading := OPERATORS[name].leading:
+        accepted = " and ".join([*map(str, leading), last])
     found = " and ".join(value.type.name for value in values)
     return Fault("V028" if name == "fma" else "E-TYPE", f"{user} takes {accepted}, not {found}")
 

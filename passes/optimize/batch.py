@@ -32,6 +32,9 @@ from vyre.passes.cloning import Copies, copy
 from vyre.passes.optimize.strides import Strides, index_from_first, slice_of
 from vyre.passes.optimize.unroll import Budget
 
+BATCHED = "batched"
+"""The attribute of a loop whose iterations each have `_MANY_LOADS` or more in flight."""
+_MANY_LOADS = 16
 _SIZES = ((4096, 64), (256, 16), (32, 8), (8, 4))
 """From so many trips on, so many loads in flight."""
 _USUAL_TRIPS = 8
@@ -107,6 +110,8 @@ def _batch(loop: kernel.ForOp, budget: Budget) -> bool:
     for access in checked:
         access.in_bounds = UnitAttr()
     results = b.for_(0, batches, run, loop.initial)
+    if size * len(loads) >= _MANY_LOADS:
+        cast(Operation, loop.prev_op).attributes[BATCHED] = UnitAttr()
     for access in checked:
         access.in_bounds = None
     loop.operands = [(lower + batches * size).ssa, upper.ssa, *(x.ssa for x in results)]

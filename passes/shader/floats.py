@@ -366,7 +366,8 @@ def _flush(b: kernel.Builder, value: SSAValue) -> None:
 def _flush_inputs(function: kernel.FuncOp, accesses: Sequence[kernel.OrderedOp]) -> None:
     for argument in function.body.args:
         _flush(kernel.Builder.at_start(function), argument)
-    for op in accesses:
+    defined = [op for op in ops_of(function, kernel.OperatorOp) if not op.operator.is_built_in]
+    for op in (*accesses, *defined):
         for result in op.results:
             _flush(kernel.Builder.after(op), result)
     for constant in ops_of(function, kernel.ConstantOp):

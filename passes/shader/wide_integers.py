@@ -258,6 +258,8 @@ def _can_split(op: Operation) -> bool:
         return False
     if isinstance(op, kernel.OrderedOp) and op.order.data is not Order.PLAIN:
         return False  # another thread could see one word without the other
+    if isinstance(op, kernel.OperatorOp) and not op.operator.is_built_in:
+        return False
     made = (kernel.ConstantOp, kernel.OperatorOp, kernel.AllocOp)
     return isinstance(op, (*made, *_OF_EACH_WORD, *_CONTROL))
 

@@ -30,6 +30,7 @@ import vyre.passes
 from vyre.common.files import replacing
 from vyre.dialects import kernel
 from vyre.dialects.interface import Interface, from_plain
+from vyre.dialects.operators import OPERATORS
 
 MOST_BYTES = 256 << 20
 MOST_ENTRIES = 1024
@@ -69,10 +70,14 @@ def _describe(op: Operation, numbers: dict[SSAValue | Block, int], parts: list[o
 
 
 def fingerprint(module: Operation) -> str:
-    """A digest of the IR, the same in every process."""
+    """A digest of the IR, the same in every process unless it names a user's operator."""
     parts: list[object] = []
     _describe(module, {}, parts)
-    return blake3(repr(parts).encode()).hexdigest()
+    text, defined = repr(parts), [row for row in OPERATORS.values() if not row.is_built_in]
+    if any(row.name in text for row in defined):
+        # A definition may depend on anything, other definitions included.
+        text += "".join(row.revision for row in defined)
+    return blake3(text.encode()).hexdigest()
 
 
 def key_of(modules: Iterable[Operation], *options: object) -> str:

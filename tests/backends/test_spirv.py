@@ -8,8 +8,10 @@ import pytest
 import vyre
 from vyre.backends.spirv.assembler import OPCODES, assemble
 from vyre.backends.spirv.convert import ConvertToSpirvPass
-from vyre.backends.spirv.spellings import RAW_SPELLINGS, SPELLINGS
+from vyre.backends.spirv.spellings import FLAGGED_SPELLINGS, SPELLINGS
+from vyre.common.errors import SourceLocation
 from vyre.dialects import kernel
+from vyre.dialects.base import location_of
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.scalars import BOOL, SCALARS
 
@@ -58,7 +60,7 @@ def every_spelling():
     lines = ["%ki1 = k.constant true", "%no = k.constant false"]
     lines += [f"%k{s.type} = k.constant 0x80000005 : {s.type}" for s in SCALARS if s.is_float]
     lines += [f"%k{s.type} = k.constant {s.lowest + 5} : {s.type}" for s in SCALARS if s.is_integer]
-    for n, (name, scalar) in enumerate([*SPELLINGS, *RAW_SPELLINGS]):
+    for n, (name, scalar) in enumerate([*SPELLINGS, *FLAGGED_SPELLINGS]):
         first, *others = OPERATORS[name].operand_types(scalar)
         operands = ", ".join([f"%{first.type}", *(f"%k{other.type}" for other in others)])
         lines.append(f"%r{n} = k.{name} native {operands} : {scalar.type}")
@@ -73,7 +75,8 @@ def every_spelling():
 def texts():
     buffers = "%out: !k.buffer<ui32, read_write>, %ints: !k.buffer<si32, read_write>"
     programs = module(MEMORY, buffers, "32"), module(SUBGROUPS, workgroup="32"), module("", "")
-    conversion = ConvertToSpirvPass(subgroups=True, reductions=True)
+    programs[1].location = location_of(SourceLocation("kernel.py", 3, 1))
+    conversion = ConvertToSpirvPass(subgroups=True, reductions=True, debuginfo=True)
     return [every_spelling(), *(converted(p, conversion).text.data for p in programs)]
 
 

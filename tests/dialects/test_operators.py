@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from vyre.dialects.operators import OPERATORS, ArrayTerm, numerics
+from vyre.dialects.operators.terms import FlushedTerm
 from vyre.dialects.operators.transcendental import ROUTINES
 from vyre.dialects.scalars import BOOL, F32, F64, I32, I64, SCALARS, U32, U64
 
@@ -210,7 +211,7 @@ def check(name, scalar, rows, flush=False):
     meaning = MEANINGS.get(name) or on_integers(name)
     seen = [[t.canonical(x, flush=flush) for t, x in zip(types, r, strict=True)] for r in rows]
     expected = [stored(meaning(scalar, *map(loaded, r, types)), result, flush) for r in seen]
-    term = numerics.FlushedTerm if flush else ArrayTerm
+    term = FlushedTerm if flush else ArrayTerm
     operands = list(map(array, zip(*rows, strict=True), types))
     for operand in operands:
         operand.flags.writeable = False

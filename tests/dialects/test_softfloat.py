@@ -7,6 +7,7 @@ import pytest
 
 from vyre.dialects.operators import OPERATORS, ArrayTerm, gradual, numerics
 from vyre.dialects.operators.softfloat import div_bits, fma_bits, sqrt_bits
+from vyre.dialects.operators.terms import FlushedTerm
 
 COUNT = 50_000
 FORMULAS = {"fma": fma_bits, "div": div_bits, "sqrt": sqrt_bits}
@@ -119,7 +120,7 @@ def test_gradual_underflow_is_ieees(name, exponents, random):
     edges = np.array(list(itertools.product([*EDGES[::2], 1, 0x807FFFFF], repeat=len(words)))).T
     words = [np.concatenate(pair).astype(np.uint32) for pair in zip(words, edges, strict=True)]
     with np.errstate(all="ignore"):
-        got = getattr(gradual, f"{name}_bits")(*map(numerics.FlushedTerm, words)).array
+        got = getattr(gradual, f"{name}_bits")(*map(FlushedTerm, words)).array
         want = numerics.bits(OPERATORS[name].evaluate(*map(numerics.from_bits, words)))
     wrong = np.flatnonzero(numerics.bits(got.view(np.float32)) != want)
     assert not [[hex(word[i]) for word in words] for i in wrong[:5]]

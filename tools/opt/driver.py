@@ -24,6 +24,7 @@ from xdsl.utils.frontend import Frontend
 from xdsl.utils.target import Target
 from xdsl.xdsl_opt_main import xDSLOptMain
 
+from vyre.backends.conversion import ConversionPass
 from vyre.common.errors import (
     CompileError,
     Diagnostic,
@@ -124,6 +125,8 @@ class VyreOptMain(xDSLOptMain):
             passes += target.passes(passes)
         for edit in self.args.edits:
             passes = [*edit.apply(Pipeline(passes), catalog.parse_passes(edit.passes, steps))]
+        if self.args.print_debuginfo:
+            passes = [*Pipeline(passes).configured(ConversionPass, debuginfo=True)]
         if self.args.verify_diagnostics:
             warnings.showwarning = lambda message, *_: print(message)
         try:

@@ -18,6 +18,7 @@ import vyre
 from vyre.common.errors import warn
 from vyre.dialects.kernel import ObjectOp
 from vyre.frontends.load import decode
+from vyre.tools.opt.resources import resources_of
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,18 @@ class PtxTarget(CodeTarget):
 
 
 @dataclass(frozen=True)
+class ResourcesTarget(PtxTarget):
+    """The registers, shared memory and spills of the PTX, as `ptxas` reports them."""
+
+    name = "vyre-resources"
+    json: bool = False
+
+    def render(self, module: ModuleOp) -> str:
+        resources = resources_of(self.binary(module))
+        return f"{resources.to_json() if self.json else resources}\n"
+
+
+@dataclass(frozen=True)
 class WgslTarget(CodeTarget):
     name = "vyre-wgsl"
     BACKEND = "wgsl"
@@ -181,5 +194,6 @@ TARGETS: dict[str, type[VyreTarget]] = {
     "vyre": EnvelopeTarget,
     "uniformity": UniformityTarget,
     "memory": MemoryTarget,
+    "resources": ResourcesTarget,
 }
 """The targets by the short names that `vyre-opt` gives them."""
