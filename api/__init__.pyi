@@ -9,6 +9,8 @@ from .common.errors import TrapError as TrapError
 from .common.errors import VyreError as VyreError
 from .common.errors import VyreWarning as VyreWarning
 from .dialects.kernel.traits import Convergent as Convergent
+from .dialects.kernel.traits import Divergent as Divergent
+from .dialects.kernel.traits import Uniform as Uniform
 from .dialects.program.opaque import register_opaque as register_opaque
 from .dialects.registry import register_dialect as register_dialect
 from .frontends.builder.definitions import define_operator as define_operator

@@ -64,6 +64,7 @@ class ConversionPass(KernelPass, ABC):
             legalization.run(function)
         if not self.emit:
             return
+        self._refuse_foreign(function)
         layouts = [kernel.layout_of(op.result) for op in ops_of(function, kernel.AllocOp)]
         function.update(
             workgroup_bytes=sum(layout.nbytes for layout in layouts),
@@ -71,6 +72,17 @@ class ConversionPass(KernelPass, ABC):
         )
         binary = kernel.ObjectOp(self.TARGET, function.interface, self.print(function))
         Rewriter.replace_op(function, binary.at(function.location))
+
+    def _refuse_foreign(self, function: kernel.FuncOp) -> None:
+        """After legalising, since a subclass may lower a dialect of its own there."""
+        if left := [op for op in walk(function.body) if not op.name.startswith("vyre.")]:
+            op = min(left, key=lambda op: op.dialect_name() == "builtin")  # casts come last
+            raise CompileError(
+                f"`{self.name}` cannot emit `{op.name}`, an op of another dialect",
+                code="E-NO-SPELLING",
+                fix="lower it to ops of `vyre.kernel` in a pass before the conversion.",
+                place=place_of(op),
+            )
 
     def _refuse_unresolved(self, function: kernel.FuncOp) -> None:
         for op in walk(function.body):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NoReturn, Self, cast
 
 from xdsl.dialects.builtin import (
@@ -17,7 +17,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
     UnknownLoc,
 )
-from xdsl.ir import Attribute, IRNode, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, IRNode, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -79,6 +79,26 @@ def suggest_name(value: SSAValue, name: str) -> None:
         value.name_hint = "_".join(parts) or None
 
 
+def ops_in(block: Block) -> Iterator[Operation]:
+    """`block.ops` in half the time. As there, the op that is given may be erased or moved."""
+    op = block.first_op
+    while op is not None:
+        following = op.next_op
+        yield op
+        op = following
+
+
+def blocks_of(op: Operation) -> list[Block]:
+    """The blocks of an op's regions. A region of another dialect may have any number."""
+    blocks = []
+    for region in op.regions:
+        block = region.first_block
+        while block is not None:
+            blocks.append(block)
+            block = block.next_block
+    return blocks
+
+
 class InvalidIRError(CompileError, VerifyException):
     """An op breaks a rule of its dialect."""
 
@@ -93,6 +113,9 @@ class InvalidIRError(CompileError, VerifyException):
 
 class VyreOp(IRDLOperation, ABC):
     """An op whose verifier reports its source position, not a reprint of the whole module."""
+
+    # Identity, as in xDSL, but with no Python call each time that an op is a key.
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     def _build(
         self,

@@ -16,7 +16,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from xdsl.dialects.builtin import AnyFloat, IntegerType, Signedness, f32, f64, i1
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, OpResult, SSAValue
 
 Array: TypeAlias = NDArray[Any]
 Number: TypeAlias = bool | int | float
@@ -116,7 +116,7 @@ class Scalar(Element):
     @staticmethod
     def of(value: SSAValue | Attribute) -> Scalar:
         """The scalar of a value or of an xDSL type. Raises `KeyError` for any other type."""
-        type = value.type if isinstance(value, SSAValue) else value
+        type = value.type if value.__class__ is OpResult or isinstance(value, SSAValue) else value
         return _BY_IDENTITY.get(id(type)) or BY_TYPE[type]
 
     @property

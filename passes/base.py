@@ -14,7 +14,7 @@ from xdsl.passes import ModulePass
 
 from vyre.common.errors import CompileError
 from vyre.dialects import kernel, program
-from vyre.dialects.base import place_of
+from vyre.dialects.base import blocks_of, ops_in, place_of
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -52,13 +52,16 @@ class RewritePass(KernelPass, ABC):
 
 def walk(block: Block) -> Iterator[Operation]:
     """Every op under a block, in pre-order, at a cost that does not grow with the depth."""
-    stack: list[Operation | None] = [block.first_op]
+    stack = [block.first_op]
     while stack:
-        if (op := stack.pop()) is not None:
-            stack.append(op.next_op)
+        op = stack.pop()
+        while op is not None:
+            following = op.next_op
             if op.regions:
-                stack += [region.block.first_op for region in reversed(op.regions)]
+                stack += [following, *[inner.first_op for inner in reversed(blocks_of(op))]]
+                following = None
             yield op
+            op = following
 
 
 def ops_of(function: kernel.FuncOp, kind: type[OpT]) -> list[OpT]:
@@ -69,11 +72,7 @@ def ops_of(function: kernel.FuncOp, kind: type[OpT]) -> list[OpT]:
 
 def statements(block: Block) -> list[Operation]:
     """A block's ops, without its terminator."""
-    return list(block.ops)[:-1]
-
-
-def blocks_of(op: Operation) -> Iterator[Block]:
-    return (block for region in op.regions for block in region.blocks)
+    return list(ops_in(block))[:-1]
 
 
 def mark_around(op: Operation, marked: set[Operation], stop: Operation) -> None:

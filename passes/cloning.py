@@ -16,7 +16,7 @@ Copies: TypeAlias = dict[SSAValue, SSAValue]
 
 def _duplicate(op: Operation, copies: Copies) -> Operation:
     """Like `Operation.clone`, in half the time: it relies on definitions preceding their uses."""
-    regions = [Region(copy_block(region.block, copies)) for region in op.regions]
+    regions = [Region([copy_block(x, copies) for x in region.blocks]) for region in op.regions]
     new = op.create(
         operands=[copies.get(operand, operand) for operand in op.operands],
         result_types=[result.type for result in op.results],

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from xdsl.dialects.builtin import UnrealizedConversionCastOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue, Use
 from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
-from vyre.dialects.scalars import Scalar
+from vyre.dialects.operators import select
+from vyre.dialects.scalars import BY_TYPE
 from vyre.passes.base import OpT
 
 
@@ -21,10 +23,7 @@ def erase(op: Operation) -> None:
 def replace(op: Operation, *values: SSAValue | kernel.Value) -> None:
     """Remove an op, and give its users these values in place of its results."""
     for result, value in zip(op.results, values, strict=True):
-        new = value if isinstance(value, SSAValue) else value.ssa
-        if result.name_hint is not None and new.name_hint is None:
-            new.name_hint = result.name_hint
-        result.replace_all_uses_with(new)
+        result.replace_all_uses_with(value if isinstance(value, SSAValue) else value.ssa)
     erase(op)
 
 
@@ -42,8 +41,20 @@ def move_before(ops: Iterable[Operation], anchor: Operation) -> None:
 
 
 def zeros(b: kernel.Builder, like: Iterable[SSAValue]) -> list[SSAValue]:
-    """A zero of each value's type."""
-    return [b.ssa(0, Scalar.of(value)) for value in like]
+    """A zero of each value's type. A foreign type has none, and gets a cast from nothing."""
+    return [
+        b.ssa(0, BY_TYPE[x.type])
+        if x.type in BY_TYPE
+        else b.insert(UnrealizedConversionCastOp.get([], [x.type])).results[0]
+        for x in like
+    ]
+
+
+def choose(b: kernel.Builder, condition: SSAValue, x: SSAValue, y: SSAValue) -> SSAValue:
+    """One of two values: a `select`, or for a foreign type a branch."""
+    if x.type in BY_TYPE:
+        return select(b[condition], b[x], b[y]).ssa
+    return b.if_(condition, lambda: [x], lambda: [y])[0].ssa
 
 
 def allocate(function: kernel.FuncOp, label: str, count: int, *, zeroed: bool = True) -> SSAValue:

@@ -15,11 +15,11 @@ from xdsl.rewriter import InsertPoint
 
 from vyre.common.errors import CompileError
 from vyre.dialects import kernel
-from vyre.dialects.base import place_of
+from vyre.dialects.base import blocks_of, place_of
 from vyre.dialects.program.limits import MAX_INLINED_OPS, MAX_TOTAL_NESTING
 from vyre.dialects.scalars import BOOL
 from vyre.passes import edits
-from vyre.passes.base import blocks_of, statements, walk
+from vyre.passes.base import statements, walk
 from vyre.passes.cloning import copy_block
 
 

@@ -1,5 +1,6 @@
 """`vyre.kernel`: strictly typed SSA with structured control flow."""
 
+from vyre.dialects.kernel import canonicalization
 from vyre.dialects.kernel.arithmetic import (
     OPERATOR_NAMES,
     OPERATOR_OPS,
@@ -67,7 +68,7 @@ from vyre.dialects.kernel.memory import (
     UpdateAttr,
     VectorOp,
 )
-from vyre.dialects.kernel.traits import Convergent
+from vyre.dialects.kernel.traits import Convergent, Divergent, Synchronizes, Uniform
 from vyre.dialects.kernel.types import BufferType, Layout, Space, layout_of
 from vyre.dialects.scalars import ELEMENTS, Element
 
@@ -91,6 +92,7 @@ __all__ = [
     "ContinueOp",
     "Convergent",
     "DeviceFuncOp",
+    "Divergent",
     "Element",
     "FenceOp",
     "ForOp",
@@ -119,14 +121,17 @@ __all__ = [
     "SubgroupBarrierOp",
     "SubgroupOp",
     "SyncOp",
+    "Synchronizes",
     "TerminatorOp",
     "TrapOp",
+    "Uniform",
     "UniformLoadOp",
     "Update",
     "UpdateAttr",
     "Value",
     "VectorOp",
     "YieldOp",
+    "canonicalization",
     "constant_bits",
     "constant_value",
     "default_argument",

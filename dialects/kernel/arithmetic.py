@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, ClassVar, Self
 
 from xdsl.dialect_interfaces.constant_materialization import ConstantMaterializationInterface
-from xdsl.dialects.builtin import UnitAttr
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, UnitAttr
 from xdsl.interfaces import HasFolderInterface
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from xdsl.irdl import (
@@ -21,6 +21,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import (
+    Commutative,
     ConditionallySpeculatable,
     ConstantLike,
     NoMemoryEffect,
@@ -30,6 +31,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from vyre.dialects.attributes import IdKind, IdKindAttr, NaturalAttr
 from vyre.dialects.base import VyreOp
+from vyre.dialects.kernel.traits import HasCanonicalizer
 from vyre.dialects.operators import OPERATORS, Flag, Operator, Signature
 from vyre.dialects.scalars import BY_TYPE, F32, U32, Number, Scalar
 from vyre.dialects.symbols import EntryPoint
@@ -125,10 +127,14 @@ def fold_at(
 
 
 class Materializer(ConstantMaterializationInterface):
-    """Lets xDSL's `canonicalize` turn a folded bit pattern back into an op."""
+    """Turns what a folder gives into a constant: a bit pattern, or a builtin integer or float."""
 
     def materialize_constant(self, value: Attribute, type: Attribute) -> Operation | None:
-        return ConstantOp(value.data, Scalar.of(type)) if isinstance(value, NaturalAttr) else None
+        if (scalar := BY_TYPE.get(type)) is None:
+            return None
+        if isinstance(value, IntegerAttr | FloatAttr):
+            return ConstantOp(scalar.encode(value.value.data), scalar)
+        return ConstantOp(value.data, scalar) if isinstance(value, NaturalAttr) else None
 
 
 @irdl_op_definition
@@ -196,6 +202,7 @@ class OperatorOp(VyreOp, HasFolderInterface, ABC):
     native = opt_prop_def(UnitAttr)
     no_contract = opt_prop_def(UnitAttr)
     result = result_def()
+    traits = traits_def(HasCanonicalizer())
 
     def __init__(self, *operands: SSAValue, flag: Flag | None = None) -> None:
         result = self.operator.result_of([Scalar.of(operand) for operand in operands])
@@ -304,7 +311,7 @@ def _define(operator: Operator) -> type[OperatorOp]:
     fields = {
         "name": f"vyre.kernel.{operator.name}",
         "OPERATOR": operator,
-        "traits": traits_def(*traits),
+        "traits": traits_def(*traits, *[Commutative()] * operator.commutative),
         "__doc__": operator.summary,
         "__module__": __name__,
         "__annotations__": {"OPERATOR": ClassVar[Operator]},
@@ -328,5 +335,5 @@ def add_operator(operator: Operator) -> None:
 def operator_of(value: SSAValue) -> tuple[str, Sequence[SSAValue]]:
     """The name and the operands of the operator that computes a value, or else `""` and none."""
     if type(value) is OpResult and (name := OPERATOR_NAMES.get(type(value.op))):
-        return name, value.op.operands[:]
+        return name, [*value.op.operands]
     return "", ()

@@ -49,12 +49,19 @@ Body: TypeAlias = "Callable[..., Sequence[Value | SSAValue] | None]"
 
 
 class Value(Term):
-    """An SSA value whose operators insert ops where its builder stands."""
+    """An SSA value whose operators insert ops where its builder stands.
+
+    A value of another dialect's type can ride on branches and loops, but has no `scalar`.
+    """
 
     __slots__ = ("builder", "ssa")
 
     def __init__(self, builder: Builder, ssa: SSAValue) -> None:
-        self.builder, self.ssa, self.scalar = builder, ssa, Scalar.of(ssa)
+        self.builder, self.ssa = builder, ssa
+        try:
+            self.scalar = Scalar.of(ssa)
+        except KeyError:
+            return
 
     def from_pattern(self, bits: int, scalar: Scalar) -> Self:
         return type(self)(self.builder, self.builder.insert(ConstantOp(bits, scalar)).result)

@@ -20,16 +20,18 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
+from xdsl.traits import IsTerminator, Pure, RecursivelySpeculatable, RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
 from vyre.dialects.attributes import TextAttr, flag
-from vyre.dialects.base import VyreOp
+from vyre.dialects.base import VyreOp, blocks_of, ops_in
+from vyre.dialects.kernel.arithmetic import constant_bits
 from vyre.dialects.kernel.traits import (
     ACTIVE_THREADS,
     HOST,
     INTERLEAVING,
     ITERATION,
+    HasCanonicalizer,
     LoopEffect,
     Writes,
 )
@@ -142,7 +144,7 @@ class IfOp(VyreOp):
     outputs = var_result_def()
     then_region = region_def("single_block")
     else_region = region_def("single_block")
-    traits = traits_def(RecursiveMemoryEffect())
+    traits = traits_def(RecursiveMemoryEffect(), RecursivelySpeculatable(), HasCanonicalizer())
 
     def __init__(
         self, condition: SSAValue, types: Sequence[Attribute], then: Block, otherwise: Block
@@ -194,7 +196,7 @@ class LoopLikeOp(VyreOp, ABC):
 
     outputs = var_result_def()
     region = region_def("single_block")
-    traits = traits_def(LoopEffect())
+    traits = traits_def(LoopEffect(), HasCanonicalizer())
 
     @property
     def body(self) -> Block:
@@ -301,6 +303,12 @@ class ForOp(LoopLikeOp):
     def counter(self) -> BlockArgument:
         return self.body.args[0]
 
+    @property
+    def trip_count(self) -> int | None:
+        """The number of iterations, if the bounds are constants and nothing leaves early."""
+        lower, upper = constant_bits(self.lower), constant_bits(self.upper)
+        return None if lower is None or upper is None else max(upper - lower, 0)
+
     def verify_(self) -> None:
         self._verify_carried(2, [U32.type])
 
@@ -331,13 +339,13 @@ def jumps_of(loop: LoopLikeOp) -> list[BreakOp | ContinueOp]:
     """Every `break` and `continue` that acts on this loop, in program order."""
     found: list[BreakOp | ContinueOp] = []
 
-    def visit(block: Block) -> None:
-        for op in block.ops:
-            if isinstance(op, IfOp):
-                visit(op.then)
-                visit(op.otherwise)
-            elif isinstance(op, BreakOp | ContinueOp):
-                found.append(op)
+    def visit(op: Operation) -> None:
+        for block in blocks_of(op):
+            for inner in ops_in(block):
+                if type(inner) is BreakOp or type(inner) is ContinueOp:
+                    found.append(inner)
+                elif inner.regions and not isinstance(inner, LoopLikeOp):
+                    visit(inner)
 
-    visit(loop.body)
+    visit(loop)
     return found

@@ -51,7 +51,7 @@ from vyre.dialects.attributes import (
     flag,
 )
 from vyre.dialects.base import VyreOp
-from vyre.dialects.kernel.traits import HOST, Convergent, Writes
+from vyre.dialects.kernel.traits import HOST, Convergent, Synchronizes, Uniform, Writes
 from vyre.dialects.kernel.types import BufferType, Space, layout_of
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.scalars import BOOL, BY_TYPE, U32, Scalar
@@ -76,7 +76,7 @@ class BarrierOp(SyncOp):
 
     name = "vyre.kernel.barrier"
     workgroup_only = opt_prop_def(UnitAttr)
-    traits = traits_def(Convergent())
+    traits = traits_def(Convergent(), Synchronizes(Scope.WORKGROUP))
     assembly_format = "(`workgroup_only` $workgroup_only^)? attr-dict"
 
     def __init__(self, *, workgroup_only: bool = False) -> None:
@@ -88,7 +88,7 @@ class GridSyncOp(SyncOp):
     """A barrier for the whole grid. No emitter takes it: a pass resolves it first."""
 
     name = "vyre.kernel.grid_sync"
-    traits = traits_def(Convergent())
+    traits = traits_def(Convergent(), Synchronizes(Scope.GRID))
     assembly_format = "attr-dict"
 
     def __init__(self) -> None:
@@ -123,7 +123,7 @@ class CollectiveOp(SyncOp):
     root = prop_def(NaturalAttr)
     group = prop_def(NaturalAttr)
     stored = opt_prop_def(StringAttr)
-    traits = traits_def(Convergent())
+    traits = traits_def(Convergent(), Synchronizes(Scope.GRID))
     assembly_format = (
         "$kind $source `to` $destination `by` $reduction `root` $root `group` $group"
         " (`as` $stored^)? attr-dict `:` type($source) `,` type($destination)"
@@ -174,7 +174,7 @@ class SubgroupOp(VyreOp, ABC):
     """
 
     all_threads = opt_prop_def(UnitAttr)
-    traits = traits_def(Convergent())
+    traits = traits_def(Convergent(), Synchronizes(Scope.SUBGROUP))
     custom_directives = (AllThreads,)
 
     @classmethod
@@ -194,7 +194,7 @@ class BallotOp(SubgroupOp):
     condition = operand_def(BOOL.type)
     mask = opt_operand_def(BOOL.type)
     result = result_def(U32.type)
-    traits = traits_def(NoMemoryEffect())
+    traits = traits_def(NoMemoryEffect(), Uniform(Scope.SUBGROUP))
     assembly_format = "custom<AllThreads>($all_threads) $condition (`if` $mask^)? attr-dict"
 
     def __init__(
@@ -215,7 +215,7 @@ class ShuffleOp(SubgroupOp):
     lane = operand_def(U32.type)
     mask = opt_operand_def(BOOL.type)
     result = result_def(_SAME_SCALAR)
-    traits = traits_def(NoMemoryEffect())
+    traits = traits_def(NoMemoryEffect(), Uniform(Scope.SUBGROUP, given=(1,)))
     assembly_format = (
         "custom<AllThreads>($all_threads) $value `from` $lane (`if` $mask^)?"
         " attr-dict `:` type($result)"
@@ -244,7 +244,7 @@ class ReduceOp(SubgroupOp):
     value = operand_def(_SAME_SCALAR)
     mask = opt_operand_def(BOOL.type)
     result = result_def(_SAME_SCALAR)
-    traits = traits_def(NoMemoryEffect())
+    traits = traits_def(NoMemoryEffect(), Uniform(Scope.SUBGROUP))
     assembly_format = (
         "custom<AllThreads>($all_threads) $reduction $value (`if` $mask^)?"
         " attr-dict `:` type($result)"
@@ -299,7 +299,7 @@ class UniformLoadOp(SyncOp):
     name = "vyre.kernel.uniform_load"
     buffer = operand_def(BufferType)
     result = result_def(U32.type)
-    traits = traits_def(Convergent())
+    traits = traits_def(Convergent(), Synchronizes(Scope.WORKGROUP), Uniform(Scope.WORKGROUP))
     assembly_format = "$buffer attr-dict `:` type($buffer)"
 
     def __init__(self, buffer: SSAValue) -> None:

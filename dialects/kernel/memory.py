@@ -36,7 +36,15 @@ from xdsl.utils.str_enum import StrEnum
 
 from vyre.dialects.attributes import PLAIN, Order, OrderAttr, TextAttr, flag
 from vyre.dialects.base import VyreOp
-from vyre.dialects.kernel.traits import ALL_MEMORY, INTERLEAVING, READ, WRITE, write_to
+from vyre.dialects.kernel.traits import (
+    ALL_MEMORY,
+    INTERLEAVING,
+    READ,
+    WRITE,
+    Divergent,
+    HasCanonicalizer,
+    write_to,
+)
 from vyre.dialects.kernel.types import BufferType, Layout, Space, layout_of
 from vyre.dialects.operators import Term
 from vyre.dialects.scalars import BOOL, U32, Element
@@ -127,7 +135,7 @@ class AccessOp(VyreOp, ABC):
         def mask(self) -> SSAValue | None: ...
 
     in_bounds = opt_prop_def(UnitAttr)
-    traits = traits_def(AccessEffect())
+    traits = traits_def(AccessEffect(), HasCanonicalizer())
 
     @property
     def layout(self) -> Layout:
@@ -144,7 +152,8 @@ class AccessOp(VyreOp, ABC):
     @property
     def data(self) -> Sequence[SSAValue]:
         """The operands after the index, without the mask."""
-        return [x for x in self.operands[2:] if x.type != BOOL.type]
+        operands = [*self.operands]
+        return operands[2:] if self.mask is None else operands[2:-1]
 
     def verify_(self) -> None:
         element, space, _ = self.layout
@@ -365,6 +374,7 @@ class StoreVectorOp(VectorOp):
 
 
 TermT = TypeVar("TermT", bound=Term)
+_OWN_OLD_VALUE = Divergent("each lane gets its own old value")
 
 
 class Update(StrEnum):
@@ -406,6 +416,7 @@ class AtomicOp(AccessOp):
     value = operand_def()
     mask = opt_operand_def(BOOL.type)
     result = result_def()
+    traits = traits_def(_OWN_OLD_VALUE)
 
     def __init__(
         self,
@@ -444,6 +455,7 @@ class CompareExchangeOp(AccessOp):
     value = operand_def()
     mask = opt_operand_def(BOOL.type)
     result = result_def()
+    traits = traits_def(_OWN_OLD_VALUE)
 
     def __init__(
         self,

@@ -18,17 +18,26 @@ All memory is xDSL's default resource with no value.
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass
+from typing import TypeVar
 
 from xdsl.ir import Operation
+from xdsl.pattern_rewriter import RewritePattern
 from xdsl.traits import (
     EffectInstance,
+    HasCanonicalizationPatternsTrait,
     MemoryEffect,
     MemoryEffectKind,
+    OpTrait,
     RecursiveMemoryEffect,
     Resource,
 )
+from xdsl.utils.exceptions import VerifyException
+
+from vyre.dialects.attributes import Scope
+
+PatternT = TypeVar("PatternT", bound=type[RewritePattern])
 
 READ, WRITE = MemoryEffectKind.READ, MemoryEffectKind.WRITE
 
@@ -72,6 +81,69 @@ class Convergent(MemoryEffect):
         if not any(isinstance(t, MemoryEffect) and not isinstance(t, cls) for t in op.traits):
             return None
         return {EffectInstance(READ, resource=ACTIVE_THREADS)}
+
+
+@dataclass(frozen=True)
+class Synchronizes(OpTrait):
+    """The trait of a `Convergent` op that every thread of a scope must reach.
+
+    `vyre-check-barriers` checks that, and `vyre-predicate` brings the idle threads to it too.
+    """
+
+    scope: Scope
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "scope", Scope(self.scope))
+
+    def verify(self, op: Operation) -> None:
+        if not op.has_trait(Convergent):
+            raise VerifyException("an op that synchronises threads must be `Convergent` too")
+
+
+@dataclass(frozen=True)
+class Uniform(OpTrait):
+    """The trait of an op whose results the threads of a scope agree on, if they run it together.
+
+    `given` are the positions of the operands on which they must agree for that to hold.
+    """
+
+    scope: Scope
+    given: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "scope", Scope(self.scope))
+        object.__setattr__(self, "given", tuple(self.given))
+
+    def verify(self, op: Operation) -> None:
+        if not all(0 <= position < len(op.operands) for position in self.given):
+            raise VerifyException("its trait `Uniform` names an operand that it does not have")
+
+
+@dataclass(frozen=True)
+class Divergent(OpTrait):
+    """The trait of an op that gives each thread a result of its own. Reports quote the reason."""
+
+    reason: str = "each thread gets its own result"
+
+
+_PATTERNS: list[tuple[type[Operation], RewritePattern]] = []
+
+
+def canonicalizes(base: type[Operation]) -> Callable[[PatternT], PatternT]:
+    """Make a class a canonicalization pattern of the ops that derive from `base`."""
+
+    def register(pattern: PatternT) -> PatternT:
+        _PATTERNS.append((base, pattern()))
+        return pattern
+
+    return register
+
+
+class HasCanonicalizer(HasCanonicalizationPatternsTrait):
+    """An op with patterns in `canonicalization.py`, which imports the ops to build them."""
+
+    def get_patterns(self, op: type[Operation]) -> tuple[RewritePattern, ...]:
+        return tuple(pattern for base, pattern in _PATTERNS if issubclass(op, base))
 
 
 class LoopEffect(RecursiveMemoryEffect):

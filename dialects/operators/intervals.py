@@ -83,6 +83,9 @@ def _opposite(a: Interval) -> Interval:
     return 1 - a[1], 1 - a[0]
 
 
+NEGATED = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
+"""The opposite of each comparison of integers."""
+
 EXACT: dict[str, Callable[..., Interval]] = {
     "add": lambda a, b: (a[0] + b[0], a[1] + b[1]),
     "sub": lambda a, b: (a[0] - b[1], a[1] - b[0]),

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from functools import cached_property
+from functools import cache, cached_property
 from typing import cast
 
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import ConstantLike
 
 from vyre.dialects import kernel
-from vyre.dialects.kernel import OPERATOR_NAMES, constant_bits
+from vyre.dialects.base import blocks_of
+from vyre.dialects.kernel import OPERATOR_NAMES
 from vyre.dialects.operators.transcendental import ROUTINES, single
 from vyre.dialects.scalars import F32
-from vyre.passes.analysis.kinds import ACCESSES, KINDS, LOOPS, Kind, block_of, is_plain
+from vyre.passes.analysis.kinds import ACCESSES, KINDS, LOOPS, Kind, block_of, footprint, is_plain
 from vyre.passes.base import walk
 
 TRIPS = "vyre.trips"
@@ -26,7 +28,12 @@ _COSTS = {
     **dict.fromkeys(ROUTINES, 128),
 }
 _SHORT_ROUTINE = 32
-_FREE = (Kind.CONSTANT, Kind.QUERY, Kind.YIELD, Kind.JUMP)
+
+
+@cache
+def _is_free(cls: type[Operation]) -> bool:
+    is_given = cls in (kernel.IdOp, kernel.LengthOp) or cls.get_trait(ConstantLike) is not None
+    return is_given or KINDS[cls] in (Kind.YIELD, Kind.JUMP)
 
 
 def cost_of(op: Operation) -> int:
@@ -35,7 +42,7 @@ def cost_of(op: Operation) -> int:
     name = OPERATOR_NAMES.get(cls, "")
     if name in single.ROUTINES and op.results[0].type == F32.type:
         return _SHORT_ROUTINE
-    return 0 if KINDS[cls] in _FREE else _COSTS.get(name, 1)
+    return 0 if _is_free(cls) else _COSTS.get(name, 1)
 
 
 def hint(op: Operation, name: str) -> int | None:
@@ -46,10 +53,7 @@ def hint(op: Operation, name: str) -> int | None:
 
 def trip_count(loop: Operation) -> int | None:
     """The number of trips of a counted loop whose bounds are constants, if it never breaks."""
-    if KINDS[type(loop)] is not Kind.FOR:
-        return None
-    lower, upper = constant_bits(loop.operands[0]), constant_bits(loop.operands[1])
-    return None if lower is None or upper is None else max(upper - lower, 0)
+    return loop.trip_count if type(loop) is kernel.ForOp else None
 
 
 def likely_trips(loop: Operation, guess: int) -> int:
@@ -83,6 +87,11 @@ class BlockSummary:
         self.block = block
         self.ops = list(walk(block))[:-1]
         self.kinds = {KINDS[cls] for cls in set(map(type, self.ops))}
+        declared = self.ops if Kind.MEMORY in self.kinds else ()
+        self.footprints = [footprint(op) for op in declared if KINDS[type(op)] is Kind.MEMORY]
+        """The effects of the ops that declare theirs, but are not accesses."""
+        if any(effects.is_opaque for effects in self.footprints):
+            self.kinds.add(Kind.OPAQUE)
 
     def has(self, *kinds: Kind) -> bool:
         return not self.kinds.isdisjoint(kinds)
@@ -102,6 +111,11 @@ class BlockSummary:
             groups[access.operands[0]].append(access)
         return dict(groups)
 
+    def may_write(self, buffer: SSAValue) -> bool:
+        """Whether an access, or an op that declares its effects, may write to a buffer."""
+        is_stored = any(op.writes for op in self.by_buffer.get(buffer, ()))
+        return is_stored or any(effects.may_write(buffer) for effects in self.footprints)
+
     @cached_property
     def communicates(self) -> bool:
         """Whether a lane may synchronise with another here, or see what one is doing meanwhile."""
@@ -112,7 +126,7 @@ class BlockSummary:
 
     @cached_property
     def _blocks(self) -> set[Block]:
-        return {self.block, *(region.block for op in self.ops for region in op.regions)}
+        return {self.block, *(inner for op in self.ops for inner in blocks_of(op))}
 
     def is_outside(self, value: SSAValue) -> bool:
         return block_of(value) not in self._blocks

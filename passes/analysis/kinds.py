@@ -1,34 +1,45 @@
-"""What each op is to the optimiser.
+"""What an op's traits and interfaces say about it, in the terms that the passes ask.
 
-The passes here visit every op several times, and `isinstance` is slow on xDSL's abstract classes,
-so ops are sorted into kinds once per class.
+Passes visit every op several times, and a search of its traits is slow, so the answers that depend
+only on an op's class are cached.
 """
 
 from __future__ import annotations
 
 from enum import IntEnum, auto
-from typing import cast
+from functools import cache
+from typing import NamedTuple, cast
 
 from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.irdl import IRDLOperation
+from xdsl.traits import (
+    ConditionallySpeculatable,
+    DefaultResource,
+    MemoryEffect,
+    MemoryWriteEffect,
+    NoMemoryEffect,
+    get_effects,
+)
 
 from vyre.dialects import kernel
-from vyre.dialects.attributes import Order, OrderAttr
-from vyre.dialects.kernel import OPERATOR_NAMES, constant_bits
-from vyre.dialects.scalars import Scalar
+from vyre.dialects.attributes import Order, OrderAttr, Scope
+from vyre.dialects.kernel.memory import AllocEffect
+from vyre.dialects.kernel.traits import INTERLEAVING, ITERATION, READ, State, Writes
 
 
 class Kind(IntEnum):
-    CONSTANT = auto()
     OPERATOR = auto()
-    QUERY = auto()
-    """An id or a length: pure, and fixed for the whole launch."""
+    VALUE = auto()
+    """Any other op that has no effect and is not convergent: a constant, an id, `arith.addf`."""
     LOAD = auto()
     STORE = auto()
     ATOMIC = auto()
     """An update or a compare-exchange."""
     ALLOC = auto()
+    MEMORY = auto()
+    """Any other op that declares its effects, which `footprint` gives."""
     CONVERGENT = auto()
-    """Has no effect, but depends on which lanes run it together, so it stays where it is."""
+    """Has no effect, but depends on which threads run it together, so it stays where it is."""
     IF = auto()
     FOR = auto()
     LOOP = auto()
@@ -38,45 +49,97 @@ class Kind(IntEnum):
     EXIT = auto()
     """A `return` or a `trap`."""
     OPAQUE = auto()
-    """A barrier, a fence, a print, a call or an op of another dialect: nothing crosses it."""
+    """Nothing crosses it: it may write any memory, as a barrier may, or has unknown regions."""
 
 
-_BASES: dict[type[Operation], Kind] = {
-    kernel.ConstantOp: Kind.CONSTANT,
-    kernel.OperatorOp: Kind.OPERATOR,
-    kernel.IdOp: Kind.QUERY,
-    kernel.LengthOp: Kind.QUERY,
-    kernel.LoadOp: Kind.LOAD,
-    kernel.LoadVectorOp: Kind.LOAD,
-    kernel.StoreOp: Kind.STORE,
-    kernel.StoreVectorOp: Kind.STORE,
-    kernel.AtomicOp: Kind.ATOMIC,
-    kernel.CompareExchangeOp: Kind.ATOMIC,
-    kernel.AllocOp: Kind.ALLOC,
-    kernel.SyncOp: Kind.OPAQUE,
-    kernel.SubgroupOp: Kind.CONVERGENT,
-    kernel.AssumeUniformOp: Kind.CONVERGENT,
-    kernel.IfOp: Kind.IF,
-    kernel.ForOp: Kind.FOR,
-    kernel.LoopOp: Kind.LOOP,
-    kernel.YieldOp: Kind.YIELD,
-    kernel.JumpOp: Kind.JUMP,
-    kernel.TerminatorOp: Kind.EXIT,
-}
+def _kind_of(cls: type[Operation]) -> Kind:
+    written = {trait.resource for trait in cls.get_traits_of_type(Writes)}
+    if issubclass(cls, kernel.TerminatorOp):
+        return Kind.JUMP if ITERATION in written else Kind.EXIT if written else Kind.YIELD
+    if issubclass(cls, kernel.LoopLikeOp):
+        return Kind.LOOP if INTERLEAVING in written else Kind.FOR
+    if issubclass(cls, kernel.IfOp):
+        return Kind.IF
+    if issubclass(cls, kernel.OperatorOp):
+        return Kind.OPERATOR
+    if not issubclass(cls, IRDLOperation) or (definition := cls.get_irdl_definition()).regions:
+        return Kind.OPAQUE
+    if issubclass(cls, kernel.OrderedOp):
+        return Kind.LOAD if definition.results else Kind.STORE
+    if issubclass(cls, kernel.AccessOp):
+        return Kind.ATOMIC
+    if cls.has_trait(AllocEffect):
+        return Kind.ALLOC
+    is_convergent = cls.has_trait(kernel.Convergent)
+    effects = [t for t in cls.get_traits_of_type(MemoryEffect) if t != kernel.Convergent()]
+    if effects and all(isinstance(trait, NoMemoryEffect) for trait in effects):
+        return Kind.CONVERGENT if is_convergent else Kind.VALUE
+    is_opaque = is_convergent or not effects or cls.has_trait(MemoryWriteEffect)
+    return Kind.OPAQUE if is_opaque else Kind.MEMORY
 
 
 class _Kinds(dict[type[Operation], Kind]):
     def __missing__(self, cls: type[Operation]) -> Kind:
-        matches = (kind for base, kind in _BASES.items() if issubclass(cls, base))
-        return self.setdefault(cls, next(matches, Kind.OPAQUE))
+        return self.setdefault(cls, _kind_of(cls))
 
 
 KINDS = _Kinds()
 """`KINDS[type(op)]` is the op's kind."""
 
-PURE = (Kind.OPERATOR, Kind.CONSTANT, Kind.QUERY)
+PURE = (Kind.OPERATOR, Kind.VALUE)
 ACCESSES = (Kind.LOAD, Kind.STORE, Kind.ATOMIC)
 LOOPS = (Kind.FOR, Kind.LOOP)
+_MEMORY = Kind.MEMORY
+
+
+@cache
+def sync_scope(cls: type[Operation]) -> Scope | None:
+    """The threads that must all reach an op of this class, if it synchronises any."""
+    trait = cls.get_trait(kernel.Synchronizes)
+    return None if trait is None else trait.scope
+
+
+@cache
+def barrier_scope(cls: type[Operation]) -> Scope | None:
+    """For a barrier of a workgroup or a grid, the threads whose accesses it orders."""
+    scope = sync_scope(cls) if issubclass(cls, kernel.SyncOp) else None
+    return None if scope is Scope.SUBGROUP else scope
+
+
+class Footprint(NamedTuple):
+    """The buffers that an op may read and write. `None` stands for every buffer."""
+
+    reads: frozenset[SSAValue | None]
+    writes: frozenset[SSAValue | None]
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether the op may write anywhere, and so may also synchronise with other threads."""
+        return None in self.writes
+
+    def may_write(self, buffer: SSAValue) -> bool:
+        return not self.writes.isdisjoint((buffer, None))
+
+    def may_access(self, buffer: SSAValue) -> bool:
+        return self.may_write(buffer) or not self.reads.isdisjoint((buffer, None))
+
+
+def _is_buffer(value: object) -> bool:
+    return isinstance(value, SSAValue) and type(value.type) is kernel.BufferType
+
+
+def footprint(op: Operation) -> Footprint:
+    """An op's effects by buffer. An effect on any other value may be one on any buffer."""
+    if (effects := get_effects(op)) is None:
+        return Footprint(frozenset([None]), frozenset([None]))
+    reads: set[SSAValue | None] = set()
+    writes: set[SSAValue | None] = set()
+    for effect in effects:
+        if _is_buffer(effect.value):
+            (reads if effect.kind is READ else writes).add(cast(SSAValue, effect.value))
+        elif isinstance(effect.resource, DefaultResource | State):
+            (reads if effect.kind is READ else writes).add(None)
+    return Footprint(frozenset(reads), frozenset(writes))
 
 
 def block_of(value: SSAValue) -> Block | None:
@@ -85,32 +148,42 @@ def block_of(value: SSAValue) -> Block | None:
 
 
 def order_of(access: Operation) -> Order:
-    """How an access relates to those of other lanes. Atomic updates are relaxed."""
+    """How an access relates to those of other threads. Atomic updates are relaxed."""
     order = access.properties.get("order")
     return Order.RELAXED if order is None else cast(OrderAttr, order).data
 
 
 def is_plain(access: Operation) -> bool:
-    """Whether an access is one that no other lane's write is meant to overlap."""
+    """Whether an access is one that no other thread's write is meant to overlap."""
     return order_of(access) is Order.PLAIN
+
+
+def _is_read_only(value: object) -> bool:
+    return _is_buffer(value) and kernel.layout_of(cast(SSAValue, value)).space is kernel.Space.READ
 
 
 def reads_constant_memory(op: Operation) -> bool:
     """Whether an op is a plain load of a read-only buffer, which no effect can change."""
-    return (
-        KINDS[type(op)] is Kind.LOAD
-        and is_plain(op)
-        and kernel.layout_of(op.operands[0]).space is kernel.Space.READ
-    )
+    return KINDS[type(op)] is Kind.LOAD and is_plain(op) and _is_read_only(op.operands[0])
+
+
+def is_pure(op: Operation) -> bool:
+    """Whether an op only computes its results, from its operands and read-only buffers.
+
+    Loads are left out, as passes treat their masks and bounds specially.
+    """
+    if (kind := KINDS[type(op)]) is not _MEMORY:
+        return kind in PURE
+    effects = get_effects(op)
+    return effects is not None and all(e.kind is READ and _is_read_only(e.value) for e in effects)
+
+
+@cache
+def _speculation(cls: type[Operation]) -> ConditionallySpeculatable | None:
+    return cls.get_trait(ConditionallySpeculatable)
 
 
 def is_speculatable(op: Operation) -> bool:
-    """Whether an op may run where it would not have.
-
-    An unguarded integer division may owe its flag to a branch around it, and a zero divisor is
-    undefined behaviour. Other flags only give a wrong value, which only that branch uses.
-    """
-    if OPERATOR_NAMES.get(type(op)) in ("div", "rem") and op.properties:
-        divisor, scalar = constant_bits(op.operands[1]), Scalar.of(op.operands[1])
-        return scalar.is_float or 0 < (divisor or 0) <= scalar.highest
-    return KINDS[type(op)] in PURE
+    """Whether an op is pure, and may run where it would not have."""
+    trait = _speculation(type(op))
+    return trait is not None and is_pure(op) and trait.is_speculatable(op)

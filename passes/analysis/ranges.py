@@ -21,17 +21,27 @@ from itertools import count, islice
 from typing import cast
 
 import numpy as np
+from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
+from vyre.dialects.base import blocks_of, ops_in
 from vyre.dialects.interface import Interface
 from vyre.dialects.kernel import OPERATOR_NAMES, operator_of, producer
-from vyre.dialects.operators.intervals import FALSE, FULL, TRUE, Interval, fits, hull, transfer
+from vyre.dialects.operators.intervals import (
+    FALSE,
+    FULL,
+    NEGATED,
+    TRUE,
+    Interval,
+    fits,
+    hull,
+    transfer,
+)
 from vyre.dialects.scalars import BY_TYPE, I32, I64, U32, U64, Scalar
 from vyre.passes.analysis.kinds import ACCESSES, KINDS, LOOPS, Kind
 from vyre.passes.base import walk
-from vyre.passes.optimize.rules import NEGATED
 
 _FUEL = 24
 """How many values one condition may revisit, which keeps the sweep linear."""
@@ -44,7 +54,8 @@ _PLAIN_SWEEPS, _MOST_SWEEPS = 1, 10
 
 def is_wide(value: SSAValue) -> bool:
     """Whether a value is a 64-bit integer."""
-    return type(value.type) is type(I64.type) and Scalar.of(value) in (I64, U64)
+    held = value.type
+    return type(held) is IntegerType and held.width.data == 64 and held in (I64.type, U64.type)
 
 
 class RangeAnalysis:
@@ -123,8 +134,10 @@ class RangeAnalysis:
             pending += self._implied(value, new)
             for use in islice(value.uses, max(_FUEL - len(pending), 0)):
                 user = use.operation
-                if type(user) in OPERATOR_NAMES and (result := user.results[0]) in self.known:
-                    pending.append((result, self._of_operator(user)))
+                if type(user) in OPERATOR_NAMES:
+                    (result,) = user.results
+                    if result in self.known:
+                        pending.append((result, self._of_operator(user, Scalar.of(result))))
 
     def _implied(self, value: SSAValue, interval: Interval) -> list[tuple[SSAValue, Interval]]:
         """What a value's interval says of the buffer or the operand that it comes from."""
@@ -180,9 +193,9 @@ class RangeAnalysis:
         elif value.type in BY_TYPE and (full := FULL.get(Scalar.of(value))):
             self.known[value] = full
 
-    def _of_operator(self, op: Operation) -> Interval:
-        name, result, operands = OPERATOR_NAMES[type(op)], Scalar.of(op.results[0]), op.operands[:]
-        intervals = [self.known.get(operand) for operand in operands]
+    def _of_operator(self, op: Operation, result: Scalar) -> Interval:
+        name, operands = OPERATOR_NAMES[type(op)], [*op.operands]
+        intervals = list(map(self.known.get, operands))
         if None in intervals:
             return FULL[result]
         if name in NEGATED:
@@ -192,9 +205,7 @@ class RangeAnalysis:
                 return TRUE if name in ("gt", "ge", "ne") else FALSE
         return transfer(name, cast(list[Interval], intervals), result)
 
-    def _of_query(self, op: Operation) -> Interval:
-        if type(op) is not kernel.IdOp:
-            return self.known[op.operands[0]]
+    def _of_id(self, op: kernel.IdOp) -> Interval:
         interface, axis = self.interface, op.axis.data
         size, counts = interface.workgroup[axis], FULL[U32]
         launched = U32.highest // size + 1
@@ -223,20 +234,24 @@ class RangeAnalysis:
         self.undo(start)
 
     def _visit(self, block: Block) -> None:
-        for op in block.ops:
-            kind = KINDS[type(op)]
-            if kind is Kind.CONSTANT:
-                if (scalar := Scalar.of(op.results[0])) in FULL:
-                    number = int(scalar.decode(cast(kernel.ConstantOp, op).bits.data))
-                    self.known[op.results[0]] = number, number
+        for op in ops_in(block):
+            if type(op) is kernel.ConstantOp:
+                (result,) = op.results
+                if (scalar := Scalar.of(result)) in FULL:
+                    number = int(scalar.decode(op.bits.data))
+                    self.known[result] = number, number
                 continue
             self.before(op)
+            kind = KINDS[type(op)]
             if kind is Kind.OPERATOR:
-                if Scalar.of(op.results[0]) in FULL:
-                    self.known[op.results[0]] = self._of_operator(op)
+                (result,) = op.results
+                if (scalar := Scalar.of(result)) in FULL:
+                    self.known[result] = self._of_operator(op, scalar)
                     self.after_operator(cast(kernel.OperatorOp, op))
-            elif kind is Kind.QUERY:
-                self.known[op.results[0]] = self._of_query(op)
+            elif type(op) is kernel.IdOp:
+                self.known[op.result] = self._of_id(op)
+            elif type(op) is kernel.LengthOp:
+                self.known[op.result] = self.known[op.buffer]
             elif kind is Kind.JUMP:
                 loop = cast(kernel.LoopLikeOp, kernel.enclosing_loop(op))
                 self._hand(
@@ -252,8 +267,8 @@ class RangeAnalysis:
                 elif kind in LOOPS:
                     self._visit_loop(cast(kernel.LoopLikeOp, op))
                 else:
-                    for region in op.regions:
-                        self._visit_region(region.block)
+                    for inner in blocks_of(op):
+                        self._visit_region(inner)
 
     def _visit_access(self, op: kernel.AccessOp) -> None:
         element = op.layout.element

@@ -28,20 +28,22 @@ from typing import TypeAlias
 
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
-from xdsl.traits import Pure
 
+from vyre.common.errors import CompileError
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
+from vyre.dialects.base import blocks_of, place_of
 from vyre.dialects.kernel import Builder, Update
-from vyre.dialects.operators import select
 from vyre.dialects.scalars import BOOL
-from vyre.passes.base import KernelPass, blocks_of, mark_around, statements, walk
+from vyre.passes.analysis.kinds import is_speculatable
+from vyre.passes.base import KernelPass, mark_around, statements, walk
 from vyre.passes.convergence.predication_analysis import Plan
 from vyre.passes.convergence.structure import carry_more, hoist_returns, uncount, vouch
 from vyre.passes.convergence.workgroup_vote import tally
 from vyre.passes.edits import (
     add_results,
     allocate,
+    choose,
     erase,
     move_before,
     replace,
@@ -61,8 +63,6 @@ _SHORT_LOOP = 256
 
 _SHORT_ARM = 24
 """An arm of this many ops is not worth a branch to skip."""
-
-_HARMLESS = (kernel.AllocOp, kernel.FenceOp)
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def _choose(
     if mask is None or others is None:
         return list(chosen)
     pairs = zip(chosen, others, strict=True)
-    return [x if x is y else select(b[mask], b[x], b[y]).ssa for x, y in pairs]
+    return [x if x is y else choose(b, mask, x, y) for x, y in pairs]
 
 
 def _is_short(loop: Operation) -> bool:
@@ -158,6 +158,8 @@ class _Predication:
                 return self._flatten(op, mask)
             if op in self._steering:
                 return self._keep(op, mask)
+        elif not isinstance(op, kernel.LoopLikeOp):
+            self._check_is_whole(op, mask)
         if scope is None:
             if mask is not None:
                 run_only_if(op, self._vouch(op, mask))
@@ -170,6 +172,17 @@ class _Predication:
         if isinstance(op, kernel.LoopLikeOp):
             self._loop(op, scope, mask)
         return mask
+
+    def _check_is_whole(self, op: Operation, mask: Mask) -> None:
+        """The regions of another dialect's op can only be kept as they are."""
+        is_left = op in self._diverted or op in self._plan.stops
+        if is_left or (mask is not None and op in self._plan.needs):
+            raise CompileError(
+                f"the threads that enter or leave this `{op.name}` cannot be predicated",
+                code="E-NOT-LOWERED",
+                fix="lower it to the branches and loops of `vyre.kernel` first.",
+                place=place_of(op),
+            )
 
     def _vouch(self, op: Operation, mask: SSAValue) -> SSAValue:
         return vouch(Builder.before(op), mask, partial(self._uniformity.control, op))
@@ -192,11 +205,9 @@ class _Predication:
         elif isinstance(op, kernel.AssumeUniformOp):
             if not self._uniformity.control(op, op.scope.data):
                 replace(op, op.value)  # the promise does not cover idle lanes
-        elif not (
-            op in self._plan.needs
-            or type(op) in _HARMLESS
-            or (op.has_trait(Pure) and not op.has_trait(kernel.Convergent))
-        ):
+        elif isinstance(op, kernel.AllocOp | kernel.FenceOp):
+            return  # no thread can tell that an idle one ran it
+        elif op not in self._plan.needs and not is_speculatable(op):
             run_only_if(op, mask)
 
     def _enter(self, op: Operation, mask: SSAValue) -> Mask:

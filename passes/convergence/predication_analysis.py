@@ -9,10 +9,10 @@ from xdsl.ir import Block, Operation
 from vyre.common.errors import CompileError
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
-from vyre.dialects.base import place_of
+from vyre.dialects.base import blocks_of, place_of
+from vyre.passes.analysis.kinds import sync_scope
 from vyre.passes.analysis.uniformity.analysis import Uniformity
-from vyre.passes.analysis.uniformity.graph import BARRIERS, SUBGROUP_OPS
-from vyre.passes.base import blocks_of, mark_around, walk
+from vyre.passes.base import mark_around, walk
 
 
 def _wider(first: Scope | None, second: Scope | None) -> Scope | None:
@@ -30,11 +30,9 @@ class Plan:
         """For each op of the function's own block: the widest meeting in it or after it."""
         self.stops: set[Operation] = set()
         """The returns whose lanes must stay, idle, and the ops around them."""
-        scopes: dict[type[Operation], Scope] = dict.fromkeys(BARRIERS, Scope.WORKGROUP)
-        scopes |= dict.fromkeys(SUBGROUP_OPS, subgroup_scope)
         for op in walk(function.body):
-            if type(op) in scopes:
-                self._require(op, scopes[type(op)])
+            if (scope := sync_scope(type(op))) is not None:
+                self._require(op, subgroup_scope if scope is Scope.SUBGROUP else Scope.WORKGROUP)
         if self.needs:
             self._find_stops(function.body, None)
 

@@ -9,9 +9,9 @@ from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
+from vyre.dialects.base import blocks_of
 from vyre.dialects.kernel import Builder
 from vyre.dialects.scalars import BOOL
-from vyre.passes.base import blocks_of
 from vyre.passes.edits import add_results, erase, replace
 
 

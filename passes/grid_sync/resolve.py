@@ -7,9 +7,9 @@ from functools import partial
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
+from vyre.passes.analysis.kinds import barrier_scope
 from vyre.passes.analysis.uniformity.analysis import Uniformity
 from vyre.passes.analysis.uniformity.barriers import check_barriers
-from vyre.passes.analysis.uniformity.graph import GRID_SYNCS
 from vyre.passes.base import KernelPass, ops_of, walk
 from vyre.passes.convergence.structure import vouch
 from vyre.passes.edits import redirect
@@ -29,7 +29,8 @@ class ResolveGridSyncPass(KernelPass):
     cooperative: bool = False
 
     def run(self, function: kernel.FuncOp) -> None:
-        if not (syncs := [op for op in walk(function.body) if type(op) in GRID_SYNCS]):
+        syncs = [op for op in walk(function.body) if barrier_scope(type(op)) is Scope.GRID]
+        if not syncs:
             return
         uniformity = Uniformity(function)
         check_barriers(syncs, uniformity)

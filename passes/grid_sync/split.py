@@ -20,11 +20,14 @@ from functools import partial
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from vyre.common.errors import CompileError
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Order, Scope
+from vyre.dialects.base import place_of
 from vyre.dialects.interface import Exchange, Role
 from vyre.dialects.kernel import Builder, Value
-from vyre.dialects.scalars import BOOL, U32, Scalar
+from vyre.dialects.scalars import BOOL, BY_TYPE, U32, Scalar
+from vyre.passes.analysis.kinds import is_pure
 from vyre.passes.analysis.uniformity.analysis import Uniformity
 from vyre.passes.base import mark_around, ops_of, walk
 from vyre.passes.convergence.structure import uncount, vouch
@@ -36,7 +39,6 @@ from vyre.passes.grid_sync.spill_frame import Frame
 _CHEAP = 12
 """The most ops that are run again to spare a store and a load."""
 
-_REPEATABLE = (kernel.ConstantOp, kernel.IdOp, kernel.LengthOp, kernel.OperatorOp)
 _WAITING = "waiting"
 """The frame's key for whether a lane ended the last launch at a sync."""
 
@@ -70,6 +72,7 @@ class _Splitter:
         self._homes: dict[SSAValue, Piece] = {}
         self._costs: dict[SSAValue, int] = {}
         self._recipes: dict[SSAValue, tuple[SSAValue, ...]] = {}
+        self._variables: set[SSAValue] = set()
         self._kept: set[SSAValue] = set()
         self._suspensions: list[Operation] = []
 
@@ -86,8 +89,8 @@ class _Splitter:
         cutter = Cutter(_holders(function, self._syncs), self._assign, self._suspend)
         cutter.cut(function.body)
         husks = list(function.body.ops)
-        variables = {x for husk in husks for op in husk.walk() for x in _defined_by(op)}
-        users = self._localize(cutter.pieces, variables)
+        self._variables = {x for husk in husks for op in husk.walk() for x in _defined_by(op)}
+        users = self._localize(cutter.pieces)
         for husk in reversed(husks):
             erase(husk)
         function.body.add_ops(allocs)
@@ -101,6 +104,7 @@ class _Splitter:
             function.update(phases=len(cutter.pieces))
 
     def _assign(self, b: Builder, variable: SSAValue, value: SSAValue) -> None:
+        _check_can_keep(value)
         self._frame.store(variable, b[value])
 
     def _suspend(self, b: Builder, op: Operation, phase: int) -> None:
@@ -120,17 +124,15 @@ class _Splitter:
             function.update(exchanges=(*function.interface.exchanges, exchange))
         self._suspensions.append(b.insert(kernel.ReturnOp()))
 
-    def _localize(
-        self, pieces: Sequence[Piece], variables: set[SSAValue]
-    ) -> dict[SSAValue, set[Piece]]:
+    def _localize(self, pieces: Sequence[Piece]) -> dict[SSAValue, set[Piece]]:
         """Give each piece its own copy of what it uses, and tell which pieces use each buffer."""
         users: dict[SSAValue, set[Piece]] = {}
         contents = [(piece, list(walk(piece.block))) for piece in pieces]
         for piece in pieces:
             for op in piece.block.ops:
                 self._homes.update(dict.fromkeys(op.results, piece))
-                if isinstance(op, _REPEATABLE):
-                    costs = (self._cost(x, variables) for x in op.operands)
+                if is_pure(op) and len(op.results) == 1:
+                    costs = (self._cost(x) for x in op.operands)
                     self._costs[op.results[0]] = min(1 + sum(costs), _CHEAP + 1)
                     self._recipes[op.results[0]] = tuple(op.operands)
         for piece, ops in contents:
@@ -138,21 +140,27 @@ class _Splitter:
             copies: dict[SSAValue, SSAValue] = {}
             for op in ops:
                 for index, value in enumerate(op.operands):
-                    if value in variables or self._homes.get(value, piece) is not piece:
+                    if value in self._variables or self._homes.get(value, piece) is not piece:
                         op.operands[index] = self._copy(b, value, copies)
                     elif type(value.type) is kernel.BufferType:
                         users.setdefault(value, set()).add(piece)
         return users
 
-    def _cost(self, value: SSAValue, variables: set[SSAValue]) -> int:
-        is_local = value in self._homes or value in variables
-        return self._costs.get(value, _CHEAP + 1 if is_local else 0)
+    def _is_local(self, value: SSAValue) -> bool:
+        return value in self._homes or value in self._variables
+
+    def _cost(self, value: SSAValue) -> int:
+        return self._costs.get(value, _CHEAP + 1 if self._is_local(value) else 0)
+
+    def _is_recomputed(self, value: SSAValue) -> bool:
+        """A value of a foreign type cannot be kept in the frame, so no cost is too high for it."""
+        return value in self._recipes and (self._cost(value) <= _CHEAP or value.type not in BY_TYPE)
 
     def _copy(self, b: Builder, value: SSAValue, copies: dict[SSAValue, SSAValue]) -> SSAValue:
         if value not in copies:
-            if isinstance(value, OpResult) and self._costs.get(value, _CHEAP + 1) <= _CHEAP:
+            if isinstance(value, OpResult) and self._is_recomputed(value):
                 sources = self._recipes[value]
-                operands = [self._copy(b, x, copies) if x in self._homes else x for x in sources]
+                operands = [self._copy(b, x, copies) if self._is_local(x) else x for x in sources]
                 clone = value.op.clone()
                 clone.operands = operands
                 copies[value] = b.value(clone).ssa
@@ -165,6 +173,7 @@ class _Splitter:
         if isinstance(value, OpResult) and value in self._homes and value not in self._kept:
             self._kept.add(value)
             self._assign(Builder.after(value.op), value, value)
+        _check_can_keep(value)
         loaded = self._frame.load(b, value, Scalar.of(value)).ssa
         return vouch(b, loaded, partial(self._uniformity.value, value))
 
@@ -211,6 +220,18 @@ class _Splitter:
                 team = b.load(present, 0, in_bounds=True)
             for buffer in lasting:
                 self._frame.copy(buffer, rank, team, restore=False)
+
+
+def _check_can_keep(value: SSAValue) -> None:
+    if value.type not in BY_TYPE:
+        source = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
+        assert source is not None
+        raise CompileError(
+            f"the {value.type} from this `{source.name}` cannot be kept across a grid sync",
+            code="E-GRID-SYNC",
+            fix="lower its type to those of `vyre.kernel` before `vyre-resolve-grid-sync`.",
+            place=place_of(source),
+        )
 
 
 def _defined_by(op: Operation) -> list[SSAValue]:

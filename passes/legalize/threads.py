@@ -18,9 +18,10 @@ from xdsl.ir import Block, Operation
 from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
-from vyre.dialects.attributes import IdKind, Threads
+from vyre.dialects.attributes import IdKind, Scope, Threads
 from vyre.dialects.interface import Role
 from vyre.dialects.scalars import BOOL
+from vyre.passes.analysis.kinds import sync_scope
 from vyre.passes.base import KernelPass, walk
 from vyre.passes.edits import erase
 
@@ -74,7 +75,7 @@ class GuardThreadsPass(KernelPass):
     def run(self, function: kernel.FuncOp) -> None:
         if function.interface.threads is not Threads.EXACT:
             return
-        if any(type(op) in (kernel.BarrierOp, kernel.GridSyncOp) for op in walk(function.body)):
+        if {sync_scope(type(op)) for op in walk(function.body)} & {Scope.WORKGROUP, Scope.GRID}:
             function.update(threads=Threads.ROUNDED)
             return
         function.update(threads=Threads.GUARDED)

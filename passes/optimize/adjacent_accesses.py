@@ -13,9 +13,10 @@ from typing import NamedTuple, cast
 from xdsl.ir import Block, SSAValue
 
 from vyre.dialects import kernel
+from vyre.dialects.base import blocks_of, ops_in
 from vyre.dialects.scalars import I32
-from vyre.passes.analysis.kinds import ACCESSES, KINDS, PURE, is_plain
-from vyre.passes.optimize.linear import Terms, linear
+from vyre.passes.analysis.affine import Terms, linear
+from vyre.passes.analysis.kinds import ACCESSES, KINDS, PURE, Kind, footprint, is_plain
 
 
 class Run(NamedTuple):
@@ -33,16 +34,19 @@ def is_simple(op: kernel.AccessOp) -> bool:
 def runs_of(block: Block, admits: Callable[[kernel.AccessOp], bool]) -> Iterator[Run]:
     """The runs of admitted accesses under a block. Each may be rewritten as it is given."""
     open_runs: dict[SSAValue, dict[Terms, Run]] = {}
-    for op in list(block.ops):
+    for op in list(ops_in(block)):
         kind = KINDS[type(op)]
         if kind in ACCESSES and is_plain(op):
             access = cast(kernel.AccessOp, op)
             yield from _add(access, admits(access), open_runs.setdefault(op.operands[0], {}))
+        elif kind is Kind.MEMORY and not (effects := footprint(op)).is_opaque:
+            for buffer in list(filter(effects.may_access, open_runs)):
+                yield from open_runs.pop(buffer).values()
         elif kind not in PURE:
             while open_runs:
                 yield from open_runs.popitem()[1].values()
-            for region in op.regions:
-                yield from runs_of(region.block, admits)
+            for inner in blocks_of(op):
+                yield from runs_of(inner, admits)
 
 
 def _add(op: kernel.AccessOp, is_admitted: bool, runs: dict[Terms, Run]) -> Iterator[Run]:

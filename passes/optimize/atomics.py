@@ -18,6 +18,7 @@ from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Order, Reduction, Scope
+from vyre.dialects.base import blocks_of, ops_in
 from vyre.dialects.kernel import constant_bits
 from vyre.dialects.operators import select
 from vyre.dialects.scalars import SUBGROUP_SIZE, Scalar
@@ -60,7 +61,9 @@ def combinable(code: BlockSummary) -> list[list[kernel.AtomicOp]]:
     if not code.has(Kind.ATOMIC) or code.has(Kind.EXIT) or code.communicates:
         return []
     groups = []
-    for accesses in code.by_buffer.values():
+    for buffer, accesses in code.by_buffer.items():
+        if any(effects.may_access(buffer) for effects in code.footprints):
+            continue
         updates = {op.update.data if type(op) is kernel.AtomicOp else None for op in accesses}
         if len(updates) == 1 and updates <= _REDUCTIONS.keys():
             groups.append(cast(list[kernel.AtomicOp], accesses))
@@ -89,8 +92,10 @@ def _accumulate(loop: kernel.LoopLikeOp, words: list[list[kernel.AtomicOp]]) -> 
 
 def _sink(block: Block) -> bool:
     changed = False
-    for op in block.ops:
-        inner = [region.block for region in op.regions]
+    for op in ops_in(block):
+        if not op.regions:
+            continue
+        inner = blocks_of(op)
         if KINDS[type(op)] in LOOPS and KINDS[type(inner[0].last_op or op)] is Kind.JUMP:
             body, words = BlockSummary(inner[0]), defaultdict(list)
             for site in (site for group in combinable(body) for site in group):

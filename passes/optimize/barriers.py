@@ -11,20 +11,21 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
+from vyre.dialects.base import blocks_of, ops_in
 from vyre.dialects.interface import Interface
 from vyre.dialects.kernel import constant_bits, producer
+from vyre.passes.analysis.affine import Linear, linear
 from vyre.passes.analysis.block_summary import trip_count
-from vyre.passes.analysis.kinds import KINDS, PURE, Kind, reads_constant_memory
+from vyre.passes.analysis.kinds import KINDS, Kind, is_pure, reads_constant_memory
 from vyre.passes.base import KernelPass
 from vyre.passes.edits import erase
-from vyre.passes.optimize.linear import Linear, linear
 
 _BARRIERS = (kernel.BarrierOp, kernel.GridSyncOp)
 
 
 def _merge(block: Block) -> None:
     last: Operation | None = None
-    for op in block.ops:
+    for op in ops_in(block):
         if type(op) is kernel.BarrierOp and last is not None:
             if type(last) is kernel.BarrierOp and op.workgroup_only is None:
                 last.workgroup_only = None
@@ -33,10 +34,10 @@ def _merge(block: Block) -> None:
             if type(last) is kernel.BarrierOp:
                 erase(last)
             last = op
-        elif KINDS[type(op)] not in PURE and not reads_constant_memory(op):
+        elif not is_pure(op) and not reads_constant_memory(op):
             last = None
-            for region in op.regions:
-                _merge(region.block)
+            for inner in blocks_of(op):
+                _merge(inner)
 
 
 @dataclass(frozen=True)
@@ -92,10 +93,10 @@ class _Initialisation:
                 if by_all and type(op) is kernel.StoreOp and _is_unmasked_in_workgroup(op):
                     offset = _lane_offset(linear(op.index), self.interface)
                     self.offsets[op.buffer].update(() if offset is None else [offset])
-            elif kind not in PURE:
+            elif kind is not Kind.OPERATOR and type(op) is not kernel.LengthOp:
                 self.read.update(op.operands)
-                for region in op.regions:
-                    self.visit(region.block, by_all and bool(trip_count(op)))
+                for inner in blocks_of(op):
+                    self.visit(inner, by_all and bool(trip_count(op)))
                 if by_all and type(op) is kernel.ForOp and not self.stopped:
                     self._note_stripes(op)
 

@@ -25,11 +25,12 @@ from xdsl.ir import Operation, SSAValue
 from vyre.dialects import kernel
 from vyre.dialects.kernel import producer
 from vyre.dialects.operators import select
+from vyre.passes.analysis.affine import slice_of
 from vyre.passes.analysis.block_summary import BlockSummary, counted_loops, likely_trips
 from vyre.passes.analysis.kinds import KINDS, PURE, Kind, is_plain
 from vyre.passes.base import RewritePass, statements
 from vyre.passes.cloning import Copies, copy
-from vyre.passes.optimize.strides import Strides, index_from_first, slice_of
+from vyre.passes.optimize.range_checks import RangeChecks, index_from_first
 from vyre.passes.optimize.unroll import Budget
 
 BATCHED = "batched"
@@ -45,7 +46,7 @@ _FEWEST_ELEMENTS = 1024
 
 def _early_loads(loop: kernel.ForOp, body: BlockSummary) -> list[kernel.AccessOp]:
     """The loads that wait for nothing that an earlier trip does."""
-    unwritten = {b for b, ops in body.by_buffer.items() if not any(op.writes for op in ops)}
+    unwritten = {buffer for buffer in body.by_buffer if not body.may_write(buffer)}
     late: set[SSAValue] = set(loop.carried)
     loads: list[kernel.AccessOp] = []
     for op in statements(loop.body):
@@ -80,7 +81,7 @@ def _batch(loop: kernel.ForOp, budget: Budget) -> bool:
     b = kernel.Builder.before(loop)
     lower, upper = b[loop.lower], b[loop.upper]
     batches = (upper.apply("max", lower) - lower) / size
-    strides = Strides(loop.body, loop.counter)
+    strides = RangeChecks(loop.body, loop.counter)
     checked = [
         op
         for op in body.accesses

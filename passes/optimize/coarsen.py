@@ -29,6 +29,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
+from xdsl.traits import ConstantLike
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
@@ -36,6 +37,7 @@ from vyre.dialects.interface import CALLER_BUFFERS, Interface
 from vyre.dialects.kernel import OPERATOR_NAMES, constant_bits, operator_of, producer
 from vyre.dialects.operators import Flag
 from vyre.dialects.scalars import BOOL, SUBGROUP_SIZE, U32
+from vyre.passes.analysis.affine import Strides, linear, slice_of
 from vyre.passes.analysis.block_summary import BlockSummary
 from vyre.passes.analysis.kinds import KINDS, LOOPS, Kind
 from vyre.passes.base import RewritePass, statements, walk
@@ -43,9 +45,8 @@ from vyre.passes.cloning import Copies, copy, copy_block
 from vyre.passes.edits import erase, replace
 from vyre.passes.legalize.threads import GuardThreadsPass
 from vyre.passes.optimize.atomics import combinable, private_size
-from vyre.passes.optimize.linear import linear
+from vyre.passes.optimize.range_checks import RangeChecks
 from vyre.passes.optimize.simplify import simplify
-from vyre.passes.optimize.strides import Strides, slice_of
 from vyre.passes.optimize.vectorize import suits_a_vector
 
 _LANES_A_THREAD = 4
@@ -60,6 +61,14 @@ def _is_small(interface: Interface, lanes: int) -> bool:
     """Whether the declared counts suggest a grid that is too small for tiles of so many lanes."""
     counts = [argument.count for argument in interface.arguments if argument.role in CALLER_BUFFERS]
     return all(0 < count < _FEWEST_TILES * lanes for count in counts)
+
+
+def _may_know_its_thread(op: Operation) -> bool:
+    """Whether a pure op, other than an id, may depend on more than its operands."""
+    if KINDS[type(op)] is not Kind.VALUE or type(op) in (kernel.ConstantOp, kernel.IdOp):
+        return False
+    is_function = op.operands or op.has_trait(ConstantLike)
+    return not is_function or op.has_trait(kernel.Divergent) or op.has_trait(kernel.Uniform)
 
 
 def _lane_code(function: kernel.FuncOp) -> Block:
@@ -129,7 +138,7 @@ class _Tile:
 
     def __init__(self, code: Block, threads: int) -> None:
         self.code, self.threads, self.lanes = code, threads, threads * _LANES_A_THREAD
-        self.strides = Strides(code, code.args[0])
+        self.strides = RangeChecks(code, code.args[0])
         contents, copies = BlockSummary(code), Copies()
         self.guards = {op: side for op in contents.ops if (side := self._moving_side(op)) >= 0}
         self.checked = [op for op in contents.accesses if self.strides.can_check(op)]
@@ -214,7 +223,7 @@ class _Tile:
             if op.results and strides.varying.isdisjoint(op.results):
                 copy(b, [op], threads[0])
                 for copies in threads:
-                    copies[op.results[0]] = threads[0][op.results[0]]
+                    copies.update({result: threads[0][result] for result in op.results})
             else:
                 for copies in threads:
                     copy(b, [op], copies)
@@ -313,6 +322,8 @@ class CoarsenPass(RewritePass):
         if interface.lanes != size or interface.coarsening > 1:
             return False
         if code.has(Kind.ALLOC, Kind.CONVERGENT) or code.communicates or not code.accesses:
+            return False
+        if code.has(Kind.MEMORY) or any(map(_may_know_its_thread, code.ops)):
             return False
         threads, joined = max(_THREADS // size, 1) * size, _JOINED_THREADS // size * size
         is_short = code.cost <= _MOST_COST and len(code.ops) <= _MOST_OPS and not code.has(*LOOPS)

@@ -8,39 +8,53 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cache
+from typing import TypeAlias
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation
+from xdsl.traits import Commutative, IsolatedFromAbove
 
 from vyre.dialects import kernel
+from vyre.dialects.base import blocks_of, ops_in
 from vyre.dialects.scalars import Scalar
-from vyre.passes.analysis.kinds import KINDS, PURE, Kind
+from vyre.passes.analysis.kinds import KINDS, Kind, is_pure
 from vyre.passes.base import KernelPass
 from vyre.passes.edits import replace
 
-_COMMUTATIVE = {op for op in kernel.OPERATOR_OPS.values() if op.OPERATOR.commutative}
+Known: TypeAlias = dict[Hashable, Operation]
+"""The pure ops in scope, by their keys."""
+
+
+@cache
+def _commutes(cls: type[Operation]) -> bool:
+    return cls.has_trait(Commutative)
 
 
 def key_of(op: Operation) -> Hashable:
-    """What two pure ops share exactly if they compute the same value in the same way."""
-    cls, operands = type(op), [id(operand) for operand in op.operands]
-    if KINDS[cls] is Kind.OPERATOR:
-        if cls in _COMMUTATIVE:
-            operands.sort()
-        return cls, *operands, *op.properties, *op.attributes.items()
+    """What two pure ops share exactly if they compute the same values in the same way."""
     if type(op) is kernel.ConstantOp:
-        return op.bits.data, Scalar.of(op.result), *op.attributes.items()
-    return cls, *operands, *op.properties.items(), *op.attributes.items()
+        (result,) = op.results
+        return op.bits.data, Scalar.of(result), *op.attributes.items()
+    cls = type(op)
+    operands = sorted(map(id, op.operands)) if _commutes(cls) else map(id, op.operands)
+    types = () if cls in kernel.OPERATOR_NAMES else op.result_types
+    return cls, *operands, *types, *op.properties.items(), *op.attributes.items()
 
 
-def _number(block: Block, known: dict[Hashable, SSAValue]) -> None:
+def scopes_in(op: Operation, known: Known) -> list[tuple[Block, Known]]:
+    """Each block of an op, with what is in scope there."""
+    is_isolated = KINDS[type(op)] is Kind.OPAQUE and op.has_trait(IsolatedFromAbove)
+    return [(block, {} if is_isolated else known) for block in blocks_of(op)]
+
+
+def _number(block: Block, known: Known) -> None:
     outer = len(known)
-    for op in block.ops:
-        if KINDS[type(op)] in PURE:
-            result = op.results[0]
-            if (first := known.setdefault(key_of(op), result)) is not result:
-                replace(op, first)
-        for region in op.regions:
-            _number(region.block, known)
+    for op in ops_in(block):
+        if op.regions:
+            for inner, visible in scopes_in(op, known):
+                _number(inner, visible)
+        elif is_pure(op) and (first := known.setdefault(key_of(op), op)) is not op:
+            replace(op, *first.results)
     while len(known) > outer:
         known.popitem()
 

@@ -3,7 +3,8 @@
 The effects are writes, barriers and the like, acquiring loads, `return`, `trap` and unbounded
 loops, which may be waiting. A live op needs its operands and the construct around it; a live loop
 needs its jumps; a live result or carried value needs what is handed to it. So a counter that only
-feeds itself dies, as does workgroup memory that is only stored to.
+feeds itself dies, as does workgroup memory that is only stored to. An op of another dialect is
+an effect unless its traits say that it at most reads.
 """
 
 from __future__ import annotations
@@ -14,16 +15,24 @@ from dataclasses import dataclass
 from typing import cast
 
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
+from xdsl.traits import MemoryWriteEffect
+from xdsl.transforms.dead_code_elimination import would_be_trivially_dead
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order
+from vyre.dialects.base import blocks_of, ops_in
 from vyre.dialects.kernel import producer
-from vyre.passes.analysis.kinds import KINDS, LOOPS, Kind, order_of
-from vyre.passes.base import KernelPass
+from vyre.passes.analysis.kinds import KINDS, LOOPS, PURE, Kind, order_of
+from vyre.passes.base import KernelPass, walk
 from vyre.passes.edits import erase, reshape
 
-_EFFECTS = (Kind.ATOMIC, Kind.LOOP, Kind.EXIT, Kind.OPAQUE)
+_EFFECTS = (Kind.ATOMIC, Kind.LOOP, Kind.EXIT)
+_DECLARED = (Kind.MEMORY, Kind.OPAQUE)
 _STRUCTURED = (Kind.IF, *LOOPS)
+
+
+def _has_effect(op: Operation) -> bool:
+    return op.has_trait(MemoryWriteEffect) or not would_be_trivially_dead(op)
 
 
 class _Liveness:
@@ -35,40 +44,57 @@ class _Liveness:
         self.stores: dict[Operation, list[Operation]] = defaultdict(list)
         """For each alloc, the stores that matter only if it is read."""
         self._scan(function.body, function, function)
-        while self.pending:
-            if id(item := self.pending.pop()) not in self.live:
-                self.live.add(id(item))
-                if type(item) is OpResult:
-                    self._need_result(item.op, item.index)
-                elif type(item) is BlockArgument:
-                    self._need_argument(item)
-                else:
-                    self._need_op(cast(Operation, item))
+        self._mark()
 
     def _scan(self, block: Block, owner: Operation, loop: Operation) -> None:
-        for op in block.ops:
-            kind = KINDS[type(op)]
+        for op in ops_in(block):
+            if (kind := KINDS[type(op)]) in PURE:
+                continue
             if kind is Kind.YIELD or kind is Kind.JUMP:
                 self.jumps[owner if kind is Kind.YIELD else loop].append(op)
             elif kind is Kind.STORE:
                 alloc = producer(op.operands[0])
-                (self.pending if alloc is None else self.stores[alloc]).append(op)
-            elif kind in _EFFECTS or (kind is Kind.LOAD and order_of(op) is Order.ACQUIRE):
+                (self.stores[alloc] if type(alloc) is kernel.AllocOp else self.pending).append(op)
+            elif (
+                kind in _EFFECTS
+                or (kind is Kind.LOAD and order_of(op) is Order.ACQUIRE)
+                or (kind in _DECLARED and _has_effect(op))
+            ):
                 self.pending.append(op)
-            for region in op.regions:
-                self._scan(region.block, op, op if kind in LOOPS else loop)
+            if op.regions:
+                for inner in blocks_of(op):
+                    self._scan(inner, op, op if kind in LOOPS else loop)
+
+    def _mark(self) -> None:
+        live, pending = self.live, self.pending
+        while pending:
+            item = pending.pop()
+            if type(item) is OpResult and not item.op.regions:
+                item = item.op
+            if id(item) in live:
+                continue
+            live.add(id(item))
+            if type(item) is OpResult:
+                self._need_result(item.op, item.index)
+            elif type(item) is BlockArgument:
+                self._need_argument(item)
+            else:
+                self._need_op(cast(Operation, item))
 
     def _need_op(self, op: Operation) -> None:
-        kind, parent = KINDS[type(op)], op.parent_op()
-        assert parent is not None
-        self.pending.append(parent)
-        if kind in LOOPS:
+        if id(op.parent) not in self.live:
+            self.live.add(id(op.parent))
+            self.pending.append(cast(Operation, op.parent_op()))
+        if (kind := KINDS[type(op)]) in LOOPS:
             self.pending += op.operands[: len(op.operands) - len(op.results)]
             self.pending += self.jumps[op]
         elif kind is not Kind.JUMP:
             self.pending += op.operands
-            if kind is Kind.ALLOC:
+            if type(op) is kernel.AllocOp:
                 self.pending += self.stores[op]
+            elif op.regions and kind is not Kind.IF:  # foreign regions are kept whole
+                for inner in (inner for block in blocks_of(op) for inner in walk(block)):
+                    self.pending += (inner, *inner.results)
 
     def _need_result(self, op: Operation, index: int) -> None:
         self.pending.append(op)

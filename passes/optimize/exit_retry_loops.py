@@ -87,7 +87,7 @@ def _sites_of(loop: kernel.ForOp) -> list[kernel.AccessOp]:
     sites = [op for op in body.accesses if not reads_constant_memory(op)]
     is_eligible = (
         body.has(Kind.ATOMIC)
-        and not body.has(Kind.OPAQUE, Kind.CONVERGENT, Kind.LOOP)
+        and not body.has(Kind.OPAQUE, Kind.MEMORY, Kind.CONVERGENT, Kind.LOOP)
         and all(op.writes and op.layout.element.bits == 32 for op in sites)
         and all(type(jump) is kernel.ContinueOp for jump in kernel.jumps_of(loop))
         and not any(map(_always_writes, loop.body.ops))

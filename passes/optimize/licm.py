@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import kernel
+from vyre.dialects.base import blocks_of, ops_in
 from vyre.passes.analysis.block_summary import cost_of
-from vyre.passes.analysis.kinds import KINDS, LOOPS, is_speculatable, reads_constant_memory
+from vyre.passes.analysis.kinds import KINDS, LOOPS, Kind, is_speculatable, reads_constant_memory
 from vyre.passes.base import RewritePass
 from vyre.passes.edits import move_before, speculate
 
@@ -21,10 +22,9 @@ from vyre.passes.edits import move_before, speculate
 def _hoist(block: Block, loops: list[Operation], floor: int, depths: dict[SSAValue, int]) -> bool:
     """`floor` is the least depth that can be reached without leaving a branch."""
     changed = False
-    for op in block.ops:
+    for op in ops_in(block):
         depth = len(loops)
-        if loops and (is_speculatable(op) or reads_constant_memory(op)):
-            is_load = reads_constant_memory(op)
+        if loops and ((is_load := reads_constant_memory(op)) or is_speculatable(op)):
             least = floor if is_load or cost_of(op) > 1 else 0
             depth = max([least, *(depths.get(operand, 0) for operand in op.operands)])
             if depth < len(loops):
@@ -34,12 +34,14 @@ def _hoist(block: Block, loops: list[Operation], floor: int, depths: dict[SSAVal
                 changed = True
         if depth:
             depths.update(dict.fromkeys(op.results, depth))
-        for region in op.regions:
-            if KINDS[type(op)] in LOOPS:
-                depths.update(dict.fromkeys(region.block.args, depth + 1))
-                changed |= _hoist(region.block, [*loops, op], floor, depths)
-            else:
-                changed |= _hoist(region.block, loops, depth, depths)
+        for inner in blocks_of(op) if op.regions else ():
+            if (kind := KINDS[type(op)]) in LOOPS:
+                depths.update(dict.fromkeys(inner.args, depth + 1))
+                changed |= _hoist(inner, [*loops, op], floor, depths)
+            elif kind is Kind.IF:
+                changed |= _hoist(inner, loops, depth, depths)
+            else:  # nothing leaves a foreign region
+                changed |= _hoist(inner, [], 0, {})
     return changed
 
 

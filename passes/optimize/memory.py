@@ -4,7 +4,8 @@ A sweep remembers what the lane last read from or wrote to each address. Buffers
 within one, two indices are different only if they are a constant apart. Plain accesses do not
 race, so what is remembered holds until the lane writes there, or may learn of another lane's
 write: at a barrier, a fence, an atomic, or any access that is not plain. Nothing writable is
-remembered into or out of a loop, so a loop that polls still does.
+remembered into or out of a loop, so a loop that polls still does. An op of another dialect affects
+only the buffers on which it declares effects.
 """
 
 from __future__ import annotations
@@ -15,11 +16,12 @@ from typing import NamedTuple, TypeAlias
 from xdsl.ir import Block, SSAValue
 
 from vyre.dialects import kernel
+from vyre.dialects.base import blocks_of, ops_in
 from vyre.dialects.operators import select
-from vyre.passes.analysis.kinds import ACCESSES, KINDS, Kind, is_plain
+from vyre.passes.analysis.affine import Terms, linear
+from vyre.passes.analysis.kinds import ACCESSES, KINDS, LOOPS, PURE, Kind, footprint, is_plain
 from vyre.passes.base import RewritePass
 from vyre.passes.edits import erase, masked, replace, set_mask
-from vyre.passes.optimize.linear import Terms, linear
 
 _MOST_REMEMBERED = 32
 
@@ -89,8 +91,9 @@ class _Forwarder:
     def visit(self, block: Block, known: _Memory) -> _Memory:
         """Gives what is still known at the block's end."""
         unread: _Memory = {}
-        for op in block.ops:
-            kind = KINDS[type(op)]
+        for op in ops_in(block):
+            if (kind := KINDS[type(op)]) in PURE:
+                continue
             if type(op) is kernel.LoadOp and is_plain(op):
                 self._load(op, known, unread)
             elif type(op) is kernel.StoreOp and is_plain(op):
@@ -99,10 +102,13 @@ class _Forwarder:
                 ends = [self.visit(arm.block, dict(known)) for arm in op.regions]
                 known = {at: x for at, x in known.items() if all(e.get(at) is x for e in ends)}
                 unread = {}
-            elif kind in ACCESSES or kind is Kind.OPAQUE or op.regions:
+            elif kind is Kind.MEMORY and not (effects := footprint(op)).is_opaque:
+                known = {at: x for at, x in known.items() if not effects.may_write(at.buffer)}
+                unread = {at: x for at, x in unread.items() if not effects.may_access(at.buffer)}
+            elif kind in (*ACCESSES, Kind.MEMORY, Kind.OPAQUE, *LOOPS):
                 known, unread = _read_only(known), {}
-                for region in op.regions:
-                    self.visit(region.block, dict(known))
+                for inner in blocks_of(op):
+                    self.visit(inner, dict(known) if kind in LOOPS else {})
         return known
 
     def _load(self, op: kernel.LoadOp, known: _Memory, unread: _Memory) -> None:

@@ -123,8 +123,7 @@ class Narrowing(RangeAnalysis):
                 self.forms.pop(producer(value), None)  # type: ignore[arg-type]
 
     def before(self, op: Operation) -> None:
-        wide = [operand for operand in op.operands if is_wide(operand)]
-        results = [result for result in op.results if is_wide(result)]
+        wide, results = list(filter(is_wide, op.operands)), list(filter(is_wide, op.results))
         if not wide and not results:
             return
         self._ops.append(op)

@@ -34,10 +34,10 @@ class _RangeUser(RangeAnalysis):
             self._prove_in_bounds(cast(kernel.AccessOp, op))
 
     def after_operator(self, op: kernel.OperatorOp) -> None:
-        result, name = op.results[0], op.operator.name
+        name = op.OPERATOR.name
         if name not in ("add", "and", "rem", "div", "shl", "shr", "min", "max"):
             return
-        x, y = op.operands
+        (x, y), (result,) = op.operands, op.results
         a, b = self.known[x], self.known[y]
         if name == "add":
             if b[0] == b[1] and a[1] + b[1] <= U32.highest and _is_storage_index(result):

@@ -17,6 +17,7 @@ from xdsl.ir import Operation
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.dialects.operators import select
+from vyre.dialects.scalars import BY_TYPE
 from vyre.passes.analysis.block_summary import DIVERGENCE, cost_of, hint
 from vyre.passes.analysis.kinds import is_speculatable
 from vyre.passes.analysis.uniformity.analysis import Uniformity
@@ -34,6 +35,8 @@ _RARELY = 10
 
 def _cost_of_arms(op: kernel.IfOp) -> int | None:
     """What it costs to run both arms, if that is possible."""
+    if any(result.type not in BY_TYPE for result in op.results):
+        return None
     total = len(op.results[1:])
     for arm in (op.then, op.otherwise):
         if type(arm.last_op) is not kernel.YieldOp:

@@ -1,131 +1,99 @@
-"""Local simplification in one sweep: folding, algebra, value numbering, and decided control flow.
+"""Canonicalization and value numbering in one sweep.
 
-Each op is visited after its operands are final. What replaces it is visited next, so one sweep
-reaches what a pattern walker reaches by iterating.
+The rewrites are each op's own: its folder and its canonicalization patterns, whatever its dialect.
+An op is visited after its operands are final, and what replaces it is visited next, so one sweep
+reaches what xDSL's pattern walker reaches by iterating.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast
+from functools import cache
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.dialect_interfaces.constant_materialization import ConstantMaterializationInterface
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import InsertPoint
+from xdsl.traits import ConstantLike, HasCanonicalizationPatternsTrait, HasFolder
 
 from vyre.dialects import kernel
-from vyre.dialects.kernel import constant_bits, producer
-from vyre.dialects.kernel.arithmetic import fold_at
-from vyre.dialects.scalars import Scalar
-from vyre.passes.analysis.block_summary import trip_count
-from vyre.passes.analysis.kinds import ACCESSES, KINDS, LOOPS, PURE, Kind
+from vyre.dialects.base import VyreOp
+from vyre.dialects.registry import Vyre, make_context
+from vyre.passes.analysis.kinds import is_pure
 from vyre.passes.base import KernelPass
-from vyre.passes.edits import erase, move_before, replace, set_mask, zeros
-from vyre.passes.optimize.cse import key_of
-from vyre.passes.optimize.rules import rewritten
+from vyre.passes.edits import replace
+from vyre.passes.optimize.cse import Known, key_of, scopes_in
 
 
-def _repeats_mask(op: kernel.OperatorOp) -> bool:
-    """Whether a select takes a load exactly where its mask does. Elsewhere a load gives zero."""
-    load = producer(op.operands[1]) if op.operator.name == "select" else None
-    return type(load) is kernel.LoadOp and load.mask is op.operands[0]
+class Fold(RewritePattern):
+    """Apply an op's folder. Its dialect makes the constants, or else `vyre.kernel` does."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if (folder := op.get_trait(HasFolder)) is None or not (folded := folder.fold(op)):
+            return
+        values, constants = [], []
+        for value, result in zip(folded, op.results, strict=True):
+            if not isinstance(value, SSAValue):
+                if (constant := _materialize(op, value, result.type)) is None:
+                    return
+                constants.append(constant)
+                value = constant.results[0]
+            values.append(value)
+        if values != list(op.results):
+            rewriter.replace(op, constants, values)
 
 
-def _simplify_operator(op: kernel.OperatorOp) -> bool:
-    patterns = [constant_bits(operand) for operand in op.operands]
-    if None not in patterns:
-        if (bits := fold_at(op, op.operator, op.scalar, cast(list[int], patterns))) is None:
-            return False
-        replace(op, kernel.Builder.before(op).value(kernel.ConstantOp(bits, Scalar.of(op.result))))
-        return True
-    if patterns[0] is not None and op.operator.commutative:
-        op.operands = op.operands[::-1]
-    if patterns[-1] == 0 and _repeats_mask(op):
-        replace(op, op.operands[1])
-        return True
-    previous = op.prev_op
-    if (better := rewritten(op)) is None:
-        return False
-    if op.fast is not None:
-        new = producer(better)
-        if new is op.prev_op and new is not previous and isinstance(new, kernel.OperatorOp):
-            new.fast = op.fast  # fast math holds for an op that the rule has just made
-    replace(op, better)
-    return True
+def _materialize(op: Operation, value: Attribute, type: Attribute) -> Operation | None:
+    for dialect in filter(None, (make_context().get_optional_dialect(op.dialect_name()), Vyre)):
+        maker = dialect.get_interface(ConstantMaterializationInterface)
+        if maker is not None and (constant := maker.materialize_constant(value, type)):
+            constant.location = op.location
+            return constant
+    return None
 
 
-def _drop_constant_mask(op: kernel.AccessOp) -> bool:
-    if (mask := op.mask) is None or (holds := constant_bits(mask)) is None:
-        return False
-    if holds:
-        set_mask(op, None)
-    else:
-        replace(op, *zeros(kernel.Builder.before(op), op.results))
-    return True
+@cache
+def _patterns_of(cls: type[Operation]) -> Sequence[RewritePattern]:
+    traits = cls.get_traits_of_type(HasCanonicalizationPatternsTrait)
+    patterns = [pattern for trait in traits for pattern in trait.get_patterns(cls)]
+    # An operator's pattern folds it, and a constant folds to itself.
+    is_settled = issubclass(cls, kernel.OperatorOp) or cls.get_trait(ConstantLike)
+    return patterns if is_settled or not cls.get_trait(HasFolder) else [Fold(), *patterns]
 
 
-def _take_arm(op: kernel.IfOp, arm: Block) -> None:
-    """Put an arm in place of its branch. If the arm jumps away, the rest of the block goes."""
-    block, last = op.parent, kernel.terminator_of(arm)
-    assert block is not None
-    move_before(arm.ops, op)
-    if type(last) is kernel.YieldOp:
-        replace(op, *last.operands)
-        erase(last)
-    else:
-        while (unreachable := cast(Operation, block.last_op)) is not last:
-            erase(unreachable)
-
-
-def _forward_common_results(op: kernel.IfOp) -> None:
-    then, otherwise = (kernel.terminator_of(arm.block) for arm in op.regions)
-    if type(then) is type(otherwise) is kernel.YieldOp:
-        for result, a, b in zip(op.results, then.operands, otherwise.operands, strict=True):
-            if a is b:
-                result.replace_all_uses_with(a)
-
-
-def _forward_unchanged_carried(loop: kernel.LoopLikeOp) -> None:
-    jumps = kernel.jumps_of(loop)
-    for k, (initial, carried) in enumerate(zip(loop.initial, loop.carried, strict=True)):
-        if all(jump.operands[k] is carried or jump.operands[k] is initial for jump in jumps):
-            carried.replace_all_uses_with(initial)
-            loop.results[k].replace_all_uses_with(initial)
-
-
-def _replaces(op: Operation, kind: Kind) -> bool:
-    """Rewrite an op if anything applies to it as it stands."""
-    if kind is Kind.OPERATOR:
-        return _simplify_operator(cast(kernel.OperatorOp, op))
-    if kind in ACCESSES:
-        return _drop_constant_mask(cast(kernel.AccessOp, op))
-    if type(op) is kernel.IfOp and (holds := constant_bits(op.operands[0])) is not None:
-        _take_arm(op, op.then if holds else op.otherwise)
-        return True
-    if type(op) is kernel.ForOp and (trip_count(op) == 0 or op.operands[0] is op.operands[1]):
-        replace(op, *op.initial)
-        return True
+def _rewrites(op: Operation, shared: PatternRewriter) -> bool:
+    """Apply the first pattern that matches. Ours need no rewriter that stands at the op."""
+    for pattern in _patterns_of(type(op)):
+        rewriter = shared if VyreOp in type(op).__mro__ else PatternRewriter(op)
+        rewriter.has_done_action = False
+        pattern.match_and_rewrite(op, rewriter)
+        if rewriter.has_done_action:
+            return True
     return False
 
 
-def simplify(block: Block, known: dict[Hashable, SSAValue]) -> None:
-    """Simplify a block, given the pure values that are in scope."""
+def simplify(block: Block, known: Known, rewriter: PatternRewriter | None = None) -> None:
+    """Simplify a block, given the pure ops that are in scope."""
+    rewriter = rewriter or PatternRewriter(InsertPoint.at_start(block))
     outer, op = len(known), block.first_op
+    done: list[Operation] = []
     while op is not None:
-        kind, previous, following = KINDS[type(op)], op.prev_op, op.next_op
-        if kind in PURE and (first := known.get(key := key_of(op))) is not None:
-            replace(op, first)
-        elif _replaces(op, kind):
-            following = block.first_op if previous is None else previous.next_op
-        elif kind in PURE:
-            known[key] = op.results[0]
-        elif op.regions:
-            for region in op.regions:
-                simplify(region.block, known)
-            if kind is Kind.IF:
-                _forward_common_results(cast(kernel.IfOp, op))
-            elif kind in LOOPS and op.results:
-                _forward_unchanged_carried(cast(kernel.LoopLikeOp, op))
-        op = following
+        key = key_of(op) if is_pure(op) else None
+        if (first := known.get(key)) is not None and first is not op and first.parent:
+            replace(op, *first.results)
+        elif not _rewrites(op, rewriter):
+            done.append(op)
+            if key is not None:
+                known[key] = op
+            elif op.regions:
+                for inner, visible in scopes_in(op, known):
+                    simplify(inner, visible, rewriter)
+                if op.results:
+                    _rewrites(op, rewriter)
+        while done and done[-1].parent is not block:  # a pattern may erase earlier ops too
+            done.pop()
+        op = done[-1].next_op if done else block.first_op
     while len(known) > outer:
         known.popitem()
 

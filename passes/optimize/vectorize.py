@@ -8,10 +8,10 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.operators import Flag
+from vyre.passes.analysis.affine import Linear
 from vyre.passes.base import RewritePass
 from vyre.passes.edits import replace
 from vyre.passes.optimize.adjacent_accesses import Run, is_simple, runs_of
-from vyre.passes.optimize.linear import Linear
 
 _FEWEST_SHARING = 4
 _WIDEST_SPAN = 1 << 24

@@ -13,7 +13,8 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation
 
 from vyre.dialects import kernel
-from vyre.passes.base import KernelPass, blocks_of, mark_around, ops_of, walk
+from vyre.dialects.base import blocks_of
+from vyre.passes.base import KernelPass, mark_around, ops_of, walk
 
 
 def _stretches(block: Block) -> Iterator[list[Operation]]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from xdsl.ir import Block, Operation
 
 from vyre.dialects import kernel
+from vyre.dialects.base import blocks_of
 from vyre.dialects.operators import select
 from vyre.dialects.scalars import BOOL
 from vyre.passes.base import KernelPass, ops_of
@@ -78,13 +79,13 @@ class FlattenBranchesPass(KernelPass):
                     b = kernel.Builder.before(op)
                     _flatten(b, op, b.constant(True, BOOL))
         for op in block.ops:
-            for region in op.regions:
-                self._visit(region.block, depth + 1)
+            for inner in blocks_of(op):
+                self._visit(inner, depth + 1)
 
 
 def _height(block: Block) -> int:
     level, height = [block], 0
-    while level := [region.block for outer in level for op in outer.ops for region in op.regions]:
+    while level := [inner for outer in level for op in outer.ops for inner in blocks_of(op)]:
         height += 1
     return height
 

@@ -17,6 +17,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order
+from vyre.dialects.base import blocks_of
 from vyre.dialects.interface import Role, TrapSite
 from vyre.passes.base import KernelPass, ops_of, walk
 from vyre.passes.cloning import copy_trip
@@ -41,7 +42,7 @@ def _cost(block: Block) -> float:
     """The most trips that a block spends. Both arms of a branch run, and so does a loop's test."""
     total = 0.0
     for op in block.ops:
-        inner = sum(_cost(region.block) for region in op.regions)
+        inner = sum(map(_cost, blocks_of(op)))
         if isinstance(op, kernel.LoopLikeOp):
             inner = (_trips(op) + 1) * (inner + 1)
         # On WGSL a compare-exchange is a loop.
@@ -84,8 +85,8 @@ def _repeat(loop: kernel.LoopLikeOp, copies: int) -> None:
 
 def _in_order_of_ending(block: Block) -> Iterator[Operation]:
     for op in block.ops:
-        for region in op.regions:
-            yield from _in_order_of_ending(region.block)
+        for inner in blocks_of(op):
+            yield from _in_order_of_ending(inner)
         yield op
 
 

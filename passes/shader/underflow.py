@@ -32,14 +32,14 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import is_side_effect_free
 
 from vyre.dialects import kernel
+from vyre.dialects.base import blocks_of
 from vyre.dialects.kernel import Builder, OperatorOp, Value
 from vyre.dialects.operators import Term, gradual, select, softfloat
 from vyre.dialects.operators.fields import BIAS, HIDDEN_BIT, INFINITY, number, pattern
 from vyre.dialects.scalars import BOOL, F32
-from vyre.passes.analysis.kinds import is_plain
+from vyre.passes.analysis.kinds import is_plain, sync_scope
 from vyre.passes.analysis.uniformity.analysis import Uniformity
-from vyre.passes.analysis.uniformity.graph import BARRIERS, SUBGROUP_OPS
-from vyre.passes.base import blocks_of, ops_of, statements, walk
+from vyre.passes.base import ops_of, statements, walk
 from vyre.passes.cloning import Copies, copy
 from vyre.passes.edits import add_results, redirect, replace
 
@@ -373,7 +373,7 @@ def speculate_on_underflow(function: kernel.FuncOp, flushing: Container[str], lo
     if not any(_exact_name(op) in _FAST or _exact_name(op) in flushing for op in operators):
         return
     uniform: set[SSAValue] = set()
-    if any(type(op) in BARRIERS or type(op) in SUBGROUP_OPS for op in walk(function.body)):
+    if any(sync_scope(type(op)) for op in walk(function.body)):
         uniformity = Uniformity(function)
         uniform = {x for op in walk(function.body) for x in op.results if uniformity.value(x)}
     _Speculator(flushing, uniform, loops).visit(function.body)

@@ -17,13 +17,15 @@ from operator import or_
 from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import kernel
-from vyre.dialects.attributes import IdKind
+from vyre.dialects.attributes import IdKind, Scope
+from vyre.dialects.base import blocks_of
 from vyre.dialects.kernel import Builder
 from vyre.dialects.operators import select
 from vyre.dialects.scalars import BOOL
+from vyre.passes.analysis.kinds import barrier_scope, sync_scope
 from vyre.passes.analysis.uniformity.analysis import Uniformity
-from vyre.passes.analysis.uniformity.graph import BARRIERS, SUBGROUP_OPS, tested_by
-from vyre.passes.base import KernelPass, blocks_of, mark_around, walk
+from vyre.passes.analysis.uniformity.graph import tested_by
+from vyre.passes.base import KernelPass, mark_around, walk
 from vyre.passes.edits import allocate
 
 
@@ -39,8 +41,8 @@ class ProveUniformPass(KernelPass):
 
     def run(self, function: kernel.FuncOp) -> None:
         ops = list(walk(function.body))
-        barriers = [op for op in ops if type(op) in BARRIERS]
-        meetings = barriers + [op for op in ops if type(op) in SUBGROUP_OPS]
+        barriers = [op for op in ops if barrier_scope(type(op))]
+        meetings = barriers + [op for op in ops if sync_scope(type(op)) is Scope.SUBGROUP]
         deciding = deciding_ops(function, meetings)
         if not (doubted := doubted_tests(function, deciding)):
             return
@@ -112,7 +114,7 @@ def _may_differ(op: Operation) -> bool:
         return op.kind.data not in (IdKind.WORKGROUP, IdKind.WORKGROUP_COUNT)
     if isinstance(op, kernel.AccessOp):
         return op.layout.space is not kernel.Space.READ
-    return type(op) in SUBGROUP_OPS
+    return sync_scope(type(op)) is Scope.SUBGROUP
 
 
 def _connect_region(op: Operation, is_trusted: bool, users: dict[object, list[object]]) -> None:

@@ -20,6 +20,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order
+from vyre.dialects.base import blocks_of
 from vyre.dialects.kernel import Builder, Value
 from vyre.dialects.operators import Term, select
 from vyre.dialects.operators.fields import (
@@ -31,8 +32,8 @@ from vyre.dialects.operators.fields import (
     pattern,
     significand,
 )
-from vyre.dialects.scalars import F32, F64, I32, U32, U64, Scalar
-from vyre.passes.base import KernelPass, blocks_of, walk
+from vyre.dialects.scalars import BY_TYPE, F32, F64, I32, I64, U32, U64, Scalar
+from vyre.passes.base import KernelPass, walk
 from vyre.passes.edits import erase, reshape
 from vyre.passes.legalize.operators import Rule, rewrite_operators
 
@@ -235,12 +236,12 @@ _OF_EACH_WORD = (kernel.AssumeUniformOp, kernel.ShuffleOp, kernel.LoadOp, kernel
 _CONTROL = (kernel.IfOp, kernel.LoopLikeOp, kernel.JumpOp)
 
 
-def _scalar_in(type: Attribute) -> Scalar:
-    return type.data.element.scalar if isinstance(type, kernel.BufferType) else Scalar.of(type)
+def _scalar_in(type: Attribute) -> Scalar | None:
+    return type.data.element.scalar if isinstance(type, kernel.BufferType) else BY_TYPE.get(type)
 
 
 def _is_wide(type: Attribute) -> bool:
-    return _scalar_in(type).bits == 64
+    return _scalar_in(type) in (U64, I64, F64)
 
 
 def _word_types(type: Attribute) -> list[Attribute]:

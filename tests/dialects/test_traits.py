@@ -5,7 +5,14 @@ from xdsl.dialects import scf, test
 from xdsl.dialects.builtin import IndexType, ModuleOp
 from xdsl.ir import Block, Region
 from xdsl.irdl import IRDLOperation, irdl_op_definition, result_def, traits_def
-from xdsl.traits import MemoryEffect, MemoryEffectKind, Pure, get_effects, is_speculatable
+from xdsl.traits import (
+    Commutative,
+    MemoryEffect,
+    MemoryEffectKind,
+    Pure,
+    get_effects,
+    is_speculatable,
+)
 from xdsl.transforms.canonicalize import CanonicalizePass
 from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
 from xdsl.transforms.dead_code_elimination import DeadCodeElimination
@@ -132,6 +139,31 @@ def test_branches_that_differ_only_in_a_type_are_not_merged():
     unsigned = branch("p", 2**32 - 1, "ui32")
     assert "%q" in after(CSE, unsigned, branch("q", -1, "si32"), *uses)
     assert "%q" not in after(CSE, unsigned, branch("q", 2**32 - 1, "ui32"), *uses)
+
+
+@pytest.mark.parametrize(
+    ("lines", "value"),
+    [
+        (["%y = k.add %n, %m : ui32", "%x = k.sub %y, %m : ui32"], "%n"),
+        (["%y = k.add %one, %n : ui32", "%x = k.add %y, %top : ui32"], "%n"),
+        (["%x = k.if %yes -> (ui32) { k.yield %n } else { k.yield %m }"], "%n"),
+        (["%x = k.if %c -> (ui32) { k.yield %m } else { k.yield %m }"], "%m"),
+        (["%x = k.for %i = %n to %n (%y = %m) { k.continue %i }"], "%m"),
+        (["%x = k.for %i = %n to %m (%y = %m) { k.continue %y }"], "%m"),
+        (["%y = k.load %b[%n] if %no : ui32", "%x = k.or %y, %m : ui32"], "%m"),
+        (["k.if %yes { k.store %a[%n], %m : ui32 k.return }", "%x = k.not %n : ui32"], "%m"),
+    ],
+)
+def test_canonicalize_applies_our_patterns(lines, value):
+    constants = ["%one = k.constant 1 : ui32", f"%top = k.constant {2**32 - 1} : ui32"]
+    constants += ["%yes = k.constant true", "%no = k.constant false"]
+    found = after(CanonicalizePass(), *constants, *lines, "k.store %a[%n], %x if %yes : ui32")
+    assert found == str(module_of(f"k.store %a[%n], {value} : ui32"))
+
+
+def test_an_operator_is_commutative_if_its_row_says_so():
+    commuting = {name for name, op in kernel.OPERATOR_OPS.items() if op.has_trait(Commutative)}
+    assert {"add", "mul", "and", "eq"} <= commuting and not {"sub", "lt", "shl"} & commuting
 
 
 def test_an_access_names_its_buffer():

@@ -8,9 +8,9 @@ from xdsl.ir import Block
 from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
+from vyre.dialects.kernel import rules
 from vyre.dialects.operators import OPERATORS, intervals, numerics
 from vyre.dialects.scalars import BOOL, F32, INTEGERS, SCALARS, U32, Scalar
-from vyre.passes.optimize import rules
 from vyre.passes.optimize.simplify import simplify
 
 
@@ -104,6 +104,7 @@ def test_an_identity_applies_and_is_exact(row):
 def test_an_inexact_float_identity_would_be_caught(monkeypatch):
     wrong = rules.parse_pattern("add(x, 0.0)"), lambda x: x
     monkeypatch.setitem(rules._RULES, ("add", F32), [wrong])
+    monkeypatch.setattr(rules, "_candidates", rules._candidates.__wrapped__)
     with pytest.raises(AssertionError, match="f32"):
         check_row([F32], "add(x, 0.0)")
 

@@ -10,8 +10,8 @@ from vyre.common.errors import CompileError, Diagnostic, warn
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.dialects.base import place_of
+from vyre.passes.analysis.kinds import sync_scope
 from vyre.passes.analysis.uniformity.analysis import Finding, Uniformity, Verdict
-from vyre.passes.analysis.uniformity.graph import BARRIERS, GRID_SYNCS
 from vyre.passes.base import KernelPass, walk
 
 
@@ -25,7 +25,8 @@ class CheckBarriersPass(KernelPass):
     name = "vyre-check-barriers"
 
     def run(self, function: kernel.FuncOp) -> None:
-        barriers = [op for op in walk(function.body) if type(op) in BARRIERS]
+        scopes = Scope.WORKGROUP, Scope.GRID
+        barriers = [op for op in walk(function.body) if sync_scope(type(op)) in scopes]
         if nested := [op for op in barriers if op.parent is not function.body]:
             check_barriers(nested, Uniformity(function))
 
@@ -34,7 +35,7 @@ def check_barriers(barriers: list[Operation], uniformity: Uniformity) -> None:
     """Raise one error for all the barriers, grid syncs and collectives that break the rule."""
     errors = []
     for op in barriers:
-        scope = Scope.GRID if type(op) in GRID_SYNCS else Scope.WORKGROUP
+        scope = sync_scope(type(op)) or Scope.WORKGROUP
         finding = uniformity.control(op, scope, count_returned=False)
         if finding:
             continue

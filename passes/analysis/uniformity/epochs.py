@@ -7,23 +7,26 @@ end of an `if` or the head of a loop, their epochs are merged into one.
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.disjoint_set import IntDisjointSet
 
 from vyre.dialects import kernel
-from vyre.passes.base import blocks_of
+from vyre.dialects.attributes import Scope
+from vyre.dialects.base import blocks_of, ops_in
+from vyre.dialects.scalars import BY_TYPE
+from vyre.passes.analysis.kinds import ACCESSES, KINDS, Kind, barrier_scope, footprint
 
 _Loop = tuple[int, int]
 """The epochs at a loop's head and after its end."""
 
 
 class Epochs:
-    """The epochs of a function, between ops of the given types."""
+    """The epochs of a function, between the barriers of a scope or a wider one."""
 
-    def __init__(self, function: kernel.FuncOp, boundaries: Collection[type[Operation]]) -> None:
-        self._boundaries = boundaries
+    def __init__(self, function: kernel.FuncOp, scope: Scope) -> None:
+        self._scopes = scope, Scope.GRID
+        self._captured: set[SSAValue] = set()
+        """The buffers that a foreign value may refer to, and so be written through at any time."""
         self._epochs = IntDisjointSet(size=1)
         self._loads: dict[Operation, int] = {}
         self._writes: list[tuple[SSAValue, int]] = []
@@ -32,20 +35,27 @@ class Epochs:
 
     def is_settled(self, load: Operation) -> bool:
         """Whether no lane can write to the load's buffer while the load runs."""
-        return (load.operands[0], self._epochs[self._loads[load]]) not in self._written
+        buffer, epoch = load.operands[0], self._epochs[self._loads[load]]
+        return buffer not in self._captured and (buffer, epoch) not in self._written
 
     def _visit(self, block: Block, epoch: int, loop: _Loop) -> int:
-        for op in block.ops:
-            kind = type(op)
-            if kind in self._boundaries:
+        for op in ops_in(block):
+            kind = KINDS[type(op)]
+            if kind is Kind.OPERATOR or type(op) is kernel.ConstantOp:
+                continue
+            if barrier_scope(type(op)) in self._scopes:
                 epoch = self._epochs.add()
-            elif kind is kernel.LoadOp or kind is kernel.LoadVectorOp:
+            elif kind is Kind.LOAD:
                 self._loads[op] = epoch
-            elif kind is kernel.ContinueOp or kind is kernel.BreakOp:
-                self._epochs.union(epoch, loop[kind is kernel.BreakOp])
-            elif kind is not kernel.LengthOp:
-                buffers = (x for x in op.operands if type(x.type) is kernel.BufferType)
-                self._writes += ((buffer, epoch) for buffer in buffers)
+            elif kind in ACCESSES:
+                self._writes.append((op.operands[0], epoch))
+            elif kind is Kind.JUMP:
+                self._epochs.union(epoch, loop[type(op) is kernel.BreakOp])
+            elif type(op) is not kernel.LengthOp:
+                if buffers := [x for x in op.operands if type(x.type) is kernel.BufferType]:
+                    self._writes += ((x, epoch) for x in buffers if footprint(op).may_write(x))
+                    if any(result.type not in BY_TYPE for result in op.results):
+                        self._captured.update(buffers)
                 if op.regions:
                     epoch = self._visit_regions(op, epoch, loop)
         return epoch

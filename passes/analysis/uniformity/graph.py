@@ -7,25 +7,23 @@ uniform, and an operator shares the node of its only varying operand, so the gra
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property
+from typing import Any, NamedTuple, TypeAlias
 
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import ConstantLike, is_side_effect_free
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Order, Scope
-from vyre.dialects.kernel import operator_of
+from vyre.dialects.base import blocks_of, ops_in
 from vyre.dialects.scalars import INTEGERS, SUBGROUP_SIZE, U32, Scalar
+from vyre.passes.analysis.affine import linear
+from vyre.passes.analysis.kinds import KINDS, Kind, is_speculatable, sync_scope
 from vyre.passes.analysis.uniformity.epochs import Epochs
-from vyre.passes.base import blocks_of
 
 WIDTH = {scope: width for width, scope in enumerate(Scope)}
 """Scopes in order: lanes that agree at one agree at all narrower ones."""
-
-GRID_SYNCS = (kernel.GridSyncOp, kernel.CollectiveOp)
-BARRIERS = (kernel.BarrierOp, kernel.UniformLoadOp, *GRID_SYNCS)
-SUBGROUP_OPS = (kernel.BallotOp, kernel.ShuffleOp, kernel.ReduceOp, kernel.SubgroupBarrierOp)
 
 _SUBGROUP, _WORKGROUP, _GRID = WIDTH.values()
 _INTEGER_CASTS = {f"to_{scalar.name}" for scalar in INTEGERS}
@@ -49,8 +47,13 @@ class Node:
 
 
 def _merge(*inputs: Node | None) -> Node | None:
-    varying = [node for node in dict.fromkeys(inputs) if node is not None]
-    return Node().follow(*varying) if len(varying) > 1 else next(iter(varying), None)
+    only = None
+    for node in inputs:
+        if only is None:
+            only = node
+        elif node is not None and node is not only:
+            return Node().follow(*dict.fromkeys(inputs))
+    return only
 
 
 def _link(op: Operation, reason: str, *inputs: Node | None) -> Node | None:
@@ -93,14 +96,11 @@ def _is_same(values: Iterable[SSAValue]) -> bool:
 
 
 def _is_whole_subgroups(value: SSAValue) -> bool:
-    """Whether an integer is a multiple of the subgroup size by its form."""
-    name, operands = operator_of(value)
+    """Whether an integer is a multiple of the subgroup size. Casts keep the bits that tell."""
+    name, operands = kernel.operator_of(value)
     if name in _INTEGER_CASTS and Scalar.of(operands[0]) in INTEGERS:
         return _is_whole_subgroups(operands[0])
-    if name == "shl":
-        return (kernel.constant_bits(operands[1]) or 0) % U32.bits >= _SUBGROUP_BITS
-    factors = map(kernel.constant_bits, operands if name == "mul" else [value])
-    return any(factor is not None and factor % SUBGROUP_SIZE == 0 for factor in factors)
+    return linear(value).is_multiple_of(SUBGROUP_SIZE)
 
 
 def _ignores_low_bits(name: str, position: int, constant: int) -> bool:
@@ -134,22 +134,24 @@ class Graph:
 
     @cached_property
     def _barrier_epochs(self) -> Epochs:
-        return Epochs(self._function, BARRIERS)
+        return Epochs(self._function, Scope.WORKGROUP)
 
     @cached_property
     def _grid_epochs(self) -> Epochs:
-        return Epochs(self._function, GRID_SYNCS)
+        return Epochs(self._function, Scope.GRID)
 
     def _visit(self, block: Block) -> None:
-        for op in block.ops:
+        for op in ops_in(block):
             self.controls[op] = self._control
-            _RULES.get(type(op), Graph._foreign)(self, op)
+            _rule_for(type(op))(self, op)
 
     def _nodes(self, values: Iterable[SSAValue]) -> list[Node | None]:
-        return [self.values[value] for value in values]
+        return list(map(self.values.__getitem__, values))
 
     def _define(self, op: Operation, *inputs: Node | None) -> None:
-        self.values.update(dict.fromkeys(op.results, _merge(*inputs)))
+        node = _merge(*inputs)
+        for result in op.results:
+            self.values[result] = node
 
     def _source(self, kind: list[Node], op: Operation, reason: str, floor: int = 0) -> Node:
         kind.append(node := Node(op, reason, floor))
@@ -162,12 +164,39 @@ class Graph:
     def _idle(self) -> Node | None:
         return self._absent() if self._predicated else None
 
-    def _plain(self, op: Operation) -> None:
-        if op.results:
-            self._define(op, *self._nodes(op.operands))
+    def _unless_idle(self, op: Operation) -> Node | None:
+        """The node of which threads run an op, if predication would keep the idle ones from it."""
+        runs_in_all = not self._predicated or sync_scope(type(op)) or is_speculatable(op)
+        return None if runs_in_all else self._absent()
 
-    def _foreign(self, op: Operation) -> None:
-        opaque = self._source(self.unknown, op, f"nothing is known of what `{op.name}` does")
+    def _pure(self, op: Operation) -> None:
+        if op.operands:
+            self._define(op, *self._nodes(op.operands), self._unless_idle(op))
+        else:
+            self._define(op, self._opaque(op))
+
+    def _declared(self, op: Operation) -> None:
+        """An op with the trait `Uniform` or `Divergent`."""
+        if op.regions:
+            self._unknown(op)
+        if (divergent := op.get_trait(kernel.Divergent)) is not None:
+            self._define(op, self._source(self.divergent, op, divergent.reason))
+        elif (uniform := op.get_trait(kernel.Uniform)) is not None:
+            reason, operands = f"each {uniform.scope} gets its own result", self._nodes(op.operands)
+            across = self._source(self.unknown, op, reason, WIDTH[uniform.scope] + 1)
+            across.follow(*operands, self._absent())
+            self._define(op, across, *(operands[k] for k in uniform.given), self._unless_idle(op))
+
+    def _opaque(self, op: Operation) -> Node:
+        return self._source(self.unknown, op, f"nothing is known of what `{op.name}` does")
+
+    def _unknown(self, op: Operation) -> None:
+        if not op.results and not op.regions:
+            return
+        if KINDS[type(op)] is Kind.MEMORY and is_side_effect_free(op):
+            self._pure(op)
+            return
+        opaque = self._opaque(op)
         self._define(op, opaque, *self._nodes(op.operands))
         before = self._control
         for block in blocks_of(op):
@@ -195,10 +224,12 @@ class Graph:
         self.values[op.result] = node
 
     def _operator(self, op: kernel.OperatorOp) -> None:
-        operands = tuple(op.operands)
-        self.values[op.result] = _merge(*self._nodes(operands))
-        if op.operator.name in _INTEGER_CASTS and operands[0] in self._upper_bits:
-            self._upper_bits[op.result] = self._upper_bits[operands[0]]
+        operands, (result,) = [*op.operands], op.results
+        self.values[result] = _merge(*self._nodes(operands))
+        if self._upper_bits.keys().isdisjoint(operands):
+            return
+        if op.operator.name in _INTEGER_CASTS:
+            self._upper_bits[result] = self._upper_bits[operands[0]]
         # A signed quotient rounds toward zero, which splits a subgroup of negative numbers.
         if len(operands) != 2 or (op.operator.name in ("div", "rem") and op.scalar.is_signed):
             return
@@ -230,24 +261,9 @@ class Graph:
             if op.order.data is not Order.PLAIN or not epochs.is_settled(op):
                 source = self._source(self.unknown, op, "a write can overlap this load")
             elif in_workgroup:
-                source = self._own_memory(op)
+                source = self._source(self.unknown, op, "each workgroup has its own memory", _GRID)
         address = _link(op, "so lanes load different elements here", *self._nodes(op.operands))
         self._define(op, source, address)
-
-    def _own_memory(self, op: Operation) -> Node:
-        return self._source(self.unknown, op, "each workgroup has its own memory", _GRID)
-
-    def _uniform_load(self, op: Operation) -> None:
-        self._define(op, self._own_memory(op))
-
-    def _atomic(self, op: Operation) -> None:
-        self._define(op, self._source(self.divergent, op, "each lane gets its own old value"))
-
-    def _subgroup(self, op: Operation) -> None:
-        reason = "each subgroup gets its own result"
-        across = self._source(self.unknown, op, reason, _WORKGROUP)
-        across.follow(*self._nodes(op.operands), self._absent())
-        self._define(op, across, self.values[op.lane] if isinstance(op, kernel.ShuffleOp) else None)
 
     def _assumption(self, op: kernel.AssumeUniformOp) -> None:
         beyond = Node(floor=WIDTH[op.scope.data] + 1).follow(self.values[op.value])
@@ -339,22 +355,28 @@ def _jumps_out(block: Block) -> bool:
     return type(block.last_op) in (kernel.BreakOp, kernel.ContinueOp) or any(map(_jumps_out, arms))
 
 
-_PLAIN = (
-    *(kernel.ConstantOp, kernel.AllocOp, kernel.LengthOp, kernel.YieldOp, kernel.PrintOp),
-    *(kernel.StoreOp, kernel.StoreVectorOp, kernel.FenceOp, kernel.SubgroupBarrierOp),
-    *(kernel.BarrierOp, *GRID_SYNCS),
-)
-_RULES: dict[type[Operation], Any] = {
-    **dict.fromkeys(_PLAIN, Graph._plain),
-    **dict.fromkeys(kernel.OPERATOR_OPS.values(), Graph._operator),
-    **dict.fromkeys((kernel.LoadOp, kernel.LoadVectorOp), Graph._load),
-    **dict.fromkeys((kernel.AtomicOp, kernel.CompareExchangeOp), Graph._atomic),
-    **dict.fromkeys((kernel.BallotOp, kernel.ShuffleOp, kernel.ReduceOp), Graph._subgroup),
-    **dict.fromkeys((kernel.BreakOp, kernel.ContinueOp), Graph._jump),
-    **dict.fromkeys((kernel.ReturnOp, kernel.TrapOp), Graph._return),
-    **dict.fromkeys((kernel.ForOp, kernel.LoopOp), Graph._loop),
-    kernel.IfOp: Graph._if,
-    kernel.IdOp: Graph._id,
-    kernel.UniformLoadOp: Graph._uniform_load,
-    kernel.AssumeUniformOp: Graph._assumption,
+_Rule: TypeAlias = Callable[[Graph, Any], None]
+_RULES: dict[Kind, _Rule] = {
+    Kind.OPERATOR: Graph._operator,
+    Kind.VALUE: Graph._pure,
+    Kind.LOAD: Graph._load,
+    Kind.ALLOC: Graph._define,
+    Kind.IF: Graph._if,
+    Kind.FOR: Graph._loop,
+    Kind.LOOP: Graph._loop,
+    Kind.JUMP: Graph._jump,
+    Kind.EXIT: Graph._return,
 }
+
+
+@cache
+def _rule_for(cls: type[Operation]) -> _Rule:
+    if cls is kernel.IdOp:
+        return Graph._id
+    if cls is kernel.AssumeUniformOp:
+        return Graph._assumption
+    if cls.get_trait(ConstantLike):
+        return Graph._define
+    if cls.get_trait(kernel.Uniform) or cls.get_trait(kernel.Divergent):
+        return Graph._declared
+    return _RULES.get(KINDS[cls], Graph._unknown)

@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from vyre.common.errors import Note, SourceLocation
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
-from vyre.dialects.base import place_of
+from vyre.dialects.base import blocks_of, place_of
 from vyre.passes.analysis.uniformity.analysis import Uniformity, Verdict
 from vyre.passes.analysis.uniformity.graph import tested_by
 from vyre.passes.analysis.uniformity.subject import functions_to_report, located
@@ -146,7 +146,7 @@ def _sites(analyses: dict[kernel.FuncOp, Uniformity]) -> Iterator[Branch]:
     for index, (op, uniformity) in enumerate(ops()):
         number(op.results)
         if op.regions and not is_guard(op):
-            number(op.regions[0].block.args)
+            number([argument for block in blocks_of(op) for argument in block.args])
             finding, tested = uniformity.branch(op), tested_by(op)
             yield Branch(
                 index,

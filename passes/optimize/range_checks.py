@@ -1,32 +1,20 @@
-"""Values that are affine in one variable, and tests of a whole run of them at once.
+"""One bounds check for all the values that an affine index takes, made ahead of them.
 
 Loop batching asks this of a counter, and coarsening of the global id.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from vyre.dialects import kernel
-from vyre.dialects.kernel import OPERATOR_NAMES, producer
+from vyre.dialects.kernel import producer
 from vyre.dialects.operators import Flag
 from vyre.dialects.scalars import I32
-from vyre.passes.analysis.kinds import is_speculatable
-from vyre.passes.base import walk
+from vyre.passes.analysis.affine import Strides, slice_of
 from vyre.passes.cloning import Copies, copy
-from vyre.passes.optimize.linear import linear
-
-
-def slice_of(block: Block, roots: Iterable[Operation]) -> list[Operation]:
-    """These ops, and the ops under the block that they need, in program order."""
-    needed, found = set(roots), []
-    for op in reversed(list(walk(block))):
-        if op in needed:
-            found.append(op)
-            needed.update(source for x in op.operands if (source := producer(x)) is not None)
-    return found[::-1]
 
 
 def index_from_first(accesses: Sequence[Operation], stride: int, never_wraps: bool) -> None:
@@ -38,31 +26,8 @@ def index_from_first(accesses: Sequence[Operation], stride: int, never_wraps: bo
         ).ssa
 
 
-class Strides:
-    """Sorts the values under a block by how they depend on the variable."""
-
-    def __init__(self, block: Block, variable: SSAValue) -> None:
-        self.block, self.variable = block, variable
-        self.varying: set[SSAValue] = set(block.args)
-        """What cannot be computed once, before the block."""
-        self.affine = {variable}
-        """What is `base + stride * variable` modulo 2^32, for a fixed base and stride."""
-        for op in walk(block):
-            moving = [x for x in op.operands if x in self.varying]
-            if moving or not is_speculatable(op):
-                self.varying.update(op.results, *(region.block.args for region in op.regions))
-            name = OPERATOR_NAMES.get(type(op))
-            is_scaling = name == "mul" or (name == "shl" and op.operands[1] not in self.varying)
-            is_linear = name in ("add", "sub") or (is_scaling and len(moving) == 1)
-            if is_linear and moving and self.affine.issuperset(moving):
-                self.affine.add(op.results[0])
-
-    def stride(self, value: SSAValue) -> int | None:
-        """The stride of an affine value, if it is a constant."""
-        if value not in self.affine:
-            return None
-        moving = {term: factor for term, factor in linear(value).terms if term in self.varying}
-        return moving.get(self.variable) if len(moving) == 1 else None
+class RangeChecks(Strides):
+    """Builds tests that hold for a whole range of the variable."""
 
     def at(self, b: kernel.Builder, value: SSAValue, variable: kernel.Value) -> kernel.Value:
         """Compute an affine or fixed value outside the block, for one value of the variable."""

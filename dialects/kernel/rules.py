@@ -17,13 +17,24 @@ import ast
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from xdsl.ir import SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
 
-from vyre.dialects import kernel
-from vyre.dialects.kernel import constant_bits, operator_of
+from vyre.dialects.kernel.arithmetic import (
+    OPERATOR_NAMES,
+    ConstantOp,
+    OperatorOp,
+    constant_bits,
+    constant_value,
+    operator_of,
+    producer,
+)
+from vyre.dialects.kernel.builder import Builder
 from vyre.dialects.operators import OPERATORS, Operand, Term, select
+from vyre.dialects.operators.intervals import NEGATED
 from vyre.dialects.scalars import (
     BOOL,
     FLOATS,
@@ -38,8 +49,6 @@ from vyre.dialects.scalars import (
 )
 
 CONSTANT_NAMES = "cde"
-NEGATED = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
-"""The opposite of each comparison of integers."""
 
 _UNSIGNED = (U32, U64)
 _EXACT = (BOOL, *INTEGERS)
@@ -199,34 +208,46 @@ def _by_signature() -> dict[tuple[str, Scalar], list[tuple[Pattern, Formula]]]:
 _RULES = _by_signature()
 
 
-class _Node:
-    """A value with what matching asks about it, looked up once for all the rules."""
-
-    __slots__ = ("_operands", "bits", "name", "nodes", "value")
-
-    def __init__(self, value: SSAValue) -> None:
-        self.value, self.bits = value, constant_bits(value)
-        self.name, self._operands = operator_of(value)
-        self.nodes: list[_Node] = []
-
-    def operands(self) -> list[_Node]:
-        self.nodes = self.nodes or [_Node(operand) for operand in self._operands]
-        return self.nodes
+def _may_match(part: Pattern, source: type[Any]) -> bool:
+    """Whether a pattern can match a value that an op of this class produces."""
+    if part.operands:
+        return OPERATOR_NAMES.get(source) == part.name
+    return source is ConstantOp or not (part.literal is not None or part.name in CONSTANT_NAMES)
 
 
-def _match(pattern: Pattern, node: _Node, bound: dict[str, _Node]) -> bool:
-    name, operands, literal = pattern
+@cache
+def _candidates(
+    name: str, scalar: Scalar, has_repeat: bool, *sources: type[Any]
+) -> list[tuple[Pattern, Formula]]:
+    """The rules that may apply, given where the operands come from. For most ops none does."""
+    orders = (sources, sources[::-1]) if OPERATORS[name].commutative else (sources,)
+    return [
+        (pattern, formula)
+        for pattern, formula in _RULES.get((name, scalar), ())
+        if has_repeat or len(set(pattern.operands)) == len(pattern.operands)
+        if any(all(map(_may_match, pattern.operands, order)) for order in orders)
+    ]
+
+
+def _match(pattern: Pattern, value: SSAValue, bound: dict[str, SSAValue]) -> bool:
+    name, parts, literal = pattern
+    if parts:
+        found, operands = operator_of(value)
+        return found == name and _match_operands(pattern, operands, bound)
+    bits = constant_bits(value)
     if literal is not None:
-        return node.bits is not None and node.bits == Scalar.of(node.value).encode(literal)
-    if not operands:
-        if node.bits is None and name in CONSTANT_NAMES:
-            return False
-        return bound.setdefault(name, node).value is node.value
-    if name != node.name:
-        return False
-    nodes, before = node.operands(), len(bound)
-    for order in (nodes, nodes[::-1]) if OPERATORS[name].commutative else (nodes,):
-        for part, operand in zip(operands, order, strict=False):
+        return bits is not None and bits == Scalar.of(value).encode(literal)
+    return (bits is not None or name not in CONSTANT_NAMES) and bound.setdefault(
+        name, value
+    ) is value
+
+
+def _match_operands(
+    pattern: Pattern, operands: Sequence[SSAValue], bound: dict[str, SSAValue]
+) -> bool:
+    before = len(bound)
+    for order in (operands, operands[::-1]) if OPERATORS[pattern.name].commutative else (operands,):
+        for part, operand in zip(pattern.operands, order, strict=False):
             if not _match(part, operand, bound):
                 break
         else:
@@ -236,18 +257,22 @@ def _match(pattern: Pattern, node: _Node, bound: dict[str, _Node]) -> bool:
     return False
 
 
-def rewritten(op: kernel.OperatorOp) -> SSAValue | None:
+def rewritten(
+    op: OperatorOp, operands: Sequence[SSAValue], scalar: Scalar, rewriter: PatternRewriter
+) -> SSAValue | None:
     """A better form of an op's value by the first row that applies, inserted before the op."""
-    root = _Node(op.results[0])
-    for pattern, formula in _RULES.get((root.name, op.scalar), ()):
-        bound: dict[str, _Node] = {}
-        if _match(pattern, root, bound):
-            b = kernel.Builder.before(op)
-            named: dict[str, Any] = {
-                name: kernel.constant_value(node.value) if name in CONSTANT_NAMES else b[node.value]
-                for name, node in bound.items()
-            }
-            result: Any = formula(**named)
-            if result is not None:
-                return b.ssa(result, Scalar.of(root.value))
+    has_repeat = len(set(map(id, operands))) < len(operands)
+    sources = map(type, map(producer, operands))
+    for pattern, formula in _candidates(op.OPERATOR.name, scalar, has_repeat, *sources):
+        bound: dict[str, SSAValue] = {}
+        if not _match_operands(pattern, operands, bound):
+            continue
+        b, previous = Builder.before(op, rewriter), op.prev_op
+        named = {n: constant_value(x) if n in CONSTANT_NAMES else b[x] for n, x in bound.items()}
+        if (result := formula(**named)) is not None:
+            better = b.ssa(cast(Any, result), Scalar.of(op.result))
+            new = producer(better)
+            if new is op.prev_op and new is not previous and isinstance(new, OperatorOp):
+                new.fast = op.fast  # fast math holds for an op that the rule has just made
+            return better
     return None

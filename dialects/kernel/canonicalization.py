@@ -1,0 +1,129 @@
+"""The canonicalization patterns of `vyre.kernel`, for `vyre-simplify` and xDSL's `canonicalize`.
+
+Each is exact, and leaves the code smaller or cheaper.
+"""
+
+from __future__ import annotations
+
+from typing import cast
+
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+from xdsl.rewriter import InsertPoint
+
+from vyre.dialects.kernel.arithmetic import (
+    ConstantOp,
+    OperatorOp,
+    constant_bits,
+    fold_at,
+    producer,
+)
+from vyre.dialects.kernel.builder import Builder
+from vyre.dialects.kernel.control import ForOp, IfOp, LoopLikeOp, YieldOp, jumps_of, terminator_of
+from vyre.dialects.kernel.memory import AccessOp, LoadOp
+from vyre.dialects.kernel.rules import rewritten
+from vyre.dialects.kernel.traits import canonicalizes
+from vyre.dialects.scalars import Scalar
+
+
+@canonicalizes(OperatorOp)
+class SimplifyOperator(RewritePattern):
+    """Fold constants, move a constant operand to the right, or apply a row of the rule table."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: OperatorOp, rewriter: PatternRewriter) -> None:
+        operands = [*op.operands]
+        patterns, scalar = list(map(constant_bits, operands)), Scalar.of(operands[-1])
+        if None not in patterns:
+            if (bits := fold_at(op, op.OPERATOR, scalar, cast(list[int], patterns))) is not None:
+                rewriter.replace(op, ConstantOp(bits, Scalar.of(op.result)).at(op.location))
+        elif patterns[0] is not None and op.OPERATOR.commutative and patterns[-1] is None:
+            op.operands = operands[::-1]
+            rewriter.notify_op_modified(op)
+        elif patterns[-1] == 0 and _repeats_mask(op):
+            rewriter.replace(op, [], [operands[1]])
+        elif (better := rewritten(op, operands, scalar, rewriter)) is not None:
+            rewriter.replace(op, [], [better])
+
+
+def _repeats_mask(op: OperatorOp) -> bool:
+    """Whether a select takes a load exactly where its mask does. Elsewhere a load gives zero."""
+    load = producer(op.operands[1]) if op.OPERATOR.name == "select" else None
+    return type(load) is LoadOp and load.mask is op.operands[0]
+
+
+@canonicalizes(AccessOp)
+class DropConstantMask(RewritePattern):
+    """An access whose mask always holds needs none, and one whose mask never does is dead."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: AccessOp, rewriter: PatternRewriter) -> None:
+        if (mask := op.mask) is None or (holds := constant_bits(mask)) is None:
+            return
+        if holds:
+            op.operands = op.operands[:-1]
+            rewriter.notify_op_modified(op)
+        else:
+            b = Builder.before(op, rewriter)
+            rewriter.replace(op, [], [b.ssa(0, Scalar.of(result)) for result in op.results])
+
+
+@canonicalizes(IfOp)
+class InlineTakenArm(RewritePattern):
+    """Put the arm that a constant selects in place of its branch."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: IfOp, rewriter: PatternRewriter) -> None:
+        if (holds := constant_bits(op.condition)) is None:
+            return
+        block, arm = op.parent, op.then if holds else op.otherwise
+        assert block is not None
+        last = terminator_of(arm)
+        rewriter.inline_block(arm, InsertPoint.before(op))
+        if type(last) is YieldOp:
+            rewriter.replace(op, [], last.operands)
+            rewriter.erase(last)
+        else:
+            while (unreachable := cast(Operation, block.last_op)) is not last:
+                rewriter.erase(unreachable)
+
+
+@canonicalizes(IfOp)
+class ForwardCommonResults(RewritePattern):
+    """A result for which both arms yield the same value is that value."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: IfOp, rewriter: PatternRewriter) -> None:
+        if not op.results:
+            return
+        then, otherwise = op.then.last_op, op.otherwise.last_op
+        if type(then) is YieldOp and type(otherwise) is YieldOp:
+            for result, a, b in zip(op.results, then.operands, otherwise.operands, strict=True):
+                if a is b:
+                    rewriter.replace_all_uses_with(result, a)
+
+
+@canonicalizes(ForOp)
+class EraseEmptyRange(RewritePattern):
+    """A counted loop that has no iterations gives its initial values."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ForOp, rewriter: PatternRewriter) -> None:
+        lower, upper, *initial = op.operands
+        if lower is upper or op.trip_count == 0:
+            rewriter.replace(op, [], initial)
+
+
+@canonicalizes(LoopLikeOp)
+class ForwardUnchangedCarried(RewritePattern):
+    """A loop-carried value that no jump changes is its initial value."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: LoopLikeOp, rewriter: PatternRewriter) -> None:
+        if not op.results:
+            return
+        jumps = jumps_of(op)
+        for k, (initial, carried) in enumerate(zip(op.initial, op.carried, strict=True)):
+            if all((given := jump.operands[k]) is carried or given is initial for jump in jumps):
+                rewriter.replace_all_uses_with(carried, initial)
+                rewriter.replace_all_uses_with(op.results[k], initial)
