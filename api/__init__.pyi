@@ -14,6 +14,7 @@ from .dialects.kernel.traits import Uniform as Uniform
 from .dialects.program.opaque import register_opaque as register_opaque
 from .dialects.registry import register_dialect as register_dialect
 from .frontends.builder.definitions import define_operator as define_operator
+from .frontends.builder.foreign_ops import emit_op as emit_op
 from .frontends.builder.language import all_gather as all_gather
 from .frontends.builder.language import all_reduce as all_reduce
 from .frontends.builder.language import assume_uniform as assume_uniform

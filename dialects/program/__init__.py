@@ -33,7 +33,10 @@ from vyre.dialects.program.expressions import (
     ShuffleOp,
     SubgroupIdOp,
     SubgroupSizeOp,
+    TypedOp,
+    UntypedOp,
     VarOp,
+    is_program_op,
 )
 from vyre.dialects.program.statements import (
     AssignOp,
@@ -124,8 +127,11 @@ __all__ = [
     "SubgroupIdOp",
     "SubgroupSizeOp",
     "TrapOp",
+    "TypedOp",
+    "UntypedOp",
     "VarOp",
     "WhileOp",
     "WireType",
+    "is_program_op",
     "kernel_of",
 ]

@@ -228,7 +228,14 @@ class ParameterOp(VyreOp):
         self._build(properties={"label": TextAttr(label), "data_type": DataTypeAttr(data_type)})
 
 
+def _verify_body(body: Block, *, top: bool) -> None:
+    if body.args:
+        raise VerifyException("its block takes no arguments")
+    _verify_scopes(body, set(), top=top)
+
+
 def _verify_scopes(block: Block, visible: set[SSAValue], *, top: bool) -> None:
+    visible.update(block.args)
     for op in block.ops:
         if not visible.issuperset(op.operands):
             raise InvalidIRError(op, "it uses a value that is not defined before it, in scope")
@@ -238,6 +245,7 @@ def _verify_scopes(block: Block, visible: set[SSAValue], *, top: bool) -> None:
             for inner in region.blocks:
                 _verify_scopes(inner, visible, top=False)
         visible.update(op.results)
+    visible.difference_update(block.args)
     for op in block.ops:
         visible.difference_update(op.results)
 
@@ -316,7 +324,7 @@ class KernelOp(CompoundOp):
     def verify_(self) -> None:
         if self.version.data not in (4, 6):
             raise VerifyException("the version is 4 or 6")
-        _verify_scopes(self.body, set(), top=True)
+        _verify_body(self.body, top=True)
 
     @classmethod
     def _parse(cls, parser: Parser) -> Self:
@@ -382,7 +390,7 @@ class FunctionOp(CompoundOp):
         return self.label.data
 
     def verify_(self) -> None:
-        _verify_scopes(self.body, set(), top=False)
+        _verify_body(self.body, top=False)
 
     @classmethod
     def _parse(cls, parser: Parser) -> Self:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from enum import auto
 from typing import Self
 
-from xdsl.ir import Data, SpacedOpaqueSyntaxAttribute, SSAValue
+from xdsl.ir import Attribute, Data, Operation, SpacedOpaqueSyntaxAttribute, SSAValue
 from xdsl.irdl import (
     irdl_attr_definition,
     irdl_op_definition,
@@ -24,6 +24,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
+from xdsl.traits import DefaultResource, MemoryEffectKind, get_effects
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
@@ -272,6 +273,54 @@ def is_literal_zero(value: SSAValue) -> bool:
     while type(op) is CastOp:
         op = op.value.owner
     return type(op) is LiteralOp and op.scalar.decode(op.bits.data) == 0
+
+
+@irdl_op_definition
+class TypedOp(VyreOp):
+    """An expression as an operand for another dialect: `%1 = vyre.program.typed %0 : f32`.
+
+    It converts nothing: lowering checks that the value has this type. Of a `buffer_ref` it checks
+    the element, and the rest of the buffer's type follows the declaration.
+    """
+
+    name = "vyre.program.typed"
+    value = operand_def(EXPR)
+    result = result_def()
+    assembly_format = "$value attr-dict `:` type($result)"
+
+    def __init__(self, value: SSAValue, type: Attribute) -> None:
+        self._build([value], [type])
+
+
+@irdl_op_definition
+class UntypedOp(ExpressionOp):
+    """A value of another dialect as an expression: `%1 = vyre.program.untyped %0 : f32`.
+
+    One of the seven scalar types computes. Any other type can be held in a variable, selected,
+    passed to a function and returned.
+    """
+
+    name = "vyre.program.untyped"
+    value = operand_def()
+    assembly_format = "$value attr-dict `:` type($value)"
+
+    def __init__(self, value: SSAValue) -> None:
+        self._build([value], [EXPR])
+
+
+def is_program_op(op: Operation) -> bool:
+    return op.name.startswith("vyre.program.")
+
+
+def may_write(op: Operation, buffer: SSAValue) -> bool:
+    """Whether a foreign op's traits leave open that it writes to an operand."""
+    effects = get_effects(op)
+    return effects is None or any(
+        effect.kind is MemoryEffectKind.WRITE
+        and effect.value in (buffer, None)
+        and isinstance(effect.resource, DefaultResource)
+        for effect in effects
+    )
 
 
 class AtomicKind(StrEnum):

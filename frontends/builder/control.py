@@ -11,6 +11,7 @@ from vyre.dialects import program
 from vyre.dialects.operators.intervals import EXACT, Interval, fits
 from vyre.dialects.scalars import I64, U32, U64
 from vyre.frontends.builder.emitter import current, emit, inside, refusal
+from vyre.frontends.builder.foreign_values import RuntimeValue
 from vyre.frontends.builder.values import (
     Typing,
     Value,
@@ -19,7 +20,6 @@ from vyre.frontends.builder.values import (
     as_type,
     literal,
     promote,
-    result,
     select,
     smallest_int_type,
     span,
@@ -30,23 +30,28 @@ from vyre.frontends.builder.values import (
 class Variable:
     """A variable of one type, until the end of the block. Read and assign its `value`."""
 
-    __slots__ = ("name", "nominal", "scalar", "typing")
+    __slots__ = ("_kind", "name")
 
-    def __init__(self, name: str, initial: Value) -> None:
-        self.name, self.scalar = current().fresh(name), initial.scalar
-        is_exact = initial.typing is Typing.UNTYPED and initial.scalar is I64
-        self.typing, self.nominal = Typing.UNTYPED if is_exact else Typing.TYPED, initial.nominal
+    def __init__(self, name: str, initial: RuntimeValue) -> None:
+        self.name = current().fresh(name)
         emit(program.LetOp(self.name, initial.read()))
+        if isinstance(initial, Value):
+            is_exact = initial.typing is Typing.UNTYPED and initial.scalar is I64
+            typing = Typing.UNTYPED if is_exact else Typing.TYPED
+            initial = Value("", initial.scalar, typing, None, initial.nominal)
+        self._kind = initial
 
     @property
     def value(self) -> Any:
-        return result(program.VarOp(self.name), self.scalar).with_facts(
-            self.typing, None, self.nominal
-        )
+        return self._kind.held_in(emit(program.VarOp(self.name)).result)
 
     @value.setter
     def value(self, new: Any) -> None:
-        emit(program.AssignOp(self.name, as_type(new, self.scalar, "the new value").read()))
+        if isinstance(kind := self._kind, Value):
+            new = as_type(new, kind.scalar, "the new value")
+        else:
+            new = kind.replaced_by(new)
+        emit(program.AssignOp(self.name, new.read()))
 
 
 @contextmanager

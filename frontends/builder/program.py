@@ -10,15 +10,17 @@ from types import TracebackType
 from typing import Any, Self, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 from vyre.common.errors import SourceLocation
 from vyre.dialects import program
-from vyre.dialects.base import VyreOp
 from vyre.dialects.program import Access
 from vyre.dialects.scalars import I64
 from vyre.frontends.builder import memory
 from vyre.frontends.builder.control import Range, Variable, while_loop
 from vyre.frontends.builder.emitter import Emitter, emit, inside, refusal
+from vyre.frontends.builder.foreign_ops import add_op, emit_op
+from vyre.frontends.builder.foreign_values import ForeignValue
 from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.printing import print_line
 from vyre.frontends.builder.types import data_type_of
@@ -98,14 +100,17 @@ class ProgramBuilder:
 
     def let(self, value: T, name: str = "value") -> T:
         """The same value under a name, which makes printed programs easier to read."""
-        if (number := as_value(value)).constant is None:
-            number = number.held_in(Variable(name, number).name)
-        return number  # type: ignore[return-value]
+        held = value if isinstance(value, ForeignValue) else as_value(value)
+        if held.constant is None:
+            held = held.held_in(Variable(name, held).name)
+        return held  # type: ignore[return-value]
 
     def variable(self, initial: Any, data_type: object = None, name: str = "variable") -> Variable:
         """A variable of `data_type`, or else like the initial value. Use its `.value`."""
         if data_type is not None:
             return Variable(name, data_type_of(data_type)(initial))
+        if isinstance(initial, ForeignValue):
+            return Variable(name, initial)
         if (value := as_value(initial)).is_typed or value.scalar.is_float:
             return Variable(name, value)
         return Variable(name, value.to(I64).with_facts(Typing.UNTYPED, nominal=value.nominal))
@@ -158,6 +163,9 @@ class ProgramBuilder:
         """Print a line on the host, from each lane that gets here."""
         print_line(*things, sep=sep)
 
-    def add(self, op: VyreOp) -> None:
-        """Append any op of `vyre.program`. A value's `read()` is its operand."""
-        emit(op)
+    def add(self, op: Operation | Callable[..., Operation], /, *operands: Any, **more: Any) -> Any:
+        """Append an op of `vyre.program`, whose operand for a value is its `read()`.
+
+        For an op of another dialect, give its class and its operands, as to `vyre.emit_op`.
+        """
+        return emit_op(op, *operands, **more) if callable(op) else add_op(op)

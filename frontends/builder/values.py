@@ -14,7 +14,7 @@ from enum import IntEnum, auto
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from vyre.dialects import program
 from vyre.dialects.base import suggest_name
@@ -217,6 +217,8 @@ def describe(thing: object) -> str:
     """What an error calls a thing."""
     if isinstance(thing, Value):
         return thing.scalar.name if thing.is_typed else "float" if thing.scalar.is_float else "int"
+    if isinstance(kind := getattr(thing, "type", None), Attribute):
+        return f"a value of type {kind}"
     name = type(thing).__name__
     return "None" if thing is None else f"{'an' if name[0] in 'aeiou' else 'a'} `{name}`"
 

@@ -12,10 +12,13 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
+from xdsl.dialects.builtin import UnrealizedConversionCastOp
+
 from vyre.dialects import program
 from vyre.dialects.operators.intervals import fits
 from vyre.dialects.scalars import I64, U32, U64
 from vyre.frontends.builder.emitter import current, emit, unsupported
+from vyre.frontends.builder.foreign_values import ForeignValue, RuntimeValue
 from vyre.frontends.builder.values import (
     Typing,
     Value,
@@ -57,7 +60,7 @@ def _branch(kind: Any, items: Iterable[Any]) -> Any:
 
 
 def is_varying(leaf: object) -> bool:
-    return isinstance(leaf, Value) and leaf.constant is None
+    return isinstance(leaf, RuntimeValue) and leaf.constant is None
 
 
 def leaves(tree: Any) -> Iterator[Any]:
@@ -94,13 +97,15 @@ def signature(tree: Any) -> Hashable:
         return is_record(type(tree)) and id(type(tree)), *map(signature, tree)
     if isinstance(tree, Value):
         return tree.scalar, tree.typing, tree.nominal, tree.bounds, repr(tree.constant)
+    if isinstance(tree, ForeignValue):
+        return tree.type
     return repr(tree) if is_number(tree) or isinstance(tree, str | range) else id(tree)
 
 
 def owned(name: str, tree: Any, seen: set[int] | None = None) -> Any:
     """A tree as a name holds it: each value in SSA form, so no slot, and each list the name's."""
     if not _is_branch(tree):
-        return tree.named(name) if isinstance(tree, Value) else tree
+        return tree.named(name) if isinstance(tree, RuntimeValue) else tree
     seen = set() if seen is None else seen
     if isinstance(tree, list):
         if isinstance(tree, Registers) or id(tree) in seen:
@@ -121,7 +126,11 @@ def are_identical(first: Any, second: Any) -> bool:
     return all(a is b or _agree([a, b]) for a, b in pairs)
 
 
-def _shape(arrivals: Sequence[Any]) -> Value:
+def _shape(arrivals: Sequence[Any]) -> RuntimeValue:
+    if foreign := [thing for thing in arrivals if isinstance(thing, ForeignValue)]:
+        if len(set(map(signature, arrivals))) > 1:
+            raise MismatchError(f"it is {foreign[0].type} on only some paths")
+        return foreign[0].held_in("")
     if strange := [thing for thing in arrivals if not is_number(thing)]:
         raise MismatchError(f"it is {describe(strange[0])} on only some paths")
     return join_type(arrivals)
@@ -148,6 +157,8 @@ def carried(arrivals: Sequence[Any]) -> Any:
         if not is_number(things[0]) and _agree(things):
             return things[0]
         shape = _shape(things)
+        if isinstance(shape, ForeignValue):
+            return shape
         if shape.is_typed:
             return Value("", shape.scalar)
         values, scalar = [as_value(thing) for thing in things], shape.scalar
@@ -162,22 +173,26 @@ def carried(arrivals: Sequence[Any]) -> Any:
     return map_leaves(slot, *arrivals)
 
 
-def _moves(slots: Any, tree: Any) -> Iterator[tuple[Value, Any]]:
+def _moves(slots: Any, tree: Any) -> Iterator[tuple[RuntimeValue, Any]]:
     pairs = zip(leaves(slots), leaves(tree), strict=True)
     return ((slot, leaf) for slot, leaf in pairs if is_varying(slot) and slot is not leaf)
 
 
-def contents(slots: Any, tree: Any) -> Iterator[tuple[str, Value]]:
+def contents(slots: Any, tree: Any) -> Iterator[tuple[str, RuntimeValue]]:
     """Each slot's variable, with what `tree` puts in it."""
-    return (
-        (str(slot.source), as_value(leaf).to(slot.scalar)) for slot, leaf in _moves(slots, tree)
-    )
+    for slot, leaf in _moves(slots, tree):
+        yield str(slot.source), as_value(leaf).to(slot.scalar) if isinstance(slot, Value) else leaf
 
 
 def declare(slots: Any, tree: Any) -> None:
     """Declare the slots that `tree` will be assigned to."""
     for slot, _ in _moves(slots, tree):
-        emit(program.LetOp(str(slot.source), literal(0, slot.scalar).read()))
+        if isinstance(slot, Value):
+            unread = literal(0, slot.scalar).read()
+        else:
+            placeholder = emit(UnrealizedConversionCastOp.get([], [slot.type]))
+            unread = slot.held_in(placeholder.results[0]).read()
+        emit(program.LetOp(str(slot.source), unread))
 
 
 def assign(slots: Any, tree: Any) -> None:

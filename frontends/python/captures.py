@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyre.dialects.program.limits import MAX_STATEMENTS
+from vyre.frontends.builder.foreign_values import RuntimeValue
 from vyre.frontends.builder.values import Value
 from vyre.frontends.python.bindings import is_record, leaves
 
@@ -101,7 +102,7 @@ class Captures:
     def observe(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a function, as a read if it is given one of the host's mutable objects."""
         may_change = any(map(_may_change, arguments))
-        if may_change and not any(isinstance(thing, Value) for thing in leaves(arguments)):
+        if may_change and not any(isinstance(x, RuntimeValue) for x in leaves(arguments)):
             return self.read(function, *arguments)
         return function(*arguments)
 

@@ -21,6 +21,7 @@ from vyre.frontends.builder.emitter import (
     splice,
     unsupported,
 )
+from vyre.frontends.builder.foreign_values import RuntimeValue
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.values import Value, as_value
 from vyre.frontends.python import bindings
@@ -300,7 +301,7 @@ def _holds_a_list(tree: Any) -> bool:
 
 def _declare_slots(name: str, shape: Any, initial: Any) -> Any:
     def named(leaf: Any) -> Any:
-        return leaf.held_in(current().fresh(name)) if isinstance(leaf, Value) else leaf
+        return leaf.held_in(current().fresh(name)) if isinstance(leaf, RuntimeValue) else leaf
 
     slots = bindings.map_leaves(named, shape)
     for variable, value in bindings.contents(slots, initial):
@@ -309,4 +310,4 @@ def _declare_slots(name: str, shape: Any, initial: Any) -> Any:
 
 
 def _reshaped(slot: Any, shape: Any) -> Any:
-    return shape.held_in(slot.source) if isinstance(slot, Value) else slot
+    return shape.held_in(slot.source) if isinstance(slot, RuntimeValue) else slot

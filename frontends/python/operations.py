@@ -27,6 +27,7 @@ from vyre.frontends.builder.emitter import (
     too_long,
     unsupported,
 )
+from vyre.frontends.builder.foreign_values import ForeignValue
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer, position_in
 from vyre.frontends.builder.types import find_data_type
@@ -181,7 +182,11 @@ def _check_indices_only_if(condition: Value, holds: bool, arm: Block) -> None:
 def _selected(condition: Value, first: Any, second: Any) -> Any:
     if is_number(first) and is_number(second):
         return select(condition, first, second)
-    return bindings.joined_arms("choice", first, second)
+    chosen = bindings.joined_arms("choice", first, second)
+    if isinstance(chosen, ForeignValue) and chosen is not first:
+        operands = condition.read(), first.read(), second.read()
+        return chosen.held_in(emit(program.ApplyOp("select", *operands)).result)
+    return chosen
 
 
 def _contains(container: Any, thing: Any) -> Any:

@@ -91,6 +91,8 @@ class Lowering:
         self.depth = 0
         self.unreachable = Block()
         """Where code that cannot run is lowered, only to check it."""
+        self.placeholders: list[Operation] = []
+        """The ops that stand for a zero of a foreign type."""
         self.has_atomics = False
         self.last_ids: list[tuple[int, SSAValue]] = []
         """Each `last_id` with its axis, as it is for whole workgroups."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xdsl.ir import Operation
+from xdsl.ir import Block, Operation, SSAValue
 
 from vyre.dialects import kernel, program
 from vyre.dialects.attributes import IdKind
@@ -38,6 +38,9 @@ def _select(cx: Lowering, condition: Typed, first: Typed, second: Typed) -> Type
     if first.type.key != second.type.key:
         raise Fault("V029", f"the arms of `select` are {first.type} and {second.type}")
     test = casts.truth(cx.b, condition, "`select`")
+    if first.is_foreign:
+        arms = (Block([kernel.YieldOp(*x.words).at(cx.b.location)]) for x in (first, second))
+        return _emit(cx, kernel.IfOp(test, first.type.words, *arms))
     pairs = zip(first.words, second.words, strict=True)
     words = [cx.b.insert(OPERATOR_OPS["select"](test, *pair)).result for pair in pairs]
     return Typed(first.type, tuple(words))
@@ -109,9 +112,14 @@ def _ballot(cx: Lowering, op: program.BallotOp) -> Typed:
     return _emit(cx, kernel.BallotOp(casts.truth(cx.b, cx.value(op.condition), "a ballot")))
 
 
+def _bits(value: Typed, user: str) -> tuple[SSAValue, ...]:
+    """The words of a value of any type but a foreign one."""
+    return (value.number(user),) if value.is_foreign else value.words
+
+
 def _shuffle(cx: Lowering, op: program.ShuffleOp) -> Typed:
     value, lane = cx.value(op.value), casts.index(cx.b, cx.value(op.lane), "a shuffle's lane")
-    words = [cx.b.insert(kernel.ShuffleOp(word, lane)).result for word in value.words]
+    words = [cx.b.insert(kernel.ShuffleOp(x, lane)).result for x in _bits(value, "a shuffle")]
     return Typed(value.type, tuple(words))
 
 
@@ -126,7 +134,8 @@ def _reduce(cx: Lowering, op: program.ReduceOp) -> Typed:
 
 def _assume_uniform(cx: Lowering, op: program.AssumeUniformOp) -> Typed:
     value, scope = cx.value(op.value), op.scope.data
-    words = [cx.b.insert(kernel.AssumeUniformOp(scope, word)).result for word in value.words]
+    bits = _bits(value, "`assume_uniform`")
+    words = [cx.b.insert(kernel.AssumeUniformOp(scope, word)).result for word in bits]
     return Typed(value.type, tuple(words))
 
 

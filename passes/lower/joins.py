@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from xdsl.dialects.builtin import UnrealizedConversionCastOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
@@ -42,6 +43,10 @@ def arm(cx: Lowering) -> Iterator[Arm]:
 
 
 def zero(cx: Lowering, type: DataType) -> Typed:
+    """A value for a path that does not read it. A foreign type has no zero, but a placeholder."""
+    if isinstance(type.key, Attribute):
+        cx.placeholders.append(cx.b.insert(UnrealizedConversionCastOp.get([], type.words)))
+        return Typed(type, tuple(cx.placeholders[-1].results))
     return Typed(type, tuple(cx.b.constant(0, Scalar.of(word)).ssa for word in type.words))
 
 

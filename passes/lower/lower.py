@@ -19,6 +19,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from vyre.common.errors import CompileError, warn
 from vyre.dialects import kernel, program
@@ -26,7 +27,7 @@ from vyre.dialects.interface import Argument, Interface, Role
 from vyre.dialects.kernel.function import default_argument
 from vyre.dialects.kernel.types import BufferType, Space
 from vyre.dialects.scalars import BY_NAME
-from vyre.passes.lower import async_copies, expressions, grid, inlining, memory, statements
+from vyre.passes.lower import async_copies, expressions, foreign, grid, inlining, memory, statements
 from vyre.passes.lower.buffers import Buffer, role_of
 from vyre.passes.lower.calls import CallGraph
 from vyre.passes.lower.context import Handler, Lowering
@@ -34,15 +35,10 @@ from vyre.passes.lower.error_codes import UNSUPPORTED, Fault, Findings
 from vyre.passes.lower.types import Typed, typed
 from vyre.passes.lower.variables import Kind, name_words
 
-
-def _foreign(cx: Lowering, op: Operation) -> None:
-    message = f"`{op.name}` is not a statement or an expression of `vyre.program`"
-    raise Fault(UNSUPPORTED, message, "rewrite it into `vyre.program` before lowering.")
-
-
 _HANDLERS: dict[type, Handler] = defaultdict(
-    lambda: _foreign,
+    lambda: foreign.copy_op,
     expressions.HANDLERS
+    | foreign.HANDLERS
     | grid.HANDLERS
     | memory.HANDLERS
     | async_copies.HANDLERS
@@ -143,6 +139,9 @@ def _lower(
     _check_program(cx, op)
     declared = _declare(cx, op)
     inlining.lower_body(cx, cx.frame)
+    for placeholder in cx.placeholders:
+        if placeholder.results[0].first_use is None:
+            Rewriter.erase_op(placeholder)
     cx.unreachable.drop_all_references()
     if not cx.ended:
         cx.b.location = op.location

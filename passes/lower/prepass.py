@@ -13,6 +13,7 @@ from vyre.dialects.program.statements import AsyncCopyOp
 from vyre.passes.lower.error_codes import Fault, Findings
 
 _JUMPS = (program.BreakOp, program.ContinueOp, program.LeaveOp, program.ReturnOp, program.TrapOp)
+_SCOPES = (program.IfOp, program.ForOp, program.WhileOp, program.BlockOp, program.RegionOp)
 _NO_STATEMENTS = (program.BufferOp, program.ParameterOp, program.ConditionOp)
 
 
@@ -92,17 +93,17 @@ class EffectsCache(dict[Operation | Block, Effects]):
         return effects
 
     def leaves(self, op: Operation) -> bool:
-        return self[op].leaves if op.regions else type(op) is program.LeaveOp
+        return self[op].leaves if type(op) in _SCOPES else type(op) is program.LeaveOp
 
     def completes(self, op: Operation) -> bool:
-        return self[op].completes if op.regions else type(op) not in _JUMPS
+        return self[op].completes if type(op) in _SCOPES else type(op) not in _JUMPS
 
     def _of_block(self, block: Block) -> Effects:
         effects = Effects()
         for op in block.ops:
             if op.results:
                 continue
-            if op.regions:
+            if type(op) in _SCOPES:
                 _include(effects, self[op])
             elif type(op) is program.AssignOp:
                 effects.assigned[op.variable.data] = None

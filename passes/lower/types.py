@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from vyre.dialects.program import WireType
 from vyre.dialects.scalars import TYPES, DataType, Scalar
@@ -20,18 +20,32 @@ class Typed(NamedTuple):
     type: DataType
     words: tuple[SSAValue, ...]
 
+    @property
+    def is_foreign(self) -> bool:
+        return isinstance(self.type.key, Attribute)
+
     def number(self, user: str) -> SSAValue:
         """The one SSA value of a type that computes."""
         if self.type.scalar is None:
+            if self.is_foreign:
+                raise Fault("E-TYPE", f"{user} cannot take {self.type}", "use its own dialect.")
             if self.type.name in NARROW_FLOATS:
                 raise Fault("E-TYPE", f"{user} cannot take {self.type}", "cast it to f32 first.")
             raise Fault(UNSUPPORTED, f"{user} cannot take {self.type}, which is only for copying")
         return self.words[0]
 
 
+def type_of(type: Attribute) -> DataType:
+    """The scalar of an xDSL type, or else a foreign type, whose values are only passed on."""
+    try:
+        return Scalar.of(type)
+    except KeyError:
+        return DataType(f"`{type}`").variant(key=type, words=(type,))
+
+
 def typed(value: SSAValue) -> Typed:
     """An SSA value, as a value of the program."""
-    return Typed(Scalar.of(value), (value,))
+    return Typed(type_of(value.type), (value,))
 
 
 def data_type(form: WireType) -> DataType:
