@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from enum import auto
+from functools import lru_cache
+from typing import Any
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.dialects.utils import EnumAttribute
@@ -17,6 +19,12 @@ from vyre.dialects.scalars import Scalar
 from vyre.dialects.syntax import parse_string
 
 _UNIT = UnitAttr()
+
+
+@lru_cache(maxsize=1 << 12)
+def interned(kind: Any, data: Any) -> Any:
+    """The attribute `kind(data)`. Making one verifies it, which costs more than finding it."""
+    return kind(data)
 
 
 def flag(present: bool) -> UnitAttr | None:

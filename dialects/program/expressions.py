@@ -40,9 +40,10 @@ from vyre.dialects.attributes import (
     Scope,
     ScopeAttr,
     TextAttr,
+    interned,
 )
-from vyre.dialects.base import VyreOp
 from vyre.dialects.operators import OPERATORS
+from vyre.dialects.program.base import ProgramOp
 from vyre.dialects.program.types import (
     EXPR,
     SEQ_CST,
@@ -67,7 +68,7 @@ WIRE_OPERATORS = {
 """The arity of each operator that a blob can hold and the operator table lacks."""
 
 
-class ExpressionOp(VyreOp, ABC):
+class ExpressionOp(ProgramOp, ABC):
     """An op with one value."""
 
     result = result_def(EXPR)
@@ -82,7 +83,10 @@ class LiteralOp(ExpressionOp):
     data_type = prop_def(DataTypeAttr)
 
     def __init__(self, bits: int, scalar: Scalar) -> None:
-        properties = {"bits": NaturalAttr(bits), "data_type": DataTypeAttr(WireType(scalar.name))}
+        properties = {
+            "bits": interned(NaturalAttr, bits),
+            "data_type": interned(DataTypeAttr, WireType(scalar.name)),
+        }
         self._build((), [EXPR], properties)
 
     @property
@@ -113,7 +117,7 @@ class VarOp(ExpressionOp):
     assembly_format = "$variable attr-dict"
 
     def __init__(self, variable: str) -> None:
-        self._build((), [EXPR], {"variable": TextAttr(variable)})
+        self._build((), [EXPR], {"variable": interned(TextAttr, variable)})
 
 
 @irdl_op_definition
@@ -127,7 +131,11 @@ class LoadOp(ExpressionOp):
     assembly_format = "$buffer `` `[` $index `]` (`order` $order^)? attr-dict"
 
     def __init__(self, buffer: str, index: SSAValue, order: Order = Order.PLAIN) -> None:
-        self._build([index], [EXPR], {"buffer": TextAttr(buffer), "order": OrderAttr(order)})
+        self._build(
+            [index],
+            [EXPR],
+            {"buffer": interned(TextAttr, buffer), "order": interned(OrderAttr, order)},
+        )
 
 
 class BufferExpressionOp(ExpressionOp, ABC):
@@ -137,7 +145,7 @@ class BufferExpressionOp(ExpressionOp, ABC):
     assembly_format = "$buffer attr-dict"
 
     def __init__(self, buffer: str) -> None:
-        self._build((), [EXPR], {"buffer": TextAttr(buffer)})
+        self._build((), [EXPR], {"buffer": interned(TextAttr, buffer)})
 
 
 @irdl_op_definition
@@ -164,7 +172,9 @@ class IdOp(ExpressionOp):
     assembly_format = "$kind $axis attr-dict"
 
     def __init__(self, kind: IdKind, axis: int = 0) -> None:
-        self._build((), [EXPR], {"kind": IdKindAttr(kind), "axis": NaturalAttr(axis)})
+        self._build(
+            (), [EXPR], {"kind": interned(IdKindAttr, kind), "axis": interned(NaturalAttr, axis)}
+        )
 
 
 @irdl_op_definition
@@ -176,7 +186,7 @@ class LastIdOp(ExpressionOp):
     assembly_format = "$axis attr-dict"
 
     def __init__(self, axis: int = 0) -> None:
-        self._build((), [EXPR], {"axis": NaturalAttr(axis)})
+        self._build((), [EXPR], {"axis": interned(NaturalAttr, axis)})
 
 
 @irdl_op_definition
@@ -228,7 +238,7 @@ class ApplyOp(ExpressionOp):
     assembly_format = "$operator `` `(` $arguments `)` attr-dict"
 
     def __init__(self, operator: str | int, *arguments: SSAValue) -> None:
-        self._build(arguments, [EXPR], {"operator": OperatorAttr(operator)})
+        self._build(arguments, [EXPR], {"operator": interned(OperatorAttr, operator)})
 
     def verify_(self) -> None:
         name, count = self.operator.data, len(self.operands)
@@ -250,7 +260,7 @@ class ConversionOp(ExpressionOp, ABC):
     assembly_format = "$value `to` $target attr-dict"
 
     def __init__(self, value: SSAValue, target: WireType) -> None:
-        self._build([value], [EXPR], {"target": DataTypeAttr(target)})
+        self._build([value], [EXPR], {"target": interned(DataTypeAttr, target)})
 
 
 @irdl_op_definition
@@ -276,7 +286,7 @@ def is_literal_zero(value: SSAValue) -> bool:
 
 
 @irdl_op_definition
-class TypedOp(VyreOp):
+class TypedOp(ProgramOp):
     """An expression as an operand for another dialect: `%1 = vyre.program.typed %0 : f32`.
 
     It converts nothing: lowering checks that the value has this type. Of a `buffer_ref` it checks
@@ -372,9 +382,9 @@ class AtomicOp(ExpressionOp):
         ordering: Ordering = Ordering.SEQ_CST,
     ) -> None:
         properties = {
-            "operator": OperatorAttr(operator),
-            "buffer": TextAttr(buffer),
-            "ordering": OrderingAttr(ordering),
+            "operator": interned(OperatorAttr, operator),
+            "buffer": interned(TextAttr, buffer),
+            "ordering": interned(OrderingAttr, ordering),
         }
         self._build([index, expected, value], [EXPR], properties)
 
@@ -436,7 +446,7 @@ class AssumeUniformOp(ExpressionOp):
 
 
 @irdl_op_definition
-class CallOp(VyreOp):
+class CallOp(ProgramOp):
     """A call of a function of this module or of the registry. A blob's calls have one result."""
 
     name = "vyre.program.call"
@@ -445,7 +455,7 @@ class CallOp(VyreOp):
     outputs = var_result_def(EXPR)
 
     def __init__(self, callee: str, arguments: Sequence[SSAValue], results: int = 1) -> None:
-        self._build(arguments, [EXPR] * results, {"callee": TextAttr(callee)})
+        self._build(arguments, [EXPR] * results, {"callee": interned(TextAttr, callee)})
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -488,7 +498,7 @@ class PayloadAttr(Data[bytes], SpacedOpaqueSyntaxAttribute):
         printer.print_string(f'"{self.data.hex()}"')
 
 
-class OpaqueOp(VyreOp, ABC):
+class OpaqueOp(ProgramOp, ABC):
     """An extension, which decodes, prints and encodes, but does not run."""
 
     kind = prop_def(TextAttr)
@@ -497,7 +507,9 @@ class OpaqueOp(VyreOp, ABC):
 
     def __init__(self, kind: str, payload: bytes) -> None:
         results = [EXPR] if isinstance(self, ExpressionOp) else []
-        self._build((), results, {"kind": TextAttr(kind), "payload": PayloadAttr(payload)})
+        self._build(
+            (), results, {"kind": interned(TextAttr, kind), "payload": PayloadAttr(payload)}
+        )
 
 
 @irdl_op_definition

@@ -34,15 +34,17 @@ from vyre.dialects.attributes import (
     Scope,
     ScopeAttr,
     TextAttr,
+    interned,
 )
-from vyre.dialects.base import CompoundOp, VyreOp
+from vyre.dialects.base import CompoundOp
 from vyre.dialects.kernel.cooperation import verify_template
+from vyre.dialects.program.base import ProgramOp
 from vyre.dialects.program.expressions import OpaqueOp
 from vyre.dialects.program.types import EXPR, Ordering, OrderingAttr
 from vyre.dialects.syntax import parse_body, parse_operand, parse_string, print_body, print_operands
 
 
-class StatementOp(VyreOp, ABC):
+class StatementOp(ProgramOp, ABC):
     """An op without a value."""
 
 
@@ -54,7 +56,7 @@ class BindingOp(StatementOp, ABC):
     assembly_format = "$variable `=` $value attr-dict"
 
     def __init__(self, variable: str, value: SSAValue) -> None:
-        self._build([value], (), {"variable": TextAttr(variable)})
+        self._build([value], (), {"variable": interned(TextAttr, variable)})
 
 
 @irdl_op_definition
@@ -85,7 +87,11 @@ class StoreOp(StatementOp):
     def __init__(
         self, buffer: str, index: SSAValue, value: SSAValue, order: Order = Order.PLAIN
     ) -> None:
-        self._build([index, value], (), {"buffer": TextAttr(buffer), "order": OrderAttr(order)})
+        self._build(
+            [index, value],
+            (),
+            {"buffer": interned(TextAttr, buffer), "order": interned(OrderAttr, order)},
+        )
 
 
 class ScopeOp(StatementOp, CompoundOp, ABC):
@@ -148,7 +154,7 @@ class ForOp(ScopeOp):
     region = region_def("single_block")
 
     def __init__(self, variable: str, lower: SSAValue, upper: SSAValue, body: Block) -> None:
-        self._build([lower, upper], (), {"variable": TextAttr(variable)}, [Region(body)])
+        self._build([lower, upper], (), {"variable": interned(TextAttr, variable)}, [Region(body)])
 
     @classmethod
     def _parse(cls, parser: Parser) -> Self:
@@ -336,7 +342,7 @@ class BarrierOp(StatementOp):
     assembly_format = "$ordering attr-dict"
 
     def __init__(self, ordering: Ordering = Ordering.SEQ_CST) -> None:
-        self._build(properties={"ordering": OrderingAttr(ordering)})
+        self._build(properties={"ordering": interned(OrderingAttr, ordering)})
 
 
 @irdl_op_definition
@@ -361,7 +367,9 @@ class IndirectDispatchOp(StatementOp):
     assembly_format = "$buffer `at` $offset attr-dict"
 
     def __init__(self, buffer: str, offset: int) -> None:
-        self._build(properties={"buffer": TextAttr(buffer), "offset": NaturalAttr(offset)})
+        self._build(
+            properties={"buffer": interned(TextAttr, buffer), "offset": NaturalAttr(offset)}
+        )
 
 
 class AsyncCopyOp(StatementOp, ABC):

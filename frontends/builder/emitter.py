@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from operator import call
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ from vyre.dialects.syntax import Size
 
 OpT = TypeVar("OpT", bound=Operation)
 
+_location_of = lru_cache(maxsize=1 << 14)(location_of)
 _ACTIVE: ContextVar[Emitter | None] = ContextVar("emitter", default=None)
 
 
@@ -48,7 +50,6 @@ class Emitter:
         self.definitions = 0
         """How many variables have been declared, and how many values named."""
         self._suffixes: dict[str, int] = {}
-        self._locations: dict[SourceLocation, LocationAttr] = {}
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -60,10 +61,7 @@ class Emitter:
             _ACTIVE.reset(token)
 
     def location(self) -> LocationAttr:
-        place = self.place()
-        if (location := self._locations.get(place)) is None:
-            location = self._locations[place] = location_of(place)
-        return location
+        return _location_of(self.place())
 
     def is_taken(self, name: str) -> bool:
         return name in self._suffixes

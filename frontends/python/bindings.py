@@ -34,6 +34,9 @@ class Registers(list[Any]):
     """A list that a name owns. It is never changed: assigning an item makes another."""
 
 
+_SEQUENCES = (tuple, list, Registers)
+
+
 @dataclass(frozen=True)
 class Unset:
     """The binding of a name that cannot be read, with the reason and its remedy."""
@@ -52,7 +55,7 @@ def is_record(kind: object) -> bool:
 
 
 def _is_branch(tree: object) -> bool:
-    return type(tree) in (tuple, list, Registers) or is_record(type(tree))
+    return isinstance(tree, _SEQUENCES) and (type(tree) in _SEQUENCES or is_record(type(tree)))
 
 
 def _branch(kind: Any, items: Iterable[Any]) -> Any:

@@ -72,6 +72,8 @@ def is_library(thing: object) -> bool:
 
 
 def _may_change(thing: object) -> bool:
+    if type(thing) is Value:
+        return False
     if isinstance(thing, np.ndarray):
         return not _is_table(thing)
     return not (isinstance(thing, _OWN) or is_library(thing))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 from collections.abc import Hashable, Sequence
+from functools import cache
 from typing import Any, NamedTuple, get_args, get_origin
 
 from xdsl.dialects.builtin import ModuleOp
@@ -81,6 +82,7 @@ class _Translation:
     ) -> None:
         self.budget, self.captures, self.arrays = Budget(), Captures(), WorkgroupArrays()
         self.helpers: dict[Hashable, _Specialization | None] = {}
+        self.signature_of = cache(inspect.signature)
         self.stack = [_Function(source, self)]
         self.emitter = Emitter(
             memory.workgroup_size_of(workgroup),
@@ -219,7 +221,8 @@ class _Function(Loops):
         return annotated(thing, annotation, "the result" if name == "return" else f"`{name}`")
 
     def call_helper(self, helper: Source, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        bound = in_python(inspect.signature(helper.function).bind, *arguments, **keywords)
+        signature = self._translation.signature_of(helper.function)
+        bound = in_python(signature.bind, *arguments, **keywords)
         bound.apply_defaults()
         named = {n: bindings.with_lists_as(tuple, thing) for n, thing in bound.arguments.items()}
         op, results, arrays, _ = self._translation.specialize(helper, named)

@@ -7,8 +7,8 @@ import contextlib
 import re
 import sys
 import weakref
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 from operator import call
 from types import CodeType, FrameType, FunctionType
 from typing import Any, TypeVar
@@ -22,6 +22,7 @@ from vyre.frontends.python.text import SourceText
 F = TypeVar("F", bound=Callable[..., Any])
 
 _ABSENT = object()
+_FIRST_NAMES = re.compile(r"(?<![\w.])[^\W\d]\w*")
 _SOURCES: weakref.WeakKeyDictionary[FunctionType, Source] = weakref.WeakKeyDictionary()
 
 
@@ -50,8 +51,8 @@ def source_of(definition: Any) -> Source:
     pending = [definition]
     for named in pending:
         if (known := _SOURCES.get(named)) is None or known.code is not named.__code__:
-            _SOURCES[named] = Source(named)
-            free = [*map(named.__globals__.get, _global_names(named.__code__))]
+            source = _SOURCES[named] = Source(named)
+            free = [*map(named.__globals__.get, source.global_names)]
             free += _filled_cells(named).values()
             pending += [x for x in free if isinstance(x, FunctionType) and not is_language(x)]
     return _SOURCES[definition]
@@ -104,26 +105,21 @@ class Source(SourceText):
             with contextlib.suppress(ValueError):
                 return captures.read(getattr, cell, "cell_contents")
             raise KeyError(name)
-        if name not in self._spelled and name in self._annotating:
+        if name not in self.global_names and name in self._annotating:
             return self._annotating[name]
-        if name not in self._spelled:
+        if name not in self.global_names:
             self._refuse_lost([name])
         read = call if is_library(definition) else captures.read
         found = read(dict.get, definition.__globals__, name, _ABSENT)
         return vars(builtins)[name] if found is _ABSENT else found
 
-    @cached_property
-    def _spelled(self) -> set[str]:
-        """The global names that the code reads, as opposed to those in its annotations."""
-        return set(_global_names(self.code))
-
     def annotation(self, name: str) -> Any:
         """The value of a parameter's annotation, or of `"return"`. It raises what `eval` does."""
         annotation = self.function.__annotations__.get(name)
         while isinstance(annotation, str):
-            self._refuse_lost(re.findall(r"(?<![\w.])[^\W\d]\w*", annotation))
-            names = self._globals | self._annotating
-            annotation = eval(annotation, self.function.__globals__, names)
+            code = _compiled(annotation)
+            self._refuse_lost(_FIRST_NAMES.findall(annotation))
+            annotation = eval(code, self.function.__globals__, self._globals | self._annotating)
         return annotation
 
     def _refuse_lost(self, names: list[str]) -> None:
@@ -138,6 +134,11 @@ class Source(SourceText):
                 )
 
 
+@lru_cache
+def _compiled(annotation: str) -> CodeType:
+    return compile(annotation.strip(), "<string>", "eval")
+
+
 def _filled_cells(definition: FunctionType) -> dict[str, Any]:
     """The names that a function shares with those around it, if they have values yet."""
     filled = {}
@@ -147,13 +148,6 @@ def _filled_cells(definition: FunctionType) -> dict[str, Any]:
         with contextlib.suppress(ValueError):
             filled[name] = cell.cell_contents
     return filled
-
-
-def _global_names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _global_names(constant)
 
 
 def _defining_frame(definition: FunctionType) -> FrameType | None:

@@ -12,7 +12,7 @@ import symtable
 import sys
 from collections.abc import Iterator
 from functools import cached_property
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, cast
 
 from vyre.common.errors import CompileError, SourceLocation
@@ -33,12 +33,19 @@ class SourceText:
         self.lines = linecache.getlines(self.file, definition.__globals__)
         if self.file == "<string>" and sys.argv[:1] == ["-c"]:
             self.lines = _command_lines(self.code)
+        self._places: dict[ast.AST, SourceLocation] = {}
+        self.global_names = {name for code in _nested(self.code) for name in code.co_names}
+        """The global names that the code may read, as opposed to those in its annotations."""
+        scope = definition.__globals__
+        self._modules = [x for x in self.global_names if isinstance(scope.get(x), ModuleType)]
 
     def place(self, node: ast.AST) -> SourceLocation:
-        line, offset = getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
-        if not (text := self.lines[line - 1]).isascii():
-            offset = len(text.encode()[:offset].decode())
-        return SourceLocation(self.file, line, offset + 1)
+        if (place := self._places.get(node)) is None:
+            line, offset = getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+            if not (text := self.lines[line - 1]).isascii():
+                offset = len(text.encode()[:offset].decode())
+            place = self._places[node] = SourceLocation(self.file, line, offset + 1)
+        return place
 
     @property
     def last_line(self) -> int:
@@ -85,10 +92,16 @@ class SourceText:
         return set()
 
     def _compiled(self, definition: ast.FunctionDef) -> Iterator[CodeType]:
-        """The definition's code: compiled alone, as in a notebook, and then within its file."""
+        """The definition's code: compiled alone, as in a notebook, and then within its file.
+
+        Python compiles calls on imported names differently, so with the imports the code is usually
+        the very same, which is quick to see.
+        """
         held = self.code
-        alone: Any = ast.parse(f"def outer({', '.join(held.co_freevars)}): pass")
-        alone.body[0].body = [definition]
+        imports = "".join(f"import {name}\n" for name in self._modules)
+        alone: Any = ast.parse(f"{imports}def outer({', '.join(held.co_freevars)}): pass")
+        scope = alone.body[-1] if held.co_flags & inspect.CO_NESTED or held.co_freevars else alone
+        scope.body[-1] = definition
         flags = held.co_flags & __future__.annotations.compiler_flag
         for source in (lambda: alone, lambda: "".join(self.lines)):
             for code in _nested(compile(source(), self.file, "exec", flags, dont_inherit=True)):

@@ -28,7 +28,7 @@ class Typed(NamedTuple):
         """The one SSA value of a type that computes."""
         if self.type.scalar is None:
             if self.is_foreign:
-                raise Fault("E-TYPE", f"{user} cannot take {self.type}", "use its own dialect.")
+                raise Fault("E-TYPE", f"{user} cannot take {self.type}", "convert it to a scalar.")
             if self.type.name in NARROW_FLOATS:
                 raise Fault("E-TYPE", f"{user} cannot take {self.type}", "cast it to f32 first.")
             raise Fault(UNSUPPORTED, f"{user} cannot take {self.type}, which is only for copying")

@@ -158,6 +158,28 @@ def test_a_join_of_two_arms_leaves_no_placeholder():
     assert "unrealized" not in str(module)
 
 
+def test_a_region_holds_expressions_and_reads_the_variables_around_it():
+    module = parse("""
+        vyre.program.kernel "region" workgroup(1) {
+          vyre.program.parameter "n" : u32
+          %r = "test.op"() ({
+          ^bb0(%x: ui32):
+            %e = vyre.program.untyped %x : ui32
+            %n = vyre.program.var "n"
+            %sum = vyre.program.apply add(%e, %n)
+            %t = vyre.program.typed %sum : ui32
+            "test.termop"(%t) : (ui32) -> ()
+          }, {}) : () -> ui32
+        }
+    """)
+    LowerPass().apply(None, module)
+    body = module.body.block.first_op.body
+    inner = body.first_op.regions[0].block
+    add, end = inner.ops
+    assert add.name == "vyre.kernel.add" and [*add.operands] == [*inner.args, *body.args]
+    assert [*end.operands] == [add.result]
+
+
 def wrong_operand(a):
     box(vyre.u32(a[0]))
 

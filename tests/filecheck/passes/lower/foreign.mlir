@@ -36,25 +36,11 @@ vyre.program.kernel "carried" workgroup(1) {
 
 // -----
 
-// A region has arguments, holds expressions, and reads the variables around it.
-vyre.program.kernel "region" workgroup(1) {
-  vyre.program.parameter "n" : u32
-  %r = "test.op"() ({
-  ^bb0(%x: ui32):
-    %e = vyre.program.untyped %x : ui32
-    %n = vyre.program.var "n"
-    %sum = vyre.program.apply add(%e, %n)
-    %t = vyre.program.typed %sum : ui32
-    "test.termop"(%t) : (ui32) -> ()
-  }, {}) : () -> ui32
-}
+// Every program of a module is lowered, and what is lowered stays.
+vyre.program.kernel "first" workgroup(1) {}
 vyre.program.kernel "second" workgroup(1) {}
 vyre.kernel.func "lowered"() workgroup(1) {}
-// CHECK-LABEL: vyre.kernel.func "region"
-// CHECK-NEXT:  %r = "test.op"() ({
-// CHECK-NEXT:  ^bb0(%x: ui32):
-// CHECK-NEXT:    %0 = vyre.kernel.add %x, %n : ui32
-// CHECK-NEXT:    "test.termop"(%0) : (ui32) -> ()
+// CHECK-LABEL: vyre.kernel.func "first"
 // CHECK:       vyre.kernel.func "second"
 // CHECK:       vyre.kernel.func "lowered"
 
