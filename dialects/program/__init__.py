@@ -1,5 +1,6 @@
 """`vyre.program`: statements, variables and untyped expressions, as the wire format has them."""
 
+from vyre.dialects.program.base import is_program_op
 from vyre.dialects.program.declarations import (
     Access,
     BufferOp,
@@ -36,7 +37,6 @@ from vyre.dialects.program.expressions import (
     TypedOp,
     UntypedOp,
     VarOp,
-    is_program_op,
 )
 from vyre.dialects.program.statements import (
     AssignOp,

@@ -318,10 +318,6 @@ class UntypedOp(ExpressionOp):
         self._build([value], [EXPR])
 
 
-def is_program_op(op: Operation) -> bool:
-    return op.name.startswith("vyre.program.")
-
-
 def may_write(op: Operation, buffer: SSAValue) -> bool:
     """Whether a foreign op's traits leave open that it writes to an operand."""
     effects = get_effects(op)

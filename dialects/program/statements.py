@@ -36,7 +36,7 @@ from vyre.dialects.attributes import (
     TextAttr,
     interned,
 )
-from vyre.dialects.base import CompoundOp
+from vyre.dialects.base import CompoundOp, VyreOp
 from vyre.dialects.kernel.cooperation import verify_template
 from vyre.dialects.program.base import ProgramOp
 from vyre.dialects.program.expressions import OpaqueOp
@@ -205,6 +205,10 @@ class ConditionOp(StatementOp):
         loop = self.parent_op()
         if not isinstance(loop, WhileOp) or loop.test.last_op is not self:
             raise VerifyException("it must end the test of a `while`")
+
+    def verify(self, verify_nested_ops: bool = True) -> None:
+        """Its place matters, so each one is verified."""
+        VyreOp.verify(self, verify_nested_ops)
 
 
 @irdl_op_definition
