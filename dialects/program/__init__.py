@@ -1,4 +1,7 @@
-"""`vyre.program`: statements, variables and untyped expressions, as the wire format has them."""
+"""`vyre.program`: statements, variables and untyped expressions, as the wire format has them.
+
+The typed ops of other dialects may stand among them: see `TypedOp` and `UntypedOp`.
+"""
 
 from vyre.dialects.program.base import is_program_op
 from vyre.dialects.program.declarations import (

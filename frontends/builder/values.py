@@ -68,7 +68,6 @@ class Value:
     integer counts as `nominal` where a width matters, as in `clz`.
     """
 
-    __slots__ = ("high", "low", "nominal", "scalar", "source", "typing")
     __array_ufunc__ = None
 
     def __init__(
@@ -80,27 +79,17 @@ class Value:
         nominal: Scalar | None = None,
     ) -> None:
         self.source, self.scalar, self.typing = source, scalar, typing
-        self.nominal = scalar if typing is Typing.TYPED else nominal
+        self.is_typed = typing is Typing.TYPED
+        self.nominal = scalar if self.is_typed else nominal
+        self.constant: Number | None = source if isinstance(source, (int, float)) else None
         if isinstance(source, int):
             bounds = source, source
         elif bounds is None or scalar.is_float or not fits(bounds, scalar):
             bounds = FULL.get(scalar, (0, 0))
-        self.low, self.high = bounds
+        self.bounds = self.low, self.high = bounds
 
     def __repr__(self) -> str:
         return f"<{describe(self)}>" if self.constant is None else f"{self.scalar}({self.constant})"
-
-    @property
-    def constant(self) -> Number | None:
-        return self.source if isinstance(self.source, int | float) else None
-
-    @property
-    def bounds(self) -> Interval:
-        return self.low, self.high
-
-    @property
-    def is_typed(self) -> bool:
-        return self.typing is Typing.TYPED
 
     def read(self) -> SSAValue:
         """The value as an operand for an op at the current position."""
@@ -108,7 +97,7 @@ class Value:
             current().default_float = F64
         if isinstance(source := self.source, str):
             return emit_once(program.VarOp, source)
-        if isinstance(source, int | float):
+        if isinstance(source, (int, float)):
             return emit_once(program.LiteralOp, self.scalar.encode(source), self.scalar)
         return source
 
@@ -193,14 +182,20 @@ class Value:
     __neg__, __pos__, __invert__, __abs__ = map(_method, ("neg", "pos", "~", "abs"))
 
 
+_NUMBERS = (Value, int, float, np.number, np.bool_)
+
+
 def span(values: Sequence[Value]) -> Interval:
     """The least interval that holds all of some integers."""
-    return hull(*(value.bounds for value in values))
+    return min([value.low for value in values]), max([value.high for value in values])
 
 
 def smallest_int_type(bounds: Interval, among: Sequence[Scalar] = (U32, I32, I64, U64)) -> Scalar:
     """The first of some types that holds an interval. Where none does, it wraps in an i64."""
-    return next((scalar for scalar in among if fits(bounds, scalar)), I64)
+    for scalar in among:
+        if scalar.lowest <= bounds[0] and bounds[1] <= scalar.highest:
+            return scalar
+    return I64
 
 
 def literal(number: Number, scalar: Scalar) -> Value:
@@ -224,7 +219,7 @@ def describe(thing: object) -> str:
 
 
 def is_number(thing: object) -> bool:
-    return isinstance(thing, Value | int | float | np.number | np.bool_)
+    return isinstance(thing, _NUMBERS)
 
 
 def as_value(thing: Any) -> Value:
@@ -353,7 +348,7 @@ def apply(name: str, *operands: Value) -> Value:
         return _folded(name, operands)
     scalar = operands[-1].scalar
     spelling = _ON_BOOLS.get(name, name) if scalar is BOOL else name
-    op = emit(program.ApplyOp(spelling, *(operand.read() for operand in operands)))
+    op = emit(program.ApplyOp(spelling, *map(Value.read, operands)))
     return Value(op.results[0], OPERATORS[name].result(scalar))
 
 

@@ -36,6 +36,8 @@ from vyre.frontends.python.operations import (
 )
 from vyre.frontends.python.source import Source, is_language, source_of
 
+_METHODS = {kind: f"on_{kind.__name__}" for kind in ast.expr.__subclasses__()}
+
 
 class Expressions(ABC):
     """The translation of one function's expressions. Each kind of node has a method of its name."""
@@ -85,7 +87,7 @@ class Expressions(ABC):
                 "give a part of it a name.",
                 "E-LIMIT",
             )
-        if (method := method or getattr(self, f"on_{type(node).__name__}", None)) is None:
+        if (method := method or getattr(self, _METHODS[type(node)], None)) is None:
             raise refused(node)
         thing = method(node)
         self.node = outer
@@ -120,9 +122,11 @@ class Expressions(ABC):
 
     def on_Name(self, node: ast.Name) -> Any:
         name = node.id
-        try:
-            thing = self.names[name]
-        except KeyError:
+        for scope in self.names.maps:
+            if name in scope:
+                thing = scope[name]
+                break
+        else:
             if name in self.source.liveness.locals:
                 thing = Unset("it has no value yet", "assign to it first.")
             else:

@@ -92,18 +92,24 @@ class SourceText:
         return set()
 
     def _compiled(self, definition: ast.FunctionDef) -> Iterator[CodeType]:
-        """The definition's code: compiled alone, as in a notebook, and then within its file.
+        """The definition's code, compiled in each way that Python may have.
 
-        Python compiles calls on imported names differently, so with the imports the code is usually
-        the very same, which is quick to see.
+        Calls on imported names compile differently, so the first way is after the imports: it
+        usually gives the very same code, which is quick to see. Then alone, as in a notebook, and
+        then within its file.
         """
         held = self.code
-        imports = "".join(f"import {name}\n" for name in self._modules)
-        alone: Any = ast.parse(f"{imports}def outer({', '.join(held.co_freevars)}): pass")
-        scope = alone.body[-1] if held.co_flags & inspect.CO_NESTED or held.co_freevars else alone
-        scope.body[-1] = definition
+
+        def after(modules: list[str]) -> Any:
+            imports = "".join(f"import {name}\n" for name in modules if name.isidentifier())
+            tree: Any = ast.parse(f"{imports}def outer({', '.join(held.co_freevars)}): pass")
+            is_nested = held.co_flags & inspect.CO_NESTED or held.co_freevars
+            (tree.body[-1] if is_nested else tree).body[-1] = definition
+            return tree
+
         flags = held.co_flags & __future__.annotations.compiler_flag
-        for source in (lambda: alone, lambda: "".join(self.lines)):
+        ways = lambda: after(self._modules), lambda: after([]), lambda: "".join(self.lines)
+        for source in ways:
             for code in _nested(compile(source(), self.file, "exec", flags, dont_inherit=True)):
                 if (code.co_name, code.co_firstlineno) == (held.co_name, held.co_firstlineno):
                     yield code

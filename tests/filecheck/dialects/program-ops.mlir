@@ -5,6 +5,8 @@ vyre.program.function "pair"("a", "x") {
   vyre.program.if %x {
     vyre.program.leave
   }
+  %typed = vyre.program.typed %x : vector<2xf16>
+  %untyped = vyre.program.untyped %typed : vector<2xf16>
   vyre.program.leave (%x, %x)
 }
 vyre.program.kernel "gr\C3\B6\C3\9Fe" workgroup(8, 8, 1) non_composable version 6 unwrapped subnormals threads exact widened {
