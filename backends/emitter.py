@@ -52,13 +52,14 @@ class Emitter:
         return self.names[value]
 
     def block(self, block: Block) -> None:
-        outer = self.origin
-        for op in block.ops:
+        outer, op = self.origin, block.first_op
+        while op is not None:
             if (method := getattr(self, _method_for(type(op)), None)) is None:
                 raise self.unprintable(op)
             if self.debuginfo:
                 self.origin = place_of(op)
             method(op)
+            op = op.next_op
         self.origin = outer
 
     def line(self, text: str) -> None:

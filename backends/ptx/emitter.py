@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from string import punctuation
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 from urllib.parse import quote
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -22,13 +21,14 @@ from vyre.backends.ptx.spellings import (
 )
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Order, Reduction, Scope
-from vyre.dialects.scalars import BOOL, SUBGROUP_SIZE, Scalar
+from vyre.dialects.scalars import BOOL, SCALARS, SUBGROUP_SIZE, Element, Scalar
 from vyre.passes.optimize.batch import BATCHED
 
 ENTRY = "vyre_main"
 """The entry point's name. A user's names appear only in the interface, as JSON."""
 
 _REGISTERS = {"pred": "%p", "b32": "%r", "b64": "%rd"}
+_PREFIXES = {scalar: _REGISTERS[untyped(scalar)] for scalar in SCALARS}
 _IDS = {IdKind.LOCAL: "%tid", IdKind.WORKGROUP: "%ctaid"}
 _SCOPES = {Scope.SUBGROUP: "cta", Scope.WORKGROUP: "cta", Scope.GRID: "gpu"}
 _ALL_LANES = "0xFFFFFFFF"
@@ -46,8 +46,7 @@ _IN_STRINGS = punctuation.replace('"', " ")
 """A string of PTX is ASCII and has no escapes, so any other character is written as in a URL."""
 
 
-@dataclass(frozen=True)
-class _Exit:
+class _Exit(NamedTuple):
     """Where a jump goes, and the registers that take its values."""
 
     label: str
@@ -57,10 +56,28 @@ class _Exit:
 _Exits: TypeAlias = dict[type[Operation], _Exit]
 
 
+class _Access(NamedTuple):
+    """The operands of a memory instruction."""
+
+    element: Element
+    space: kernel.Space
+    address: str
+    data: list[str]
+    mask: str | None
+
+
+def _qualifiers(space: kernel.Space, order: Order) -> str:
+    """Of an access. Only atomic ones need a scope."""
+    name, scope = ("shared", "cta") if space is kernel.Space.WORKGROUP else ("global", "gpu")
+    if order is Order.STALE_OK or (order is Order.PLAIN and space is not kernel.Space.READ):
+        return name
+    return "global.nc" if order is Order.PLAIN else f"{order}.{scope}.{name}"
+
+
 def _split_index(index: SSAValue) -> tuple[SSAValue, int]:
     """A value and a constant for the address's own offset, if their sum cannot wrap."""
     op = index.owner
-    if isinstance(op, kernel.OPERATOR_OPS["add"]) and op.no_wrap is not None:
+    if type(op) is kernel.OPERATOR_OPS["add"] and op.no_wrap is not None:
         offset = kernel.constant_bits(op.operands[1])
         if offset is not None and offset < _MOST_OFFSET:
             return op.operands[0], offset
@@ -86,7 +103,9 @@ class PtxEmitter(Emitter):
         self.indent, self.flushes = "\t", kernel.flushes(function)
         self.versions, self.is_batched = {_version(sm)}, False
         self.declarations: list[str] = []
-        self.counts: Counter[str] = Counter()
+        self.counts: dict[str, int] = defaultdict(int)
+        self.templates: dict[tuple[object, ...], tuple[str, str]] = {}
+        """For each kind of operator op met so far: its text, and its result's kind of register."""
         self.exits: _Exits = {}
 
     def text(self) -> str:
@@ -116,14 +135,12 @@ class PtxEmitter(Emitter):
         return "\n".join(lines) + "\n"
 
     def fresh(self, prefix: str) -> str:
-        self.counts[prefix] += 1
-        return f"{prefix}{self.counts[prefix] - 1}"
-
-    def register(self, scalar: Scalar) -> str:
-        return self.fresh(_REGISTERS[untyped(scalar)])
+        number = self.counts[prefix]
+        self.counts[prefix] = number + 1
+        return f"{prefix}{number}"
 
     def define(self, value: SSAValue) -> str:
-        self.names[value] = name = self.register(Scalar.of(value))
+        self.names[value] = name = self.fresh(_PREFIXES[Scalar.of(value)])
         return name
 
     def label(self, label: str) -> None:
@@ -147,21 +164,27 @@ class PtxEmitter(Emitter):
     # Values.
 
     def emit_constant(self, op: kernel.ConstantOp) -> None:
-        scalar = Scalar.of(op.result)
-        self.line(
-            f"mov.{untyped(scalar)} {self.define(op.result)}, {immediate(op.bits.data, scalar)};"
-        )
+        (result,) = op.results
+        scalar = Scalar.of(result)
+        self.names[result] = name = self.fresh(_PREFIXES[scalar])
+        self.line(f"mov.{untyped(scalar)} {name}, {immediate(op.bits.data, scalar)};")
 
     def spelling(self, op: kernel.OperatorOp) -> str:
         if self.flushes and not op.flags and op.signature in FLUSHING_SPELLINGS:
             return FLUSHING_SPELLINGS[op.signature]
-        return super().spelling(op)
+        text = super().spelling(op)
+        if own := op.operator.spellings:
+            self.versions.add(own[self.TARGET].version)
+        return text.replace("{ftz}", ".ftz" if self.flushes else "")
 
     def emit_operator(self, op: kernel.OperatorOp) -> None:
-        operands, ftz = [self[operand] for operand in op.operands], ".ftz" if self.flushes else ""
-        self.line(self.spelling(op).format(*operands, d=self.define(op.results[0]), ftz=ftz))
-        if own := op.OPERATOR.spellings:
-            self.versions.add(own[self.TARGET].version)
+        names, (*operands,), (result,) = self.names, op.operands, op.results
+        kind = type(op), id(operands[-1].type), *op.properties
+        if kind not in self.templates:
+            self.templates[kind] = self.spelling(op), _PREFIXES[Scalar.of(result)]
+        text, prefix = self.templates[kind]
+        names[result] = name = self.fresh(prefix)
+        self.line(text.format(*map(names.__getitem__, operands), d=name))
 
     def emit_id(self, op: kernel.IdOp) -> None:
         source = f"{_IDS[op.kind.data]}.{'xyz'[op.axis.data]}"
@@ -175,56 +198,56 @@ class PtxEmitter(Emitter):
         self.declarations.append(f"\t.shared .align 16 .b8 {name}[{size}];")
         self.line(f"mov.u32 {self[op.result]}, {name};")
 
-    def address(self, op: kernel.AccessOp) -> str:
+    def access(self, op: kernel.AccessOp) -> _Access:
         """An index is widened before it is scaled, so buffers may pass 4 GiB."""
-        element, space, _ = op.layout
+        buffer, index, *rest = op.operands
+        element, space, _ = kernel.layout_of(buffer)
         register, width = ("%r", "lo") if space is kernel.Space.WORKGROUP else ("%rd", "wide")
-        address, base, size = self.fresh(register), self[op.buffer], element.bits // 8
-        index, offset = _split_index(op.index)
-        self.line(f"mad.{width}.u32 {address}, {self[index]}, {size}, {base};")
-        return f"[{address}+{offset * size}]" if offset else f"[{address}]"
+        address, size, (index, offset) = (
+            self.fresh(register),
+            element.bits // 8,
+            _split_index(index),
+        )
+        self.line(f"mad.{width}.u32 {address}, {self[index]}, {size}, {self[buffer]};")
+        data = [self[value] for value in rest]
+        mask = data.pop() if rest and Scalar.of(rest[-1]) is BOOL else None
+        address = f"[{address}+{offset * size}]" if offset else f"[{address}]"
+        return _Access(element, space, address, data, mask)
 
-    def space(self, op: kernel.AccessOp, order: Order) -> str:
-        """The qualifiers of an access. Only atomic ones need a scope."""
-        space = op.layout.space
-        name, scope = ("shared", "cta") if space is kernel.Space.WORKGROUP else ("global", "gpu")
-        if order is Order.STALE_OK or (order is Order.PLAIN and space is not kernel.Space.READ):
-            return name
-        return "global.nc" if order is Order.PLAIN else f"{order}.{scope}.{name}"
-
-    def masked(self, op: kernel.AccessOp, instruction: str, results: Sequence[str]) -> None:
-        if (mask := op.mask) is None:
+    def masked(self, access: _Access, instruction: str, results: Sequence[str]) -> None:
+        if access.mask is None:
             self.line(instruction)
             return
         for register in results:
-            self.line(f"mov.{untyped(op.layout.element.scalar)} {register}, 0;")
-        self.line(f"@{self[mask]} {instruction}")
+            self.line(f"mov.{untyped(access.element.scalar)} {register}, 0;")
+        self.line(f"@{access.mask} {instruction}")
 
     def transfer(self, op: kernel.OrderedOp) -> None:
-        address, results = self.address(op), [self.define(result) for result in op.results]
-        registers = results or [self[value] for value in op.data]
+        access, results = self.access(op), [self.define(result) for result in op.results]
+        registers, address = results or access.data, access.address
         vector = f".v{len(registers)}" if len(registers) > 1 else ""
         data = f"{{{', '.join(registers)}}}" if vector else registers[0]
-        how = f"{self.space(op, op.order.data)}{vector}.{op.layout.element.name.replace('i', 's')}"
+        type = access.element.name.replace("i", "s")
+        how = f"{_qualifiers(access.space, op.order.data)}{vector}.{type}"
         instruction = f"ld.{how} {data}, {address};" if results else f"st.{how} {address}, {data};"
-        self.masked(op, instruction, results)
+        self.masked(access, instruction, results)
 
     emit_load = emit_load_vector = emit_store = emit_store_vector = transfer
 
     def emit_atomic(self, op: kernel.AtomicOp | kernel.CompareExchangeOp) -> None:
-        scalar = op.layout.element.scalar
+        scalar = (access := self.access(op)).element.scalar
         update = str(op.update.data) if isinstance(op, kernel.AtomicOp) else "cas"
         types = {"add": typed(scalar.unsigned), "min": typed(scalar), "max": typed(scalar)}
         types["add_float"] = f"f{scalar.bits}"
         name = update.replace("exchange", "exch").removesuffix("_float")
         opcode = f"{name}.{types.get(update, untyped(scalar))}"
-        how = f"{self.space(op, Order.RELAXED)}.{opcode}"
-        operands = ", ".join([self.address(op), *(self[value] for value in op.data)])
+        how = f"{_qualifiers(access.space, Order.RELAXED)}.{opcode}"
+        operands = ", ".join([access.address, *access.data])
         if op.result.first_use is None and update not in ("cas", "exchange"):
-            self.masked(op, f"red.{how} {operands};", [])
+            self.masked(access, f"red.{how} {operands};", [])
         else:
             result = self.define(op.result)
-            self.masked(op, f"atom.{how} {result}, {operands};", [result])
+            self.masked(access, f"atom.{how} {result}, {operands};", [result])
 
     emit_compare_exchange = emit_atomic
 
@@ -257,12 +280,12 @@ class PtxEmitter(Emitter):
 
     def move(self, registers: Sequence[str], values: Sequence[SSAValue]) -> None:
         """A parallel copy: a source that is also a destination is saved first."""
-        moves = [(r, self[v], Scalar.of(v)) for r, v in zip(registers, values, strict=True)]
-        moves = [move for move in moves if move[0] != move[1]]
+        pairs = zip(registers, values, strict=True)
+        moves = [(r, source, Scalar.of(v)) for r, v in pairs if (source := self.names[v]) != r]
         written, staged = {register for register, _, _ in moves}, []
         for register, source, scalar in moves:
             if source in written:
-                saved = self.register(scalar)
+                saved = self.fresh(_PREFIXES[scalar])
                 self.line(f"mov.{untyped(scalar)} {saved}, {source};")
                 source = saved
             staged.append(f"mov.{untyped(scalar)} {register}, {source};")
@@ -271,7 +294,8 @@ class PtxEmitter(Emitter):
 
     def jump(self, op: kernel.JumpOp) -> None:
         exit = self.exits[type(op)]
-        self.move(exit.registers, op.operands)
+        if exit.registers:
+            self.move(exit.registers, op.operands[:])
         self.line(f"bra {exit.label};")
 
     emit_yield = emit_break = emit_continue = jump
@@ -296,7 +320,7 @@ class PtxEmitter(Emitter):
     def emit_if(self, op: kernel.IfOp) -> None:
         name = self.fresh("$if")
         end = _Exit(f"{name}_end", [self.define(result) for result in op.results])
-        has_else = bool(op.results) or not isinstance(op.otherwise.first_op, kernel.YieldOp)
+        has_else = bool(op.results) or type(op.otherwise.first_op) is not kernel.YieldOp
         self.branch_unless(self[op.condition], f"{name}_else" if has_else else end.label, op)
         self.region(op.then, {kernel.YieldOp: end})
         if has_else:

@@ -47,7 +47,11 @@ def rewrite_operators(
 
 def rewrite_unless_flagged(function: kernel.FuncOp, rules: Mapping[Signature, Rule]) -> None:
     """Apply a table of rules, which end in ops with flags."""
-    rewrite_operators(function, lambda op: None if op.flags else rules.get(op.signature))
+    names = {name for name, _ in rules}
+    rewrite_operators(
+        function,
+        lambda op: rules.get(op.signature) if op.OPERATOR.name in names and not op.flags else None,
+    )
 
 
 @dataclass(frozen=True)
