@@ -60,7 +60,7 @@ class DataType:
         """The type in which a Python kernel computes with it, if one can."""
         self.unit: Element = next((x for x in (U32, U16) if bits and bits % x.bits == 0), U8)
         """What the buffer of `vyre.kernel` holds: the widest elements that fill it."""
-        self.stored_dtype = np.dtype(dtype or self.unit.dtype)
+        self.stored_dtype: np.dtype[Any] = np.dtype(dtype or self.unit.dtype)
         """What the caller's array holds."""
         self.words: tuple[Attribute, ...] = self.unit.words * -(-bits // self.unit.bits)
         """The types of the SSA values that make up one value."""
@@ -79,6 +79,7 @@ class Element(DataType):
     """What a buffer holds. A load extends it to `scalar` by its own sign; a store truncates."""
 
     scalar: Scalar
+    dtype: np.dtype[Any]
 
     def __init__(self, name: str, type: IntegerType | AnyFloat, dtype: str, scalar: Scalar) -> None:
         self.name, self.unit = name, self

@@ -149,8 +149,8 @@ def _floored_integers(wants_quotient: bool, a: Value, b: Value) -> Value:
 
 def fmod(a: Value, b: Value) -> Value:
     """C's `fmod` of two floats of one type, which is exact: long division, a bit at a time."""
-    a, size = a.named("dividend"), abs(b).named("divisor")
-    defined = (apply("is_finite", a) & (size > 0)).named("defined")
+    size = abs(b)
+    defined = apply("is_finite", a) & (size > 0)
     rest = Variable("rest", select(defined, abs(a), 0.0))
     step = Variable("step", size)
     with while_loop(lambda: defined & (step.value + step.value <= rest.value)):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -100,10 +100,8 @@ class ProgramBuilder:
 
     def let(self, value: T, name: str = "value") -> T:
         """The same value under a name, which makes printed programs easier to read."""
-        held = value if isinstance(value, ForeignValue) else as_value(value)
-        if held.constant is None:
-            held = held.held_in(Variable(name, held).name)
-        return held  # type: ignore[return-value]
+        held: Any = value if isinstance(value, ForeignValue) else as_value(value)
+        return cast(T, held.held_in(Variable(name, held).name) if held.constant is None else held)
 
     def variable(self, initial: Any, data_type: object = None, name: str = "variable") -> Variable:
         """A variable of `data_type`, or else like the initial value. Use its `.value`."""

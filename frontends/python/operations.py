@@ -249,7 +249,7 @@ def _matches(container: Any, index: Value, label: str = "") -> list[tuple[Value,
             "pass the data in a buffer, or loop with `vyre.unroll(range(n))`.",
             "E-NOT-CONSTANT",
         )
-    index = position_in(lambda: literal(len(items), U32), index).named("at")
+    index = position_in(lambda: literal(len(items), U32), index)
     if label and index.high >= len(items):
         emit(program.CheckIndexOp(label, index.read(), len(items)))
     return [(index == k, item) for k, item in enumerate(items)]

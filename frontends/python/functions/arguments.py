@@ -34,5 +34,5 @@ def whole(rounding: Callable[[Value], Value], thing: Any) -> Value:
 def on_integers(function: Callable[..., Value], *things: Any) -> Value:
     """Call a function on integers. Its unsigned result is untyped unless an argument is u64."""
     values = [as_integer(thing, "an argument of this function") for thing in things]
-    result = function(*(value.to(value.scalar).named("argument") for value in values))
+    result = function(*(value.to(value.scalar) for value in values))
     return result.to(U64) if any(value.scalar is U64 for value in values) else untyped(result)

@@ -32,14 +32,14 @@ def _two_sum(a: Value, b: Value) -> tuple[Value, Value]:
 def hypot(*sides: Value) -> Value:
     """Scaled by a power of two, so that no square overflows and none that matters underflows."""
     scalar = sides[0].scalar
-    longest = reduce(lambda a, b: table_operator("max", a, b), map(abs, sides)).named("longest")
+    longest = reduce(lambda a, b: table_operator("max", a, b), map(abs, sides))
     unit = 2.0 ** ((FORMATS[scalar].bias + 1) // 128)
 
     def factor(if_long: float, if_short: float) -> Value:
         short = select(longest < unit**-40, literal(if_short, scalar), 1.0)
         return select(longest > unit**50, if_long, short)
 
-    scale = factor(unit**-80, unit**90).named("scale")
+    scale = factor(unit**-80, unit**90)
     total, *squares = ((scaled := side * scale) * scaled for side in sides)
     if len(squares) > 1:  # With so many roundings, their errors have to be added too.
         errors = []
@@ -64,11 +64,11 @@ def fsum(*terms: Value) -> Value:
     with while_loop(lambda: moving.value):
         moving.value = False
         for lower, upper in pairwise(parts):
-            total, error = (x.named("sum") for x in _two_sum(lower.value, upper.value))
+            total, error = _two_sum(lower.value, upper.value)
             moving.value |= total != upper.value
             lower.value, upper.value = error, total
         moving.value &= table_operator("is_finite", parts[-1].value)
-    third, second, first = (part.value.named("part") for part in parts[-3:])
+    third, second, first = (part.value for part in parts[-3:])
     other = first + 2 * second
     tips = (other - first == 2 * second) & (third != 0) & ((third < 0) == (second < 0))
     return select(tips & table_operator("is_finite", second), other, first + 0.0)
@@ -84,7 +84,7 @@ def _factored(x: Value) -> tuple[Value, Value]:
     """`frexp`, with an i32 for the exponent."""
     layout = FORMATS[x.scalar]
     subnormal = abs(x) < layout.least_normal
-    word = table_operator("bits", select(subnormal, x * 2.0**layout.precision, x)).named("word")
+    word = table_operator("bits", select(subnormal, x * 2.0**layout.precision, x))
     field = word & (2 * layout.bias + 1) << layout.fraction
     fraction = table_operator("from_bits", word ^ field | x.scalar.encode(0.5))
     exponent = (field >> layout.fraction).to(I32) - (layout.bias - 1)
@@ -106,7 +106,7 @@ def ldexp(count: Value, x: Value) -> Value:
         count = select(count < -2 * reach, -2 * reach, count)
     fraction, exponent = _factored(x)
     exponent = table_operator("min", exponent + count.to(I32), literal(reach, I32))
-    exponent = table_operator("max", exponent, literal(-reach, I32)).named("exponent")
+    exponent = table_operator("max", exponent, literal(-reach, I32))
     half = exponent >> 1
     product: Value = fraction * _power_of_two(half, x.scalar)
     return table_operator("mul", product, _power_of_two(exponent - half, x.scalar))
@@ -119,8 +119,8 @@ def modf(x: Value) -> tuple[Value, Value]:
 
 def remainder(x: Value, y: Value) -> Value:
     """x − n y for the n nearest to x / y, a tie going to the even one. It is exact."""
-    size = abs(y).named("size")
-    rest = fmod(abs(x), size + size).named("rest")
+    size = abs(y)
+    rest = fmod(abs(x), size + size)
     is_odd = rest >= size
     below = select(is_odd, rest - size, rest)
     above = size - below
@@ -129,7 +129,7 @@ def remainder(x: Value, y: Value) -> Value:
 
 
 def nextafter(x: Value, toward: Value) -> Value:
-    word = table_operator("bits", select(x == 0, copysign(x, toward), x)).named("word")
+    word = table_operator("bits", select(x == 0, copysign(x, toward), x))
     outward = (x == 0) | ((toward > x) == (x > 0))
     moved = table_operator("from_bits", select(outward, word + 1, word - 1))
     return select((x < toward) | (x > toward), moved, select(x == x, toward, x))
@@ -167,6 +167,6 @@ def logarithm(base: float, x: Value) -> Value:
         return table_operator("log_base", x, base)
     if held in (0, 1, math.inf):
         return table_operator("div", table_operator("log", x), math.log(base))
-    rough = table_operator("log_base", x, held).named("logarithm")
+    rough = table_operator("log_base", x, held)
     corrected = rough + rough * (math.log(held) / math.log(base) - 1)
     return select(table_operator("is_finite", rough), corrected, rough)

@@ -21,7 +21,7 @@ def _magnitude(n: Value) -> Value:
 
 def _natural(n: Value) -> Value:
     """n as an unsigned integer, or 0 if it is negative."""
-    return select(n > 0, n, 0).to(n.scalar.unsigned).named("natural")
+    return select(n > 0, n, 0).to(n.scalar.unsigned)
 
 
 def isqrt(n: Value) -> Any:
@@ -30,20 +30,20 @@ def isqrt(n: Value) -> Any:
     root = Variable("root", literal(0, n.scalar))
     bit = Variable("bit", literal(1 << n.scalar.bits // 2 - 1, n.scalar))
     with while_loop(lambda: bit.value != 0):
-        trial = (root.value | bit.value).named("trial")
+        trial = root.value | bit.value
         root.value = select(trial * trial <= n, trial, root.value)
         bit.value >>= 1
-    return root.value.named("root")
+    return root.value
 
 
 def _euclid(a: Value, b: Value) -> Any:
     scalar = U64 if U64 in (a.scalar, b.scalar) else a.scalar
     greater, lesser = Variable("greater", a.to(scalar)), Variable("lesser", b.to(scalar))
     with while_loop(lambda: lesser.value != 0):
-        rest = table_operator("rem", greater.value, lesser.value).named("rest")
+        rest = table_operator("rem", greater.value, lesser.value)
         greater.value = lesser.value
         lesser.value = rest
-    return greater.value.named("divisor")
+    return greater.value
 
 
 def gcd(*numbers: Value) -> Value:
@@ -51,7 +51,6 @@ def gcd(*numbers: Value) -> Value:
 
 
 def _least_multiple(a: Value, b: Value) -> Any:
-    a, b = a.named("factor"), b.named("factor")
     return table_operator("div", a.to(U64), _euclid(a, b).to(U64)) * b.to(U64)
 
 
@@ -68,7 +67,7 @@ def perm(n: Value, k: Value | None = None) -> Any:
         product.value *= factor.value
         factor.value -= 1
         left.value -= 1
-    return product.value.named("product")
+    return product.value
 
 
 def factorial(n: Value) -> Any:
@@ -82,18 +81,18 @@ def comb(n: Value, k: Value) -> Value:
     each of Newton's steps doubles the 3 bits to which an odd number is its own.
     """
     total, chosen = _natural(n).to(U64), _natural(k).to(U64)
-    is_valid = ((n >= 0) & (k >= 0) & (chosen <= total)).named("valid")
+    is_valid = (n >= 0) & (k >= 0) & (chosen <= total)
     count = Variable("count", select(is_valid, table_operator("min", chosen, total - chosen), 0))
     above, below = (Variable(name, literal(1, U64)) for name in ("above", "below"))
     twos = Variable("twos", literal(0, U64))
     with while_loop(lambda: count.value != 0):
-        top, bottom = (total - count.value + 1).named("top"), count.value.named("bottom")
-        gained, lost = (table_operator("ctz", x).named("twos") for x in (top, bottom))
+        top, bottom = total - count.value + 1, count.value
+        gained, lost = (table_operator("ctz", x) for x in (top, bottom))
         above.value *= top >> gained
         below.value *= bottom >> lost
         twos.value = twos.value + gained - lost
         count.value -= 1
-    inverse = odd = below.value.named("odd")
+    inverse = odd = below.value
     for _ in range(5):
-        inverse = (inverse * (2 - odd * inverse)).named("inverse")
-    return select(is_valid, above.value * inverse << twos.value, 0).named("combinations")
+        inverse = inverse * (2 - odd * inverse)
+    return select(is_valid, above.value * inverse << twos.value, 0)
