@@ -6,7 +6,9 @@ the user sees their own call and the diagnostic, and none of the translator's fr
 
 from __future__ import annotations
 
+import os
 import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, update_wrapper
 from typing import Any, NamedTuple, NoReturn, overload
@@ -21,12 +23,23 @@ from vyre.frontends.python.captures import Captures
 from vyre.frontends.python.kernel import translate
 from vyre.frontends.python.source import source_of
 from vyre.runtime.compile.compiler import compile
+from vyre.runtime.compile.garbage import collecting_rarely
 from vyre.runtime.compile.pickling import from_text, to_text
 from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.launch.grids import Extent
 from vyre.runtime.launch.kernel import Kernel
 
 _OPTIONS = list(compile.__kwdefaults__ or ())
+
+
+class _Translating:
+    """One thread translates at a time, since kernels share what is known of their helpers."""
+
+    lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=lambda: setattr(_Translating, "lock", threading.RLock()))
 
 
 class _Translated(NamedTuple):
@@ -54,13 +67,16 @@ class PythonKernel:
 
     def _translated(self) -> _Translated:
         """The translation of the function as it is now, with the values that it now captures."""
-        if (current := self._current) is None or not current.captures.hold():
-            try:
-                current = self._current = _Translated(*self._translate(), {})
-            except CompileError as error:
-                error.__traceback__ = None
-                raise
-        return current
+        if (current := self._current) is not None and current.captures.hold():
+            return current
+        with _Translating.lock, collecting_rarely():
+            if (current := self._current) is None or not current.captures.hold():
+                try:
+                    current = self._current = _Translated(*self._translate(), {})
+                except CompileError as error:
+                    error.__traceback__ = None
+                    raise
+            return current
 
     @property
     def program(self) -> ModuleOp:
@@ -113,7 +129,10 @@ class PythonKernel:
                     break
         current = self._current
         compiled = current and not options and current.kernels.get((backend, opt_level))
-        if not (compiled and current and current.captures.hold()):
+        if compiled and current and current.captures.hold():
+            if compiled.variants.launch_fast(arguments, grid, threads):
+                return
+        else:
             try:
                 compiled = self.compile(backend, opt_level, **options)
             except CompileError as error:

@@ -25,6 +25,7 @@ from vyre.passes.base import KernelPass
 from vyre.passes.optimize.optimize import OptimizePass
 from vyre.passes.optimize.schedule import Functions, name_of, run_step
 from vyre.runtime.compile.cache import fingerprint
+from vyre.runtime.compile.garbage import collecting_rarely
 
 T = TypeVar("T")
 Observer: TypeAlias = Callable[[ModulePass, ModuleOp, float], object]
@@ -177,6 +178,7 @@ class _PassManager:
             self.after(step, self.module, self.seconds - start)
 
 
+@collecting_rarely()
 def run_passes(
     passes: Iterable[ModulePass],
     module: ModuleOp,

@@ -1,5 +1,6 @@
 """Threads open devices, compile and launch at once."""
 
+import gc
 import subprocess
 import sys
 import threading
@@ -43,6 +44,40 @@ def test_a_compilation_neither_takes_nor_hides_the_warnings_of_another_thread():
         compiled.result()
     assert meanwhile == [UserWarning]
     assert [each.category for each in seen] == [UserWarning, vyre.VyreWarning]
+
+
+def test_threads_that_start_together_share_one_translation():
+    @vyre.kernel
+    def count_up(data: vyre.Buffer[vyre.u32]):
+        for k in [*range(50)]:
+            data[k] += k
+
+    gate, interval = threading.Barrier(4), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            programs = set(pool.map(lambda _: (gate.wait(), count_up.program)[1], range(4)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert len(programs) == 1
+
+
+@pytest.mark.parametrize("meanwhile", [None, (9, 8, 7)])
+def test_a_compilation_leaves_the_collector_as_the_user_set_it(meanwhile):
+    before, during = gc.get_threshold(), []
+
+    class Fails(ModulePass):
+        def apply(self, ctx, op):
+            during.append(gc.get_threshold()[0])
+            if meanwhile:
+                gc.set_threshold(*meanwhile)
+            raise KeyError
+
+    with pytest.raises(vyre.CompileError):
+        vyre.compile(storing(1), "reference", pipeline=vyre.Pipeline([Fails()]))
+    after = gc.get_threshold()
+    gc.set_threshold(*before)
+    assert during[0] > before[0] and after == (meanwhile or before)
 
 
 FIRST_USE = """
