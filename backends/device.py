@@ -10,7 +10,8 @@ import ctypes
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,8 @@ from vyre.dialects.syntax import Size
 
 T = TypeVar("T")
 MemoryT = TypeVar("MemoryT")
+Location: TypeAlias = tuple[Any, int, np.dtype[Any], int]
+"""An array as a launch needs it: the handle and address of its memory, its type, and its bytes."""
 
 
 class DeviceSelector:
@@ -45,11 +48,14 @@ class Executable(ABC):
     """For a cooperative kernel, the most workgroups that the device holds at once."""
 
     @abstractmethod
-    def dispatch(self, arguments: Sequence[Any], workgroups: Size) -> None:
+    def dispatch(
+        self, arguments: Sequence[Any], workgroups: Size, grid: Size | None = None
+    ) -> None:
         """Start one dispatch, after all earlier work, without waiting for it.
 
-        `arguments` follow the interface: the device's memory for a buffer, and a Python number,
-        already in range, for anything else. No extent is 0 or past the device's limit.
+        `arguments` follow the interface: for a buffer the handle that `Device.locate` gives, and
+        else a number that is in range. No extent is 0 or past the device's limit. `grid` is the
+        caller's whole grid, for an interpreter whose IR still asks for it.
         """
 
 
@@ -61,6 +67,8 @@ class Device(ABC, Generic[MemoryT]):
 
     def __init__(self, name: str, target: Target) -> None:
         self.name, self.target, self.backend = name, target, target.backend
+        self.locators: dict[type, Callable[[Any], Location | None]] = {}
+        """For other libraries' types of array, the location of one that is usable as it is."""
 
     @property
     def limits(self) -> Limits:
@@ -74,9 +82,16 @@ class Device(ABC, Generic[MemoryT]):
     def allocate(self, nbytes: int, *, zeroed: bool = True) -> MemoryT:
         """New memory. Any size will do, 0 too; the device pads it as its code needs."""
 
-    def address(self, memory: MemoryT) -> int:
-        """Where the memory starts, on a device whose memory may be misaligned or overlap."""
-        return 0
+    def locate(self, memory: MemoryT) -> tuple[Any, int]:
+        """The handle that a dispatch takes, and an address that shows alignment and overlap.
+
+        By default memories are aligned and disjoint, so each gets an address range of its own.
+        """
+        return memory, id(memory) << 40
+
+    def selected(self) -> AbstractContextManager[Any]:
+        """A context in which other libraries compute and allocate on this device."""
+        return nullcontext()
 
     @abstractmethod
     def clear(self, memory: MemoryT) -> None:

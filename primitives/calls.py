@@ -16,7 +16,6 @@ from __future__ import annotations
 import operator
 import sys
 import weakref
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, NoReturn, TypeAlias
@@ -26,13 +25,14 @@ from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
 import vyre
-from vyre.backends.ptx.device import CudaDevice
-from vyre.backends.ptx.interop import is_on_cuda, is_tensor
+from vyre.backends.ptx.device import import_cupy
+from vyre.backends.ptx.interop import is_on_cuda, is_read_only, is_tensor
+from vyre.backends.target import MemoryKind
 from vyre.common.errors import DeviceError, InputError
 from vyre.primitives.elements import is_element
 from vyre.runtime.devices import get_device
-from vyre.runtime.launch import foreign
-from vyre.runtime.launch.arrays import DeviceArray, allocate, upload
+from vyre.runtime.launch import binding, foreign
+from vyre.runtime.launch.arrays import DeviceArray, allocate
 
 Words: TypeAlias = vyre.Buffer[vyre.u32]
 Array: TypeAlias = Any
@@ -130,15 +130,15 @@ class Call:
         """
         array, words = given, self._as_it_is(given) if below else None
         if words is None or words.dtype != _U32:
-            with self._selected():
+            with self.device.selected():
                 array = self.flat(name, given)
                 # A negative i32 is a large u32, which the test against a small bound finds.
                 is_alike = array.dtype == _U32 or (array.dtype == np.int32 and below <= 1 << 31)
                 if isinstance(array, np.ndarray) or not is_alike or not below:
                     array = np.asarray(array) if isinstance(array, DeviceArray) else array
                     _check_range(name, array, below)
-                    return self._placed(name, array.astype(_U32, copy=False), _U32)
-                words = self._placed(name, array, _U32)
+                    return binding.place(name, array.astype(_U32, copy=False), self.device, _U32)
+                words = binding.place(name, array, self.device, _U32)
         if below < _ALL_WORDS:
             self._unchecked.append((name, array, words, below))
         return words
@@ -148,7 +148,7 @@ class Call:
         numbers = self._as_it_is(given)
         if numbers is not None and numbers.dtype in _USUAL:
             return numbers
-        with self._selected():
+        with self.device.selected():
             array = self.flat(name, given)
             if array.dtype == object or isinstance(given, _SEQUENCES):
                 array = _typed(name, array)
@@ -158,17 +158,17 @@ class Call:
                 raise _unusable(name, cause, f'convert it, as with `.astype("{kind}")`.')
             if not array.dtype.isnative:
                 array = np.asarray(array).astype(array.dtype.newbyteorder())
-            return self._placed(name, array, array.dtype)
+            return binding.place(name, array, self.device, array.dtype)
 
     def flags(self, name: str, given: Array) -> DeviceArray:
         """Booleans, or integers that are true unless zero, as bytes on the device."""
-        with self._selected():
+        with self.device.selected():
             array = self.flat(name, given)
             if array.dtype != np.bool_:
                 array = np.asarray(array) if isinstance(array, DeviceArray) else array
                 _check_integers(name, array)
                 array = array != 0
-            return self._placed(name, array, _U8)
+            return binding.place(name, array, self.device, _U8)
 
     def require_writable(self, name: str, given: Array) -> None:
         """Refuse any array but a NumPy one that can take results, or one that `words` shares."""
@@ -177,43 +177,27 @@ class Call:
             is_writable = isinstance(given, np.ndarray) and given.flags.writeable
         else:
             is_shared = isinstance(array, DeviceArray) or array.flags.c_contiguous
-            is_writable = is_shared and not foreign.is_read_only(given)
+            is_writable = is_shared and not is_read_only(given)
         if not is_writable or array.dtype != _U32:
             fix = f"pass uint32: a writable NumPy array, or a contiguous one on {self.backend}."
             raise _unusable(name, "cannot be changed in place", fix)
         if is_tensor(given):
             foreign.note_write(given)
 
-    def _selected(self) -> AbstractContextManager[Any]:
-        """A context in which CuPy computes and allocates on this call's GPU."""
-        return self.device.selected() if type(self.device) is CudaDevice else nullcontext()
-
     def _as_it_is(self, given: Array) -> DeviceArray | None:
-        """The usual argument, a contiguous row on this device, found with the fewest tests."""
-        device = self.device
-        if type(given) is DeviceArray and given.device is device:
-            row = given
-        elif type(device) is CudaDevice and type(given) is device.cupy.ndarray:
-            if not given._c_contiguous or given.data.device_id != device.ordinal:
-                return None
-            row = DeviceArray(device, given, given.dtype, given.shape)
-        else:
-            return None
-        return row if len(row.shape) == 1 and row.shape[0] <= LONGEST else None
+        """The usual argument, a contiguous row on this device."""
+        row = binding.as_it_is(given, self.device)
+        return row if row is not None and len(row.shape) == 1 and row.shape[0] <= LONGEST else None
 
     def flat(self, name: str, given: Array) -> Array:
         """An array of one dimension, which is on this device or else on the host."""
-        kind, device, refusal = _kind_of(given), self.device, partial(_unusable, name)
-        if kind == "device" and given.device is device:
-            array = given
-            if type(device) is CudaDevice:
-                array = device.cupy.ndarray(given.shape, given.dtype, given.memory.data)
-        elif kind == "cupy" and type(device) is CudaDevice:
-            with device.selected():
-                foreign.check_gpu(given, device, refusal)
-                array = foreign.as_cupy(foreign.plain(given, refusal))
-        else:
+        refusal = partial(_unusable, name)
+        if isinstance(given, DeviceArray) and given.device is self.device:
+            array = _as_cupy(given, given.shape) if self.target.memory is MemoryKind.CUDA else given
+        elif isinstance(given, (DeviceArray, *_SEQUENCES)):
             array = _on_host(name, given)
+        else:
+            array = foreign.take(given, refusal, self.device)
         if len(array.shape) != 1:
             found = f"has the shape {array.shape}" if array.shape else f"is {given!r:.40}"
             raise refusal(found, "pass a list, or an array of one dimension.")
@@ -221,17 +205,6 @@ class Call:
             cause = f"`{name}` has {len(array):,} items, and at most {LONGEST:,} are allowed"
             raise InputError(cause, code="E-LIMIT", fix="split it.")
         return array
-
-    def _placed(self, name: str, array: Array, dtype: np.dtype[Any]) -> DeviceArray:
-        if isinstance(array, DeviceArray):
-            memory = array.memory
-        elif not isinstance(array, np.ndarray):
-            memory = array if array.flags.c_contiguous else array.copy()
-        elif self.backend == "reference":
-            memory = np.require(array, requirements=["C", "A"]).view(_U8)
-        else:
-            memory = upload(self.device, array, f"`{name}`")
-        return DeviceArray(self.device, memory, dtype, (len(array),))
 
     # Bounds of arrays that were on the device.
 
@@ -274,7 +247,7 @@ class Call:
     def head(self, array: DeviceArray, count: int) -> DeviceArray:
         """The first items of an array, in the same memory."""
         memory = array.memory
-        if self.backend == "reference":  # whose kernels take a buffer's length from its memory
+        if self.target.memory is MemoryKind.HOST:  # An interpreter takes a length from the memory.
             memory = memory[: count * array.dtype.itemsize]
         return DeviceArray(self.device, memory, array.dtype, (count,))
 
@@ -314,13 +287,17 @@ class Call:
 
     def result(self, array: DeviceArray, shape: tuple[int, ...] | None = None) -> Array:
         """One of this call's own arrays, as the kind of array that the caller gave."""
-        if self._kind == "cupy" and type(self.device) is CudaDevice:
-            return self.device.cupy.ndarray(shape or array.shape, array.dtype, array.memory.data)
+        if self._kind == "cupy" and self.target.memory is MemoryKind.CUDA:
+            return _as_cupy(array, shape or array.shape)
         if shape is not None:
             array = DeviceArray(self.device, array.memory, array.dtype, shape)
         if self._kind == "device":
             return array
-        return array.numpy() if self._kind == "numpy" else foreign.as_cupy(array.numpy())
+        return array.numpy() if self._kind == "numpy" else import_cupy().asarray(array.numpy())
+
+
+def _as_cupy(array: DeviceArray, shape: tuple[int, ...]) -> Array:
+    return sys.modules["cupy"].ndarray(shape, array.dtype, array.memory.data)
 
 
 def _kind_of(array: Array) -> str:
@@ -337,7 +314,7 @@ def _on_host(name: str, given: Array) -> NDArray[Any]:
     if isinstance(given, DeviceArray):
         return given.numpy()
     if not isinstance(given, _SEQUENCES):
-        return foreign.for_reading(given, partial(_unusable, name))
+        return foreign.take(given, partial(_unusable, name))
     # NumPy would make floats of large integers, and refuses ragged lists without a position.
     try:
         array = np.asarray(given)

@@ -22,7 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.ir import Operation
 
-from vyre.backends.device import Device, DeviceSelector, Executable
+from vyre.backends.device import Device, DeviceSelector, Executable, Location
 from vyre.backends.ptx.convert import OLDEST_SM, ConvertToPtxPass
 from vyre.backends.ptx.emitter import ENTRY
 from vyre.backends.target import Limits, MemoryKind, Target
@@ -64,46 +64,44 @@ class _Parameters(threading.local):
 
 
 class CudaExecutable(Executable):
-    """A loaded module. `start(words, x, y, z)` launches it on addresses and numbers."""
-
-    start: Callable[[Sequence[Any], int, int, int], None]
+    """A loaded module. A buffer's handle is its address."""
 
     def __init__(self, device: CudaDevice, binary: kernel.ObjectOp) -> None:
         cuda, interface = device.cupy.cuda, binary.interface
-        self._is_buffer = [argument.role in BUFFERS for argument in interface.arguments]
         layout = "".join(map(_format, interface.arguments))
-        pack, parameters = struct.Struct(f"={layout}").pack_into, _Parameters(layout, device)
+        self._pack = struct.Struct(f"={layout}").pack_into
+        self._parameters = _Parameters(layout, device)
         self._module = cuda.function.Module()
         self._module.load(binary.text.data.encode())
-        function = self._module.get_function(ENTRY).ptr
+        self._function = self._module.get_function(ENTRY).ptr
+        self._device, self._ordinal, self._workgroup = device, device.ordinal, interface.workgroup
+        self._current_gpu, self._current_stream = cuda.runtime.getDevice, cuda.get_current_stream
+        self._launch = cuda.driver.launchKernel
         if interface.cooperative:
             occupancy = cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
-            self.resident = occupancy(function, interface.lanes, 0) * device.target.multiprocessors
-        lanes_x, lanes_y, lanes_z = interface.workgroup
-        ordinal, current_gpu = device.ordinal, cuda.runtime.getDevice
-        current_stream, errors = cuda.get_current_stream, device.errors
-        launch = cuda.driver.launchKernel
-        if interface.cooperative:
-            launch = lambda *given: cuda.driver.launchCooperativeKernel(*given[:-1])  # noqa: E731
+            each = occupancy(self._function, interface.lanes, 0)
+            self.resident = each * device.target.multiprocessors
+            self._launch = lambda *given: cuda.driver.launchCooperativeKernel(*given[:-1])
 
-        def start(words: Sequence[Any], x: int, y: int, z: int) -> None:
-            try:
-                if current_gpu() == ordinal:
-                    block, table = parameters.both
-                    pack(block, 0, *words)
-                    stream = current_stream(ordinal).ptr
-                    launch(function, x, y, z, lanes_x, lanes_y, lanes_z, 0, stream, table, 0)
-                else:
-                    with device.selected():
-                        start(words, x, y, z)
-            except errors as error:
-                raise device.failure("launch the kernel", error) from None
-
-        self.start = start
-
-    def dispatch(self, arguments: Sequence[Any], workgroups: Size) -> None:
-        pairs = zip(arguments, self._is_buffer, strict=True)
-        self.start([x.data.ptr if is_buffer else x for x, is_buffer in pairs], *workgroups)
+    def dispatch(
+        self, arguments: Sequence[Any], workgroups: Size, grid: Size | None = None
+    ) -> None:
+        # CPython specialises the load of an attribute, but not a call of one as a method.
+        current_gpu, current_stream = self._current_gpu, self._current_stream
+        pack, launch, ordinal = self._pack, self._launch, self._ordinal
+        try:
+            if current_gpu() != ordinal:
+                with self._device.selected():
+                    return self.dispatch(arguments, workgroups)
+            x, y, z = workgroups
+            width, height, depth = self._workgroup
+            block, table = self._parameters.both
+            pack(block, 0, *arguments)
+            stream = current_stream(ordinal).ptr
+            launch(self._function, x, y, z, width, height, depth, 0, stream, table, 0)
+        except self._device.errors as error:
+            raise self._device.failure("launch the kernel", error) from None
+        return None
 
 
 def _operation(doing: str) -> Callable[[F], F]:
@@ -145,6 +143,7 @@ class CudaDevice(Device[Any]):
         )
         target, count = make_target(sm=min(sm, _NEWEST_SM)), facts["multiProcessorCount"]
         super().__init__(name, replace(target, limits=limits, multiprocessors=count))
+        self.locators[cupy.ndarray] = self._locate_array
         self._captured: list[Any] = []
         self._loaded: WeakSet[CudaExecutable] = WeakSet()
         cuda = cupy.cuda
@@ -164,7 +163,6 @@ class CudaDevice(Device[Any]):
         super().disown()
 
     def selected(self) -> AbstractContextManager[Any]:
-        """A context in which this GPU is the current one, as CuPy's own functions need."""
         is_current = self._current_gpu() == self.ordinal
         return nullcontext() if is_current else self.cupy.cuda.Device(self.ordinal)
 
@@ -186,8 +184,15 @@ class CudaDevice(Device[Any]):
             memory.data.memset_async(0, nbytes)
         return memory
 
-    def address(self, memory: Any) -> int:
-        return int(memory.data.ptr)
+    def locate(self, memory: Any) -> tuple[Any, int]:
+        return (address := memory.data.ptr), address
+
+    def _locate_array(self, array: Any) -> Location | None:
+        data = array.data
+        # The public `flags.c_contiguous` builds an object at each use.
+        if data.device_id != self.ordinal or not array._c_contiguous:
+            return None
+        return (address := data.ptr), address, array.dtype, array.nbytes
 
     @_operation("clear its memory")
     def clear(self, memory: Any) -> None:

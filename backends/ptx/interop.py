@@ -15,7 +15,6 @@ from contextlib import ExitStack
 from typing import Any
 
 from vyre.backends.device import Device
-from vyre.backends.ptx.device import CudaDevice
 
 _DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
 
@@ -94,19 +93,23 @@ def _order_with(other: Any, cleanup: ExitStack) -> None:
 
 def enter_callers_stream(values: Sequence[Any], device: Device[Any], cleanup: ExitStack) -> None:
     """Until `cleanup` closes, make the device's GPU current, and PyTorch's stream for a tensor."""
-    if not isinstance(device, CudaDevice):
-        return
+    import cupy
+
     cleanup.enter_context(device.selected())
     if not any(is_tensor(x) and x.is_cuda for x in values):
         return
-    own = device.cupy.cuda.get_current_stream()
-    cleanup.enter_context(_torch_stream(device))
+    own = cupy.cuda.get_current_stream()
+    cleanup.enter_context(_torch_stream())
     if any(not is_tensor(value) and is_on_cuda(value) for value in values):
         _order_with(own, cleanup)
 
 
-def _torch_stream(device: CudaDevice) -> Any:
-    return _stream(sys.modules["torch"].cuda.current_stream(device.ordinal).cuda_stream)
+def _torch_stream() -> Any:
+    """PyTorch's current stream on the current GPU."""
+    import cupy
+
+    gpu = cupy.cuda.runtime.getDevice()
+    return _stream(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)
 
 
 class _View:
@@ -117,22 +120,30 @@ class _View:
         self.__cuda_array_interface__ = {**interface, "stream": None}
 
 
-def borrow(value: Any, device: CudaDevice, cleanup: ExitStack) -> tuple[Any, bool]:
-    """A CuPy array on the memory of an array on the device's GPU, and whether it is read-only.
+def borrow(value: Any, cleanup: ExitStack) -> Any:
+    """A CuPy array on the memory of an array on the current GPU, for work in the current stream.
 
-    That GPU must be the current one until `cleanup` closes.
+    When `cleanup` closes, the array's own stream and its memory wait for that work.
     """
-    cupy = device.cupy
+    import cupy
+
     if isinstance(value, cupy.ndarray):
-        return value, False
+        return value
     if is_tensor(value):
-        _order_with(_torch_stream(device), cleanup)
+        _order_with(_torch_stream(), cleanup)
     cleanup.callback(_keep_alive, value)
     if (interface := getattr(value, "__cuda_array_interface__", None)) is None:
-        return cupy.from_dlpack(value), False
+        return cupy.from_dlpack(value)
     if interface.get("stream") is not None:
         _order_with(_stream(interface["stream"]), cleanup)
-    return cupy.asarray(_View(value, interface)), interface["data"][1]
+    return cupy.asarray(_View(value, interface))
+
+
+def is_read_only(value: Any) -> bool:
+    """Whether a CUDA array says that it must not be written, as JAX's do."""
+    if is_tensor(value) or type(value).__module__ == "cupy":
+        return False
+    return bool(getattr(value, "__cuda_array_interface__", {"data": (0, False)})["data"][1])
 
 
 def _keep_alive(value: Any) -> None:

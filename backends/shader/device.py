@@ -65,7 +65,9 @@ class Shader(Executable):
     abi: Abi
     pipeline: Pipeline
 
-    def dispatch(self, arguments: Sequence[Any], workgroups: Size) -> None:
+    def dispatch(
+        self, arguments: Sequence[Any], workgroups: Size, grid: Size | None = None
+    ) -> None:
         self.device.dispatch(self, arguments, workgroups)
 
 

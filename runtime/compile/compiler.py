@@ -29,7 +29,8 @@ from vyre.runtime.compile.pass_manager import is_ours, run_passes, with_inserted
 from vyre.runtime.compile.pickling import from_text, to_text
 from vyre.runtime.compile.pipeline import Pipeline, code_of
 from vyre.runtime.devices import get_device
-from vyre.runtime.launch.kernel import Kernel, Variant
+from vyre.runtime.launch.kernel import Kernel
+from vyre.runtime.launch.variants import Variant, VariantTree
 
 if TYPE_CHECKING:
     from vyre.runtime.decorator import PythonKernel
@@ -202,12 +203,12 @@ class _Compiler:
             return Kernel(self.device, code, {}, self.watches, None, recipe)
         source = module.clone()  # the caller may go on to change theirs
 
-        def compiled(form: Variant) -> Kernel:
-            return self.kernel(source, _PIPELINE_FOR[form](pipeline))
+        def compiled(form: Variant) -> VariantTree:
+            return self.kernel(source, _PIPELINE_FOR[form](pipeline)).variants
 
-        def specialized(sizes: tuple[int, ...]) -> Kernel:
+        def specialized(sizes: tuple[int, ...]) -> VariantTree:
             sized = pipeline.configured(OptimizePass, sizes=sizes)
-            return self.kernel(source, sized, may_coarsen=may_coarsen)
+            return self.kernel(source, sized, may_coarsen=may_coarsen).variants
 
         forms = {
             form: functools.cache(functools.partial(compiled, form))

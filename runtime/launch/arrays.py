@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from vyre.backends.device import Device
+from vyre.backends.device import Device, Location
 from vyre.common.errors import DeviceError, InputError
 from vyre.runtime.devices import get_device
 from vyre.runtime.launch import foreign
@@ -56,25 +56,27 @@ class DeviceArray:
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     nbytes: int = field(init=False)
-    _address: int = field(init=False)
+    location: Location = field(init=False)
 
     def __init__(
         self, device: Device[Any], memory: Any, dtype: np.dtype[Any], shape: tuple[int, ...]
     ) -> None:
         # Every launch asks for the last two. One update is quicker than a frozen class's setters.
+        nbytes = prod(shape) * dtype.itemsize
+        handle, address = device.locate(memory)
         vars(self).update(
             device=device,
             memory=memory,
             dtype=dtype,
             shape=shape,
-            nbytes=prod(shape) * dtype.itemsize,
-            _address=device.address(memory),
+            nbytes=nbytes,
+            location=(handle, address, dtype, nbytes),
         )
 
     @classmethod
     def of(cls, array: ArrayLike, backend: str = "auto") -> DeviceArray:
         """A copy of an array, which is made through the host."""
-        device, host = get_device(backend), foreign.for_reading(array, _refusal)
+        device, host = get_device(backend), foreign.take(array, _refusal)
         _check(host.shape, host.dtype)
         return cls(device, upload(device, host, "the array"), host.dtype, host.shape)
 

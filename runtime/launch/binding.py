@@ -6,17 +6,16 @@ import math
 from array import ArrayType
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vyre.backends.device import Device
 from vyre.backends.ptx import interop
-from vyre.backends.ptx.device import CudaDevice
+from vyre.backends.target import MemoryKind
 from vyre.common.errors import LaunchError
 from vyre.dialects.interface import Argument, Role
 from vyre.dialects.scalars import BOOL, BY_DTYPE, Number
@@ -47,18 +46,6 @@ def bind_scalar(argument: Argument, value: Any) -> Number:
         else f"an integer from {scalar.lowest} to {scalar.highest}"
     )
     raise refuse(argument, f"is {shown}, which is not a value of {scalar.name}", f"pass {wanted}.")
-
-
-@dataclass
-class Bound:
-    """A buffer on the device."""
-
-    memory: Any
-    nbytes: int
-    address: int = 0
-    """Where the memory starts, if that may be misaligned."""
-    write_back: Callable[[], object] | None = None
-    """Brings the results to the caller's array, if the kernel worked on a copy."""
 
 
 def as_array(argument: Argument, value: Any, device: Device[Any], cleanup: ExitStack) -> Any:
@@ -104,16 +91,11 @@ def _borrowed(argument: Argument, value: Any, device: Device[Any], cleanup: Exit
     if writes and interop.is_tensor(value):
         foreign.check_autograd(value, refusal)
         cleanup.push(partial(_note_write_unless_refused, value))
-    value = foreign.plain(value, refusal, bit_patterns=True)
-    if not is_on_cuda:
-        return foreign.on_host(value, refusal, writes=writes)
-    if not isinstance(device, CudaDevice):
+    if is_on_cuda and device.target.memory is not MemoryKind.CUDA:
         cause = f"is on a CUDA device, and the kernel is on {device.backend}"
         raise refusal(cause, 'use the backend "cuda", or copy it to the host.')
-    cleanup.enter_context(device.selected())
-    foreign.check_gpu(value, device, refusal)
-    array, is_immutable = interop.borrow(value, device, cleanup)
-    if is_immutable and writes:
+    array = foreign.take(value, refusal, device, cleanup, writes=writes)
+    if is_on_cuda and writes and interop.is_read_only(value):
         raise _immutable(argument)
     return array
 
@@ -134,7 +116,7 @@ def as_input(argument: Argument) -> Argument:
 
 def check_size(argument: Argument, array: Any) -> None:
     nbytes = array.nbytes * (4 if array.dtype == np.bool_ else 1)
-    elements = 8 * nbytes // argument.bits
+    elements = argument.elements_in(nbytes)
     if elements < argument.count:
         cause = f"has {elements:,} elements, and the kernel declares {argument.count:,}"
         raise refuse(argument, cause, "pass at least that many.")
@@ -160,50 +142,58 @@ def _overlap(a: Any, b: Any) -> bool:
     return a is b or (interop.is_on_cuda(a) and interop.overlap(a, b))
 
 
-def bind_in_place(argument: Argument, array: Any, device: Device[Any]) -> Bound:
-    """The array itself if the device can use it; else a copy, and the way back."""
-    writes = argument.role is not Role.INPUT
+def as_it_is(value: Any, device: Device[Any]) -> DeviceArray | None:
+    """The usual argument, which the fast launch takes too, found with the fewest tests."""
+    if type(value) is DeviceArray:
+        return value if value.device is device else None
+    if (locate := device.locators.get(type(value))) and locate(value):
+        return DeviceArray(device, value, value.dtype, value.shape)
+    return None
+
+
+def place(name: str, array: Any, device: Device[Any], dtype: np.dtype[Any]) -> DeviceArray:
+    """An array's bytes on the device, as a row of `dtype`: in its own memory, if `_is_in_place`."""
     if isinstance(array, DeviceArray):
-        return Bound(array.memory, array.nbytes, array._address)
-    is_bool = array.dtype == np.bool_
+        memory = array.memory
+    elif not isinstance(array, np.ndarray):
+        memory = array if array.flags.c_contiguous else array.copy()
+    elif device.target.memory is MemoryKind.HOST:
+        memory = np.require(array, requirements=["C", "A"]).reshape(-1).view(np.uint8)
+    else:
+        memory = upload(device, array, f"`{name}`")
+    return DeviceArray(device, memory, dtype, (array.nbytes // dtype.itemsize,))
+
+
+def _is_in_place(array: Any, device: Device[Any]) -> bool:
     if not isinstance(array, np.ndarray):
-        packed = array if array.flags.c_contiguous and not is_bool else _packed(array)
-        scatter = (
-            (lambda: array.__setitem__(..., packed)) if writes and packed is not array else None
-        )
-        return Bound(packed, packed.nbytes, packed.data.ptr, scatter)
-    if writes and not array.flags.writeable:
+        return isinstance(array, DeviceArray) or array.flags.c_contiguous
+    is_on_host = device.target.memory is MemoryKind.HOST
+    return is_on_host and array.flags.c_contiguous and array.flags.aligned
+
+
+def bind_in_place(
+    argument: Argument, array: Any, device: Device[Any], write_backs: list[Callable[[], object]]
+) -> DeviceArray:
+    """The array itself if the device can use it; else a copy, and the way back if it is written."""
+    writes, is_on_host = argument.role is not Role.INPUT, isinstance(array, np.ndarray)
+    if writes and is_on_host and not array.flags.writeable:
         raise _immutable(argument)
-    if (
-        device.backend == "reference"
-        and array.flags.c_contiguous
-        and array.flags.aligned
-        and not is_bool
-    ):
-        return Bound(array.reshape(-1).view(np.uint8), array.nbytes)
-    bound = bind_copy(argument, array, device)
+    if array.dtype != np.bool_ and _is_in_place(array, device):
+        return place(argument.name, array, device, array.dtype)
+    copy = bind_copy(argument, array, device)
 
-    def download() -> None:
-        held = np.dtype(np.uint32) if is_bool else array.dtype
-        array[...] = read_all(device, bound).view(held).reshape(array.shape)
+    def write_back() -> None:
+        array[...] = copy.read().reshape(array.shape) if is_on_host else copy.memory
 
-    bound.write_back = download if writes else None
-    return bound
+    if writes:
+        write_backs.append(write_back)
+    return copy
 
 
-def bind_copy(argument: Argument, array: Any, device: Device[Any]) -> Bound:
-    """A copy of the array on the device."""
-    if isinstance(array, np.ndarray | DeviceArray):
-        host = _packed(array) if array.dtype == np.bool_ else np.asarray(array)
-        return Bound(upload(device, host, f"`{argument.name}`"), host.nbytes)
-    packed = _packed(array)
-    return Bound(packed, packed.nbytes)
-
-
-def _packed(array: Any) -> Any:
-    """A copy in C order, with a word for each bool."""
-    return array.astype(np.uint32 if array.dtype == np.bool_ else array.dtype, order="C")
-
-
-def read_all(device: Device[Any], bound: Bound) -> NDArray[np.uint8]:
-    return device.read(bound.memory, 0, bound.nbytes)
+def bind_copy(argument: Argument, array: Any, device: Device[Any]) -> DeviceArray:
+    """A copy of the array on the device, in C order, with a word for each bool."""
+    dtype = np.dtype(np.uint32) if array.dtype == np.bool_ else array.dtype
+    if not isinstance(array, np.ndarray | DeviceArray):
+        return place(argument.name, array.astype(dtype, order="C"), device, dtype)
+    host = np.asarray(array, dtype)
+    return DeviceArray(device, upload(device, host, f"`{argument.name}`"), dtype, (host.size,))

@@ -1,30 +1,17 @@
-"""One launch: the arguments that the launcher supplies, its phases, and what it reports back."""
+"""The general launch: its phases and dispatches, and what it reports back."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from math import prod
-from typing import Any
 
-import numpy as np
-
-from vyre.backends.device import Device, Executable
 from vyre.common.errors import DeviceError, LaunchError, TrapError, warn
-from vyre.dialects.attributes import Threads
-from vyre.dialects.interface import Argument, Exchange, Interface, Role
+from vyre.dialects.interface import Exchange, Role
 from vyre.dialects.kernel.cooperation import printed_line
-from vyre.dialects.scalars import BY_NAME, Number
-from vyre.dialects.syntax import Size
+from vyre.dialects.scalars import BY_NAME
 from vyre.runtime.launch import grids
-from vyre.runtime.launch.arrays import allocate
-from vyre.runtime.launch.binding import Bound, read_all
-
-_WORDS = {Role.RESUME: 1, Role.STATUS: 2}
-
-
-def launched_grid(interface: Interface, grid: Size) -> Size:
-    """The workgroups that stand for the caller's."""
-    return -(-grid[0] // interface.coarsening), grid[1], grid[2]
+from vyre.runtime.launch.arrays import DeviceArray
+from vyre.runtime.launch.plan import LaunchPlan, Values
 
 
 class Launch:
@@ -32,39 +19,24 @@ class Launch:
 
     def __init__(
         self,
-        device: Device[Any],
-        executable: Executable,
-        interface: Interface,
-        given: Mapping[str, Bound | Number],
+        plan: LaunchPlan,
+        given: Values,
         grid: grids.Grid,
         exchanger: Callable[[Exchange], None] | None = None,
     ) -> None:
+        interface = plan.interface
         if interface.exchanges and exchanger is None:
             raise LaunchError(
                 f"`{interface.name}` has collectives among ranks, and no communicator",
                 code="E-NO-COMM",
                 fix="compile it with `comm=`, or run it with `--distributed`.",
             )
-        self.exchanger = exchanger
-        self.device, self.executable, self.interface = device, executable, interface
-        self.grid, self.workgroups = grid.workgroups, launched_grid(interface, grid.workgroups)
-        self.threads = grid.threads if interface.threads is Threads.GUARDED else (0, 0, 0)
-        self.values = dict(given)
-        self.own: dict[Role, Bound] = {}
-        for argument in interface.arguments:
-            if argument.role in (Role.RESUME, Role.STATUS, Role.SCRATCH, Role.LOG):
-                self.values[argument.name] = self.own[argument.role] = self._allocate(argument)
-
-    def _allocate(self, argument: Argument) -> Bound:
-        words = argument.count + argument.per_workgroup * prod(self.workgroups)
-        if words >> 32:
-            raise LaunchError(
-                f"this grid needs {words:,} words to keep its values across a grid sync",
-                code="E-LIMIT",
-                fix="launch fewer workgroups, so that it needs fewer than 2^32.",
-            )
-        nbytes = 4 * _WORDS.get(argument.role, words)
-        return Bound(allocate(self.device, nbytes, f"the kernel's {argument.role}"), nbytes)
+        self.plan, self.device, self.interface = plan, plan.device, interface
+        self.grid, self.workgroups, self.exchanger = grid, plan.launched(grid.workgroups), exchanger
+        self.values, self.own = dict(given), dict[Role, DeviceArray]()
+        for _, argument in plan.own:
+            buffer = plan.allocate(argument, prod(self.workgroups))
+            self.values[argument.name] = self.own[argument.role] = buffer
 
     def run(self) -> None:
         """Launch every phase. This waits only if the host has something to read."""
@@ -77,10 +49,10 @@ class Launch:
             resume, phase = self.own[Role.RESUME], 0
             while True:
                 self._dispatch(phase)
-                phase = int(read_all(self.device, resume).view(np.uint32)[0])
+                phase = int(resume.read()[0])
                 if not phase or self._status()[0] or not self._exchange_before(phase):
                     break
-                self.device.clear(resume.memory)
+                resume.clear()
         if Role.LOG in self.own:
             self._print(self.own[Role.LOG])
         self._raise_trap()
@@ -96,34 +68,15 @@ class Launch:
         return True
 
     def _dispatch(self, phase: int) -> None:
-        # The reference runs IR that may still ask for the caller's grid.
-        extra = {"grid": self.grid} if self.device.conversion is None else {}
+        plan, (grid, threads) = self.plan, self.grid
         for base, size in grids.dispatches(self.workgroups, self.device.limits.workgroups):
-            values = [self._value(argument, phase, base) for argument in self.interface.arguments]
-            self.executable.dispatch(values, size, **extra)
-
-    def _value(self, argument: Argument, phase: int, base: Size) -> Any:
-        match argument.role:
-            case Role.LENGTH:
-                buffer = self.values[argument.of]
-                assert isinstance(buffer, Bound)
-                return 8 * buffer.nbytes // argument.bits
-            case Role.GRID:
-                return self.grid[argument.axis]
-            case Role.BASE:
-                return base[argument.axis]
-            case Role.ZERO:
-                return self.threads[argument.axis] % (1 << 32) if argument.or_threads else 0
-            case Role.PHASE:
-                return phase
-            case _:
-                value = self.values[argument.name]
-                return value.memory if isinstance(value, Bound) else value
+            arguments = plan.arguments(self.values, grid, threads, base, phase)
+            plan.executable.dispatch(arguments, size, grid)
 
     def _status(self) -> list[int]:
         if Role.STATUS not in self.own:
             return [0, 0]
-        words: list[int] = read_all(self.device, self.own[Role.STATUS]).view(np.uint32).tolist()
+        words: list[int] = self.own[Role.STATUS].read().tolist()
         return words
 
     def _raise_trap(self) -> None:
@@ -140,9 +93,9 @@ class Launch:
             place=site.place,
         )
 
-    def _print(self, log: Bound) -> None:
-        asked = int(self.device.read(log.memory, 0, 4).view(np.uint32)[0])
-        data = self.device.read(log.memory, 4, min(4 * asked, log.nbytes - 4)).tobytes()
+    def _print(self, log: DeviceArray) -> None:
+        asked = int(log.read(0, 1)[0])
+        data = log.read(1, 1 + asked).tobytes()
         at = 0
         while at < len(data):
             site = self.interface.prints[int.from_bytes(data[at : at + 4], "little")]

@@ -9,20 +9,51 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, TypeAlias
+from contextlib import ExitStack, suppress
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vyre.backends.device import Device
 from vyre.backends.ptx import interop
 from vyre.backends.ptx.device import CudaDevice, import_cupy
+from vyre.backends.target import MemoryKind
 from vyre.common.errors import VyreError
 
 Refusal: TypeAlias = Callable[[str, str], VyreError]
 
 _DLPACK_HOSTS = 1, 3, 11  # plain memory, and memory that CUDA or ROCm has pinned
 _EXPORT_ERRORS = BufferError, NotImplementedError, RuntimeError, TypeError, ValueError
+
+
+def take(
+    value: Any,
+    refusal: Refusal,
+    device: Device[Any] | None = None,
+    launch: ExitStack | None = None,
+    *,
+    writes: bool = False,
+) -> Any:
+    """Any library's array as NumPy's, or as CuPy's if it is in the device's memory.
+
+    It shares the value's memory, or is a copy if it is only read and cannot. For a kernel's
+    argument, `launch` is what closes after the launch, and bfloat16 counts as its bit patterns.
+    """
+    value = _plain(value, refusal, bit_patterns=launch is not None)
+    if not interop.is_on_cuda(value):
+        return _on_host(value, refusal, writes)
+    if device is None or device.target.memory is not MemoryKind.CUDA:
+        with import_cupy().cuda.Device(interop.gpu_of(value)):
+            return np.asarray(interop.borrow(value, ExitStack()).get())
+    with device.selected():
+        if (gpu := interop.gpu_of(value)) != (own := cast("CudaDevice", device).ordinal):
+            raise refusal(
+                f"is on GPU {gpu}, and vyre runs on GPU {own} in this process",
+                f"copy it to GPU {own}, or call `cupy.cuda.Device({gpu}).use()` before"
+                " vyre first uses CUDA.",
+            )
+        return interop.borrow(value, launch or ExitStack())
 
 
 def _has_missing_items(value: Any) -> bool:
@@ -50,7 +81,7 @@ def check_complete(value: Any, refusal: Refusal) -> None:
         )
 
 
-def plain(value: Any, refusal: Refusal, *, bit_patterns: bool = False) -> Any:
+def _plain(value: Any, refusal: Refusal, bit_patterns: bool) -> Any:
     """The same memory, in an array that any library can take. A tensor leaves its autograd graph.
 
     NumPy has no bfloat16, so such a tensor is refused unless its `bit_patterns` will do.
@@ -69,11 +100,8 @@ def plain(value: Any, refusal: Refusal, *, bit_patterns: bool = False) -> Any:
     return tensor.view(torch.uint16)
 
 
-# The host.
-
-
-def on_host(value: Any, refusal: Refusal, *, writes: bool) -> NDArray[Any]:
-    """A NumPy array on the memory of a `plain` array; or a copy, if that is only to be read."""
+def _on_host(value: Any, refusal: Refusal, writes: bool) -> NDArray[Any]:
+    """A NumPy array on the memory of a plain array; or a copy, if that is only to be read."""
     place = interop.dlpack_device(value)
     if isinstance(value, np.ndarray) or (place is None and not hasattr(value, "__dlpack__")):
         return np.asarray(value)
@@ -99,45 +127,6 @@ def on_host(value: Any, refusal: Refusal, *, writes: bool) -> NDArray[Any]:
         f"is in {where}{', and the kernel writes to it' if writes else ''}",
         "pass a NumPy copy of it" + (", and copy the results back." if writes else "."),
     )
-
-
-def for_reading(value: Any, refusal: Refusal) -> NDArray[Any]:
-    """The items of an array that is anywhere, on the host. They may be in its own memory."""
-    value = plain(value, refusal)
-    if not interop.is_on_cuda(value):
-        return on_host(value, refusal, writes=False)
-    with import_cupy().cuda.Device(interop.gpu_of(value)):
-        return np.asarray(as_cupy(value).get())
-
-
-# CUDA.
-
-
-def check_gpu(value: Any, device: CudaDevice, refusal: Refusal) -> None:
-    """Refuse a CUDA array on another GPU than the device's, which is the current one."""
-    if (gpu := interop.gpu_of(value)) != device.ordinal:
-        raise refusal(
-            f"is on GPU {gpu}, and vyre runs on GPU {device.ordinal} in this process",
-            f"copy it to GPU {device.ordinal}, or call `cupy.cuda.Device({gpu}).use()` before"
-            " vyre first uses CUDA.",
-        )
-
-
-def as_cupy(value: Any) -> Any:
-    """A CuPy array on the memory of a `plain` array on the current GPU, or a copy of NumPy's."""
-    cupy = import_cupy()
-    if isinstance(value, cupy.ndarray | np.ndarray) or not hasattr(value, "__dlpack__"):
-        return cupy.asarray(value)
-    return cupy.from_dlpack(value)
-
-
-def is_read_only(value: Any) -> bool:
-    """Whether a CUDA array says that it must not be written, as JAX's do."""
-    interface = getattr(value, "__cuda_array_interface__", None)
-    return interface is not None and bool(interface["data"][1])
-
-
-# Autograd.
 
 
 def check_autograd(tensor: Any, refusal: Refusal) -> None:

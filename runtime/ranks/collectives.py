@@ -26,7 +26,7 @@ from vyre.frontends.builder.operators import operator
 from vyre.frontends.builder.types import bf16, u32
 from vyre.runtime.compile.compiler import compile
 from vyre.runtime.decorator import kernel
-from vyre.runtime.launch.binding import Bound
+from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.launch.kernel import Kernel
 from vyre.runtime.ranks.transports import Bytes, Transport
 
@@ -121,13 +121,13 @@ def run_exchange(
     transport: Transport,
     device: Any,
     declared: Argument,
-    source: Bound,
-    destination: Bound,
+    source: DeviceArray,
+    destination: DeviceArray,
 ) -> None:
     """Run a collective on a kernel's buffers, among the ranks of its group."""
     team = transport.team
     buffers = {exchange.source: source, exchange.destination: destination}
-    counts = {name: 8 * bound.nbytes // declared.bits for name, bound in buffers.items()}
+    counts = {name: declared.elements_in(buffer.nbytes) for name, buffer in buffers.items()}
     team.meet("comparing lengths", {f"the length of `{x}`": n for x, n in counts.items()})
     whole = counts[exchange.source] * declared.bits // 8
     nbytes = _result_bytes(exchange, team.size, declared.bits, whole, destination.nbytes)

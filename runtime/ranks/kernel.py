@@ -12,11 +12,11 @@ from xdsl.dialects.builtin import ModuleOp
 from vyre.common.errors import InputError
 from vyre.dialects.attributes import Collective
 from vyre.dialects.interface import Exchange, Interface
-from vyre.dialects.scalars import Number
 from vyre.passes.lower.calls import registered_functions
-from vyre.runtime.launch.binding import Bound
+from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.launch.grids import Extent
 from vyre.runtime.launch.kernel import Kernel
+from vyre.runtime.launch.plan import Values
 from vyre.runtime.ranks.collectives import run_exchange
 from vyre.runtime.ranks.team import Communicator, Team, check_communicator, fingerprint, mpi
 from vyre.runtime.ranks.transports import transport_for
@@ -132,12 +132,12 @@ class DistributedKernel(Kernel):
         with self._teams[0].together(self._job):
             return super().time(inputs, grid, threads, repeats)
 
-    def _exchanger(self, values: Mapping[str, Bound | Number]) -> Callable[[Exchange], None]:
+    def _exchanger(self, values: Values) -> Callable[[Exchange], None]:
         def run(exchange: Exchange) -> None:
             where = f"at `{exchange.kind}` of `{exchange.source}` before phase {exchange.phase}"
             self._teams[0].meet(where, self._facts)
             source, destination = values[exchange.source], values[exchange.destination]
-            assert isinstance(source, Bound) and isinstance(destination, Bound)
+            assert isinstance(source, DeviceArray) and isinstance(destination, DeviceArray)
             declared = next(a for a in self.interface.arguments if a.name == exchange.source)
             team = self._teams[exchange.group]
             with team.together("a collective"):

@@ -166,7 +166,7 @@ def test_a_cooperative_kernel_takes_the_short_way_while_its_grid_is_resident(cup
     compiled = reverse.compile("cuda")
     for grid in (compiled.resident_workgroups, compiled.resident_workgroups + 1):
         data = cupy.arange(64 * grid, dtype="u4")
-        if not (is_direct := compiled._direct((data,), grid, None)):
+        if not (is_direct := compiled.variants.launch_fast((data,), grid, None)):
             compiled.launch(data, grid=grid)
         assert is_direct == (grid == compiled.resident_workgroups)
         assert data.get().tolist() == list(range(64 * grid))[::-1]

@@ -119,7 +119,7 @@ def test_a_large_launch_gets_a_variant_for_its_sizes(backend):
     kernel = shifted.compile(backend, cache=False)
     assert kernel.interface.narrows
     check_shifted(kernel, 7, 5, count=100)
-    assert not kernel._narrow
+    assert not kernel.variants._narrow
     for width, shift, variants in (
         (7, 5, 1),
         (90, 3, 1),
@@ -129,8 +129,8 @@ def test_a_large_launch_gets_a_variant_for_its_sizes(backend):
     ):
         check_shifted(kernel, width, shift, place=lambda x: vyre.DeviceArray.of(x, backend))
         check_shifted(kernel, width, shift)
-        assert len(kernel._narrow) == variants
-    assert not kernel._narrow[-1].interface.features
+        assert len(kernel.variants._narrow) == variants
+    assert not kernel.variants._narrow[-1].plan.interface.features
 
 
 def test_a_variant_has_no_64_bit_arithmetic_and_refuses_other_sizes():

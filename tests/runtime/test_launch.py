@@ -208,13 +208,13 @@ def add_length(source: vyre.Buffer[vyre.u32], out: vyre.Buffer[vyre.u32], extra:
     out[vyre.global_id()] = len(source) + extra
 
 
-@pytest.mark.parametrize("backend", ["wgsl", "spirv", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_device_arrays_take_the_short_way_only_if_they_suit(backend):
-    direct = add_length.compile(backend)._direct
+    direct = add_length.compile(backend).variants.launch_fast
     source, out = (vyre.DeviceArray.zeros(n, "u4", backend) for n in (5, 3))
     assert direct((source, out, 2), 1, None)
     assert out.numpy().tolist() == [7, 7, 7]
     floats = vyre.DeviceArray.zeros(3, "f4", backend)
-    elsewhere = vyre.DeviceArray.zeros(3, "u4", "reference")
+    elsewhere = vyre.DeviceArray.zeros(3, "u4", "wgsl" if backend == "reference" else "reference")
     for unsuited in ((out, out, 2), (source, out, -1), (floats, out, 2), (elsewhere, out, 2)):
         assert not direct(unsuited, 1, None)
