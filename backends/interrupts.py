@@ -15,7 +15,6 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import wraps
-from itertools import compress
 from types import FrameType
 from typing import Any, ParamSpec, TypeVar
 
@@ -40,9 +39,11 @@ class _Deferral:
             self._arrived.append(number)
 
     def install(self) -> None:
-        for number in compress(_SIGNALS, map(callable, map(_signal.getsignal, _SIGNALS))):
-            self._handlers[number] = _signal.getsignal(number)
-            _signal.signal(number, self)
+        # Nearly all are `SIG_DFL`, which is 0.
+        for number in filter(_signal.getsignal, _SIGNALS):
+            if callable(handler := _signal.getsignal(number)):
+                self._handlers[number] = handler
+                _signal.signal(number, self)
 
     def restore(self) -> None:
         for number, handler in self._handlers.items():

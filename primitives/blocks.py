@@ -224,7 +224,7 @@ def _scan(call: Call, values: DeviceArray, inclusive: bool) -> DeviceArray:
         call.launch(scanner.chained, values, sums, inclusive, chain, grid=tiles)
         return sums
     tiles = tiles_in(values, _tile_sizes(element)[0])
-    starts = call.zeros(tiles, element.computed.dtype)
+    starts = call.empty(tiles, element.computed.dtype, zeroed=tiles == 1)
     if tiles > 1:
         call.launch(scanner.totals, values, starts, grid=tiles)
         starts = _scan(call, starts, False)

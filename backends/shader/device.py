@@ -116,8 +116,8 @@ class ShaderDevice(Device[Memory]):
             )
         size = min(block_size(nbytes), limit)
         memory = self._pool.lend(self._pool.take(size) or self._new_block(size), nbytes)
-        if zeroed:
-            self.clear(memory)
+        if zeroed and nbytes:
+            self._queue.clear(memory.block, _round_up(nbytes, 4))
         return memory
 
     def _new_block(self, size: int) -> Block:
@@ -154,10 +154,13 @@ class ShaderDevice(Device[Memory]):
 
     @_command
     def read(self, memory: Memory, start: int, nbytes: int) -> NDArray[np.uint8]:
+        if not nbytes:
+            self.wait()
+            return np.empty(0, np.uint8)
         skipped = start % 4
-        words = np.empty(_round_up(skipped + nbytes, 4) if nbytes else 0, np.uint8)
+        words = np.empty(_round_up(skipped + nbytes, 4), np.uint8)
+        self._trim(_IDLE_BYTES[self.target.is_gpu])  # first, while the device may still be working
         self._queue.download(memory.block, start - skipped, words)
-        self._trim(_IDLE_BYTES[self.target.is_gpu])
         return words[skipped : skipped + nbytes]
 
     @_command

@@ -29,6 +29,9 @@ class Reclaimer(Generic[T]):
     def watch(self, owner: object, resource: T) -> None:
         self._resources[ref(owner, self._collected.append)] = resource
 
+    def has_collected(self) -> bool:
+        return bool(self._collected)
+
     def reclaim(self) -> list[T]:
         """Give up the resources whose owners are gone."""
         found = []

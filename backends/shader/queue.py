@@ -108,19 +108,25 @@ class Queue:
         self._encode()
         self._submit()
 
-    @uninterrupted
     def wait(self) -> None:
+        has_garbage = self._buffers.has_collected() or self._pipelines.has_collected()
+        if self._recorded or self._batch_size or not self._is_idle or has_garbage:
+            self._wait()
+
+    @uninterrupted
+    def _wait(self) -> None:
         self._encode()
         self._drain()
 
     @uninterrupted
     def download(self, block: Block, offset: int, out: NDArray[np.uint8]) -> None:
-        """Wait, and copy from the device."""
+        """Wait, and copy at least one word from the device."""
         self._encode()
         self._close_batch()
         for done in range(0, len(out), STAGING_BYTES):
             self._driver.download(block.buffer, offset + done, out[done : done + STAGING_BYTES])
-        self._drain()
+        self._is_idle = True
+        self._free()
 
     @uninterrupted
     def interval(self) -> float:
@@ -172,13 +178,13 @@ class Queue:
 
     def _close_batch(self) -> None:
         parameters, self._parameters, self._batch_size = self._parameters, bytearray(), 0
+        self._is_idle = False
         if parameters:
             self._driver.set_parameters(parameters)
 
     def _submit(self) -> None:
         self._close_batch()
         self._driver.submit()
-        self._is_idle = False
 
     def _drain(self) -> None:
         self._submit()
