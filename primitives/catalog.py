@@ -7,6 +7,7 @@ from importlib import import_module
 from xdsl.dialects.builtin import ModuleOp
 
 import vyre
+from vyre.runtime.compile.garbage import collecting_rarely
 
 _MODULES = (
     "calls",
@@ -23,6 +24,7 @@ _MODULES = (
 )
 
 
+@collecting_rarely()
 def programs() -> dict[str, ModuleOp]:
     """A copy of each kernel's `vyre.program` module, by the kernel's name."""
     return {

@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -25,6 +25,7 @@ from vyre.passes.lower.calls import registered_functions
 from vyre.passes.lower.lower import LowerPass
 from vyre.passes.optimize.optimize import OptimizePass
 from vyre.runtime.compile import cache as disk
+from vyre.runtime.compile.garbage import collecting_rarely
 from vyre.runtime.compile.pass_manager import is_ours, run_passes, with_inserted
 from vyre.runtime.compile.pickling import from_text, to_text
 from vyre.runtime.compile.pipeline import Pipeline, code_of
@@ -124,9 +125,9 @@ def _compile(
     cache &= not watches and all(is_ours(step) and not hasattr(step, "file") for step in passes)
     coarsens = any(isinstance(step, OptimizePass) and step.coarsen for step in pipeline)
     if pipeline.backend is None or not coarsens:
-        return _Compiler(device, watches, cache).kernel(module, pipeline)
+        return _Compiler(device, watches, cache).kernel(_Source(module), pipeline)
     plain = pipeline.configured(OptimizePass, coarsen=False)
-    return _Compiler(device, watches, cache).kernel(module, plain, may_coarsen=True)
+    return _Compiler(device, watches, cache).kernel(_Source(module), plain, may_coarsen=True)
 
 
 def _check_option(name: str, value: object, kind: type, wanted: str) -> None:
@@ -146,38 +147,52 @@ _PIPELINE_FOR: dict[Variant, Callable[[Pipeline], Pipeline]] = {
 }
 
 
+class _Source(NamedTuple):
+    module: ModuleOp
+    fingerprint: str = ""
+    """Known once the cache has been asked."""
+    is_kept: bool = False
+    """Whether this is our own copy of a valid module, from which variants are compiled."""
+
+
 @dataclass(frozen=True)
 class _Compiler:
-    """Makes a kernel, and later its other forms, with the same options."""
+    """Makes a kernel, and later its variants, with the same options."""
 
     device: Device[Any]
     watches: dict[str, Any]
     caches: bool
 
-    def kernel(self, module: ModuleOp, pipeline: Pipeline, *, may_coarsen: bool = False) -> Kernel:
+    @collecting_rarely()
+    def kernel(self, source: _Source, pipeline: Pipeline, *, may_coarsen: bool = False) -> Kernel:
         key = None
         if self.caches:
-            key = disk.key_of([module, *registered_functions(module)], pipeline, may_coarsen)
+            source = source._replace(
+                fingerprint=source.fingerprint or disk.fingerprint(source.module)
+            )
+            called = registered_functions(source.module)
+            key = disk.key_of(called, source.fingerprint, pipeline, may_coarsen)
             if (known := _kernels.get(key)) is not None:
                 return known
         code: ObjectOp | FuncOp | None = None
         if key is not None and not self.device.target.interprets:
             code = disk.fetch(key)
         if code is None:
-            code, has_warned = self._run(module, pipeline)
+            code, has_warned = self._run(source, pipeline)
             key = None if has_warned else key  # so that the warning is given again next time
             if key is not None and isinstance(code, ObjectOp):
                 disk.publish(key, code)
-        made = self._loaded(code, module, pipeline, may_coarsen)
+        made = self._loaded(code, source, pipeline, may_coarsen)
         if key is not None:
             made = _kernels.setdefault(key, made)  # another thread may have been first
             if len(_kernels) > _MOST_KERNELS_KEPT:
                 _kernels.popitem(last=False)
         return made
 
-    def _run(self, module: ModuleOp, pipeline: Pipeline) -> tuple[ObjectOp | FuncOp, bool]:
-        verify(module)
-        module = module.clone()
+    def _run(self, source: _Source, pipeline: Pipeline) -> tuple[ObjectOp | FuncOp, bool]:
+        if not source.is_kept:
+            verify(source.module)
+        module = source.module.clone()
         # A conversion has guarded the threads already, and so has the optimiser.
         caught = collect_warnings(lambda: run_passes([*pipeline, GuardThreadsPass()], module))
         for warning in caught:
@@ -186,10 +201,10 @@ class _Compiler:
         return code_of(module, self.device.backend), bool(caught)
 
     def _loaded(
-        self, code: ObjectOp | FuncOp, module: ModuleOp, pipeline: Pipeline, may_coarsen: bool
+        self, code: ObjectOp | FuncOp, source: _Source, pipeline: Pipeline, may_coarsen: bool
     ) -> Kernel:
-        """The kernel, with the means to compile its other forms from the same module."""
-        interface = code.interface
+        """The kernel, with the means to compile its variants from the same module."""
+        interface, module = code.interface, source.module
         applies = {
             Variant.COARSE: may_coarsen and interface.least_grid > 0,
             Variant.SPLIT: interface.cooperative,
@@ -201,23 +216,24 @@ class _Compiler:
             alone = Pipeline().for_device(self.device)
             recipe = lambda: self._recipe(ModuleOp([code.clone()]), alone, False)  # noqa: E731
             return Kernel(self.device, code, {}, self.watches, None, recipe)
-        source = module.clone()  # the caller may go on to change theirs
+        if not source.is_kept:  # The caller may go on to change theirs.
+            source = _Source(module.clone(), source.fingerprint, is_kept=True)
 
-        def compiled(form: Variant) -> VariantTree:
-            return self.kernel(source, _PIPELINE_FOR[form](pipeline)).variants
+        def compiled(variant: Variant) -> VariantTree:
+            return self.kernel(source, _PIPELINE_FOR[variant](pipeline)).variants
 
         def specialized(sizes: tuple[int, ...]) -> VariantTree:
             sized = pipeline.configured(OptimizePass, sizes=sizes)
             return self.kernel(source, sized, may_coarsen=may_coarsen).variants
 
-        forms = {
-            form: functools.cache(functools.partial(compiled, form))
-            for form in applies
-            if applies[form]
+        variants = {
+            variant: functools.cache(functools.partial(compiled, variant))
+            for variant in applies
+            if applies[variant]
         }
-        recipe = functools.partial(self._recipe, source, pipeline, may_coarsen)
+        recipe = functools.partial(self._recipe, source.module, pipeline, may_coarsen)
         return Kernel(
-            self.device, code, forms, self.watches, specialized if narrows else None, recipe
+            self.device, code, variants, self.watches, specialized if narrows else None, recipe
         )
 
     def _recipe(self, module: ModuleOp, pipeline: Pipeline, may_coarsen: bool) -> tuple[Any, ...]:
@@ -235,4 +251,4 @@ def _restore(
     may_coarsen: bool,
 ) -> Kernel:
     compiler = _Compiler(get_device(backend), watches, caches)
-    return compiler.kernel(from_text(text), pipeline, may_coarsen=may_coarsen)
+    return compiler.kernel(_Source(from_text(text)), pipeline, may_coarsen=may_coarsen)
