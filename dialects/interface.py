@@ -165,7 +165,7 @@ class Interface:
     coarsening: int = 1
     """How many of the caller's workgroups along x one launched workgroup stands for."""
     least_grid: int = 0
-    """How many of the caller's workgroups a coarsened form needs to pay; 0 if there is none."""
+    """The smallest grid, in workgroups, for which the coarsened variant is faster; 0 if none."""
     declared_workgroup: Size | None = None
     """The size that the caller's `threads` and the inferred grid go by, if a pass changed it."""
     workgroup_bytes: int = 0
@@ -175,7 +175,7 @@ class Interface:
 
     @property
     def lanes(self) -> int:
-        """The number of lanes in a workgroup."""
+        """The number of threads in a workgroup."""
         x, y, z = self.workgroup
         return x * y * z
 

@@ -314,7 +314,7 @@ def _on_host(name: str, given: Array) -> NDArray[Any]:
     if isinstance(given, DeviceArray):
         return given.numpy()
     if not isinstance(given, _SEQUENCES):
-        return foreign.take(given, partial(_unusable, name))
+        return np.asarray(foreign.take(given, partial(_unusable, name)))
     # NumPy would make floats of large integers, and refuses ragged lists without a position.
     try:
         array = np.asarray(given)

@@ -6,9 +6,7 @@ the user sees their own call and the diagnostic, and none of the translator's fr
 
 from __future__ import annotations
 
-import os
 import sys
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, update_wrapper
 from typing import Any, NamedTuple, NoReturn, overload
@@ -22,24 +20,14 @@ from vyre.frontends.builder.memory import workgroup_size_of
 from vyre.frontends.python.captures import Captures
 from vyre.frontends.python.kernel import translate
 from vyre.frontends.python.source import source_of
-from vyre.runtime.compile.compiler import compile
-from vyre.runtime.compile.garbage import collecting_rarely
 from vyre.runtime.compile.pickling import from_text, to_text
+from vyre.runtime.compile.public import compile
+from vyre.runtime.compile.translation import translating
 from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.launch.grids import Extent
 from vyre.runtime.launch.kernel import Kernel
 
 _OPTIONS = list(compile.__kwdefaults__ or ())
-
-
-class _Translating:
-    """One thread translates at a time, since kernels share what is known of their helpers."""
-
-    lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):  # Windows has no fork
-    os.register_at_fork(after_in_child=lambda: setattr(_Translating, "lock", threading.RLock()))
 
 
 class _Translated(NamedTuple):
@@ -69,7 +57,7 @@ class PythonKernel:
         """The translation of the function as it is now, with the values that it now captures."""
         if (current := self._current) is not None and current.captures.hold():
             return current
-        with _Translating.lock, collecting_rarely():
+        with translating():
             if (current := self._current) is None or not current.captures.hold():
                 try:
                     current = self._current = _Translated(*self._translate(), {})

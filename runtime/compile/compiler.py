@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -15,9 +14,7 @@ from vyre.backends.conversion import ConversionPass
 from vyre.backends.device import Device
 from vyre.common.errors import InputError, collect_warnings, warn_caller
 from vyre.dialects.kernel import FuncOp, ObjectOp
-from vyre.dialects.symbols import keep_entry
 from vyre.dialects.verifier import verify
-from vyre.passes.analysis.profile import Profile
 from vyre.passes.grid_sync.resolve import ResolveGridSyncPass
 from vyre.passes.legalize.threads import GuardThreadsPass
 from vyre.passes.legalize.vectors import SplitVectorsPass
@@ -33,80 +30,22 @@ from vyre.runtime.devices import get_device
 from vyre.runtime.launch.kernel import Kernel
 from vyre.runtime.launch.variants import Variant, VariantTree
 
-if TYPE_CHECKING:
-    from vyre.runtime.decorator import PythonKernel
-
 _MOST_KERNELS_KEPT = 256
 _kernels: OrderedDict[str, Kernel] = OrderedDict()
 
 
-def compile(
-    program: ModuleOp | PythonKernel,
-    backend: str = "auto",
-    opt_level: int = 2,
-    *,
-    entry: str | None = None,
-    pipeline: Pipeline | None = None,
-    fast_math: bool = False,
-    sanitize: bool | Literal["strict"] = False,
-    profile: Profile | None = None,
-    max_steps: int | None = None,
-    cache: bool = True,
-    comm: Any = None,
-) -> Kernel:
-    """Validate and compile a program, which is left as it was.
-
-    `entry` names the kernel, in a module of several.
-
-    A `pipeline` takes the place of `opt_level` and `fast_math`. `sanitize`, `profile` and
-    `max_steps` watch the program as written, on the reference: the first raises `RaceError` on a
-    race, the second counts costs and branches, and the third stops an endless loop.
-
-    With `comm`, an mpi4py communicator or a dict of them by group id, all its ranks compile and
-    launch the kernel together, and its collectives run among them.
-    """
-    _check_option("pipeline", pipeline, Pipeline, "a `vyre.Pipeline`")
-    _check_option("profile", profile, Profile, "a `vyre.Profile()`")
-    _check_option("max_steps", max_steps, Integral, "an integer")
-    watches = {"sanitize": sanitize or None, "profile": profile, "max_steps": max_steps}
-    watches = {name: value for name, value in watches.items() if value is not None}
-
-    def compile_here() -> tuple[ModuleOp, Kernel]:
-        module = _module_of(program)
-        if entry is not None:
-            keep_entry(module := module.clone(), entry)
-        options = opt_level, pipeline, fast_math, watches, cache
-        return module, _compile(module, backend, *options, distributed=comm is not None)
-
-    if comm is None:
-        return compile_here()[1]
-    from vyre.runtime.ranks.kernel import compile_together
-
-    return compile_together(comm, compile_here)
-
-
-def _module_of(program: Any) -> ModuleOp:
-    module = program.program if hasattr(type(program), "program") else program
-    if not isinstance(module, ModuleOp):
-        raise InputError(
-            f"a {type(program).__name__} is not a program",
-            code="E-ARGUMENT",
-            fix="give what `vyre.load` or `vyre.from_wire` returns, or a kernel's `.program`.",
-        )
-    return module
-
-
-def _compile(
+def compile_locally(
     module: ModuleOp,
     backend: str,
-    opt_level: int,
-    pipeline: Pipeline | None,
-    fast_math: bool,
-    watches: dict[str, Any],
-    cache: bool,
+    opt_level: int = 2,
+    pipeline: Pipeline | None = None,
+    fast_math: bool = False,
+    watches: Mapping[str, Any] = {},
+    cache: bool = True,
     *,
-    distributed: bool,
+    distributed: bool = False,
 ) -> Kernel:
+    """This process's part of `vyre.compile`. `watches` are the options of the reference."""
     if watches and backend not in ("auto", "reference"):
         raise InputError(
             f"`{next(iter(watches))}` works on the reference, not on {backend}",
@@ -128,11 +67,6 @@ def _compile(
         return _Compiler(device, watches, cache).kernel(_Source(module), pipeline)
     plain = pipeline.configured(OptimizePass, coarsen=False)
     return _Compiler(device, watches, cache).kernel(_Source(module), plain, may_coarsen=True)
-
-
-def _check_option(name: str, value: object, kind: type, wanted: str) -> None:
-    if value is not None and not isinstance(value, kind):
-        raise InputError(f"`{name}` is {value!r}", code="E-OPTION", fix=f"give {wanted}.")
 
 
 def _without_vectors(pipeline: Pipeline) -> Pipeline:
@@ -160,7 +94,7 @@ class _Compiler:
     """Makes a kernel, and later its variants, with the same options."""
 
     device: Device[Any]
-    watches: dict[str, Any]
+    watches: Mapping[str, Any]
     caches: bool
 
     @collecting_rarely()
@@ -245,7 +179,7 @@ class _Compiler:
 def _restore(
     text: str,
     backend: str,
-    watches: dict[str, Any],
+    watches: Mapping[str, Any],
     caches: bool,
     pipeline: Pipeline,
     may_coarsen: bool,

@@ -24,8 +24,9 @@ from vyre.frontends.builder.language import global_id
 from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.operators import operator
 from vyre.frontends.builder.types import bf16, u32
-from vyre.runtime.compile.compiler import compile
-from vyre.runtime.decorator import kernel
+from vyre.frontends.python.kernel import translate
+from vyre.runtime.compile.compiler import compile_locally
+from vyre.runtime.compile.translation import translating
 from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.launch.kernel import Kernel
 from vyre.runtime.ranks.transports import Bytes, Transport
@@ -38,7 +39,6 @@ _FOR_BOOLS = {"add": "or", "max": "or", "min": "and"}
 def _folder(item: Any, reduction: str, subnormals: bool, backend: str) -> Kernel:
     combine = operator(_FOR_BOOLS.get(reduction, reduction) if item is bool else reduction)
 
-    @kernel
     def fold(parts: Buffer[item], ranks: u32, result: Buffer[item]) -> None:
         i = global_id()
         if i < len(result):
@@ -47,9 +47,10 @@ def _folder(item: Any, reduction: str, subnormals: bool, backend: str) -> Kernel
                 so_far = combine(so_far, parts[rank * len(result) + i])
             result[i] = so_far
 
-    module = fold.program.clone()
+    with translating():
+        module, _ = translate(fold, 256)
     kernel_of(module).subnormals = flag(subnormals)
-    return compile(module, backend)
+    return compile_locally(module, backend)
 
 
 def _reduce_parts(
