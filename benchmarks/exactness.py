@@ -1,7 +1,7 @@
 """What exact floats cost on a GPU: a kernel's time, divided by its time under `fast_math`.
 
-The kernel repeats `x = f(x) + c` on each element of an array. With one trip memory can hide the
-arithmetic, and with many the arithmetic is all that shows.
+The kernel repeats `x = f(x) + c` on each element of an array. With one iteration memory can
+hide the arithmetic, and with many the arithmetic is all that shows.
 """
 
 import argparse
@@ -35,13 +35,13 @@ FUNCTIONS = {f.__name__: f for f in (mul, fma, div, exp)} | {
 }
 
 
-def repeating(f, trips):
+def repeating(f, count):
     @vyre.kernel(workgroup=256)
     def repeat(given: vyre.Buffer[vyre.f32], out: vyre.Buffer[vyre.f32], c: vyre.f32):
         i = vyre.global_id()
         if i < len(out):
             x = given[i]
-            for _ in range(trips):
+            for _ in range(count):
                 x = f(x) + c
             out[i] = x
 
@@ -76,10 +76,10 @@ def main():
     print(f"{'':18}" + "".join(f"{name:>7}" for name in FUNCTIONS))
     for backend in args.backends:
         given, out = (vyre.DeviceArray.of(host, backend) for _ in range(2))
-        for trips in (1, MANY):
-            costs = (cost(repeating(f, trips), backend, given, out) for f in FUNCTIONS.values())
+        for count in (1, MANY):
+            costs = (cost(repeating(f, count), backend, given, out) for f in FUNCTIONS.values())
             print(
-                f"{backend:6}{trips:3} trips   " + "".join(f"{c:7.2f}" for c in costs), flush=True
+                f"{backend:6}{count:3} times   " + "".join(f"{c:7.2f}" for c in costs), flush=True
             )
 
 

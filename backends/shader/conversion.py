@@ -34,7 +34,7 @@ class ShaderConversionPass(ConversionPass, ABC):
     EMITTER: ClassVar[type[Emitter]]
 
     subgroups: bool = False
-    """Subgroups are 32 lanes wide, and a lane's number is its linear index modulo 32."""
+    """Subgroups are 32 threads wide, and a thread's place in one is its linear index modulo 32."""
     reductions: bool = False
     """The driver's subgroup reductions are right. Without, a reduction is a butterfly of shuffles.
 
@@ -48,7 +48,7 @@ class ShaderConversionPass(ConversionPass, ABC):
     int64: bool = False
     """64-bit integers compute. Without, pairs of words do, unless a kernel's types need them."""
     loop_budget: int = 0
-    """The trips after which llvmpipe cuts a lane's loops short; 0 on any other device."""
+    """The iterations after which llvmpipe cuts a thread's loops short; 0 on other devices."""
 
     def memory_quirks(self) -> Sequence[KernelPass]:
         """The target's own passes on accesses, whose bounds are guarded by then."""

@@ -35,7 +35,7 @@ class ConvertToSpirvPass(ShaderConversionPass):
     """The threads of a subgroup can be made to run together again where their branches join."""
 
     def memory_quirks(self) -> Sequence[KernelPass]:
-        # llvmpipe takes a memory barrier for a control barrier, and loses lanes if it diverges.
+        # llvmpipe takes a memory barrier for a control barrier, and drops divergent threads.
         return [OrderByDependencePass()] if self.loop_budget else []
 
     def features(self, function: kernel.FuncOp) -> Sequence[str]:

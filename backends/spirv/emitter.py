@@ -1,6 +1,6 @@
 """Printing a legal function as SPIR-V 1.5 assembly, for Vulkan 1.2.
 
-A region's results are phis in its merge block. A loop has two more places where values meet: its
+A region's results are phis in its merge block. A loop has two more joins with phis: its
 header, and the continue block that all of its `continue`s branch to.
 
 Memory follows the GLSL450 model. Barriers and fences only order accesses to buffers that are
@@ -268,17 +268,17 @@ class SpirvEmitter(Emitter):
         join.arrivals.append((self.current, [self[value] for value in values]))
         self.line(f"OpBranch {join.label}")
 
-    def meet(self, join: _Join, types: Sequence[str], ids: Sequence[str]) -> None:
+    def start_join(self, join: _Join, types: Sequence[str], ids: Sequence[str]) -> None:
         """Start a join's block, and define the ids as what its branches bring."""
         self.start(join.label)
         for place, (type, id) in enumerate(zip(types, ids, strict=True)):
             sources = " ".join(f"{values[place]} {label}" for label, values in join.arrivals)
             self.line(f"{id} = OpPhi {type} {sources}" if sources else f"{id} = OpUndef {type}")
 
-    def meet_as(self, join: _Join, values: Sequence[SSAValue]) -> None:
+    def start_join_as(self, join: _Join, values: Sequence[SSAValue]) -> None:
         ids = [self.fresh() for _ in values]
         self.names.update(zip(values, ids, strict=True))
-        self.meet(join, [_type(value) for value in values], ids)
+        self.start_join(join, [_type(value) for value in values], ids)
 
     def emit_if(self, op: kernel.IfOp) -> None:
         arms, merge = (self.fresh("l"), self.fresh("l")), _Join(self.fresh("l"))
@@ -288,7 +288,7 @@ class SpirvEmitter(Emitter):
         for label, arm in zip(arms, (op.then, op.otherwise), strict=True):
             self.start(label)
             self.block(arm)
-        self.meet_as(self.merges.pop(), op.results)
+        self.start_join_as(self.merges.pop(), op.results)
 
     def emit_loop(self, op: kernel.LoopLikeOp) -> None:
         header, again, merge = (_Join(self.fresh("l")) for _ in range(3))
@@ -296,7 +296,7 @@ class SpirvEmitter(Emitter):
         following = [self.fresh() for _ in op.body.args]
         self.branch_to(header, op.starts)
         header.arrivals.append((again.label, following))
-        self.meet_as(header, op.body.args)
+        self.start_join_as(header, op.body.args)
         entry = f"OpBranch {body}"
         if isinstance(op, kernel.ForOp):
             more = self.compute(f"OpULessThan %bool {self[op.counter]} {self[op.upper]}")
@@ -308,11 +308,11 @@ class SpirvEmitter(Emitter):
         self.loops.append((again, merge))
         self.block(op.body)
         self.loops.pop()
-        self.meet(again, [_type(value) for value in op.results], following[counted:])
+        self.start_join(again, [_type(value) for value in op.results], following[counted:])
         if isinstance(op, kernel.ForOp):
             self.line(f"{following[0]} = OpIAdd %u32 {self[op.counter]} %u32_1")
         self.line(f"OpBranch {header.label}")
-        self.meet_as(merge, op.results)
+        self.start_join_as(merge, op.results)
 
     emit_for = emit_loop
 

@@ -2,7 +2,7 @@
 
 A GPU cannot start an access before it has the address, and cannot have a value before the access
 that gives it is done. So in a kernel that asks for order, each access to writable memory becomes
-an atomic that gives a value, a store being an exchange. Two words follow the lane through the
+an atomic that gives a value, a store being an exchange. Two words follow a thread through the
 code: `seen`, the or of all those values, and `gate`, which is added to every index. A fence sets
 the gate to `seen & zero`, so the accesses after it wait for all those before:
 

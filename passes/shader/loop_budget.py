@@ -1,10 +1,11 @@
 """Loops on a device that silently cuts them short.
 
-Mesa's llvmpipe gives each group of eight lanes 65,535 trips for all loops together. Once they are
-spent, every loop leaves after one trip. Nothing turns that off, so this pass does two things to a
-kernel that might pass the budget. It repeats the bodies of small innermost loops, so that one of
-the device's trips makes several of the program's. And it ends each lane with a loop of three
-trips: if that comes out short, the budget is spent, and the launch fails with an error.
+Mesa's llvmpipe gives each group of eight threads 65,535 iterations for all loops together. Once
+they are spent, every loop leaves after one iteration. Nothing turns that off, so this pass does two
+things to a kernel that might pass the budget. It repeats the bodies of small innermost loops, so
+that one of the device's iterations makes several of the program's. And it ends each thread with a
+loop of three iterations: if that comes out short, the budget is spent, and the launch fails with an
+error.
 """
 
 from __future__ import annotations
@@ -39,7 +40,7 @@ def _trips(loop: kernel.LoopLikeOp) -> float:
 
 
 def _cost(block: Block) -> float:
-    """The most trips that a block spends. Both arms of a branch run, and so does a loop's test."""
+    """The most iterations that a block spends. Both arms of a branch run, and each loop's test."""
     total = 0.0
     for op in block.ops:
         inner = sum(map(_cost, blocks_of(op)))
@@ -102,7 +103,7 @@ def _exits_after_loops(function: kernel.FuncOp) -> list[kernel.ReturnOp]:
 
 @dataclass(frozen=True)
 class WatchLoopBudgetPass(KernelPass):
-    """Stretch llvmpipe's budget of loop trips, and fail the launch if a lane spends it."""
+    """Stretch llvmpipe's budget of iterations, and fail the launch if a thread spends it."""
 
     name = "vyre-watch-loop-budget"
     trips: int = 65535

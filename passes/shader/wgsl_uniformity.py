@@ -3,7 +3,7 @@
 WGSL runs its own analysis, and refuses a barrier unless every condition that decides who reaches
 it is uniform by that analysis's rules. Those know less than ours: whatever is read from writable
 memory, or comes from a local id or a subgroup op, may differ. `workgroupUniformLoad` is the way to
-vouch for a value, so such a condition is written to workgroup memory by one lane and read back.
+vouch for a value, so such a condition is written to workgroup memory by one thread and read back.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Buffers as arrays of whole words, since a shader has no smaller element.
 
-Elements of 8 and 16 bits are packed. A store changes its part of the word atomically, so lanes
+Elements of 8 and 16 bits are packed. A store changes its part of the word atomically, so threads
 that own neighbouring elements do not race. Bounds must have been guarded already.
 """
 
