@@ -78,7 +78,9 @@ class Emitter:
             found = own.get(cls.TARGET)
             return found.text if found and found.architecture <= architecture else None
         signature = op.signature
-        return (op.flags and cls.FLAGGED_SPELLINGS.get(signature)) or cls.SPELLINGS.get(signature)
+        if op.flags and signature in cls.FLAGGED_SPELLINGS:
+            return cls.FLAGGED_SPELLINGS[signature]
+        return cls.SPELLINGS.get(signature)
 
     def spelling(self, op: kernel.OperatorOp) -> str:
         if (text := self.find_spelling(op, self.architecture)) is None:

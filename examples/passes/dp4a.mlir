@@ -2,7 +2,7 @@
 // RUN: vyre-opt %s --load %S/dp4a.py -t ptx -o %t.ptx && filecheck %s --check-prefix=PTX --input-file %t.ptx
 // RUN: ptxas -arch=sm_80 %t.ptx -o %t.cubin
 // RUN: vyre-opt %s --load %S/dp4a.py -t wgsl | filecheck %s --check-prefix=WGSL
-// RUN: %python -B %S/dp4a.py | filecheck %s --check-prefix=RUNS
+// RUN: %python -B %S/dp4a.py reference wgsl spirv | filecheck %s --check-prefix=RUNS
 
 vyre.kernel.func "dot"(%a: ui32, %b: ui32, %out: !vyre.kernel.buffer<si32, read_write>) workgroup(32) {
   %bytes = vyre.kernel.constant 0x0102FF80 : ui32
@@ -24,4 +24,5 @@ vyre.kernel.func "dot"(%a: ui32, %b: ui32, %out: !vyre.kernel.buffer<si32, read_
 // WGSL:       >> 24u
 
 // RUNS:       reference agrees with NumPy: True
-// RUNS-NEXT:  auto agrees with NumPy: True
+// RUNS-NEXT:  wgsl agrees with NumPy: True
+// RUNS-NEXT:  spirv agrees with NumPy: True

@@ -1,8 +1,10 @@
 """A new instruction: the dot product of four signed bytes with four more, added to a total.
 
 It is one instruction in PTX. The other targets, the reference and the folder use its formula.
-Try it: vyre-opt dp4a.mlir --load dp4a.py -t ptx, or run this file.
+Try it: vyre-opt dp4a.mlir --load dp4a.py -t ptx, or python dp4a.py cuda wgsl
 """
+
+import sys
 
 import numpy as np
 
@@ -38,7 +40,7 @@ def matvec(matrix: vyre.Buffer[vyre.u32], x: vyre.Buffer[vyre.u32], y: vyre.Buff
 def main():
     random = np.random.default_rng(0)
     matrix, x = (random.integers(-128, 128, shape, np.int8) for shape in ((100, 64), 64))
-    for backend in ("reference", "auto"):
+    for backend in sys.argv[1:] or ["auto"]:
         y = np.zeros(len(matrix), np.int32)
         matvec.compile(backend).launch(matrix.view(np.uint32), x.view(np.uint32), y, threads=len(y))
         print(f"{backend} agrees with NumPy:", np.array_equal(y, matrix.astype(np.int32) @ x))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 from functools import partial
+from types import MappingProxyType
 from typing import Any
 
 from vyre.common.errors import CompileError
@@ -16,7 +17,7 @@ from vyre.dialects.operators.approximations import multiplied_out
 from vyre.dialects.operators.intervals import EXACT, Interval, corners, fits, hull
 from vyre.dialects.scalars import BOOL, F32, I32, I64, U32, U64, Scalar
 from vyre.frontends.builder.control import Variable, while_loop
-from vyre.frontends.builder.emitter import note_wide_data, refusal, unsupported
+from vyre.frontends.builder.emitter import note_wide_data, observe, refusal, unsupported
 from vyre.frontends.builder.values import (
     PYTHON_OPERATORS,
     Promotion,
@@ -39,6 +40,7 @@ _WRAPPING, _UNWRAPPED = (U32, I64), (U32, I64, U64)
 """What may hold an untyped result. Only one that cannot have wrapped may use all 64 bits."""
 _MULTIPLIED = range(-1, 5)
 """The constant powers of a float that stay within 2 ULP if they are multiplied out."""
+_TABLE = MappingProxyType(OPERATORS)
 _NEED_A_WIDTH = {
     *("popcount", "clz", "ctz", "reverse_bits", "rotate_left", "rotate_right", "shl", "shr"),
     *("mul_high", "saturating_add", "saturating_sub", "saturating_mul"),
@@ -337,6 +339,7 @@ def table_operator(name: str, *things: Any) -> Value:
     if name == "select":
         return select(truth(things[0]), *things[1:])
     if not row.is_built_in:
+        observe(operator.getitem, _TABLE, name)  # so that a launch notices a new definition
         pairs = zip(things, row.operand_types(row.types[0]), strict=True)
         return apply(name, *(as_type(x, type, f"an operand of `{name}`") for x, type in pairs))
     values = [as_value(thing) for thing in things]

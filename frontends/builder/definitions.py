@@ -156,7 +156,7 @@ def _samples(scalar: Scalar, random: np.random.Generator) -> Array:
     """Small numbers and any patterns, mixed."""
     small = random.integers(-4, 40, _SAMPLES)
     if scalar is BOOL:
-        return small % 2 == 0
+        return np.array(small % 2, bool)
     patterns = np.frombuffer(random.bytes(_SAMPLES * scalar.bits // 8), scalar.dtype)
     return np.where(random.random(_SAMPLES) < 0.5, small.astype(scalar.dtype), patterns)
 

@@ -92,6 +92,14 @@ def test_a_new_definition_misses_the_cache_even_through_another(backend):
     assert results == [[2, 4, 6, 8], [4, 6, 8, 10]]
 
 
+def test_a_launch_notices_a_new_definition():
+    shift = applying(lambda x: vyre.operator("shift")(x))
+    for step in (1, 2):
+        vyre.define_operator("shift", [u32], u32, formula=lambda x, step=step: x + step)
+        shift.launch(data := np.zeros(2, np.uint32))
+        assert data.tolist() == [step] * 2
+
+
 def test_a_spelling_waits_for_its_architecture():
     new = {"ptx": "max.relu.s32 {d}, {0}, {0};", "sm": 90, "ptx_version": "8.0"}
     relu = vyre.define_operator("relu", [i32], i32, formula=lambda x: x.apply("max", 0), **new)

@@ -126,7 +126,7 @@ class VyreOptMain(xDSLOptMain):
         for edit in self.args.edits:
             passes = [*edit.apply(Pipeline(passes), catalog.parse_passes(edit.passes, steps))]
         if self.args.print_debuginfo:
-            passes = [*Pipeline(passes).configured(ConversionPass, debuginfo=True)]
+            passes = [*Pipeline(passes).configured(ConversionPass, debuginfo=True)]  # type: ignore[type-abstract]
         if self.args.verify_diagnostics:
             warnings.showwarning = lambda message, *_: print(message)
         try:
