@@ -1,5 +1,5 @@
 # mypy: disable-error-code="valid-type, index"
-"""One number from an array. A workgroup reduces a tile, and the tiles' results then meet.
+"""One number from an array. A workgroup reduces a tile, and the tiles' results are combined.
 
 | Values                            | The tiles' results                                          |
 |-----------------------------------|-------------------------------------------------------------|

@@ -27,8 +27,8 @@ from vyre.dialects.scalars import F32, SUBGROUP_SIZE
 from vyre.dialects.syntax import Size
 
 _WORDS = kernel.BufferType(kernel.Layout(kernel.ELEMENTS["u32"], kernel.Space.READ_WRITE))
-# Mesa's llvmpipe gives a function this many trips for all of its loops together.
-_LLVMPIPE_TRIPS = 65535
+# Mesa's llvmpipe gives a function this many iterations for all of its loops together.
+_LLVMPIPE_ITERATIONS = 65535
 _UNEVEN_WORKGROUP = (6, 5, 3)
 
 
@@ -54,7 +54,7 @@ def describe(
         fused_fma=fused == F32.encode(2.0**-24),
         subnormals=set(tiny) == {F32.encode(2.0**-130)},
         int64=not driver.features.isdisjoint(("shader-int64", "Int64")),
-        loop_budget=_LLVMPIPE_TRIPS if "llvmpipe" in device.name else 0,
+        loop_budget=_LLVMPIPE_ITERATIONS if "llvmpipe" in device.name else 0,
     )
 
 

@@ -209,7 +209,7 @@ class WgpuDriver(Driver):
     def wait(self) -> None:
         if self._running:
             self._running = 0
-            self.device._poll_wait()
+            self.device._poll_wait()  # The public call waits through another thread, and is slower.
 
     def upload(self, buffer: Any, offset: int, data: NDArray[np.uint8]) -> None:
         # A write goes ahead of the next submission, and wgpu holds a copy until that has run.

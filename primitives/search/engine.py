@@ -10,7 +10,7 @@
 A search of a social graph runs PUSH, SPREAD, COUNT, PULL, PULL, GATHER, PUSH, CRAWL.
 
 A step writes its counts on one page of a journal of three, reads the page before, and clears the
-page after. Nothing else passes between steps, so that they can be the trips of one cooperative
+page after. Nothing else passes between steps, so that they can be iterations of one cooperative
 kernel, or launches that the host makes several ahead.
 """
 
@@ -251,7 +251,7 @@ def _shape(call: Call, nodes: int, edges: int) -> tuple[int, int]:
     size = nodes + edges
     if not call.target.is_gpu:
         return _CPU_LANES, size // (256 * _CPU_LANES) + 1
-    # Short lists make for many small levels, whose cost grows with the lanes that have to meet.
+    # Short lists make for many small levels, whose cost grows with the threads to synchronise.
     each = 512 if edges < 4 * nodes else 1024
     lanes = each if call.target.cooperative else _GPU_LANES
     return lanes, min(size // (4 * lanes) + 1, each // lanes * call.target.multiprocessors)

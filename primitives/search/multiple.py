@@ -246,7 +246,7 @@ def _kernel(vector: int, lanes: int, is_cooperative: bool) -> vyre.PythonKernel:
 
 
 multi_source_search = _kernel(2, 256, True)
-"""The cooperative form, at a size that suits every target."""
+"""The cooperative kernel, at a size that suits every target."""
 
 
 @vyre.kernel(workgroup=64)

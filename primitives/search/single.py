@@ -157,7 +157,7 @@ def _kernel(lanes: int, is_cooperative: bool) -> vyre.PythonKernel:
 
 
 bfs_search = _kernel(256, True)
-"""The cooperative form, at a size that suits every target."""
+"""The cooperative kernel, at a size that suits every target."""
 
 
 def depths_from(

@@ -145,3 +145,14 @@ def test_removing_a_step_is_cached_apart_and_survives_pickling():
 def test_an_edit_survives_the_options_of_a_variant(options):
     pipeline = CUDA.insert_before("vyre-vectorize", Probe()).configured(OptimizePass, **options)
     assert trace(pipeline)[0].count("probe") == 1
+
+
+def test_an_edit_is_in_the_variants_that_a_launch_compiles():
+    @vyre.kernel
+    def fill(out: vyre.Buffer[vyre.u32], width: int):
+        out[vyre.global_id()] = vyre.global_id() * width // 3
+
+    probe, out = Probe(), np.zeros(8192, np.uint32)
+    compiled = vyre.compile(fill, "wgsl", pipeline=CUDA.insert_before("vyre-coarsen", probe))
+    compiled.launch(out, 3, threads=len(out))
+    assert len(probe.seen) > 1 and out.tolist() == list(range(len(out)))
