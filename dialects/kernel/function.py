@@ -284,7 +284,7 @@ def _verify_block(
                 _verify_block(inner, op, around, visible, returns)
         defined += op.results
         visible.update(op.results)
-    if not isinstance(block.last_op, TerminatorOp):
+    if isinstance(owner, VyreOp) and not isinstance(block.last_op, TerminatorOp):
         raise InvalidIRError(owner, "its body must end in a terminator, such as `continue`")
     visible.difference_update(defined)
 

@@ -173,6 +173,7 @@ def test_a_region_holds_expressions_and_reads_the_variables_around_it():
         }
     """)
     LowerPass().apply(None, module)
+    module.verify()
     body = module.body.block.first_op.body
     inner = body.first_op.regions[0].block
     add, end = inner.ops

@@ -1,4 +1,4 @@
-// RUN: VYRE_ROUNDTRIP
+// RUN: vyre-opt %s | vyre-opt --print-op-generic | vyre-opt | filecheck %s
 // RUN: vyre-opt %s | filecheck %s
 
 // The `raw` of stored IR is read as the flag that it stood for, in both syntaxes.

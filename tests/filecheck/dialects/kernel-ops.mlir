@@ -1,5 +1,8 @@
 // RUN: VYRE_ROUNDTRIP
 
+vyre.kernel.device_func "pair"(%x: ui32, %y: f32) -> (f32, ui32) {
+  vyre.kernel.return %y, %x
+}
 vyre.kernel.func "gr\C3\B6\C3\9Fe"(%in: !vyre.kernel.buffer<ui32, read, 64>, %out: !vyre.kernel.buffer<ui32, read_write> as {name = "a b", role = "output", count = 4, byte_range = [0, 8]}, %k: f32) workgroup(8, 8, 1) launch {phases = 2} {
   %tile = vyre.kernel.alloc "tile" uninitialized : !vyre.kernel.buffer<ui32, workgroup, 64>
   %zero = vyre.kernel.constant 0 : ui32
