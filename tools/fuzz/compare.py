@@ -44,7 +44,7 @@ class Route(NamedTuple):
 
     @property
     def is_sanitized(self) -> bool:
-        """Lanes in lockstep need no barrier, so only a race shows that one was lost."""
+        """Threads in lockstep need no barrier, so only a race shows that one was lost."""
         return self.backend == "reference"
 
 

@@ -1,4 +1,4 @@
-"""Random expressions of a given type, on which a given set of lanes is sure to agree."""
+"""Random expressions of a given type, on which a given set of threads is sure to agree."""
 
 from __future__ import annotations
 
@@ -69,10 +69,10 @@ class Context:
     control: Level = Level.GRID
     depth: int = 0
     loop: Level | None = None
-    """The lanes that leave the innermost loop together, if jumps are allowed here."""
+    """The threads that leave the innermost loop together, if jumps are allowed here."""
     in_loop: bool = False
     reading: Scope | None = None
-    """Between two barriers of this scope, lanes read each other's elements and write none."""
+    """Between two barriers of this scope, threads read each other's elements and write none."""
     result: Scalar | None = None
     """In a function, the type that it gives."""
 
@@ -142,7 +142,7 @@ class Expressions:
     def convert(self, value: SSAValue, source: Scalar, target: Scalar) -> SSAValue:
         return value if source is target else self.cast(value, target.name)
 
-    def expression(self, scalar: Scalar, level: Level = Level.LANE, depth: int = 2) -> SSAValue:
+    def expression(self, scalar: Scalar, level: Level = Level.THREAD, depth: int = 2) -> SSAValue:
         """Now and then an earlier recipe is followed again, which gives common subexpressions."""
         known = [r for r in self._recipes[-12:] if r.scalar is scalar and r.level <= level]
         if known and depth and self.chance(0.2):
@@ -174,8 +174,8 @@ class Expressions:
                 (deep * 1.5 * (scalar.is_integer or scalar is BOOL), self._ranged),
                 (deep * 0.5, self._conversion),
                 (deep * 0.5 * (scalar is BOOL), self._logic),
-                (deep * 1.5 * (has("subgroups") and level is Level.LANE), self._subgroup),
-                (deep * 0.1 * (level is not Level.LANE), self._assumption),
+                (deep * 1.5 * (has("subgroups") and level is Level.THREAD), self._subgroup),
+                (deep * 0.1 * (level is not Level.THREAD), self._assumption),
             ]
         )
         return make(scalar, level, depth - 1)
@@ -187,13 +187,13 @@ class Expressions:
         return self.value(program.LiteralOp(values.pattern(self.random, scalar), scalar))
 
     def _position(self, scalar: Scalar, level: Level, depth: int) -> SSAValue:
-        kinds = [kind for kind in IdKind if _ID_LEVELS.get(kind, Level.LANE) <= level]
+        kinds = [kind for kind in IdKind if _ID_LEVELS.get(kind, Level.THREAD) <= level]
         axis = self.random.randrange(3) if self.layout.has("axes") or self.chance(0.1) else 0
         make: Callable[[], Operation] = self.choose(
             [
                 (6, lambda: program.IdOp(self.random.choice(kinds), axis)),
                 (2, lambda: program.LengthOp(self.random.choice(self.here.memories).name)),
-                (level is Level.LANE, program.SubgroupIdOp),
+                (level is Level.THREAD, program.SubgroupIdOp),
                 (0.2, program.SubgroupSizeOp),
             ]
         )
@@ -267,12 +267,12 @@ class Expressions:
     def _may_read(self, memory: Memory, level: Level) -> bool:
         if memory.use is Use.INPUT:
             return True
-        if level is not Level.LANE or memory.access is Access.WRITE_ONLY:
+        if level is not Level.THREAD or memory.access is Access.WRITE_ONLY:
             return False
         return memory.use is Use.OWNED or self._is_settled(memory)
 
     def _is_settled(self, memory: Memory) -> bool:
-        """Whether no lane at all can be writing to the buffer."""
+        """Whether no thread at all can be writing to the buffer."""
         reading = self.here.reading
         return reading is Scope.GRID or (
             reading is Scope.WORKGROUP and memory.level is not Level.GRID
@@ -300,7 +300,7 @@ class Expressions:
     def any_index(self, memory: Memory, level: Level, depth: int) -> SSAValue:
         """An index that is mostly in bounds, and often one past them."""
         size = max(memory.length + self.random.choice((0, 0, 1)), 1)
-        is_lane = level is Level.LANE and self.here.result is None
+        is_lane = level is Level.THREAD and self.here.result is None
 
         def some(scalar: Scalar = U32) -> SSAValue:
             return self._expression(scalar, level, min(depth, 0))
@@ -322,17 +322,17 @@ class Expressions:
         return make()
 
     def own_index(self, memory: Memory, slot: int | None = None, neighbour: int = 0) -> SSAValue:
-        """The index of one of the lane's own elements, or of those of lane `own ^ neighbour`."""
+        """The index of one of the thread's own elements, or those of thread `own ^ neighbour`."""
         is_global = memory.level is Level.GRID
         owner = self.read("me" if is_global else "lane")
         owner = self.apply("xor", owner, neighbour) if neighbour else owner
         if memory.slots == 1:
             return owner
         if slot is None and self.chance(0.3):
-            offset = self.apply("and", self._expression(U32, Level.LANE, -1), memory.slots - 1)
+            offset = self.apply("and", self._expression(U32, Level.THREAD, -1), memory.slots - 1)
         else:
             offset = self.number(self.random.randrange(memory.slots) if slot is None else slot)
         if memory.is_strided:
-            owners = self.layout.lanes if is_global else self.layout.width
+            owners = self.layout.threads if is_global else self.layout.width
             return self.apply("add", self.apply("mul", offset, owners), owner)
         return self.apply("add", self.apply("mul", owner, memory.slots), offset)

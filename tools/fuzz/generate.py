@@ -2,11 +2,11 @@
 
 That holds by construction:
 
-- A lane writes only elements that it owns. It reads those of others only between two barriers,
+- A thread writes only elements that it owns. It reads those of others only between two barriers,
   where nobody writes.
-- Shared elements change by one commutative atomic. Where the old value is used, the lane adds
+- Shared elements change by one commutative atomic. Where the old value is used, the thread adds
   `old² − new²` to a tally, and that sum telescopes to the same total in any order.
-- Every variable and every point of control has a level, the lanes that are sure to agree on it.
+- Every variable and every point of control has a level, the threads that are sure to agree on it.
   Barriers stand only where the level allows.
 - All traps of a program have the same tag and address, and every loop is bounded.
 
@@ -31,7 +31,7 @@ from vyre.tools.fuzz.idioms import Idioms
 from vyre.tools.fuzz.layout import Level, Memory
 
 OWNERS = ("me", "lane")
-"""The variables that say which elements a lane owns, in storage and in workgroup memory."""
+"""The variables that say which elements a thread owns, in storage and in workgroup memory."""
 
 
 def generate(seed: int, size: int = 10) -> Case:
@@ -89,17 +89,17 @@ class _Generator(Idioms):
         else:
             me = position(IdKind.GLOBAL)
         self.emit(program.LetOp("me", me))
-        self.here.variables.append(Variable("me", U32, Level.LANE, is_mutable=False))
+        self.here.variables.append(Variable("me", U32, Level.THREAD, is_mutable=False))
         if any(memory.access is Access.WORKGROUP for memory in layout.memories):
             self.emit(program.LetOp("lane", position(IdKind.LINEAR)))
 
     def _define_function(self) -> None:
         scalars, result = [self.any_scalar(), self.any_scalar()], self.any_scalar()
-        variables = [Variable(name, s, Level.LANE) for name, s in zip("xy", scalars, strict=True)]
+        variables = [Variable(name, s, Level.THREAD) for name, s in zip("xy", scalars, strict=True)]
         source = self.layout.memories[0]
         self._budget = 3
         with self.inside(
-            variables=variables, memories=[source], control=Level.LANE, result=result, depth=1
+            variables=variables, memories=[source], control=Level.THREAD, result=result, depth=1
         ) as body:
             self._statements(3)
             self.emit(program.LeaveOp(self.expression(result)))

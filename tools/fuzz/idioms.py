@@ -41,16 +41,16 @@ class Idioms(Statements):
             self._store(memory)
 
         def sometimes() -> None:
-            with self._when(self._condition(Level.LANE), Level.LANE):
+            with self._when(self._condition(Level.THREAD), Level.THREAD):
                 self.random.choice((store, load))()
 
         def repeatedly() -> None:
-            with self.inside(**self._looping(Level.LANE)) as body:
+            with self.inside(**self._looping(Level.THREAD)) as body:
                 load()
                 self._observe(self.here.variables[-1])
                 store()
-            trips = self.apply("and", self.expression(U32, depth=0), 3)
-            self.emit(program.ForOp(self._fresh("i"), self.number(0), trips, body))
+            iterations = self.apply("and", self.expression(U32, depth=0), 3)
+            self.emit(program.ForOp(self._fresh("i"), self.number(0), iterations, body))
 
         between = (
             anywhere,
@@ -76,15 +76,15 @@ class Idioms(Statements):
             self._bind(self.load(memory, index), memory.scalar)
 
     def _settling_loop(self) -> None:
-        """A long counted loop whose later trips may, or may not, have nothing left to do."""
+        """A long counted loop whose later iterations may, or may not, have nothing left to do."""
         state, name = self._bind(self.expression(U32, depth=1), U32), self._fresh("i")
         bounds = self.number(0), self.number(12 if self.here.in_loop else 40)
-        counter = Variable(name, U32, Level.LANE, is_mutable=False)
-        looping = self._looping(Level.LANE) | {"variables": [*self.here.variables, counter]}
+        counter = Variable(name, U32, Level.THREAD, is_mutable=False)
+        looping = self._looping(Level.THREAD) | {"variables": [*self.here.variables, counter]}
         with self.inside(**looping) as body:
             limit = self.read(name) if self.chance(0.3) else self.random.randint(0, 3)
             is_busy = self.apply(self.random.choice(("gt", "ne")), self.read(state.name), limit)
-            with self._when(is_busy, Level.LANE):
+            with self._when(is_busy, Level.THREAD):
                 self.emit(program.AssignOp(state.name, self.apply("shr", self.read(state.name), 2)))
         self.emit(program.ForOp(name, *bounds, body))
 
@@ -96,7 +96,7 @@ class Idioms(Statements):
         lower = self.apply("and", self.expression(U32, self._level(), 0), 3)
         upper = self.apply("and", self.expression(U32, self._level(), 1), 31)
         stride = self.random.choice((1, 1, 2, self.layout.width, 1 << 30))
-        with self.inside(**self._looping(Level.LANE)) as body:
+        with self.inside(**self._looping(Level.THREAD)) as body:
             index = self.apply("mul", self.read(name), stride)
             index = self.apply("add", index, self.read("me")) if self.chance(0.5) else index
             operands = self.read(total.name), self.load(memory, index)
@@ -106,7 +106,7 @@ class Idioms(Statements):
         self.emit(program.ForOp(name, lower, upper, body))
 
     def _retry_loop(self, memory: Memory) -> None:
-        """Trips that read a word atomically and halve it, until there is nothing left to do."""
+        """A loop that reads a word atomically and halves it, until there is nothing left to do."""
         scalar, slot = memory.scalar, self.random.randrange(memory.slots)
         floor = self._bind(self.expression(scalar, depth=0), scalar)
 
@@ -128,11 +128,11 @@ class Idioms(Statements):
         self.emit(program.RegionOp(INDIVISIBLE, region))
 
     def _histogram_loop(self) -> None:
-        """Atomics on every trip, which could be gathered before they reach memory."""
+        """Atomics on every iteration, which could be gathered before they reach memory."""
         name = self._fresh("i")
         upper = self.apply("and", self.expression(U32, self._level(), 1), 7)
-        counter = Variable(name, U32, Level.LANE, is_mutable=False)
-        looping = self._looping(Level.LANE) | {"variables": [*self.here.variables, counter]}
+        counter = Variable(name, U32, Level.THREAD, is_mutable=False)
+        looping = self._looping(Level.THREAD) | {"variables": [*self.here.variables, counter]}
         with self.inside(**looping) as body:
             self._accumulate()
         self.emit(program.ForOp(name, self.number(0), upper, body))

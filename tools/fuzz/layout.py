@@ -18,11 +18,11 @@ from vyre.tools.fuzz.values import scalar_of
 
 
 class Level(IntEnum):
-    """The lanes that are sure to agree on a value, or to reach a statement together."""
+    """The threads that are sure to agree on a value, or to reach a statement together."""
 
     GRID = auto()
     WORKGROUP = auto()
-    LANE = auto()
+    THREAD = auto()
 
 
 class Use(Enum):
@@ -31,7 +31,7 @@ class Use(Enum):
     INPUT = auto()
     """Never written."""
     OWNED = auto()
-    """Each lane has `slots` elements of its own."""
+    """Each thread has `slots` elements of its own."""
     TOTAL = auto()
     """Changed only by one commutative atomic, `update`."""
 
@@ -45,7 +45,7 @@ class Memory:
     access: Access
     slots: int = 1
     is_strided: bool = False
-    """Whether a lane's slots are a whole grid or workgroup apart, and not side by side."""
+    """Whether a thread's slots are a whole grid or workgroup apart, and not side by side."""
     update: str = ""
     is_tallied: bool = False
     """Whether the old value of every update is used."""
@@ -62,7 +62,7 @@ class Memory:
 
     @property
     def level(self) -> Level:
-        """The widest set of lanes that shares it."""
+        """The widest set of threads that shares it."""
         return Level.WORKGROUP if self.access is Access.WORKGROUP else Level.GRID
 
 
@@ -102,7 +102,7 @@ class Layout:
         if self.has("axes"):
             self.grid = (random.randint(1, 3), random.randint(1, 2), random.randint(1, 2))
         self.width = math.prod(self.workgroup)
-        self.lanes = self.width * math.prod(self.grid)
+        self.threads = self.width * math.prod(self.grid)
         self.parameter = random.choice(self.scalars)
         self.memories = self._draw_memories(random)
 
@@ -118,13 +118,22 @@ class Layout:
         shared, plain = Access.WORKGROUP, Access.READ_WRITE
 
         def given(name: str, element: str) -> Memory:
-            sizes = (0, 1, 7, 64, self.lanes - 1, self.lanes, self.lanes + 3, 4 * self.lanes)
+            sizes = (
+                0,
+                1,
+                7,
+                64,
+                self.threads - 1,
+                self.threads,
+                self.threads + 3,
+                4 * self.threads,
+            )
             length = random.choices(sizes, (1, 2, 6, 6, 6, 12, 6, 12))[0]
             return Memory(name, element, length, Use.INPUT, Access.READ_ONLY)
 
         def owned(name: str, element: str, access: Access) -> Memory:
             slots = random.choice((1, 1, 2, 4))
-            length = slots * (self.width if access is shared else self.lanes)
+            length = slots * (self.width if access is shared else self.threads)
             length = max(length - random.choice((0, 0, 0, 1, 5)), 1)
             return Memory(name, element, length, Use.OWNED, access, slots, random.random() < 0.3)
 
@@ -137,7 +146,7 @@ class Layout:
             given("in0", "u32"),
             given("in1", random.choice(elements)),
             owned("own", random.choice(elements), plain),
-            Memory("out", "u32", self.lanes, Use.OWNED, Access.WRITE_ONLY),
+            Memory("out", "u32", self.threads, Use.OWNED, Access.WRITE_ONLY),
         ]
         if self.has("barriers") or random.random() < 0.1:
             memories.append(owned("tile", random.choice(elements), shared))

@@ -41,7 +41,7 @@ class Statements(Expressions, ABC):
     def _fresh(self, prefix: str) -> str:
         return f"{prefix}{next(self._names)}"
 
-    def _bind(self, value: SSAValue, scalar: Scalar, level: Level = Level.LANE) -> Variable:
+    def _bind(self, value: SSAValue, scalar: Scalar, level: Level = Level.THREAD) -> Variable:
         variable = Variable(self._fresh("v"), scalar, level)
         self.emit(program.LetOp(variable.name, value))
         self.here.variables.append(variable)
@@ -155,7 +155,7 @@ class Statements(Expressions, ABC):
         self.emit(program.StoreOp("out", self.read("me"), self.read("sum")))
 
     def _condition(self, level: Level) -> SSAValue:
-        if level is Level.LANE and self.here.result is None and self.chance(0.2):
+        if level is Level.THREAD and self.here.result is None and self.chance(0.2):
             limit = self.value(program.LengthOp(self.random.choice(self.here.memories).name))
             return self.apply(self.random.choice(("lt", "lt", "le", "ge")), self.read("me"), limit)
         return self.expression(BOOL, level, self.random.randint(1, 2))
@@ -218,7 +218,7 @@ class Statements(Expressions, ABC):
 
     def _leave(self) -> None:
         assert self.here.result is not None
-        with self._when(self._condition(Level.LANE), Level.LANE):
+        with self._when(self._condition(Level.THREAD), Level.THREAD):
             self.emit(program.LeaveOp(self.expression(self.here.result, depth=1)))
 
     def _call(self) -> None:
@@ -236,14 +236,14 @@ class Statements(Expressions, ABC):
             )
 
     def _exchange(self, scope: Scope) -> None:
-        """Write, meet, read what other lanes wrote, and meet again; at times the same once more."""
+        """Write, synchronise, read what others wrote, and synchronise again; at times twice."""
         memory, recipe = self.random.choice(self._owned()), self.random.getrandbits(32)
         for _ in range(self.random.choice((1, 1, 2))):
             self._store(memory)
             self._meet(scope)
             with self.inside(reading=scope, loop=None) as block:
                 with self.following(recipe):
-                    loaded = self.load(memory, self.read_index(memory, Level.LANE, 1))
+                    loaded = self.load(memory, self.read_index(memory, Level.THREAD, 1))
                 self._observe(self._bind(loaded, memory.scalar))
                 self._statements(self.random.choice((0, 0, 1, 2)))
             self.emit(program.BlockOp(block))
@@ -271,7 +271,7 @@ class Statements(Expressions, ABC):
         self.emit(program.RegionOp(INDIVISIBLE, block))
 
     def _update_own(self, memory: Memory | None = None) -> None:
-        """Any atomic at all, on an element that no other lane touches."""
+        """Any atomic at all, on an element that no other thread touches."""
         memory = memory or self.random.choice(self._owned())
         kind = self.random.choice(list(AtomicKind))
         if not (self.layout.has("atomics") and memory.is_atomic):
@@ -310,7 +310,7 @@ class Statements(Expressions, ABC):
     def _trap(self) -> None:
         is_rare = self.apply("eq", self.apply("and", self.expression(U32), 0xFF), 9)
         with self.inside() as block:
-            self.emit(program.TrapOp("fuzz", self.number(self.layout.lanes)))
+            self.emit(program.TrapOp("fuzz", self.number(self.layout.threads)))
         self.emit(program.IfOp(is_rare, block))
 
     def _print(self) -> None:
