@@ -15,7 +15,7 @@ from math import inf
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 
@@ -214,7 +214,7 @@ def _forward_binding(op: Operation) -> None:
 
 
 def _reuse_earlier_values(op: Operation) -> None:
-    nearest = {}
+    nearest: dict[Attribute, SSAValue] = {}
     for earlier in reversed(list(_earlier_ops(op))):
         inside = (b for region in earlier.regions for b in region.blocks if b.is_ancestor(op))
         values = earlier.results if (block := next(inside, None)) is None else block.args

@@ -64,8 +64,8 @@ def require_known(name: str, known: Collection[str], what: str, advice: str) -> 
 
 
 def load_files(files: Iterable[str]) -> Catalog:
-    """Do what `--load` asks: register the files' dialects and operators. Gives every pass."""
-    catalog: dict[str, Callable[[], Step]] = {**installed().all_passes}
+    """Do what `--load` asks: register the files' dialects and operators. Gives their passes."""
+    catalog: dict[str, Callable[[], Step]] = {}
     for file in files:
         modules, operators = [*sys.modules.values()], [*OPERATOR_OPS.values()]
         module = import_file(file)
@@ -94,10 +94,11 @@ def _steps_in(module: ModuleType) -> Catalog:
     return found
 
 
-def parse_passes(pipeline: str, catalog: Catalog) -> list[ModulePass]:
-    """The passes of a `-p` option."""
+def parse_passes(pipeline: str, loaded: Catalog) -> list[ModulePass]:
+    """The passes of a `-p` option: those that were loaded, or else installed ones."""
     with reading_option("-p", pipeline):
         specs = list(parse_pipeline(pipeline.strip()))
+    catalog = {**installed().all_passes, **loaded} if specs else {}
     return [_make(spec, catalog) for spec in specs]
 
 

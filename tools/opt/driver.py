@@ -117,7 +117,7 @@ class VyreOptMain(xDSLOptMain):
         self.ctx = make_context()
         self.ctx.allow_unregistered = self.args.allow_unregistered_dialect
         if self.args.list_passes:
-            xdsl = XDSL_UNIVERSE.all_passes
+            steps, xdsl = {**self.available_passes, **steps}, XDSL_UNIVERSE.all_passes
             print(catalog.listing(steps, [n for n in steps if steps[n] is not xdsl.get(n)]), end="")
             return 0
         passes, target = catalog.parse_passes(self.args.passes, steps), self._target()
