@@ -155,6 +155,11 @@ def test_a_flag_that_comes_after_the_conversion_draws_a_warning(opt, flag):
     assert "W-OPTION" in opt(*converted, flag)[2] and not opt(*converted)[2]
 
 
+def test_the_architecture_is_an_option_of_the_target(opt):
+    assert ".target sm_90" in opt("k.mlir", "-t", "ptx{sm=90}")[1]
+    assert "W-OPTION" in opt("k.mlir", "-p=vyre-lower,vyre-convert-to-ptx", "-t=ptx{sm=90}")[2]
+
+
 def test_a_python_kernel_is_compiled_ahead_of_time(opt, tmp_path):
     result = opt("kernels.py:scale", "-t", "spv", "-o", "k.spv", "--interface", "k.json")
     assert result == (0, "", "chatter\n")

@@ -69,8 +69,12 @@ class CodeTarget(VyreTarget, ABC):
     """By default 2, but 0 if the optimiser has run."""
     fast_math: bool = False
 
+    def conversion_options(self) -> dict[str, int]:
+        return {}
+
     def passes(self, done: Sequence[ModulePass] = ()) -> Sequence[ModulePass]:
         from vyre.backends.conversion import ConversionPass
+        from vyre.backends.registry import target_of
         from vyre.passes.optimize.optimize import OptimizePass
 
         level = self.opt_level
@@ -84,7 +88,15 @@ class CodeTarget(VyreTarget, ABC):
             )
         if level is None:
             level = 0 if any(isinstance(step, OptimizePass) for step in done) else 2
-        return vyre.Pipeline.default(self.BACKEND, level, fast_math=self.fast_math).passes
+        options = self.conversion_options()
+        if is_converted and options:
+            warn(
+                f"`{min(options)}` has no effect, as -p converts the kernel",
+                code="W-OPTION",
+                fix="give the option to the conversion instead.",
+            )
+        target = target_of(self.BACKEND, **options)
+        return vyre.Pipeline.default(target, level, fast_math=self.fast_math).passes
 
     def binary(self, module: ModuleOp) -> ObjectOp:
         from vyre.runtime.compile.pipeline import code_of
@@ -101,6 +113,11 @@ class CodeTarget(VyreTarget, ABC):
 class PtxTarget(CodeTarget):
     name = "vyre-ptx"
     BACKEND = "cuda"
+    sm: int | None = None
+    """The oldest compute capability that is to run it."""
+
+    def conversion_options(self) -> dict[str, int]:
+        return {} if self.sm is None else {"sm": self.sm}
 
 
 @dataclass(frozen=True)
