@@ -90,13 +90,10 @@ def ops_in(block: Block) -> Iterator[Operation]:
 
 def blocks_of(op: Operation) -> list[Block]:
     """The blocks of an op's regions. A region of another dialect may have any number."""
-    blocks = []
-    for region in op.regions:
-        block = region.first_block
-        while block is not None:
-            blocks.append(block)
-            block = block.next_block
-    return blocks
+    try:
+        return [region.block for region in op.regions]  # several times faster than `blocks`
+    except ValueError:
+        return [block for region in op.regions for block in region.blocks]
 
 
 class InvalidIRError(CompileError, VerifyException):
@@ -133,6 +130,10 @@ class VyreOp(IRDLOperation, ABC):
             regions=regions,
             location=UNKNOWN_LOCATION,
         )
+
+    def is_ancestor(self, op: IRNode) -> bool:
+        """Each insertion asks this, and without regions the answer needs no climb to the top."""
+        return super().is_ancestor(op) if self.regions else op is self
 
     def at(self, location: LocationAttr) -> Self:
         """Set the location and return the op."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -50,22 +49,22 @@ class RewritePass(KernelPass, ABC):
         self.rewrite(function)
 
 
-def walk(block: Block) -> Iterator[Operation]:
-    """Every op under a block, in pre-order, at a cost that does not grow with the depth."""
-    stack = [block.first_op]
+def walk(block: Block) -> list[Operation]:
+    """Every op under a block, in pre-order: a list, so the IR may change meanwhile."""
+    ops, stack = [], [block.first_op]
     while stack:
         op = stack.pop()
         while op is not None:
-            following = op.next_op
+            ops.append(op)
             if op.regions:
-                stack += [following, *[inner.first_op for inner in reversed(blocks_of(op))]]
-                following = None
-            yield op
-            op = following
+                stack += [op.next_op, *[inner.first_op for inner in reversed(blocks_of(op))]]
+                break
+            op = op.next_op
+    return ops
 
 
 def ops_of(function: kernel.FuncOp, kind: type[OpT]) -> list[OpT]:
-    """The function's ops of one kind, in pre-order: a list, so the IR may change meanwhile."""
+    """The function's ops of one kind, in pre-order."""
     # `isinstance` is slow on abstract base classes, which all xDSL ops are.
     return [op for op in walk(function.body) if kind in type(op).__mro__]  # type: ignore[misc]
 

@@ -21,7 +21,7 @@ from vyre.dialects.kernel.arithmetic import (
 from vyre.dialects.kernel.builder import Builder
 from vyre.dialects.kernel.control import ForOp, IfOp, LoopLikeOp, YieldOp, jumps_of, terminator_of
 from vyre.dialects.kernel.memory import AccessOp, LoadOp
-from vyre.dialects.kernel.rules import rewritten
+from vyre.dialects.kernel.rules import rewritten, shape_of
 from vyre.dialects.kernel.traits import canonicalizes
 from vyre.dialects.scalars import Scalar
 
@@ -33,16 +33,16 @@ class SimplifyOperator(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: OperatorOp, rewriter: PatternRewriter) -> None:
         operands = [*op.operands]
-        patterns, scalar = list(map(constant_bits, operands)), Scalar.of(operands[-1])
-        if None not in patterns:
-            if (bits := fold_at(op, op.OPERATOR, scalar, cast(list[int], patterns))) is not None:
+        shapes = list(map(shape_of, operands))
+        if type(shapes[0]) is int and all(type(shape) is int for shape in shapes):
+            if (bits := fold_at(op, op.OPERATOR, op.scalar, cast(list[int], shapes))) is not None:
                 rewriter.replace(op, ConstantOp(bits, Scalar.of(op.result)).at(op.location))
-        elif patterns[0] is not None and op.OPERATOR.commutative and patterns[-1] is None:
+        elif type(shapes[0]) is int and type(shapes[-1]) is not int and op.OPERATOR.commutative:
             op.operands = operands[::-1]
             rewriter.notify_op_modified(op)
-        elif patterns[-1] == 0 and _repeats_mask(op):
+        elif shapes[-1] == 0 and _repeats_mask(op):
             rewriter.replace(op, [], [operands[1]])
-        elif (better := rewritten(op, operands, scalar, rewriter)) is not None:
+        elif (better := rewritten(op, operands, shapes, rewriter)) is not None:
             rewriter.replace(op, [], [better])
 
 

@@ -17,10 +17,11 @@ import ast
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import lru_cache
+from itertools import repeat
 from typing import Any, NamedTuple, TypeAlias, cast
 
-from xdsl.ir import SSAValue
+from xdsl.ir import OpResult, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
 from vyre.dialects.kernel.arithmetic import (
@@ -208,24 +209,36 @@ def _by_signature() -> dict[tuple[str, Scalar], list[tuple[Pattern, Formula]]]:
 _RULES = _by_signature()
 
 
-def _may_match(part: Pattern, source: type[Any]) -> bool:
-    """Whether a pattern can match a value that an op of this class produces."""
+Shape: TypeAlias = str | int | None
+"""What a value is at a glance: an operator's name, a constant's bit pattern, or neither."""
+
+
+def shape_of(value: SSAValue) -> Shape:
+    if type(value) is not OpResult:
+        return None
+    op = value.op
+    return op.bits.data if type(op) is ConstantOp else OPERATOR_NAMES.get(type(op))
+
+
+def _may_match(part: Pattern, shape: Shape, scalar: Scalar) -> bool:
+    if part.literal is not None:
+        return shape == scalar.encode(part.literal)
     if part.operands:
-        return OPERATOR_NAMES.get(source) == part.name
-    return source is ConstantOp or not (part.literal is not None or part.name in CONSTANT_NAMES)
+        return shape == part.name
+    return isinstance(shape, int) or part.name not in CONSTANT_NAMES
 
 
-@cache
+@lru_cache(4096)
 def _candidates(
-    name: str, scalar: Scalar, has_repeat: bool, *sources: type[Any]
+    name: str, scalar: Scalar, has_repeat: bool, *shapes: Shape
 ) -> list[tuple[Pattern, Formula]]:
-    """The rules that may apply, given where the operands come from. For most ops none does."""
-    orders = (sources, sources[::-1]) if OPERATORS[name].commutative else (sources,)
+    """The rules that may apply to operands of these shapes. For most ops none does."""
+    orders = (shapes, shapes[::-1]) if OPERATORS[name].commutative else (shapes,)
     return [
         (pattern, formula)
         for pattern, formula in _RULES.get((name, scalar), ())
         if has_repeat or len(set(pattern.operands)) == len(pattern.operands)
-        if any(all(map(_may_match, pattern.operands, order)) for order in orders)
+        if any(all(map(_may_match, pattern.operands, order, repeat(scalar))) for order in orders)
     ]
 
 
@@ -258,12 +271,14 @@ def _match_operands(
 
 
 def rewritten(
-    op: OperatorOp, operands: Sequence[SSAValue], scalar: Scalar, rewriter: PatternRewriter
+    op: OperatorOp,
+    operands: Sequence[SSAValue],
+    shapes: Sequence[Shape],
+    rewriter: PatternRewriter,
 ) -> SSAValue | None:
     """A better form of an op's value by the first row that applies, inserted before the op."""
-    has_repeat = len(set(map(id, operands))) < len(operands)
-    sources = map(type, map(producer, operands))
-    for pattern, formula in _candidates(op.OPERATOR.name, scalar, has_repeat, *sources):
+    scalar, has_repeat = Scalar.of(operands[-1]), len(set(map(id, operands))) < len(operands)
+    for pattern, formula in _candidates(op.OPERATOR.name, scalar, has_repeat, *shapes):
         bound: dict[str, SSAValue] = {}
         if not _match_operands(pattern, operands, bound):
             continue

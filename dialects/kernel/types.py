@@ -63,5 +63,6 @@ class BufferType(Data[Layout], TypeAttribute):
 
 def layout_of(buffer: SSAValue) -> Layout:
     """The element, space and count of a buffer value."""
-    assert isinstance(buffer.type, BufferType)
-    return buffer.type.data
+    held = buffer.type
+    assert type(held) is BufferType
+    return held.data

@@ -99,7 +99,7 @@ class Strides:
 def slice_of(block: Block, roots: Iterable[Operation]) -> list[Operation]:
     """These ops, and the ops under the block that they need, in program order."""
     needed, found = set(roots), []
-    for op in reversed(list(walk(block))):
+    for op in reversed(walk(block)):
         if op in needed:
             found.append(op)
             needed.update(source for x in op.operands if (source := producer(x)) is not None)

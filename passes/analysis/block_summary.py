@@ -85,7 +85,7 @@ class BlockSummary:
 
     def __init__(self, block: Block) -> None:
         self.block = block
-        self.ops = list(walk(block))[:-1]
+        self.ops = walk(block)[:-1]
         self.kinds = {KINDS[cls] for cls in set(map(type, self.ops))}
         declared = self.ops if Kind.MEMORY in self.kinds else ()
         self.footprints = [footprint(op) for op in declared if KINDS[type(op)] is Kind.MEMORY]

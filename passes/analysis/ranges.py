@@ -17,6 +17,7 @@ repeating the sweep with widening (Cousot and Cousot, 1977), since it may turn o
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import count, islice
 from typing import cast
 
@@ -39,7 +40,7 @@ from vyre.dialects.operators.intervals import (
     hull,
     transfer,
 )
-from vyre.dialects.scalars import BY_TYPE, I32, I64, U32, U64, Scalar
+from vyre.dialects.scalars import I32, I64, U32, U64, Scalar
 from vyre.passes.analysis.kinds import ACCESSES, KINDS, LOOPS, Kind
 from vyre.passes.base import walk
 
@@ -187,18 +188,20 @@ class RangeAnalysis:
     # The interval of each new value.
 
     def _define(self, value: SSAValue) -> None:
-        if type(value.type) is kernel.BufferType:
-            _, space, least = value.type.data
+        held = value.type
+        if type(held) is kernel.BufferType:
+            _, space, least = held.data
             self.known[value] = least, least if space is kernel.Space.WORKGROUP else U32.highest
-        elif value.type in BY_TYPE and (full := FULL.get(Scalar.of(value))):
-            self.known[value] = full
+        else:
+            with suppress(KeyError):  # a float, or a foreign type
+                self.known[value] = FULL[Scalar.of(value)]
 
     def _of_operator(self, op: Operation, result: Scalar) -> Interval:
         name, operands = OPERATOR_NAMES[type(op)], [*op.operands]
         intervals = list(map(self.known.get, operands))
         if None in intervals:
             return FULL[result]
-        if name in NEGATED:
+        if self.below and name in NEGATED:
             if (operands[0], operands[1]) in self.below:
                 return TRUE if name in ("lt", "le", "ne") else FALSE
             if (operands[1], operands[0]) in self.below:
@@ -279,10 +282,12 @@ class RangeAnalysis:
     def _visit_if(self, op: Operation) -> None:
         condition, joined = op.operands[0], {}
         for region, holds in zip(op.regions, (True, False), strict=True):
-            start = self.mark()
-            self.assume(condition, holds)
-            self._visit(region.block)
-            if type(last := region.block.last_op) is kernel.YieldOp:
+            arm, start = region.block, self.mark()
+            last = kernel.terminator_of(arm)
+            if arm.first_op is not last or last.operands:
+                self.assume(condition, holds)
+                self._visit(arm)
+            if type(last) is kernel.YieldOp:
                 joined[holds] = [self.known.get(value) for value in last.operands]
             self.undo(start)
         for result, *intervals in zip(op.results, *joined.values(), strict=True):

@@ -22,7 +22,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
-from itertools import islice
 from operator import or_
 from typing import TypeAlias
 
@@ -272,7 +271,7 @@ class _Predication:
             Scope.WORKGROUP in scopes
             or type(arm.last_op) is not kernel.YieldOp
             or any(inner in self._diverted or inner in self._plan.stops for inner in arm.ops)
-            or next(islice(walk(arm), _SHORT_ARM, None), None) is None
+            or len(walk(arm)) <= _SHORT_ARM
         ):
             return None
         b = Builder.before(op)

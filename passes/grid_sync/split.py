@@ -127,7 +127,7 @@ class _Splitter:
     def _localize(self, pieces: Sequence[Piece]) -> dict[SSAValue, set[Piece]]:
         """Give each piece its own copy of what it uses, and tell which pieces use each buffer."""
         users: dict[SSAValue, set[Piece]] = {}
-        contents = [(piece, list(walk(piece.block))) for piece in pieces]
+        contents = [(piece, walk(piece.block)) for piece in pieces]
         for piece in pieces:
             for op in piece.block.ops:
                 self._homes.update(dict.fromkeys(op.results, piece))

@@ -7,6 +7,7 @@ The launcher passes the missing offset, and the size of the whole grid.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 
 from xdsl.ir import BlockArgument
 
@@ -32,13 +33,14 @@ class LowerIdsPass(KernelPass):
             if not self._is_lowered(function, op):
                 b = kernel.Builder.before(op)
                 replace(op, self._id(b, function, op.kind.data, op.axis.data))
+        require = cache(function.require)
         for length in ops_of(function, kernel.LengthOp):
-            element, space, count = kernel.layout_of(length.buffer)
+            element, space, count = kernel.layout_of(buffer := length.buffer)
             if space is kernel.Space.WORKGROUP:
                 replace(length, kernel.Builder.before(length).constant(count))
             else:
-                name = function.argument_of(length.buffer).name
-                replace(length, function.require(Role.LENGTH, of=name, bits=element.bits))
+                name = function.argument_of(buffer).name
+                replace(length, require(Role.LENGTH, of=name, bits=element.bits))
 
     def _is_lowered(self, function: kernel.FuncOp, op: kernel.IdOp) -> bool:
         """Whether this is the hardware's workgroup id, to which an earlier run added the base."""

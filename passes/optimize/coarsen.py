@@ -79,7 +79,7 @@ def _lane_code(function: kernel.FuncOp) -> Block:
         argument.replace_all_uses_with(original)
         code.erase_arg(argument)
     lane = code.insert_arg(U32.type, 0)
-    ops = list(walk(code))
+    ops = walk(code)
     for op in ops:
         if OPERATOR_NAMES.get(type(op)) == "add" and _is_global_id(op.results[0], size):
             op.results[0].replace_all_uses_with(lane)
@@ -146,7 +146,7 @@ class _Tile:
         self.fast = copy_block(code, copies)
         expected = {op.results[0]: self._expected(op) for op in self.guards} | self.assumed
         known = {copies.get(condition, condition): holds for condition, holds in expected.items()}
-        for op in list(walk(self.fast)):
+        for op in walk(self.fast):
             for k, operand in enumerate(op.operands):
                 if operand in known:
                     op.operands[k] = kernel.Builder.before(op).ssa(known[operand], BOOL)

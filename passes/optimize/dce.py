@@ -21,7 +21,7 @@ from xdsl.transforms.dead_code_elimination import would_be_trivially_dead
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order
 from vyre.dialects.base import blocks_of, ops_in
-from vyre.dialects.kernel import producer
+from vyre.dialects.kernel import OPERATOR_NAMES, producer
 from vyre.passes.analysis.kinds import KINDS, LOOPS, PURE, Kind, order_of
 from vyre.passes.base import KernelPass, walk
 from vyre.passes.edits import erase, reshape
@@ -78,7 +78,9 @@ class _Liveness:
                 self._need_result(item.op, item.index)
             elif type(item) is BlockArgument:
                 self._need_argument(item)
-            else:
+            elif type(item) in OPERATOR_NAMES:  # its user keeps the ops around it alive
+                pending += cast(Operation, item).operands
+            elif type(item) is not kernel.ConstantOp:
                 self._need_op(cast(Operation, item))
 
     def _need_op(self, op: Operation) -> None:

@@ -62,11 +62,11 @@ def _patterns_of(cls: type[Operation]) -> Sequence[RewritePattern]:
     return patterns if is_settled or not cls.get_trait(HasFolder) else [Fold(), *patterns]
 
 
-def _rewrites(op: Operation, shared: PatternRewriter) -> bool:
+def _rewrites(op: Operation, patterns: Sequence[RewritePattern], ours: PatternRewriter) -> bool:
     """Apply the first pattern that matches. Ours need no rewriter that stands at the op."""
-    for pattern in _patterns_of(type(op)):
-        rewriter = shared if VyreOp in type(op).__mro__ else PatternRewriter(op)
-        rewriter.has_done_action = False
+    rewriter = ours if VyreOp in type(op).__mro__ else PatternRewriter(op)
+    rewriter.has_done_action = False
+    for pattern in patterns:
         pattern.match_and_rewrite(op, rewriter)
         if rewriter.has_done_action:
             return True
@@ -79,10 +79,10 @@ def simplify(block: Block, known: Known, rewriter: PatternRewriter | None = None
     outer, op = len(known), block.first_op
     done: list[Operation] = []
     while op is not None:
-        key = key_of(op) if is_pure(op) else None
+        key, patterns = key_of(op) if is_pure(op) else None, _patterns_of(type(op))
         if (first := known.get(key)) is not None and first is not op and first.parent:
             replace(op, *first.results)
-        elif not _rewrites(op, rewriter):
+        elif not (patterns and _rewrites(op, patterns, rewriter)):
             done.append(op)
             if key is not None:
                 known[key] = op
@@ -90,7 +90,7 @@ def simplify(block: Block, known: Known, rewriter: PatternRewriter | None = None
                 for inner, visible in scopes_in(op, known):
                     simplify(inner, visible, rewriter)
                 if op.results:
-                    _rewrites(op, rewriter)
+                    _rewrites(op, patterns, rewriter)
         while done and done[-1].parent is not block:  # a pattern may erase earlier ops too
             done.pop()
         op = done[-1].next_op if done else block.first_op

@@ -26,7 +26,7 @@ class Budget:
     """How many ops a pass may still add to a function."""
 
     def __init__(self, function: kernel.FuncOp) -> None:
-        self.left = 1024 + sum(1 for _ in walk(function.body)) // 4
+        self.left = 1024 + len(walk(function.body)) // 4
 
     def spend(self, ops: int) -> bool:
         if ops > self.left:

@@ -225,7 +225,7 @@ class Graph:
 
     def _operator(self, op: kernel.OperatorOp) -> None:
         operands, (result,) = [*op.operands], op.results
-        self.values[result] = _merge(*self._nodes(operands))
+        self.values[result] = _merge(*map(self.values.__getitem__, operands))
         if self._upper_bits.keys().isdisjoint(operands):
             return
         if op.operator.name in _INTEGER_CASTS:
