@@ -64,7 +64,7 @@ class Value(Term):
             return
 
     def from_pattern(self, bits: int, scalar: Scalar) -> Self:
-        return type(self)(self.builder, self.builder.insert(ConstantOp(bits, scalar)).result)
+        return type(self)(self.builder, *self.builder.insert(ConstantOp(bits, scalar)).results)
 
     def combine(self, operator: Operator, operands: Sequence[Self], flag: Flag | None) -> Self:
         inputs = [operand.ssa for operand in operands]
@@ -75,7 +75,7 @@ class Value(Term):
             if (folded := fold_at(place, operator, operands[-1].scalar, patterns)) is not None:
                 return self.from_pattern(folded, result)
         op = self.builder.insert(OPERATOR_OPS[operator.name](*inputs, flag=flag))
-        return type(self)(self.builder, op.results[0])
+        return type(self)(self.builder, *op.results)
 
 
 class Builder:

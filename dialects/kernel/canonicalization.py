@@ -58,10 +58,11 @@ class DropConstantMask(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: AccessOp, rewriter: PatternRewriter) -> None:
-        if (mask := op.mask) is None or (holds := constant_bits(mask)) is None:
+        *others, last = op.operands
+        if (holds := constant_bits(last)) is None or op.mask is None:
             return
         if holds:
-            op.operands = op.operands[:-1]
+            op.operands = others
             rewriter.notify_op_modified(op)
         else:
             b = Builder.before(op, rewriter)
@@ -74,7 +75,7 @@ class InlineTakenArm(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: IfOp, rewriter: PatternRewriter) -> None:
-        if (holds := constant_bits(op.condition)) is None:
+        if (holds := constant_bits(*op.operands)) is None:
             return
         block, arm = op.parent, op.then if holds else op.otherwise
         assert block is not None

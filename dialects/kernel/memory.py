@@ -139,7 +139,8 @@ class AccessOp(VyreOp, ABC):
 
     @property
     def layout(self) -> Layout:
-        return layout_of(self.operands[0])
+        buffer, *_ = self.operands
+        return layout_of(buffer)
 
     @property
     def writes(self) -> bool:

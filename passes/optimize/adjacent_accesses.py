@@ -35,14 +35,15 @@ def runs_of(block: Block, admits: Callable[[kernel.AccessOp], bool]) -> Iterator
     """The runs of admitted accesses under a block. Each may be rewritten as it is given."""
     open_runs: dict[SSAValue, dict[Terms, Run]] = {}
     for op in list(ops_in(block)):
-        kind = KINDS[type(op)]
+        if (kind := KINDS[type(op)]) in PURE:
+            continue
         if kind in ACCESSES and is_plain(op):
             access = cast(kernel.AccessOp, op)
             yield from _add(access, admits(access), open_runs.setdefault(op.operands[0], {}))
         elif kind is Kind.MEMORY and not (effects := footprint(op)).is_opaque:
             for buffer in list(filter(effects.may_access, open_runs)):
                 yield from open_runs.pop(buffer).values()
-        elif kind not in PURE:
+        else:
             while open_runs:
                 yield from open_runs.popitem()[1].values()
             for inner in blocks_of(op):

@@ -101,7 +101,7 @@ class _Liveness:
     def _need_result(self, op: Operation, index: int) -> None:
         self.pending.append(op)
         if op.regions:
-            self.pending += (jump.operands[index] for jump in self.jumps[op])
+            self.pending += [jump.operands[index] for jump in self.jumps[op]]
             if KINDS[type(op)] in LOOPS:
                 self.pending.append(op.operands[index - len(op.results)])
 

@@ -23,6 +23,8 @@ def _hoist(block: Block, loops: list[Operation], floor: int, depths: dict[SSAVal
     """`floor` is the least depth that can be reached without leaving a branch."""
     changed = False
     for op in ops_in(block):
+        if not loops and not op.regions:
+            continue
         depth = len(loops)
         if loops and ((is_load := reads_constant_memory(op)) or is_speculatable(op)):
             least = floor if is_load or cost_of(op) > 1 else 0

@@ -41,7 +41,7 @@ class Epochs:
     def _visit(self, block: Block, epoch: int, loop: _Loop) -> int:
         for op in ops_in(block):
             kind = KINDS[type(op)]
-            if kind is Kind.OPERATOR or type(op) is kernel.ConstantOp:
+            if kind is Kind.OPERATOR or kind is Kind.YIELD or type(op) is kernel.ConstantOp:
                 continue
             if barrier_scope(type(op)) in self._scopes:
                 epoch = self._epochs.add()
@@ -61,16 +61,20 @@ class Epochs:
         return epoch
 
     def _visit_regions(self, op: Operation, epoch: int, loop: _Loop) -> int:
+        if type(op) is kernel.IfOp:
+            ends = [(self._visit(arm, epoch, loop), arm.last_op) for arm in blocks_of(op)]
+            joined = [end for end, last in ends if type(last) is kernel.YieldOp]
+            if not joined:
+                return self._epochs.add()
+            if joined[0] != joined[-1]:
+                self._epochs.union(joined[0], joined[-1])
+            return joined[0]
         after = self._epochs.add()
-        if isinstance(op, kernel.LoopLikeOp):
-            self._visit(op.body, epoch, (epoch, after))
-            if isinstance(op, kernel.ForOp):
-                self._epochs.union(epoch, after)
-            return after
+        is_loop = isinstance(op, kernel.LoopLikeOp)
         for block in blocks_of(op):
-            end = self._visit(block, epoch, loop)
-            if not isinstance(op, kernel.IfOp):
+            end = self._visit(block, epoch, (epoch, after) if is_loop else loop)
+            if not is_loop:
                 self._epochs.union(epoch, end)
-            if not isinstance(op, kernel.IfOp) or isinstance(block.last_op, kernel.YieldOp):
-                self._epochs.union(end, after)
+        if type(op) is not kernel.LoopOp:
+            self._epochs.union(epoch, after)
         return after
