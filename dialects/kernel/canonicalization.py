@@ -19,7 +19,15 @@ from vyre.dialects.kernel.arithmetic import (
     producer,
 )
 from vyre.dialects.kernel.builder import Builder
-from vyre.dialects.kernel.control import ForOp, IfOp, LoopLikeOp, YieldOp, jumps_of, terminator_of
+from vyre.dialects.kernel.control import (
+    ForOp,
+    IfOp,
+    JumpOp,
+    LoopLikeOp,
+    YieldOp,
+    jumps_of,
+    terminator_of,
+)
 from vyre.dialects.kernel.memory import AccessOp, LoadOp
 from vyre.dialects.kernel.rules import rewritten, shape_of
 from vyre.dialects.kernel.traits import canonicalizes
@@ -121,10 +129,15 @@ class ForwardUnchangedCarried(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: LoopLikeOp, rewriter: PatternRewriter) -> None:
-        if not op.results:
-            return
-        jumps = jumps_of(op)
-        for k, (initial, carried) in enumerate(zip(op.initial, op.carried, strict=True)):
-            if all((given := jump.operands[k]) is carried or given is initial for jump in jumps):
-                rewriter.replace_all_uses_with(carried, initial)
-                rewriter.replace_all_uses_with(op.results[k], initial)
+        def keeps(jump: Operation, k: int) -> bool:
+            return (given := jump.operands[k]) is carried[k] or given is initial[k]
+
+        initial, carried, last = op.initial, op.carried, terminator_of(op.body)
+        # The last jump rules out most values, and spares the search for the others.
+        is_jump = isinstance(last, JumpOp)
+        unchanged = [k for k in range(len(carried)) if not is_jump or keeps(last, k)]
+        jumps = jumps_of(op) if unchanged else ()
+        for k in unchanged:
+            if all(keeps(jump, k) for jump in jumps):
+                rewriter.replace_all_uses_with(carried[k], initial[k])
+                rewriter.replace_all_uses_with(op.results[k], initial[k])

@@ -232,12 +232,15 @@ def _may_match(part: Pattern, shape: Shape, scalar: Scalar) -> bool:
 def _candidates(
     name: str, scalar: Scalar, has_repeat: bool, *shapes: Shape
 ) -> list[tuple[Pattern, Formula]]:
-    """The rules that may apply to operands of these shapes. For most ops none does."""
+    """The rules that may apply to operands of these shapes. For most ops none does.
+
+    `has_repeat` says that the last two operands are one value.
+    """
     orders = (shapes, shapes[::-1]) if OPERATORS[name].commutative else (shapes,)
     return [
         (pattern, formula)
         for pattern, formula in _RULES.get((name, scalar), ())
-        if has_repeat or len(set(pattern.operands)) == len(pattern.operands)
+        if has_repeat or pattern.operands[-1:] != pattern.operands[-2:-1]
         if any(all(map(_may_match, pattern.operands, order, repeat(scalar))) for order in orders)
     ]
 
@@ -277,7 +280,7 @@ def rewritten(
     rewriter: PatternRewriter,
 ) -> SSAValue | None:
     """A better form of an op's value by the first row that applies, inserted before the op."""
-    scalar, has_repeat = Scalar.of(operands[-1]), len(set(map(id, operands))) < len(operands)
+    scalar, has_repeat = Scalar.of(operands[-1]), len(operands) > 1 and operands[-1] is operands[-2]
     for pattern, formula in _candidates(op.OPERATOR.name, scalar, has_repeat, *shapes):
         bound: dict[str, SSAValue] = {}
         if not _match_operands(pattern, operands, bound):

@@ -144,8 +144,8 @@ class RangeAnalysis:
         """What a value's interval says of the buffer or the operand that it comes from."""
         if type(source := producer(value)) is kernel.LengthOp:
             return [(source.operands[0], interval)]
-        name, operands = operator_of(value)
-        if name not in ("to_i64", "to_u64", "add") or not is_wide(value):
+        name, operands = operator_of(value) if is_wide(value) else ("", ())
+        if name not in ("to_i64", "to_u64", "add"):
             return []
         offset = 0 if name != "add" else kernel.constant_value(operands[1])
         if not isinstance(offset, int) or (before := self.known.get(operands[0])) is None:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import cast
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from vyre.dialects import kernel
-from vyre.dialects.kernel import constant_bits, producer
+from vyre.dialects.kernel import producer
 from vyre.dialects.operators.intervals import Interval, is_shift_count
 from vyre.dialects.scalars import BY_TYPE, U32, Scalar
 from vyre.passes.analysis.kinds import ACCESSES, KINDS
@@ -25,8 +25,10 @@ class _RangeUser(RangeAnalysis):
 
     def before(self, op: Operation) -> None:
         for k, operand in enumerate(op.operands):
+            if type(operand) is OpResult and type(operand.op) is kernel.ConstantOp:
+                continue
             low, high = self.known.get(operand, (0, 1))
-            if low == high and constant_bits(operand) is None and operand.type in BY_TYPE:
+            if low == high and operand.type in BY_TYPE:
                 op.operands[k] = kernel.Builder.before(op).constant(low, Scalar.of(operand)).ssa
                 self.known[op.operands[k]] = low, high
                 self.changed = True

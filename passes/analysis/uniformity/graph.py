@@ -225,8 +225,8 @@ class Graph:
 
     def _operator(self, op: kernel.OperatorOp) -> None:
         operands, (result,) = [*op.operands], op.results
-        self.values[result] = _merge(*map(self.values.__getitem__, operands))
-        if self._upper_bits.keys().isdisjoint(operands):
+        node = self.values[result] = _merge(*map(self.values.__getitem__, operands))
+        if node is None or self._upper_bits.keys().isdisjoint(operands):
             return
         if op.operator.name in _INTEGER_CASTS:
             self._upper_bits[result] = self._upper_bits[operands[0]]
