@@ -142,6 +142,10 @@ def canonicalizes(base: type[Operation]) -> Callable[[PatternT], PatternT]:
 class HasCanonicalizer(HasCanonicalizationPatternsTrait):
     """An op with patterns in `canonicalization.py`, which imports the ops to build them."""
 
+    @classmethod
+    def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
+        return tuple(pattern for _, pattern in _PATTERNS)
+
     def get_patterns(self, op: type[Operation]) -> tuple[RewritePattern, ...]:
         return tuple(pattern for base, pattern in _PATTERNS if issubclass(op, base))
 

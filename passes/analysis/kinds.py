@@ -71,7 +71,7 @@ def _kind_of(cls: type[Operation]) -> Kind:
     if cls.has_trait(AllocEffect):
         return Kind.ALLOC
     is_convergent = cls.has_trait(kernel.Convergent)
-    effects = [t for t in cls.get_traits_of_type(MemoryEffect) if t != kernel.Convergent()]
+    effects = [t for t in cls.traits if isinstance(t, MemoryEffect) and t != kernel.Convergent()]
     if effects and all(isinstance(trait, NoMemoryEffect) for trait in effects):
         return Kind.CONVERGENT if is_convergent else Kind.VALUE
     is_opaque = is_convergent or not effects or cls.has_trait(MemoryWriteEffect)

@@ -46,7 +46,7 @@ class Fold(RewritePattern):
 
 def _materialize(op: Operation, value: Attribute, type: Attribute) -> Operation | None:
     for dialect in filter(None, (make_context().get_optional_dialect(op.dialect_name()), Vyre)):
-        maker = dialect.get_interface(ConstantMaterializationInterface)
+        maker = dialect.get_interface(ConstantMaterializationInterface)  # type: ignore[type-abstract]
         if maker is not None and (constant := maker.materialize_constant(value, type)):
             constant.location = op.location
             return constant
@@ -55,7 +55,7 @@ def _materialize(op: Operation, value: Attribute, type: Attribute) -> Operation 
 
 @cache
 def _patterns_of(cls: type[Operation]) -> Sequence[RewritePattern]:
-    traits = cls.get_traits_of_type(HasCanonicalizationPatternsTrait)
+    traits = [t for t in cls.traits if isinstance(t, HasCanonicalizationPatternsTrait)]
     patterns = [pattern for trait in traits for pattern in trait.get_patterns(cls)]
     # An operator's pattern folds it, and a constant folds to itself.
     is_settled = issubclass(cls, kernel.OperatorOp) or cls.get_trait(ConstantLike)
