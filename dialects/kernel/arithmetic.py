@@ -139,7 +139,7 @@ class Materializer(ConstantMaterializationInterface):
 
 @irdl_op_definition
 class IdOp(VyreOp):
-    """The lane's position: `%i = vyre.kernel.id global 0`. `linear` ignores its axis."""
+    """The thread's position: `%i = vyre.kernel.id global 0`. `linear` ignores its axis."""
 
     name = "vyre.kernel.id"
     kind = prop_def(IdKindAttr)

@@ -84,7 +84,7 @@ class YieldOp(JumpOp):
 
 @irdl_op_definition
 class ContinueOp(JumpOp):
-    """Start the next trip of the innermost loop, giving its carried values."""
+    """Start the next iteration of the innermost loop, giving its carried values."""
 
     name = "vyre.kernel.continue"
     traits = traits_def(Writes(ITERATION))
@@ -108,7 +108,7 @@ class ReturnOp(ValueTerminatorOp):
 
 @irdl_op_definition
 class TrapOp(TerminatorOp):
-    """End this lane and fail the launch: `vyre.kernel.trap "tag" %address`."""
+    """End this thread and fail the launch: `vyre.kernel.trap "tag" %address`."""
 
     name = "vyre.kernel.trap"
     tag = prop_def(TextAttr)
@@ -204,12 +204,12 @@ class LoopLikeOp(VyreOp, ABC):
 
     @property
     def initial(self) -> Sequence[SSAValue]:
-        """The carried values before the first trip."""
+        """The carried values before the first iteration."""
         return self.operands[len(self.operands) - len(self.results) :]
 
     @property
     def starts(self) -> Sequence[SSAValue]:
-        """The body's arguments on the first trip: a counter's lower bound, then `initial`."""
+        """The body's arguments on the first iteration: a counter's lower bound, then `initial`."""
         counters = len(self.body.args) - len(self.results)
         return [*self.operands[:counters], *self.initial]
 

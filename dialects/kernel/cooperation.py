@@ -1,4 +1,4 @@
-"""The ops of `vyre.kernel` through which lanes meet, and those that reach the host.
+"""The ops of `vyre.kernel` through which threads synchronise, and those that reach the host.
 
 The set of threads that run a `Convergent` op together is a hidden operand, so such an op may not
 move into or out of a branch or a loop.
@@ -68,9 +68,9 @@ class SyncOp(VyreOp, ABC):
 
 @irdl_op_definition
 class BarrierOp(SyncOp):
-    """The workgroup's lanes meet, and see each other's earlier writes to any buffer.
+    """The workgroup's threads synchronise, and see each other's earlier writes to any buffer.
 
-    Lanes that have returned do not count. `workgroup_only` promises that no two accesses to
+    Threads that have returned do not count. `workgroup_only` promises that no two accesses to
     storage rely on this barrier for their order.
     """
 
@@ -97,7 +97,7 @@ class GridSyncOp(SyncOp):
 
 @irdl_op_definition
 class FenceOp(SyncOp):
-    """Acquire and release: this lane's accesses stay on their side, as the scope sees them."""
+    """Acquire and release: this thread's accesses stay on their side, as the scope sees them."""
 
     name = "vyre.kernel.fence"
     scope = prop_def(ScopeAttr)
@@ -166,9 +166,9 @@ class AllThreads(CustomDirective):
 
 
 class SubgroupOp(VyreOp, ABC):
-    """An op among the 32 lanes of a subgroup. Only the lanes that reach it together take part.
+    """An op among the 32 threads of a subgroup. Only the threads that reach it together take part.
 
-    A lane whose mask is false takes no part either, but gets a ballot or a reduction like the
+    A thread whose mask is false takes no part either, but gets a ballot or a reduction like the
     others. `all_threads` says that every thread of the subgroup reaches the op, which has no mask
     and is the target's own instruction. Version 0.1 wrote it as `raw`.
     """
@@ -188,7 +188,7 @@ class SubgroupOp(VyreOp, ABC):
 
 @irdl_op_definition
 class BallotOp(SubgroupOp):
-    """Bit k is set if lane k of the subgroup takes part and its condition holds."""
+    """Bit k is set if thread k of the subgroup takes part and its condition holds."""
 
     name = "vyre.kernel.subgroup_ballot"
     condition = operand_def(BOOL.type)
@@ -205,7 +205,7 @@ class BallotOp(SubgroupOp):
 
 @irdl_op_definition
 class ShuffleOp(SubgroupOp):
-    """The value that another lane holds, or zero if that lane is absent or takes no part.
+    """The value that another thread holds, or zero if that thread is absent or takes no part.
 
     With `all_threads` it moves 32 bits, and gives anything for an absent thread.
     """
@@ -234,7 +234,7 @@ class ShuffleOp(SubgroupOp):
 
 @irdl_op_definition
 class ReduceOp(SubgroupOp):
-    """The values of the lanes that take part, combined by an xor butterfly (16, 8, 4, 2, 1).
+    """The values of the threads that take part, combined by an xor butterfly (16, 8, 4, 2, 1).
 
     With `all_threads` it is of u32 or i32, and is not a product.
     """
@@ -268,7 +268,7 @@ class ReduceOp(SubgroupOp):
 
 @irdl_op_definition
 class SubgroupBarrierOp(SubgroupOp, SyncOp):
-    """The lanes that take part see each other's earlier writes."""
+    """The threads that take part see each other's earlier writes."""
 
     name = "vyre.kernel.subgroup_barrier"
     assembly_format = "custom<AllThreads>($all_threads) attr-dict"
@@ -279,7 +279,7 @@ class SubgroupBarrierOp(SubgroupOp, SyncOp):
 
 @irdl_op_definition
 class AssumeUniformOp(VyreOp):
-    """The value itself, with the author's promise that all lanes of the scope agree on it."""
+    """The value itself, with the author's promise that all threads of the scope agree on it."""
 
     name = "vyre.kernel.assume_uniform"
     scope = prop_def(ScopeAttr)

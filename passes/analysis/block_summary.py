@@ -19,7 +19,7 @@ from vyre.passes.analysis.kinds import ACCESSES, KINDS, LOOPS, Kind, block_of, f
 from vyre.passes.base import walk
 
 TRIPS = "vyre.trips"
-"""The attribute that a profile leaves on a loop: the mean number of its trips."""
+"""The attribute that a profile leaves on a loop: the mean number of its iterations."""
 DIVERGENCE = "vyre.divergence"
 """The attribute that a profile leaves on a branch: how often it split a subgroup, in percent."""
 
@@ -52,17 +52,17 @@ def hint(op: Operation, name: str) -> int | None:
 
 
 def trip_count(loop: Operation) -> int | None:
-    """The number of trips of a counted loop whose bounds are constants, if it never breaks."""
+    """The number of iterations of a counted loop whose bounds are constants, if it never breaks."""
     return loop.trip_count if type(loop) is kernel.ForOp else None
 
 
 def likely_trips(loop: Operation, guess: int) -> int:
-    """The number of trips to plan for: what a profile saw, or the count, or else the guess."""
+    """The number of iterations to plan for: what a profile saw, or the count, or else the guess."""
     return next(n for n in (hint(loop, TRIPS), trip_count(loop), guess) if n is not None)
 
 
 def likely_runs(op: Operation, guess: int) -> int:
-    """How often a lane is likely to come to an op, by the loops around it."""
+    """How often a thread is likely to come to an op, by the loops around it."""
     runs, parent = 1, op.parent_op()
     while parent is not None:
         if KINDS[type(parent)] in LOOPS:
@@ -118,7 +118,7 @@ class BlockSummary:
 
     @cached_property
     def communicates(self) -> bool:
-        """Whether a lane may synchronise with another here, or see what one is doing meanwhile."""
+        """Whether a thread may synchronise with another here, or observe one's progress."""
         return self.has(Kind.OPAQUE) or any(
             is_used(op) if KINDS[type(op)] is Kind.ATOMIC else not is_plain(op)
             for op in self.accesses
@@ -133,5 +133,5 @@ class BlockSummary:
 
     @property
     def is_straight(self) -> bool:
-        """Whether this is a loop's body that every trip runs to its end, with no loop inside."""
+        """Whether this is a loop's body with no `break`, early `continue` or loop inside."""
         return type(self.block.last_op) is kernel.ContinueOp and not self.has(Kind.JUMP, *LOOPS)

@@ -1,9 +1,9 @@
 """The memory report: coalescing of storage accesses, and bank conflicts in workgroup memory.
 
-Indices are computed for the lanes of the first workgroup, on each loop's first trip. A value that
-is uniform but known only at run time, such as a row's length, gets a stand-in. That is done twice,
-with different stand-ins, to tell whether the answer depends on them. The report is advice: no pass
-reads it.
+Indices are computed for the threads of the first workgroup, on each loop's first iteration. A value
+that is uniform but known only at run time, such as a row's length, gets a stand-in. That is done
+twice, with different stand-ins, to tell whether the answer depends on them. The report is advice:
+no pass reads it.
 """
 
 from __future__ import annotations
@@ -50,7 +50,7 @@ class Access:
     """`coalesced`, `broadcast`, `strided` or `scattered`; in workgroup memory `clear`,
     `broadcast`, `conflict` or `unknown`."""
     stride: int | None
-    """The elements between neighbouring lanes, if that is one number, known before the run."""
+    """The elements between neighbouring threads, if that is one number, known before the run."""
     ways: int | None
     """How many words the busiest bank serves, for each one that it has to."""
     place: SourceLocation | None
@@ -132,7 +132,7 @@ def _name_of(buffer: SSAValue, function: kernel.FuncOp) -> str:
 
 
 _Subgroups = list[Array] | None
-"""The indices that the active lanes of each subgroup use; `None` if they depend on data."""
+"""The indices that the active threads of each subgroup use; `None` if they depend on data."""
 
 _Verdict = tuple[int, str, int]
 """How bad it is, the pattern, and the ways of a conflict or 0."""

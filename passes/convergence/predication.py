@@ -1,9 +1,9 @@
-"""Predication: bring every lane to every barrier and subgroup op, idle if it had no business there.
+"""Predication: bring every thread to every barrier and subgroup op, masked off if need be.
 
-The walk carries a mask of the lanes that really are at each point. Under it, pure ops run in all
-lanes, accesses and subgroup ops take the mask, and a branch or loop in which lanes do not meet
-stays whole, inside `if mask`. One in which they do meet is rewritten, unless the lanes that meet
-agree on where to go:
+The walk carries a mask of the threads that really are at each point. Under it, pure ops run in all
+threads, accesses and subgroup ops take the mask, and a branch or loop in which threads do not
+synchronise stays whole, inside `if mask`. One in which they do synchronise is rewritten, unless the
+threads that synchronise agree on where to go:
 
     if i >= n: return                   live = i < n
     while x > 0:                        loop (running = live, x):
@@ -14,7 +14,7 @@ agree on where to go:
                                         out[i] = x
 
 A return only clears the mask; an `if` becomes both of its arms, one after the other; a loop runs
-until a vote finds no lane left in it. Idle lanes return once no meeting lies ahead.
+until a vote finds no thread left in it. Idle threads return once no synchronisation lies ahead.
 """
 
 from __future__ import annotations
@@ -52,13 +52,13 @@ from vyre.passes.edits import (
 )
 
 Mask: TypeAlias = SSAValue | None
-"""The lanes that are really at some point; `None` for all that get there."""
+"""The threads that are really at some point; `None` for all that get there."""
 
 _ArmEnd: TypeAlias = tuple[SSAValue, Sequence[SSAValue] | None]
-"""The lanes that get to the end of an arm, and what it yields, if it does."""
+"""The threads that get to the end of an arm, and what it yields, if it does."""
 
 _SHORT_LOOP = 256
-"""Idle lanes may run a loop of this many trips alone, rather than pay for a vote before it."""
+"""Idle threads may run a loop of this many iterations alone, to spare a vote before it."""
 
 _SHORT_ARM = 24
 """An arm of this many ops is not worth a branch to skip."""
@@ -87,11 +87,11 @@ class PredicatePass(KernelPass):
 
 @dataclass
 class _Trip:
-    """One trip of a loop whose jumps are predicated: what they have handed over so far."""
+    """One iteration of a loop whose jumps are predicated: what they have handed over so far."""
 
     following: Sequence[SSAValue] | None = None
     running: Mask = None
-    """The lanes that have not left; `None` if they all leave together, by a real `break`."""
+    """The threads that have not left; `None` if they all leave together, by a real `break`."""
     results: Sequence[SSAValue] = field(default_factory=list)
 
 
@@ -146,7 +146,7 @@ class _Predication:
         return self._ops(statements(block), mask)
 
     def _op(self, op: Operation, mask: Mask) -> Mask:
-        """Rewrite an op that the lanes of `mask` reach, and give the lanes that get past it."""
+        """Rewrite an op that the threads of `mask` reach, and give the threads that get past it."""
         scope = self._plan.needs.get(op)
         if not op.regions:
             if mask is not None:
@@ -193,24 +193,24 @@ class _Predication:
                 _add_mask(b, op, op.mask, mask)
         elif isinstance(op, kernel.AccessOp):
             if not op.writes and self._uniformity.value(op.results[0], Scope.SUBGROUP):
-                speculate(op)  # idle lanes load it too, so that it stays uniform
+                speculate(op)  # idle threads load it too, so that it stays uniform
             elif isinstance(op, kernel.VectorOp):
                 run_only_if(op, mask)
             else:
                 _add_mask(b, op, op.mask, mask)
         elif isinstance(op, kernel.OperatorOp):
             if op.operator.name in ("div", "rem") and op.scalar.is_integer:
-                op.proven = op.native = None  # an idle lane's divisor can be anything
+                op.proven = op.native = None  # an idle thread's divisor can be anything
         elif isinstance(op, kernel.AssumeUniformOp):
             if not self._uniformity.control(op, op.scope.data):
-                replace(op, op.value)  # the promise does not cover idle lanes
+                replace(op, op.value)  # the promise does not cover idle threads
         elif isinstance(op, kernel.AllocOp | kernel.FenceOp):
             return  # no thread can tell that an idle one ran it
         elif op not in self._plan.needs and not is_speculatable(op):
             run_only_if(op, mask)
 
     def _enter(self, op: Operation, mask: SSAValue) -> Mask:
-        """Branch on a mask that holds for all the lanes that meet in an op, or for none."""
+        """Branch on a mask that holds for all the threads that an op synchronises, or none."""
         b = Builder.before(op)
         nobody = b.ssa(False, BOOL)
         wrapper = run_only_if(op, self._vouch(op, mask))
@@ -218,7 +218,7 @@ class _Predication:
         return mask if after is None else _rejoin(wrapper, [after, nobody])
 
     def _keep(self, op: kernel.IfOp, mask: Mask) -> Mask:
-        """Leave a branch that idle lanes can take along with the others."""
+        """Leave a branch that idle threads can take along with the others."""
         ends = []
         for arm in (op.then, op.otherwise):
             end, last = self._block(arm, mask), kernel.terminator_of(arm)
@@ -237,7 +237,7 @@ class _Predication:
         b, condition = Builder.before(op), op.condition
         arms = [(op.then, condition), (op.otherwise, (~b[condition]).ssa)]
         if type(op.otherwise.last_op) is kernel.ReturnOp:
-            arms.reverse()  # what lanes do before they return is seen at the other arm's barriers
+            arms.reverse()  # what threads do before they return is seen at the other arm's barriers
         results, ends, unchanged = None, [], 0
         for arm, taken in arms:
             entry = _both(b, mask, taken)
@@ -265,7 +265,7 @@ class _Predication:
         return end, given
 
     def _skippable(self, op: kernel.IfOp, arm: Block, mask: SSAValue) -> _ArmEnd | None:
-        """Keep a long arm behind its own branch, if no lane leaves it and a test is cheap."""
+        """Keep a long arm behind its own branch, if no thread leaves it and a test is cheap."""
         scopes = {self._plan.needs.get(inner) for inner in arm.ops} - {None}
         if (
             Scope.WORKGROUP in scopes
@@ -285,13 +285,13 @@ class _Predication:
         return mask, branch.results
 
     def _occupy(self, block: Block, scope: Scope, mask: SSAValue) -> None:
-        """Rewrite a block that runs only if a vote found lanes in the mask."""
+        """Rewrite a block that runs only if a vote found threads in the mask."""
         self._occupied.add((mask, scope))
         self._block(block, mask)
         self._occupied.discard((mask, scope))
 
     def _leave(self, op: Operation, mask: Mask) -> None:
-        """Remove a jump or a return that the lanes of `mask` take."""
+        """Remove a jump or a return that the threads of `mask` take."""
         b = Builder.before(op)
         if type(op) is kernel.ContinueOp:
             trip = self._trips[-1]
@@ -321,7 +321,7 @@ class _Predication:
             self._vote_loop(uncount(loop), scope, mask)
 
     def _keep_loop(self, loop: kernel.LoopLikeOp, scope: Scope, mask: Mask) -> None:
-        """Leave a loop that idle lanes can follow. Alone, they might never finish it."""
+        """Leave a loop that idle threads can follow. Alone, they might never finish it."""
         if mask is None or _is_short(loop) or (mask, scope) in self._occupied:
             self._block(loop.body, mask)
             return
@@ -329,14 +329,14 @@ class _Predication:
         self._occupy(loop.body, scope, mask)
 
     def _merge_continues(self, loop: kernel.LoopLikeOp) -> None:
-        """Give one back edge to a loop that all lanes leave together."""
+        """Give one back edge to a loop that all threads leave together."""
         self._trips.append(trip := _Trip())
         self._leave(kernel.terminator_of(loop.body), self._block(loop.body, None))
         self._trips.pop()
         loop.body.add_op(kernel.ContinueOp(*(trip.following or loop.carried)).at(loop.location))
 
     def _vote_loop(self, loop: kernel.LoopLikeOp, scope: Scope, mask: Mask) -> None:
-        """Run a loop until no lane is left in it. Each lane's results wait in carried values."""
+        """Run a loop until no thread is left in it. Results wait in loop-carried values."""
         self._diverted |= _around_jumps(loop)
         b, count = Builder.before(loop), len(loop.results)
         entering = b.ssa(True, BOOL) if mask is None else mask
@@ -360,7 +360,7 @@ class _Predication:
         loop.body.add_op(kernel.ContinueOp(*following).at(loop.location))
 
     def _run_trip(self, ops: Sequence[Operation], mask: Mask) -> Mask:
-        """Rewrite part of a loop's body. Until a lane continues, all that run are in the mask."""
+        """Rewrite part of a loop's body. Until a thread continues, all that run are in the mask."""
         mask, trip = self._ops(ops, mask), self._trips[-1]
         if trip.following is None:
             trip.running = mask

@@ -20,16 +20,16 @@ def _wider(first: Scope | None, second: Scope | None) -> Scope | None:
 
 
 class Plan:
-    """Where lanes have to meet, and which returns keep them from it."""
+    """Where threads have to synchronise, and which returns keep them from it."""
 
     def __init__(self, function: kernel.FuncOp, subgroup_scope: Scope) -> None:
         self._function = function
         self.needs: dict[Operation, Scope] = {}
-        """For each op that is or holds a meeting: the lanes that must all reach it."""
+        """For each op that is or holds a synchronisation: the threads that must all reach it."""
         self.ahead: dict[Operation, Scope | None] = {}
-        """For each op of the function's own block: the widest meeting in it or after it."""
+        """For each op of the function's own block: the widest synchronisation in it or after it."""
         self.stops: set[Operation] = set()
-        """The returns whose lanes must stay, idle, and the ops around them."""
+        """The returns whose threads must stay, idle, and the ops around them."""
         for op in walk(function.body):
             if (scope := sync_scope(type(op))) is not None:
                 self._require(op, subgroup_scope if scope is Scope.SUBGROUP else Scope.WORKGROUP)
@@ -42,7 +42,7 @@ class Plan:
 
     @property
     def is_trivial(self) -> bool:
-        """Whether all meetings stand in the function's own block, with every lane there."""
+        """Whether every thread reaches every synchronisation, in the function's own block."""
         return not self.stops and not any(op.regions for op in self.needs)
 
     def _require(self, op: Operation | None, scope: Scope) -> None:

@@ -1,8 +1,8 @@
-"""Subgroup ops, once every lane reaches them, as the target's instructions or through memory.
+"""Subgroup ops, once every thread reaches them, as the target's instructions or through memory.
 
-A lane that takes no part offers what changes nothing: false, zero, or the reduction's identity.
+A thread that takes no part offers what changes nothing: false, zero, or the reduction's identity.
 What the target has no instruction for is a butterfly of exchanges. In a short last subgroup the
-absent lanes cannot pass on partial results, so only lane 0 ends with the whole, and shares it.
+absent threads cannot pass on partial results, so only thread 0 ends with the whole, and shares it.
 """
 
 from __future__ import annotations
@@ -83,7 +83,7 @@ class _Lowering(ABC):
 
     @abstractmethod
     def exchange_word(self, word: Value, lanes: Sequence[Value]) -> list[Value]:
-        """The word of each of these lanes; anything, for one that is absent."""
+        """The word of each of these threads; anything, for one that is absent."""
 
     def lower(self, op: kernel.SubgroupOp) -> list[Value]:
         b = Builder.before(op)
@@ -123,7 +123,7 @@ class _Lowering(ABC):
         return self.exchange(value, [b.constant(0)])[0] if self._is_ragged else value
 
     def _fetch(self, value: Value, lanes: Sequence[Value], absent: int) -> list[Value]:
-        """The value of each of these lanes, or the pattern `absent`."""
+        """The value of each of these threads, or the pattern `absent`."""
         b, fewest = value.builder, self._lanes % SUBGROUP_SIZE or SUBGROUP_SIZE
         fetched = self.exchange(value, lanes)
         if all(_interval(lane.ssa)[1] < fewest for lane in lanes):
@@ -165,7 +165,7 @@ class _Native(_Lowering):
 
 
 class _Emulated(_Lowering):
-    """It takes one word of workgroup memory for each lane and each subgroup, and has no loops."""
+    """It takes one word of workgroup memory for each thread and each subgroup, and has no loops."""
 
     ROUNDS = ((16, 8), (4, 2, 1))
 

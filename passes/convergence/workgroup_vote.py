@@ -9,7 +9,7 @@ from vyre.dialects.kernel import Update, Value
 
 
 def tally(words: SSAValue, index: Value, update: Update, amount: Value, voting: Value) -> Value:
-    """The bits of a word that change when the voting lanes each update it.
+    """The bits of a word that change when the voting threads each update it.
 
     Reading the word before and after spares resetting it, and so a third barrier.
     """

@@ -1,11 +1,11 @@
 """A grid barrier in memory, for workgroups that are all resident.
 
-One lane of each workgroup adds to a word, and waits until the word's top bit flips. The amounts
+One thread of each workgroup adds to a word, and waits until the word's top bit flips. The amounts
 sum to 2^31, so the last arrival flips the bit and leaves the rest ready for the next round.
 
-If lanes can return early, the amounts are not known beforehand. The word then counts the
+If threads can return early, the amounts are not known beforehand. The word then counts the
 workgroups that have arrived and those that have gone for good, and whoever makes the two add up
-to the grid ends the round. A workgroup is gone when its last lane returns.
+to the grid ends the round. A workgroup is gone when its last thread returns.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ def workgroup_index(b: Builder) -> Value:
 
 
 def early_exits(function: kernel.FuncOp, last_sync: Operation) -> list[Operation]:
-    """The returns and traps that a lane may take while a grid sync still lies ahead."""
+    """The returns and traps that a thread may take while a grid sync still lies ahead."""
     last = function.body.find_ancestor_op_in_block(last_sync)
     assert last is not None
     exits = []
@@ -87,7 +87,7 @@ class _Barrier:
         b.insert(kernel.BarrierOp())
 
     def _gather(self, b: Builder) -> Value:
-        """Bring the workgroup together, and give the lane that speaks for it."""
+        """Bring the workgroup together, and give the thread that speaks for it."""
         b.insert(kernel.BarrierOp())
         return b.constant(0)
 

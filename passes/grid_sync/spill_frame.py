@@ -16,7 +16,7 @@ from vyre.passes.words import from_words, to_words, word_count
 
 
 class Frame:
-    """A workgroup's share of one scratch buffer. Neighbouring lanes use neighbouring words."""
+    """A workgroup's share of one scratch buffer. Neighbouring threads use neighbouring words."""
 
     def __init__(self, function: kernel.FuncOp) -> None:
         self._function, self._lanes = function, function.interface.lanes
@@ -26,16 +26,16 @@ class Frame:
         self._base: SSAValue | None = None
 
     def store(self, key: object, value: Value) -> None:
-        """Keep a value of this lane under a key."""
+        """Keep a value of this thread under a key."""
         b = value.builder
         self._write(key, self._lanes, b.id(IdKind.LINEAR), value)
 
     def load(self, b: Builder, key: object, scalar: Scalar) -> Value:
-        """What this lane last kept under a key; zero at first."""
+        """What this thread last kept under a key; zero at first."""
         return self._read(key, self._lanes, b.id(IdKind.LINEAR), scalar)
 
     def copy(self, buffer: SSAValue, rank: Value, team: Value, *, restore: bool) -> None:
-        """Save a buffer of workgroup memory, or restore it, with lanes ranked 0 to `team` - 1."""
+        """Save a buffer of workgroup memory, or restore it, with threads ranked 0 to `team` - 1."""
         b, (element, _, count) = rank.builder, kernel.layout_of(buffer)
 
         def move(index: Value) -> list[Value]:

@@ -8,7 +8,7 @@ The function is cut into pieces, and a dispatcher runs the piece that `PHASE` na
                                     out[i] = frame.x; return
 
 A value that another piece needs is computed there again if that is cheap, and otherwise goes
-through the frame. If a sync stands under a branch or a loop, the lanes themselves name the next
+through the frame. If a sync stands under a branch or a loop, the threads themselves name the next
 phase in the `RESUME` word. Workgroup memory is saved at each sync, and restored at the start.
 """
 
@@ -40,7 +40,7 @@ _CHEAP = 12
 """The most ops that are run again to spare a store and a load."""
 
 _WAITING = "waiting"
-"""The frame's key for whether a lane ended the last launch at a sync."""
+"""The frame's key for whether a thread ended the last launch at a sync."""
 
 
 def split(function: kernel.FuncOp, syncs: Sequence[Operation], uniformity: Uniformity) -> None:
@@ -207,7 +207,7 @@ class _Splitter:
             dispatch(phase)
 
     def _save(self, lasting: Sequence[SSAValue]) -> None:
-        """Have the lanes that end a launch at a sync share the saving of workgroup memory."""
+        """Have the threads that end a launch at a sync share the saving of workgroup memory."""
         present = allocate(self._function, "present", 1) if self._loses_lanes else None
         for end in self._suspensions:
             b = Builder.before(end)

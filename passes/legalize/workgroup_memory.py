@@ -29,7 +29,7 @@ def _zero(b: kernel.Builder, buffer: SSAValue, lanes: int) -> None:
 
 @dataclass(frozen=True)
 class ZeroWorkgroupMemoryPass(KernelPass):
-    """Start the kernel by zeroing its workgroup memory, and then meet at a barrier."""
+    """Start the kernel by zeroing its workgroup memory, and then synchronise at a barrier."""
 
     name = "vyre-zero-workgroup-memory"
 

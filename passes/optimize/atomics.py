@@ -1,7 +1,7 @@
 """Fewer atomics: those whose results nobody uses are combined before they reach memory.
 
 Integer add, min, max, and, or and xor commute and associate. So if code touches a buffer with one
-of these alone, looks at none of the results, and does not synchronise, then no lane can tell when
+of these alone, looks at none of the results, and does not synchronise, then no thread can tell when
 or in what groups the updates land, provided that they land before that code ends. They are
 gathered in a register through a loop, across a subgroup, or in workgroup memory.
 """
@@ -120,7 +120,7 @@ class SinkAtomicsPass(RewritePass):
 
 @dataclass(frozen=True)
 class ReduceAtomicsPass(RewritePass):
-    """Let one lane apply the updates of a whole subgroup, if all its lanes go to one word.
+    """Let one thread apply the updates of a whole subgroup, if all its threads go to one word.
 
     A kernel that has subgroup ops is taken to have done this itself.
     """
@@ -210,7 +210,7 @@ class PrivatizeAtomicsPass(RewritePass):
 
 @dataclass(frozen=True)
 class AtomicsToLoadsPass(RewritePass):
-    """Turn an update that changes nothing into an atomic load, which lanes need not queue for.
+    """Turn an update that changes nothing into an atomic load, which threads need not queue for.
 
     Next to a fence an update orders more than a load does, so a kernel with one is left alone.
     """

@@ -51,7 +51,7 @@ class MergeBarriersPass(KernelPass):
 
 
 def _lane_offset(index: Linear, interface: Interface) -> int | None:
-    """The k of an index that is the lane's linear index plus k."""
+    """The k of an index that is the thread's linear index plus k."""
     terms, offset = index
     ids = {}
     for value, factor in terms:
@@ -69,10 +69,10 @@ def _is_unmasked_in_workgroup(op: kernel.StoreOp) -> bool:
 
 
 class _Initialisation:
-    """Follows the code that every lane runs, up to where some lane may leave it.
+    """Follows the code that every thread runs, up to where some thread may leave it.
 
-    An alloc needs no zeros if the lanes between them store to all of it, and meet at a barrier,
-    before any of them reads it.
+    An alloc needs no zeros if the threads between them store to all of it, and synchronise at a
+    barrier, before any of them reads it.
     """
 
     def __init__(self, interface: Interface) -> None:
@@ -101,7 +101,7 @@ class _Initialisation:
                     self._note_stripes(op)
 
     def _note_stripes(self, loop: kernel.ForOp) -> None:
-        """After a loop from 0 whose trip k stores at the lane's index plus k workgroups."""
+        """After a loop from 0 whose iteration k stores at the thread's index plus k workgroups."""
         if constant_bits(loop.lower) != 0 or type(loop.body.last_op) is not kernel.ContinueOp:
             return
         lanes = self.interface.lanes

@@ -1,4 +1,4 @@
-"""Running a long loop in batches of trips, so that several loads are in flight at once.
+"""Running a long loop in batches of iterations, so that several loads are in flight at once.
 
     for i in range(lo, hi):             batches = (hi - lo) // 4 if a[lo … hi) is in bounds else 0
         s += a[i]               →       for n in range(batches):
@@ -8,10 +8,10 @@
                                         for i in range(lo + 4 * batches, hi):
                                             s += a[i]
 
-The loop itself stays, for the last trips and for a lane whose test fails. An index that is affine
-in the counter is in bounds on every trip if it is on the last and has not wrapped on the way, so
-the batches need no checks. Only plain loads of buffers that the loop never writes move to the
-front of a batch; all else keeps its order.
+The loop itself stays, for the last iterations and for a thread whose test fails. An index that is
+affine in the counter is in bounds on every iteration if it is on the last and has not wrapped on
+the way, so the batches need no checks. Only plain loads of buffers that the loop never writes move
+to the front of a batch; all else keeps its order.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ BATCHED = "batched"
 """The attribute of a loop whose iterations each have `_MANY_LOADS` or more in flight."""
 _MANY_LOADS = 16
 _SIZES = ((4096, 64), (256, 16), (32, 8), (8, 4))
-"""From so many trips on, so many loads in flight."""
+"""From so many iterations on, so many loads in flight."""
 _USUAL_TRIPS = 8
 _MOST_COST = 320
 _FEWEST_ELEMENTS = 1024
@@ -45,7 +45,7 @@ _FEWEST_ELEMENTS = 1024
 
 
 def _early_loads(loop: kernel.ForOp, body: BlockSummary) -> list[kernel.AccessOp]:
-    """The loads that wait for nothing that an earlier trip does."""
+    """The loads that wait for nothing that an earlier iteration does."""
     unwritten = {buffer for buffer in body.by_buffer if not body.may_write(buffer)}
     late: set[SSAValue] = set(loop.carried)
     loads: list[kernel.AccessOp] = []

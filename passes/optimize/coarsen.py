@@ -1,8 +1,9 @@
-"""Regrouping the caller's lanes, where none of them can tell.
+"""Thread coarsening: one thread does the work of several, if threads do not communicate.
 
-A lane that meets no other, and watches no other's writes, knows its place only by its ids. Its
-work may then be done by any thread, interleaved in any way with that of other lanes. One launched
-workgroup takes a *tile*, which is several of the caller's workgroups:
+Here a *lane* is one of the caller's threads, and a *thread* one that is launched. A lane that never
+synchronises, and observes no other's writes, knows its place only by its ids. Its work may then be
+done by any thread, interleaved in any way with that of other lanes. One launched workgroup takes a
+*tile*, which is several of the caller's workgroups:
 
 - Workgroups of a few lanes are joined, a lane to a thread, so that subgroups are full.
 - Short straight code gives each thread four lanes, op by op, so that it issues all of their loads
@@ -308,7 +309,7 @@ def _give_several(function: kernel.FuncOp, threads: int, vectors: bool) -> bool:
 
 @dataclass(frozen=True)
 class CoarsenPass(RewritePass):
-    """Let one launched workgroup do the work of several, if their lanes never communicate."""
+    """Let one launched workgroup do the work of several, if their threads never communicate."""
 
     name = "vyre-coarsen"
     vectors: bool = False

@@ -1,7 +1,7 @@
 """Value numbering: a pure op that repeats one in scope is replaced by it.
 
 Loads are not pure (`vyre-forward-memory` merges those), nor are subgroup ops, whose hidden operand
-is the set of lanes. No algebra is done here, so the pass is safe on legalised IR.
+is the set of threads. No algebra is done here, so the pass is safe on legalised IR.
 """
 
 from __future__ import annotations

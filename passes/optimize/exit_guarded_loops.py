@@ -6,12 +6,12 @@ The wire format has no `break`, so its loops run to a safe bound and guard their
         if root != parent:        # a gate
             root, parent = …
 
-A gate is a branch with an empty arm, or a select that keeps a carried value. Suppose that a trip
-finds every gate closed. It has had no effect and has changed no carried value. If each gate's
-condition depends only on carried values, invariants and read-only memory, or is `counter < x` for
-such an x, then the next trip finds every gate closed again, and so on to the end. The loop may
-stop there, whatever other lanes do. A loop in which lanes meet is left alone, since its trips
-would come to differ between them.
+A gate is a branch with an empty arm, or a select that keeps a carried value. Suppose that an
+iteration finds every gate closed. It has had no effect and has changed no carried value. If each
+gate's condition depends only on carried values, invariants and read-only memory, or is `counter <
+x` for such an x, then the next iteration finds every gate closed again, and so on to the end. The
+loop may stop there, whatever other threads do. A loop in which threads synchronise is left alone,
+since its iterations would come to differ between them.
 """
 
 from __future__ import annotations
@@ -144,7 +144,7 @@ def _shorten(loop: kernel.ForOp, lanes_meet: bool) -> bool:
 
 @dataclass(frozen=True)
 class LeaveSettledLoopsPass(RewritePass):
-    """Skip, shorten or break out of a counted loop whose remaining trips can do nothing."""
+    """Skip, shorten or break out of a counted loop whose remaining iterations can do nothing."""
 
     name = "vyre-leave-settled-loops"
 

@@ -1,21 +1,22 @@
-"""Leaving a retry loop after a trip that found nothing to do.
+"""Leaving a retry loop after an iteration that found nothing to do.
 
     for _ in range(n):                       # nothing carried, the counter unused
         a, b = find(x), find(y)              # atomic reads, and minima that shorten the path
         if a != b:
             compare_exchange(parent[max(a, b)], max(a, b), min(a, b))
 
-A trip of such a loop is a function of the words that its atomics return. Call it *idle* if it
+An iteration of such a loop is a function of the words that its atomics return. Call it *idle* if it
 changed no word, and saw no word with two values. Atomics are relaxed, so each word has an order of
-its own, and a copy of each of the trip's atomics can be placed right after the trip's last atomic
-on that word. The copies return the same values, so they are the next trip, idle again, and no
-other lane can tell that they ran. All remaining trips fit in this way: the loop may stop.
+its own, and a copy of each of the iteration's atomics can be placed right after the iteration's
+last atomic on that word. The copies return the same values, so they are the next iteration, idle
+again, and no other thread can tell that they ran. All remaining iterations fit in this way: the
+loop may stop.
 
-"Changed nothing" alone would not do. A lane that reads a root, and then loses the race to link it,
-has changed nothing and must try again. So a trip keeps a small log of the words that it has seen.
-If the log overflows, the trip just does not count as idle.
+"Changed nothing" alone would not do. A thread that reads a root, and then loses the race to link
+it, has changed nothing and must try again. So an iteration keeps a small log of the words that it
+has seen. If the log overflows, the iteration just does not count as idle.
 
-A loop that waits for another lane remembers what it saw, or breaks or returns, or polls a buffer
+A loop that waits for another thread remembers what it saw, or breaks or returns, or polls a buffer
 that it never changes. All of those are left alone.
 """
 
@@ -54,9 +55,9 @@ def _changes(b: kernel.Builder, op: kernel.AccessOp) -> kernel.Value:
 
 
 def _observe(op: kernel.AccessOp, salt: int, state: State) -> State:
-    """The state is whether the trip is busy, then the log's keys, then their values.
+    """The state is whether the iteration is busy, then the log's keys, then their values.
 
-    Two words that share a key can only make a trip look busy.
+    Two words that share a key can only make an iteration look busy.
     """
     b = kernel.Builder.after(op)
     if KINDS[type(op)] is Kind.STORE:
@@ -97,7 +98,7 @@ def _sites_of(loop: kernel.ForOp) -> list[kernel.AccessOp]:
 
 
 def _may_wait(body: BlockSummary) -> bool:
-    """Whether a lane may be polling a buffer that the loop only reads, or polling to return."""
+    """Whether a thread may be polling a buffer that the loop only reads, or polling to return."""
     return any(type(op) is kernel.ReturnOp for op in body.ops) or any(
         all(map(only_reads, accesses)) for accesses in body.by_buffer.values()
     )
@@ -124,7 +125,7 @@ def _watch(loop: kernel.ForOp) -> bool:
 
 @dataclass(frozen=True)
 class LeaveIdleLoopsPass(RewritePass):
-    """Break out of a counted retry loop after a trip whose atomics found and changed nothing."""
+    """Leave a counted retry loop after an iteration whose atomics found and changed nothing."""
 
     name = "vyre-leave-idle-loops"
 

@@ -2,7 +2,7 @@
 
 A value's depth is the number of loops around it, and an op moves out to the depth of its deepest
 operand. Pure ops move even from under a branch, if they are cheap and may be speculated. Loads
-move only if the buffer is read-only, so that a loop which waits for another lane still sees it.
+move only if the buffer is read-only, so that a loop which waits for another thread still sees it.
 """
 
 from __future__ import annotations

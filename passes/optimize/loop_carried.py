@@ -1,4 +1,4 @@
-"""Variables that a pass adds to a loop."""
+"""Adding loop-carried values to a loop."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Carrier:
             mark_around(site, self.holders, loop)
 
     def through_loop(self, loop: Operation, state: State) -> tuple[Operation, State]:
-        """Carry the state from trip to trip. Gives the new loop, and the state after it."""
+        """Make the state loop-carried. Gives the new loop, and the state after it."""
         body = loop.regions[0].block
         inside = [body.insert_arg(value.type, len(body.args)) for value in state]
         self.through_block(body, list(inside), _hand_over)

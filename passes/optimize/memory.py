@@ -1,8 +1,8 @@
 """Load forwarding and dead stores.
 
-A sweep remembers what the lane last read from or wrote to each address. Buffers do not overlap;
+A sweep remembers what the thread last read from or wrote to each address. Buffers do not overlap;
 within one, two indices are different only if they are a constant apart. Plain accesses do not
-race, so what is remembered holds until the lane writes there, or may learn of another lane's
+race, so what is remembered holds until the thread writes there, or may learn of another thread's
 write: at a barrier, a fence, an atomic, or any access that is not plain. Nothing writable is
 remembered into or out of a loop, so a loop that polls still does. An op of another dialect affects
 only the buffers on which it declares effects.
@@ -133,7 +133,7 @@ class _Forwarder:
 
 @dataclass(frozen=True)
 class ForwardMemoryPass(RewritePass):
-    """Reuse values that the lane has just loaded or stored, and drop overwritten stores."""
+    """Reuse values that the thread has just loaded or stored, and drop overwritten stores."""
 
     name = "vyre-forward-memory"
 

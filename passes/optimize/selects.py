@@ -1,9 +1,11 @@
-"""Short branches as selects and masked accesses.
+"""If-conversion: short branches as selects and masked accesses.
 
-Where a subgroup's lanes disagree, it runs both arms anyway, and the branch only keeps the
+Where a subgroup's threads disagree, it runs both arms anyway, and the branch only keeps the
 scheduler from overlapping loads. Pure ops of both arms run unconditionally; an access keeps its
-condition as a mask, so no lane has an effect that it would not have had. Arms that jump, trap,
-loop or meet other lanes stay branches, as do those that all lanes are known or seen to agree on.
+condition as a mask, so no thread has an effect that it would not have had.
+
+A branch stays if it contains a `break`, a trap, a loop or a barrier, or if all threads are known or
+seen to agree on it.
 """
 
 from __future__ import annotations
@@ -89,7 +91,7 @@ def _is_last(op: Operation) -> bool:
 
 
 def _holds_back_loads(op: kernel.IfOp) -> bool:
-    """Whether a branch keeps the loads of a counted loop's trips from being issued together."""
+    """Whether a branch keeps the loads of a `for`'s iterations from being issued together."""
     inner = (x for arm in op.regions for x in arm.ops)
     return type(op.parent_op()) is kernel.ForOp and kernel.LoadOp in map(type, inner)
 

@@ -1,4 +1,4 @@
-"""Which values and branches lanes agree on, and the checks and reports that follow from it."""
+"""Which values and branches threads agree on, and the checks and reports that follow from it."""
 
 PASSES = {
     "vyre-check-barriers": "barriers:CheckBarriersPass",

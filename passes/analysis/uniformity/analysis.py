@@ -1,16 +1,16 @@
-"""Uniformity: whether the lanes of a subgroup, a workgroup or the grid agree.
+"""Uniformity: whether the threads of a subgroup, a workgroup or the grid agree.
 
-A value is uniform at a scope if the lanes of that scope which compute it together all get the same
-result. Everything starts uniform, and disagreement spreads from its sources (lane ids, atomics,
-loads that a write can overlap) along four kinds of edge, as in LLVM's uniformity analysis:
+A value is uniform at a scope if the threads of that scope which compute it together all get the
+same result. Everything starts uniform, and disagreement spreads from its sources (thread ids,
+atomics, loads that a write can overlap) along four kinds of edge, as in LLVM's uniformity analysis:
 
 - from an operand to a result;
-- from a condition to the results of its `if`, where lanes that took different arms meet;
+- from a condition to the results of its `if`, where threads that took different arms meet;
 - round a loop, from what `continue` hands over to the carried values;
-- from a loop's exits to its results, which lanes take away from different trips.
+- from a loop's exits to its results, which threads take away from different iterations.
 
     x = 0
-    if lane < 2:      # divergent, from the lane id
+    if lane < 2:      # divergent, from the thread id
         x = 1
     if x == 1:        # divergent, through the join, though both values are constants
         barrier()
@@ -37,7 +37,7 @@ _LONGEST_CHAIN = 12
 
 
 class Verdict(StrEnum):
-    """What is known of some lanes' agreement. Only `UNIFORM` is a guarantee."""
+    """What is known of some threads' agreement. Only `UNIFORM` is a guarantee."""
 
     UNIFORM = "Uniform"
     UNKNOWN = "Unknown"
@@ -53,7 +53,7 @@ class _Chain(NamedTuple):
 
 
 class Finding:
-    """A verdict, and why. It is true when lanes are proven to agree."""
+    """A verdict, and why. It is true when threads are proven to agree."""
 
     __slots__ = ("_chain", "verdict")
 
@@ -81,7 +81,8 @@ _UNIFORM, _UNSEEN = Finding(Verdict.UNIFORM), Finding(Verdict.UNKNOWN)
 class Uniformity:
     """The uniformity of a function's values, branches and control, in linear time.
 
-    `predicated` asks what still holds if lanes run on, idle, through code they would have skipped.
+    `predicated` asks what still holds if threads run on, idle, through code they would have
+    skipped.
     """
 
     def __init__(self, function: kernel.FuncOp, *, predicated: bool = False) -> None:
@@ -90,19 +91,19 @@ class Uniformity:
         self._searches: dict[Scope, dict[Verdict, dict[Node, _Chain]]] = {}
 
     def value(self, value: SSAValue, scope: Scope = Scope.WORKGROUP) -> Finding:
-        """Whether the lanes that compute a value together agree on it."""
+        """Whether the threads that compute a value together agree on it."""
         values = self._graph.values
         return self._find(scope, values[value]) if value in values else _UNSEEN
 
     def branch(self, op: Operation, scope: Scope = Scope.WORKGROUP) -> Finding:
-        """Whether the lanes that enter an `if` take one arm, or leave a loop on one trip."""
+        """Whether the threads that enter an `if` take one arm, or leave a loop on one iteration."""
         branches = self._graph.branches
         return self._find(scope, branches[op]) if op in branches else _UNSEEN
 
     def control(
         self, op: Operation, scope: Scope = Scope.WORKGROUP, *, count_returned: bool = True
     ) -> Finding:
-        """Whether all lanes reach an op together or none does; optionally, all that still run."""
+        """Whether all threads reach an op together or none does; optionally, all that still run."""
         if (control := self._graph.controls.get(op)) is None:
             return _UNSEEN
         return self._find(scope, *(x.everyone if count_returned else x.living for x in control))

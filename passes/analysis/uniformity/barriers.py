@@ -1,4 +1,4 @@
-"""The rule that lanes which wait for each other must all arrive."""
+"""The rule that threads which wait for each other must all arrive."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from vyre.passes.base import KernelPass, walk
 class CheckBarriersPass(KernelPass):
     """Refuse a barrier under divergent control, and a grid sync under any that is not uniform.
 
-    Lanes that have returned do not count. A barrier under Unknown control gets a warning.
+    Threads that have returned do not count. A barrier under Unknown control gets a warning.
     """
 
     name = "vyre-check-barriers"

@@ -34,7 +34,7 @@ class Epochs:
         self._written = {(buffer, self._epochs[epoch]) for buffer, epoch in self._writes}
 
     def is_settled(self, load: Operation) -> bool:
-        """Whether no lane can write to the load's buffer while the load runs."""
+        """Whether no thread can write to the load's buffer while the load runs."""
         buffer, epoch = load.operands[0], self._epochs[self._loads[load]]
         return buffer not in self._captured and (buffer, epoch) not in self._written
 

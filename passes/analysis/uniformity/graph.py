@@ -1,7 +1,7 @@
 """The dependence graph along which divergence spreads.
 
-A node stands for a value, or for the set of lanes that get to some point. An edge says that if
-lanes disagree on one node, they may disagree on the other. `None` is the node of what is always
+A node stands for a value, or for the set of threads that get to some point. An edge says that if
+threads disagree on one node, they may disagree on the other. `None` is the node of what is always
 uniform, and an operator shares the node of its only varying operand, so the graph stays small.
 """
 
@@ -23,7 +23,7 @@ from vyre.passes.analysis.kinds import KINDS, Kind, is_speculatable, sync_scope
 from vyre.passes.analysis.uniformity.epochs import Epochs
 
 WIDTH = {scope: width for width, scope in enumerate(Scope)}
-"""Scopes in order: lanes that agree at one agree at all narrower ones."""
+"""Scopes in order: threads that agree at one agree at all narrower ones."""
 
 _SUBGROUP, _WORKGROUP, _GRID = WIDTH.values()
 _INTEGER_CASTS = {f"to_{scalar.name}" for scalar in INTEGERS}
@@ -31,7 +31,7 @@ _SUBGROUP_BITS = SUBGROUP_SIZE.bit_length() - 1
 
 
 class Node:
-    """Lanes agree on it at scopes narrower than `floor`. `reason` is its link in a chain."""
+    """Threads agree on it at scopes narrower than `floor`. `reason` is its link in a chain."""
 
     __slots__ = ("floor", "op", "reason", "users")
 
@@ -61,7 +61,7 @@ def _link(op: Operation, reason: str, *inputs: Node | None) -> Node | None:
 
 
 class Reach(NamedTuple):
-    """Which lanes get somewhere: of those that have not returned, and of all."""
+    """Which threads get somewhere: of those that have not returned, and of all."""
 
     living: Node | None = None
     everyone: Node | None = None
@@ -71,14 +71,14 @@ class Reach(NamedTuple):
 
 
 class Control(NamedTuple):
-    """Which lanes start this trip of the innermost loop, and which of those get to an op."""
+    """Which threads start this iteration of the innermost loop, and which of those get to an op."""
 
     trip: Reach = Reach()
     within: Reach = Reach()
 
 
 class _Exits:
-    """What leaves a loop's body early, with the lanes of the trip that it takes."""
+    """What leaves a loop's body early, with the threads of the iteration that it takes."""
 
     def __init__(self) -> None:
         self.jumps: list[tuple[Operation, Reach]] = []
@@ -116,7 +116,7 @@ def _ignores_low_bits(name: str, position: int, constant: int) -> bool:
 class Graph:
     """The graph of a function, built in one walk.
 
-    With `predicated`, lanes are taken to run on, idle, through code that they would have skipped.
+    With `predicated`, threads are taken to run on, idle, through code that they would have skipped.
     They then hold nothing useful for the results of a branch or a loop, or for a promised value.
     """
 
@@ -158,7 +158,7 @@ class Graph:
         return node
 
     def _absent(self) -> Node | None:
-        """The node of which lanes, out of all, are here."""
+        """The node of which threads, out of all, are here."""
         return _merge(self._control.trip.everyone, self._control.within.everyone)
 
     def _idle(self) -> Node | None:
@@ -240,7 +240,7 @@ class Graph:
     def _refine(
         self, op: kernel.OperatorOp, position: int, upper: Node | None, other: SSAValue
     ) -> None:
-        """An operand is the lane's index in its subgroup plus 32 times `upper`."""
+        """An operand is the thread's index in its subgroup plus 32 times `upper`."""
         name, constant = op.operator.name, kernel.constant_bits(other)
         if name == "add" and _is_whole_subgroups(other):
             self._upper_bits[op.result] = _merge(upper, self.values[other])
@@ -261,9 +261,12 @@ class Graph:
             if op.order.data is not Order.PLAIN or not epochs.is_settled(op):
                 source = self._source(self.unknown, op, "a write can overlap this load")
             elif in_workgroup:
-                source = self._source(self.unknown, op, "each workgroup has its own memory", _GRID)
+                source = self._own_memory(op)
         address = _link(op, "so lanes load different elements here", *self._nodes(op.operands))
         self._define(op, source, address)
+
+    def _own_memory(self, op: Operation) -> Node:
+        return self._source(self.unknown, op, "each workgroup has its own memory", _GRID)
 
     def _assumption(self, op: kernel.AssumeUniformOp) -> None:
         beyond = Node(floor=WIDTH[op.scope.data] + 1).follow(self.values[op.value])
@@ -335,7 +338,7 @@ class Graph:
         repeats: Sequence[tuple[Operation, Reach]],
         trip: Reach,
     ) -> None:
-        """Close the back edges. Lanes that take different ones bring different values."""
+        """Close the back edges. Threads that take different ones bring different values."""
         paths = [reach.living for _, reach in repeats]
         if self._predicated:
             paths.append(trip.everyone)
@@ -346,7 +349,7 @@ class Graph:
 
 
 def _only_ends(arm: Block) -> bool:
-    """Whether every lane that enters an arm returns or traps in it."""
+    """Whether every thread that enters an arm returns or traps in it."""
     return type(arm.last_op) in (kernel.ReturnOp, kernel.TrapOp) and not _jumps_out(arm)
 
 

@@ -1,4 +1,4 @@
-"""The uniformity report: for each branch and loop, whether lanes agree on it, and why not."""
+"""The uniformity report: for each branch and loop, whether threads agree on it, and why not."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Branch:
     cond_operand_id: int | None
     """The number of the condition, or of a `for`'s upper bound. A `loop` has none."""
     uniformity: Verdict
-    """Whether the lanes of a workgroup agree."""
+    """Whether the threads of a workgroup agree."""
     scope: Scope | None
     """The widest scope at which they do."""
     place: SourceLocation | None
@@ -77,7 +77,7 @@ class UniformityReport:
     _analyses: Sequence[Uniformity] = field(default=(), repr=False, compare=False)
 
     def of(self, value: SSAValue, scope: Scope | str = Scope.WORKGROUP) -> Verdict:
-        """Whether the lanes of a scope that compute a value together agree on it."""
+        """Whether the threads of a scope that compute a value together agree on it."""
         verdicts = {analysis.value(value, Scope(scope)).verdict for analysis in self._analyses}
         return next(iter(verdicts - {Verdict.UNKNOWN}), Verdict.UNKNOWN)
 
