@@ -1,7 +1,9 @@
 """Ops and types of other dialects are optimised and analysed by their traits, and by no more."""
 
+from random import Random
+
 import pytest
-from xdsl.dialects.builtin import IntegerAttr
+from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, StringAttr
 from xdsl.interfaces import HasCanonicalizationPatternsInterface, HasFolderInterface
 from xdsl.ir import Dialect
 from xdsl.irdl import (
@@ -33,6 +35,9 @@ from vyre.dialects.verifier import verify
 from vyre.frontends.text import parse_text
 from vyre.passes import convergence, grid_sync, legalize, optimize, shader
 from vyre.passes.analysis import uniformity
+from vyre.passes.optimize.optimize import OptimizePass
+from vyre.tools.fuzz.compare import Comparison, Route
+from vyre.tools.fuzz.generate import generate
 
 
 class ReadsFirst(MemoryEffect):
@@ -381,3 +386,37 @@ def test_a_conversion_refuses_a_foreign_op_by_name_and_line(backend):
     with pytest.raises(vyre.CompileError, match=r"`complex\.create`(.|\n)*Fix: ") as caught:
         vyre.Pipeline.default(backend).apply(module)
     assert caught.value.diagnostics[0].place.line == line
+
+
+DISGUISES = {kernel.LoadOp: "mine.read", kernel.StoreOp: "mine.write"}
+
+
+class Disguise(RewritePattern):
+    """Turns some operators, loads and stores into ops that only their traits describe."""
+
+    def __init__(self, seed):
+        self.random = Random(seed)
+
+    def match_and_rewrite(self, op, rewriter):
+        is_plain = type(op) in DISGUISES and op.order.data == "plain" and op.in_bounds is None
+        if (is_plain or isinstance(op, kernel.OperatorOp)) and self.random.random() < 0.3:
+            name = DISGUISES.get(type(op), "mine.pure")
+            kind = next(kind for kind in MINE.operations if kind.name == name)
+            hidden = {"was": StringAttr(op.name), "with": DictionaryAttr(op.properties)}
+            parts = {"operands": op.operands, "result_types": op.result_types}
+            rewriter.replace(op, kind.create(**parts, attributes=hidden))
+
+
+class Reveal(RewritePattern):
+    def match_and_rewrite(self, op, rewriter):
+        if "was" in op.attributes:
+            kind = next(x for x in registry.Vyre.operations if x.name == op.attributes["was"].data)
+            parts = {"operands": op.operands, "result_types": op.result_types}
+            rewriter.replace(op, kind.create(**parts, properties=op.attributes["with"].data))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_programs_keep_their_results_with_ops_in_disguise(seed):
+    steps = Disguise(seed), OptimizePass(gpu=True, subgroups=True, vectors=True), Reveal()
+    route = Route("disguised", "reference", vyre.Pipeline(steps).passes)
+    assert Comparison(generate(seed)).check(route) is None
