@@ -134,7 +134,7 @@ from .passes.analysis.uniformity.report import analyze_uniformity as analyze_uni
 from .passes.lower.calls import register_function as register_function
 from .passes.optimize.apply_profile import ApplyProfilePass as ApplyProfilePass
 from .runtime.compile.pipeline import Pipeline as Pipeline
-from .runtime.compile.public import compile as compile
+from .runtime.compiling import compile as compile
 from .runtime.decorator import PythonKernel as PythonKernel
 from .runtime.decorator import kernel as kernel
 from .runtime.devices import get_device as get_device

@@ -18,7 +18,6 @@ import numpy as np
 
 import vyre
 from vyre.dialects.verifier import verify
-from vyre.runtime.compile.pipeline import finish
 
 ROW = re.compile(r"^\| (\w+)(?: ✓)? \| ([\d.]+|not run) \| *(\d*)", re.MULTILINE)
 FLUSH_BYTES = 256 << 20
@@ -126,7 +125,7 @@ def time_compiles(catalog):
         start = time.process_time()
         verify(program)
         module = program.clone()
-        finish(module, "cuda")
+        vyre.Pipeline.default("cuda").apply(module)
         verify(module)
         times.append(1000 * (time.process_time() - start))
     deciles = statistics.quantiles(times, n=10)

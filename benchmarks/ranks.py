@@ -82,7 +82,7 @@ def measure(args: argparse.Namespace) -> None:
     """What each rank runs."""
     from mpi4py import MPI
 
-    from vyre.runtime.ranks.team import Team
+    from vyre.runtime.team import Team
 
     comm = MPI.COMM_WORLD
     run_job(args.job, SMALL, args, comm)

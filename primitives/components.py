@@ -36,7 +36,7 @@ from vyre.primitives.calls import Array, Call, Words, same_length, whole_number
 from vyre.primitives.forest import GAVE_UP, LANES, ascend, jump_to_roots, lanes_for, link, own_nodes
 from vyre.primitives.workgroup import workgroup_reduce
 from vyre.runtime.launch.arrays import DeviceArray
-from vyre.runtime.ranks.team import Communicator, together
+from vyre.runtime.team import Communicator, together
 
 _EACH, _GIANT = range(2)
 """The words of a plan: how many edges a lane takes, and a root of the giant or `_NONE`."""

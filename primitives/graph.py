@@ -15,7 +15,7 @@ from vyre.primitives.distributed import search as shared
 from vyre.primitives.reduction import reduce
 from vyre.primitives.search import multiple, single
 from vyre.runtime.launch.arrays import DeviceArray
-from vyre.runtime.ranks.team import Communicator, together
+from vyre.runtime.team import Communicator, together
 
 _SINK_LABEL = 2 << 16
 

@@ -21,8 +21,8 @@ from vyre.frontends.python.captures import Captures
 from vyre.frontends.python.kernel import translate
 from vyre.frontends.python.source import source_of
 from vyre.runtime.compile.pickling import from_text, to_text
-from vyre.runtime.compile.public import compile
 from vyre.runtime.compile.translation import translating
+from vyre.runtime.compiling import compile
 from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.launch.grids import Extent
 from vyre.runtime.launch.kernel import Kernel

@@ -83,7 +83,7 @@ def get_device(backend: str = "auto", *, comm: Any = None) -> Device[Any]:
     All ranks of `comm` make the call, and each opens the GPU of its place on its machine.
     """
     if comm is not None:
-        from vyre.runtime.ranks.team import Team
+        from vyre.runtime.team import Team
 
         with Team.of(comm).together("opening a device"):
             return get_device(backend)

@@ -27,7 +27,7 @@ from vyre.tools.ranks import FLAG, run_anywhere
 
 if TYPE_CHECKING:
     from vyre.primitives import Graph
-    from vyre.runtime.ranks.team import Team
+    from vyre.runtime.team import Team
 
 _SINK_LABEL = 2 << 16
 _SHOWN_ROWS = 10

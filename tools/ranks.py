@@ -14,7 +14,7 @@ from vyre.common.errors import InputError, VyreError
 from vyre.tools.console import run_command
 
 if TYPE_CHECKING:
-    from vyre.runtime.ranks.team import Team
+    from vyre.runtime.team import Team
 
 Parse: TypeAlias = Callable[[Sequence[str]], argparse.Namespace]
 Body: TypeAlias = Callable[[argparse.Namespace, "Team | None"], None]
@@ -31,7 +31,7 @@ def run_anywhere(parse: Parse, body: Body, argv: Sequence[str] | None) -> int:
 
 
 def _run_together(parse: Parse, body: Body, words: Sequence[str]) -> int:
-    from vyre.runtime.ranks.team import Team, mpi
+    from vyre.runtime.team import Team, mpi
 
     team, failure = Team.of(mpi().COMM_WORLD), None
     with warnings.catch_warnings(record=True) as caught:

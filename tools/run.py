@@ -28,7 +28,7 @@ from vyre.tools.ranks import FLAG, run_anywhere
 from vyre.tools.scripts import is_script, kernel_named
 
 if TYPE_CHECKING:
-    from vyre.runtime.ranks.team import Team
+    from vyre.runtime.team import Team
 
 _RAW_SUFFIXES = (".bin", ".raw")
 _LEVEL_HELP = "by default 2; but 0 if -p has vyre-optimize, or to profile the program as written"

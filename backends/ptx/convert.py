@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vyre.backends.conversion import ConversionPass
+from vyre.backends.legalization import legalize_structure
 from vyre.backends.ptx.emitter import PtxEmitter
 from vyre.backends.ptx.floats import ExactFloatsPass
 from vyre.common.errors import InputError
@@ -13,7 +14,6 @@ from vyre.dialects import kernel
 from vyre.passes.analysis.uniformity.mark import MarkUniformPass
 from vyre.passes.base import KernelPass
 from vyre.passes.legalize.operators import GuardOperatorsPass, expand_unless
-from vyre.passes.legalize.sequence import legalize_structure
 from vyre.passes.optimize.cse import CsePass
 from vyre.passes.optimize.dce import DcePass
 

@@ -10,11 +10,11 @@ from typing import ClassVar
 
 from vyre.backends.conversion import ConversionPass
 from vyre.backends.emitter import Emitter
+from vyre.backends.legalization import legalize_structure
 from vyre.dialects import kernel
 from vyre.dialects.scalars import BY_TYPE, I64, U64, Scalar
 from vyre.passes.base import KernelPass, walk
 from vyre.passes.legalize.operators import GuardOperatorsPass, expand_unless
-from vyre.passes.legalize.sequence import legalize_structure
 from vyre.passes.optimize.cse import CsePass
 from vyre.passes.optimize.dce import DcePass
 from vyre.passes.shader.branches import BranchOnMasksPass, FlattenBranchesPass

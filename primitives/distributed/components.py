@@ -18,7 +18,7 @@ from vyre.primitives.calls import Call, Words
 from vyre.primitives.distributed.link import Link
 from vyre.primitives.forest import LANES, flatten, lanes_for, union
 from vyre.runtime.launch.arrays import DeviceArray
-from vyre.runtime.ranks.team import Communicator
+from vyre.runtime.team import Communicator
 
 
 @vyre.kernel(workgroup=LANES)

@@ -13,8 +13,8 @@ import pyarrow as pa
 from vyre.primitives.files.ids import IdTable
 from vyre.primitives.files.reader import GraphFile, check_whole, read_graph
 from vyre.primitives.files.text import refusal
-from vyre.runtime.ranks.team import Communicator, Team
 from vyre.runtime.ranks.transports import Bytes, HostTransport
+from vyre.runtime.team import Communicator, Team
 
 _RENUMBERED_AT_ONCE = 1 << 18
 

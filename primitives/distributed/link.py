@@ -11,8 +11,8 @@ from vyre.dialects.attributes import Reduction
 from vyre.primitives.calls import Call
 from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.ranks.collectives import all_reduce
-from vyre.runtime.ranks.team import Communicator, Team
 from vyre.runtime.ranks.transports import Bytes, transport_for
+from vyre.runtime.team import Communicator, Team
 
 
 class Link:

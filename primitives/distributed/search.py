@@ -24,7 +24,7 @@ from vyre.primitives.calls import LONGEST, UNREACHED, Call, Words
 from vyre.primitives.csr import Csr
 from vyre.primitives.distributed.link import Link
 from vyre.runtime.launch.arrays import DeviceArray
-from vyre.runtime.ranks.team import Communicator, fingerprint
+from vyre.runtime.team import Communicator, fingerprint
 
 _ONE_BIT = 0
 """The `width` of a search from one source."""

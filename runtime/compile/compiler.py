@@ -42,6 +42,7 @@ def compile_locally(
     fast_math: bool = False,
     watches: Mapping[str, Any] = {},
     cache: bool = True,
+    debuginfo: bool = False,
     *,
     distributed: bool = False,
 ) -> Kernel:
@@ -57,6 +58,8 @@ def compile_locally(
         level = 0 if watches.keys() & {"sanitize", "profile"} else opt_level
         pipeline = Pipeline.default(device.backend, level, fast_math=fast_math)
     pipeline = pipeline.for_device(device, distributed=distributed, watches=watches)
+    if debuginfo:
+        pipeline = pipeline.configured(ConversionPass, debuginfo=True)  # type: ignore[type-abstract]
     if "sanitize" in watches:
         pipeline = pipeline.configured(LowerPass, check_lists=True)
     # A user's pass may depend on anything, and so may one that reads a file.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import traceback
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -120,15 +120,12 @@ class _PassManager:
     module: ModuleOp
     context: Context
     after: Observer | None
-    watched: Collection[ModulePass]
     seconds: float = 0.0
     """The time spent in passes, without verifying and observing."""
-    has_watched_changed: bool = False
 
     def run(self, step: ModulePass, *, verifies: bool, compares: bool = False) -> bool:
         """Run a pass on the module. If it `compares`, say whether the pass changed the IR."""
-        is_watched = any(step is other for other in self.watched)
-        before = fingerprint(self.module) if compares or is_watched else None
+        before = fingerprint(self.module) if compares else None
         start = self.seconds
         if type(step) is OptimizePass and functions_of(self.module):
             inserted = partial(self.run, verifies=True, compares=True)
@@ -138,9 +135,7 @@ class _PassManager:
         if verifies:
             self._verify(step)
         self._report(step, start)
-        has_changed = before is not None and before != fingerprint(self.module)
-        self.has_watched_changed |= is_watched and has_changed
-        return has_changed
+        return compares and before != fingerprint(self.module)
 
     def _run_step(self, step: KernelPass, functions: Functions) -> Functions:
         start = self.seconds
@@ -186,17 +181,13 @@ def run_passes(
     context: Context | None = None,
     verify_each: bool = False,
     after: Observer | None = None,
-    watched: Collection[ModulePass] = (),
-) -> bool:
+) -> None:
     """Run passes in place, naming one that raises or that leaves invalid IR.
 
     The IR is verified after each pass that is not our own or that an edit put among the steps of
     `vyre-optimize`, and with `verify_each` after each of `passes`. `after` is told of each pass
     and the seconds that it took: of each step of `vyre-optimize` that runs, and then of the whole.
-
-    The result says whether one of the `watched` passes, wherever it stands, changed the IR.
     """
-    manager = _PassManager(module, context or make_context(), after, watched)
+    manager = _PassManager(module, context or make_context(), after)
     for step in passes:
         manager.run(step, verifies=verify_each or not is_ours(step))
-    return manager.has_watched_changed

@@ -83,11 +83,6 @@ class Pipeline:
     An edit names a pass, or else a step of `vyre-optimize`: `"vyre-dce"` for each time that it
     runs, `"vyre-dce#3"` for one of its `places`. What is put at a step runs at least once, on
     every device, even where the step itself does not.
-
-    A command line says the same by wrapping its passes: `--insert-before NAME=PASSES` is
-    `Pipeline(passes).insert_before(NAME, *PASSES)`, and likewise after and instead. To try a pass
-    anywhere, draw NAME from `places`, and run with `run_passes(pipeline, module, watched=PASSES)`,
-    which says whether they changed the IR.
     """
 
     passes: tuple[ModulePass, ...]
@@ -267,14 +262,4 @@ def code_of(module: ModuleOp, backend: str) -> kernel.ObjectOp | kernel.FuncOp:
             fix="start from the program, or use the backend that it was converted for.",
             place=place_of(code),
         )
-    return code
-
-
-def finish(
-    module: ModuleOp, backend: str, opt_level: int = 2, fast_math: bool = False
-) -> kernel.ObjectOp:
-    """Run what is still needed to get target text, in place and without a device."""
-    Pipeline.default(backend, opt_level, fast_math=fast_math).apply(module)
-    code = code_of(module, backend)
-    assert isinstance(code, kernel.ObjectOp)
     return code

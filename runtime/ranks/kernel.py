@@ -18,8 +18,8 @@ from vyre.runtime.launch.grids import Extent
 from vyre.runtime.launch.kernel import Kernel
 from vyre.runtime.launch.plan import Values
 from vyre.runtime.ranks.collectives import run_exchange
-from vyre.runtime.ranks.team import Communicator, Team, check_communicator, fingerprint, mpi
 from vyre.runtime.ranks.transports import transport_for
+from vyre.runtime.team import Communicator, Team, check_communicator, fingerprint, mpi
 
 
 def groups_of(comm: Communicator | Mapping[int, Communicator]) -> dict[int, Communicator]:

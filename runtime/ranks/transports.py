@@ -17,7 +17,7 @@ from vyre.backends.device import Device
 from vyre.backends.target import MemoryKind
 from vyre.common.errors import DeviceError, warn
 from vyre.runtime.devices import get_device
-from vyre.runtime.ranks.team import Team, mpi
+from vyre.runtime.team import Team, mpi
 
 Bytes: TypeAlias = Any
 """A contiguous array of uint8, NumPy's or CuPy's."""

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import vyre
-from vyre.runtime.compile.pipeline import finish
 
-from support import BACKENDS, ROOT
+from support import BACKENDS, ROOT, finish
 from support.kernels import assemble_ptx
 
 CORPUS = ROOT / "tests" / "filecheck" / "corpus"

@@ -84,3 +84,8 @@ def test_a_file_name_stays_text(name):
 def test_the_flag_of_vyre_opt(passes, capsys):
     assert main([f"{__file__}:collatz", "-t", "ptx", "--print-debuginfo", *passes]) == 0
     assert f'.file 1 "{__file__}"' in capsys.readouterr().out
+
+
+def test_compile_takes_debuginfo():
+    plain, located = (collatz.compile("spirv", debuginfo=on).text for on in (False, True))
+    assert "OpLine" in located and "OpLine" not in plain

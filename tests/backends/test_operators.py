@@ -16,9 +16,8 @@ import vyre
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.operators import OPERATORS, numerics, select, transcendental
 from vyre.dialects.scalars import BOOL, F32, F64, I64, INTEGERS, SCALARS, U32
-from vyre.runtime.compile.pipeline import finish
 
-from support import BACKENDS
+from support import BACKENDS, finish
 from support.kernels import assemble_ptx, buffer, build
 
 SAMPLES = int(os.environ.get("VYRE_OPERATOR_SAMPLES", 2000))

@@ -10,9 +10,8 @@ from vyre import Buffer
 from vyre.dialects.operators import OPERATORS, numerics
 from vyre.dialects.operators.transcendental import ROUTINES
 from vyre.dialects.scalars import FLOATS
-from vyre.runtime.compile.pipeline import finish
 
-from support import BACKENDS
+from support import BACKENDS, finish
 from support.kernels import assemble_ptx
 
 # A few to a kernel, since a driver's time grows faster than the code.

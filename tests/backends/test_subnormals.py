@@ -11,9 +11,8 @@ from vyre.backends.ptx.convert import ConvertToPtxPass
 from vyre.dialects.operators.numerics import bits
 from vyre.passes.legalize.atomics import ExpandAtomicsPass
 from vyre.passes.lower.lower import LowerPass
-from vyre.runtime.compile.pipeline import finish
 
-from support import BACKENDS
+from support import BACKENDS, finish
 from support.kernels import assemble_ptx
 from support.shaders import converted
 

@@ -8,8 +8,8 @@ import pytest
 
 import vyre
 from vyre.backends.wgsl.convert import ConvertToWgslPass
-from vyre.runtime.compile.pipeline import finish
 
+from support import finish
 from support.kernels import build
 from support.shaders import converted, module
 

@@ -10,9 +10,8 @@ import pytest
 import vyre
 from vyre import Buffer, f32, f64, i32, i64, u32, u64
 from vyre.dialects import program
-from vyre.runtime.compile.pipeline import finish
 
-from support import BACKENDS, parse
+from support import BACKENDS, finish, parse
 from support.sources import run_cell
 
 SIGNATURE = "def test(s: Buffer[i32], u: Buffer[u32], n: int, out: Buffer[{}]):\n"

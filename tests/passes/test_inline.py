@@ -5,8 +5,9 @@ import pytest
 from xdsl.traits import SymbolTable
 
 import vyre
-from tests.support import BACKENDS, parse
 from vyre.dialects import kernel
+
+from support import BACKENDS, parse
 
 KEYS = "!vyre.kernel.buffer<ui32, read>"
 PAIR = f"""

@@ -7,8 +7,8 @@ from checks_collectives import NUMBERS, UFUNCS, add_up, data_of, dtype_of, folde
 import vyre
 from vyre.primitives import connected_components
 from vyre.runtime.ranks.collectives import _folder
-from vyre.runtime.ranks.team import Team
 from vyre.runtime.ranks.transports import HostTransport, NcclTransport, transport_for
+from vyre.runtime.team import Team
 
 
 def check_nccl_serves_ranks_that_each_have_a_gpu(comm, backend):

@@ -10,7 +10,7 @@ import vyre
 from vyre.primitives import UNREACHED, Graph, bfs, connected_components, multi_source_bfs
 from vyre.primitives.calls import Call
 from vyre.primitives.distributed import search
-from vyre.runtime.ranks.team import Team
+from vyre.runtime.team import Team
 
 from support.ranks import refusal
 

@@ -10,10 +10,9 @@ import vyre
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.scalars import F32, I64
-from vyre.runtime.compile.pipeline import finish
 from vyre.runtime.launch import grids
 
-from support import BACKENDS, DEVICE_BACKENDS
+from support import BACKENDS, DEVICE_BACKENDS, finish
 from support.kernels import assemble_ptx, buffer, build
 
 U32 = kernel.ELEMENTS["u32"]

@@ -111,8 +111,8 @@ def test_an_inserted_pass_can_be_named_and_configured():
 def test_the_clean_up_follows_a_pass_that_changed_the_ir(place):
     litter, probe, module = LeavesDeadCode(), Probe(), bump.program.clone()
     pipeline = vyre.Pipeline.default("reference").insert_after(place, litter, probe)
-    assert run_passes(pipeline, module, watched=[litter]) and "12345" not in str(module)
-    assert not run_passes(pipeline, bump.program.clone(), watched=[probe])
+    pipeline.apply(module)
+    assert "12345" not in str(module)
 
 
 @pytest.mark.parametrize(

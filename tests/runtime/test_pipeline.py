@@ -16,9 +16,8 @@ from vyre.backends.ptx.convert import ConvertToPtxPass
 from vyre.backends.registry import target_of
 from vyre.dialects import kernel
 from vyre.passes.optimize.optimize import OptimizePass
-from vyre.runtime.compile.pipeline import finish
 
-from support import BACKENDS, DEVICE_BACKENDS
+from support import BACKENDS, DEVICE_BACKENDS, finish
 from support.kernels import buffer, build
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import vyre
-from vyre.runtime.ranks.team import Team
+from vyre.runtime.team import Team
 
 from support import ROOT
 

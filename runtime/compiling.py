@@ -30,6 +30,7 @@ def compile(
     entry: str | None = None,
     pipeline: Pipeline | None = None,
     fast_math: bool = False,
+    debuginfo: bool = False,
     sanitize: bool | Literal["strict"] = False,
     profile: Profile | None = None,
     max_steps: int | None = None,
@@ -38,7 +39,7 @@ def compile(
 ) -> Kernel:
     """Validate and compile a program, which is left as it was.
 
-    `entry` names the kernel, in a module of several.
+    `entry` names the kernel, in a module of several. `debuginfo` puts source lines in its text.
 
     A `pipeline` takes the place of `opt_level` and `fast_math`. `sanitize`, `profile` and
     `max_steps` watch the program as written, on the reference: the first raises `RaceError` on a
@@ -57,7 +58,7 @@ def compile(
         module = _module_of(program)
         if entry is not None:
             keep_entry(module := module.clone(), entry)
-        options = opt_level, pipeline, fast_math, watches, cache
+        options = opt_level, pipeline, fast_math, watches, cache, debuginfo
         return module, compile_locally(module, backend, *options, distributed=comm is not None)
 
     if comm is None:
