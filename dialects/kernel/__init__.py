@@ -1,146 +1,72 @@
 """`vyre.kernel`: strictly typed SSA with structured control flow."""
 
-from vyre.dialects.kernel import canonicalization
-from vyre.dialects.kernel.arithmetic import (
-    OPERATOR_NAMES,
-    OPERATOR_OPS,
-    ConstantOp,
-    IdOp,
-    OperatorOp,
-    constant_bits,
-    constant_value,
-    flushes,
-    operator_of,
-    producer,
-)
-from vyre.dialects.kernel.builder import Builder, Value
-from vyre.dialects.kernel.calls import CallOp, DeviceFuncOp
-from vyre.dialects.kernel.control import (
-    BreakOp,
-    ContinueOp,
-    ForOp,
-    IfOp,
-    JumpOp,
-    LoopLikeOp,
-    LoopOp,
-    ReturnOp,
-    TerminatorOp,
-    TrapOp,
-    YieldOp,
-    enclosing_loop,
-    jumps_of,
-    terminator_of,
-)
-from vyre.dialects.kernel.cooperation import (
-    AssumeUniformOp,
-    BallotOp,
-    BarrierOp,
-    CollectiveOp,
-    FenceOp,
-    GridSyncOp,
-    PrintOp,
-    ReduceOp,
-    ShuffleOp,
-    SubgroupBarrierOp,
-    SubgroupOp,
-    SyncOp,
-    UniformLoadOp,
-)
-from vyre.dialects.kernel.function import (
-    FuncOp,
-    InterfaceAttr,
-    ObjectOp,
-    default_argument,
-    functions_of,
-)
-from vyre.dialects.kernel.memory import (
-    AccessOp,
-    AllocOp,
-    AtomicOp,
-    CompareExchangeOp,
-    LengthOp,
-    LoadOp,
-    LoadVectorOp,
-    OrderedOp,
-    StoreOp,
-    StoreVectorOp,
-    Update,
-    UpdateAttr,
-    VectorOp,
-)
-from vyre.dialects.kernel.traits import Convergent, Divergent, Synchronizes, Uniform
-from vyre.dialects.kernel.types import BufferType, Layout, Space, layout_of
-from vyre.dialects.scalars import ELEMENTS, Element
-
-__all__ = [
-    "ELEMENTS",
-    "OPERATOR_NAMES",
-    "OPERATOR_OPS",
-    "AccessOp",
-    "AllocOp",
-    "AssumeUniformOp",
-    "AtomicOp",
-    "BallotOp",
-    "BarrierOp",
-    "BreakOp",
-    "BufferType",
-    "Builder",
-    "CallOp",
-    "CollectiveOp",
-    "CompareExchangeOp",
-    "ConstantOp",
-    "ContinueOp",
-    "Convergent",
-    "DeviceFuncOp",
-    "Divergent",
-    "Element",
-    "FenceOp",
-    "ForOp",
-    "FuncOp",
-    "GridSyncOp",
-    "IdOp",
-    "IfOp",
-    "InterfaceAttr",
-    "JumpOp",
-    "Layout",
-    "LengthOp",
-    "LoadOp",
-    "LoadVectorOp",
-    "LoopLikeOp",
-    "LoopOp",
-    "ObjectOp",
-    "OperatorOp",
-    "OrderedOp",
-    "PrintOp",
-    "ReduceOp",
-    "ReturnOp",
-    "ShuffleOp",
-    "Space",
-    "StoreOp",
-    "StoreVectorOp",
-    "SubgroupBarrierOp",
-    "SubgroupOp",
-    "SyncOp",
-    "Synchronizes",
-    "TerminatorOp",
-    "TrapOp",
-    "Uniform",
-    "UniformLoadOp",
-    "Update",
-    "UpdateAttr",
-    "Value",
-    "VectorOp",
-    "YieldOp",
-    "canonicalization",
-    "constant_bits",
-    "constant_value",
-    "default_argument",
-    "enclosing_loop",
-    "flushes",
-    "functions_of",
-    "jumps_of",
-    "layout_of",
-    "operator_of",
-    "producer",
-    "terminator_of",
-]
+from vyre.dialects.kernel import canonicalization as canonicalization
+from vyre.dialects.kernel.arithmetic import OPERATOR_NAMES as OPERATOR_NAMES
+from vyre.dialects.kernel.arithmetic import OPERATOR_OPS as OPERATOR_OPS
+from vyre.dialects.kernel.arithmetic import ConstantOp as ConstantOp
+from vyre.dialects.kernel.arithmetic import IdOp as IdOp
+from vyre.dialects.kernel.arithmetic import OperatorOp as OperatorOp
+from vyre.dialects.kernel.arithmetic import constant_bits as constant_bits
+from vyre.dialects.kernel.arithmetic import constant_value as constant_value
+from vyre.dialects.kernel.arithmetic import flushes as flushes
+from vyre.dialects.kernel.arithmetic import operator_of as operator_of
+from vyre.dialects.kernel.arithmetic import producer as producer
+from vyre.dialects.kernel.builder import Builder as Builder
+from vyre.dialects.kernel.builder import Value as Value
+from vyre.dialects.kernel.calls import CallOp as CallOp
+from vyre.dialects.kernel.calls import DeviceFuncOp as DeviceFuncOp
+from vyre.dialects.kernel.control import BreakOp as BreakOp
+from vyre.dialects.kernel.control import ContinueOp as ContinueOp
+from vyre.dialects.kernel.control import ForOp as ForOp
+from vyre.dialects.kernel.control import IfOp as IfOp
+from vyre.dialects.kernel.control import JumpOp as JumpOp
+from vyre.dialects.kernel.control import LoopLikeOp as LoopLikeOp
+from vyre.dialects.kernel.control import LoopOp as LoopOp
+from vyre.dialects.kernel.control import ReturnOp as ReturnOp
+from vyre.dialects.kernel.control import TerminatorOp as TerminatorOp
+from vyre.dialects.kernel.control import TrapOp as TrapOp
+from vyre.dialects.kernel.control import YieldOp as YieldOp
+from vyre.dialects.kernel.control import enclosing_loop as enclosing_loop
+from vyre.dialects.kernel.control import jumps_of as jumps_of
+from vyre.dialects.kernel.control import terminator_of as terminator_of
+from vyre.dialects.kernel.cooperation import AssumeUniformOp as AssumeUniformOp
+from vyre.dialects.kernel.cooperation import BallotOp as BallotOp
+from vyre.dialects.kernel.cooperation import BarrierOp as BarrierOp
+from vyre.dialects.kernel.cooperation import CollectiveOp as CollectiveOp
+from vyre.dialects.kernel.cooperation import FenceOp as FenceOp
+from vyre.dialects.kernel.cooperation import GridSyncOp as GridSyncOp
+from vyre.dialects.kernel.cooperation import PrintOp as PrintOp
+from vyre.dialects.kernel.cooperation import ReduceOp as ReduceOp
+from vyre.dialects.kernel.cooperation import ShuffleOp as ShuffleOp
+from vyre.dialects.kernel.cooperation import SubgroupBarrierOp as SubgroupBarrierOp
+from vyre.dialects.kernel.cooperation import SubgroupOp as SubgroupOp
+from vyre.dialects.kernel.cooperation import SyncOp as SyncOp
+from vyre.dialects.kernel.cooperation import UniformLoadOp as UniformLoadOp
+from vyre.dialects.kernel.function import FuncOp as FuncOp
+from vyre.dialects.kernel.function import InterfaceAttr as InterfaceAttr
+from vyre.dialects.kernel.function import ObjectOp as ObjectOp
+from vyre.dialects.kernel.function import default_argument as default_argument
+from vyre.dialects.kernel.function import functions_of as functions_of
+from vyre.dialects.kernel.memory import AccessOp as AccessOp
+from vyre.dialects.kernel.memory import AllocOp as AllocOp
+from vyre.dialects.kernel.memory import AtomicOp as AtomicOp
+from vyre.dialects.kernel.memory import CompareExchangeOp as CompareExchangeOp
+from vyre.dialects.kernel.memory import LengthOp as LengthOp
+from vyre.dialects.kernel.memory import LoadOp as LoadOp
+from vyre.dialects.kernel.memory import LoadVectorOp as LoadVectorOp
+from vyre.dialects.kernel.memory import OrderedOp as OrderedOp
+from vyre.dialects.kernel.memory import StoreOp as StoreOp
+from vyre.dialects.kernel.memory import StoreVectorOp as StoreVectorOp
+from vyre.dialects.kernel.memory import Update as Update
+from vyre.dialects.kernel.memory import UpdateAttr as UpdateAttr
+from vyre.dialects.kernel.memory import VectorOp as VectorOp
+from vyre.dialects.kernel.traits import Convergent as Convergent
+from vyre.dialects.kernel.traits import Divergent as Divergent
+from vyre.dialects.kernel.traits import Synchronizes as Synchronizes
+from vyre.dialects.kernel.traits import Uniform as Uniform
+from vyre.dialects.kernel.types import BufferType as BufferType
+from vyre.dialects.kernel.types import Layout as Layout
+from vyre.dialects.kernel.types import Space as Space
+from vyre.dialects.kernel.types import layout_of as layout_of
+from vyre.dialects.scalars import ELEMENTS as ELEMENTS
+from vyre.dialects.scalars import Element as Element

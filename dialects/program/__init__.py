@@ -3,138 +3,67 @@
 The typed ops of other dialects may stand among them: see `TypedOp` and `UntypedOp`.
 """
 
-from vyre.dialects.program.base import is_program_op
-from vyre.dialects.program.declarations import (
-    Access,
-    BufferOp,
-    FunctionOp,
-    KernelOp,
-    Linearity,
-    Locality,
-    MemoryKind,
-    ParameterOp,
-    kernel_of,
-)
-from vyre.dialects.program.expressions import (
-    ADD_FLOAT,
-    ApplyOp,
-    AssumeUniformOp,
-    AtomicKind,
-    AtomicOp,
-    BallotOp,
-    BitcastOp,
-    BufferRefOp,
-    CallOp,
-    CastOp,
-    ExpressionOp,
-    IdOp,
-    LastIdOp,
-    LengthOp,
-    LiteralOp,
-    LoadOp,
-    OpaqueExpressionOp,
-    ReduceOp,
-    ShuffleOp,
-    SubgroupIdOp,
-    SubgroupSizeOp,
-    TypedOp,
-    UntypedOp,
-    VarOp,
-)
-from vyre.dialects.program.statements import (
-    AssignOp,
-    AsyncLoadOp,
-    AsyncStoreOp,
-    AsyncWaitOp,
-    BarrierOp,
-    BlockOp,
-    BreakOp,
-    CheckIndexOp,
-    CollectiveOp,
-    ConditionOp,
-    ContinueOp,
-    FenceOp,
-    ForOp,
-    IfOp,
-    IndirectDispatchOp,
-    LeaveOp,
-    LetOp,
-    OpaqueStatementOp,
-    PrintOp,
-    RegionOp,
-    ResumeOp,
-    ReturnOp,
-    StatementOp,
-    StoreOp,
-    SubgroupBarrierOp,
-    TrapOp,
-    WhileOp,
-)
-from vyre.dialects.program.types import EXPR, Ordering, WireType
-
-__all__ = [
-    "ADD_FLOAT",
-    "EXPR",
-    "Access",
-    "ApplyOp",
-    "AssignOp",
-    "AssumeUniformOp",
-    "AsyncLoadOp",
-    "AsyncStoreOp",
-    "AsyncWaitOp",
-    "AtomicKind",
-    "AtomicOp",
-    "BallotOp",
-    "BarrierOp",
-    "BitcastOp",
-    "BlockOp",
-    "BreakOp",
-    "BufferOp",
-    "BufferRefOp",
-    "CallOp",
-    "CastOp",
-    "CheckIndexOp",
-    "CollectiveOp",
-    "ConditionOp",
-    "ContinueOp",
-    "ExpressionOp",
-    "FenceOp",
-    "ForOp",
-    "FunctionOp",
-    "IdOp",
-    "IfOp",
-    "IndirectDispatchOp",
-    "KernelOp",
-    "LastIdOp",
-    "LeaveOp",
-    "LengthOp",
-    "LetOp",
-    "Linearity",
-    "LiteralOp",
-    "LoadOp",
-    "Locality",
-    "MemoryKind",
-    "OpaqueExpressionOp",
-    "OpaqueStatementOp",
-    "Ordering",
-    "ParameterOp",
-    "PrintOp",
-    "ReduceOp",
-    "RegionOp",
-    "ResumeOp",
-    "ReturnOp",
-    "ShuffleOp",
-    "StatementOp",
-    "StoreOp",
-    "SubgroupBarrierOp",
-    "SubgroupIdOp",
-    "SubgroupSizeOp",
-    "TrapOp",
-    "TypedOp",
-    "UntypedOp",
-    "VarOp",
-    "WhileOp",
-    "WireType",
-    "is_program_op",
-    "kernel_of",
-]
+from vyre.dialects.program.base import is_program_op as is_program_op
+from vyre.dialects.program.declarations import Access as Access
+from vyre.dialects.program.declarations import BufferOp as BufferOp
+from vyre.dialects.program.declarations import FunctionOp as FunctionOp
+from vyre.dialects.program.declarations import KernelOp as KernelOp
+from vyre.dialects.program.declarations import Linearity as Linearity
+from vyre.dialects.program.declarations import Locality as Locality
+from vyre.dialects.program.declarations import MemoryKind as MemoryKind
+from vyre.dialects.program.declarations import ParameterOp as ParameterOp
+from vyre.dialects.program.declarations import kernel_of as kernel_of
+from vyre.dialects.program.expressions import ADD_FLOAT as ADD_FLOAT
+from vyre.dialects.program.expressions import ApplyOp as ApplyOp
+from vyre.dialects.program.expressions import AssumeUniformOp as AssumeUniformOp
+from vyre.dialects.program.expressions import AtomicKind as AtomicKind
+from vyre.dialects.program.expressions import AtomicOp as AtomicOp
+from vyre.dialects.program.expressions import BallotOp as BallotOp
+from vyre.dialects.program.expressions import BitcastOp as BitcastOp
+from vyre.dialects.program.expressions import BufferRefOp as BufferRefOp
+from vyre.dialects.program.expressions import CallOp as CallOp
+from vyre.dialects.program.expressions import CastOp as CastOp
+from vyre.dialects.program.expressions import ExpressionOp as ExpressionOp
+from vyre.dialects.program.expressions import IdOp as IdOp
+from vyre.dialects.program.expressions import LastIdOp as LastIdOp
+from vyre.dialects.program.expressions import LengthOp as LengthOp
+from vyre.dialects.program.expressions import LiteralOp as LiteralOp
+from vyre.dialects.program.expressions import LoadOp as LoadOp
+from vyre.dialects.program.expressions import OpaqueExpressionOp as OpaqueExpressionOp
+from vyre.dialects.program.expressions import ReduceOp as ReduceOp
+from vyre.dialects.program.expressions import ShuffleOp as ShuffleOp
+from vyre.dialects.program.expressions import SubgroupIdOp as SubgroupIdOp
+from vyre.dialects.program.expressions import SubgroupSizeOp as SubgroupSizeOp
+from vyre.dialects.program.expressions import TypedOp as TypedOp
+from vyre.dialects.program.expressions import UntypedOp as UntypedOp
+from vyre.dialects.program.expressions import VarOp as VarOp
+from vyre.dialects.program.statements import AssignOp as AssignOp
+from vyre.dialects.program.statements import AsyncLoadOp as AsyncLoadOp
+from vyre.dialects.program.statements import AsyncStoreOp as AsyncStoreOp
+from vyre.dialects.program.statements import AsyncWaitOp as AsyncWaitOp
+from vyre.dialects.program.statements import BarrierOp as BarrierOp
+from vyre.dialects.program.statements import BlockOp as BlockOp
+from vyre.dialects.program.statements import BreakOp as BreakOp
+from vyre.dialects.program.statements import CheckIndexOp as CheckIndexOp
+from vyre.dialects.program.statements import CollectiveOp as CollectiveOp
+from vyre.dialects.program.statements import ConditionOp as ConditionOp
+from vyre.dialects.program.statements import ContinueOp as ContinueOp
+from vyre.dialects.program.statements import FenceOp as FenceOp
+from vyre.dialects.program.statements import ForOp as ForOp
+from vyre.dialects.program.statements import IfOp as IfOp
+from vyre.dialects.program.statements import IndirectDispatchOp as IndirectDispatchOp
+from vyre.dialects.program.statements import LeaveOp as LeaveOp
+from vyre.dialects.program.statements import LetOp as LetOp
+from vyre.dialects.program.statements import OpaqueStatementOp as OpaqueStatementOp
+from vyre.dialects.program.statements import PrintOp as PrintOp
+from vyre.dialects.program.statements import RegionOp as RegionOp
+from vyre.dialects.program.statements import ResumeOp as ResumeOp
+from vyre.dialects.program.statements import ReturnOp as ReturnOp
+from vyre.dialects.program.statements import StatementOp as StatementOp
+from vyre.dialects.program.statements import StoreOp as StoreOp
+from vyre.dialects.program.statements import SubgroupBarrierOp as SubgroupBarrierOp
+from vyre.dialects.program.statements import TrapOp as TrapOp
+from vyre.dialects.program.statements import WhileOp as WhileOp
+from vyre.dialects.program.types import EXPR as EXPR
+from vyre.dialects.program.types import Ordering as Ordering
+from vyre.dialects.program.types import WireType as WireType
