@@ -24,6 +24,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from vyre.common.errors import CompileError, SourceLocation, VyreError
+from vyre.dialects.syntax import parse_attributes
 
 UNKNOWN_LOCATION = UnknownLoc()
 _FROM_A_VERIFIER = "Operation does not verify"
@@ -157,6 +158,11 @@ class VyreOp(IRDLOperation, ABC):
 class CompoundOp(VyreOp, ABC):
     """An op whose syntax ends in a region. What a pass attaches follows: `} attributes {…}`."""
 
+    @property
+    def body(self) -> Block:
+        """The last block: the only one of most ops."""
+        return self.regions[-1].block
+
     @classmethod
     @abstractmethod
     def _parse(cls, parser: Parser) -> Self: ...
@@ -167,8 +173,7 @@ class CompoundOp(VyreOp, ABC):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         op = cls._parse(parser)
-        if (attached := parser.parse_optional_attr_dict_with_keyword()) is not None:
-            op.attributes.update(attached.data)
+        op.attributes.update(parse_attributes(parser))
         return op
 
     def print(self, printer: Printer) -> None:

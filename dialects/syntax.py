@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
@@ -116,6 +116,12 @@ def print_operands(printer: Printer, operands: Sequence[SSAValue]) -> None:
     if operands:
         printer.print_string(" ")
         printer.print_list(operands, printer.print_operand)
+
+
+def parse_attributes(parser: Parser) -> dict[str, Attribute]:
+    """`attributes {…}`, or nothing."""
+    found = parser.parse_optional_attr_dict_with_keyword()
+    return {} if found is None else dict(found.data)
 
 
 def parse_body(parser: Parser, arguments: Sequence[Parser.Argument] | None = None) -> Region:

@@ -52,10 +52,6 @@ class DeviceFuncOp(CompoundOp):
     def symbol_name(self) -> str:
         return self.label.data
 
-    @property
-    def body(self) -> Block:
-        return self.regions[0].block
-
     def verify_(self) -> None:
         if any(isinstance(type, BufferType) for type in self.returns):
             raise VerifyException("a function cannot return a buffer")

@@ -37,6 +37,7 @@ from vyre.dialects.kernel.traits import (
 )
 from vyre.dialects.scalars import BOOL, U32
 from vyre.dialects.syntax import (
+    parse_attributes,
     parse_body,
     parse_operand,
     parse_operands,
@@ -127,11 +128,6 @@ def terminator_of(block: Block) -> TerminatorOp:
     return last
 
 
-def _parse_attributes(parser: Parser) -> dict[str, Attribute]:
-    found = parser.parse_optional_attr_dict_with_keyword()
-    return dict(found.data) if found is not None else {}
-
-
 @irdl_op_definition
 class IfOp(VyreOp):
     """A branch with results: `%x = vyre.kernel.if %c -> (ui32) { … } else { … }`.
@@ -165,7 +161,7 @@ class IfOp(VyreOp):
         types = []
         if parser.parse_optional_punctuation("->"):
             types = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
-        attributes = _parse_attributes(parser)
+        attributes = parse_attributes(parser)
         arms = [parse_body(parser)]
         arms.append(
             parse_body(parser) if parser.parse_optional_keyword("else") else Region(Block())
@@ -236,7 +232,7 @@ class LoopLikeOp(VyreOp, ABC):
             return argument.resolve(initial.type), initial
 
         pairs = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, binding) or []
-        attributes = _parse_attributes(parser)
+        attributes = parse_attributes(parser)
         return cls.create(
             operands=bounds + [initial for _, initial in pairs],
             result_types=[initial.type for _, initial in pairs],

@@ -58,7 +58,7 @@ from vyre.dialects.kernel.memory import AllocOp
 from vyre.dialects.kernel.types import BufferType, Layout, Space
 from vyre.dialects.scalars import BY_TYPE, ELEMENTS, U32, Scalar
 from vyre.dialects.symbols import EntryPoint
-from vyre.dialects.syntax import parse_body, parse_size, parse_string, print_body
+from vyre.dialects.syntax import parse_attributes, parse_body, parse_size, parse_string, print_body
 
 _WORDS = BufferType(Layout(ELEMENTS["u32"], Space.READ_WRITE))
 
@@ -194,15 +194,12 @@ class FuncOp(VyreOp):
         if parser.parse_optional_keyword("launch"):
             plain |= _parse_record(parser)
         interface = _checked(parser, plain | {"arguments": [r for _, r in pairs]}, start)
-        attributes = parser.parse_optional_attr_dict_with_keyword()
+        attributes = parse_attributes(parser)
         region = parse_body(parser, [value for value, _ in pairs])
         if not isinstance(region.blocks[-1].last_op, TerminatorOp):
             region.blocks[-1].add_op(ReturnOp())
-        return cls.create(
-            properties={"launch": InterfaceAttr(interface), **mode},
-            attributes=attributes.data if attributes is not None else {},
-            regions=[region],
-        )
+        properties = {"launch": InterfaceAttr(interface), **mode}
+        return cls.create(properties=properties, attributes=attributes, regions=[region])
 
     def print(self, printer: Printer) -> None:
         def argument(value: BlockArgument) -> None:

@@ -175,7 +175,7 @@ class AccessOp(VyreOp, ABC):
 
     @classmethod
     def _result_count(cls, parser: Parser) -> int:
-        return 1
+        return len(cls.get_irdl_definition().results)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -295,10 +295,6 @@ class StoreOp(OrderedOp):
     ) -> None:
         self._build_access([buffer, index, value, mask], 0, order, in_bounds)
 
-    @classmethod
-    def _result_count(cls, parser: Parser) -> int:
-        return 0
-
 
 class VectorOp(OrderedOp, ABC):
     """Two or four accesses to consecutive elements, from an index that is a multiple of that."""
@@ -368,10 +364,6 @@ class StoreVectorOp(VectorOp):
         in_bounds: bool = False,
     ) -> None:
         self._build_access([buffer, index, *values], 0, order, in_bounds)
-
-    @classmethod
-    def _result_count(cls, parser: Parser) -> int:
-        return 0
 
 
 TermT = TypeVar("TermT", bound=Term)

@@ -253,9 +253,9 @@ def _match(pattern: Pattern, value: SSAValue, bound: dict[str, SSAValue]) -> boo
     bits = constant_bits(value)
     if literal is not None:
         return bits is not None and bits == Scalar.of(value).encode(literal)
-    return (bits is not None or name not in CONSTANT_NAMES) and bound.setdefault(
-        name, value
-    ) is value
+    if bits is None and name in CONSTANT_NAMES:
+        return False
+    return bound.setdefault(name, value) is value
 
 
 def _match_operands(

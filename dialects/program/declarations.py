@@ -310,10 +310,6 @@ class KernelOp(CompoundOp):
         self._build(properties=properties, regions=[Region(body)])
 
     @property
-    def body(self) -> Block:
-        return self.regions[0].block
-
-    @property
     def symbol_name(self) -> str:
         return "main" if self.op_id is None else self.op_id.data
 
@@ -380,10 +376,6 @@ class FunctionOp(CompoundOp):
     def __init__(self, label: str, parameters: Sequence[str], body: Block) -> None:
         properties = {"label": TextAttr(label), "parameters": ArrayAttr(map(TextAttr, parameters))}
         self._build(properties=properties, regions=[Region(body)])
-
-    @property
-    def body(self) -> Block:
-        return self.regions[0].block
 
     @property
     def symbol_name(self) -> str:

@@ -99,11 +99,6 @@ class ScopeOp(StatementOp, CompoundOp, ABC):
 
     traits = traits_def(NoTerminator())
 
-    @property
-    def body(self) -> Block:
-        """The last block: the only one of most statements."""
-        return self.regions[-1].block
-
     def verify_(self) -> None:
         if any(region.block.args for region in self.regions):
             raise VerifyException("its blocks take no arguments")
