@@ -131,7 +131,7 @@ class DeviceError(VyreError):
 
 
 class TrapError(VyreError):
-    """A lane ran a trap."""
+    """A thread ran a trap."""
 
     def __init__(self, tag: str, address: int, place: SourceLocation | None = None) -> None:
         super().__init__(

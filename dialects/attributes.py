@@ -65,7 +65,7 @@ class NaturalAttr(Data[int], SpacedOpaqueSyntaxAttribute):
 
 
 class Scope(StrEnum):
-    """A set of lanes, from the narrowest to the widest."""
+    """A set of threads, from the narrowest to the widest."""
 
     SUBGROUP = auto()
     WORKGROUP = auto()
@@ -78,7 +78,7 @@ class ScopeAttr(EnumAttribute[Scope], SpacedOpaqueSyntaxAttribute):
 
 
 class Order(StrEnum):
-    """How a load or a store relates to those of other lanes. The last three are atomic."""
+    """How a load or a store relates to those of other threads. The last three are atomic."""
 
     PLAIN = auto()
     STALE_OK = auto()
@@ -96,7 +96,7 @@ PLAIN = OrderAttr(Order.PLAIN)
 
 
 class Reduction(StrEnum):
-    """A way to combine the values of lanes or ranks. Each is the name of an operator."""
+    """A way to combine the values of threads or ranks. Each is the name of an operator."""
 
     ADD = auto()
     MUL = auto()
@@ -158,14 +158,14 @@ class ThreadsAttr(EnumAttribute[Threads], SpacedOpaqueSyntaxAttribute):
 
 
 class IdKind(StrEnum):
-    """What a lane can ask about its position. The first four have an axis."""
+    """What a thread can ask about its position. The first four have an axis."""
 
     GLOBAL = auto()
     LOCAL = auto()
     WORKGROUP = auto()
     WORKGROUP_COUNT = auto()
     LINEAR = auto()
-    """The lane's index in its workgroup, with x fastest."""
+    """The thread's index in its workgroup, with x fastest."""
 
 
 @irdl_attr_definition

@@ -29,7 +29,7 @@ _OP_SECTIONS = {
     "kernel.control": "`vyre.kernel`: control flow",
     "kernel.arithmetic": "`vyre.kernel`: values",
     "kernel.memory": "`vyre.kernel`: memory",
-    "kernel.cooperation": "`vyre.kernel`: lanes together, and the host",
+    "kernel.cooperation": "`vyre.kernel`: synchronisation, subgroups and the host",
 }
 
 

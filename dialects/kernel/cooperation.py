@@ -97,7 +97,7 @@ class GridSyncOp(SyncOp):
 
 @irdl_op_definition
 class FenceOp(SyncOp):
-    """Acquire and release: this thread's accesses stay on their side, as the scope sees them."""
+    """Acquire and release: no access of this thread moves across it, as the scope sees them."""
 
     name = "vyre.kernel.fence"
     scope = prop_def(ScopeAttr)

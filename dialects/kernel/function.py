@@ -98,7 +98,7 @@ def default_argument(name: str, type: Attribute) -> Argument:
 
 @irdl_op_definition
 class FuncOp(VyreOp):
-    """The kernel: what each lane runs, and how it is launched.
+    """The kernel: what each thread runs, and how it is launched.
 
     `vyre.kernel.func "k"(%a: !vyre.kernel.buffer<f32, read_write>, %n: ui32) workgroup(64) { … }`
 

@@ -60,7 +60,7 @@ def _unrounded(nearest: Term, error: Term) -> Term:
 
 
 def add_bits(a: Term, b: Term) -> Term:
-    """a + b. Small operands are added in units of 2^−149, and beside a large one none is felt."""
+    """a + b. Small operands are added in units of 2^−149, and a large one absorbs a subnormal."""
     x, y = a & MAGNITUDE, b & MAGNITUDE
     is_small = x | y < F32.encode(2.0**-63)
     left = select(is_small, _in_units(x) | a & SIGN, a)

@@ -256,7 +256,7 @@ def _parse_threads(parser: Parser) -> ThreadsAttr:
 
 @irdl_op_definition
 class KernelOp(CompoundOp):
-    """The program: its declarations, in the order of the arguments, and what each lane runs.
+    """The program: its declarations, in the order of the arguments, and what each thread runs.
 
     `vyre.program.kernel "op id" workgroup(64, 1, 1) non_composable version 6 { … }`
 

@@ -164,7 +164,7 @@ class BufferRefOp(BufferExpressionOp):
 
 @irdl_op_definition
 class IdOp(ExpressionOp):
-    """The lane's position on an axis: `%0 = vyre.program.id global 0`."""
+    """The thread's position on an axis: `%0 = vyre.program.id global 0`."""
 
     name = "vyre.program.id"
     kind = prop_def(IdKindAttr)
@@ -191,7 +191,7 @@ class LastIdOp(ExpressionOp):
 
 @irdl_op_definition
 class SubgroupIdOp(ExpressionOp):
-    """The lane's linear index modulo 32."""
+    """The thread's linear index modulo 32."""
 
     name = "vyre.program.subgroup_local_id"
     assembly_format = "attr-dict"
@@ -202,7 +202,7 @@ class SubgroupIdOp(ExpressionOp):
 
 @irdl_op_definition
 class SubgroupSizeOp(ExpressionOp):
-    """32, on every device."""
+    """The number of threads in a subgroup: 32, on every device."""
 
     name = "vyre.program.subgroup_size"
     assembly_format = "attr-dict"
@@ -392,7 +392,7 @@ class AtomicOp(ExpressionOp):
 
 @irdl_op_definition
 class BallotOp(ExpressionOp):
-    """A bit for each active lane of the subgroup whose condition holds."""
+    """A bit for each active thread of the subgroup whose condition holds."""
 
     name = "vyre.program.subgroup_ballot"
     condition = operand_def(EXPR)
@@ -404,7 +404,7 @@ class BallotOp(ExpressionOp):
 
 @irdl_op_definition
 class ShuffleOp(ExpressionOp):
-    """The value that another lane of the subgroup holds; zero if it is inactive or absent."""
+    """The value that another thread of the subgroup holds; zero if it is inactive or absent."""
 
     name = "vyre.program.subgroup_shuffle"
     value = operand_def(EXPR)
@@ -417,7 +417,7 @@ class ShuffleOp(ExpressionOp):
 
 @irdl_op_definition
 class ReduceOp(ExpressionOp):
-    """The values of the subgroup's active lanes, combined."""
+    """The values of the subgroup's active threads, combined."""
 
     name = "vyre.program.subgroup_reduce"
     reduction = prop_def(ReductionAttr)
@@ -430,7 +430,7 @@ class ReduceOp(ExpressionOp):
 
 @irdl_op_definition
 class AssumeUniformOp(ExpressionOp):
-    """The value itself, with the author's promise that all lanes of the scope agree on it."""
+    """The value itself, with the author's promise that all threads of the scope agree on it."""
 
     name = "vyre.program.assume_uniform"
     scope = prop_def(ScopeAttr)

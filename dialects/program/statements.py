@@ -301,21 +301,21 @@ class BreakOp(BareOp):
 
 @irdl_op_definition
 class ContinueOp(BareOp):
-    """Start the next trip of the innermost loop."""
+    """Start the next iteration of the innermost loop."""
 
     name = "vyre.program.continue"
 
 
 @irdl_op_definition
 class ReturnOp(BareOp):
-    """End this lane, from any depth and from any function."""
+    """End this thread, from any depth and from any function."""
 
     name = "vyre.program.return"
 
 
 @irdl_op_definition
 class SubgroupBarrierOp(BareOp):
-    """The subgroup's active lanes see each other's earlier writes."""
+    """The subgroup's active threads see each other's earlier writes."""
 
     name = "vyre.program.subgroup_barrier"
 
@@ -334,7 +334,7 @@ class LeaveOp(StatementOp):
 
 @irdl_op_definition
 class BarrierOp(StatementOp):
-    """The workgroup's lanes meet; with the ordering `grid_sync`, the whole grid's."""
+    """The workgroup's threads synchronise; with the ordering `grid_sync`, the whole grid's."""
 
     name = "vyre.program.barrier"
     ordering = prop_def(OrderingAttr)
@@ -346,7 +346,7 @@ class BarrierOp(StatementOp):
 
 @irdl_op_definition
 class FenceOp(StatementOp):
-    """This lane's accesses stay on their side, as the lanes of the scope see them."""
+    """No access of this thread moves across the fence, as the threads of the scope see it."""
 
     name = "vyre.program.fence"
     scope = prop_def(ScopeAttr)

@@ -55,7 +55,7 @@ DATA_TYPES = {
     "array": "n",  # element size in bytes
     "handle": "n",  # type id
     "opaque": "n",  # extension id
-    "vec": "fn",  # element, lanes
+    "vec": "fn",  # element, width
     "tensor_shaped": "fn*",  # element, extents
     "sparse_csr": "f",
     "sparse_coo": "f",

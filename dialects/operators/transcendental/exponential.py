@@ -80,7 +80,7 @@ def exp2(x: Term) -> Term:
 
 
 def _fading(k: Term, scalar: Scalar) -> Term:
-    """2^−k, or once that is too small to matter beside 1, another such number."""
+    """2^−k, with k clamped where the result is already negligible beside 1."""
     return power_of_two(-k.apply("min", 2 * FORMATS[scalar].precision), scalar)
 
 
