@@ -163,9 +163,13 @@ def fmod(a: Value, b: Value) -> Value:
     return select(defined, copysign(rest.value, a), float("nan"))
 
 
+def is_negative(x: Value) -> Any:
+    """Whether a float's sign bit is set, as it is in −0."""
+    return apply("bits", x) >> x.scalar.bits - 1 != 0
+
+
 def copysign(magnitude: Value, sign: Value) -> Value:
-    negative = apply("bits", sign) >> sign.scalar.bits - 1 != 0
-    return select(negative, -abs(magnitude), abs(magnitude))
+    return select(is_negative(sign), -abs(magnitude), abs(magnitude))
 
 
 def _floored_floats(wants_quotient: bool, a: Value, b: Value) -> Value:

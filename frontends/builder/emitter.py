@@ -47,6 +47,8 @@ class Emitter:
         self.level = 0
         self.available: dict[Hashable, SSAValue] = {}
         """The results of `emit_once` that dominate the end of the block, oldest first."""
+        self.statements = 0
+        """How many statements of Python have been translated, with loops unrolled."""
         self.definitions = 0
         """How many variables have been declared, and how many values named."""
         self._suffixes: dict[str, int] = {}
@@ -99,6 +101,14 @@ def observe(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function whose result may change when the host's objects do."""
     emitter = _ACTIVE.get()
     return function(*arguments) if emitter is None else emitter.observe(function, *arguments)
+
+
+def count_statement() -> None:
+    """Count a statement against the limit. One on a list may define a value for each item."""
+    emitter = current()
+    emitter.statements += 1
+    if max(emitter.statements, emitter.definitions) > MAX_STATEMENTS:
+        raise too_long()
 
 
 def note_wide_data() -> None:

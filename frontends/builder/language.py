@@ -278,11 +278,10 @@ def subgroup_shuffle(value: N, lane: int) -> N:
 
 
 def _reduce(reduction: Reduction, thing: object) -> Any:
-    value = as_value(thing)
-    if reduction.is_bitwise:
-        value = as_integer(value, "a value whose bits are combined")
-    total = accumulator_for(value := as_number(value), reduction, SUBGROUP_SIZE)
-    operand = value.to(total.kind.scalar)
+    role = "a value whose bits are combined"
+    value = as_integer(thing, role) if reduction.is_bitwise else as_number(thing)
+    total = accumulator_for(value, reduction, SUBGROUP_SIZE)
+    operand = total.operand(value)
     return total.result(result(program.ReduceOp(reduction, operand.read()), operand.scalar))
 
 

@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from copy import copy
 from types import BuiltinMethodType, MethodType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -79,27 +79,21 @@ def _may_change(thing: object) -> bool:
     return not (isinstance(thing, _OWN) or is_library(thing))
 
 
-class _Read(NamedTuple):
-    function: Callable[..., Any]
-    arguments: tuple[Any, ...]
-    result: Any
-
-
 class Captures:
     """The reads of one translation."""
 
     def __init__(self) -> None:
-        self._by_key: dict[Hashable, _Read] = {}
-        self._reads: list[tuple[Any, ...]] = []
-        """The same, as plain tuples, which a launch unpacks faster."""
+        self._results: dict[Hashable, Any] = {}
+        self._reads: list[tuple[Callable[..., Any], tuple[Any, ...], Any]] = []
+        """Each call's function, arguments and result."""
 
     def read(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """A snapshot of what a call gives, which is made again at each check."""
         key = function, *(x if isinstance(x, str) else id(x) for x in arguments)
-        if (known := self._by_key.get(key)) is None:
-            known = self._by_key[key] = _Read(function, arguments, _snapshot(function(*arguments)))
-            self._reads.append(tuple(known))
-        return known.result
+        if key not in self._results:
+            self._results[key] = _snapshot(function(*arguments))
+            self._reads.append((function, arguments, self._results[key]))
+        return self._results[key]
 
     def observe(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a function, as a read if it is given one of the host's mutable objects."""

@@ -13,7 +13,7 @@ from typing import Any, cast
 
 from vyre.dialects.program.limits import MAX_EXPRESSION_DEPTH
 from vyre.frontends.builder import language
-from vyre.frontends.builder.emitter import observe, refusal, unsupported
+from vyre.frontends.builder.emitter import count_statement, observe, refusal, unsupported
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.printing import Text, formatted
@@ -73,10 +73,6 @@ class Expressions(ABC):
         is_decided: Callable[[Any], bool | Value] | None = None,
     ) -> Any:
         """Apply `step` to a total for each item of a generator, of any length."""
-
-    @abstractmethod
-    def count_statement(self) -> None:
-        """Spend one of the statements that a kernel may have."""
 
     def evaluate(self, node: ast.expr, method: Callable[[Any], Any] | None = None) -> Any:
         outer, self.node = self.node, node
@@ -183,7 +179,7 @@ class Expressions(ABC):
             yield
             return
         for item in items_of(self.evaluate(clauses[0].iter)):
-            self.count_statement()
+            count_statement()
             self.bind(clauses[0].target, bindings.with_lists_as(tuple, item))
             if all(map(self._constant_test, clauses[0].ifs)):
                 yield from self._generate(clauses[1:])

@@ -36,7 +36,7 @@ from vyre.frontends.python.captures import Captures
 from vyre.frontends.python.loops import Loops
 from vyre.frontends.python.operations import in_python
 from vyre.frontends.python.source import Source, source_of
-from vyre.frontends.python.statements import Budget, annotated
+from vyre.frontends.python.statements import annotated
 
 _DEEPEST_CALL = 32
 
@@ -80,7 +80,7 @@ class _Translation:
     def __init__(
         self, source: Source, workgroup: int | Sequence[int], default_float: Scalar
     ) -> None:
-        self.budget, self.captures, self.arrays = Budget(), Captures(), WorkgroupArrays()
+        self.captures, self.arrays = Captures(), WorkgroupArrays()
         self.helpers: dict[Hashable, _Specialization | None] = {}
         self.signature_of = cache(inspect.signature)
         self.stack = [_Function(source, self)]
@@ -154,7 +154,7 @@ class _Function(Loops):
     """The kernel, or one specialisation of a helper."""
 
     def __init__(self, source: Source, translation: _Translation) -> None:
-        super().__init__(source, translation.captures, translation.budget)
+        super().__init__(source, translation.captures)
         self._translation = translation
         self._returns: list[tuple[Block, Any, ast.AST]] = []
         self._arrays: list[Buffer[Any]] = []

@@ -19,13 +19,7 @@ from vyre.frontends.builder.emitter import current, unsupported
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer, not_a_sequence
 from vyre.frontends.builder.printing import print_line
-from vyre.frontends.builder.values import (
-    Typing,
-    Value,
-    as_value,
-    static,
-    truth,
-)
+from vyre.frontends.builder.values import Typing, Value, as_value, static, truth
 from vyre.frontends.python.functions import FUNCTIONS
 from vyre.frontends.python.functions.arguments import whole
 from vyre.frontends.python.functions.floats import half_to_even

@@ -15,6 +15,7 @@ from xdsl.ir import Block
 from vyre.dialects import program
 from vyre.frontends.builder.control import Range, Variable
 from vyre.frontends.builder.emitter import (
+    count_statement,
     current,
     emit,
     inside,
@@ -26,12 +27,10 @@ from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.values import Value, as_value
 from vyre.frontends.python import bindings
 from vyre.frontends.python.bindings import Unset
-from vyre.frontends.python.captures import Captures
 from vyre.frontends.python.library import lane_items
 from vyre.frontends.python.loop_types import LoopNest
 from vyre.frontends.python.operations import condition_of
-from vyre.frontends.python.source import Source
-from vyre.frontends.python.statements import NOT_ON_EVERY_PATH, Budget, Statements, Unrolled
+from vyre.frontends.python.statements import NOT_ON_EVERY_PATH, Statements, Unrolled
 
 
 class _Exit(NamedTuple):
@@ -64,10 +63,8 @@ _TOTAL = "total.of.generator"
 class Loops(Statements, ABC):
     """The translation of one function's loops."""
 
-    def __init__(self, source: Source, captures: Captures, budget: Budget) -> None:
-        super().__init__(source, captures, budget)
-        self._loop: _Loop | None = None
-        self._nest: LoopNest | None = None
+    _loop: _Loop | None = None
+    _nest: LoopNest | None = None
 
     # Loops that the lane runs.
 
@@ -112,9 +109,10 @@ class Loops(Statements, ABC):
         """Translate a loop; an outermost one again and again, until its nest's types settle."""
         if self._nest is not None:
             return self._attempt(self._nest, node, _Loop(watched), repeat, body)
-        self._nest, spent = LoopNest(), (self.budget.statements, current().definitions)
+        emitter = current()
+        self._nest, spent = LoopNest(), (emitter.statements, emitter.definitions)
         while True:
-            self.budget.statements, current().definitions = spent
+            emitter.statements, emitter.definitions = spent
             loop = self._attempt(self._nest, node, _Loop(watched), repeat, body)
             if self._nest.settle():
                 self._nest = None
@@ -229,7 +227,7 @@ class Loops(Statements, ABC):
             is_open = isinstance(things, Range) and things.constant() is None
             if not is_open and lane_items(things) is None:
                 for item in items_of(things):
-                    self.count_statement()
+                    count_statement()
                     self.bind(clause.target, bindings.with_lists_as(tuple, item))
                     rest()
                 return True
@@ -266,7 +264,7 @@ class Loops(Statements, ABC):
         self.names[loop.stopped] = False
         goes_on = True
         for position, item in enumerate(items):
-            self.count_statement()
+            count_statement()
             self._refuse_changed_item(node, position, item)
             self.names[loop.skipping] = self.names[loop.stopped]
             if not (goes_on := self.unless_skipping(partial(trip, item))):

@@ -13,7 +13,6 @@ import ast
 from abc import ABC
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -21,14 +20,13 @@ from typing import Any, NamedTuple
 from xdsl.ir import Block
 
 from vyre.dialects import program
-from vyre.dialects.program.limits import MAX_STATEMENTS
 from vyre.frontends.builder import language
 from vyre.frontends.builder.emitter import (
+    count_statement,
     current,
     emit,
     inside,
     refusal,
-    too_long,
     unsupported,
 )
 from vyre.frontends.builder.language import items_of
@@ -37,7 +35,6 @@ from vyre.frontends.builder.types import Cast
 from vyre.frontends.builder.values import Value, as_type, as_value, describe, is_number
 from vyre.frontends.python import bindings
 from vyre.frontends.python.bindings import MismatchError, Registers, Unset
-from vyre.frontends.python.captures import Captures
 from vyre.frontends.python.expressions import Expressions
 from vyre.frontends.python.operations import (
     binary,
@@ -47,7 +44,6 @@ from vyre.frontends.python.operations import (
     refused,
     with_item,
 )
-from vyre.frontends.python.source import Source
 
 NOT_ON_EVERY_PATH = Unset("it is not set on every path to here")
 
@@ -57,13 +53,6 @@ class Unrolled(NamedTuple):
 
     skipping: str
     stopped: str
-
-
-@dataclass
-class Budget:
-    """How many statements a kernel and its helpers have had."""
-
-    statements: int = 0
 
 
 def annotated(thing: Any, annotation: object, role: str) -> Any:
@@ -76,17 +65,8 @@ def annotated(thing: Any, annotation: object, role: str) -> Any:
 class Statements(Expressions, ABC):
     """The translation of one function's statements, but for loops and `return`."""
 
-    def __init__(self, source: Source, captures: Captures, budget: Budget) -> None:
-        super().__init__(source, captures)
-        self.budget = budget
-        self.unrolled: Unrolled | None = None
-        """The innermost loop, if it is an unrolled one."""
-
-    def count_statement(self) -> None:
-        self.budget.statements += 1
-        # One statement on a list may define a value for each item.
-        if max(self.budget.statements, current().definitions) > MAX_STATEMENTS:
-            raise too_long()
+    unrolled: Unrolled | None = None
+    """The innermost loop, if it is an unrolled one."""
 
     def block(self, body: Sequence[ast.stmt]) -> bool:
         outer = self.node
@@ -95,7 +75,7 @@ class Statements(Expressions, ABC):
                 if self._skipping() is not False:
                     return self.unless_skipping(partial(self.block, body[position:]))
                 self.node = node
-                self.count_statement()
+                count_statement()
                 if (method := getattr(self, f"run_{type(node).__name__}", None)) is None:
                     raise refused(node)
                 if method(node) is False:

@@ -30,12 +30,7 @@ from vyre.frontends.wire.codecs import (
     sequence,
     sized,
 )
-from vyre.frontends.wire.forms import (
-    ELEMENT_TAG,
-    OPTIONAL_PREDICATE,
-    element_bytes,
-    element_extras,
-)
+from vyre.frontends.wire.forms import ELEMENT_TAG, OPTIONAL_PREDICATE, element_bytes, element_extras
 
 Fields: TypeAlias = dict[str, Any]
 """Arguments of `BufferOp` or `KernelOp`, by name."""

@@ -12,16 +12,7 @@ from vyre.common.errors import InputError
 from vyre.dialects import program as ops
 from vyre.dialects.verifier import verify
 from vyre.frontends.wire import declarations
-from vyre.frontends.wire.codecs import (
-    LEB,
-    LSTR,
-    MAX_BLOB_BYTES,
-    STR,
-    U16,
-    U32,
-    UnfitError,
-    raw,
-)
+from vyre.frontends.wire.codecs import LEB, LSTR, MAX_BLOB_BYTES, STR, U16, U32, UnfitError, raw
 from vyre.frontends.wire.layouts import EXPRESSIONS
 from vyre.frontends.wire.narrowing import as_blob
 from vyre.frontends.wire.trees import Tree, TreeEncoder, blaming, layout_of

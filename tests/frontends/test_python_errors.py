@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import vyre
+from vyre.frontends.builder import emitter
 from vyre.frontends.python import kernel as translation
-from vyre.frontends.python import statements
 
 from support.sources import run_cell
 
@@ -183,6 +183,6 @@ def test_misuse_on_the_host_is_explained():
     ids=["written", "made by a list"],
 )
 def test_too_many_statements_are_refused_before_all_are_translated(body, monkeypatch):
-    for module in (translation, statements):
+    for module in (translation, emitter):
         monkeypatch.setattr(module, "MAX_STATEMENTS", 200)
     assert refusal(body).code == "E-LIMIT"

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from vyre.dialects.operators.transcendental import ROUTINES
-from vyre.frontends.builder.arithmetic import copysign, extremum, fmod, table_operator
+from vyre.frontends.builder.arithmetic import copysign, extremum, fmod, is_negative, table_operator
 from vyre.frontends.builder.emitter import observe, unsupported
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer
@@ -161,7 +161,7 @@ _NUMPY: dict[str, Function] = {
     "fmod": _by_kind(_truncated_remainder, fmod),
     "rint": _floats(floats.half_to_even),
     "sign": _by_kind(lambda n: select(n < 0, -1, n > 0), partial(table_operator, "sign")),
-    "signbit": _floats(floats.is_negative),
+    "signbit": _floats(is_negative),
     "isclose": _numpy_isclose,
     "minimum": _minimum,
     "maximum": _maximum,

@@ -11,15 +11,10 @@ import numpy as np
 
 from vyre.dialects.operators.transcendental.formats import FORMATS
 from vyre.dialects.scalars import I32, Scalar
-from vyre.frontends.builder.arithmetic import copysign, fmod, table_operator
+from vyre.frontends.builder.arithmetic import copysign, fmod, is_negative, table_operator
 from vyre.frontends.builder.control import Variable, while_loop
 from vyre.frontends.builder.values import Value, literal, select
 from vyre.frontends.python.functions.arguments import untyped
-
-
-def is_negative(x: Value) -> Any:
-    """Whether the sign bit is set, as it is in −0."""
-    return table_operator("bits", x) >> x.scalar.bits - 1 != 0
 
 
 def _two_sum(a: Value, b: Value) -> tuple[Value, Value]:
