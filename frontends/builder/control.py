@@ -101,9 +101,9 @@ class Range:
 
     def loop(self, name: str) -> AbstractContextManager[Value]:
         """Emit the loop around a `with` block, which is given the current number."""
-        # A slice tells whether a u32 counts the trips, where `len` could overflow.
+        # A slice tells whether a u32 counts the iterations, where `len` could overflow.
         if (whole := self.constant()) is not None and not whole[U32.highest :]:
-            return self._by_trips(name, whole)
+            return self._by_iterations(name, whole)
         if self.step.constant == 1 and self.start.low >= 0:
             return self._by_ones(name)
         if self.step.constant == 1 and fits(EXACT["sub"](self.stop.bounds, self.start.bounds), I64):
@@ -119,14 +119,14 @@ class Range:
         return self.kind._replace(typing=Typing.UNTYPED, nominal=nominal).of(value, bounds)
 
     @contextmanager
-    def _by_trips(self, name: str, whole: range) -> Iterator[Value]:
+    def _by_iterations(self, name: str, whole: range) -> Iterator[Value]:
         ends = (whole[0], whole[-1]) if whole else (0, 0)
         bounds = min(ends), max(ends)
-        with _unit_loop(name, literal(0, U32), literal(len(whole), U32)) as trip:
+        with _unit_loop(name, literal(0, U32), literal(len(whole), U32)) as number:
             if (whole.start, whole.step) != (0, 1):
-                trip = trip.to(smallest_int_type(bounds))
-                trip = (trip if whole.step == 1 else trip * whole.step) + whole.start
-            yield self._number(trip, bounds)
+                number = number.to(smallest_int_type(bounds))
+                number = (number if whole.step == 1 else number * whole.step) + whole.start
+            yield self._number(number, bounds)
 
     @contextmanager
     def _by_ones(self, name: str) -> Iterator[Value]:

@@ -1,8 +1,8 @@
 # mypy: disable-error-code="no-any-return"
-"""The functions through which a lane finds its place, shares memory and meets other lanes.
+"""The kernel language: thread ids, memory, atomics, subgroup operations and synchronisation.
 
 They emit ops, and serve translated kernels and the builder alike. Their signatures are written
-for the author of a kernel, to whom a lane's values are `int`, `float` and `bool`.
+for the author of a kernel, to whom a thread's values are `int`, `float` and `bool`.
 """
 
 from __future__ import annotations
@@ -73,17 +73,17 @@ def _id(kind: IdKind, axis: int, bounds: Interval | None = None) -> Any:
 
 
 def global_id(axis: int = 0) -> int:
-    """The lane's position in the grid."""
+    """The thread's position in the grid."""
     return _id(IdKind.GLOBAL, axis)
 
 
 def local_id(axis: int = 0) -> int:
-    """The lane's position in its workgroup."""
+    """The thread's position in its workgroup."""
     return _id(IdKind.LOCAL, axis, (0, workgroup_size(axis) - 1))
 
 
 def local_index() -> int:
-    """The lane's linear index in its workgroup, with axis 0 fastest."""
+    """The thread's linear index in its workgroup, with axis 0 fastest."""
     return _id(IdKind.LINEAR, 0, (0, math.prod(current().workgroup) - 1))
 
 
@@ -98,18 +98,18 @@ def workgroup_count(axis: int = 0) -> int:
 
 
 def workgroup_size(axis: int = 0) -> int:
-    """The number of lanes in a workgroup: a constant."""
+    """The number of threads in a workgroup: a constant."""
     current().uses_workgroup = True
     return current().workgroup[_axis(axis)]
 
 
 def global_size(axis: int = 0) -> int:
-    """The number of lanes in the grid: the step of a grid-stride loop."""
+    """The number of threads in the grid: the step of a grid-stride loop."""
     return result(program.LastIdOp(_axis(axis)), U32).untyped() + 1
 
 
 def subgroup_lane() -> int:
-    """The lane's index in its subgroup."""
+    """The thread's index in its subgroup."""
     return _as_any(result(program.SubgroupIdOp(), U32, (0, SUBGROUP_SIZE - 1)).untyped())
 
 
@@ -124,7 +124,7 @@ def subgroup_size() -> int:
 
 
 def workgroup_array(element: type[T], count: int) -> Buffer[T]:
-    """An array that the lanes of a workgroup share. It is zero when the workgroup starts."""
+    """An array that the threads of a workgroup share. It is zero when the workgroup starts."""
     return declare_workgroup_array("shared", element, count)
 
 
@@ -139,12 +139,12 @@ def _store(buffer: object, index: int, value: object, order: Order) -> None:
 
 
 def load_stale(buffer: Buffer[T], index: int) -> T:
-    """A plain, cacheable load of an element that other lanes may be writing. It is no race."""
+    """A plain, cacheable load of an element that other threads may be writing. It is no race."""
     return _load(buffer, index, Order.STALE_OK)
 
 
 def store_stale(buffer: Buffer[T], index: int, value: T) -> None:
-    """A plain store to an element that other lanes may be using. It is no race."""
+    """A plain store to an element that other threads may be using. It is no race."""
     _store(buffer, index, value, Order.STALE_OK)
 
 
@@ -182,7 +182,7 @@ def _atomic(kind: AtomicKind, buffer: object, index: int, *values: object) -> An
 
 
 def atomic_add(buffer: Buffer[N], index: int, value: N) -> N:
-    """Add to an element, and give its old value. A sum of floats depends on the lanes' order."""
+    """Add to an element, and give its old value. A float sum depends on the threads' order."""
     return _atomic(AtomicKind.ADD, buffer, index, value)
 
 
@@ -256,22 +256,22 @@ def bitcast(value: float, target: type[T]) -> T:
 
 
 def subgroup_ballot(condition: object) -> int:
-    """A u32 with bit k set if lane k of the subgroup is here and its condition holds."""
+    """A u32 with bit k set if thread k of the subgroup is active and its condition holds."""
     return _as_any(result(program.BallotOp(truth(condition).read()), U32))
 
 
 def subgroup_any(condition: object) -> bool:
-    """Whether the condition holds for any lane of the subgroup that is here."""
+    """Whether the condition holds for any active thread of the subgroup."""
     return subgroup_ballot(condition) != 0
 
 
 def subgroup_all(condition: object) -> bool:
-    """Whether the condition holds for every lane of the subgroup that is here."""
+    """Whether the condition holds for every active thread of the subgroup."""
     return subgroup_ballot(logical_not(condition)) == 0
 
 
 def subgroup_shuffle(value: N, lane: int) -> N:
-    """The value that another lane of the subgroup holds; zero if that lane is not here."""
+    """The value that another thread of the subgroup holds; zero if that thread is inactive."""
     own, source = as_value(value), as_integer(lane, "the lane").to(U32)
     moved = result(program.ShuffleOp(own.read(), source.read()), own.scalar)
     return _as_any(moved.with_facts(own.typing, hull(own.bounds, (0, 0)), own.nominal))
@@ -286,37 +286,37 @@ def _reduce(reduction: Reduction, thing: object) -> Any:
 
 
 def subgroup_sum(value: N) -> N:
-    """The sum over the lanes of the subgroup that are here."""
+    """The sum over the active threads of the subgroup."""
     return _reduce(Reduction.ADD, value)
 
 
 def subgroup_product(value: N) -> N:
-    """The product over the lanes of the subgroup that are here."""
+    """The product over the active threads of the subgroup."""
     return _reduce(Reduction.MUL, value)
 
 
 def subgroup_min(value: N) -> N:
-    """The least value among the lanes of the subgroup that are here."""
+    """The least value among the active threads of the subgroup."""
     return _reduce(Reduction.MIN, value)
 
 
 def subgroup_max(value: N) -> N:
-    """The greatest value among the lanes of the subgroup that are here."""
+    """The greatest value among the active threads of the subgroup."""
     return _reduce(Reduction.MAX, value)
 
 
 def subgroup_and(value: int) -> int:
-    """The bits that are set in all lanes of the subgroup that are here."""
+    """The bits that are set in all active threads of the subgroup."""
     return _reduce(Reduction.AND, value)
 
 
 def subgroup_or(value: int) -> int:
-    """The bits that are set in any lane of the subgroup that is here."""
+    """The bits that are set in any active thread of the subgroup."""
     return _reduce(Reduction.OR, value)
 
 
 def subgroup_xor(value: int) -> int:
-    """The bits that are set in an odd number of the lanes of the subgroup that are here."""
+    """The bits that are set in an odd number of the active threads of the subgroup."""
     return _reduce(Reduction.XOR, value)
 
 
@@ -328,27 +328,27 @@ def _scope(name: object) -> Scope:
 
 
 def subgroup_barrier() -> None:
-    """The lanes of the subgroup that are here see each other's earlier writes."""
+    """The active threads of the subgroup see each other's earlier writes."""
     emit(program.SubgroupBarrierOp())
 
 
 def barrier() -> None:
-    """The workgroup's lanes meet, and see each other's earlier writes."""
+    """The workgroup's threads synchronise, and see each other's earlier writes."""
     emit(program.BarrierOp())
 
 
 def grid_sync() -> None:
-    """All lanes of the grid meet, and see each other's earlier writes."""
+    """All threads of the grid synchronise, and see each other's earlier writes."""
     emit(program.BarrierOp(Ordering.GRID_SYNC))
 
 
 def fence(scope: ScopeName = "grid") -> None:
-    """This lane's accesses stay on their side of the fence, as the scope's lanes see them."""
+    """No access of this thread moves across the fence, as the scope's threads see it."""
     emit(program.FenceOp(_scope(scope)))
 
 
 def assume_uniform(value: N, scope: ScopeName = "workgroup") -> N:
-    """The value itself, with a promise that all lanes of the scope agree on it."""
+    """The value itself, with a promise that all threads of the scope agree on it."""
     own = as_value(value)
     return _as_any(own.held_in(emit(program.AssumeUniformOp(_scope(scope), own.read())).result))
 

@@ -1,4 +1,4 @@
-"""`print` and f-strings, as a template for the host and the lane's values that fill it."""
+"""`print` and f-strings, as a template for the host and the thread's values that fill it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from vyre.frontends.builder.values import Value, literal, static
 
 
 class Text(tuple[str | tuple[Value, str], ...]):
-    """An f-string that holds values of the lane, each with its format."""
+    """An f-string that holds values of the thread, each with its format."""
 
 
 def formatted(thing: object, spec: str = "") -> Text:
@@ -32,7 +32,7 @@ def _joined(things: Iterable[object], separator: str) -> Text:
 
 
 def print_line(*things: object, sep: str = " ", **others: object) -> None:
-    """`print`, from a lane."""
+    """`print`, from a thread."""
     if others:
         raise unsupported(f"`{min(others)}=` in `print`", "print whole lines.")
     parts = _joined(things, sep)

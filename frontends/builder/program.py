@@ -115,7 +115,7 @@ class ProgramBuilder:
 
     @contextmanager
     def if_(self, condition: object) -> Iterator[None]:
-        """Run a block in the lanes where the condition holds."""
+        """Run a block in the threads where the condition holds."""
         operand = truth(condition).read()
         with inside() as then:
             yield
@@ -123,7 +123,7 @@ class ProgramBuilder:
 
     @contextmanager
     def else_(self) -> Iterator[None]:
-        """Run a block in the other lanes, straight after an `if_`."""
+        """Run a block in the other threads, straight after an `if_`."""
         branch = self._emitter.block.last_op
         if not isinstance(branch, program.IfOp) or not branch.otherwise.is_empty:
             raise refusal("`else_` follows no `if_`", "put it straight after one.", "E-BUILDER")
@@ -150,15 +150,15 @@ class ProgramBuilder:
         emit(program.BreakOp())
 
     def continue_(self) -> None:
-        """Start the next trip of the innermost loop."""
+        """Start the next iteration of the innermost loop."""
         emit(program.ContinueOp())
 
     def return_(self) -> None:
-        """End this lane."""
+        """End this thread."""
         emit(program.ReturnOp())
 
     def print(self, *things: object, sep: str = " ") -> None:
-        """Print a line on the host, from each lane that gets here."""
+        """Print a line on the host, from each thread that gets here."""
         print_line(*things, sep=sep)
 
     def add(self, op: Operation | Callable[..., Operation], /, *operands: Any, **more: Any) -> Any:

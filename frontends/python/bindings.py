@@ -1,7 +1,7 @@
 """What a name can stand for, and how paths that give it different values join.
 
 A binding is a tree. Tuples, named or not, and lists are its branches. Its leaves are values of the
-lane and things known at translation: numbers, types, buffers, functions. Where paths join, each
+thread and things known at translation: numbers, types, buffers, functions. Where paths join, each
 leaf that differs gets a *slot*: a variable of a type that holds all that arrives.
 """
 

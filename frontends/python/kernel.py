@@ -144,7 +144,7 @@ def _statements_in(node: ast.stmt) -> int:
 
 
 def _passed(arguments: dict[str, Any], arrays: list[Buffer[Any]]) -> list[Any]:
-    """What a call hands over at run time: the lane's values, and each buffer once."""
+    """What a call hands over at run time: the thread's values, and each buffer once."""
     things = list(leaves([*arguments.values(), arrays]))
     buffers = dict.fromkeys(thing for thing in things if isinstance(thing, Buffer))
     return [*buffers, *filter(is_varying, things)]

@@ -32,7 +32,7 @@ def _length(thing: Any) -> Any:
 def _reversed(thing: Any) -> Any:
     if isinstance(thing, Range):
         return thing.backwards()
-    if (items := lane_items(thing)) is not None:
+    if (items := runtime_items(thing)) is not None:
         return Items(items.length, lambda k: items.item(_last_first(items.length, k)))
     return items_of(thing)[::-1]
 
@@ -55,7 +55,7 @@ def note_sign_test(thing: Any, bound: Any) -> None:
 
 @dataclass(frozen=True)
 class Items:
-    """A sequence whose length only the lane knows: a buffer, or `enumerate` or `zip` of one."""
+    """A sequence whose length only the thread knows: a buffer, or `enumerate` or `zip` of one."""
 
     length: Any
     item: Callable[[Value], Any]
@@ -64,20 +64,20 @@ class Items:
         raise not_a_sequence()
 
 
-def lane_items(thing: Any) -> Items | None:
+def runtime_items(thing: Any) -> Items | None:
     if isinstance(thing, Buffer):
         return Items(thing.size, lambda k: thing.load(thing.position(k)))
     return thing if isinstance(thing, Items) else None
 
 
 def _enumerate(things: Any, start: Any = 0) -> Any:
-    if (items := lane_items(things)) is None:
+    if (items := runtime_items(things)) is None:
         return tuple(enumerate(items_of(things), start))
     return Items(items.length, lambda k: (k + start, items.item(k)))
 
 
 def _zip(*things: Any, strict: bool = False) -> Any:
-    columns = [items for items in map(lane_items, things) if items]
+    columns = [items for items in map(runtime_items, things) if items]
     if strict or not things or len(columns) < len(things):
         return tuple(zip(*map(items_of, things), strict=strict))
     shortest = reduce(partial(arithmetic.extremum, "min"), [items.length for items in columns])
@@ -154,7 +154,7 @@ STRUCTURAL: dict[Any, Callable[..., Any]] = {
     **FUNCTIONS,
 }
 
-# These do so when an argument is a value of the lane.
+# These do so when an argument is a value of the thread.
 NUMERIC: dict[Any, Callable[..., Any]] = {
     abs: abs,
     divmod: divmod,

@@ -35,7 +35,7 @@ class Liveness:
         self.after: dict[ast.AST, set[str]] = {}
         """The names that a branch or a loop changes, and that are live after it."""
         self.at_head: dict[ast.AST, set[str]] = {}
-        """The names that a loop changes, and that are live between its trips."""
+        """The names that a loop changes, and that are live between its iterations."""
         self.locals = {name for node in definition.body for name in self.effects(node).binds}
         self._sweep(definition.body, set(), _Jumps(), record=True)
 
@@ -97,7 +97,7 @@ class Liveness:
         return live
 
     def _needed_by(self, loop: ast.For | ast.While) -> set[str]:
-        """What a trip may read before it writes it."""
+        """What an iteration may read before it writes it."""
         if loop not in self._needs:
             head = self.effects(loop.target if isinstance(loop, ast.For) else loop.test)
             body = self._sweep(loop.body, set(), _Jumps(), record=False)

@@ -27,14 +27,14 @@ from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.values import Value, as_value
 from vyre.frontends.python import bindings
 from vyre.frontends.python.bindings import Unset
-from vyre.frontends.python.library import lane_items
+from vyre.frontends.python.library import runtime_items
 from vyre.frontends.python.loop_types import LoopNest
 from vyre.frontends.python.operations import condition_of
 from vyre.frontends.python.statements import NOT_ON_EVERY_PATH, Statements, Unrolled
 
 
 class _Exit(NamedTuple):
-    """A place where a trip ends. Its slots are filled, and its jump emitted, once types settle."""
+    """The end of an iteration. Its slots are filled, and its jump emitted, once types settle."""
 
     block: Block
     names: dict[str, Any]
@@ -43,7 +43,7 @@ class _Exit(NamedTuple):
 
 @dataclass
 class _Loop:
-    """A loop that the lane runs."""
+    """A loop that the thread runs."""
 
     watched: list[str]
     exits: list[_Exit] = field(default_factory=list)
@@ -66,7 +66,7 @@ class Loops(Statements, ABC):
     _loop: _Loop | None = None
     _nest: LoopNest | None = None
 
-    # Loops that the lane runs.
+    # Loops that the thread runs.
 
     def run_While(self, node: ast.While) -> bool:
         @contextmanager
@@ -79,20 +79,20 @@ class Loops(Statements, ABC):
                 yield condition is not False
             emit(program.WhileOp(test, body))
 
-        return self._run_loop(node, repeat, has_a_trip=False)
+        return self._run_loop(node, repeat, never_empty=False)
 
     def run_For(self, node: ast.For) -> bool:
         things = self.evaluate(node.iter)
         if isinstance(things, range):
             things = Range(things.start, things.stop, things.step)
-        if not isinstance(things, Range) and lane_items(things) is None:
+        if not isinstance(things, Range) and runtime_items(things) is None:
             return self._unroll(node, items_of(things))
-        has_a_trip = isinstance(things, Range) and bool(things.constant())
-        return self._run_loop(node, self._over(things, node.target), has_a_trip=has_a_trip)
+        never_empty = isinstance(things, Range) and bool(things.constant())
+        return self._run_loop(node, self._over(things, node.target), never_empty=never_empty)
 
     def _over(self, things: Any, target: ast.expr) -> _Repeat:
         """The loop that binds a target to each number of a range, or each item of buffers."""
-        items = lane_items(things)
+        items = runtime_items(things)
         numbers = things if items is None else Range(items.length)
 
         @contextmanager
@@ -118,7 +118,7 @@ class Loops(Statements, ABC):
                 self._nest = None
                 return loop
 
-    def _run_loop(self, node: ast.For | ast.While, repeat: _Repeat, *, has_a_trip: bool) -> bool:
+    def _run_loop(self, node: ast.For | ast.While, repeat: _Repeat, *, never_empty: bool) -> bool:
         liveness = self.source.liveness
         binds = liveness.effects(node).binds
         watched = sorted(
@@ -137,7 +137,7 @@ class Loops(Statements, ABC):
             for end in breaks:
                 with inside(end.block):
                     broke.value = True
-        last = breaks if loop.is_endless else loop.exits if has_a_trip else []
+        last = breaks if loop.is_endless else loop.exits if never_empty else []
         self._bind_at(
             [end for end in last if not (skips_else and isinstance(end.jump, ast.Break))],
             fresh,
@@ -225,7 +225,7 @@ class Loops(Statements, ABC):
             things, clause = self.evaluate(clauses[0].iter), clauses[0]
             rest = partial(filtered, clause.ifs, clauses[1:])
             is_open = isinstance(things, Range) and things.constant() is None
-            if not is_open and lane_items(things) is None:
+            if not is_open and runtime_items(things) is None:
                 for item in items_of(things):
                     count_statement()
                     self.bind(clause.target, bindings.with_lists_as(tuple, item))
@@ -255,7 +255,7 @@ class Loops(Statements, ABC):
     # Loops that are unrolled.
 
     def _unroll(self, node: ast.For, items: tuple[Any, ...]) -> bool:
-        def trip(item: Any) -> bool:
+        def iteration(item: Any) -> bool:
             self.bind(node.target, item)
             return self.block(node.body)
 
@@ -267,7 +267,7 @@ class Loops(Statements, ABC):
             count_statement()
             self._refuse_changed_item(node, position, item)
             self.names[loop.skipping] = self.names[loop.stopped]
-            if not (goes_on := self.unless_skipping(partial(trip, item))):
+            if not (goes_on := self.unless_skipping(partial(iteration, item))):
                 break
         self.unrolled, stopped = outer, self.names[loop.stopped]
         for hidden in loop:
@@ -279,7 +279,7 @@ class Loops(Statements, ABC):
         return goes_on
 
     def _refuse_changed_item(self, node: ast.For, position: int, item: Any) -> None:
-        """Python would see an item that an earlier trip assigned, and the items here are copies."""
+        """Python would see an item that an earlier iteration assigned, but these are copies."""
         effects = self.source.liveness.effects
         changing = effects(node).updates & effects(node.iter).reads
         if not any(_holds_a_list(self.names.get(name)) for name in changing):

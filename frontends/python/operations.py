@@ -268,7 +268,7 @@ def _either(condition: Value, first: Any, second: Any) -> Any:
 
 
 def _picked(container: Any, index: Value, label: str) -> Any:
-    """The item at a lane's index, by a chain of selects. Out of bounds it is zero."""
+    """The item at a thread's index, by a chain of selects. Out of bounds it is zero."""
     matches = _matches(container, index, label)
     picked = bindings.map_leaves(lambda _: False, matches[0][1] if matches else 0)
     for is_named, item in matches:
@@ -289,7 +289,7 @@ def with_item(name: str, container: Any, index: Any, thing: Any) -> Any:
 
 
 class Method(partial[Any]):
-    """A method of an integer of the lane."""
+    """A method of an integer of the thread."""
 
 
 def implementation(callee: Any, arguments: list[Any]) -> Any:

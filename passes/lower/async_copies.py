@@ -6,7 +6,7 @@ destination word at a time: it shifts two source words into place, and masks the
 
 The source is to be read at the statement. Reading it at the wait is the same unless it changes in
 between, which the lowering notices. It then starts again, and copies from that buffer take a
-snapshot into SSA values. A lane that needs a longer snapshot than there is fails the launch.
+snapshot into SSA values. A thread that needs a longer snapshot than there is fails the launch.
 """
 
 from __future__ import annotations
@@ -110,7 +110,7 @@ class _Copy:
         elif constant_bits(((self.lead | self.size) & 3).ssa) == 0:
             b.store(buffer.ssa, index, word.to(scalar), k < self.words)
         else:
-            # Other lanes may own the rest of the word, or be copying the same bytes: clearing
+            # Other threads may own the rest of the word, or be copying the same bytes: clearing
             # and then setting only the bits that need it disturbs neither.
             mask = self._mask(k)
             is_part = (mask != _ONES) & (mask != 0)
@@ -200,14 +200,14 @@ def note_write(cx: Lowering, buffer: Buffer) -> None:
 
 
 def note_synchronisation(cx: Lowering) -> None:
-    """From here, other lanes may write what this lane's pending copies have yet to read."""
+    """From here, other threads may write what this thread's pending copies have yet to read."""
     cx.exposed.update(_unread_sources(cx))
 
 
-def require_landed(cx: Lowering, op: Operation, *, whole_lane: bool) -> None:
-    """Report the copies that are pending as a lane ends, or as a function does."""
+def require_landed(cx: Lowering, op: Operation, *, whole_thread: bool) -> None:
+    """Report the copies that are pending as a thread ends, or as a function does."""
     for tag in cx.variables.pending:
-        if whole_lane or cx.frame.names.get(("tag", tag.name)) is tag:
+        if whole_thread or cx.frame.names.get(("tag", tag.name)) is tag:
             cx.report(op, Fault("E-ASYNC-TAG", f"nothing waits for the copy {tag.name!r}"))
 
 

@@ -61,7 +61,7 @@ class Frame:
     loop: Loop | None = None
     results: list[Variable] = field(default_factory=list)
     left: Variable | None = None
-    """Whether the lane has left the function; `None` where `leave` is not allowed."""
+    """Whether the thread has left the function; `None` where `leave` is not allowed."""
 
 
 class Lowering:
@@ -98,7 +98,7 @@ class Lowering:
         """Each `last_id` with its axis, as it is for whole workgroups."""
         self.indirect: Indirect | None = None
         self.exposed: set[Buffer] = set()
-        """The sources that pending copies had yet to read when some lane was free to write them."""
+        """The sources that some thread could write before a pending copy had read them."""
         self.changing: set[Operation] = set()
         """The declarations of the buffers from which a copy takes a snapshot."""
 

@@ -17,7 +17,7 @@ from vyre.passes.lower.statements import lower_ops
 from vyre.passes.lower.types import Typed, data_type
 from vyre.passes.lower.variables import Kind, name_words
 
-_PER_LANE = (
+_PER_THREAD = (
     program.IdOp,
     program.SubgroupIdOp,
     program.SubgroupSizeOp,
@@ -36,7 +36,7 @@ def lower_body(cx: Lowering, frame: Frame) -> None:
     declarations = (program.BufferOp, program.ParameterOp)
     lower_ops(cx, [inner for inner in op.body.ops if type(inner) not in declarations], last=True)
     if not cx.ended:
-        require_landed(cx, op, whole_lane=False)
+        require_landed(cx, op, whole_thread=False)
     cx.frame = caller
 
 
@@ -74,8 +74,8 @@ def _signature(cx: Lowering, name: str, op: program.KernelOp) -> list[program.Bu
         raise Fault("E-CALL", f"{name!r} does not have the buffers of a function", _SIGNATURE_FIX)
     if ("buffer", outputs[0].label.data) not in cx.effects[op.body].assigned:
         raise Fault("E-CALL", f"{name!r} never stores its result", _SIGNATURE_FIX)
-    if lane := next((inner for inner in walk(op.body) if type(inner) in _PER_LANE), None):
-        message = f"{name!r} uses `{lane.name}`, so its result is not a function of its arguments"
+    if found := next((inner for inner in walk(op.body) if type(inner) in _PER_THREAD), None):
+        message = f"{name!r} uses `{found.name}`, so its result is not a function of its arguments"
         raise Fault("E-CALL", message, "compute that in the caller, and pass it as an argument.")
     return [*sorted(inputs, key=lambda buffer: buffer.binding.data), *outputs]
 
@@ -126,7 +126,7 @@ def _call(cx: Lowering, op: program.CallOp) -> None:
         if variable.value is not None:
             cx.define(result, variable.value)
         elif not cx.ended and cx.findings.count == faults:
-            # The callee loops until its lane ends, so nothing reads this.
+            # The callee loops until its thread ends, so nothing reads this.
             caller.values[result] = zero(cx, variable.type or TYPES["u32"])
 
 

@@ -1,4 +1,4 @@
-"""Where paths meet: the results of an `if`, and the carried values of a loop.
+"""Control-flow joins in SSA: the results of an `if`, and loop-carried values.
 
 Only a variable that an arm or a body assigns passes through. A variable with no value on one path
 is one that the path never reads, such as a function's result before its `leave`, and is zero.

@@ -115,7 +115,7 @@ def _declare(cx: Lowering, op: program.KernelOp) -> list[Buffer | Argument]:
 
 
 def _arguments(cx: Lowering, declared: list[Buffer | Argument]) -> tuple[Argument, ...]:
-    """The records of the arguments. The returned buffers size the grid, unless lanes cooperate."""
+    """The arguments' records. The returned buffers size the grid, unless threads cooperate."""
     buffers = [x for x in declared if isinstance(x, Buffer)]
     stored = {x for x in buffers if x.space is not Space.WORKGROUP}
     sizing = {x for x in stored if role_of(x.op) is not Role.INPUT}

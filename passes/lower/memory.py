@@ -205,7 +205,7 @@ def _exchanged(cx: Lowering, name: str) -> Buffer:
 
 
 def _combined(element: DataType, reduction: Reduction) -> str:
-    """The element's name if its `dtype` hides it. A vector is combined lane by lane."""
+    """The element's name if its `dtype` hides it. A vector is combined component by component."""
     name = re.sub(r"^vec\((\w+), \d+\)$", r"\1", element.name)
     if name not in (*ELEMENTS, "bool", "f16", "bf16", "bytes", "vec2u32", "vec4u32"):
         raise Fault(UNSUPPORTED, f"ranks can move {element}, but not combine it")
@@ -238,8 +238,8 @@ def _collective(cx: Lowering, op: program.CollectiveOp) -> None:
         how = reduction, root, group, _combined(source.type, reduction) if combines else ""
         b.insert(kernel.CollectiveOp(kind, source.ssa, destination.ssa, *how))
         return
-    lane = b.id(IdKind.GLOBAL)
-    index = (lane < source.length(b)).apply("select", lane, casts.NOWHERE).ssa
+    thread = b.id(IdKind.GLOBAL)
+    index = (thread < source.length(b)).apply("select", thread, casts.NOWHERE).ssa
     words = casts.stored(b, source.load(b, index), destination.type, destination.name)
     destination.store(b, index, words)
 

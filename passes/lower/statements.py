@@ -8,7 +8,7 @@ inlined function. It sets the function's results, and then:
 - in a loop it is a `break` that carries the results out;
 - anywhere else it sets a flag, and what follows stands under `if not left`.
 
-No loop is ever added, and the flag varies between lanes only if the decision to leave does, so
+No loop is ever added, and the flag varies between threads only if the decision to leave does, so
 barriers and subgroup ops stay exactly as uniform as their author wrote them.
 """
 
@@ -108,7 +108,7 @@ def _takes_rest(cx: Lowering, op: program.IfOp) -> bool:
 def _lower_unless_left(
     cx: Lowering, op: Operation, ops: Sequence[Operation], is_final: bool, last: bool
 ) -> bool:
-    """Lower a run of ops for the lanes that have not left. Gives whether any gets past them."""
+    """Lower a run of ops for the threads that have not left. Gives whether any gets past them."""
     frame = cx.frame
     assert frame.left is not None
     if frame.left.value is None or cx.ended:
@@ -277,7 +277,7 @@ def _leave(cx: Lowering, op: program.LeaveOp, last: bool = False) -> None:
     if frame.results and len(op.operands) != len(frame.results):
         message = f"this gives {len(op.operands)} results, and the call takes {len(frame.results)}"
         raise Fault("E-CALL", message)
-    require_landed(cx, op, whole_lane=False)
+    require_landed(cx, op, whole_thread=False)
     results = dict(zip(frame.results, map(cx.value, op.operands), strict=False))
     for variable, value in results.items():
         variable.type = variable.type or value.type
@@ -290,7 +290,7 @@ def _leave(cx: Lowering, op: program.LeaveOp, last: bool = False) -> None:
 def _return(cx: Lowering, op: program.ReturnOp) -> None:
     if op.next_op is not None:
         cx.report(op, Fault("E-UNREACHABLE", "statements follow this `return` in its list"))
-    require_landed(cx, op, whole_lane=True)
+    require_landed(cx, op, whole_thread=True)
     cx.end(kernel.ReturnOp())
 
 
