@@ -1,8 +1,8 @@
 """Ranks that succeed or fail together.
 
 A rank that waits in a transfer for one that has failed would wait for ever. So every transfer, and
-the end of every shared job, starts with a *meeting*, at which each rank says what it is about to
-do. A rank that fails skips its remaining work and goes to the next meeting with its error.
+the end of every shared job, starts with a *meeting*: a barrier at which each rank says what it is
+about to do. A rank that fails skips its remaining work and goes to the next meeting with its error.
 
     rank 0    phase 0 ─ meet("at all_reduce") ─┐
                                                ├─ both raise "rank 1: the kernel trapped …"
@@ -131,10 +131,8 @@ class Team:
         _wait(self.comm.Iallreduce(mpi().IN_PLACE, extremes, mpi().MAX))
         if extremes[0] == -extremes[1]:
             return
-        own = _Report(
-            mpi().COMM_WORLD.rank, doing, facts, None if error is None else _portable(error)
-        )
-        reports = self.comm.allgather(own)
+        portable = None if error is None else _portable(error)
+        reports = self.comm.allgather(_Report(mpi().COMM_WORLD.rank, doing, facts, portable))
         self._shared = shared = _failure(reports) or _difference(reports)
         raise shared from (None if isinstance(error, VyreError) else error)
 
@@ -179,7 +177,7 @@ def _failure(reports: Sequence[_Report]) -> VyreError | None:
 
 
 def _odd_one(reports: Sequence[_Report], views: Sequence[str]) -> tuple[_Report, _Report]:
-    """A rank that differs from most, and one of those."""
+    """A rank that differs from the majority, and one of the majority."""
     usual = Counter(views).most_common(1)[0][0]
     odd = next(report for report, view in zip(reports, views, strict=True) if view != usual)
     return odd, reports[views.index(usual)]

@@ -23,7 +23,7 @@ from vyre.passes.lower.lower import LowerPass
 from vyre.passes.optimize.optimize import OptimizePass
 from vyre.runtime.compile import cache as disk
 from vyre.runtime.compile.garbage import collecting_rarely
-from vyre.runtime.compile.pass_manager import is_ours, run_passes, with_inserted
+from vyre.runtime.compile.pass_manager import is_built_in, run_passes, with_inserted
 from vyre.runtime.compile.pickling import from_text, to_text
 from vyre.runtime.compile.pipeline import Pipeline, code_of
 from vyre.runtime.devices import get_device
@@ -64,12 +64,12 @@ def compile_locally(
         pipeline = pipeline.configured(LowerPass, check_lists=True)
     # A user's pass may depend on anything, and so may one that reads a file.
     passes = with_inserted(pipeline)
-    cache &= not watches and all(is_ours(step) and not hasattr(step, "file") for step in passes)
+    cache &= not watches and all(is_built_in(type(s)) and not hasattr(s, "file") for s in passes)
     coarsens = any(isinstance(step, OptimizePass) and step.coarsen for step in pipeline)
-    if pipeline.backend is None or not coarsens:
-        return _Compiler(device, watches, cache).kernel(_Source(module), pipeline)
-    plain = pipeline.configured(OptimizePass, coarsen=False)
-    return _Compiler(device, watches, cache).kernel(_Source(module), plain, may_coarsen=True)
+    if may_coarsen := coarsens and pipeline.backend is not None:
+        pipeline = pipeline.configured(OptimizePass, coarsen=False)
+    compiler = _Compiler(device, watches, cache)
+    return compiler.kernel(_Source(module), pipeline, may_coarsen=may_coarsen)
 
 
 def _without_vectors(pipeline: Pipeline) -> Pipeline:
@@ -104,9 +104,8 @@ class _Compiler:
     def kernel(self, source: _Source, pipeline: Pipeline, *, may_coarsen: bool = False) -> Kernel:
         key = None
         if self.caches:
-            source = source._replace(
-                fingerprint=source.fingerprint or disk.fingerprint(source.module)
-            )
+            if not source.fingerprint:
+                source = source._replace(fingerprint=disk.fingerprint(source.module))
             called = registered_functions(source.module)
             key = disk.key_of(called, source.fingerprint, pipeline, may_coarsen)
             if (known := _kernels.get(key)) is not None:

@@ -30,6 +30,8 @@ from vyre.runtime.compile.garbage import collecting_rarely
 T = TypeVar("T")
 Observer: TypeAlias = Callable[[ModulePass, ModuleOp, float], object]
 
+_MEND = "mend the pass, or leave it out."
+
 
 class PatternPass(ModulePass):
     """A rewrite pattern as a pass, named for the pattern's class."""
@@ -44,13 +46,8 @@ class PatternPass(ModulePass):
 
 
 def is_built_in(kind: type) -> bool:
-    """Whether a class of passes is the compiler's own."""
+    """Whether a class of passes is the compiler's own, and so depends only on its options."""
     return kind.__module__.startswith(("vyre.passes.", "vyre.backends."))
-
-
-def is_ours(step: ModulePass) -> bool:
-    """Whether a pass is the compiler's own, and so depends on nothing but its options."""
-    return is_built_in(type(step))
 
 
 def with_inserted(passes: Iterable[ModulePass]) -> Iterator[ModulePass]:
@@ -106,13 +103,9 @@ def _failure(step: ModulePass, error: Exception) -> CompileError:
     notes = () if op is None else (Note(f"while it worked on this `{op.name}`", place),)
     if isinstance(error, DiagnosticException) and place is not None:  # xDSL's way to refuse an op
         line, notes = place, (Note("raised here", line),)
-    return CompileError(
-        f"{culprit} raised {type(error).__name__}: {error}",
-        code="E-PASS",
-        fix="report this with the program." if is_ours(step) else "mend the pass, or leave it out.",
-        place=line,
-        notes=notes,
-    )
+    message = f"{culprit} raised {type(error).__name__}: {error}"
+    fix = "report this with the program." if is_built_in(type(step)) else _MEND
+    return CompileError(message, code="E-PASS", fix=fix, place=line, notes=notes)
 
 
 @dataclass
@@ -148,7 +141,7 @@ class _PassManager:
         try:
             return action()
         except VyreError as error:
-            if not is_ours(step):
+            if not is_built_in(type(step)):
                 _add_origin(step, error)
             raise
         except Exception as error:
@@ -161,12 +154,8 @@ class _PassManager:
             verify(self.module)
         except VyreError as error:
             found = error.diagnostics[0]
-            raise CompileError(
-                f"the pass `{name_of(step)}` left invalid IR: {found.message}",
-                code="E-PASS",
-                fix="mend the pass, or leave it out.",
-                place=found.place,
-            ) from None
+            message = f"the pass `{name_of(step)}` left invalid IR: {found.message}"
+            raise CompileError(message, code="E-PASS", fix=_MEND, place=found.place) from None
 
     def _report(self, step: ModulePass, start: float) -> None:
         if self.after is not None:
@@ -190,4 +179,4 @@ def run_passes(
     """
     manager = _PassManager(module, context or make_context(), after)
     for step in passes:
-        manager.run(step, verifies=verify_each or not is_ours(step))
+        manager.run(step, verifies=verify_each or not is_built_in(type(step)))

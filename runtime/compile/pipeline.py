@@ -146,9 +146,8 @@ class Pipeline:
                 passes[at] = _with_options(step, {"edits": edits})
                 return self._edited(passes)
         names = dict.fromkeys(label.partition("#")[0] for label in self.places)
-        numbered = [
-            label for label in self.places if label.split("#")[0] == str(name).split("#")[0]
-        ]
+        wanted = str(name).partition("#")[0]
+        numbered = [label for label in self.places if label.partition("#")[0] == wanted]
         raise InputError(
             f"the pipeline has no pass named {name!r}",
             code="E-PIPELINE",
@@ -210,7 +209,7 @@ class Pipeline:
         return {name for kind, name in self._configured if isinstance(step, kind)}
 
     def _fitted(self, step: ModulePass, target: Target, simulates: bool) -> ModulePass:
-        """A step of a default pipeline, with what it assumed of a device replaced by the facts."""
+        """A pass of a default pipeline, with its target-dependent options set for the device."""
         if self.backend is None:
             return step
         assumed, configured, facts = target_of(self.backend), self._configured_on(step), {}

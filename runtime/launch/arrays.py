@@ -91,7 +91,7 @@ class DeviceArray:
     def empty(
         cls, shape: int | tuple[int, ...], dtype: DTypeLike, backend: str = "auto"
     ) -> DeviceArray:
-        """A new array that holds anything."""
+        """A new array that is not initialised."""
         return cls._new(shape, dtype, backend, zeroed=False)
 
     @classmethod

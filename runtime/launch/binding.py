@@ -143,7 +143,7 @@ def _overlap(a: Any, b: Any) -> bool:
 
 
 def as_it_is(value: Any, device: Device[Any]) -> DeviceArray | None:
-    """The usual argument, which the fast launch takes too, found with the fewest tests."""
+    """The array, if the device can use it with no conversion, as the fast launch does."""
     if type(value) is DeviceArray:
         return value if value.device is device else None
     if (locate := device.locators.get(type(value))) and locate(value):

@@ -73,7 +73,7 @@ def _has_missing_items(value: Any) -> bool:
 
 
 def check_complete(value: Any, refusal: Refusal) -> None:
-    """Refuse an array with masked or null items, whose places hold anything."""
+    """Refuse an array with masked or null items, whose memory holds arbitrary values."""
     if _has_missing_items(value):
         raise refusal(
             "has masked or missing items",

@@ -81,11 +81,5 @@ def check(workgroup: Size, grid: Size) -> None:
 def dispatches(grid: Size, limit: Size) -> Iterator[tuple[Size, Size]]:
     """The first workgroup and the size of each dispatch."""
     for x, y, z in product(*(range(0, n, step) for n, step in zip(grid, limit, strict=True))):
-        yield (
-            (x, y, z),
-            (
-                min(grid[0] - x, limit[0]),
-                min(grid[1] - y, limit[1]),
-                min(grid[2] - z, limit[2]),
-            ),
-        )
+        size = min(grid[0] - x, limit[0]), min(grid[1] - y, limit[1]), min(grid[2] - z, limit[2])
+        yield (x, y, z), size

@@ -63,7 +63,7 @@ class Kernel:
 
     @property
     def resident_workgroups(self) -> int:
-        """The largest grid whose grid syncs need no trip to the host; 0 if they always do."""
+        """The largest grid whose grid syncs stay on the device; 0 if they never do."""
         return self.variants.plan.executable.resident
 
     def launch(
@@ -157,11 +157,9 @@ class Kernel:
             values |= {a.name: binding.bind_copy(a, array, self.device) for a, array in arrays}
         for argument in self._parameters:
             if argument.role is Role.OUTPUT:
-                nbytes = argument.least_bytes
-                memory = allocate(self.device, nbytes, f"`{argument.name}`")
-                values[argument.name] = DeviceArray(
-                    self.device, memory, np.dtype(np.uint8), (nbytes,)
-                )
+                name, nbytes = argument.name, argument.least_bytes
+                memory = allocate(self.device, nbytes, f"`{name}`")
+                values[name] = DeviceArray(self.device, memory, np.dtype(np.uint8), (nbytes,))
         return values
 
     def _check_names(self, inputs: Mapping[str, Any], needed: Sequence[Argument]) -> None:
@@ -204,9 +202,8 @@ class Kernel:
             size = Grid(tuple(words.tolist()))
         if size is None:
             sizing = (a for a in self._parameters if a.sizes_grid and a.name in buffers)
-            size = self._inferred(
-                max((a.elements_in(buffers[a.name].nbytes) for a in sizing), default=1)
-            )
+            lengths = (a.elements_in(buffers[a.name].nbytes) for a in sizing)
+            size = self._inferred(max(lengths, default=1))
         grids.check(workgroup, size.workgroups)
         return size
 
@@ -225,9 +222,8 @@ class Kernel:
 
     def _launch(self, values: Values, grid: Extent | None, threads: Extent | None) -> None:
         size = self._grid(values, grid, threads)
-        Launch(
-            self.variants.choose(values, size.workgroups), values, size, self._exchanger(values)
-        ).run()
+        plan = self.variants.choose(values, size.workgroups)
+        Launch(plan, values, size, self._exchanger(values)).run()
 
     def _exchanger(self, values: Values) -> Callable[[Exchange], None] | None:
         """What runs collectives on these arguments, for a kernel that has a communicator."""

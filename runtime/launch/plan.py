@@ -78,7 +78,7 @@ class LaunchPlan:
         return DeviceArray(self.device, memory, _WORD, (words,))
 
     def launched(self, grid: Size) -> Size:
-        """The workgroups that stand for the caller's."""
+        """The grid that is launched for the caller's, which coarsening makes smaller."""
         return -(-grid[0] // self.interface.coarsening), grid[1], grid[2]
 
     def sizes(self, values: Values) -> Sequence[int]:

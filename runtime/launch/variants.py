@@ -23,7 +23,7 @@ _MOST_NARROW_VARIANTS = 8
 class Variant(Enum):
     """Another way to compile a kernel, and the launch that calls for it."""
 
-    COARSE = "the grid is large enough to give each thread several lanes"
+    COARSE = "the grid is large enough for each thread to do the work of several"
     SPLIT = "the grid is too large for a cooperative launch"
     SCALAR = "an array is not aligned for vector accesses"
     WIDE = "the grid or an argument is outside the bounds that the code was specialised for"

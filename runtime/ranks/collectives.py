@@ -36,7 +36,7 @@ _FOR_BOOLS = {"add": "or", "max": "or", "min": "and"}
 
 
 @cache
-def _folder(item: Any, reduction: str, subnormals: bool, backend: str) -> Kernel:
+def _fold_kernel(item: Any, reduction: str, subnormals: bool, backend: str) -> Kernel:
     combine = operator(_FOR_BOOLS.get(reduction, reduction) if item is bool else reduction)
 
     def fold(parts: Buffer[item], ranks: u32, result: Buffer[item]) -> None:
@@ -72,12 +72,9 @@ def _reduce_parts(
         return parts
     if own:
         element = _STORED_AS.get(stored, item.type)
-        _folder(element, reduction.value, subnormals, transport.device.backend).launch(
-            parts.view(item),
-            team.size,
-            result[:own].view(item),
-            threads=own // item.itemsize,
-        )
+        fold = _fold_kernel(element, reduction.value, subnormals, transport.device.backend)
+        combined = result[:own].view(item)
+        fold.launch(parts.view(item), team.size, combined, threads=len(combined))
     return result
 
 

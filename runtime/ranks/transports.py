@@ -42,7 +42,7 @@ class Transport(ABC):
         return device.read(memory, 0, nbytes)
 
     def deliver(self, data: Bytes, device: Device[Any], memory: Any) -> None:
-        """The way back of `fetch`."""
+        """Copy data to the start of a device's memory: the inverse of `fetch`."""
         if device is self.device:
             self.fetch(device, memory, len(data))[:] = data
         else:
@@ -139,7 +139,8 @@ class NcclTransport(Transport):
 
     def __init__(self, team: Team, device: Any, nccl: Any) -> None:
         super().__init__(team, device)
-        self._nccl, self._stream = nccl, device.cupy.cuda.get_current_stream
+        self._nccl, self._byte = nccl, nccl.NCCL_UINT8
+        self._stream = device.cupy.cuda.get_current_stream
         with self._failures():
             name = team.gather("starting NCCL", None if team.rank else nccl.get_unique_id())[0]
             self._comm = nccl.NcclCommunicator(team.size, name, team.rank)
@@ -157,21 +158,18 @@ class NcclTransport(Transport):
             self._nccl.groupStart()
             for start, way in ((self._comm.recv, incoming), (self._comm.send, outgoing)):
                 for peer, data in way.items():
-                    start(data.data.ptr, len(data), self._nccl.NCCL_UINT8, peer, self._stream().ptr)
+                    start(data.data.ptr, len(data), self._byte, peer, self._stream().ptr)
             self._nccl.groupEnd()
 
     def _all_gather(self, part: Bytes, whole: Bytes) -> None:
         with self._failures():
-            self._comm.allGather(
-                part.data.ptr, whole.data.ptr, len(part), self._nccl.NCCL_UINT8, self._stream().ptr
-            )
+            stream = self._stream().ptr
+            self._comm.allGather(part.data.ptr, whole.data.ptr, len(part), self._byte, stream)
 
     def _broadcast(self, data: Bytes, root: int) -> None:
         with self._failures():
             for piece in _messages(data):
-                self._comm.bcast(
-                    piece.data.ptr, len(piece), self._nccl.NCCL_UINT8, root, self._stream().ptr
-                )
+                self._comm.bcast(piece.data.ptr, len(piece), self._byte, root, self._stream().ptr)
 
 
 def _import_nccl() -> Any:

@@ -6,7 +6,7 @@ from checks_collectives import NUMBERS, UFUNCS, add_up, data_of, dtype_of, folde
 
 import vyre
 from vyre.primitives import connected_components
-from vyre.runtime.ranks.collectives import _folder
+from vyre.runtime.ranks.collectives import _fold_kernel
 from vyre.runtime.ranks.transports import HostTransport, NcclTransport, transport_for
 from vyre.runtime.team import Team
 
@@ -35,5 +35,5 @@ def check_the_fold_on_the_gpu_is_the_hosts(comm, backend):
         rows = data_of(3, 1001, dtype)
         for by in list(UFUNCS)[: 3 if dtype.kind == "f" else 6]:
             result = np.zeros(1001, dtype)
-            _folder(dtype.type, by, True, backend).launch(rows, 3, result, threads=1001)
+            _fold_kernel(dtype.type, by, True, backend).launch(rows, 3, result, threads=1001)
             assert result.tolist() == folded(by, rows).tolist(), (dtype, by)
