@@ -35,12 +35,12 @@ Bytes: TypeAlias = vyre.Buffer[vyre.u8]
 Chain: TypeAlias = vyre.Buffer[vyre.u64]
 """The number of tiles begun, then each tile's state in the high word and its sum in the low."""
 
-LANES = 256
-TILE = 23 * LANES
-"""An odd number of items a lane spreads the lanes' runs over the banks of workgroup memory."""
-CHAINED_TILE = 47 * LANES
+THREADS = 256
+TILE = 23 * THREADS
+"""An odd number of items a thread avoids bank conflicts in workgroup memory."""
+CHAINED_TILE = 47 * THREADS
 """Longer tiles look back less often, and CUDA has the workgroup memory for them."""
-_WIDE_TILES = 11 * LANES, 23 * LANES
+_WIDE_TILES = 11 * THREADS, 23 * THREADS
 """The same two for items of 64 bits, in as much memory."""
 _LOCAL_BINS = 4096
 _OWN_SUM, _RUNNING_SUM = 1, 2
@@ -63,13 +63,13 @@ def _thread() -> int:
 def stripes(tile: int, size: int = TILE) -> list[int]:
     """The thread's indices in a tile, such that neighbouring threads touch neighbouring items."""
     first = tile * size + _thread()
-    return [first + step for step in range(0, size, LANES)]
+    return [first + step for step in range(0, size, THREADS)]
 
 
 # Histogram.
 
 
-@vyre.kernel(workgroup=LANES)
+@vyre.kernel(workgroup=THREADS)
 def histogram_tiles(values: Words, counts: Words, fault: Words) -> None:
     """Count the lowest bins in workgroup memory, where contention is cheap."""
     local = vyre.workgroup_array(vyre.u32, _LOCAL_BINS)
@@ -85,7 +85,7 @@ def histogram_tiles(values: Words, counts: Words, fault: Words) -> None:
     if highest >= bins:
         vyre.atomic_store(fault, 0, 1)
     vyre.barrier()
-    for value in range(_thread(), min(bins, _LOCAL_BINS), LANES):
+    for value in range(_thread(), min(bins, _LOCAL_BINS), THREADS):
         if local[value]:
             vyre.atomic_add(counts, value, local[value])
 
@@ -107,7 +107,7 @@ def histogram(
 
 
 def _next_tile(chain: Chain) -> int:
-    """Tiles are dealt in the order that workgroups start, so that none waits for a later one."""
+    """Tiles are taken in the order that workgroups start, so that none waits for a later one."""
     mailbox = vyre.workgroup_array(vyre.u32, 1)
     if _thread() == 0:
         mailbox[0] = vyre.u32(vyre.atomic_add(chain, 0, 1))
@@ -151,13 +151,13 @@ def _look_back(chain: Chain, tile: int, total: int) -> int:
 def _stage_sums(values: Numbers, tile: int, inclusive: bool, staged: Numbers) -> Any:
     """Leave the scan of one tile in `staged`, and give the tile's sum.
 
-    The tile is loaded in stripes, all in flight at once. Then each lane takes one consecutive run.
+    The tile is loaded in stripes, all in flight at once. Each thread then takes a consecutive run.
     """
     loaded = [values[i] for i in stripes(tile, len(staged))]
     for j, value in zip(stripes(0, len(staged)), loaded, strict=True):
         staged[j] = value
     vyre.barrier()
-    length = len(staged) // LANES
+    length = len(staged) // THREADS
     run = [_thread() * length + step for step in range(length)]
     so_far, total = workgroup_scan(sum([staged[j] for j in run]))
     for j in run:
@@ -168,36 +168,38 @@ def _stage_sums(values: Numbers, tile: int, inclusive: bool, staged: Numbers) ->
 
 
 def _store_sums(sums: Numbers, tile: int, start: Any, staged: Numbers) -> None:
-    for i in range(_thread(), len(staged), LANES):
+    for i in range(_thread(), len(staged), THREADS):
         sums[tile * len(staged) + vyre.u32(i)] = start + staged[i]
 
 
-class _Scanner(NamedTuple):
+class _Kernels(NamedTuple):
+    """The single-pass kernel with look-back, and the two kernels that replace it elsewhere."""
+
     chained: vyre.PythonKernel
     totals: vyre.PythonKernel
     tiles: vyre.PythonKernel
 
 
 @cache
-def _scanner(element: Element) -> _Scanner:
+def _scanner(element: Element) -> _Kernels:
     Values, Totals, computed = element.buffer, element.computed.buffer, element.computed.type
     size, _ = _tile_sizes(element)
 
-    @vyre.kernel(workgroup=LANES)
+    @vyre.kernel(workgroup=THREADS)
     def scan_chained(values: Values, sums: Values, inclusive: bool, chain: Chain) -> None:
         staged = vyre.workgroup_array(computed, CHAINED_TILE)
         tile = _next_tile(chain)
         total = vyre.u32(_stage_sums(values, tile, inclusive, staged))
         _store_sums(sums, tile, computed(_look_back(chain, tile, total)), staged)
 
-    @vyre.kernel(workgroup=LANES)
+    @vyre.kernel(workgroup=THREADS)
     def sum_tiles(values: Values, totals: Totals) -> None:
         tile = vyre.u32(vyre.workgroup_id())
         total = workgroup_reduce(sum([values[i] for i in stripes(tile, size)]))
         if _thread() == 0:
             totals[tile] = total
 
-    @vyre.kernel(workgroup=LANES)
+    @vyre.kernel(workgroup=THREADS)
     def scan_tiles(values: Values, sums: Values, inclusive: bool, starts: Totals) -> None:
         staged = vyre.workgroup_array(computed, size)
         tile = vyre.u32(vyre.workgroup_id())
@@ -205,7 +207,7 @@ def _scanner(element: Element) -> _Scanner:
         vyre.barrier()
         _store_sums(sums, tile, starts[tile], staged)
 
-    return _Scanner(scan_chained, sum_tiles, scan_tiles)
+    return _Kernels(scan_chained, sum_tiles, scan_tiles)
 
 
 scan_chained, sum_tiles, scan_tiles = _scanner(U32)
@@ -255,15 +257,15 @@ def _judge(
 ) -> tuple[int, int, int]:
     """Stage a tile, of which each subgroup takes a stretch in rows of 32 values.
 
-    Give the lane's verdicts, a bit a row, and how many the earlier subgroups and all of them keep.
+    Give the thread's verdicts, a bit a row, and how many the earlier subgroups and all keep.
     """
-    rows = len(staged) // LANES
+    rows = len(staged) // THREADS
     first = tile * len(staged) + _thread() // 32 * 32 * rows + vyre.u32(vyre.subgroup_lane())
     left = vyre.saturating_sub(vyre.u32(len(values)), first)
     bits = vyre.u32 if rows <= 32 else vyre.u64
     verdicts = bits(0)
     for row, value in enumerate([values[first + 32 * row] for row in range(rows)]):
-        staged[row * LANES + _thread()] = value
+        staged[row * THREADS + _thread()] = value
         is_kept = flags[first + 32 * row] != 0 if keep is None else 32 * row < left and keep(value)
         verdicts |= bits(1 << row) if is_kept else 0
     before, count = workgroup_scan(vyre.u32(vyre.popcount(verdicts)))
@@ -272,35 +274,29 @@ def _judge(
 
 def _store_row(kept: Numbers, start: int, staged: Numbers, verdicts: int, row: int) -> int:
     """Store the subgroup's kept values of one row side by side, and give the next row's start."""
-    value, is_kept = staged[row * LANES + _thread()], (verdicts >> row) & 1 != 0
+    value, is_kept = staged[row * THREADS + _thread()], (verdicts >> row) & 1 != 0
     votes = vyre.subgroup_ballot(is_kept)
     if is_kept:
         kept[start + vyre.popcount(votes & ((vyre.u32(1) << vyre.subgroup_lane()) - 1))] = value
     return start + vyre.popcount(votes)
 
 
-class _Selector(NamedTuple):
-    chained: vyre.PythonKernel
-    count: vyre.PythonKernel
-    tiles: vyre.PythonKernel
-
-
 @lru_cache(maxsize=64)
-def _selector(element: Element, keep: Keep | None) -> _Selector:
+def _selector(element: Element, keep: Keep | None) -> _Kernels:
     """The kernels that keep values for which a function holds, or else those that are flagged."""
     Values, computed = element.buffer, element.computed.type
     size, chained_size = _tile_sizes(element)
 
-    @vyre.kernel(workgroup=LANES)
+    @vyre.kernel(workgroup=THREADS)
     def select_chained(values: Values, flags: Bytes, kept: Values, chain: Chain) -> None:
         staged = vyre.workgroup_array(computed, chained_size)
         tile = _next_tile(chain)
         verdicts, before, count = _judge(values, flags, keep, tile, staged)
         start = _look_back(chain, tile, count) + before
-        for row in vyre.unroll(range(chained_size // LANES)):
+        for row in vyre.unroll(range(chained_size // THREADS)):
             start = _store_row(kept, start, staged, verdicts, row)
 
-    @vyre.kernel(workgroup=LANES)
+    @vyre.kernel(workgroup=THREADS)
     def count_tiles(values: Values, flags: Bytes, counts: Words) -> None:
         staged = vyre.workgroup_array(computed, size)
         tile = vyre.u32(vyre.workgroup_id())
@@ -308,16 +304,16 @@ def _selector(element: Element, keep: Keep | None) -> _Selector:
         if _thread() == 0:
             counts[tile] = count
 
-    @vyre.kernel(workgroup=LANES)
+    @vyre.kernel(workgroup=THREADS)
     def select_tiles(values: Values, flags: Bytes, kept: Values, starts: Words) -> None:
         staged = vyre.workgroup_array(computed, size)
         tile = vyre.u32(vyre.workgroup_id())
         verdicts, before, _ = _judge(values, flags, keep, tile, staged)
         start = starts[tile] + before
-        for row in range(size // LANES):
+        for row in range(size // THREADS):
             start = _store_row(kept, start, staged, verdicts, vyre.u32(row))
 
-    return _Selector(select_chained, count_tiles, select_tiles)
+    return _Kernels(select_chained, count_tiles, select_tiles)
 
 
 select_chained, count_tiles, select_tiles = _selector(U32, None)
@@ -347,7 +343,7 @@ def select(
         return call.result(call.head(kept, int(chain.read(tiles)[0]) & 0xFFFFFFFF))
     tiles = tiles_in(numbers, size)
     counts = call.zeros(tiles + 1)
-    call.launch(selector.count, numbers, flags, counts, grid=tiles)
+    call.launch(selector.totals, numbers, flags, counts, grid=tiles)
     starts = _scan(call, counts, False)
     kept = call.empty(int(starts.read(tiles)[0]), numbers.dtype)
     call.launch(selector.tiles, numbers, flags, kept, starts, grid=tiles)

@@ -54,7 +54,7 @@ _by_pipeline: dict[int, dict[tuple[ModuleOp, str], vyre.Kernel]] = {}
 
 @vyre.kernel(workgroup=256)
 def check_below(values: Words, bound: vyre.u32, fault: Words) -> None:
-    """Raise the flag if any value is not below the bound. A lane takes four."""
+    """Raise the flag if any value is not below the bound. A thread takes four."""
     first = 1024 * vyre.u32(vyre.workgroup_id()) + vyre.u32(vyre.local_id())
     if max([values[first + 256 * k] for k in range(4)]) >= bound:
         vyre.atomic_store(fault, 0, 1)

@@ -12,14 +12,14 @@ shows after a small share of the edges (Sutton, Ben-Nun and Barak's Afforest, 20
 5. `absorb` unites all marked nodes.
 
 Without a giant, steps 3 and 5 return at once and step 4 is the plain method. Before all this,
-`prepare` samples whether edges join nearby ids, as those of meshes and roads do. Lanes that take
-such edges side by side fight over the same roots, so each subgroup then gets a longer stretch.
+`prepare` samples whether edges join nearby ids, as those of meshes and roads do. Threads that take
+such edges side by side contend for the same roots, so each subgroup then gets a longer stretch.
 
 Both choices are made on the device, into a *plan*. The host never waits between steps, and no
 choice changes the answer.
 
-One lane would take long to walk a very deep tree, such as the path that a ring's last edge closes.
-It gives up instead, and the host hooks again after the forest has been flattened by all lanes.
+One thread would take long to walk a very deep tree, such as the path that a ring's last edge
+closes. It gives up instead, and the host hooks again after all threads have flattened the forest.
 """
 
 from __future__ import annotations
@@ -33,32 +33,32 @@ import vyre
 from vyre.common.errors import InputError, TrapError
 from vyre.primitives import forest
 from vyre.primitives.calls import Array, Call, Words, same_length, whole_number
-from vyre.primitives.forest import GAVE_UP, LANES, ascend, jump_to_roots, lanes_for, link, own_nodes
+from vyre.primitives.forest import GAVE_UP, THREADS, ascend, jump_to_roots, link, own_nodes
 from vyre.primitives.workgroup import workgroup_reduce
 from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.team import Communicator, together
 
 _EACH, _GIANT = range(2)
-"""The words of a plan: how many edges a lane takes, and a root of the giant or `_NONE`."""
+"""The words of a plan: how many edges a thread takes, and a root of the giant or `_NONE`."""
 _BAD_END, _UNFINISHED = range(2)
 """The flags that kernels raise for the host."""
 _NONE = 0xFFFFFFFF
-_BUSY_LANES = 1 << 18
+_BUSY_THREADS = 1 << 18
 """About as many as a large GPU runs at once. Longer stretches pay only once these have work."""
 _PATIENCE = 96
-"""The rounds after which one lane's walk has cost about as much as another pass over all edges."""
+"""The rounds after which one thread's walk has cost about as much as a pass over all edges."""
 _GOLDEN_RATIO = 0x9E3779B9
-"""Times a node, this has high bits that tell nodes apart."""
+"""The multiplier of Fibonacci hashing: the high bits of the product tell nodes apart."""
 
 
 def _sample(begin: vyre.u32, end: vyre.u32) -> int:
-    return begin + (end - begin) // LANES * vyre.local_id()
+    return begin + (end - begin) // THREADS * vyre.local_id()
 
 
 def _own_edges(begin: vyre.u32, end: vyre.u32, plan: Words) -> tuple[int, int]:
-    """The lane takes every 32nd edge between these two.
+    """The thread takes every 32nd edge between these two.
 
-    The grid has a lane for each edge. If lanes take several, the last workgroups get none.
+    The grid has a thread for each edge. If threads take several, the last workgroups get none.
     """
     subgroup, each = vyre.u32(vyre.global_id()) // 32, plan[_EACH]
     start = vyre.saturating_add(begin, vyre.saturating_mul(subgroup, 32 * each))
@@ -82,7 +82,7 @@ def _is_marked(marks: Words, node: int) -> bool:
     return vyre.load_stale(marks, node // 32) & (1 << node % 32) != 0
 
 
-@vyre.kernel(workgroup=LANES)
+@vyre.kernel(workgroup=THREADS)
 def prepare(parent: Words, edge_a: Words, edge_b: Words, plan: Words, flags: Words) -> None:
     for node in own_nodes():
         parent[node] = node
@@ -91,12 +91,12 @@ def prepare(parent: Words, edge_a: Words, edge_b: Words, plan: Words, flags: Wor
         is_near = vyre.abs_diff(edge_a[edge], edge_b[edge]) <= len(parent) // 32
         near = workgroup_reduce(vyre.u32(is_near))
         if vyre.local_id() == 0:
-            each = min(16, len(edge_a) // _BUSY_LANES + 1)
-            plan[_EACH] = each if near >= LANES * 3 // 4 else 1
+            each = min(16, len(edge_a) // _BUSY_THREADS + 1)
+            plan[_EACH] = each if near >= THREADS * 3 // 4 else 1
             flags[_BAD_END] = flags[_UNFINISHED] = 0
 
 
-@vyre.kernel(workgroup=LANES)
+@vyre.kernel(workgroup=THREADS)
 def hook(
     parent: Words, edge_a: Words, edge_b: Words, end: vyre.u32, plan: Words, flags: Words
 ) -> None:
@@ -105,19 +105,19 @@ def hook(
         _unite(parent, a, b, flags)
 
 
-@vyre.kernel(workgroup=LANES)
+@vyre.kernel(workgroup=THREADS)
 def elect(parent: Words, edge_a: Words, begin: vyre.u32, plan: Words) -> None:
     tally, lane = vyre.workgroup_array(vyre.u32, 1024), vyre.local_id()
     root = edge_a[_sample(begin, len(edge_a))]
     for _ in range(4):
         root = ascend(parent, root, vyre.load_stale(parent, root))
     votes = vyre.atomic_add(tally, (root * _GOLDEN_RATIO) >> 22, 1) + 1
-    votes, winner = divmod(workgroup_reduce(votes * LANES + lane, "max"), LANES)
+    votes, winner = divmod(workgroup_reduce(votes * THREADS + lane, "max"), THREADS)
     if lane == winner:
-        plan[_GIANT] = root if votes >= LANES // 4 else _NONE
+        plan[_GIANT] = root if votes >= THREADS // 4 else _NONE
 
 
-@vyre.kernel(workgroup=LANES)
+@vyre.kernel(workgroup=THREADS)
 def mark(parent: Words, plan: Words, marks: Words) -> None:
     if plan[_GIANT] != _NONE:
         nodes = own_nodes()
@@ -127,7 +127,7 @@ def mark(parent: Words, plan: Words, marks: Words) -> None:
                 marks[node // 32] = word
 
 
-@vyre.kernel(workgroup=2 * LANES)
+@vyre.kernel(workgroup=2 * THREADS)
 def spread(
     parent: Words,
     edge_a: Words,
@@ -149,9 +149,9 @@ def spread(
             _unite(parent, a, b, flags)
 
 
-@vyre.kernel(workgroup=LANES)
+@vyre.kernel(workgroup=THREADS)
 def absorb(parent: Words, plan: Words, marks: Words) -> None:
-    """Most lanes never read the giant's own word, which WGSL could not serve from a near cache."""
+    """Few threads read the giant's own word, which WGSL could not serve from a near cache."""
     node, giant = vyre.global_id(), plan[_GIANT]
     if node >= len(parent) or giant == _NONE or vyre.load_stale(parent, node) == giant:
         return
@@ -169,20 +169,20 @@ def _pays_to_sample(call: Call, nodes: int, edges: int) -> bool:
 
 def _label(call: Call, a: DeviceArray, b: DeviceArray, nodes: int) -> DeviceArray:
     parent, plan, flags, edges = call.empty(nodes), call.empty(2), call.mailbox(2), len(a)
-    call.launch(prepare, parent, a, b, plan, flags, threads=lanes_for(max(nodes, 1)))
+    call.launch(prepare, parent, a, b, plan, flags, threads=forest.threads_for(max(nodes, 1)))
     # In a random graph the giant appears after nodes / 2 edges, and soon holds half of the nodes.
     first = 2 * nodes // 3 + edges // 64 if _pays_to_sample(call, nodes, edges) else edges
     call.launch_with_retry(hook, parent, a, b, first, plan, flags, threads=first)
     if first < edges:
         marks = call.empty(-(-nodes // 32))
         call.launch(elect, parent, a, first, plan, grid=1)
-        call.launch(mark, parent, plan, marks, threads=lanes_for(nodes))
+        call.launch(mark, parent, plan, marks, threads=forest.threads_for(nodes))
         call.launch(spread, parent, a, b, first, plan, marks, flags, threads=edges - first)
     read_flags = call.device.read_later(flags.memory, flags.nbytes)
     if first < edges:
         call.launch(absorb, parent, plan, marks, threads=nodes)
     while True:
-        call.launch_with_retry(forest.flatten, parent, threads=lanes_for(nodes))
+        call.launch_with_retry(forest.flatten, parent, threads=forest.threads_for(nodes))
         raised = read_flags().view(np.uint32)
         if raised[_BAD_END]:
             call.refuse()
@@ -235,7 +235,7 @@ def _refuse_cycles(parent: NDArray[Any]) -> None:
 def _ordered(call: Call, parent: DeviceArray) -> DeviceArray:
     """A forest with the same sets, in which no node's parent is higher than itself."""
     fault, nodes = call.zeros(1), len(parent)
-    call.launch(forest.check_order, parent, fault, threads=lanes_for(nodes))
+    call.launch(forest.check_order, parent, fault, threads=forest.threads_for(nodes))
     if not fault.read()[0]:
         return parent
     call.check()
@@ -267,7 +267,7 @@ def union_find(
     is_on_host = isinstance(parent, np.ndarray)
     merged = given if in_place and not is_on_host else call.empty(nodes)
     if (ordered := _ordered(call, given)) is not merged:
-        call.launch(forest.copy_forest, ordered, merged, threads=lanes_for(nodes))
+        call.launch(forest.copy_forest, ordered, merged, threads=forest.threads_for(nodes))
     try:
         call.launch_with_retry(forest.union_find, merged, a, b, threads=len(a))
     except TrapError:

@@ -13,8 +13,8 @@ from __future__ import annotations
 import vyre
 from vyre.primitives.calls import Words
 
-LANES = 256
-NODES_A_WORKGROUP = 4 * LANES
+THREADS = 256
+NODES_A_WORKGROUP = 4 * THREADS
 WERE_ONE, JOINED, GAVE_UP = range(3)
 _STEPS = 8
 _ENOUGH_ROUNDS = 0xFFFFFFFF
@@ -41,7 +41,7 @@ def ascend(parent: Words, node: int, above: int) -> int:
 
 @vyre.function
 def find(parent: Words, node: vyre.u32) -> int:
-    """The root of a node's set. If other lanes are uniting sets, it may since have lost."""
+    """The root of a node's set. If other threads are uniting sets, it may be stale."""
     while True:
         top = ascend(parent, node, vyre.load_stale(parent, node))
         if top == node:
@@ -80,12 +80,12 @@ def union(parent: Words, a: vyre.u32, b: vyre.u32) -> bool:
 @vyre.function
 def own_nodes() -> list[int]:
     first = vyre.u32(vyre.workgroup_id()) * NODES_A_WORKGROUP + vyre.local_id()
-    return [first + step for step in range(0, NODES_A_WORKGROUP, LANES)]
+    return [first + step for step in range(0, NODES_A_WORKGROUP, THREADS)]
 
 
-def lanes_for(nodes: int) -> int:
-    """The lanes that `own_nodes` needs."""
-    return -(-nodes // NODES_A_WORKGROUP) * LANES
+def threads_for(nodes: int) -> int:
+    """The threads that `own_nodes` needs."""
+    return -(-nodes // NODES_A_WORKGROUP) * THREADS
 
 
 @vyre.function
@@ -114,7 +114,7 @@ def _checked_root(parent: Words, node: int) -> int:
     return root
 
 
-@vyre.kernel(workgroup=LANES, op_id="vyre-primitives::graph::union_find")
+@vyre.kernel(workgroup=THREADS, op_id="vyre-primitives::graph::union_find")
 def union_find(parent: Words, edge_a: Words, edge_b: Words) -> None:
     """Unite the ends of every edge. Any grid will do."""
     for edge in range(vyre.global_id(), len(edge_a), vyre.global_size()):
@@ -124,18 +124,18 @@ def union_find(parent: Words, edge_a: Words, edge_b: Words) -> None:
         link(parent, _checked_root(parent, a), _checked_root(parent, b))
 
 
-@vyre.kernel(workgroup=LANES)
+@vyre.kernel(workgroup=THREADS)
 def check_order(parent: Words, fault: Words) -> None:
     if any(parent[node] > node for node in own_nodes()):
         vyre.atomic_store(fault, 0, 1)
 
 
-@vyre.kernel(workgroup=LANES)
+@vyre.kernel(workgroup=THREADS)
 def copy_forest(source: Words, parent: Words) -> None:
     for node, above in [(node, source[node]) for node in own_nodes()]:
         parent[node] = above
 
 
-@vyre.kernel(workgroup=LANES)
+@vyre.kernel(workgroup=THREADS)
 def flatten(parent: Words) -> None:
     jump_to_roots(parent, own_nodes())

@@ -75,11 +75,8 @@ class Graph:
         """The graph of the edges from `edge_a` to `edge_b`, and if `symmetric` their reverses."""
         with together(comm, "making a graph"):
             graph, nodes = cls.__new__(cls), whole_number("nodes", nodes)
-            graph._call, graph._is_symmetric = (
-                Call(backend, pipeline, edge_a, edge_b),
-                bool(symmetric),
-            )
-            graph._comm = comm
+            graph._call = Call(backend, pipeline, edge_a, edge_b)
+            graph._comm, graph._is_symmetric = comm, bool(symmetric)
             graph._csr = csr.of_edges(graph._call, edge_a, edge_b, nodes, graph._is_symmetric)
             graph._call.device.wait()  # Another stream may be the first to search it.
             return graph
@@ -110,14 +107,10 @@ class Graph:
     def bfs(self, source: int) -> Array:
         """The depth of each node from the source, or `UNREACHED`."""
         with together(self._comm, "a search"):
-            source = whole_number("source", source, self.nodes)
+            call, source = self._call, whole_number("source", source, self.nodes)
             if self._comm is not None:
-                return self._call.result(
-                    shared.depths_from(self._comm, self._call, self._csr, source)
-                )
-            return self._call.result(
-                single.depths_from(self._call, self._csr, self._parents, source)
-            )
+                return call.result(shared.depths_from(self._comm, call, self._csr, source))
+            return call.result(single.depths_from(call, self._csr, self._parents, source))
 
     def multi_source_bfs(self, labels: Array, sources: Array, max_depth: int) -> Array:
         """Rows of (start, sink, depth, source index), in any order, at depths 1 to `max_depth` − 1.

@@ -22,7 +22,7 @@ import numpy as np
 
 import vyre
 from vyre.common.errors import InputError
-from vyre.primitives.blocks import LANES, stripes, tiles_in
+from vyre.primitives.blocks import THREADS, stripes, tiles_in
 from vyre.primitives.calls import Array, Call
 from vyre.primitives.elements import U32, Element, element_of
 from vyre.primitives.workgroup import REDUCTIONS, combine, workgroup_reduce
@@ -37,7 +37,7 @@ _I32 = np.dtype(np.int32)
 def _summer(element: Element) -> vyre.PythonKernel:
     Values = element.buffer
 
-    @vyre.kernel(workgroup=LANES)
+    @vyre.kernel(workgroup=THREADS)
     def reduce_tiles(values: Values, digits: vyre.Buffer[vyre.i32]) -> None:
         own = [values[i] for i in stripes(vyre.u32(vyre.workgroup_id()))]
         high = workgroup_reduce(vyre.i32(sum([value >> 16 for value in own])))
@@ -60,7 +60,7 @@ def _reducer(element: Element, by: str) -> vyre.PythonKernel:
     identity, into_memory = _identity(element, by), REDUCTIONS[by].into_memory
     is_atomic = element.fits_a_word
 
-    @vyre.kernel(workgroup=LANES)
+    @vyre.kernel(workgroup=THREADS)
     def combine_tiles(values: Values, results: Results) -> None:
         tile, count = vyre.u32(vyre.workgroup_id()), vyre.u32(len(values))
         own = [values[i] if i < count else identity for i in stripes(tile)]

@@ -16,12 +16,12 @@ from __future__ import annotations
 import vyre
 from vyre.primitives.calls import Call, Words
 from vyre.primitives.distributed.link import Link
-from vyre.primitives.forest import LANES, flatten, lanes_for, union
+from vyre.primitives.forest import THREADS, flatten, threads_for, union
 from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.team import Communicator
 
 
-@vyre.kernel(workgroup=LANES)
+@vyre.kernel(workgroup=THREADS)
 def list_changes(parent: Words, pairs: Words, count: Words) -> None:
     """Count the nodes that are not roots, and list as many as there is room for."""
     node = vyre.global_id()
@@ -31,7 +31,7 @@ def list_changes(parent: Words, pairs: Words, count: Words) -> None:
             pairs[2 * slot], pairs[2 * slot + 1] = node, parent[node]
 
 
-@vyre.kernel(workgroup=LANES)
+@vyre.kernel(workgroup=THREADS)
 def merge_changes(parent: Words, changes: Words) -> None:
     """Unite each pair, or each node with its label if there is a word for every node."""
     i = vyre.global_id()
@@ -55,6 +55,6 @@ def merge_labels(comm: Communicator, call: Call, parent: DeviceArray) -> None:
     def merge(theirs: DeviceArray) -> None:
         if len(theirs):
             call.launch_with_retry(merge_changes, parent, theirs, threads=len(theirs))
-            call.launch_with_retry(flatten, parent, threads=lanes_for(nodes))
+            call.launch_with_retry(flatten, parent, threads=threads_for(nodes))
 
     Link(comm, call, "components", {"the number of nodes": nodes}).merge_all(changes, merge)

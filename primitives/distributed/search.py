@@ -2,7 +2,7 @@
 
 Every rank holds the same frontier and the same bitmap `seen`, and follows only its own edges:
 
-1. `follow_share` takes an edge a lane, and sets the bits of unseen targets in the bitmap `fresh`.
+1. `follow_share` takes an edge a thread, and sets the bits of unseen targets in the bitmap `fresh`.
 2. The ranks pool those. Few words travel as pairs (index, word); many, as an all-reduce by `or`.
 3. `settle_level` moves the fresh bits to `seen`, and makes the next frontier of them.
 
@@ -37,7 +37,7 @@ _LEAST_STRETCH = 1 << 16
 
 
 def _post(fresh: Words, touched: Words, counts: Words, word: int, bits: int) -> None:
-    """Set bits in `fresh`. The lane that sets a word's first also lists the word."""
+    """Set bits in `fresh`. The thread that sets a word's first also lists the word."""
     if bits & ~vyre.atomic_load(fresh, word) and vyre.atomic_or(fresh, word, bits) == 0:
         touched[vyre.atomic_add(counts, _TOUCHED, 1)] = word
 
@@ -68,7 +68,7 @@ def follow_share(
     touched: Words,
     counts: Words,
 ) -> None:
-    """A lane finds its edge in `ends`, the running sum of degrees from the slot `first` on."""
+    """A thread finds its edge in `ends`, the running sum of degrees from the slot `first` on."""
     i, low, high = vyre.u32(vyre.global_id()), vyre.u32(0), vyre.u32(len(ends) - 1)
     if i < ends[high]:
         while low < high:
@@ -209,8 +209,8 @@ class _Search:
         return min(sum(lengths) // 2, len(self.fresh))
 
     def _post(self, news: DeviceArray, *, are_pairs: bool) -> None:
-        state, lanes = (self.fresh, self.touched, self.counts), len(news) >> are_pairs
-        self.link.call.launch(post_news, news, are_pairs, *state, threads=lanes)
+        state, threads = (self.fresh, self.touched, self.counts), len(news) >> are_pairs
+        self.link.call.launch(post_news, news, are_pairs, *state, threads=threads)
 
 
 def depths_from(comm: Communicator, call: Call, share: Csr, source: int) -> DeviceArray:

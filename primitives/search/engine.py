@@ -64,7 +64,7 @@ class Search(Protocol):
         """Bring bits to a node, and mark it if any is new."""
 
     def claim(self, level: int, node: int, word: int, bits: int) -> bool:
-        """As `mark`. Of the lanes that bring something new, one is told to queue the node."""
+        """As `mark`. Of the threads that bring something new, one is told to queue the node."""
 
     def settle_word(self, level: int, word: int) -> int:
         """A word of the marks that `mark` left."""
@@ -76,7 +76,7 @@ class Search(Protocol):
         """Mark the next level. Give the edges that gained, and the looks that are left."""
 
     def close(self, last: Page, page: Page, has_moved: bool) -> None:
-        """End a step. Every lane of the workgroup makes the call."""
+        """End a step. Every thread of the workgroup makes the call."""
 
 
 class Limits(NamedTuple):
@@ -205,7 +205,7 @@ class Engine(NamedTuple):
             page.add_sums(edges, 0)
 
     def _crawl(self, level: int, page: Page, pieces: int) -> int:
-        """Go on while the frontier is thin, with four lanes an item. Give the level reached."""
+        """Go on while the frontier is thin, with four threads an item. Give the level reached."""
         counts = Page(vyre.workgroup_array(vyre.u32, EDGES + 1), 0)
         lane, teams = vyre.local_id(), vyre.workgroup_size(0) // 4
         last = min(level + _CRAWL_LEVELS, self.limits.deepest)
@@ -234,7 +234,7 @@ class Engine(NamedTuple):
 
 # The host's side.
 
-_GPU_LANES, _CPU_LANES = 256, 32
+_GPU_THREADS, _CPU_THREADS = 256, 32
 _WIDE, _DENSE = 256, 8
 _AHEAD = 10
 """The steps that a GPU is first given without a wait: enough for a small world."""
@@ -247,14 +247,14 @@ def limits(nodes: int, edges: int, can_pull: bool, deepest: int = NEVER) -> Limi
 
 
 def _shape(call: Call, nodes: int, edges: int) -> tuple[int, int]:
-    """The lanes of a workgroup, and the workgroups: if cooperative, one on each multiprocessor."""
+    """The workgroup size and the grid: if cooperative, one workgroup on each multiprocessor."""
     size = nodes + edges
     if not call.target.is_gpu:
-        return _CPU_LANES, size // (256 * _CPU_LANES) + 1
+        return _CPU_THREADS, size // (256 * _CPU_THREADS) + 1
     # Short lists make for many small levels, whose cost grows with the threads to synchronise.
     each = 512 if edges < 4 * nodes else 1024
-    lanes = each if call.target.cooperative else _GPU_LANES
-    return lanes, min(size // (4 * lanes) + 1, each // lanes * call.target.multiprocessors)
+    threads = each if call.target.cooperative else _GPU_THREADS
+    return threads, min(size // (4 * threads) + 1, each // threads * call.target.multiprocessors)
 
 
 def drive(
@@ -267,10 +267,10 @@ def drive(
 ) -> None:
     """Run a search to its end.
 
-    `make(lanes, is_cooperative)` gives its kernel, which takes `arguments`, the journal and a step.
+    `make(threads, is_cooperative)` gives the kernel, of `arguments`, the journal and a step.
     """
-    lanes, grid = _shape(call, nodes, edges)
-    kernel = make(lanes, call.target.cooperative)
+    threads, grid = _shape(call, nodes, edges)
+    kernel = make(threads, call.target.cooperative)
     if call.target.cooperative:
         grid = min(grid, call.compiled(kernel).resident_workgroups or grid)
         call.launch(kernel, *arguments, journal, 1, grid=grid)

@@ -95,7 +95,7 @@ class Queue(NamedTuple):
         return (end - begin + self.piece - 1) // self.piece
 
     def append_alone(self, level: int, page: Page, node: int, begin: int, end: int) -> None:
-        """Append a list, whatever other lanes are doing."""
+        """Append a list, whatever other threads are doing."""
         index = page.add(PIECES, self.pieces(begin, end))
         page.add(EDGES, end - begin)
         while begin < end:
@@ -103,7 +103,7 @@ class Queue(NamedTuple):
             index, begin = index + 1, begin + self.piece
 
     def append(self, level: int, page: Page, node: int, begin: int, end: int) -> None:
-        """Append a list from each lane of a subgroup, with one addition to each counter."""
+        """Append a list from each thread of a subgroup, with one addition to each counter."""
         own, lane = self.pieces(begin, end), vyre.subgroup_lane()
         total, edges = vyre.subgroup_sum(own), vyre.subgroup_sum(end - begin)
         index = vyre.u32(0)

@@ -1,4 +1,4 @@
-"""Spreading uneven work evenly over lanes.
+"""Spreading uneven work evenly over the threads of a subgroup.
 
 Each lane of a subgroup holds some *cards*: the edges of a node, say, or the set bits of a word.
 A `Deal` numbers them all, and hands them out 32 at a time.

@@ -4,7 +4,7 @@
 A step reads one and adds to the other. Neither is ever cleared, since a source that arrived two
 levels ago has already reached every neighbour, and passing it on again changes nothing.
 
-A source arrives at a node once. If the node is a sink, the lane that brought it writes the row.
+A source arrives at a node once. If the node is a sink, the thread that brought it writes the row.
 """
 
 from __future__ import annotations
@@ -15,17 +15,10 @@ from typing import NamedTuple
 import vyre
 from vyre.common.errors import InputError
 from vyre.primitives.calls import LONGEST, Call, Words
+from vyre.primitives.csr import Csr
 from vyre.primitives.search import engine
 from vyre.primitives.search.engine import Engine, Limits
-from vyre.primitives.search.frontier import (
-    EXTRA,
-    PIECES,
-    Lists,
-    Marks,
-    Page,
-    Queue,
-    new_queue,
-)
+from vyre.primitives.search.frontier import EXTRA, PIECES, Lists, Marks, Page, Queue, new_queue
 from vyre.primitives.search.load_balance import grid_threads
 from vyre.runtime.launch.arrays import DeviceArray
 
@@ -67,7 +60,7 @@ class Reach(NamedTuple):
     """The `Search` from many sources.
 
     A level's marks are cleared as it is left. `alive` gathers the sources that arrive anywhere in a
-    step, since a pull need not wait for the others. A pulling lane takes `vector` words of a node.
+    step, since a pull need not wait for the others. A thread pulls `vector` words of a node.
     """
 
     parents: Words
@@ -120,7 +113,7 @@ class Reach(NamedTuple):
         pass
 
     def pull(self, level: int, last: Page) -> tuple[int, int]:
-        """A team of lanes takes each piece of a list of parents, and a lane some of its words."""
+        """A team of threads takes each piece of a list of parents, and each some of its words."""
         for word in range(vyre.global_id(), self.marks.words(), grid_threads()):
             self.marks.bits[self.marks.at(level - 1, word)] = 0
         team = self.shift - (self.vector.bit_length() - 1)
@@ -211,8 +204,8 @@ def _seed(
 
 
 @cache
-def _kernel(vector: int, lanes: int, is_cooperative: bool) -> vyre.PythonKernel:
-    @vyre.kernel(workgroup=lanes, op_id="graph.bfs")
+def _kernel(vector: int, threads: int, is_cooperative: bool) -> vyre.PythonKernel:
+    @vyre.kernel(workgroup=threads, op_id="graph.bfs")
     def multi_source_search(
         offsets: Words,
         targets: Words,
@@ -301,14 +294,14 @@ class _Batches:
     def __init__(
         self,
         call: Call,
-        lists: tuple[DeviceArray, DeviceArray],
+        lists: Csr,
         parents: Parents | None,
         labels: DeviceArray,
         sources: DeviceArray,
         deepest: int,
     ) -> None:
-        self.call, self.offsets, self.sources = call, lists[0], sources
-        self.nodes, self.edges = len(labels), len(lists[1])
+        self.call, self.offsets, self.sources = call, lists.offsets, sources
+        self.nodes, self.edges = lists.nodes, lists.edges
         self.inputs = (*lists, *(parents or lists), labels, sources)
         self.limits = engine.limits(self.nodes, self.edges, parents is not None, deepest)
         self.queue = new_queue(call, self.nodes, self.edges, copies=2)
@@ -358,7 +351,7 @@ def _check_rows(rows: int) -> None:
 
 def findings(
     call: Call,
-    lists: tuple[DeviceArray, DeviceArray],
+    lists: Csr,
     parents: Parents | None,
     labels: DeviceArray,
     sources: DeviceArray,

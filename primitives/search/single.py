@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import vyre
 from vyre.primitives.calls import UNREACHED, Call, Words
+from vyre.primitives.csr import Csr
 from vyre.primitives.search import engine
 from vyre.primitives.search.engine import Engine, Limits
 from vyre.primitives.search.frontier import Lists, Marks, Page, Queue, new_queue, set_bit
@@ -18,7 +19,7 @@ from vyre.primitives.search.load_balance import chosen_bits, deal, share
 from vyre.runtime.launch.arrays import DeviceArray
 
 _LOOKS = 2
-"""How many parents a lane looks at before it asks whether one was marked."""
+"""How many parents a thread looks at before it asks whether one was marked."""
 _OWN_LOOKS = 32
 """How many it looks at alone. Its subgroup helps with the rest of a longer list."""
 
@@ -114,7 +115,7 @@ def bfs_start(
     queue: Words,
     journal: Words,
 ) -> None:
-    """A lane takes 32 depths and a word of each bitmap. The first also queues the source."""
+    """A thread takes 32 depths and a word of each bitmap. The first also queues the source."""
     for k in vyre.unroll(range(32)):
         node = 256 * (32 * vyre.u32(vyre.workgroup_id()) + k) + vyre.local_id()
         if node < len(depths):
@@ -132,8 +133,8 @@ def bfs_start(
 
 
 @cache
-def _kernel(lanes: int, is_cooperative: bool) -> vyre.PythonKernel:
-    @vyre.kernel(workgroup=lanes)
+def _kernel(threads: int, is_cooperative: bool) -> vyre.PythonKernel:
+    @vyre.kernel(workgroup=threads)
     def bfs_search(
         offsets: Words,
         targets: Words,
@@ -160,17 +161,12 @@ bfs_search = _kernel(256, True)
 """The cooperative kernel, at a size that suits every target."""
 
 
-def depths_from(
-    call: Call,
-    lists: tuple[DeviceArray, DeviceArray],
-    parents: tuple[DeviceArray, DeviceArray] | None,
-    source: int,
-) -> DeviceArray:
+def depths_from(call: Call, lists: Csr, parents: Csr | None, source: int) -> DeviceArray:
     """Without the lists of `parents`, the search never pulls."""
-    nodes, edges = len(lists[0]) - 1, len(lists[1])
+    nodes, edges = lists.nodes, lists.edges
     depths, words, journal = call.empty(nodes), -(-nodes // 32), call.empty(engine.JOURNAL)
     state = depths, call.empty(words), call.empty(2 * words), new_queue(call, nodes, edges)
-    call.launch(bfs_start, lists[0], source, *state, journal, threads=words)
+    call.launch(bfs_start, lists.offsets, source, *state, journal, threads=words)
     limits = engine.limits(nodes, edges, parents is not None)
     arguments = (*lists, *(parents or lists), *state, *limits)
     engine.drive(call, _kernel, arguments, journal, nodes, edges)

@@ -136,9 +136,9 @@ def test_skipping_the_giant_changes_no_label(backend, sampling):
 
 @every_backend
 def test_lanes_that_take_several_edges_miss_none(backend, sampling):
-    nodes = 2 * components._BUSY_LANES + 77
+    nodes = 2 * components._BUSY_THREADS + 77
     a = np.flatnonzero(np.arange(nodes - 1) % 50)
-    assert len(a) > components._BUSY_LANES
+    assert len(a) > components._BUSY_THREADS
     labels = connected_components(a, a + 1, nodes, backend=backend)
     assert np.array_equal(labels, least_nodes(a, a + 1, nodes))
 
