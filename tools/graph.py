@@ -111,6 +111,22 @@ def _sinks(file: GraphFile, args: argparse.Namespace) -> Result:
     )
 
 
+_COMMANDS = {
+    "components": (
+        _components,
+        "find the connected components, ignoring direction",
+        "each node and the least id in its component",
+    ),
+    "bfs": (_bfs, "find the depth of each node from one", "each node reached and its depth"),
+    "sinks": (
+        _sinks,
+        "find the sinks that each of several sources reaches",
+        "the source, sink, depth and source index of each finding",
+    ),
+}
+"""Each command's job, its summary, and the rows that `--output` gets."""
+
+
 def _graph(file: GraphFile, args: argparse.Namespace) -> Graph:
     from vyre.primitives import Graph
 
@@ -232,49 +248,47 @@ def _depth(text: str) -> int:
 
 
 def _add_command(
-    commands: Any, job: Callable[..., Result], name: str, summary: str, rows: str
+    commands: Any, name: str, job: Callable[..., Result], summary: str, rows: str
 ) -> argparse.ArgumentParser:
     description = f"{summary[0].upper()}{summary[1:]}. Weights are ignored."
     parser: argparse.ArgumentParser = commands.add_parser(
         name, help=summary, description=description
     )
     parser.set_defaults(job=job)
-    parser.add_argument(
+    add = parser.add_argument
+    add(
         "file",
         metavar="FILE",
         help="an edge list, CSV, Parquet, Matrix Market, DIMACS or METIS; also as .gz, .bz2 or .xz",
     )
-    parser.add_argument(
+    add(
         "--backend",
         choices=("auto", "reference", "cuda", "wgsl", "spirv"),
         default="auto",
         help="where to run (default: auto, which is CUDA, else a hardware GPU, else the reference)",
     )
-    parser.add_argument(
-        "-o", "--output", metavar="FILE", help=f"write {rows}, as .csv, .json or .npy"
-    )
-    parser.add_argument("--json", action="store_true", help="print the figures as one JSON object")
-    parser.add_argument(
+    add("-o", "--output", metavar="FILE", help=f"write {rows}, as .csv, .json or .npy")
+    add("--json", action="store_true", help="print the figures as one JSON object")
+    add(
         FLAG,
         action="store_true",
         help="under mpiexec, share the edges among the ranks; {rank} in FILE gives each its own",
     )
     reading = parser.add_argument_group("reading FILE, where its contents do not settle it")
-    reading.add_argument(
-        "--format", choices=FORMATS, help="`edges` is an edge list with any separator"
-    )
-    reading.add_argument(
+    add = reading.add_argument
+    add("--format", choices=FORMATS, help="`edges` is an edge list with any separator")
+    add(
         "--columns",
         metavar="FROM,TO",
         type=lambda text: [column.strip() for column in text.split(",")],
         help="the two columns of ids, by name or by position from 1",
     )
-    reading.add_argument(
+    add(
         "--header",
         action=argparse.BooleanOptionalAction,
         help="whether the first row names the columns",
     )
-    reading.add_argument(
+    add(
         "--text-ids",
         action="store_true",
         help="take every id as it is written, even -1, 2.5, #tag, NULL or a word among numbers",
@@ -287,28 +301,8 @@ def _parser() -> ArgumentParser:
         prog="vyre-graph", description="Run a graph primitive on a file, and report its own ids."
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    _add_command(
-        commands,
-        _components,
-        "components",
-        "find the connected components, ignoring direction",
-        "each node and the least id in its component",
-    )
-    bfs = _add_command(
-        commands,
-        _bfs,
-        "bfs",
-        "find the depth of each node from one",
-        "each node reached and its depth",
-    )
+    _, bfs, sinks = (_add_command(commands, name, *row) for name, row in _COMMANDS.items())
     bfs.add_argument("--source", metavar="ID", required=True, help="the id to start from")
-    sinks = _add_command(
-        commands,
-        _sinks,
-        "sinks",
-        "find the sinks that each of several sources reaches",
-        "the source, sink, depth and source index of each finding",
-    )
     for name, what in (("--sources", "to start from"), ("--sinks", "to look for")):
         sinks.add_argument(name, metavar="FILE", required=True, help=f"the ids {what}, one a line")
     sinks.add_argument(

@@ -126,9 +126,8 @@ def _read(name: str) -> tuple[ModuleOp, str]:
     if is_script(name):
         return kernel_named(name), ""
     kind, data = read_file(name)
-    return parse_file(kind, data, name), launch_comments(
-        decode(data, name)
-    ) if kind == "mlir" else ""
+    module = parse_file(kind, data, name)
+    return module, launch_comments(decode(data, name)) if kind == "mlir" else ""
 
 
 def _count(module: ModuleOp) -> int:

@@ -31,6 +31,7 @@ _Reduction: TypeAlias = Callable[[Operation], Iterator[_Edit]]
 """Gives the edits of one kind that fit an op. Each is then called on a copy of that op."""
 
 _CONSTANTS = (kernel.ConstantOp, program.LiteralOp)
+_BINDINGS = (program.LetOp, program.AssignOp)
 _LITERALS = ((1, U32), (1, BOOL), (0, BOOL), (1, I32), (1, F32), (1, U64), (1, I64), (1, F64))
 
 
@@ -108,10 +109,8 @@ def _loses_symbol(module: ModuleOp, before: ModuleOp) -> bool:
 
 
 def _functions(module: ModuleOp) -> set[str]:
-    functions = (
-        op for op in module.ops if isinstance(op, kernel.DeviceFuncOp | program.FunctionOp)
-    )
-    return {op.label.data for op in functions}
+    kinds = kernel.DeviceFuncOp, program.FunctionOp
+    return {op.label.data for op in module.ops if isinstance(op, kinds)}
 
 
 # Deleting ops.
@@ -144,12 +143,6 @@ def _delete_tree(root: Operation) -> None:
             owners = (value.owner for inner in op.walk() for value in inner.operands)
             pending += [x for x in owners if isinstance(x, Operation) and not op.is_ancestor(x)]
             Rewriter.erase_op(op)
-
-
-def _replace(op: Operation, values: Sequence[SSAValue]) -> None:
-    for result, value in zip(op.results, values, strict=True):
-        result.replace_all_uses_with(value)
-    Rewriter.erase_op(op)
 
 
 # Replacing results with simpler values.
@@ -190,7 +183,7 @@ def _substitutions(op: Operation) -> Iterator[_Edit]:
 
 
 def _forward_operand(index: int, op: Operation) -> None:
-    _replace(op, [op.operands[index]])
+    Rewriter.replace_op(op, [], [op.operands[index]])
 
 
 def _earlier_ops(op: Operation) -> Iterator[Operation]:
@@ -205,12 +198,9 @@ def _earlier_ops(op: Operation) -> Iterator[Operation]:
 def _forward_binding(op: Operation) -> None:
     assert isinstance(op, program.VarOp)
     for earlier in _earlier_ops(op):
-        if (
-            isinstance(earlier, program.LetOp | program.AssignOp)
-            and earlier.variable == op.variable
-        ):
-            return _replace(op, earlier.operands)
-    return None
+        if isinstance(earlier, _BINDINGS) and earlier.variable == op.variable:
+            Rewriter.replace_op(op, [], earlier.operands)
+            return
 
 
 def _reuse_earlier_values(op: Operation) -> None:
@@ -220,13 +210,13 @@ def _reuse_earlier_values(op: Operation) -> None:
         values = earlier.results if (block := next(inside, None)) is None else block.args
         nearest |= {value.type: value for value in values}
     if all(type in nearest for type in op.result_types):
-        _replace(op, [nearest[type] for type in op.result_types])
+        Rewriter.replace_op(op, [], [nearest[type] for type in op.result_types])
 
 
 def _make_literals(number: int, scalar: Scalar, op: Operation) -> None:
     literals = [program.LiteralOp(scalar.encode(number), scalar) for _ in op.results]
     Rewriter.insert_op(literals, InsertPoint.before(op))
-    _replace(op, [literal.result for literal in literals])
+    Rewriter.replace_op(op, [], [literal.result for literal in literals])
 
 
 # Regions and signatures.
@@ -258,7 +248,7 @@ def _inline(index: int, op: Operation) -> None:
         for unreached in reversed(list(op.parent.ops)[op.parent.get_operation_index(op) :]):
             Rewriter.erase_op(unreached)
     else:
-        _replace(op, last.operands if last and op.results else ())
+        Rewriter.replace_op(op, [], last.operands if last and op.results else ())
 
 
 def _signature_edits(op: Operation) -> Iterator[_Edit]:

@@ -107,9 +107,8 @@ def routes_of(backends: Sequence[str], levels: Sequence[int] = (0, 2)) -> list[R
             pipeline = Pipeline.default(backend, level).for_device(vyre.get_device(backend))
             routes.append(Route(f"{backend} at level {level}", backend, pipeline.passes))
         if backend == "reference" and "cuda" not in backends:
-            pipeline = Pipeline.default("cuda", max(levels)).configured(
-                ConvertToPtxPass, emit=False
-            )
+            pipeline = Pipeline.default("cuda", max(levels))
+            pipeline = pipeline.configured(ConvertToPtxPass, emit=False)
             routes.append(Route("CUDA's passes on the reference", backend, pipeline.passes))
     return routes
 

@@ -25,21 +25,8 @@ T = TypeVar("T")
 OpT = TypeVar("OpT", bound=Operation)
 
 # The operators that optimisers have the most rules for come up most often.
-_COMMON = {
-    "add",
-    "sub",
-    "mul",
-    "div",
-    "rem",
-    "and",
-    "or",
-    "shl",
-    "shr",
-    "min",
-    "lt",
-    "eq",
-    "select",
-}
+_COMMON = {"add", "sub", "mul", "div", "rem", "and", "or", "shl", "shr", "min"}
+_COMMON |= {"lt", "eq", "select"}
 _ID_LEVELS = {IdKind.WORKGROUP_COUNT: Level.GRID, IdKind.WORKGROUP: Level.WORKGROUP}
 
 
@@ -300,7 +287,7 @@ class Expressions:
     def any_index(self, memory: Memory, level: Level, depth: int) -> SSAValue:
         """An index that is mostly in bounds, and often one past them."""
         size = max(memory.length + self.random.choice((0, 0, 1)), 1)
-        is_lane = level is Level.THREAD and self.here.result is None
+        per_thread = level is Level.THREAD and self.here.result is None
 
         def some(scalar: Scalar = U32) -> SSAValue:
             return self._expression(scalar, level, min(depth, 0))
@@ -310,9 +297,9 @@ class Expressions:
 
         make: Callable[[], SSAValue] = self.choose(
             [
-                (5 * is_lane, me),
-                (3 * is_lane, lambda: self.apply("add", me(), self.random.choice((1, 2, -1)))),
-                (2 * is_lane, lambda: self.apply("add", me(), some())),
+                (5 * per_thread, me),
+                (3 * per_thread, lambda: self.apply("add", me(), self.random.choice((1, 2, -1)))),
+                (2 * per_thread, lambda: self.apply("add", me(), some())),
                 (2, lambda: self.number(self.random.choice((0, 0, 1, size - 1, size)))),
                 (3, lambda: self.apply(self.random.choice(("rem", "min")), some(), size)),
                 (1, lambda: self.apply("and", some(), (1 << (size - 1).bit_length()) - 1)),

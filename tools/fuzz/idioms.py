@@ -8,7 +8,6 @@ from xdsl.ir import SSAValue
 
 from vyre.dialects import program
 from vyre.dialects.scalars import BOOL, U32
-from vyre.tools.fuzz.expressions import Variable
 from vyre.tools.fuzz.layout import Level, Memory, Use
 from vyre.tools.fuzz.statements import INDIVISIBLE, Statements
 
@@ -52,13 +51,10 @@ class Idioms(Statements):
             iterations = self.apply("and", self.expression(U32, depth=0), 3)
             self.emit(program.ForOp(self._fresh("i"), self.number(0), iterations, body))
 
-        between = (
-            anywhere,
-            sometimes,
-            repeatedly,
-            self._statement,
-            lambda: self._update_own(memory),
-        )
+        def atomically() -> None:
+            self._update_own(memory)
+
+        between = anywhere, sometimes, repeatedly, self._statement, atomically
         for choices in ((load, store), between, (load, load, store)):
             self.random.choice(choices)()
 
@@ -79,9 +75,7 @@ class Idioms(Statements):
         """A long counted loop whose later iterations may, or may not, have nothing left to do."""
         state, name = self._bind(self.expression(U32, depth=1), U32), self._fresh("i")
         bounds = self.number(0), self.number(12 if self.here.in_loop else 40)
-        counter = Variable(name, U32, Level.THREAD, is_mutable=False)
-        looping = self._looping(Level.THREAD) | {"variables": [*self.here.variables, counter]}
-        with self.inside(**looping) as body:
+        with self.inside(**self._counting(Level.THREAD, name)) as body:
             limit = self.read(name) if self.chance(0.3) else self.random.randint(0, 3)
             is_busy = self.apply(self.random.choice(("gt", "ne")), self.read(state.name), limit)
             with self._when(is_busy, Level.THREAD):
@@ -131,8 +125,6 @@ class Idioms(Statements):
         """Atomics on every iteration, which could be gathered before they reach memory."""
         name = self._fresh("i")
         upper = self.apply("and", self.expression(U32, self._level(), 1), 7)
-        counter = Variable(name, U32, Level.THREAD, is_mutable=False)
-        looping = self._looping(Level.THREAD) | {"variables": [*self.here.variables, counter]}
-        with self.inside(**looping) as body:
+        with self.inside(**self._counting(Level.THREAD, name)) as body:
             self._accumulate()
         self.emit(program.ForOp(name, self.number(0), upper, body))

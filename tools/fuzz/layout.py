@@ -118,16 +118,8 @@ class Layout:
         shared, plain = Access.WORKGROUP, Access.READ_WRITE
 
         def given(name: str, element: str) -> Memory:
-            sizes = (
-                0,
-                1,
-                7,
-                64,
-                self.threads - 1,
-                self.threads,
-                self.threads + 3,
-                4 * self.threads,
-            )
+            n = self.threads
+            sizes = 0, 1, 7, 64, n - 1, n, n + 3, 4 * n
             length = random.choices(sizes, (1, 2, 6, 6, 6, 12, 6, 12))[0]
             return Memory(name, element, length, Use.INPUT, Access.READ_ONLY)
 

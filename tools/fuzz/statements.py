@@ -108,7 +108,7 @@ class Statements(Expressions, ABC):
                 (2 * (not in_kernel), self._leave),
                 (2 * bool(self._functions), self._call),
                 (4 * bool(scopes), lambda: self._exchange(self.random.choice(scopes))),
-                (1 * bool(scopes), lambda: self._meet(self.random.choice(scopes))),
+                (1 * bool(scopes), lambda: self._barrier(self.random.choice(scopes))),
                 (4 * (writes and has("atomics")), self._accumulate),
                 (1.5 * (writes and has("atomics")), self._update_own),
                 (1 * has("orders"), self._fence),
@@ -179,6 +179,11 @@ class Statements(Expressions, ABC):
     def _looping(self, level: Level) -> dict[str, Any]:
         return {"control": max(level, self.here.control), "loop": level, "in_loop": True}
 
+    def _counting(self, level: Level, name: str) -> dict[str, Any]:
+        """As `_looping`, for a body that may read its counter."""
+        counter = Variable(name, U32, max(level, self.here.control), is_mutable=False)
+        return self._looping(level) | {"variables": [*self.here.variables, counter]}
+
     def _for(self) -> None:
         level, name = self._level(), self._fresh("i")
         start = self.choose([(8, 0), (3, self.random.randint(1, 3)), (0.5, 0xFFFFFFF8)])
@@ -188,9 +193,7 @@ class Statements(Expressions, ABC):
         else:
             upper = self.apply("and", self.expression(U32, level, 1), self.random.choice((3, 7)))
             upper = self.apply("add", upper, start) if start > 3 else upper
-        counter = Variable(name, U32, max(level, self.here.control), is_mutable=False)
-        body = self._block(variables=[*self.here.variables, counter], **self._looping(level))
-        self.emit(program.ForOp(name, lower, upper, body))
+        self.emit(program.ForOp(name, lower, upper, self._block(**self._counting(level, name))))
 
     def _while(self) -> None:
         level, name = self._level(), self._fresh("w")
@@ -227,27 +230,26 @@ class Statements(Expressions, ABC):
         arguments = [source, *(self.expression(scalar, depth=1) for scalar in scalars)]
         self._bind(self.value(program.CallOp(function.label.data, arguments)), result)
 
-    def _meet(self, scope: Scope) -> None:
+    def _barrier(self, scope: Scope) -> None:
         if scope is Scope.SUBGROUP:
             self.emit(program.SubgroupBarrierOp())
         else:
-            self.emit(
-                program.BarrierOp(Ordering.GRID_SYNC if scope is Scope.GRID else Ordering.SEQ_CST)
-            )
+            ordering = Ordering.GRID_SYNC if scope is Scope.GRID else Ordering.SEQ_CST
+            self.emit(program.BarrierOp(ordering))
 
     def _exchange(self, scope: Scope) -> None:
         """Write, synchronise, read what others wrote, and synchronise again; at times twice."""
         memory, recipe = self.random.choice(self._owned()), self.random.getrandbits(32)
         for _ in range(self.random.choice((1, 1, 2))):
             self._store(memory)
-            self._meet(scope)
+            self._barrier(scope)
             with self.inside(reading=scope, loop=None) as block:
                 with self.following(recipe):
                     loaded = self.load(memory, self.read_index(memory, Level.THREAD, 1))
                 self._observe(self._bind(loaded, memory.scalar))
                 self._statements(self.random.choice((0, 0, 1, 2)))
             self.emit(program.BlockOp(block))
-            self._meet(scope)
+            self._barrier(scope)
 
     def _accumulate(self) -> None:
         totals = [m for m in self.here.memories if m.update and m.name != "tally"]

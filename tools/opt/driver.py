@@ -282,9 +282,8 @@ class VyreOptMain(xDSLOptMain):
         sys.stdout.flush()
         with ExitStack() as files:
             if self.args.output_file not in (None, "-"):
-                files.enter_context(output_file(self.args.output_file)).write(
-                    self._output.getvalue()
-                )
+                stream = files.enter_context(output_file(self.args.output_file))
+                stream.write(self._output.getvalue())
             if self.args.interface:
                 lines = "".join(f"{interface}\n" for interface in self._interfaces)
                 files.enter_context(output_file(self.args.interface)).write(lines.encode())
