@@ -25,7 +25,7 @@ from vyre.dialects.scalars import Array
 
 _ONE = np.ones(1, np.uint32)
 _BARRIERS = (kernel.BarrierOp, kernel.GridSyncOp, kernel.UniformLoadOp)
-_UPDATES = (kernel.AtomicOp, kernel.CompareExchangeOp)
+_READS = (kernel.LoadOp, kernel.AtomicOp, kernel.CompareExchangeOp)
 
 
 class Instruction(NamedTuple):
@@ -118,7 +118,7 @@ class _Layout:
             self.fall_into(Segment(barrier=op))
         elif isinstance(op, kernel.SubgroupOp):
             self.fall_into(Segment(gathers_from=0))
-        elif self.loop is not None and (kind in _UPDATES or kind is kernel.LoadOp):
+        elif self.loop is not None and kind in _READS:
             assert isinstance(op, kernel.AccessOp)
             self.loop.polls |= op.is_atomic and op.results[0].first_use is not None
         self.segments[-1].instructions.append(Instruction(op, tuple(op.operands), op.results))

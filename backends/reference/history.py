@@ -148,9 +148,8 @@ class History:
             fans = (rows[:, _STOP] - rows[:, _START]) * is_open
             is_last = not fans.any()
             if is_last or (has_news and (len(found) < 8 or not len(found) & len(found) - 1)):
-                self._recent = _Releases(
-                    self._spans, *map(np.concatenate, zip(*found, strict=True))
-                )
+                columns = map(np.concatenate, zip(*found, strict=True))
+                self._recent = _Releases(self._spans, *columns)
                 missing = self._recent.missing(roots, lanes, times)
                 if is_last or not len(missing):
                     return missing

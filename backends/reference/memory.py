@@ -35,9 +35,8 @@ def _locate(
     cells = index.astype(np.intp)
     if buffer.is_workgroup and state.batch.groups > 1 and len(cells):
         cells = cells + pick(lanes.narrow(state.batch.group), positions) * buffer.length
-    return Access(
-        op, buffer, positions, lanes.count if positions is None else len(positions), cells
-    )
+    count = lanes.count if positions is None else len(positions)
+    return Access(op, buffer, positions, count, cells)
 
 
 def _check_strays(op: Operation, state: State, buffer: Buffer, index: Array, strays: Array) -> None:
@@ -91,12 +90,10 @@ def load(op: kernel.LoadOp, operands: Sequence[int], results: Sequence[int]) -> 
     def direct(slots: Slots, state: State) -> None:
         if state.sanitizer is None:
             try:
-                found = slots[buffer].data.take(slots[index])
+                slots[result] = slots[buffer].data.take(slots[index])
+                return
             except IndexError:
                 pass
-            else:
-                slots[result] = found
-                return
         general(slots, state)
 
     element, space, _ = op.layout
@@ -131,33 +128,28 @@ def _vector_indices(op: kernel.VectorOp, state: State, index: Array) -> list[Arr
     return [index + offset for offset in range(op.width)]
 
 
-def load_vector(op: kernel.LoadVectorOp, operands: Sequence[int], results: Sequence[int]) -> Step:
-    def step(slots: Slots, state: State) -> None:
-        buffer, indices = slots[operands[0]], _vector_indices(op, state, slots[operands[1]])
-        for result, index in zip(results, indices, strict=True):
-            slots[result] = _read(op, state, buffer, index, None)
-
-    return step
+def load_vector(op: kernel.LoadVectorOp, state: State, buffer: Buffer, start: Array) -> list[Array]:
+    return [_read(op, state, buffer, index, None) for index in _vector_indices(op, state, start)]
 
 
-def store_vector(op: kernel.StoreVectorOp, operands: Sequence[int], results: Sequence[int]) -> Step:
-    def step(slots: Slots, state: State) -> None:
-        buffer, indices = slots[operands[0]], _vector_indices(op, state, slots[operands[1]])
-        for value, index in zip(operands[2:], indices, strict=True):
-            _write(op, state, buffer, index, slots[value], None)
-
-    return step
+def store_vector(
+    op: kernel.StoreVectorOp, state: State, buffer: Buffer, start: Array, *values: Array
+) -> None:
+    for index, value in zip(_vector_indices(op, state, start), values, strict=True):
+        _write(op, state, buffer, index, value, None)
 
 
-def uniform_load(op: kernel.UniformLoadOp, operands: Sequence[int], results: Sequence[int]) -> Step:
-    def step(slots: Slots, state: State) -> None:
-        if state.sanitizer is not None:
-            state.sanitizer.synchronize(op, state.lanes)
-        slots[results[0]] = _read(op, state, slots[operands[0]], _FIRST, None)
-        if state.sanitizer is not None:
-            state.sanitizer.synchronize(op, state.lanes)
+def synchronize(op: Operation, state: State) -> None:
+    """Memory is always coherent here, and the scheduler does the waiting. Only races remain."""
+    if state.sanitizer is not None:
+        state.sanitizer.synchronize(op, state.lanes)
 
-    return step
+
+def uniform_load(op: kernel.UniformLoadOp, state: State, buffer: Buffer) -> list[Array]:
+    synchronize(op, state)
+    value = _read(op, state, buffer, _FIRST, None)
+    synchronize(op, state)
+    return [value]
 
 
 def atomic(op: kernel.AccessOp, operands: Sequence[int], results: Sequence[int]) -> Step:
@@ -197,6 +189,5 @@ def _rank(state: State, rivals: int) -> Array:
     Any fixed order makes some retry loop quadratic, as union-find's is on a star of falling ids.
     """
     state.contests += 1
-    return (
-        np.arange(rivals) if state.contests <= _FAIR_CONTESTS else state.random.permutation(rivals)
-    )
+    is_in_order = state.contests <= _FAIR_CONTESTS
+    return np.arange(rivals) if is_in_order else state.random.permutation(rivals)

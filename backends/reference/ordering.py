@@ -48,9 +48,8 @@ class Ordering:
     def _forget(self) -> None:
         """Each lane's nodes: what it knows, what its next fence will acquire, what its last fence
         released, and the last that it acquired and observed."""
-        self._known, self._observed, self._fenced, *self._last = np.zeros(
-            (5, len(self._lanes)), int
-        )
+        nodes = np.zeros((5, self._batch.size), int)
+        self._known, self._observed, self._fenced, *self._last = nodes
 
     def stamps(self, ids: Array) -> Array:
         """Advance the time, and stamp an access by these lanes."""

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from xdsl.ir import Operation
 
-from vyre.backends.reference import transactions
 from vyre.backends.reference.code import Code
 from vyre.backends.reference.flow import Loop, Segment
 from vyre.backends.reference.lanes import Batch, run_starts, spread
 from vyre.backends.reference.state import Slots, State, Step
+from vyre.backends.reference.transactions import count_bank_conflicts, count_sectors
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.dialects.base import place_of
@@ -75,17 +75,13 @@ class Profiler:
                 active &= slots[operands[-1]]
             if not active.any():
                 return
-            size, threads = (
-                buffer.data.itemsize,
-                state.batch.padded_id.take(state.lanes.ids[active]),
-            )
+            size = buffer.data.itemsize
+            threads = state.batch.padded_id.take(state.lanes.ids[active])
             at = index[active].astype(np.int64) * size
             if buffer.is_workgroup:
-                self._conflicts[line] += transactions.count_bank_conflicts(
-                    threads, at, width * size
-                )
+                self._conflicts[line] += count_bank_conflicts(threads, at, width * size)
             else:
-                self._sectors[line] += transactions.count_sectors(threads, at)
+                self._sectors[line] += count_sectors(threads, at)
 
         return step
 

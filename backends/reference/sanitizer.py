@@ -14,7 +14,7 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from vyre.backends.reference.buffers import Access
-from vyre.backends.reference.lanes import Batch, Lanes, describe_lane, spread
+from vyre.backends.reference.lanes import Batch, Lanes, describe_lane, pick, spread
 from vyre.backends.reference.ordering import TIME_BITS, TIME_MASK, Ordering
 from vyre.backends.reference.shadow import Kind, Shadow
 from vyre.common.errors import LaunchError, Note, RaceError, warn
@@ -43,7 +43,7 @@ def _kind_of(op: Operation) -> Kind | None:
     """The kind of an access; `None` for one that is `stale_ok`, and so never races."""
     if not isinstance(op, kernel.AccessOp):
         return Kind.READ
-    if isinstance(op, kernel.OrderedOp) and op.order.data is Order.STALE_OK:
+    if _order_of(op) is Order.STALE_OK:
         return None
     if op.is_atomic:
         return Kind.ATOMIC_WRITE if op.writes else Kind.ATOMIC_READ
@@ -55,7 +55,7 @@ class _Event:
 
     def __init__(self, access: Access, lanes: Lanes, shadow: Shadow, ordering: Ordering) -> None:
         self.op, self.buffer, self.shadow = access.op, access.buffer, shadow
-        self.ids = lanes.ids if access.positions is None else lanes.ids.take(access.positions)
+        self.ids = pick(lanes.ids, access.positions)
         self.cells = spread(access.cells, access.count)
         self.stamps = ordering.stamps(self.ids)
 
@@ -131,7 +131,6 @@ class Sanitizer:
         if (event := self._event(access, lanes)) is None:
             return
         op, shadow = event.op, event.shadow
-        is_update = isinstance(op, kernel.AtomicOp)
         writes = _may_change(op, operand) if isinstance(op, kernel.AtomicOp) else found == operand
         self._check_written(event)
         for kind, chosen in ((Kind.ATOMIC_WRITE, writes), (Kind.ATOMIC_READ, ~writes)):
@@ -141,7 +140,7 @@ class Sanitizer:
             shadow.written[event.cells] = True
         if shadow.published is None:
             return
-        if is_update:
+        if isinstance(op, kernel.AtomicOp):
             self._ordering.update(event.ids, event.cells, np.ones(1, np.bool_), shadow.published)
             return
         turn = np.where(found != before, 2, writes).argsort(kind="stable")
@@ -170,7 +169,7 @@ class Sanitizer:
         self, event: _Event, kind: Kind, among: Array | None
     ) -> Iterator[tuple[Array, Array]]:
         """The positions of lanes that no barrier orders after an access of the kind; its stamps."""
-        cells, stamps, ids = (_among(a, among) for a in (event.cells, event.stamps, event.ids))
+        cells, stamps, ids = (pick(a, among) for a in (event.cells, event.stamps, event.ids))
         for side in event.shadow.stamps[kind].sides() if kind in event.shadow.stamps else ():
             earlier = side.take(cells)
             if earlier.any() and len(found := self._ordering.unordered(earlier, stamps, ids)):
@@ -190,7 +189,7 @@ class Sanitizer:
         for other in _CONFLICTS[kind]:
             self._check(event, kind, other, among)
         if kind in self._watched[event.op.operands[0]]:
-            parts = (_among(a, among) for a in (event.cells, event.stamps, event.ids))
+            parts = (pick(a, among) for a in (event.cells, event.stamps, event.ids))
             event.shadow.stamps[kind].add(*parts)
 
     def _write(self, event: _Event, was_there: Array, has_won: Array) -> None:
@@ -264,10 +263,6 @@ class Sanitizer:
         if (code, op) not in self._warned:
             self._warned.add((code, op))
             warn(message, code=code, fix=fix, place=place_of(op), notes=notes)
-
-
-def _among(values: Array, positions: Array | None) -> Array:
-    return values if positions is None else values.take(positions)
 
 
 def _order_of(op: Operation) -> Order | None:

@@ -27,31 +27,32 @@ _FIXES: dict[type, str] = {
 
 def make_step(action: Any, operands: Sequence[int], results: Sequence[int], *, flush: bool) -> Step:
     """The step for an op, or for a function of arrays. With `flush`, it gives no subnormal f32."""
-    kind = type(action)
     if not isinstance(action, Operation):
         return _apply(action, operands, results[0])
     if isinstance(action, kernel.OperatorOp):
         row = action.OPERATOR
         step = _apply(row.compute or partial(row.evaluate, flush=flush), operands, results[0])
-        return _flushing(step, action, results) if flush else step
-    if kind in _MAKERS:
-        step = _MAKERS[kind](action, operands, results)
-        return _flushing(step, action, results) if flush else step
-    raise CompileError(
-        f"the reference cannot run `{action.name}`",
-        code="E-UNSUPPORTED",
-        fix=_FIXES.get(kind, "rewrite it into ops of `vyre.kernel` first."),
-        place=place_of(action),
-    )
+    elif type(action) in _MAKERS:
+        step = _MAKERS[type(action)](action, operands, results)
+    elif type(action) in _MEANINGS:
+        step = _interpret(action, operands, results)
+    else:
+        raise CompileError(
+            f"the reference cannot run `{action.name}`",
+            code="E-UNSUPPORTED",
+            fix=_FIXES.get(type(action), "rewrite it into ops of `vyre.kernel` first."),
+            place=place_of(action),
+        )
+    return _flushing(step, results) if flush and F32.type in action.result_types else step
 
 
-def _flushing(step: Step, op: Operation, results: Sequence[int]) -> Step:
+def _flushing(step: Step, results: Sequence[int]) -> Step:
     def flushed(slots: Slots, state: State) -> None:
         step(slots, state)
         for result in results:
             slots[result] = numerics.flush(slots[result])
 
-    return flushed if F32.type in op.result_types else step
+    return flushed
 
 
 def _apply(function: Callable[..., Array], operands: Sequence[int], result: int) -> Step:
@@ -69,89 +70,73 @@ def _apply(function: Callable[..., Array], operands: Sequence[int], result: int)
     return (unary, binary, ternary)[len(operands) - 1]
 
 
-def _id(op: kernel.IdOp, operands: Sequence[int], results: Sequence[int]) -> Step:
-    kind, axis = op.kind.data, op.axis.data
+def _interpret(op: Operation, operands: Sequence[int], results: Sequence[int]) -> Step:
+    meaning = _MEANINGS[type(op)]
 
     def step(slots: Slots, state: State) -> None:
-        slots[results[0]] = state.lanes.narrow(state.batch.id(kind, axis))
+        for position, value in enumerate(meaning(op, state, *[slots[n] for n in operands]) or ()):
+            slots[results[position]] = value
 
     return step
 
 
-def _length(op: kernel.LengthOp, operands: Sequence[int], results: Sequence[int]) -> Step:
-    return _apply(lambda buffer: np.array([buffer.length], np.uint32), operands, results[0])
+def _id(op: kernel.IdOp, state: State) -> list[Array]:
+    return [state.lanes.narrow(state.batch.id(op.kind.data, op.axis.data))]
 
 
-def _trap(op: kernel.TrapOp, operands: Sequence[int], results: Sequence[int]) -> Step:
-    def step(slots: Slots, state: State) -> None:
-        if op.device_limit is None:
-            raise TrapError(op.tag.data, int(slots[operands[0]][0]), place_of(op))
-        raise DeviceError(
-            f"the kernel met a limit of the device: {op.tag.data}",
-            code="E-LIMIT",
-            fix="do less in one launch, or compile the kernel for this backend.",
-            place=place_of(op),
-        )
-
-    return step
+def _trap(op: kernel.TrapOp, state: State, address: Array) -> None:
+    if op.device_limit is None:
+        raise TrapError(op.tag.data, int(address[0]), place_of(op))
+    raise DeviceError(
+        f"the kernel met a limit of the device: {op.tag.data}",
+        code="E-LIMIT",
+        fix="do less in one launch, or compile the kernel for this backend.",
+        place=place_of(op),
+    )
 
 
-def _print(op: kernel.PrintOp, operands: Sequence[int], results: Sequence[int]) -> Step:
-    def step(slots: Slots, state: State) -> None:
-        columns = [spread(slots[slot], state.lanes.count) for slot in operands]
-        for lane in range(state.lanes.count):
-            print(printed_line(op.template.data, (column[lane] for column in columns)))
-
-    return step
+def _print(op: kernel.PrintOp, state: State, *values: Array) -> None:
+    columns = [spread(value, state.lanes.count) for value in values]
+    for lane in range(state.lanes.count):
+        print(printed_line(op.template.data, (column[lane] for column in columns)))
 
 
-def _assume(op: kernel.AssumeUniformOp, operands: Sequence[int], results: Sequence[int]) -> Step:
-    scope = op.scope.data
-
-    def step(slots: Slots, state: State) -> None:
-        value = slots[results[0]] = slots[operands[0]]
-        if len(value) == 1:
-            return
+def _assume_uniform(op: kernel.AssumeUniformOp, state: State, value: Array) -> list[Array]:
+    if len(value) > 1:
+        scope = op.scope.data
         differs = run_starts(numerics.bits(value) if value.dtype.kind == "f" else value)
         is_first = run_starts(state.batch.scope_keys(state.lanes.ids, scope))
-        broken = np.flatnonzero(differs & ~is_first)
-        if len(broken):
+        if len(broken := np.flatnonzero(differs & ~is_first)):
             at = int(broken[0])
             what = f"a value assumed uniform in the {scope} is {value[at]}, and {value[at - 1]}"
             fix = "remove the assumption, or narrow its scope."
             raise state.broken_promise(op, at, f"{what} in the lane before", fix)
-
-    return step
-
-
-def _synchronize(op: kernel.SyncOp, operands: Sequence[int], results: Sequence[int]) -> Step:
-    """Memory is always coherent here, and the scheduler does the waiting. Only races remain."""
-
-    def step(slots: Slots, state: State) -> None:
-        if state.sanitizer is not None:
-            state.sanitizer.synchronize(op, state.lanes)
-
-    return step
+    return [value]
 
 
-_MAKERS: dict[type, Callable[[Any, Sequence[int], Sequence[int]], Step]] = {
+_MEANINGS: dict[type, Callable[..., list[Array] | None]] = {
     kernel.IdOp: _id,
-    kernel.LengthOp: _length,
+    kernel.LengthOp: lambda op, state, buffer: [np.array([buffer.length], np.uint32)],
     kernel.TrapOp: _trap,
     kernel.PrintOp: _print,
-    kernel.AssumeUniformOp: _assume,
-    kernel.BarrierOp: _synchronize,
-    kernel.GridSyncOp: _synchronize,
-    kernel.FenceOp: _synchronize,
-    kernel.SubgroupBarrierOp: _synchronize,
+    kernel.AssumeUniformOp: _assume_uniform,
+    kernel.BarrierOp: memory.synchronize,
+    kernel.GridSyncOp: memory.synchronize,
+    kernel.FenceOp: memory.synchronize,
+    kernel.SubgroupBarrierOp: memory.synchronize,
     kernel.BallotOp: subgroups.ballot,
     kernel.ShuffleOp: subgroups.shuffle,
     kernel.ReduceOp: subgroups.reduce,
-    kernel.LoadOp: memory.load,
-    kernel.StoreOp: memory.store,
     kernel.LoadVectorOp: memory.load_vector,
     kernel.StoreVectorOp: memory.store_vector,
-    kernel.AtomicOp: memory.atomic,
-    kernel.CompareExchangeOp: memory.atomic,
     kernel.UniformLoadOp: memory.uniform_load,
 }
+"""What an op does, as a function from the op, the state and its operands to its results."""
+
+_MAKERS: dict[type, Callable[[Any, Sequence[int], Sequence[int]], Step]] = {
+    kernel.LoadOp: memory.load,
+    kernel.StoreOp: memory.store,
+    kernel.AtomicOp: memory.atomic,
+    kernel.CompareExchangeOp: memory.atomic,
+}
+"""Accesses fill inner loops, so each makes a specialised step of its own."""

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
-from vyre.backends.reference.lanes import run_starts
-from vyre.backends.reference.state import Slots, State, Step
+from vyre.backends.reference.lanes import pick, run_starts
+from vyre.backends.reference.state import State
 from vyre.dialects import kernel
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.scalars import SUBGROUP_SIZE, Array, Scalar
@@ -26,44 +25,26 @@ def _tabulate(
     return table.reshape(-1, SUBGROUP_SIZE), rows
 
 
-def _by_row(results: Array, rows: Array) -> Array:
-    return results if len(results) == 1 else results.take(rows)
+def ballot(op: kernel.BallotOp, state: State, condition: Array, *masks: Array) -> list[Array]:
+    table, rows = _tabulate(state, condition, masks, np.zeros(1, np.bool_))
+    return [pick(np.packbits(table, bitorder="little").view(np.uint32), rows)]
 
 
-def ballot(op: kernel.BallotOp, operands: Sequence[int], results: Sequence[int]) -> Step:
-    def step(slots: Slots, state: State) -> None:
-        condition, *masks = (slots[slot] for slot in operands)
-        table, rows = _tabulate(state, condition, masks, np.zeros(1, np.bool_))
-        slots[results[0]] = _by_row(np.packbits(table, bitorder="little").view(np.uint32), rows)
-
-    return step
-
-
-def shuffle(op: kernel.ShuffleOp, operands: Sequence[int], results: Sequence[int]) -> Step:
-    zero = Scalar.of(op.result).array(0)
-
-    def step(slots: Slots, state: State) -> None:
-        value, lane, *masks = (slots[slot] for slot in operands)
-        table, rows = _tabulate(state, value, masks, zero)
-        found = table.take(rows * SUBGROUP_SIZE + (lane & SUBGROUP_SIZE - 1))
-        slots[results[0]] = np.where(lane < SUBGROUP_SIZE, found, zero)
-
-    return step
+def shuffle(
+    op: kernel.ShuffleOp, state: State, value: Array, source: Array, *masks: Array
+) -> list[Array]:
+    zero = np.zeros(1, value.dtype)
+    table, rows = _tabulate(state, value, masks, zero)
+    found = table.take(rows * SUBGROUP_SIZE + (source & SUBGROUP_SIZE - 1))
+    return [np.where(source < SUBGROUP_SIZE, found, zero)]
 
 
-def reduce(op: kernel.ReduceOp, operands: Sequence[int], results: Sequence[int]) -> Step:
-    scalar = Scalar.of(op.result)
-    combine = partial(OPERATORS[op.reduction.data].evaluate, flush=kernel.flushes(op))
-    identity = scalar.array(op.reduction.data.identity(scalar))
-
-    def step(slots: Slots, state: State) -> None:
-        value, *masks = (slots[slot] for slot in operands)
-        table, rows = _tabulate(state, value, masks, identity)
-        # Each operator commutes, so folding in halves gives what the butterfly gives every lane.
-        column = table.T.ravel()
-        while len(column) > len(table):
-            half = len(column) // 2
-            column = combine(column[:half], column[half:])
-        slots[results[0]] = _by_row(column, rows)
-
-    return step
+def reduce(op: kernel.ReduceOp, state: State, value: Array, *masks: Array) -> list[Array]:
+    scalar, reduction, flush = Scalar.of(op.result), op.reduction.data, kernel.flushes(op)
+    table, rows = _tabulate(state, value, masks, scalar.array(reduction.identity(scalar)))
+    # Each operator commutes, so folding in halves gives what the butterfly gives every lane.
+    column = table.T.ravel()
+    while len(column) > len(table):
+        half = len(column) // 2
+        column = OPERATORS[reduction].evaluate(column[:half], column[half:], flush=flush)
+    return [pick(column, rows)]
