@@ -6,9 +6,10 @@ An emitter prints `vyre.kernel.NAME` with its method `emit_NAME`, and every oper
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
-from typing import ClassVar
+from itertools import permutations
+from typing import Any, ClassVar, TypeAlias
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -16,8 +17,17 @@ from vyre.common.errors import CompileError, SourceLocation
 from vyre.dialects import kernel
 from vyre.dialects.base import place_of
 from vyre.dialects.operators import Signature
+from vyre.dialects.scalars import SCALARS, Scalar
 
+Row: TypeAlias = tuple[str, Iterable[Scalar], str]
+"""An operator's name, some types of operand, and its spelling for them."""
 _LONGEST_FILE_NAME = 4096
+
+
+def spelling_table(rows: list[Row], cast: Callable[[Scalar, Scalar], str]) -> dict[Signature, str]:
+    """The spellings of the rows, and of the cast from each type to every other."""
+    table = {(name, scalar): text for name, scalars, text in rows for scalar in scalars}
+    return table | {(f"to_{b}", a): cast(a, b) for a, b in permutations(SCALARS, 2)}
 
 
 @cache
@@ -42,6 +52,8 @@ class Emitter:
         self.names: dict[SSAValue, str] = {}
         self.lines: list[str] = []
         self.indent = "  "
+        self.exits: dict[type[Operation], Any] = {}
+        """Where each kind of jump leads from the current block."""
         self.files: dict[str, int] = {}
         """The number of each source file that a marker names."""
         self.origin: SourceLocation | None = None
@@ -61,6 +73,11 @@ class Emitter:
             method(op)
             op = op.next_op
         self.origin = outer
+
+    def region(self, block: Block, exits: dict[type[Operation], Any]) -> None:
+        outer, self.exits = self.exits, self.exits | exits
+        self.block(block)
+        self.exits = outer
 
     def line(self, text: str) -> None:
         if (place := self.origin) is not None and place.line and place != self.marked:

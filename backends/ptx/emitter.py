@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from string import punctuation
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 from urllib.parse import quote
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from vyre.backends.emitter import Emitter
 from vyre.backends.ptx.spellings import (
@@ -31,7 +31,7 @@ _REGISTERS = {"pred": "%p", "b32": "%r", "b64": "%rd"}
 _PREFIXES = {scalar: _REGISTERS[untyped(scalar)] for scalar in SCALARS}
 _IDS = {IdKind.LOCAL: "%tid", IdKind.WORKGROUP: "%ctaid"}
 _SCOPES = {Scope.SUBGROUP: "cta", Scope.WORKGROUP: "cta", Scope.GRID: "gpu"}
-_ALL_LANES = "0xFFFFFFFF"
+_FULL_MASK = "0xFFFFFFFF"
 _MOST_OFFSET = 1 << 27
 _VERSIONS = {
     "7.1": range(87),
@@ -51,9 +51,6 @@ class _Exit(NamedTuple):
 
     label: str
     registers: Sequence[str]
-
-
-_Exits: TypeAlias = dict[type[Operation], _Exit]
 
 
 class _Access(NamedTuple):
@@ -106,7 +103,6 @@ class PtxEmitter(Emitter):
         self.counts: dict[str, int] = defaultdict(int)
         self.templates: dict[tuple[object, ...], tuple[str, str]] = {}
         """For each kind of operator op met so far: its text, and its result's kind of register."""
-        self.exits: _Exits = {}
 
     def text(self) -> str:
         interface = self.function.interface
@@ -203,11 +199,8 @@ class PtxEmitter(Emitter):
         buffer, index, *rest = op.operands
         element, space, _ = kernel.layout_of(buffer)
         register, width = ("%r", "lo") if space is kernel.Space.WORKGROUP else ("%rd", "wide")
-        address, size, (index, offset) = (
-            self.fresh(register),
-            element.bits // 8,
-            _split_index(index),
-        )
+        index, offset = _split_index(index)
+        address, size = self.fresh(register), element.bits // 8
         self.line(f"mad.{width}.u32 {address}, {self[index]}, {size}, {self[buffer]};")
         data = [self[value] for value in rest]
         mask = data.pop() if rest and Scalar.of(rest[-1]) is BOOL else None
@@ -260,21 +253,21 @@ class PtxEmitter(Emitter):
         self.line(f"fence.acq_rel.{_SCOPES[op.scope.data]};")
 
     def emit_subgroup_barrier(self, op: kernel.SubgroupBarrierOp) -> None:
-        self.line(f"bar.warp.sync {_ALL_LANES};")
+        self.line(f"bar.warp.sync {_FULL_MASK};")
 
     def emit_subgroup_ballot(self, op: kernel.BallotOp) -> None:
         operands = f"{self.define(op.result)}, {self[op.condition]}"
-        self.line(f"vote.sync.ballot.b32 {operands}, {_ALL_LANES};")
+        self.line(f"vote.sync.ballot.b32 {operands}, {_FULL_MASK};")
 
     def emit_subgroup_shuffle(self, op: kernel.ShuffleOp) -> None:
         operands = f"{self.define(op.result)}, {self[op.value]}, {self[op.lane]}"
-        self.line(f"shfl.sync.idx.b32 {operands}, {SUBGROUP_SIZE - 1}, {_ALL_LANES};")
+        self.line(f"shfl.sync.idx.b32 {operands}, {SUBGROUP_SIZE - 1}, {_FULL_MASK};")
 
     def emit_subgroup_reduce(self, op: kernel.ReduceOp) -> None:
         reduction, scalar = op.reduction.data, Scalar.of(op.value)
         is_bitwise = reduction in (Reduction.AND, Reduction.OR, Reduction.XOR)
         opcode = f"redux.sync.{reduction}.{untyped(scalar) if is_bitwise else typed(scalar)}"
-        self.line(f"{opcode} {self.define(op.result)}, {self[op.value]}, {_ALL_LANES};")
+        self.line(f"{opcode} {self.define(op.result)}, {self[op.value]}, {_FULL_MASK};")
 
     # Control flow.
 
@@ -303,11 +296,6 @@ class PtxEmitter(Emitter):
     def emit_return(self, op: kernel.ReturnOp) -> None:
         self.line("ret;")
 
-    def region(self, block: Block, exits: _Exits) -> None:
-        outer, self.exits = self.exits, self.exits | exits
-        self.block(block)
-        self.exits = outer
-
     def branch_unless(self, predicate: str, label: str, op: Operation) -> None:
         self.line(f"@!{predicate} {_branch(op)} {label};")
 
@@ -328,8 +316,8 @@ class PtxEmitter(Emitter):
             self.region(op.otherwise, {kernel.YieldOp: end})
         self.land(end.label)
 
-    def enter_loop(self, op: kernel.LoopLikeOp, name: str, again: str) -> _Exits:
-        """The carried values and the results share their registers."""
+    def enter(self, op: kernel.LoopLikeOp, name: str, again: str) -> dict[type[Operation], _Exit]:
+        """Start a loop. Its loop-carried values and its results share their registers."""
         registers = [self.define(argument) for argument in op.carried]
         self.is_batched |= BATCHED in op.attributes
         self.move(registers, op.initial)
@@ -341,14 +329,14 @@ class PtxEmitter(Emitter):
 
     def emit_loop(self, op: kernel.LoopOp) -> None:
         name = self.fresh("$loop")
-        exits = self.enter_loop(op, name, name)
+        exits = self.enter(op, name, name)
         self.label(name)
         self.region(op.body, exits)
         self.land(f"{name}_end")
 
     def emit_for(self, op: kernel.ForOp) -> None:
         name, counter, more = self.fresh("$for"), self.define(op.counter), self.fresh("%p")
-        exits = self.enter_loop(op, name, f"{name}_next")
+        exits = self.enter(op, name, f"{name}_next")
         test = f"setp.lt.u32 {more}, {counter}, {self[op.upper]};"
         self.move([counter], [op.lower])
         self.line(test)

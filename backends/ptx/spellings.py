@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from vyre.backends.emitter import Row, spelling_table
 from vyre.dialects.operators import Signature
 from vyre.dialects.operators.numerics import CANONICAL_NAN
 from vyre.dialects.scalars import BOOL, F32, FLOATS, I32, INTEGERS, NUMBERS, U32, U64, Scalar
@@ -42,10 +43,8 @@ def _binary(opcode: str) -> str:
     return opcode + " {d}, {0}, {1};"
 
 
-def _with(temporaries: str, *lines: str) -> str:
-    return (
-        "{{ " + " ".join([*(f".reg .{each};" for each in temporaries.split(", ")), *lines]) + " }}"
-    )
+def _with(temporary: str, *lines: str) -> str:
+    return " ".join(["{{", f".reg .{temporary};", *lines, "}}"])
 
 
 def _integer_rows(scalar: Scalar) -> Iterator[tuple[str, str]]:
@@ -114,38 +113,35 @@ def _canonical_bits(scalar: Scalar) -> str:
     return _with("pred p", test, f"selp.{scalar} {{d}}, {nan}, {{0}}, p;")
 
 
-def _rows() -> Iterator[tuple[Signature, str]]:
-    for scalar in INTEGERS:
-        yield from (((name, scalar), text) for name, text in _integer_rows(scalar))
-    for scalar in FLOATS:
-        yield from (((name, scalar), text) for name, text in _float_rows(scalar))
-    for scalar in (BOOL, *INTEGERS):
-        for name in ("and", "or", "xor"):
-            yield (name, scalar), _binary(f"{name}.{untyped(scalar)}")
-        yield ("not", scalar), _unary(f"not.{untyped(scalar)}")
-    for scalar in NUMBERS:
-        for name in ("eq", "ne", "lt", "le", "gt", "ge"):
-            test = "neu" if name == "ne" and scalar.is_float else name
-            yield (name, scalar), _binary(f"setp.{test}{_ftz(scalar)}.{typed(scalar)}")
-        yield ("select", scalar), f"selp.{typed(scalar)} {{d}}, {{1}}, {{2}}, {{0}};"
-    for source in (BOOL, *NUMBERS):
-        for target in (BOOL, *NUMBERS):
-            if source is not target:
-                yield (f"to_{target.name}", source), _cast(source, target)
+def _bitwise_rows(scalar: Scalar) -> Iterator[tuple[str, str]]:
+    for name in ("and", "or", "xor"):
+        yield name, _binary(f"{name}.{untyped(scalar)}")
+    yield "not", _unary(f"not.{untyped(scalar)}")
 
 
-SPELLINGS: dict[Signature, str] = {
-    **dict(_rows()),
-    ("ne", BOOL): _binary("xor.pred"),
-    ("eq", BOOL): "xor.pred {d}, {0}, {1}; not.pred {d}, {d};",
-    ("select", BOOL): "mov.pred {d}, {2}; @{0} mov.pred {d}, {1};",
-    ("abs", I32): _unary("abs.s32"),
-    ("fma", F32): "fma.rn.f32 {d}, {0}, {1}, {2};",
-    ("reciprocal", F32): _unary("rcp.rn.f32"),
-    ("from_bits", U32): _unary("mov.b32"),
-    ("from_bits", U64): _unary("mov.b64"),
-    **{("bits", scalar): _canonical_bits(scalar) for scalar in FLOATS},
-}
+def _comparison_rows(scalar: Scalar) -> Iterator[tuple[str, str]]:
+    for name in ("eq", "ne", "lt", "le", "gt", "ge"):
+        test = "neu" if name == "ne" and scalar.is_float else name
+        yield name, _binary(f"setp.{test}{_ftz(scalar)}.{typed(scalar)}")
+    yield "select", f"selp.{typed(scalar)} {{d}}, {{1}}, {{2}}, {{0}};"
+
+
+_ROWS: list[Row] = [
+    *((name, [s], text) for s in INTEGERS for name, text in _integer_rows(s)),
+    *((name, [s], text) for s in FLOATS for name, text in _float_rows(s)),
+    *((name, [s], text) for s in (BOOL, *INTEGERS) for name, text in _bitwise_rows(s)),
+    *((name, [s], text) for s in NUMBERS for name, text in _comparison_rows(s)),
+    ("ne", [BOOL], _binary("xor.pred")),
+    ("eq", [BOOL], "xor.pred {d}, {0}, {1}; not.pred {d}, {d};"),
+    ("select", [BOOL], "mov.pred {d}, {2}; @{0} mov.pred {d}, {1};"),
+    ("abs", [I32], _unary("abs.s32")),
+    ("fma", [F32], "fma.rn.f32 {d}, {0}, {1}, {2};"),
+    ("reciprocal", [F32], _unary("rcp.rn.f32")),
+    ("from_bits", [U32], _unary("mov.b32")),
+    ("from_bits", [U64], _unary("mov.b64")),
+    *(("bits", [s], _canonical_bits(s)) for s in FLOATS),
+]
+SPELLINGS = spelling_table(_ROWS, _cast)
 
 FLUSHING_SPELLINGS: dict[Signature, str] = {
     # Adding −0 flushes, and turns any NaN into 0x7FFFFFFF: the one signed word above ours.
@@ -160,13 +156,11 @@ FLAGGED_SPELLINGS: dict[Signature, str] = {
         (name, s): _binary(f"{name}{_ftz(s)}.{s}") for name in ("add", "sub", "mul") for s in FLOATS
     },
     **{("bits", scalar): _unary(f"mov.b{scalar.bits}") for scalar in FLOATS},
-    **{
-        (name, F32): _unary(f"{opcode}.approx.ftz.f32")
-        for name, opcode in (
-            *(("sqrt", "sqrt"), ("inverse_sqrt", "rsqrt"), ("reciprocal", "rcp")),
-            *(("sin", "sin"), ("cos", "cos"), ("exp2", "ex2"), ("log2", "lg2")),
-        )
-    },
+    **{(name, F32): _unary(f"{name}.approx.ftz.f32") for name in ("sqrt", "sin", "cos")},
+    ("inverse_sqrt", F32): _unary("rsqrt.approx.ftz.f32"),
+    ("reciprocal", F32): _unary("rcp.approx.ftz.f32"),
+    ("exp2", F32): _unary("ex2.approx.ftz.f32"),
+    ("log2", F32): _unary("lg2.approx.ftz.f32"),
     ("fma", F32): "fma.rn.ftz.f32 {d}, {0}, {1}, {2};",
     ("div", F32): _binary("div.full.ftz.f32"),
     ("exp", F32): f"mul.ftz.f32 {{d}}, {{0}}, {_LOG2_E}; ex2.approx.ftz.f32 {{d}}, {{d}};",

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import InsertPoint
 
@@ -41,16 +41,15 @@ def describe(
         memory = device.allocate(4 * len(words), zeroed=False)
         device.write(memory, np.array(words, np.uint32).view(np.uint8))
         device.load(_binary(conversion, body, size)).dispatch([memory], (1, 1, 1))
-        result: NDArray[np.uint32] = device.read(memory, 0, memory.nbytes).view(np.uint32)
-        return list(map(int, result))
+        return list(map(int, device.read(memory, 0, memory.nbytes).view(np.uint32)))
 
     operands = [1 + 2**-12, -1 - 2**-11, 2.0**-100, 2.0**-30, 2.0**-131]
     fused, *tiny = run(_arithmetic, (1, 1, 1), [F32.encode(x) for x in operands])
-    lanes = range(np.prod(_UNEVEN_WORKGROUP))
+    threads = range(np.prod(_UNEVEN_WORKGROUP))
     return replace(
         conversion,
         subgroups=driver.fixed_subgroups
-        and run(_neighbours, _UNEVEN_WORKGROUP, [0] * len(lanes)) == [i ^ 1 for i in lanes],
+        and run(_neighbours, _UNEVEN_WORKGROUP, [0] * len(threads)) == [i ^ 1 for i in threads],
         fused_fma=fused == F32.encode(2.0**-24),
         subnormals=set(tiny) == {F32.encode(2.0**-130)},
         int64=not driver.features.isdisjoint(("shader-int64", "Int64")),
@@ -73,24 +72,20 @@ def _binary(
 def _arithmetic(b: kernel.Builder, words: SSAValue) -> None:
     """A sum that only a fused multiply-add keeps, then 2^−130 from normal and subnormal terms."""
     a, c, x, y, z = (number(b.load(words, index, in_bounds=True)) for index in range(5))
+    native = partial(kernel.Value.apply, flag=Flag.NATIVE)
     results = (
-        a.apply("fma", a, c, flag=Flag.NATIVE),
-        x.apply("mul", y, flag=Flag.NATIVE),
-        x.apply(
-            "fma",
-            y,
-            a.apply("floor", flag=Flag.NATIVE).apply("sub", 1, flag=Flag.NATIVE),
-            flag=Flag.NATIVE,
-        ),
-        z.apply("add", z, flag=Flag.NATIVE),
-        z.apply("mul", a.apply("ceil", flag=Flag.NATIVE), flag=Flag.NATIVE),
+        native(a, "fma", a, c),
+        native(x, "mul", y),
+        native(x, "fma", y, native(native(a, "floor"), "sub", 1)),
+        native(z, "add", z),
+        native(z, "mul", native(a, "ceil")),
     )
     for index, result in enumerate(results):
         b.store(words, index, pattern(result), in_bounds=True)
 
 
 def _neighbours(b: kernel.Builder, words: SSAValue) -> None:
-    """Each lane asks for its neighbour's linear index, by the number that lane should have."""
+    """Each thread shuffles in its neighbour's linear index, from the lane it should be in."""
     x, y, z = (b.id(IdKind.LOCAL, axis) for axis in range(3))
     width, height, _ = _UNEVEN_WORKGROUP
     linear = (z * height + y) * width + x

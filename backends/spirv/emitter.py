@@ -78,8 +78,6 @@ class SpirvEmitter(Emitter):
         self.declarations = Declarations()
         self.count = 0
         self.current = ""
-        self.merges: list[_Join] = []
-        self.loops: list[tuple[_Join, _Join]] = []
 
     def text(
         self, capabilities: Sequence[str], extensions: Sequence[str], modes: Sequence[str]
@@ -114,9 +112,8 @@ class SpirvEmitter(Emitter):
         """Declare a block whose members have these types and offsets."""
         types = " ".join(f"%{type}" for type, _ in members)
         offsets = (f"OpMemberDecorate %self {i} Offset {at}" for i, (_, at) in enumerate(members))
-        self.declarations.add(
-            f"%{name}", f"OpTypeStruct {types}", ["OpDecorate %self Block", *offsets]
-        )
+        decorations = ["OpDecorate %self Block", *offsets]
+        self.declarations.add(f"%{name}", f"OpTypeStruct {types}", decorations)
 
     def resource(self, id: str, space: str, type: str, binding: int, *marks: str) -> None:
         decorations = ("DescriptorSet 0", f"Binding {binding}", *marks)
@@ -284,11 +281,10 @@ class SpirvEmitter(Emitter):
         arms, merge = (self.fresh("l"), self.fresh("l")), _Join(self.fresh("l"))
         self.line(f"OpSelectionMerge {merge.label} None")
         self.line(f"OpBranchConditional {self[op.condition]} {' '.join(arms)}")
-        self.merges.append(merge)
         for label, arm in zip(arms, (op.then, op.otherwise), strict=True):
             self.start(label)
-            self.block(arm)
-        self.start_join_as(self.merges.pop(), op.results)
+            self.region(arm, {kernel.YieldOp: merge})
+        self.start_join_as(merge, op.results)
 
     def emit_loop(self, op: kernel.LoopLikeOp) -> None:
         header, again, merge = (_Join(self.fresh("l")) for _ in range(3))
@@ -305,9 +301,7 @@ class SpirvEmitter(Emitter):
         self.line(f"OpLoopMerge {merge.label} {again.label} None")
         self.line(entry)
         self.start(body)
-        self.loops.append((again, merge))
-        self.block(op.body)
-        self.loops.pop()
+        self.region(op.body, {kernel.ContinueOp: again, kernel.BreakOp: merge})
         self.start_join(again, [_type(value) for value in op.results], following[counted:])
         if isinstance(op, kernel.ForOp):
             self.line(f"{following[0]} = OpIAdd %u32 {self[op.counter]} %u32_1")
@@ -316,16 +310,10 @@ class SpirvEmitter(Emitter):
 
     emit_for = emit_loop
 
-    def emit_yield(self, op: kernel.YieldOp) -> None:
-        self.branch_to(self.merges[-1], op.operands)
+    def jump(self, op: kernel.JumpOp) -> None:
+        self.branch_to(self.exits[type(op)], op.operands)
 
-    def emit_continue(self, op: kernel.ContinueOp) -> None:
-        again, _ = self.loops[-1]
-        self.branch_to(again, op.operands)
-
-    def emit_break(self, op: kernel.BreakOp) -> None:
-        _, merge = self.loops[-1]
-        self.branch_to(merge, op.operands)
+    emit_yield = emit_break = emit_continue = jump
 
     def emit_return(self, op: kernel.ReturnOp) -> None:
         self.line("OpReturn")

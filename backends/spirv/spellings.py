@@ -6,18 +6,8 @@ instruction leaves out `{r} = `. Types and constants are declared for having bee
 
 from __future__ import annotations
 
-from vyre.dialects.scalars import (
-    BOOL,
-    F32,
-    FLOATS,
-    I32,
-    I64,
-    INTEGERS,
-    SCALARS,
-    U32,
-    U64,
-    Scalar,
-)
+from vyre.backends.emitter import Row, spelling_table
+from vyre.dialects.scalars import BOOL, F32, FLOATS, I32, I64, INTEGERS, SCALARS, U32, U64, Scalar
 
 _UNSIGNED, _SIGNED, _WORDS = (U32, U64), (I32, I64), (U32, I32)
 
@@ -35,7 +25,7 @@ def _extended(name: str, arity: int = 1) -> str:
 
 
 # fmt: off
-_ROWS: list[tuple[str, tuple[Scalar, ...], str]] = [
+_ROWS: list[Row] = [
     *((name.lower(), INTEGERS, _binary(f"I{name}")) for name in ("Add", "Sub", "Mul")),
     *((name.lower(), FLOATS, _binary(f"F{name}")) for name in ("Add", "Sub", "Mul", "Div")),
     ("div", _UNSIGNED, _binary("UDiv")),
@@ -96,9 +86,8 @@ def constant_id(bits: int, scalar: Scalar) -> str:
 
 def _conversion(source: Scalar, target: Scalar) -> str:
     if source is BOOL:
-        return (
-            f"OpSelect {{T}} {{0}} {constant_id(target.encode(1), target)} {constant_id(0, target)}"
-        )
+        one, zero = (constant_id(target.encode(n), target) for n in (1, 0))
+        return f"OpSelect {{T}} {{0}} {one} {zero}"
     if target is BOOL:
         opcode = "OpFUnordNotEqual" if source.is_float else "OpINotEqual"
         return f"{opcode} {{T}} {{0}} {constant_id(0, source)}"
@@ -113,12 +102,7 @@ def _conversion(source: Scalar, target: Scalar) -> str:
     return _unary(f"{kinds[0]}Convert")
 
 
-SPELLINGS = {(name, scalar): text for name, scalars, text in _ROWS for scalar in scalars} | {
-    (f"to_{target}", source): _conversion(source, target)
-    for source in SCALARS
-    for target in SCALARS
-    if source is not target
-}
+SPELLINGS = spelling_table(_ROWS, _conversion)
 
 FLAGGED_SPELLINGS = {
     (name.lower(), F32): _extended(name) for name in ("Exp", "Exp2", "Log", "Log2", "Sin", "Cos")

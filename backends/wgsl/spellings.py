@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from vyre.backends.emitter import Row, spelling_table
 from vyre.dialects.scalars import (
     BOOL,
     F32,
@@ -18,7 +19,7 @@ from vyre.dialects.scalars import (
 )
 
 # fmt: off
-_ROWS: list[tuple[str, tuple[Scalar, ...], str]] = [
+_ROWS: list[Row] = [
     ("add", NUMBERS, "{0} + {1}"),
     ("sub", NUMBERS, "{0} - {1}"),
     ("mul", NUMBERS, "{0} * {1}"),
@@ -76,12 +77,7 @@ def _conversion(source: Scalar, target: Scalar) -> str:
     return f"{target}({{0}})"
 
 
-SPELLINGS = {(name, scalar): text for name, scalars, text in _ROWS for scalar in scalars} | {
-    (f"to_{target}", source): _conversion(source, target)
-    for source in SCALARS
-    for target in SCALARS
-    if source is not target
-}
+SPELLINGS = spelling_table(_ROWS, _conversion)
 
 FLAGGED_SPELLINGS = {
     (name, F32): f"{name}({{0}})" for name in ("exp", "exp2", "log", "log2", "sin", "cos")

@@ -156,18 +156,15 @@ class _Hardener:
         return self.hide(_bits(x)).apply("from_bits", flag=Flag.NATIVE).ssa
 
     def hide_constants(self) -> None:
-        for constant in ops_of(self.function, kernel.ConstantOp):
-            self.hide_choices(constant)
-
-    def hide_choices(self, constant: kernel.ConstantOp) -> None:
-        """Hide a constant from the selects and joins that take it.
+        """Hide float constants from the selects and joins that take them.
 
         A driver computes a choice between −1 and 0 as a negated bool, which gives −0.
         """
-        value = constant.result
-        choices = [use for use in value.uses if _chooses(use.operation)]
-        if choices and Scalar.of(value).is_float:
-            redirect(choices, number(self.hide(_word(kernel.Builder.after(constant)[value]))).ssa)
+        for op in ops_of(self.function, kernel.ConstantOp):
+            choices = [use for use in op.result.uses if _chooses(use.operation)]
+            if choices and Scalar.of(op.result).is_float:
+                word = _word(kernel.Builder.after(op)[op.result])
+                redirect(choices, number(self.hide(word)).ssa)
 
     def add(self, a: Value, b: Value) -> Term:
         return self.result(self.native("add", _word(a), _word(b)))
@@ -300,9 +297,8 @@ class _FlushingHardener(_Hardener):
         word = _word(x)
         single = self.native("to_f32", word)
         least = select(_magnitude(word) >= _ROUNDS_TO_LEAST_NORMAL, single.constant(HIDDEN_BIT), 0)
-        return number(
-            self.hide(select(_is_tiny(single), (word >> 32).to(U32) & SIGN | least, single))
-        )
+        single = select(_is_tiny(single), (word >> 32).to(U32) & SIGN | least, single)
+        return number(self.hide(single))
 
 
 class _PreservingHardener(_Hardener):

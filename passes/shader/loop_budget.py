@@ -11,10 +11,9 @@ error.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order
@@ -24,14 +23,14 @@ from vyre.passes.base import KernelPass, ops_of, walk
 from vyre.passes.cloning import copy_trip
 from vyre.passes.edits import replace
 
-_TEST_TRIPS = 3
+_TEST_ITERATIONS = 3
 _MOST_COPIES = 8
-# What a repeated body may weigh. An access weighs most, since llvmpipe spells it lane by lane.
+# What a repeated body may weigh. An access weighs most, since llvmpipe emits it once per thread.
 _MOST_WEIGHT, _ACCESS_WEIGHT = 192, 12
 _SHORT_LOOP = 64
 
 
-def _trips(loop: kernel.LoopLikeOp) -> float:
+def _trip_count(loop: kernel.LoopLikeOp) -> float:
     if isinstance(loop, kernel.ForOp):
         lower, upper = kernel.constant_bits(loop.lower), kernel.constant_bits(loop.upper)
         if upper is not None:
@@ -45,7 +44,7 @@ def _cost(block: Block) -> float:
     for op in block.ops:
         inner = sum(map(_cost, blocks_of(op)))
         if isinstance(op, kernel.LoopLikeOp):
-            inner = (_trips(op) + 1) * (inner + 1)
+            inner = (_trip_count(op) + 1) * (inner + 1)
         # On WGSL a compare-exchange is a loop.
         total += inner + isinstance(op, kernel.CompareExchangeOp)
     return total
@@ -60,7 +59,7 @@ def _copies(loop: kernel.LoopLikeOp) -> int:
         if isinstance(op, kernel.ContinueOp) != (op is last):
             return 1
         weight += _ACCESS_WEIGHT if isinstance(op, kernel.AccessOp) else 1
-    return 1 if _trips(loop) <= _SHORT_LOOP else min(_MOST_WEIGHT // weight, _MOST_COPIES)
+    return 1 if _trip_count(loop) <= _SHORT_LOOP else min(_MOST_WEIGHT // weight, _MOST_COPIES)
 
 
 def _repeat(loop: kernel.LoopLikeOp, copies: int) -> None:
@@ -84,17 +83,10 @@ def _repeat(loop: kernel.LoopLikeOp, copies: int) -> None:
     replace(loop, *(results[1:] if is_counted else results))
 
 
-def _in_order_of_ending(block: Block) -> Iterator[Operation]:
-    for op in block.ops:
-        for inner in blocks_of(op):
-            yield from _in_order_of_ending(inner)
-        yield op
-
-
 def _exits_after_loops(function: kernel.FuncOp) -> list[kernel.ReturnOp]:
     """No other exit follows a cut, since no loop goes round again after one."""
     exits, after_loop = [], False
-    for op in _in_order_of_ending(function.body):
+    for op in function.body.walk(region_first=True):
         after_loop |= isinstance(op, kernel.LoopLikeOp)
         if after_loop and isinstance(op, kernel.ReturnOp):
             exits.append(op)
@@ -122,8 +114,9 @@ class WatchLoopBudgetPass(KernelPass):
 
 
 def _test(b: kernel.Builder, status: SSAValue, zero: SSAValue, code: int) -> None:
-    (count,) = b.for_(0, b[zero] + _TEST_TRIPS, lambda _, count: [count + 1], [0])
+    (count,) = b.for_(0, b[zero] + _TEST_ITERATIONS, lambda _, count: [count + 1], [0])
     # This replaces any trap that was recorded, since a loop that was cut may have caused it.
     b.if_(
-        count != _TEST_TRIPS, lambda: b.store(status, 0, code, order=Order.RELAXED, in_bounds=True)
+        count != _TEST_ITERATIONS,
+        lambda: b.store(status, 0, code, order=Order.RELAXED, in_bounds=True),
     )

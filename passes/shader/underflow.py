@@ -105,8 +105,7 @@ def _floor_of(op: OperatorOp, floor: Floors) -> int:
         case "mul":
             return min(sum(floors), BIAS)
         case "fma":
-            product = floors[0] + floors[1]
-            return min(product, floors[2] - 48)
+            return min(floors[0] + floors[1], floors[2] - 48)
         case "sqrt":
             return floors[0] // 2
         case "floor" | "ceil" | "trunc":

@@ -42,8 +42,8 @@ class ProveUniformPass(KernelPass):
     def run(self, function: kernel.FuncOp) -> None:
         ops = list(walk(function.body))
         barriers = [op for op in ops if barrier_scope(type(op))]
-        meetings = barriers + [op for op in ops if sync_scope(type(op)) is Scope.SUBGROUP]
-        deciding = deciding_ops(function, meetings)
+        sync_ops = barriers + [op for op in ops if sync_scope(type(op)) is Scope.SUBGROUP]
+        deciding = deciding_ops(function, sync_ops)
         if not (doubted := doubted_tests(function, deciding)):
             return
         uniformity = Uniformity(function)
@@ -59,23 +59,23 @@ class ProveUniformPass(KernelPass):
                 op.operands[index] = _route(Builder.before(op), word, op.operands[index], function)
 
 
-def deciding_ops(function: kernel.FuncOp, meetings: Sequence[Operation]) -> set[Operation]:
-    """The branches and loops on which, by WGSL's rules, it depends who reaches these ops."""
+def deciding_ops(function: kernel.FuncOp, sync_ops: Sequence[Operation]) -> set[Operation]:
+    """The branches and loops that, by WGSL's rules, decide which threads reach these ops."""
     holders: set[Operation] = set()
-    for op in meetings:
+    for op in sync_ops:
         mark_around(op, holders, function)
     deciding = set(holders)
 
-    def mark_returns(block: Block, is_meeting_ahead: bool) -> None:
+    def mark_returns(block: Block, is_sync_ahead: bool) -> None:
         for op in reversed(block.ops):
-            if is_meeting_ahead and type(op) is kernel.ReturnOp:
+            if is_sync_ahead and type(op) is kernel.ReturnOp:
                 mark_around(op, deciding, function)
             repeats = op in holders and type(op) is not kernel.IfOp
             for inner in blocks_of(op):
-                mark_returns(inner, is_meeting_ahead or repeats)
-            is_meeting_ahead |= op in holders
+                mark_returns(inner, is_sync_ahead or repeats)
+            is_sync_ahead |= op in holders
 
-    if meetings:
+    if sync_ops:
         mark_returns(function.body, False)
     for loop in [op for op in deciding if isinstance(op, kernel.LoopLikeOp)]:
         for jump in kernel.jumps_of(loop):
@@ -86,7 +86,7 @@ def deciding_ops(function: kernel.FuncOp, meetings: Sequence[Operation]) -> set[
 def doubted_tests(
     function: kernel.FuncOp, deciding: Collection[Operation]
 ) -> list[tuple[Operation, int]]:
-    """The operands of deciding ops that WGSL takes to differ, even if it trusts all the others."""
+    """The operands of deciding ops that WGSL finds non-uniform, even if it trusts the others."""
     if not deciding:
         return []
     users: dict[object, list[object]] = defaultdict(list)
