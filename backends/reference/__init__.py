@@ -1,1 +1,1 @@
-"""The reference: `vyre.kernel` run in NumPy, all lanes at once, with a sanitizer and a profiler."""
+"""The reference: runs `vyre.kernel` in NumPy, all threads at once, and can sanitize and profile."""

@@ -1,6 +1,6 @@
 """Many atomics at once, with the results that some order of one after another would give.
 
-Lanes that update the same element are sorted together, and a scan over each run gives what each
+Threads that update the same element are sorted together, and a scan over each run gives what each
 of them saw. With `data = [10]`, adding `[1, 2, 3]` to it gives `[10, 11, 13]` and leaves 16.
 """
 
@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from vyre.backends.reference.lanes import pick, run_starts, spread
+from vyre.backends.reference.threads import pick, run_starts, spread
 from vyre.dialects.kernel import Update
 from vyre.dialects.scalars import Array
 
@@ -33,7 +33,7 @@ def update_blindly(kind: Update, data: Array, cells: Array, values: Array) -> No
 
 
 def update(kind: Update, data: Array, cells: Array, values: Array) -> Array:
-    """Apply updates in the order of the lanes, and give the value that each lane found."""
+    """Apply updates in the order of the threads, and give the value that each thread found."""
     found = data.take(cells)
     shared = _shared(data, cells)
     data[cells] = _apply(kind, found, values)
@@ -50,10 +50,10 @@ def update(kind: Update, data: Array, cells: Array, values: Array) -> Array:
 def compare_exchange(
     data: Array, cells: Array, expected: Array, values: Array, rank: Callable[[int], Array]
 ) -> Array:
-    """Apply compare-exchanges, and give the value that each lane found.
+    """Apply compare-exchanges, and give the value that each thread found.
 
-    Lanes that would change nothing go first. Of the others, one wins each element and the rest see
-    its value. `rank(n)` orders n rivals, the strongest first.
+    Threads that would change nothing go first. Of the others, one wins each element and the rest
+    see its value. `rank(n)` orders n rivals, the strongest first.
     """
     found = data.take(cells)
     able = ((found == expected) & (values != expected)).nonzero()[0]

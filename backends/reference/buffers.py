@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import Operation
 
-from vyre.backends.reference.lanes import Lanes
+from vyre.backends.reference.threads import Threads
 from vyre.dialects.scalars import Array
 
 
@@ -23,19 +23,19 @@ class Buffer:
 
 
 class Access(NamedTuple):
-    """The lanes of one op that do reach memory, and the cell of `buffer.data` that each reaches."""
+    """The threads of one op that reach memory, and the cell of `buffer.data` that each reaches."""
 
     op: Operation
     buffer: Buffer
     positions: Array | None
-    """Among the running lanes; `None` stands for all."""
+    """Among the running threads; `None` stands for all."""
     count: int  # type: ignore[assignment]
     cells: Array
 
-    def widen(self, found: Array, lanes: Lanes) -> Array:
-        """What the lanes found, with zero for the other running lanes."""
+    def widen(self, found: Array, threads: Threads) -> Array:
+        """What the threads found, with zero for the other running threads."""
         if self.positions is None:
             return found
-        result = np.zeros(lanes.count, found.dtype)
+        result = np.zeros(threads.count, found.dtype)
         result[self.positions] = found
         return result

@@ -1,9 +1,9 @@
 """A function as closures over numbered slots, made once and run for every batch.
 
-While a segment runs, each value sits in a slot, as an array over the running lanes. A value that
-a later segment needs is then saved in a register, with the lanes that it is for; the later segment
-gathers the part that its own lanes need. Slots and registers are reused as soon as their values
-are dead, so memory follows what is live and not the size of the program.
+While a segment runs, each value sits in a slot, as an array over the running threads. A value that
+a later segment needs is then saved in a register, with the threads that it is for; the later
+segment gathers the part that its own threads need. Slots and registers are reused as soon as their
+values are dead, so memory follows what is live and not the size of the program.
 """
 
 from __future__ import annotations

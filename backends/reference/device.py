@@ -15,11 +15,11 @@ from xdsl.ir import Operation
 from vyre.backends.device import Device, Executable
 from vyre.backends.reference.buffers import Buffer
 from vyre.backends.reference.code import Code
-from vyre.backends.reference.lanes import Batch
 from vyre.backends.reference.machine import Machine
 from vyre.backends.reference.profiler import Profiler
 from vyre.backends.reference.sanitizer import Sanitizer
 from vyre.backends.reference.state import Slots, State
+from vyre.backends.reference.threads import Batch
 from vyre.backends.target import Limits, MemoryKind, Target
 from vyre.common.errors import CompileError, DeviceError
 from vyre.dialects import kernel
@@ -33,9 +33,9 @@ from vyre.passes.base import walk
 
 SANITIZER_STEPS = 2_000_000
 """The step budget under the sanitizer, unless another is given."""
-BATCH_LANES = 1 << 16
-"""Few enough lanes for their values to stay in the cache, and enough to hide Python's own cost."""
-_PROFILE_LANES = 1 << 20
+BATCH_THREADS = 1 << 16
+"""Few enough threads for their values to stay in cache, and enough to hide Python's own cost."""
+_PROFILE_THREADS = 1 << 20
 _BATCH_BYTES = 1 << 24
 _GARBAGE = 0xA5
 
@@ -90,8 +90,8 @@ class ReferenceExecutable(Executable):
         self, arguments: Sequence[Any], workgroups: Size, grid: Size, profiler: Profiler | None
     ) -> None:
         interface, total = self._function.interface, math.prod(workgroups)
-        lanes = BATCH_LANES if profiler is None else _PROFILE_LANES
-        groups = max(min(lanes // interface.lanes, self._groups_that_fit), 1)
+        threads = BATCH_THREADS if profiler is None else _PROFILE_THREADS
+        groups = max(min(threads // interface.lanes, self._groups_that_fit), 1)
         stride = total if self._spans_grid else groups
         sanitizer = None
         if self._sanitize:

@@ -7,8 +7,8 @@
                                              4(%r):    …
 
 Segments are numbered so that every edge but a loop's back edge goes forward, and so that a join
-follows all that leads to it. A scheduler that always runs the lowest segment at which lanes wait
-therefore reconverges lanes wherever the structure says that they may.
+follows all that leads to it. A scheduler that always runs the lowest segment at which threads wait
+therefore reconverges threads wherever the structure says that they may.
 """
 
 from __future__ import annotations
@@ -43,14 +43,14 @@ class Edge(NamedTuple):
 
 @dataclass(eq=False)
 class Segment:
-    """Ops that the same lanes run from first to last. With no edge, the lanes end here."""
+    """Ops that the same threads run from first to last. With no edge, the threads end here."""
 
     parameters: Sequence[Hashable] = ()
     number: int = -1
     instructions: list[Instruction] = field(default_factory=list)
     edges: tuple[Edge, ...] = ()
     condition: Hashable = None
-    """With two edges, the value that is true in the lanes that take the first."""
+    """With two edges, the value that is true in the threads that take the first."""
     branch: kernel.IfOp | None = None
     loop: Loop | None = None
     """The innermost loop around the segment."""
@@ -60,7 +60,7 @@ class Segment:
     barrier: Operation | None = None
     """The barrier that is the first op."""
     gathers_from: int | None = None
-    """Lanes here wait for those of their subgroup that are held from this segment on."""
+    """Threads here wait for those of their subgroup that are held from this segment on."""
 
 
 @dataclass(eq=False)
@@ -76,7 +76,7 @@ class Loop:
     has_continue: bool = False
     holds_unbounded_loop: bool = False
     polls: bool = False
-    """Whether it reads atomically, and so may be waiting for another lane."""
+    """Whether it reads atomically, and so may be waiting for another thread."""
 
 
 def lay_out(function: kernel.FuncOp) -> list[Segment]:
@@ -163,7 +163,7 @@ class _Layout:
         self.begin(loop.exit)
 
     def close(self, loop: Loop) -> None:
-        """Add the back edge. The latch has its own segment only if lanes reconverge there."""
+        """Add the back edge. The latch has its own segment only if threads reconverge there."""
         edges = self.segments[-1].edges
         is_alone = not (loop.has_continue or loop.holds_unbounded_loop)
         if is_alone and edges and edges[0].target is loop.latch:

@@ -1,15 +1,15 @@
-"""What lanes have learnt of each other through releases and acquires, as a graph.
+"""What threads have learnt of each other through releases and acquires, as a graph.
 
-A vector clock for each of a million lanes would cost more than the run itself. So a lane's
+A vector clock for each of a million threads would cost more than the run itself. So a thread's
 knowledge is one node of a graph, and is worked out only when two accesses conflict and no barrier
-orders them. A *release* node says how far its lane, subgroup and workgroup had come, and links to
-what the lane knew then. An *acquire* node links to what was published where the lane read. A
+orders them. A *release* node says how far its thread, subgroup and workgroup had come, and links to
+what the thread knew then. An *acquire* node links to what was published where the thread read. A
 *join* node only links. Node 0 knows nothing.
 
-    lane 1: data = 7; release flag           release(lane 1, time 2)
-    lane 9: acquire flag; read data          acquire(lane 9) -> release(lane 1, time 2)
+    thread 1: data = 7; release flag           release(thread 1, time 2)
+    thread 9: acquire flag; read data          acquire(thread 9) -> release(thread 1, time 2)
 
-The write, at time 1, is reachable from lane 9's node, so it happened before the read. Each node
+The write, at time 1, is reachable from thread 9's node, so it happened before the read. Each node
 also names one recent release that it leads to, which answers most questions without a search.
 """
 
@@ -19,13 +19,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vyre.backends.reference.lanes import run_starts
+from vyre.backends.reference.threads import run_starts
 from vyre.dialects.scalars import Array
 
-LANE_BITS = 33
-"""Lanes are numbered so that those of a scope agree but for some low bits: its *span*."""
+THREAD_BITS = 33
+"""Threads are numbered so that those of a scope agree but for some low bits: its *span*."""
 _JOIN, _RELEASE, _ACQUIRE = range(3)
-_KIND, _BORN, _START, _STOP, _NEAREST, _LANE, _SPAN, _TIMES = range(8)
+_KIND, _BORN, _START, _STOP, _NEAREST, _THREAD, _SPAN, _TIMES = range(8)
 _WIDEST_SEARCH = 1 << 21
 
 
@@ -46,12 +46,12 @@ class _Table:
 
 
 class History:
-    """The graph. `spans` are those of a lane, a subgroup and a workgroup."""
+    """The graph. `spans` are those of a thread, a subgroup and a workgroup."""
 
     def __init__(self, spans: Sequence[int]) -> None:
         self._spans = spans
         self._nodes, self._links = _Table(_TIMES + len(spans)), _Table()
-        self._nodes.rows[0, _SPAN] = LANE_BITS
+        self._nodes.rows[0, _SPAN] = THREAD_BITS
         self._recent = _Releases(spans, np.zeros(1, np.int64), self._nodes.rows[:1])
         """What the last search found. A loop of reads asks about the same roots again and again."""
 
@@ -59,19 +59,21 @@ class History:
         """Whether anything has been released."""
         return self._nodes.size > 1
 
-    def release(self, known: Array, lanes: Array, span: int, times: Sequence[Array | int]) -> Array:
+    def release(
+        self, known: Array, threads: Array, span: int, times: Sequence[Array | int]
+    ) -> Array:
         """`times` say, for each of the spans, up to when its accesses came before this."""
-        nodes = self._wrap(_RELEASE, known, lanes, span, int(np.max(times[0])))
+        nodes = self._wrap(_RELEASE, known, threads, span, int(np.max(times[0])))
         for column, time in ((_NEAREST, nodes), *enumerate(times, _TIMES)):
             self._nodes.rows[nodes[0] : nodes[-1] + 1, column] = time
         return nodes
 
-    def acquire(self, published: Array, lanes: Array, span: int, now: int) -> Array:
-        """What was published, as far as it was released within the lanes' scope."""
-        nodes = self._wrap(_ACQUIRE, published, lanes, span, now)
+    def acquire(self, published: Array, threads: Array, span: int, now: int) -> Array:
+        """What was published, as far as it was released within the threads' scope."""
+        nodes = self._wrap(_ACQUIRE, published, threads, span, now)
         nearest = self._nodes.rows[nodes[0] : nodes[-1] + 1, _NEAREST]
         narrower = np.minimum(self._get(_SPAN, nearest), span)
-        nearest *= (self._get(_LANE, nearest) ^ lanes) >> narrower == 0
+        nearest *= (self._get(_THREAD, nearest) ^ threads) >> narrower == 0
         return nodes
 
     def _get(self, column: int, nodes: Array) -> Array:
@@ -100,36 +102,36 @@ class History:
             rows[:, _NEAREST] = nearest * (stops > starts)
         return np.arange(new.start, new.stop)
 
-    def _wrap(self, kind: int, inner: Array, lanes: Array, span: int, now: int) -> Array:
+    def _wrap(self, kind: int, inner: Array, threads: Array, span: int, now: int) -> Array:
         starts = np.arange(len(inner))
         nodes = self.join_ranges(inner, starts, starts + (inner != 0), now)
         rows = self._nodes.rows[nodes[0] : nodes[-1] + 1]
-        rows[:, _KIND], rows[:, _LANE], rows[:, _SPAN] = kind, lanes, span
+        rows[:, _KIND], rows[:, _THREAD], rows[:, _SPAN] = kind, threads, span
         return nodes
 
-    def first_unknown(self, roots: Array, lanes: Array, times: Array) -> int | None:
-        """The position of an access, given by lane and time, that its root does not know of."""
+    def first_unknown(self, roots: Array, threads: Array, times: Array) -> int | None:
+        """The position of an access, given by thread and time, that its root does not know of."""
         if not roots.all():
             return int(roots.argmin())
         nearest = self._get(_NEAREST, roots)
-        apart, is_known = self._get(_LANE, nearest) ^ lanes, np.zeros(len(roots), np.bool_)
+        apart, is_known = self._get(_THREAD, nearest) ^ threads, np.zeros(len(roots), np.bool_)
         for column, span in enumerate(self._spans, _TIMES):
             if (is_within := apart < 1 << span).any():
                 is_known |= is_within & (times <= self._get(column, nearest))
         if len(among := (~is_known).nonzero()[0]):
-            among = among[self._recent.missing(*(a.take(among) for a in (roots, lanes, times)))]
-        return self._first_missing(among, roots, lanes, times) if len(among) else None
+            among = among[self._recent.missing(*(a.take(among) for a in (roots, threads, times)))]
+        return self._first_missing(among, roots, threads, times) if len(among) else None
 
     def _first_missing(self, among: Array, *queries: Array) -> int | None:
-        roots, lanes, times = (column.take(among) for column in queries)
-        missing = self._search(roots, lanes, times)
+        roots, threads, times = (column.take(among) for column in queries)
+        missing = self._search(roots, threads, times)
         if missing is not None:
             return int(among[missing[0]]) if len(missing) else None
         is_early = roots <= (roots.min() + roots.max()) // 2
         found = self._first_missing(among[is_early], *queries)
         return found if found is not None else self._first_missing(among[~is_early], *queries)
 
-    def _search(self, roots: Array, lanes: Array, times: Array) -> Array | None:
+    def _search(self, roots: Array, threads: Array, times: Array) -> Array | None:
         """Search breadth first from all roots at once, and give the positions that stay unknown.
 
         `gate` is the acquire that a path came through. `None` says that the search grew too wide.
@@ -139,9 +141,9 @@ class History:
         found: list[tuple[Array, Array]] = [(np.zeros(1, np.int64), self._nodes.rows[:1])]
         depth = 0
         while True:
-            rows, gates = self._nodes.rows[node], self._nodes.rows[gate, _LANE:_TIMES]
+            rows, gates = self._nodes.rows[node], self._nodes.rows[gate, _THREAD:_TIMES]
             is_release = rows[:, _KIND] == _RELEASE
-            apart = (rows[:, _LANE] ^ gates[:, 0]) >> np.minimum(rows[:, _SPAN], gates[:, 1])
+            apart = (rows[:, _THREAD] ^ gates[:, 0]) >> np.minimum(rows[:, _SPAN], gates[:, 1])
             is_open = (rows[:, _BORN] >= earliest) & ~(is_release & (apart != 0))
             if has_news := (is_new := is_release & is_open).any():
                 found.append((root[is_new], rows[is_new]))
@@ -150,7 +152,7 @@ class History:
             if is_last or (has_news and (len(found) < 8 or not len(found) & len(found) - 1)):
                 columns = map(np.concatenate, zip(*found, strict=True))
                 self._recent = _Releases(self._spans, *columns)
-                missing = self._recent.missing(roots, lanes, times)
+                missing = self._recent.missing(roots, threads, times)
                 if is_last or not len(missing):
                     return missing
                 fans *= np.isin(root, roots.take(missing))
@@ -165,28 +167,29 @@ class History:
 
 
 class _Releases:
-    """Releases that roots lead to, indexed by root and by lane, subgroup or workgroup."""
+    """Releases that roots lead to, indexed by root and by thread, subgroup or workgroup."""
 
     def __init__(self, spans: Sequence[int], roots: Array, rows: Array) -> None:
         self._spans, self._roots, self._rows = spans, roots, rows
         self._indices: dict[int, tuple[Array, Array]] = {}
 
-    def missing(self, roots: Array, lanes: Array, times: Array) -> Array:
+    def missing(self, roots: Array, threads: Array, times: Array) -> Array:
         """The positions of the accesses that none of their root's releases covers."""
         positions = np.arange(len(roots))
         for level, span in enumerate(self._spans):
             keys, reached = self._index(level)
-            wanted = roots << LANE_BITS | lanes >> span
+            wanted = roots << THREAD_BITS | threads >> span
             at = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
             is_open = (keys.take(at) != wanted) | (reached.take(at) < times)
-            positions, roots, lanes, times = (a[is_open] for a in (positions, roots, lanes, times))
+            positions = positions[is_open]
+            roots, threads, times = (a[is_open] for a in (roots, threads, times))
             if not len(positions):
                 break
         return positions
 
     def _index(self, level: int) -> tuple[Array, Array]:
         if level not in self._indices:
-            keys = self._roots << LANE_BITS | self._rows[:, _LANE] >> self._spans[level]
+            keys = self._roots << THREAD_BITS | self._rows[:, _THREAD] >> self._spans[level]
             order = keys.argsort(kind="stable")
             starts = run_starts(keys := keys.take(order)).nonzero()[0]
             reached = np.maximum.reduceat(self._rows[order, _TIMES + level], starts)

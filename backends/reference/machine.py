@@ -1,17 +1,17 @@
 """The scheduler, which runs one batch to its end.
 
-It always runs the lowest segment at which lanes wait, for all of those lanes at once. Lanes thus
-diverge at a branch and reconverge at its join, and the cost of a segment follows the lanes in it.
+It always runs the lowest segment at which threads wait, for all of them at once. Threads thus
+diverge at a branch and reconverge at its join, and the cost of a segment follows the threads in it.
 
-Lockstep alone would hang on `while locked(): pass`, since the lane that holds the lock waits at
-the loop's exit. So lanes can be *held* until all others have gone as far as they can:
+Lockstep alone would hang on `while locked(): pass`, since the thread that holds the lock waits at
+the loop's exit. So threads can be *held* until all others have gone as far as they can:
 
 - at the head of a loop whose last iteration changed nothing, or that has polled memory for long;
 - at a barrier that the rest of their workgroup has yet to reach;
-- before a subgroup op or a back edge, while a lane of their subgroup is held behind them.
+- before a subgroup op or a back edge, while a thread of their subgroup is held behind them.
 
 If a whole round of that changes nothing, the third rule is waived once; if that does not help,
-the lanes wait for ever, which is an error.
+the threads wait for ever, which is an error.
 """
 
 from __future__ import annotations
@@ -24,9 +24,9 @@ import numpy as np
 
 from vyre.backends.reference.code import Code, Routine
 from vyre.backends.reference.flow import Loop, Segment
-from vyre.backends.reference.lanes import Arrival, Lanes, pick
 from vyre.backends.reference.profiler import Profiler
 from vyre.backends.reference.state import Slots, State
+from vyre.backends.reference.threads import Arrival, Threads, pick
 from vyre.common.errors import LaunchError, Note
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
@@ -34,12 +34,12 @@ from vyre.dialects.base import place_of
 from vyre.dialects.scalars import Array
 
 _TIME_SLICE = 1024
-_LANES_PER_STEP = 1024
+_THREADS_PER_STEP = 1024
 
 
 @dataclass
 class _Watch:
-    """How many iterations the same lanes have made of a loop, and how things stood one ago."""
+    """A loop's iterations so far by the same threads, and their state at an earlier one."""
 
     count: int
     iterations: int = 0
@@ -61,16 +61,16 @@ class Machine:
         self._routines, self._slots, self._state = code.routines, slots, state
         self._profiler, self._max_steps, self._steps = profiler, max_steps, 0
         self._batch = batch = state.batch
-        self._registers: list[tuple[Array, Lanes] | None] = [None] * code.register_count
+        self._registers: list[tuple[Array, Threads] | None] = [None] * code.register_count
         self._queue: list[int] = []
         self._waiting: dict[int, list[Arrival]] = {}
         self._watches: dict[int, _Watch] = {}
         self._alive = batch.size
-        self._ended: list[Lanes] = []
+        self._ended: list[Threads] = []
         self._alive_in_group = np.full(batch.groups, batch.width)
         self._held: list[tuple[int, Arrival]] = []
-        self._home: Lanes | None = None
-        """Once a lane has been held: the set for registers that have an element for every lane."""
+        self._home: Threads | None = None
+        """Once a thread has been held: the owner of registers with an element for every thread."""
         self._last_round: object = None
         self._may_overtake = False
 
@@ -78,31 +78,31 @@ class Machine:
         self._send(0, self._batch.everyone, ())
         while self._queue or self._wake():
             number = heappop(self._queue)
-            self._follow(number, *Lanes.join(self._waiting.pop(number)))
+            self._follow(number, *Threads.join(self._waiting.pop(number)))
 
-    def _send(self, number: int, lanes: Lanes, values: Sequence[Array]) -> None:
+    def _send(self, number: int, threads: Threads, values: Sequence[Array]) -> None:
         if number not in self._waiting:
             self._waiting[number] = []
             heappush(self._queue, number)
-        self._waiting[number].append((lanes, values))
+        self._waiting[number].append((threads, values))
 
-    def _follow(self, number: int, lanes: Lanes, values: Sequence[Array]) -> None:
-        """Run lanes from a segment on, for as long as no others are further behind."""
+    def _follow(self, number: int, threads: Threads, values: Sequence[Array]) -> None:
+        """Run threads from a segment on, for as long as no others are further behind."""
         slots, state, queue, profiler = self._slots, self._state, self._queue, self._profiler
         is_repeat = False
         while True:
             routine = self._routines[number]
             if routine.has_gate or self._held:
-                if (arrival := self._admit(routine.segment, lanes, values, is_repeat)) is None:
+                if (arrival := self._admit(routine.segment, threads, values, is_repeat)) is None:
                     return
-                lanes, values = arrival
-            state.lanes = lanes
+                threads, values = arrival
+            state.threads = threads
             if profiler is not None:
                 profiler.enter(routine.segment, state)
-            self._execute(routine, lanes, values)
+            self._execute(routine, threads, values)
             if not routine.edges:
-                self._alive -= lanes.count
-                self._ended.append(lanes)
+                self._alive -= threads.count
+                self._ended.append(threads)
                 return
             target, handed = routine.edges[0]
             condition = slots[routine.condition] if routine.condition >= 0 else None
@@ -113,73 +113,73 @@ class Machine:
                 other, others = routine.edges[1]
                 if taken:
                     rest, positions = (~condition).nonzero()[0], condition.nonzero()[0]
-                    self._send(other, lanes.subset(rest), [pick(slots[n], rest) for n in others])
-                    lanes = lanes.subset(positions)
+                    self._send(other, threads.subset(rest), [pick(slots[n], rest) for n in others])
+                    threads = threads.subset(positions)
                 else:
                     target, handed = other, others
             values = [pick(slots[n], positions) for n in handed] if handed else ()
             if queue and queue[0] <= target:
-                self._send(target, lanes, values)
+                self._send(target, threads, values)
                 return
             number, is_repeat = target, target <= number
 
-    def _execute(self, routine: Routine, lanes: Lanes, values: Sequence[Array]) -> None:
+    def _execute(self, routine: Routine, threads: Threads, values: Sequence[Array]) -> None:
         slots, state, registers = self._slots, self._state, self._registers
         for position, slot in enumerate(routine.parameters):
             slots[slot] = values[position]
         for slot, register in routine.restores:
             value, owner = registers[register]  # type: ignore[misc]
-            is_fit = owner is lanes or len(value) == 1
-            slots[slot] = value if is_fit else value.take(lanes.positions_in(owner))
+            is_fit = owner is threads or len(value) == 1
+            slots[slot] = value if is_fit else value.take(threads.positions_in(owner))
         for step in routine.steps:
             step(slots, state)
         for slot, register in routine.saves:
-            if self._home is None or lanes.count == self._alive:
-                registers[register] = slots[slot], lanes
+            if self._home is None or threads.count == self._alive:
+                registers[register] = slots[slot], threads
             else:
-                self._save_in_place(register, slots[slot], lanes, self._home)
+                self._save_in_place(register, slots[slot], threads, self._home)
 
-    def _save_in_place(self, register: int, value: Array, lanes: Lanes, home: Lanes) -> None:
-        """Lanes that are out of step may still need what the register holds for them."""
-        kept, owner = self._registers[register] or (value, lanes)
+    def _save_in_place(self, register: int, value: Array, threads: Threads, home: Threads) -> None:
+        """Threads that are out of step may still need what the register holds for them."""
+        kept, owner = self._registers[register] or (value, threads)
         if owner is not home:
             whole = np.zeros(home.count, value.dtype)
             whole[owner.ids] = kept
             self._registers[register] = kept, owner = whole, home
-        kept[lanes.ids] = value
+        kept[threads.ids] = value
 
     def _admit(
-        self, segment: Segment, lanes: Lanes, values: Sequence[Array], is_repeat: bool
+        self, segment: Segment, threads: Threads, values: Sequence[Array], is_repeat: bool
     ) -> Arrival | None:
-        """The lanes that may run the segment now. The others are held."""
+        """The threads that may run the segment now. The others are held."""
         stays: Array | bool = False
         if (loop := segment.begins) is not None:
             if self._max_steps is not None:
-                self._spend(loop, lanes, self._max_steps)
-            stays = not loop.is_counted and self._is_waiting(loop, lanes, values, is_repeat)
+                self._spend(loop, threads, self._max_steps)
+            stays = not loop.is_counted and self._is_waiting(loop, threads, values, is_repeat)
         elif segment.barrier is not None:
-            stays = lanes.count < self._alive and self._lacks_company(segment, lanes)
+            stays = threads.count < self._alive and self._is_early(segment, threads)
         elif segment.gathers_from is not None:
-            stays = self._is_ahead(range(segment.gathers_from, segment.number), lanes)
+            stays = self._is_ahead(range(segment.gathers_from, segment.number), threads)
         if stays is False or not np.any(stays):
-            return lanes, values
+            return threads, values
         self._state.watching = True
-        self._home = self._home or Lanes(self._batch.everyone.ids, is_batch=True)
+        self._home = self._home or Threads(self._batch.everyone.ids, is_batch=True)
         if stays is True or stays.all():
-            self._held.append((segment.number, (lanes, values)))
+            self._held.append((segment.number, (threads, values)))
             return None
         held, free = (
-            (lanes.subset(positions), [pick(value, positions) for value in values])
+            (threads.subset(positions), [pick(value, positions) for value in values])
             for positions in (stays.nonzero()[0], (~stays).nonzero()[0])
         )
         self._held.append((segment.number, held))
         return free
 
-    def _spend(self, loop: Loop, lanes: Lanes, budget: int) -> None:
-        self._steps += 1 + lanes.count // _LANES_PER_STEP
+    def _spend(self, loop: Loop, threads: Threads, budget: int) -> None:
+        self._steps += 1 + threads.count // _THREADS_PER_STEP
         if self._steps > budget:
             raise LaunchError(
-                f"{self._name(lanes)} is still in this loop after the budget of {budget:,} steps",
+                f"{self._name(threads)} is still in this loop after the budget of {budget:,} steps",
                 code="E-STEP-BUDGET",
                 fix="make sure that every lane leaves the loop, or raise `max_steps`.",
                 place=place_of(self._likeliest_endless(loop).op),
@@ -194,12 +194,12 @@ class Machine:
         return max(around, key=lambda each: iterations.get(each.head.number, -1))
 
     def _is_waiting(
-        self, loop: Loop, lanes: Lanes, values: Sequence[Array], is_repeat: bool
+        self, loop: Loop, threads: Threads, values: Sequence[Array], is_repeat: bool
     ) -> bool:
-        """Whether lanes should pause in a loop. It compares iterations 4, 8, 16, … to the last."""
+        """Whether threads should pause in a loop. It looks for change in iterations 4, 8, 16, …"""
         state, watch = self._state, self._watches.get(loop.head.number)
-        if watch is None or not is_repeat or watch.count != lanes.count:
-            self._watches[loop.head.number] = _Watch(lanes.count)
+        if watch is None or not is_repeat or watch.count != threads.count:
+            self._watches[loop.head.number] = _Watch(threads.count)
             return False
         watch.iterations = iterations = watch.iterations + 1
         if iterations < 3:
@@ -210,24 +210,24 @@ class Machine:
             state.watching = self._home is not None
             if watch.changes == state.changes and all(map(_is_same, values, watch.values)):
                 return True
-            if iterations >= _TIME_SLICE and loop.polls and lanes.count < self._alive:
+            if iterations >= _TIME_SLICE and loop.polls and threads.count < self._alive:
                 state.changes += 1
                 return True
         return False
 
-    def _lacks_company(self, segment: Segment, lanes: Lanes) -> Array | bool:
-        """Which lanes are at a barrier before all that live of their workgroup, or of the grid."""
+    def _is_early(self, segment: Segment, threads: Threads) -> Array | bool:
+        """Which threads reach a barrier before the other live ones of their workgroup or grid."""
         if type(segment.barrier) is kernel.GridSyncOp:
             return True
         width, groups = self._batch.width, self._batch.groups
         while self._ended:
             self._alive_in_group -= np.bincount(self._ended.pop().ids // width, minlength=groups)
-        group = lanes.ids // width
+        group = threads.ids // width
         incomplete: Array = np.bincount(group, minlength=groups) != self._alive_in_group
         return incomplete.take(group)
 
-    def _is_ahead(self, behind: range, lanes: Lanes) -> Array | bool:
-        """Which lanes have one of their subgroup held in these segments, but not by a barrier."""
+    def _is_ahead(self, behind: range, threads: Threads) -> Array | bool:
+        """Which threads have one of their subgroup held in these segments, but not by a barrier."""
         late = [
             self._batch.scope_keys(held.ids, Scope.SUBGROUP)
             for number, (held, _) in self._held
@@ -235,7 +235,7 @@ class Machine:
         ]
         if not late:
             return False
-        ahead = np.isin(self._batch.scope_keys(lanes.ids, Scope.SUBGROUP), np.concatenate(late))
+        ahead = np.isin(self._batch.scope_keys(threads.ids, Scope.SUBGROUP), np.concatenate(late))
         if self._may_overtake and ahead.any():
             self._may_overtake = False
             self._state.changes += 1
@@ -243,9 +243,9 @@ class Machine:
         return ahead
 
     def _wake(self) -> bool:
-        """Start another round for the held lanes, if there are any."""
+        """Start another round for the held threads, if there are any."""
         held, self._held = self._held, []
-        this_round = (self._state.changes, sorted((n, lanes.count) for n, (lanes, _) in held))
+        this_round = (self._state.changes, sorted((n, threads.count) for n, (threads, _) in held))
         if this_round == self._last_round and self._may_overtake:
             raise self._deadlock(held)
         self._may_overtake, self._last_round = this_round == self._last_round, this_round
@@ -254,27 +254,27 @@ class Machine:
         return bool(held)
 
     def _deadlock(self, held: Sequence[tuple[int, Arrival]]) -> LaunchError:
-        places = {self._routines[number].segment: lanes for number, (lanes, _) in held}
-        for segment, lanes in places.items():
+        places = {self._routines[number].segment: threads for number, (threads, _) in held}
+        for segment, stuck in places.items():
             if segment.begins is not None:
                 return LaunchError(
-                    f"{self._name(lanes)} never leaves this loop: nothing that it reads can change",
+                    f"{self._name(stuck)} never leaves this loop: nothing that it reads can change",
                     code="E-ENDLESS-LOOP",
                     fix="let the loop's condition change; wait only for lanes of the same or an "
                     "earlier workgroup.",
                     place=place_of(segment.begins.op),
                 )
-        (first, lanes), *others = places.items()
+        (first, threads), *others = places.items()
         return LaunchError(
-            f"{self._name(lanes)} waits at this barrier for lanes that never come",
+            f"{self._name(threads)} waits at this barrier for lanes that never come",
             code="E-BARRIER-DIVERGED",
             fix="let all lanes that have not returned reach the same barrier.",
             place=place_of(first.barrier),
             notes=[Note(f"{self._name(who)} waits here", place_of(s.barrier)) for s, who in others],
         )
 
-    def _name(self, lanes: Lanes) -> str:
-        return self._batch.describe(int(lanes.ids[0]))
+    def _name(self, threads: Threads) -> str:
+        return self._batch.describe(int(threads.ids[0]))
 
 
 def _is_same(a: Array, b: Array) -> bool:

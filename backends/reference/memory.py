@@ -1,4 +1,4 @@
-"""Loads, stores and atomics. Where lanes store to one element at once, the last lane wins."""
+"""Loads, stores and atomics. Where threads store to one element at once, the last thread wins."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from xdsl.ir import Operation
 
 from vyre.backends.reference import atomics
 from vyre.backends.reference.buffers import Access, Buffer
-from vyre.backends.reference.lanes import pick, spread
 from vyre.backends.reference.state import Slots, State, Step
+from vyre.backends.reference.threads import pick, spread
 from vyre.dialects import kernel
 from vyre.dialects.operators.numerics import canonical
 from vyre.dialects.scalars import Array
@@ -23,7 +23,7 @@ _FAIR_CONTESTS = 8
 def _locate(
     op: Operation, state: State, buffer: Buffer, index: Array, mask: Array | None
 ) -> Access:
-    lanes, positions = state.lanes, None
+    threads, positions = state.threads, None
     active = index < buffer.length
     if np.count_nonzero(active) < len(active):
         _check_strays(op, state, buffer, index, ~active if mask is None else ~active & mask)
@@ -34,8 +34,8 @@ def _locate(
         index = pick(index, positions) if len(positions) else index[:0]
     cells = index.astype(np.intp)
     if buffer.is_workgroup and state.batch.groups > 1 and len(cells):
-        cells = cells + pick(lanes.narrow(state.batch.group), positions) * buffer.length
-    count = lanes.count if positions is None else len(positions)
+        cells = cells + pick(threads.narrow(state.batch.group), positions) * buffer.length
+    count = threads.count if positions is None else len(positions)
     return Access(op, buffer, positions, count, cells)
 
 
@@ -48,14 +48,14 @@ def _check_strays(op: Operation, state: State, buffer: Buffer, index: Array, str
         if state.sanitizer is None or is_promised:
             fix = "mark an access `in_bounds` only where its index is known to be in range."
             raise state.broken_promise(op, at, what, fix)
-        state.sanitizer.out_of_bounds(op, int(state.lanes.ids[at]), what)
+        state.sanitizer.out_of_bounds(op, int(state.threads.ids[at]), what)
 
 
 def _read(op: Operation, state: State, buffer: Buffer, index: Array, mask: Array | None) -> Array:
     access = _locate(op, state, buffer, index, mask)
     if state.sanitizer is not None and access.count:
-        state.sanitizer.load(access, state.lanes)
-    return access.widen(buffer.data.take(access.cells), state.lanes)
+        state.sanitizer.load(access, state.threads)
+    return access.widen(buffer.data.take(access.cells), state.threads)
 
 
 def _write(
@@ -72,7 +72,7 @@ def _write(
     data[cells] = value if len(cells) > 1 else value[-1:]
     _count_change(state, before, data, cells)
     if state.sanitizer is not None and before is not None:
-        state.sanitizer.store(access, state.lanes, value == before, value == data.take(cells))
+        state.sanitizer.store(access, state.threads, value == before, value == data.take(cells))
 
 
 def _count_change(state: State, before: Array | None, data: Array, cells: Array) -> None:
@@ -142,7 +142,7 @@ def store_vector(
 def synchronize(op: Operation, state: State) -> None:
     """Memory is always coherent here, and the scheduler does the waiting. Only races remain."""
     if state.sanitizer is not None:
-        state.sanitizer.synchronize(op, state.lanes)
+        state.sanitizer.synchronize(op, state.threads)
 
 
 def uniform_load(op: kernel.UniformLoadOp, state: State, buffer: Buffer) -> list[Array]:
@@ -176,15 +176,15 @@ def atomic(op: kernel.AccessOp, operands: Sequence[int], results: Sequence[int])
                 atomics.update_blindly(kind, data, cells, values[0])
             _count_change(state, before, data, cells)
             if state.sanitizer is not None and before is not None:
-                state.sanitizer.update(access, state.lanes, values[0], before, found)
+                state.sanitizer.update(access, state.threads, values[0], before, found)
         if is_read:
-            slots[results[0]] = access.widen(found, state.lanes)
+            slots[results[0]] = access.widen(found, state.threads)
 
     return step
 
 
 def _rank(state: State, rivals: int) -> Array:
-    """The first lane wins a compare-exchange; when lanes keep on losing, a seeded draw decides.
+    """The first thread wins a compare-exchange; when threads keep on losing, a seeded draw decides.
 
     Any fixed order makes some retry loop quadratic, as union-find's is on a star of falling ids.
     """

@@ -1,7 +1,7 @@
-"""Happens-before: which earlier accesses a lane is ordered after.
+"""Happens-before: which earlier accesses a thread is ordered after.
 
-Time counts the accessing ops that have run. An access is stamped with its lane and its time, and
-comes before a later one if the same lane made both, if a barrier around both lanes has passed
+Time counts the accessing ops that have run. An access is stamped with its thread and its time, and
+comes before a later one if the same thread made both, if a barrier around both threads has passed
 since, or if a chain of releases and acquires leads from one to the other. Barriers cost a number
 for each scope; only the chains need the `History`.
 """
@@ -11,48 +11,48 @@ from __future__ import annotations
 import numpy as np
 
 from vyre.backends.reference.atomics import stable_order
-from vyre.backends.reference.history import LANE_BITS, History
-from vyre.backends.reference.lanes import Batch, Lanes, run_starts, spread
+from vyre.backends.reference.history import THREAD_BITS, History
+from vyre.backends.reference.threads import Batch, Threads, run_starts, spread
 from vyre.dialects.attributes import Scope
 from vyre.dialects.scalars import SUBGROUP_SIZE, Array
 
-TIME_BITS = 63 - LANE_BITS
+TIME_BITS = 63 - THREAD_BITS
 TIME_MASK = (1 << TIME_BITS) - 1
 _SUBGROUP_SPAN = SUBGROUP_SIZE.bit_length() - 1
 
 
 class Ordering:
-    """The order among the lanes of one dispatch. Lanes are given by their position in the batch."""
+    """The order among the threads of one dispatch, each given by its position in the batch."""
 
-    def __init__(self, workgroup_lanes: int) -> None:
+    def __init__(self, workgroup_threads: int) -> None:
         self.now = 0
-        self.span = max((workgroup_lanes - 1).bit_length(), _SUBGROUP_SPAN)
-        """A lane's number is its workgroup's, shifted left by this, and its linear index."""
-        self._spans = dict(zip(Scope, (_SUBGROUP_SPAN, self.span, LANE_BITS), strict=True))
+        self.span = max((workgroup_threads - 1).bit_length(), _SUBGROUP_SPAN)
+        """A thread's number is its workgroup's, shifted left by this, and its linear index."""
+        self._spans = dict(zip(Scope, (_SUBGROUP_SPAN, self.span, THREAD_BITS), strict=True))
         self._history = History([0, _SUBGROUP_SPAN, self.span])
         self._grid_time = 0
 
     def begin(self, batch: Batch) -> None:
         self._batch = batch
         groups = np.arange(batch.first, batch.first + batch.groups) << self.span
-        self._lanes = (groups[:, None] + np.arange(batch.width)).ravel()
-        self._stamps = self._lanes << TIME_BITS
+        self._threads = (groups[:, None] + np.arange(batch.width)).ravel()
+        self._stamps = self._threads << TIME_BITS
         self._has_met = False
         self._all_met = 0
         """When every workgroup of the batch was last at a barrier."""
         self._met = np.zeros(batch.size, np.int64)
-        """When each lane was last at a barrier with its whole subgroup."""
+        """When each thread was last at a barrier with its whole subgroup."""
         self._group_met = np.zeros(batch.size, np.int64)
         self._forget()
 
     def _forget(self) -> None:
-        """Each lane's nodes: what it knows, what its next fence will acquire, what its last fence
+        """Each thread's nodes: what it knows, what its next fence will acquire, what its last fence
         released, and the last that it acquired and observed."""
         nodes = np.zeros((5, self._batch.size), int)
         self._known, self._observed, self._fenced, *self._last = nodes
 
     def stamps(self, ids: Array) -> Array:
-        """Advance the time, and stamp an access by these lanes."""
+        """Advance the time, and stamp an access by these threads."""
         self.now += 1
         is_everyone = len(ids) == len(self._stamps)
         stamps: Array = (self._stamps if is_everyone else self._stamps.take(ids)) + self.now
@@ -63,7 +63,7 @@ class Ordering:
         return max(self._grid_time, self._all_met * is_workgroup)
 
     def unordered(self, earlier: Array, stamps: Array, ids: Array) -> Array:
-        """The positions of the earlier stamps that no barrier puts before the lanes' own."""
+        """The positions of the earlier stamps that no barrier puts before the threads' own."""
         is_other = (earlier ^ stamps) > TIME_MASK
         is_other &= (earlier & TIME_MASK) > self._grid_time if self._grid_time else earlier != 0
         positions: Array = is_other.nonzero()[0]
@@ -79,38 +79,38 @@ class Ordering:
         return positions
 
     def first_unknown(self, earlier: Array, ids: Array) -> int | None:
-        """The position of a stamp that no chain of releases and acquires puts before its lane."""
+        """The position of a stamp that no chain of releases and acquires puts before its thread."""
         if not len(ids):
             return None
         roots = self._known.take(ids)
         return self._history.first_unknown(roots, earlier >> TIME_BITS, earlier & TIME_MASK)
 
-    def barrier(self, scope: Scope, lanes: Lanes) -> None:
+    def barrier(self, scope: Scope, threads: Threads) -> None:
         if scope is Scope.GRID:
             self._grid_time = self.now
             self._forget()
             return
-        self._has_met, ids = True, lanes.ids
+        self._has_met, ids = True, threads.ids
         if scope is Scope.WORKGROUP:
-            self._group_met[slice(None) if lanes.count == self._batch.size else ids] = self.now
+            self._group_met[slice(None) if threads.count == self._batch.size else ids] = self.now
             if np.count_nonzero(run_starts(ids // self._batch.width)) == self._batch.groups:
                 self._all_met = self.now
         else:
-            # Lanes that synchronise without the rest of their subgroup learn only of each other.
+            # Threads that synchronise without the rest of their subgroup learn only of each other.
             keys = self._batch.scope_keys(ids, scope)
-            first_lane = (self._lanes.take(ids) & (1 << self.span) - 1) & -SUBGROUP_SIZE
-            size = np.minimum(self._batch.width - first_lane, SUBGROUP_SIZE)
+            first_thread = (self._threads.take(ids) & (1 << self.span) - 1) & -SUBGROUP_SIZE
+            size = np.minimum(self._batch.width - first_thread, SUBGROUP_SIZE)
             is_whole = np.bincount(keys).take(keys) == size
             self._met[ids[is_whole]] = self.now
             if len(some := ids[~is_whole]):
                 self._known[some] = self.release(some)
-        # Past a barrier, one lane's atomic speaks for the fences of all, and the other way round.
+        # Past a barrier, any thread's atomic releases or acquires for the fences of all the others.
         for nodes in (self._known, self._fenced, self._observed) if self._history else ():
             if (own := nodes.take(ids)).any():
                 nodes[ids] = self._pool(self._batch.scope_keys(ids, scope), own)
 
     def _pool(self, keys: Array, known: Array) -> Array:
-        """For each lane, a node that knows what all lanes with its key do."""
+        """For each thread, a node that knows what all threads with its key do."""
         is_first = run_starts(keys)
         is_new = is_first | run_starts(known)
         nodes, starts = known[is_new], is_first[is_new].nonzero()[0]
@@ -129,17 +129,17 @@ class Ordering:
             self._fenced[ids] = self._history.join(self._fenced.take(ids), released, self.now)
 
     def release(self, ids: Array, scope: Scope = Scope.GRID) -> Array:
-        """A node for all that each lane has done and learnt."""
+        """A node for all that each thread has done and learnt."""
         times: list[Array | int] = [self.now, self._met.take(ids), self._group_met.take(ids)]
-        known, lanes = self._known.take(ids), self._lanes.take(ids)
-        return self._history.release(known, lanes, self._spans[scope], times)
+        known, threads = self._known.take(ids), self._threads.take(ids)
+        return self._history.release(known, threads, self._spans[scope], times)
 
     def fenced(self, ids: Array) -> Array:
-        """What a relaxed write by each lane publishes."""
+        """What a relaxed write by each thread publishes."""
         return self._fenced.take(ids)
 
     def read(self, ids: Array, published: Array, *, acquires: bool) -> None:
-        """Lanes read atomically where these nodes were published."""
+        """Threads read atomically where these nodes were published."""
         last = self._last[acquires]
         news = ((published != 0) & (published != last.take(ids))).nonzero()[0]
         ids, published = ids.take(news), published.take(news)
@@ -152,19 +152,19 @@ class Ordering:
     def _acquire(self, ids: Array, published: Array, scope: Scope) -> None:
         ids, published = ids[published != 0], published[published != 0]
         if len(ids):
-            lanes, span = self._lanes.take(ids), self._spans[scope]
-            acquired = self._history.acquire(published, lanes, span, self.now)
+            threads, span = self._threads.take(ids), self._spans[scope]
+            acquired = self._history.acquire(published, threads, span, self.now)
             self._known[ids] = self._history.join(self._known.take(ids), acquired, self.now)
 
     def update(self, ids: Array, cells: Array, writes: Array, published: Array) -> None:
-        """Lanes update cells one after another. Each sees what all before it published there."""
+        """Threads update cells one after another. Each sees what all before it published there."""
         offered = self.fenced(ids) * spread(writes, len(ids))
         if not offered.any():
             self.read(ids, published.take(cells), acquires=False)
             return
         order = stable_order(cells)
         ids, cells, offered = ids.take(order), cells.take(order), offered.take(order)
-        # Each cell's list is what it held, then what its lanes offer; a lane sees a prefix of it.
+        # Each cell's list is what it held, then what its threads offer; a thread sees a prefix.
         is_first = run_starts(cells)
         entries = np.stack([published.take(cells) * is_first, offered], 1).ravel()
         stops = (entries != 0).cumsum()

@@ -10,8 +10,8 @@ from xdsl.ir import Operation
 
 from vyre.backends.reference.code import Code
 from vyre.backends.reference.flow import Loop, Segment
-from vyre.backends.reference.lanes import Batch, run_starts, spread
 from vyre.backends.reference.state import Slots, State, Step
+from vyre.backends.reference.threads import Batch, run_starts, spread
 from vyre.backends.reference.transactions import count_bank_conflicts, count_sectors
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
@@ -46,17 +46,17 @@ class Profiler:
         self._sectors, self._conflicts = Counter[Line](), Counter[Line]()
 
     def enter(self, segment: Segment, state: State) -> None:
-        self._subgroups[segment] += _visits(state.batch, [state.lanes.ids], Scope.SUBGROUP)[0]
-        self._threads[segment] += state.lanes.count
+        self._subgroups[segment] += _visits(state.batch, [state.threads.ids], Scope.SUBGROUP)[0]
+        self._threads[segment] += state.threads.count
         if (loop := segment.begins or segment.follows) is not None:
             left = np.sort(np.concatenate([_NOBODY, *self._left.pop(loop, ())]))
-            staying = state.lanes.ids if segment.begins else _NOBODY
+            staying = state.threads.ids if segment.begins else _NOBODY
             _record(self._sites[loop.op], state.batch, staying, left)
 
     def leave(self, segment: Segment, state: State, condition: Array | None) -> None:
-        ways = [state.lanes.ids]
+        ways = [state.threads.ids]
         if condition is not None:
-            condition = spread(condition, state.lanes.count)
+            condition = spread(condition, state.threads.count)
             ways = [ways[0][condition], ways[0][~condition]]
         if segment.branch in self._sites:
             _record(self._sites[segment.branch], state.batch, *ways)
@@ -69,14 +69,14 @@ class Profiler:
         width = op.width if isinstance(op, kernel.VectorOp) else 1
 
         def step(slots: Slots, state: State) -> None:
-            buffer, index = slots[operands[0]], spread(slots[operands[1]], state.lanes.count)
+            buffer, index = slots[operands[0]], spread(slots[operands[1]], state.threads.count)
             active = index < buffer.length
             if is_masked:
                 active &= slots[operands[-1]]
             if not active.any():
                 return
             size = buffer.data.itemsize
-            threads = state.batch.padded_id.take(state.lanes.ids[active])
+            threads = state.batch.padded_id.take(state.threads.ids[active])
             at = index[active].astype(np.int64) * size
             if buffer.is_workgroup:
                 self._conflicts[line] += count_bank_conflicts(threads, at, width * size)

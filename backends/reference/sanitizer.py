@@ -1,8 +1,8 @@
 """The sanitizer: finds races by happens-before, so that one run is enough.
 
-Each access is stamped with its lane and its time, and compared with the remembered stamps of every
-kind of access that conflicts with it. Whatever `Ordering` cannot put before it is a race, however
-the two happened to be scheduled.
+Each access is stamped with its thread and its time, and compared with the remembered stamps of
+every kind of access that conflicts with it. Whatever `Ordering` cannot put before it is a race,
+however the two happened to be scheduled.
 """
 
 from __future__ import annotations
@@ -14,9 +14,9 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from vyre.backends.reference.buffers import Access
-from vyre.backends.reference.lanes import Batch, Lanes, describe_lane, pick, spread
 from vyre.backends.reference.ordering import TIME_BITS, TIME_MASK, Ordering
 from vyre.backends.reference.shadow import Kind, Shadow
+from vyre.backends.reference.threads import Batch, Threads, describe_thread, pick, spread
 from vyre.common.errors import LaunchError, Note, RaceError, warn
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order, OrderAttr, Reduction, Scope
@@ -51,11 +51,13 @@ def _kind_of(op: Operation) -> Kind | None:
 
 
 class _Event:
-    """One op's access, with a cell and a stamp for each lane."""
+    """One op's access, with a cell and a stamp for each thread."""
 
-    def __init__(self, access: Access, lanes: Lanes, shadow: Shadow, ordering: Ordering) -> None:
+    def __init__(
+        self, access: Access, threads: Threads, shadow: Shadow, ordering: Ordering
+    ) -> None:
         self.op, self.buffer, self.shadow = access.op, access.buffer, shadow
-        self.ids = pick(lanes.ids, access.positions)
+        self.ids = pick(threads.ids, access.positions)
         self.cells = spread(access.cells, access.count)
         self.stamps = ordering.stamps(self.ids)
 
@@ -90,15 +92,15 @@ class Sanitizer:
         self._ordering.begin(batch)
         self._shadows = {key: s for key, s in self._shadows.items() if s.written is None}
 
-    def synchronize(self, op: Operation, lanes: Lanes) -> None:
+    def synchronize(self, op: Operation, threads: Threads) -> None:
         if type(op) is kernel.FenceOp:
-            self._ordering.fence(op.scope.data, lanes.ids)
+            self._ordering.fence(op.scope.data, threads.ids)
         else:
-            self._ordering.barrier(_SCOPES[type(op)], lanes)
+            self._ordering.barrier(_SCOPES[type(op)], threads)
 
-    def load(self, access: Access, lanes: Lanes) -> None:
+    def load(self, access: Access, threads: Threads) -> None:
         kind = self._kinds[access.op]
-        if (event := self._event(access, lanes)) is None:
+        if (event := self._event(access, threads)) is None:
             return
         self._check_written(event)
         if kind is not None:
@@ -107,10 +109,10 @@ class Sanitizer:
             acquires = _order_of(event.op) is Order.ACQUIRE
             self._ordering.read(event.ids, published.take(event.cells), acquires=acquires)
 
-    def store(self, access: Access, lanes: Lanes, was_there: Array, has_won: Array) -> None:
-        """The flags say whether a lane's value is what the cell held before, and holds after."""
+    def store(self, access: Access, threads: Threads, was_there: Array, has_won: Array) -> None:
+        """The flags say whether a thread's value is what the cell held before, and holds after."""
         kind, ordering = self._kinds[access.op], self._ordering
-        if (event := self._event(access, lanes)) is None:
+        if (event := self._event(access, threads)) is None:
             return
         if event.shadow.written is not None:
             event.shadow.written[event.cells] = True
@@ -125,10 +127,10 @@ class Sanitizer:
                 published[event.cells] = ordering.fenced(event.ids) if kind is not Kind.WRITE else 0
 
     def update(
-        self, access: Access, lanes: Lanes, operand: Array, before: Array, found: Array
+        self, access: Access, threads: Threads, operand: Array, before: Array, found: Array
     ) -> None:
         """An atomic. One that cannot change its cell, such as `or 0`, counts as a read."""
-        if (event := self._event(access, lanes)) is None:
+        if (event := self._event(access, threads)) is None:
             return
         op, shadow = event.op, event.shadow
         writes = _may_change(op, operand) if isinstance(op, kernel.AtomicOp) else found == operand
@@ -146,11 +148,11 @@ class Sanitizer:
         turn = np.where(found != before, 2, writes).argsort(kind="stable")
         self._ordering.update(event.ids[turn], event.cells[turn], writes[turn], shadow.published)
 
-    def out_of_bounds(self, op: Operation, lane: int, what: str) -> None:
+    def out_of_bounds(self, op: Operation, thread: int, what: str) -> None:
         fix = "test the index against the buffer's length first."
-        self._warn("W-OUT-OF-BOUNDS", op, f"in {self._batch.describe(lane)}, {what}", fix)
+        self._warn("W-OUT-OF-BOUNDS", op, f"in {self._batch.describe(thread)}, {what}", fix)
 
-    def _event(self, access: Access, lanes: Lanes) -> _Event | None:
+    def _event(self, access: Access, threads: Threads) -> _Event | None:
         """The access in detail, unless nothing about it can matter."""
         buffer, key, kind = access.buffer, access.op.operands[0], self._kinds[access.op]
         watched = self._watched[key]
@@ -163,12 +165,12 @@ class Sanitizer:
                 cells, self._ordering, is_workgroup=is_workgroup, publishes=publishes
             )
         self._timeline.append(access.op)
-        return _Event(access, lanes, self._shadows[key], self._ordering)
+        return _Event(access, threads, self._shadows[key], self._ordering)
 
     def _rivals(
         self, event: _Event, kind: Kind, among: Array | None
     ) -> Iterator[tuple[Array, Array]]:
-        """The positions of lanes that no barrier orders after an access of the kind; its stamps."""
+        """Which threads no barrier orders after an access of this kind, and its stamps."""
         cells, stamps, ids = (pick(a, among) for a in (event.cells, event.stamps, event.ids))
         for side in event.shadow.stamps[kind].sides() if kind in event.shadow.stamps else ():
             earlier = side.take(cells)
@@ -220,19 +222,20 @@ class Sanitizer:
             flags = written.take(event.cells)
             if not flags.all():
                 at = int(flags.argmin())
-                lane, (name, index) = self._lane(int(event.stamps[at]))[1], event.element(at)
-                message = f"{lane} reads {name}[{index}], which no lane has written"
+                thread, (name, index) = self._thread(int(event.stamps[at]))[1], event.element(at)
+                message = f"{thread} reads {name}[{index}], which no lane has written"
                 fix = "write workgroup memory first, unless its initial zero is meant."
                 self._warn("W-UNWRITTEN", event.op, message, fix)
 
-    def _lane(self, stamp: int) -> tuple[int, str]:
-        """The lane's number in the grid, and its name."""
+    def _thread(self, stamp: int) -> tuple[int, str]:
+        """The thread's number in the grid, and its name."""
         group, linear = divmod(stamp >> TIME_BITS, 1 << self._ordering.span)
-        name = describe_lane(group, linear, self._batch.launched)
+        name = describe_thread(group, linear, self._batch.launched)
         return group * self._batch.width + linear, name
 
     def _race(self, event: _Event, kind: Kind, other: Kind, at: int, earlier: int) -> RaceError:
-        (first, first_name), (second, name) = self._lane(earlier), self._lane(int(event.stamps[at]))
+        first, first_name = self._thread(earlier)
+        second, name = self._thread(int(event.stamps[at]))
         buffer, index = event.element(at)
         is_near = first // self._batch.width == second // self._batch.width
         error = RaceError(
@@ -251,7 +254,7 @@ class Sanitizer:
         return Note(message, place_of(self._timeline[stamp & TIME_MASK]))
 
     def _overlap(self, event: _Event, at: int, earlier: int) -> None:
-        name, other = self._lane(int(event.stamps[at]))[1], self._lane(earlier)[1]
+        name, other = self._thread(int(event.stamps[at]))[1], self._thread(earlier)[1]
         buffer, index = event.element(at)
         message = f"{name} and {other} store the same value to {buffer}[{index}], in no set order"
         fix = "let one lane store it, or mark the store `stale_ok`."

@@ -1,8 +1,8 @@
 """What the sanitizer remembers of each element of a buffer.
 
 For each kind of access it keeps the stamps of two that nothing has yet superseded: those of the
-lowest and the highest lane. Scopes are ranges of lanes, so if any such access lies outside a
-lane's subgroup or workgroup, one of these two does.
+lowest and the highest thread. Scopes are ranges of threads, so if any such access lies outside a
+thread's subgroup or workgroup, one of these two does.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import numpy as np
 from vyre.backends.reference.ordering import TIME_MASK, Ordering
 from vyre.dialects.scalars import Array
 
-_LANE_MASK = np.iinfo(np.int64).max ^ TIME_MASK
+_THREAD_MASK = np.iinfo(np.int64).max ^ TIME_MASK
 
 
 class Kind(Enum):
@@ -40,7 +40,7 @@ class Stamps:
         return self._sides if is_open else []
 
     def add(self, cells: Array, stamps: Array, ids: Array) -> Array | None:
-        """Record accesses, in rising lanes. If some share a cell, say which are last at theirs."""
+        """Record accesses, in thread order. If some share a cell, say which are the last to it."""
         positions, scratch = np.arange(len(cells), dtype=np.int32), self._scratch
         scratch[cells] = positions
         is_last: Array = scratch.take(cells) == positions
@@ -56,9 +56,9 @@ class Stamps:
             if earlier.any() and len(kept := self._ordering.unordered(earlier, own, ids)):
                 rivals, high, low = earlier.take(kept), high.copy(), low.copy()
                 high[kept] = np.maximum(high.take(kept), rivals)
-                # With lanes complemented, the greatest stamp is the lowest lane's latest.
-                lowest = np.maximum(low.take(kept) ^ _LANE_MASK, rivals ^ _LANE_MASK)
-                low[kept] = lowest ^ _LANE_MASK
+                # With threads complemented, the greatest stamp is the lowest thread's latest.
+                lowest = np.maximum(low.take(kept) ^ _THREAD_MASK, rivals ^ _THREAD_MASK)
+                low[kept] = lowest ^ _THREAD_MASK
         if low is not high and len(self._sides) == 1:
             self._sides.append(np.zeros(len(scratch), np.int64))
         self._sides[0][cells] = high

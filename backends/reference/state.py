@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.ir import Operation
 
-from vyre.backends.reference.lanes import Batch, Lanes
 from vyre.backends.reference.sanitizer import Sanitizer
+from vyre.backends.reference.threads import Batch, Threads
 from vyre.common.errors import LaunchError
 from vyre.dialects.base import place_of
 
@@ -24,18 +24,18 @@ class State:
     def __init__(self, batch: Batch, sanitizer: Sanitizer | None) -> None:
         self.batch = batch
         self.sanitizer = sanitizer
-        self.lanes: Lanes = batch.everyone
+        self.threads: Threads = batch.everyone
         self.changes = 0
         """Grows with each write, or while `watching` only with each that changes memory."""
         self.watching = False
         self.contests = 0
-        """How many compare-exchanges have had to choose among lanes."""
+        """How many compare-exchanges have had to choose among threads."""
 
     @cached_property
     def random(self) -> np.random.Generator:
         return np.random.default_rng(0)
 
     def broken_promise(self, op: Operation, position: int, what: str, fix: str) -> LaunchError:
-        """The error for a promise in the IR that the running lane at `position` does not keep."""
-        lane = self.batch.describe(int(self.lanes.ids[position]))
-        return LaunchError(f"in {lane}, {what}", code="E-PROMISE", fix=fix, place=place_of(op))
+        """The error for a promise in the IR that the running thread at `position` does not keep."""
+        thread = self.batch.describe(int(self.threads.ids[position]))
+        return LaunchError(f"in {thread}, {what}", code="E-PROMISE", fix=fix, place=place_of(op))

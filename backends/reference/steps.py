@@ -10,8 +10,8 @@ import numpy as np
 from xdsl.ir import Operation
 
 from vyre.backends.reference import memory, subgroups
-from vyre.backends.reference.lanes import run_starts, spread
 from vyre.backends.reference.state import Slots, State, Step
+from vyre.backends.reference.threads import run_starts, spread
 from vyre.common.errors import CompileError, DeviceError, TrapError
 from vyre.dialects import kernel
 from vyre.dialects.base import place_of
@@ -81,7 +81,7 @@ def _interpret(op: Operation, operands: Sequence[int], results: Sequence[int]) -
 
 
 def _id(op: kernel.IdOp, state: State) -> list[Array]:
-    return [state.lanes.narrow(state.batch.id(op.kind.data, op.axis.data))]
+    return [state.threads.narrow(state.batch.id(op.kind.data, op.axis.data))]
 
 
 def _trap(op: kernel.TrapOp, state: State, address: Array) -> None:
@@ -96,16 +96,16 @@ def _trap(op: kernel.TrapOp, state: State, address: Array) -> None:
 
 
 def _print(op: kernel.PrintOp, state: State, *values: Array) -> None:
-    columns = [spread(value, state.lanes.count) for value in values]
-    for lane in range(state.lanes.count):
-        print(printed_line(op.template.data, (column[lane] for column in columns)))
+    columns = [spread(value, state.threads.count) for value in values]
+    for thread in range(state.threads.count):
+        print(printed_line(op.template.data, (column[thread] for column in columns)))
 
 
 def _assume_uniform(op: kernel.AssumeUniformOp, state: State, value: Array) -> list[Array]:
     if len(value) > 1:
         scope = op.scope.data
         differs = run_starts(numerics.bits(value) if value.dtype.kind == "f" else value)
-        is_first = run_starts(state.batch.scope_keys(state.lanes.ids, scope))
+        is_first = run_starts(state.batch.scope_keys(state.threads.ids, scope))
         if len(broken := np.flatnonzero(differs & ~is_first)):
             at = int(broken[0])
             what = f"a value assumed uniform in the {scope} is {value[at]}, and {value[at - 1]}"
@@ -114,19 +114,18 @@ def _assume_uniform(op: kernel.AssumeUniformOp, state: State, value: Array) -> l
     return [value]
 
 
+def _synchronize(op: kernel.SyncOp, operands: Sequence[int], results: Sequence[int]) -> Step:
+    return lambda slots, state: memory.synchronize(op, state)
+
+
 _MEANINGS: dict[type, Callable[..., list[Array] | None]] = {
     kernel.IdOp: _id,
     kernel.LengthOp: lambda op, state, buffer: [np.array([buffer.length], np.uint32)],
     kernel.TrapOp: _trap,
     kernel.PrintOp: _print,
     kernel.AssumeUniformOp: _assume_uniform,
-    kernel.BarrierOp: memory.synchronize,
-    kernel.GridSyncOp: memory.synchronize,
-    kernel.FenceOp: memory.synchronize,
-    kernel.SubgroupBarrierOp: memory.synchronize,
     kernel.BallotOp: subgroups.ballot,
     kernel.ShuffleOp: subgroups.shuffle,
-    kernel.ReduceOp: subgroups.reduce,
     kernel.LoadVectorOp: memory.load_vector,
     kernel.StoreVectorOp: memory.store_vector,
     kernel.UniformLoadOp: memory.uniform_load,
@@ -134,9 +133,14 @@ _MEANINGS: dict[type, Callable[..., list[Array] | None]] = {
 """What an op does, as a function from the op, the state and its operands to its results."""
 
 _MAKERS: dict[type, Callable[[Any, Sequence[int], Sequence[int]], Step]] = {
+    kernel.BarrierOp: _synchronize,
+    kernel.GridSyncOp: _synchronize,
+    kernel.FenceOp: _synchronize,
+    kernel.SubgroupBarrierOp: _synchronize,
+    kernel.ReduceOp: subgroups.reduce,
     kernel.LoadOp: memory.load,
     kernel.StoreOp: memory.store,
     kernel.AtomicOp: memory.atomic,
     kernel.CompareExchangeOp: memory.atomic,
 }
-"""Accesses fill inner loops, so each makes a specialised step of its own."""
+"""For speed, these ops make specialised steps of their own."""

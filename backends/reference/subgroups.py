@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from vyre.backends.reference.lanes import pick, run_starts
-from vyre.backends.reference.state import State
+from vyre.backends.reference.state import Slots, State, Step
+from vyre.backends.reference.threads import pick, run_starts
 from vyre.dialects import kernel
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.scalars import SUBGROUP_SIZE, Array, Scalar
@@ -16,8 +17,8 @@ from vyre.dialects.scalars import SUBGROUP_SIZE, Array, Scalar
 def _tabulate(
     state: State, value: Array, masks: Sequence[Array], absent: Array
 ) -> tuple[Array, Array]:
-    """The table, with `absent` where a lane takes no part, and each running lane's row."""
-    padded_ids = state.lanes.narrow(state.batch.padded_id)
+    """The table, with `absent` where a thread takes no part, and each running thread's row."""
+    padded_ids = state.threads.narrow(state.batch.padded_id)
     rows = run_starts(padded_ids // SUBGROUP_SIZE).cumsum() - 1
     table = absent.repeat((rows[-1] + 1) * SUBGROUP_SIZE)
     cells = rows * SUBGROUP_SIZE + (padded_ids & SUBGROUP_SIZE - 1)
@@ -39,12 +40,19 @@ def shuffle(
     return [np.where(source < SUBGROUP_SIZE, found, zero)]
 
 
-def reduce(op: kernel.ReduceOp, state: State, value: Array, *masks: Array) -> list[Array]:
-    scalar, reduction, flush = Scalar.of(op.result), op.reduction.data, kernel.flushes(op)
-    table, rows = _tabulate(state, value, masks, scalar.array(reduction.identity(scalar)))
-    # Each operator commutes, so folding in halves gives what the butterfly gives every lane.
-    column = table.T.ravel()
-    while len(column) > len(table):
-        half = len(column) // 2
-        column = OPERATORS[reduction].evaluate(column[:half], column[half:], flush=flush)
-    return [pick(column, rows)]
+def reduce(op: kernel.ReduceOp, operands: Sequence[int], results: Sequence[int]) -> Step:
+    scalar = Scalar.of(op.result)
+    combine = partial(OPERATORS[op.reduction.data].evaluate, flush=kernel.flushes(op))
+    identity = scalar.array(op.reduction.data.identity(scalar))
+
+    def step(slots: Slots, state: State) -> None:
+        value, *masks = (slots[slot] for slot in operands)
+        table, rows = _tabulate(state, value, masks, identity)
+        # Each operator commutes, so folding in halves gives what the butterfly gives every thread.
+        column = table.T.ravel()
+        while len(column) > len(table):
+            half = len(column) // 2
+            column = combine(column[:half], column[half:])
+        slots[results[0]] = pick(column, rows)
+
+    return step

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from vyre.backends.reference.lanes import run_starts
+from vyre.backends.reference.threads import run_starts
 from vyre.dialects.scalars import SUBGROUP_SIZE, Array
 
 _SECTOR_BYTES = 32

@@ -42,7 +42,7 @@ class Pipeline:
 
     handle: Any
     layout: Layout
-    lanes: int
+    threads: int
 
 
 class Queue:
@@ -81,7 +81,7 @@ class Queue:
         self, pipeline: Pipeline, blocks: tuple[Block, ...], parameters: bytes, workgroups: Size
     ) -> None:
         self._record(self._encode_dispatch, pipeline, blocks, parameters, workgroups)
-        is_large = math.prod(workgroups) * pipeline.lanes >= _LARGE_DISPATCH
+        is_large = math.prod(workgroups) * pipeline.threads >= _LARGE_DISPATCH
         if is_large and self._is_idle and not self.is_timing:
             self.submit()
 

@@ -1,10 +1,10 @@
-"""The lanes with which llvmpipe fills up its vectors.
+"""The spare SIMD lanes with which llvmpipe pads its vectors.
 
 llvmpipe runs each row of a workgroup as vectors of up to 16 lanes. The spare lanes of the last one
 store nothing and load zeros, but they do keep a loop going. One that waits for a value then spends
 the loop budget, and its barriers fall out of step with those of the other vectors.
 
-Ids do not give them away, since Mesa knows that an axis of one lane has the id 0. Memory does: only
+Ids cannot identify them, since Mesa knows that an axis of one thread has the id 0. Memory can: only
 a spare lane writes 1 and then reads 0.
 """
 

@@ -209,7 +209,7 @@ def positions(out: Words):
 
 
 def test_batches_keep_ids_and_start_with_fresh_workgroup_memory(monkeypatch):
-    monkeypatch.setattr(device, "BATCH_LANES", 24)
+    monkeypatch.setattr(device, "BATCH_THREADS", 24)
     (out,) = run(positions, 90, grid=(5, 3), cache=False)
     assert out == [600 + y // 2 * 10 + x // 3 for y in range(6) for x in range(15)]
 
@@ -221,7 +221,7 @@ def test_a_grid_sync_spans_what_would_be_several_batches(monkeypatch):
         vyre.grid_sync()
         data[vyre.global_id()] = other
 
-    monkeypatch.setattr(device, "BATCH_LANES", 8)
+    monkeypatch.setattr(device, "BATCH_THREADS", 8)
     assert run(reverse, np.arange(32, dtype=np.uint32), grid=4) == [list(range(32))[::-1]]
 
 
@@ -239,7 +239,7 @@ def test_memory_follows_neither_the_grid_nor_the_length_of_the_program():
     compiled.launch(np.zeros(1, np.uint32), threads=1 << 19)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 100 * device.BATCH_LANES
+    assert peak < 100 * device.BATCH_THREADS
 
 
 def test_lanes_take_a_spin_lock_in_turn_and_meet_again_after_it():
@@ -284,7 +284,7 @@ def test_a_workgroup_waits_for_an_earlier_one(monkeypatch, batch, counts_tries):
         if vyre.local_id() == 3:
             vyre.atomic_store(flags, group, tile[0] + 1, "release")
 
-    monkeypatch.setattr(device, "BATCH_LANES", batch)
+    monkeypatch.setattr(device, "BATCH_THREADS", batch)
     assert run(chain, 5, 20, grid=5, cache=False)[1] == [n // 4 for n in range(20)]
 
 

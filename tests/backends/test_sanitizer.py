@@ -95,7 +95,7 @@ def test_a_write_races_with_any_of_many_readers(monkeypatch):
             data[0] = 1
 
     run(broadcast, 1, 32)
-    monkeypatch.setattr(device, "BATCH_LANES", 32)
+    monkeypatch.setattr(device, "BATCH_THREADS", 32)
     with pytest.raises(vyre.RaceError, match="lane 0 of workgroup 0 reads"):
         broadcast.launch(np.zeros(1, "u4"), np.zeros(96, "u4"), grid=3, sanitize=True, cache=False)
 
@@ -243,7 +243,7 @@ def test_only_the_last_workgroup_to_finish_may_read_all_parts(monkeypatch, ticke
             for k in range(vyre.local_id(), len(parts), 8):
                 vyre.atomic_add(total, 0, parts[k])
 
-    monkeypatch.setattr(device, "BATCH_LANES", batch)
+    monkeypatch.setattr(device, "BATCH_THREADS", batch)
     with racing_unless(ticket == 5):
         assert run(last_sums, 48, 1, 1, grid=6)[2] == [48]
 
@@ -305,8 +305,8 @@ def test_the_history_knows_what_vector_clocks_do(monkeypatch, widest):
     nodes, clocks = np.zeros(6, np.int64), np.zeros((6, 6), np.int64)
     for now in range(1, 25):
         source, target = (np.array([lane]) for lane in random.sample(lanes, 2))
-        released = graph.release(nodes[source], source, history.LANE_BITS, [now])
-        acquired = graph.acquire(released, target, history.LANE_BITS, now)
+        released = graph.release(nodes[source], source, history.THREAD_BITS, [now])
+        acquired = graph.acquire(released, target, history.THREAD_BITS, now)
         nodes[target] = graph.join(nodes[target], acquired, now)
         clocks[target] = np.maximum(clocks[target], clocks[source])
         clocks[target, source] = now
