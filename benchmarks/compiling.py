@@ -1,7 +1,8 @@
 """The CPU time to compile every primitive from Python source to PTX, in two installations.
 
 Each is a folder that `pip install --target` filled. They take turns, in a new process each time,
-and the table gives medians. Imports count, but for those of NumPy and xDSL. Needs no GPU.
+and the table gives medians. Imports count, from cached bytecode, but for those of NumPy and xDSL.
+Needs no GPU.
 """
 
 import os
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from table import Table, parser_for
 
@@ -32,9 +34,10 @@ def measure():
     print(len(programs), *(1e3 * x for x in (middle - start, end - middle, end - start)))
 
 
-def measure_in(folder):
+def measure_in(folder, bytecode):
     path = os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")])
-    command, environment = [sys.executable, __file__], os.environ | {"PYTHONPATH": path}
+    command = [sys.executable, "-X", f"pycache_prefix={bytecode}", __file__]
+    environment = os.environ | {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": ""}
     return [float(word) for word in subprocess.check_output(command, env=environment).split()]
 
 
@@ -46,7 +49,11 @@ def main():
     args = parser.parse_args()
     if args.new is None or args.old is None:
         return measure()
-    rounds = [[*measure_in(args.new), *measure_in(args.old)] for _ in range(args.rounds)]
+    with TemporaryDirectory() as bytecode:
+        _, *rounds = (
+            [*measure_in(args.new, bytecode), *measure_in(args.old, bytecode)]
+            for _ in range(args.rounds + 1)
+        )
     medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
     (count, *ours), (old_count, *theirs) = medians[:4], medians[4:]
     table, peer = Table(args.json), f"{args.old.name}, {old_count:.0f} kernels"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import NoReturn, Self, cast
 
 from xdsl.dialects.builtin import (
@@ -109,6 +110,13 @@ class InvalidIRError(CompileError, VerifyException):
         )
 
 
+@cache
+def _has_defaults(kind: type[IRDLOperation]) -> bool:
+    definition = kind.get_irdl_definition()
+    parts = *definition.properties.values(), *definition.attributes.values()
+    return any(part.default_value is not None for part in parts)
+
+
 class VyreOp(IRDLOperation, ABC):
     """An op whose verifier reports its source position, not a reprint of the whole module."""
 
@@ -131,6 +139,11 @@ class VyreOp(IRDLOperation, ABC):
             regions=regions,
             location=UNKNOWN_LOCATION,
         )
+
+    def __post_init__(self) -> None:
+        """IRDL searches each new op's definition for default values. Few classes have any."""
+        if _has_defaults(type(self)):
+            super().__post_init__()
 
     def is_ancestor(self, op: IRNode) -> bool:
         """Each insertion asks this, and without regions the answer needs no climb to the top."""

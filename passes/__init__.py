@@ -1,3 +1,6 @@
 """Validation, lowering, analyses, optimisation and legalisation, as xDSL passes."""
 
-PASSES = {"vyre-inline": "inline:InlinePass"}
+PASSES = {
+    "vyre-inline": "inline:InlinePass",
+    "vyre-guard-threads": "guard_threads:GuardThreadsPass",
+}

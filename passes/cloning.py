@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from vyre.dialects import kernel
@@ -15,7 +16,9 @@ Copies: TypeAlias = dict[SSAValue, SSAValue]
 
 
 def _duplicate(op: Operation, copies: Copies) -> Operation:
-    """Like `Operation.clone`, in half the time: it relies on definitions preceding their uses."""
+    """Like `Operation.clone`, in half the time: in our ops, definitions precede their uses."""
+    if not op.name.startswith("vyre."):
+        return op.clone(copies)
     regions = [Region([copy_block(x, copies) for x in region.blocks]) for region in op.regions]
     new = op.create(
         operands=[copies.get(operand, operand) for operand in op.operands],
@@ -34,6 +37,17 @@ def copy_block(block: Block, copies: Copies) -> Block:
     copies.update(zip(block.args, new.args, strict=True))
     for op in block.ops:
         new.add_op(_duplicate(op, copies))
+    return new
+
+
+def copy_module(module: ModuleOp) -> ModuleOp:
+    """A copy of a verified module, with its values' names."""
+    copies: Copies = {}
+    new = module.clone_without_regions()
+    new.body.add_block(copy_block(module.body.block, copies))
+    for value, twin in copies.items():
+        if value.name_hint is not None:
+            twin.name_hint = value.name_hint
     return new
 
 

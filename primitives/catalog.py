@@ -7,6 +7,7 @@ from importlib import import_module
 from xdsl.dialects.builtin import ModuleOp
 
 import vyre
+from vyre.passes.cloning import copy_module
 from vyre.runtime.compile.garbage import collecting_rarely
 
 _MODULES = (
@@ -28,7 +29,7 @@ _MODULES = (
 def programs() -> dict[str, ModuleOp]:
     """A copy of each kernel's `vyre.program` module, by the kernel's name."""
     return {
-        name: thing.program.clone()
+        name: copy_module(thing.program)
         for module in _MODULES
         for name, thing in vars(import_module(f"{__package__}.{module}")).items()
         if isinstance(thing, vyre.PythonKernel)

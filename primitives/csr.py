@@ -36,7 +36,7 @@ class Csr(NamedTuple):
 
 def _tail(offsets: Words, edge: int) -> int:
     """The node whose list holds an edge."""
-    low, high = vyre.u32(0), vyre.u32(len(offsets) - 1)
+    low, high = vyre.u32(0), vyre.u32(len(offsets)) - 1
     while high - low > 1:
         middle = low + (high - low) // 2
         low, high = (middle, high) if offsets[middle] <= edge else (low, middle)

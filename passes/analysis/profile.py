@@ -25,7 +25,7 @@ from vyre.dialects.attributes import Scope
 from vyre.dialects.operators import Flag
 from vyre.passes.analysis.costs import Costs, Line, comparison_table, cost_table
 from vyre.passes.base import walk
-from vyre.passes.legalize.threads import is_guard, ops_without_guard
+from vyre.passes.guard_threads import is_guard, ops_without_guard
 
 K = TypeVar("K")
 

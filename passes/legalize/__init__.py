@@ -6,7 +6,6 @@ PASSES = {
     "vyre-fast-math": "fast_math:FastMathPass",
     "vyre-guard-bounds": "bounds:GuardBoundsPass",
     "vyre-guard-operators": "operators:GuardOperatorsPass",
-    "vyre-guard-threads": "threads:GuardThreadsPass",
     "vyre-lower-ids": "ids:LowerIdsPass",
     "vyre-lower-prints": "prints:LowerPrintsPass",
     "vyre-lower-traps": "traps:LowerTrapsPass",

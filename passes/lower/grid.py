@@ -12,7 +12,7 @@ from vyre.dialects.kernel import OPERATOR_NAMES
 from vyre.dialects.scalars import INTEGERS
 from vyre.passes.base import walk
 from vyre.passes.edits import redirect
-from vyre.passes.legalize.threads import last_thread
+from vyre.passes.guard_threads import last_thread
 from vyre.passes.lower.context import Handler, Lowering
 from vyre.passes.lower.error_codes import Fault
 from vyre.passes.lower.types import Typed, typed

@@ -27,7 +27,7 @@ from vyre.passes.analysis.kinds import KINDS, LOOPS, Kind
 from vyre.passes.analysis.uniformity.analysis import Uniformity
 from vyre.passes.base import RewritePass, ops_of
 from vyre.passes.edits import erase, masked, replace, set_mask
-from vyre.passes.legalize.threads import GuardThreadsPass, guard_lifted
+from vyre.passes.guard_threads import GuardThreadsPass, guard_lifted
 from vyre.passes.optimize.loop_carried import Carrier, State
 
 _REDUCTIONS = {kernel.Update(r): r for r in Reduction if r is not Reduction.MUL}

@@ -69,7 +69,7 @@ def follow_share(
     counts: Words,
 ) -> None:
     """A thread finds its edge in `ends`, the running sum of degrees from the slot `first` on."""
-    i, low, high = vyre.u32(vyre.global_id()), vyre.u32(0), vyre.u32(len(ends) - 1)
+    i, low, high = vyre.u32(vyre.global_id()), vyre.u32(0), vyre.u32(len(ends)) - 1
     if i < ends[high]:
         while low < high:
             middle = low + (high - low) // 2

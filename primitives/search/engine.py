@@ -194,7 +194,7 @@ class Engine(NamedTuple):
             cards = deal(vyre.popcount(marked))
             for first in range(0, cards.total, 32):
                 place, is_dealt = cards.bit(marked, first)
-                node = 32 * turn + place
+                node = 32 * vyre.u32(turn) + place
                 begin, end = self.graph.edges(node) if is_dealt else (0, 0)
                 if is_queueing:
                     self.queue.append(level, page, node, begin, end)

@@ -117,7 +117,7 @@ class Reach(NamedTuple):
         for word in range(vyre.global_id(), self.marks.words(), grid_threads()):
             self.marks.bits[self.marks.at(level - 1, word)] = 0
         team = self.shift - (self.vector.bit_length() - 1)
-        first = self.vector * (vyre.u32(vyre.global_id()) & (1 << team) - 1)
+        first = self.vector * (vyre.u32(vyre.global_id()) & (vyre.u32(1) << team) - 1)
         words = [first + k for k in range(self.vector)]
         alive = [last.read(EXTRA + word) for word in words]
         gain = waste = vyre.u32(0)
@@ -193,7 +193,7 @@ def _seed(
         node = begin = end = vyre.u32(0)
         if index < count:
             node = sources[first + index]
-            if node >= vyre.u32(len(offsets) - 1):
+            if node >= vyre.u32(len(offsets)) - 1:
                 vyre.atomic_store(journal, _FAULT, 1)
             else:
                 vyre.atomic_or(reach, (node << shift) + word, bit)
@@ -260,7 +260,7 @@ def multi_source_start(
 @vyre.kernel(workgroup=256)
 def cut_lists(offsets: Words, is_head: bool, pieces: Words, counts: Words) -> None:
     """Append the first piece of each list, or else the others."""
-    node, nodes = vyre.u32(vyre.global_id()), vyre.u32(len(offsets) - 1)
+    node, nodes = vyre.u32(vyre.global_id()), vyre.u32(len(offsets)) - 1
     begin, end = (offsets[node], offsets[node + 1]) if node < nodes else (0, 0)
     middle = min(begin + _PULL_PIECE, end)
     begin, end = (begin, middle) if is_head else (middle, end)

@@ -65,7 +65,7 @@ class Depths(NamedTuple):
             cards, found, orphans = deal(vyre.popcount(unseen)), vyre.u32(0), vyre.u32(0)
             for first in range(0, cards.total, 32):
                 place, is_dealt = cards.bit(unseen, first)
-                node = 32 * turn + place
+                node = 32 * vyre.u32(turn) + place
                 is_node = is_dealt and node < len(self.depths)
                 begin, end = self.parents.edges(node) if is_node else (0, 0)
                 is_found = self._has_marked_parent(level - 1, begin, end)

@@ -15,8 +15,9 @@ from vyre.backends.device import Device
 from vyre.common.errors import InputError, collect_warnings, warn_caller
 from vyre.dialects.kernel import FuncOp, ObjectOp
 from vyre.dialects.verifier import verify
+from vyre.passes.cloning import copy_module
 from vyre.passes.grid_sync.resolve import ResolveGridSyncPass
-from vyre.passes.legalize.threads import GuardThreadsPass
+from vyre.passes.guard_threads import GuardThreadsPass
 from vyre.passes.legalize.vectors import SplitVectorsPass
 from vyre.passes.lower.calls import registered_functions
 from vyre.passes.lower.lower import LowerPass
@@ -128,7 +129,7 @@ class _Compiler:
     def _run(self, source: _Source, pipeline: Pipeline) -> tuple[ObjectOp | FuncOp, bool]:
         if not source.is_kept:
             verify(source.module)
-        module = source.module.clone()
+        module = copy_module(source.module)
         # A conversion has guarded the threads already, and so has the optimiser.
         caught = collect_warnings(lambda: run_passes([*pipeline, GuardThreadsPass()], module))
         for warning in caught:
