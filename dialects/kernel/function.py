@@ -6,7 +6,7 @@ The function's verifier holds the invariants that span ops:
 2. `yield` ends an arm of an `if`, and hands over that op's result types.
 3. `break` and `continue` stand inside a loop, and hand over its carried types. `return` hands over
    the function's results, of which a kernel has none.
-4. A buffer is an argument or an `alloc` at the top level; no region carries one.
+4. A buffer is an argument or an `alloc` at the top level; no other op gives one.
 5. The interface describes the arguments, one for one, under distinct names.
 """
 
@@ -271,9 +271,9 @@ def _verify_block(
             _verify_types(op, "the function returns", returns)
         elif isinstance(op, AllocOp) and not isinstance(owner, FuncOp):
             raise InvalidIRError(op, "it must stand directly in the function's body, in a kernel")
+        elif type(op) is not AllocOp and any(type(x.type) is BufferType for x in op.results):
+            raise InvalidIRError(op, "only `alloc` gives a buffer, since buffers never overlap")
         elif op.regions:
-            if any(isinstance(result.type, BufferType) for result in op.results):
-                raise InvalidIRError(op, "a region can only carry a type that computes")
             if isinstance(op, IfOp) and (op.then.args or op.otherwise.args):
                 raise InvalidIRError(op, "its arms take no arguments")
             for inner in (inner for region in op.regions for inner in region.blocks):

@@ -22,6 +22,7 @@ from vyre.common.errors import InputError, SourceLocation, warn
 from vyre.common.files import replacing
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
+from vyre.dialects.base import blocks_of
 from vyre.dialects.operators import Flag
 from vyre.passes.analysis.costs import Costs, Line, comparison_table, cost_table
 from vyre.passes.base import walk
@@ -94,7 +95,7 @@ def digest_of(function: kernel.FuncOp) -> str:
         operands = [numbers[id(value)] for value in op.operands]
         properties = sorted({(_HASHED_AS.get(k, k), str(v)) for k, v in op.properties.items()})
         digest.update(repr((op.name, operands, properties)).encode())
-        for value in (*op.results, *(a for region in op.regions for a in region.block.args)):
+        for value in (*op.results, *(a for block in blocks_of(op) for a in block.args)):
             numbers[id(value)], count = count, count + 1
     return digest.hexdigest()
 

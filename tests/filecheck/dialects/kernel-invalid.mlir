@@ -56,7 +56,7 @@ vyre.kernel.func "k"() workgroup(1) {
 // -----
 
 vyre.kernel.func "k"(%w: !vyre.kernel.buffer<ui32, read_write>) workgroup(1) {
-  // CHECK: :[[# @LINE + 1]]:3: error[E-INVALID-IR]: `vyre.kernel.loop` is invalid: a region can only carry a type that computes
+  // CHECK: :[[# @LINE + 1]]:3: error[E-INVALID-IR]: `vyre.kernel.loop` is invalid: only `alloc` gives a buffer
   %0 = vyre.kernel.loop (%x = %w) {
     vyre.kernel.break %x
   }
