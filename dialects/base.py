@@ -143,7 +143,7 @@ class VyreOp(IRDLOperation, ABC):
     def __post_init__(self) -> None:
         """IRDL searches each new op's definition for default values. Few classes have any."""
         if _has_defaults(type(self)):
-            super().__post_init__()
+            super().__post_init__()  # type: ignore[no-untyped-call]
 
     def is_ancestor(self, op: IRNode) -> bool:
         """Each insertion asks this, and without regions the answer needs no climb to the top."""

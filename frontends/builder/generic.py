@@ -37,7 +37,7 @@ class Accumulator:
     kind: Promotion
     bounds: Interval | None = None
 
-    def operand(self, value: float) -> Any:
+    def operand(self, value: float | Value) -> Any:
         return as_number(value).to(self.kind.scalar)
 
     def result(self, value: Any) -> Any:
