@@ -14,7 +14,7 @@ from vyre.common.errors import CompileError
 from vyre.dialects import kernel
 from vyre.dialects.base import place_of
 from vyre.passes.base import KernelPass, ops_of, walk
-from vyre.passes.guard_threads import GuardThreadsPass
+from vyre.passes.legalize.threads import GuardThreadsPass
 
 _UNRESOLVED: dict[type[Operation], tuple[str, str, str]] = {
     kernel.CallOp: (

@@ -1,6 +1,3 @@
 """Validation, lowering, analyses, optimisation and legalisation, as xDSL passes."""
 
-PASSES = {
-    "vyre-inline": "inline:InlinePass",
-    "vyre-guard-threads": "guard_threads:GuardThreadsPass",
-}
+PASSES = {"vyre-inline": "inline:InlinePass"}

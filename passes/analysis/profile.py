@@ -26,7 +26,7 @@ from vyre.dialects.base import blocks_of
 from vyre.dialects.operators import Flag
 from vyre.passes.analysis.costs import Costs, Line, comparison_table, cost_table
 from vyre.passes.base import walk
-from vyre.passes.guard_threads import is_guard, ops_without_guard
+from vyre.passes.thread_guard import is_guard, ops_without_guard
 
 K = TypeVar("K")
 

@@ -1,6 +1,7 @@
 """Legalisations that every target shares: each spells out a part of the meaning of programs."""
 
 PASSES = {
+    "vyre-guard-threads": "threads:GuardThreadsPass",
     "vyre-expand-atomics": "atomics:ExpandAtomicsPass",
     "vyre-expand-operators": "operators:ExpandOperatorsPass",
     "vyre-fast-math": "fast_math:FastMathPass",

@@ -12,10 +12,10 @@ from vyre.dialects.kernel import OPERATOR_NAMES
 from vyre.dialects.scalars import INTEGERS
 from vyre.passes.base import walk
 from vyre.passes.edits import redirect
-from vyre.passes.guard_threads import last_thread
 from vyre.passes.lower.context import Handler, Lowering
 from vyre.passes.lower.error_codes import Fault
 from vyre.passes.lower.types import Typed, typed
+from vyre.passes.thread_guard import last_thread
 
 _KEEP_STRIDE = {"min", "max", "select", *(f"to_{scalar.name}" for scalar in INTEGERS)}
 

@@ -27,8 +27,9 @@ from vyre.passes.analysis.kinds import KINDS, LOOPS, Kind
 from vyre.passes.analysis.uniformity.analysis import Uniformity
 from vyre.passes.base import RewritePass, ops_of
 from vyre.passes.edits import erase, masked, replace, set_mask
-from vyre.passes.guard_threads import GuardThreadsPass, guard_lifted
+from vyre.passes.legalize.threads import GuardThreadsPass
 from vyre.passes.optimize.loop_carried import Carrier, State
+from vyre.passes.thread_guard import guard_lifted
 
 _REDUCTIONS = {kernel.Update(r): r for r in Reduction if r is not Reduction.MUL}
 _MOST_ACCUMULATORS = 8

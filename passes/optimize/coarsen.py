@@ -44,7 +44,7 @@ from vyre.passes.analysis.kinds import KINDS, LOOPS, Kind
 from vyre.passes.base import RewritePass, statements, walk
 from vyre.passes.cloning import Copies, copy, copy_block
 from vyre.passes.edits import erase, replace
-from vyre.passes.guard_threads import GuardThreadsPass
+from vyre.passes.legalize.threads import GuardThreadsPass
 from vyre.passes.optimize.atomics import combinable, private_size
 from vyre.passes.optimize.range_checks import RangeChecks
 from vyre.passes.optimize.simplify import simplify

@@ -13,7 +13,7 @@ from vyre.common.errors import InputError
 from vyre.dialects import kernel
 from vyre.dialects.registry import make_context
 from vyre.passes.base import KernelPass
-from vyre.passes.guard_threads import GuardThreadsPass
+from vyre.passes.legalize.threads import GuardThreadsPass
 from vyre.passes.optimize.atomics import (
     AtomicsToLoadsPass,
     PrivatizeAtomicsPass,

@@ -25,7 +25,7 @@ from vyre.passes.analysis.kinds import is_speculatable
 from vyre.passes.analysis.uniformity.analysis import Uniformity
 from vyre.passes.base import RewritePass, statements, walk
 from vyre.passes.edits import masked, move_before, replace, set_mask
-from vyre.passes.guard_threads import is_guard
+from vyre.passes.thread_guard import is_guard
 
 _MASKABLE = (kernel.LoadOp, kernel.StoreOp, kernel.AtomicOp)
 _TRIVIAL, _SHORT, _SEEN_TO_DIVERGE = 3, 14, 32

@@ -17,7 +17,7 @@ from vyre.dialects.kernel import FuncOp, ObjectOp
 from vyre.dialects.verifier import verify
 from vyre.passes.cloning import copy_module
 from vyre.passes.grid_sync.resolve import ResolveGridSyncPass
-from vyre.passes.guard_threads import GuardThreadsPass
+from vyre.passes.legalize.threads import GuardThreadsPass
 from vyre.passes.legalize.vectors import SplitVectorsPass
 from vyre.passes.lower.calls import registered_functions
 from vyre.passes.lower.lower import LowerPass

@@ -17,7 +17,7 @@ from vyre.passes.analysis.uniformity.analysis import Uniformity, Verdict
 from vyre.passes.analysis.uniformity.graph import tested_by
 from vyre.passes.analysis.uniformity.subject import functions_to_report, located
 from vyre.passes.base import walk
-from vyre.passes.guard_threads import guard_lifted, is_guard
+from vyre.passes.thread_guard import guard_lifted, is_guard
 
 _ADVICE = {
     Verdict.UNIFORM: (

@@ -7,60 +7,19 @@ author's, so it is marked, and profiles and reports leave it out.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block
 from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Scope, Threads
-from vyre.dialects.interface import Role
-from vyre.dialects.scalars import BOOL
 from vyre.passes.analysis.kinds import sync_scope
 from vyre.passes.base import KernelPass, walk
-from vyre.passes.edits import erase
-
-_MARK = "vyre.guard"
-
-
-def is_guard(op: Operation) -> bool:
-    return _MARK in op.attributes
-
-
-def ops_without_guard(function: kernel.FuncOp) -> Iterator[Operation]:
-    """The function's ops in pre-order, as they were before it was guarded."""
-    if (guard := next(filter(is_guard, function.body.ops), None)) is None:
-        yield from walk(function.body)
-        return
-    *inner, end = walk(guard.regions[0].block)
-    yield from (op for op in function.body.ops if type(op) is kernel.AllocOp)
-    yield from inner
-    yield kernel.terminator_of(function.body) if type(end) is kernel.YieldOp else end
-
-
-def last_thread(b: kernel.Builder, function: kernel.FuncOp, axis: int) -> kernel.Value:
-    """The greatest id that the launch asks for, or else the greatest u32."""
-    return b[function.require(Role.ZERO, or_threads=True, axis=axis)] - 1
-
-
-@contextmanager
-def guard_lifted(function: kernel.FuncOp) -> Iterator[None]:
-    """Let an analysis see the function as if every thread passed the guard."""
-    if (guard := next(filter(is_guard, function.body.ops), None)) is None:
-        yield
-        return
-    always = kernel.Builder.before(guard).insert(kernel.ConstantOp(1, BOOL))
-    condition, guard.operands[0] = guard.operands[0], always.result
-    try:
-        yield
-    finally:
-        guard.operands[0] = condition
-        erase(always)
+from vyre.passes.thread_guard import GUARD, last_thread
 
 
 @dataclass(frozen=True)
@@ -95,4 +54,4 @@ def _guard(function: kernel.FuncOp, axes: list[int]) -> None:
     b = kernel.Builder(InsertPoint.before(kernel.terminator_of(body)), function.location)
     tests = [b.id(IdKind.GLOBAL, axis) <= last_thread(b, function, axis) for axis in axes]
     guard = b.insert(kernel.IfOp(reduce(and_, tests).ssa, [], arm, Block([kernel.YieldOp()])))
-    guard.attributes[_MARK] = UnitAttr()
+    guard.attributes[GUARD] = UnitAttr()
