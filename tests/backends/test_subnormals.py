@@ -1,6 +1,7 @@
 """Python kernels keep f32 subnormals as NumPy does, on every backend and at every level."""
 
 import itertools
+import subprocess
 
 import numpy as np
 import pytest
@@ -150,6 +151,8 @@ def test_a_blob_of_the_same_kernel_flushes(backend):
 
 @pytest.mark.parametrize("sm", [70, 86, 87, 90, 100, 101, 103, 120, 121])
 def test_ptx_has_a_version_that_knows_its_target(sm):
+    if f"'sm_{sm}'" not in subprocess.check_output(["ptxas", "--help"], text=True):
+        pytest.skip("this ptxas lacks the architecture; the one of the `test` extra has them all")
     program = add_each.program.clone()
     vyre.Pipeline([LowerPass()]).apply(program)
     assemble_ptx(converted(program, ConvertToPtxPass(sm=sm)).text.data, sm)

@@ -178,6 +178,7 @@ def test_a_test_that_hangs_has_failed(reduce, tmp_path):
     assert status == 0 and "(1 timed out)" in summary and "ui32" in (tmp_path / "out").read_text()
 
 
+@pytest.mark.usefixtures("ctrl_c")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_keeps_the_best_so_far(reduce, tmp_path, number):
     (tmp_path / "test.sh").write_text(
