@@ -20,6 +20,7 @@ from xdsl.dialects.builtin import ModuleOp
 import vyre
 from vyre.common.errors import InputError, SourceLocation, warn
 from vyre.dialects.interface import CALLER_BUFFERS, Argument, Role
+from vyre.dialects.symbols import keep_entry
 from vyre.passes.analysis.profile import Profile
 from vyre.passes.optimize.optimize import OptimizePass
 from vyre.tools.console import ArgumentParser, check_output, output_file
@@ -52,6 +53,7 @@ def _parser() -> ArgumentParser:
     parser = ArgumentParser(prog="vyre-run", description="Compile a program and launch it once.")
     add = parser.add_argument
     add("file", nargs="?", metavar="FILE", help="a .mlir, .vir or .vyre file, or FILE.py:KERNEL")
+    add("--entry", metavar="NAME", help="the kernel to run, of a module with several")
     add("--backend", default="auto", help="auto (the default), cuda, wgsl, spirv or reference")
     add(
         "-i",
@@ -287,6 +289,8 @@ def _run(args: argparse.Namespace, team: Team | None) -> None:
         _take_own_names(args, team)
     options = _options(args, catalog.load_files(args.load))
     program = kernel_named(args.file) if is_script(args.file) else vyre.load(args.file)
+    if args.entry is not None:
+        keep_entry(program, args.entry)
     profile = None if args.profile is None else Profile()
     comm = team and _communicators(args, team)
     kernel = vyre.compile(

@@ -19,9 +19,10 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import Order
 from vyre.dialects.base import blocks_of
 from vyre.dialects.interface import Role, TrapSite
+from vyre.dialects.scalars import U32
 from vyre.passes.base import KernelPass, ops_of, walk
 from vyre.passes.cloning import copy_trip
-from vyre.passes.edits import replace
+from vyre.passes.edits import add_results, replace
 
 _TEST_ITERATIONS = 3
 _MOST_COPIES = 8
@@ -109,14 +110,31 @@ class WatchLoopBudgetPass(KernelPass):
                 _repeat(loop, copies)
         function.update(traps=(*function.interface.traps, site))
         status, zero = function.require(Role.STATUS), function.require(Role.ZERO)
+        code = len(function.interface.traps)
+        for loop in ops_of(function, kernel.LoopOp):
+            if not any(isinstance(op, kernel.AccessOp) and op.writes for op in walk(loop.body)):
+                _keep_alive(loop, status, zero, code)
         for op in _exits_after_loops(function):
-            _test(kernel.Builder.before(op), status, zero, len(function.interface.traps))
+            _test(kernel.Builder.before(op), status, zero, code)
+
+
+def _keep_alive(loop: kernel.LoopOp, status: SSAValue, zero: SSAValue, code: int) -> None:
+    """Mesa deletes a loop that has no effect, even an endless one. So its count seems to matter."""
+    count = loop.body.insert_arg(U32.type, len(loop.body.args))
+    more = kernel.Builder.at_start(loop)[count] + 1
+    for jump in kernel.jumps_of(loop):
+        jump.operands = [*jump.operands, more.ssa]
+    loop = add_results(loop, [U32.type], [zero])
+    b = kernel.Builder.after(loop)
+    _fail_if(b[loop.results[-1]] & b[zero] != 0, status, code)
 
 
 def _test(b: kernel.Builder, status: SSAValue, zero: SSAValue, code: int) -> None:
     (count,) = b.for_(0, b[zero] + _TEST_ITERATIONS, lambda _, count: [count + 1], [0])
     # This replaces any trap that was recorded, since a loop that was cut may have caused it.
-    b.if_(
-        count != _TEST_ITERATIONS,
-        lambda: b.store(status, 0, code, order=Order.RELAXED, in_bounds=True),
-    )
+    _fail_if(count != _TEST_ITERATIONS, status, code)
+
+
+def _fail_if(condition: kernel.Value, status: SSAValue, code: int) -> None:
+    b = condition.builder
+    b.if_(condition, lambda: b.store(status, 0, code, order=Order.RELAXED, in_bounds=True))

@@ -310,6 +310,23 @@ def test_long_loops_run_in_full_or_name_the_budget(backend):
             assert count(outer, inner) == outer * inner
 
 
+@pytest.mark.parametrize("level", [0, 2])
+def test_an_endless_loop_without_effects_spends_the_budget(backend, level):
+    @vyre.kernel(workgroup=1)
+    def collatz(n: vyre.u32, out: vyre.Buffer[vyre.u32]):
+        for k in range(len(out)):
+            x = n + k
+            while x != 1:
+                x = x // 2 if x % 2 == 0 else 3 * x + 1
+            out[k] = x
+
+    built = collatz.compile(backend, level)
+    assert built.run({"n": 26, "out": words(0, 0)}, grid=1)["out"].tolist() == [1, 1]
+    if built.device.conversion.loop_budget:  # Any other device would never return.
+        with pytest.raises(vyre.DeviceError, match="65,535 trips"):
+            built.run({"n": 0, "out": words(0, 0)}, grid=1)
+
+
 @pytest.mark.parametrize("reductions", [False, True])
 def test_native_subgroup_ops_run_within_the_narrowest_subgroup(backend, reductions):
     conversion = replace(vyre.get_device(backend).conversion, subgroups=True, reductions=reductions)

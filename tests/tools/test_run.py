@@ -57,6 +57,15 @@ def run(tmp_path, monkeypatch, capsys):
     return command
 
 
+def test_entry_chooses_among_kernels(run, tmp_path):
+    sums = SCALE.replace("kernel ", 'kernel "sums" ').replace("mul", "add")
+    (tmp_path / "k.mlir").write_text(SCALE + sums)
+    assert run("k.mlir --entry sums -i a=a.npy -i n=3 -o o.npz")[0] == 0
+    assert np.load("o.npz")["file"].tolist() == [4, 5, 0, 7]
+    status, _, err = run("k.mlir -i a=a.npy -i n=3")
+    assert status != 0 and "--entry" in err
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_outputs_are_saved_by_name(run, backend):
     status, out, err = run("k.mlir --input a=a.npy --input n=3 --output o.npz", backend)
