@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from enum import auto
 from functools import lru_cache
 from typing import Any
@@ -62,6 +63,23 @@ class NaturalAttr(Data[int], SpacedOpaqueSyntaxAttribute):
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_int(self.data)
+
+
+@irdl_attr_definition
+class ContentsAttr(Data[bytes], SpacedOpaqueSyntaxAttribute):
+    """The bytes of a table, in the hexadecimal form of MLIR's dense attributes: `"0x0100"`."""
+
+    name = "vyre.contents"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> bytes:
+        start, text = parser.pos, parse_string(parser)
+        if len(text) % 2 or not re.fullmatch("0x[0-9A-Fa-f]*", text):
+            parser.raise_error("expected `0x`, then two hexadecimal digits for each byte", start)
+        return bytes.fromhex(text[2:])
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f'"0x{self.data.hex().upper()}"')
 
 
 class Scope(StrEnum):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import CallSiteLoc, ModuleOp
@@ -20,7 +20,7 @@ from vyre.dialects.program.limits import MAX_INLINED_OPS, MAX_TOTAL_NESTING
 from vyre.dialects.scalars import BOOL
 from vyre.passes import edits
 from vyre.passes.base import statements, walk
-from vyre.passes.cloning import copy_block
+from vyre.passes.cloning import Copies, copy, copy_block
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ class InlinePass(ModulePass):
             _return_at_end(function)
         graph = _CallGraph(op, functions)
         for root in graph.roots:
-            calls = graph.calls_in(root)
+            calls, storage = graph.calls_in(root), Copies()
             while calls:
                 call = calls.pop()
-                calls += graph.inline(call)
+                calls += graph.inline(call, root, storage)
         for function in functions:
             edits.erase(function)
 
@@ -100,9 +100,20 @@ class _CallGraph:
         nesting = max((size.nesting + 1 for size in inner), default=0)
         return _Size(1 + sum(size.ops for size in inner), nesting)
 
-    def inline(self, call: kernel.CallOp) -> list[kernel.CallOp]:
-        """Replace one call, and give the calls that came with the copy."""
-        body = copy_block(self.functions[call.callee.data].body, {})
+    def inline(self, call: kernel.CallOp, root: Operation, storage: Copies) -> list[kernel.CallOp]:
+        """Replace one call, and give the calls that came with the copy.
+
+        What a function declares moves to the top of the root, once: its calls never overlap.
+        """
+        original, copies = self.functions[call.callee.data].body, Copies()
+        body = copy_block(original, copies)
+        for op in (op for op in original.ops if isinstance(op, kernel.StorageOp)):
+            if op.result not in storage:
+                copy(kernel.Builder.at_start(root), [op], storage)
+            twin = cast(Operation, copies[op.result].owner)
+            if type(op) is kernel.AllocOp and op.uninitialized is None:
+                kernel.Builder.before(twin).insert(kernel.ClearOp(storage[op.result]))
+            edits.replace(twin, storage[op.result])
         for parameter, argument in zip(body.args, call.operands, strict=True):
             parameter.replace_all_uses_with(argument)
         for op in walk(body):
@@ -143,7 +154,8 @@ def _return_at_end(function: kernel.DeviceFuncOp) -> None:
     body = function.body
     if _returns_in(body) == [body.last_op]:
         return
-    code, once = list(body.ops), Block(arg_types=function.returns)
+    code = [op for op in body.ops if not isinstance(op, kernel.StorageOp)]
+    once = Block(arg_types=function.returns)
     for op in code:
         op.detach()
         once.add_op(op)

@@ -26,7 +26,7 @@ def ops_without_guard(function: kernel.FuncOp) -> Iterator[Operation]:
         yield from walk(function.body)
         return
     *inner, end = walk(guard.regions[0].block)
-    yield from (op for op in function.body.ops if type(op) is kernel.AllocOp)
+    yield from (op for op in function.body.ops if isinstance(op, kernel.StorageOp))
     yield from inner
     yield kernel.terminator_of(function.body) if type(end) is kernel.YieldOp else end
 

@@ -14,12 +14,13 @@ from vyre.dialects.scalars import Array
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    """A buffer's elements. Workgroup memory holds `length` for each workgroup of the batch."""
+    """A buffer's elements: `length` of them, for each workgroup or thread that has its own."""
 
     name: str
     data: Array
     length: int
     is_workgroup: bool = False
+    is_private: bool = False
 
 
 class Access(NamedTuple):

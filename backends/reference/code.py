@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import Attribute, SSAValue
 
+from vyre.backends.reference.buffers import Buffer
 from vyre.backends.reference.flow import Instruction, Segment, lay_out
 from vyre.backends.reference.state import Step
 from vyre.backends.reference.steps import make_step
@@ -71,13 +72,15 @@ class Code:
         return flush(scalar.array(bits)) if self._flushes else scalar.array(bits)
 
     def _fix(self, instruction: Instruction) -> bool:
-        """Give a constant or an `alloc` a slot for good."""
+        """Give a constant, an `alloc` or a table a slot for good."""
         op, slot = instruction.action, len(self.slots)
         if type(op) is kernel.ConstantOp:
             self.slots.append(self.scalar(Scalar.of(op.result), op.bits.data))
         elif type(op) is kernel.AllocOp:
             self.slots.append(None)
             self.allocs[slot] = op
+        elif type(op) is kernel.TableOp:
+            self.slots.append(Buffer(op.label.data, op.elements, op.layout.count))
         else:
             return False
         self._fixed[op.result] = slot

@@ -26,6 +26,7 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import Scope
 from vyre.dialects.base import place_of
 from vyre.dialects.interface import Argument
+from vyre.dialects.kernel.storage import MOST_PRIVATE_BYTES, bytes_in, check_private_bytes
 from vyre.dialects.scalars import SUBGROUP_SIZE, U32, Array, Scalar
 from vyre.dialects.syntax import Size
 from vyre.passes.analysis.profile import Profile, entered_profiles
@@ -57,8 +58,7 @@ class ReferenceExecutable(Executable):
         self._idle_profilers: list[Profiler] = []
         self._max_steps = SANITIZER_STEPS if sanitize and max_steps is None else max_steps
         self._spans_grid = any(map(_spans_grid, walk(function.body)))
-        layouts = [kernel.layout_of(op.result) for op in self._code.allocs.values()]
-        workgroup_bytes = sum(layout.nbytes for layout in layouts)
+        workgroup_bytes = bytes_in(function, kernel.Space.WORKGROUP)
         if workgroup_bytes > Limits.workgroup_bytes:
             raise DeviceError(
                 f"the kernel needs {workgroup_bytes:,} bytes of workgroup memory, and no target "
@@ -67,7 +67,9 @@ class ReferenceExecutable(Executable):
                 fix="use less workgroup memory.",
                 place=place_of(function),
             )
-        self._groups_that_fit = _BATCH_BYTES // max(workgroup_bytes, 1)
+        check_private_bytes(function, MOST_PRIVATE_BYTES, "any target")
+        private_bytes = bytes_in(function, kernel.Space.PRIVATE) * function.interface.lanes
+        self._groups_that_fit = _BATCH_BYTES // max(workgroup_bytes + private_bytes, 1)
 
     def dispatch(
         self, arguments: Sequence[Any], workgroups: Size, grid: Size | None = None
@@ -128,11 +130,13 @@ class ReferenceExecutable(Executable):
         self, batch: Batch, slots: Slots, sanitizer: Sanitizer | None, profiler: Profiler | None
     ) -> None:
         for slot, op in self._code.allocs.items():
-            element, _, count = kernel.layout_of(op.result)
-            data: Array = np.zeros(batch.groups * count, element.dtype)
+            element, space, count = op.layout
+            is_private = space is kernel.Space.PRIVATE
+            owners = batch.size if is_private else batch.groups
+            data: Array = np.zeros(owners * count, element.dtype)
             if op.uninitialized is not None:
                 data.view(np.uint8).fill(_GARBAGE)
-            slots[slot] = Buffer(op.label.data, data, count, is_workgroup=True)
+            slots[slot] = Buffer(op.label.data, data, count, not is_private, is_private)
         if sanitizer is not None:
             sanitizer.begin(batch)
         code = self._code if profiler is None else profiler.code

@@ -35,6 +35,8 @@ def _locate(
     cells = index.astype(np.intp)
     if buffer.is_workgroup and state.batch.groups > 1 and len(cells):
         cells = cells + pick(threads.narrow(state.batch.group), positions) * buffer.length
+    elif buffer.is_private and len(cells):
+        cells = cells + pick(threads.ids, positions).astype(np.intp) * buffer.length
     count = threads.count if positions is None else len(positions)
     return Access(op, buffer, positions, count, cells)
 
@@ -99,7 +101,7 @@ def load(op: kernel.LoadOp, operands: Sequence[int], results: Sequence[int]) -> 
     element, space, _ = op.layout
     if element.bits < 32:
         return _extending(general, result, element)
-    return general if mask or space is kernel.Space.WORKGROUP else direct
+    return general if mask or not space.is_global else direct
 
 
 def _extending(step: Step, result: int, element: kernel.Element) -> Step:
@@ -118,6 +120,13 @@ def store(op: kernel.StoreOp, operands: Sequence[int], results: Sequence[int]) -
         _write(op, state, slots[buffer], slots[index], slots[value], active)
 
     return step
+
+
+def clear(op: kernel.ClearOp, state: State, buffer: Buffer) -> None:
+    rows = buffer.data.view(np.uint8).reshape(state.batch.size, -1)
+    if not state.watching or rows[state.threads.ids].any():
+        state.changes += 1
+    rows[state.threads.ids] = 0
 
 
 def _vector_indices(op: kernel.VectorOp, state: State, index: Array) -> list[Array]:

@@ -73,7 +73,7 @@ class Profiler:
             active = index < buffer.length
             if is_masked:
                 active &= slots[operands[-1]]
-            if not active.any():
+            if buffer.is_private or not active.any():
                 return
             size = buffer.data.itemsize
             threads = state.batch.padded_id.take(state.threads.ids[active])

@@ -157,7 +157,7 @@ class Sanitizer:
         buffer, key, kind = access.buffer, access.op.operands[0], self._kinds[access.op]
         watched = self._watched[key]
         publishes = self._publishes and key in self._updated
-        if not (kind in watched or publishes or buffer.is_workgroup):
+        if buffer.is_private or not (kind in watched or publishes or buffer.is_workgroup):
             return None
         if key not in self._shadows:
             cells, is_workgroup = len(buffer.data), buffer.is_workgroup

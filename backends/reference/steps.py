@@ -126,6 +126,7 @@ _MEANINGS: dict[type, Callable[..., list[Array] | None]] = {
     kernel.AssumeUniformOp: _assume_uniform,
     kernel.BallotOp: subgroups.ballot,
     kernel.ShuffleOp: subgroups.shuffle,
+    kernel.ClearOp: memory.clear,
     kernel.LoadVectorOp: memory.load_vector,
     kernel.StoreVectorOp: memory.store_vector,
     kernel.UniformLoadOp: memory.uniform_load,

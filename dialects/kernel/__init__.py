@@ -48,7 +48,6 @@ from vyre.dialects.kernel.function import ObjectOp as ObjectOp
 from vyre.dialects.kernel.function import default_argument as default_argument
 from vyre.dialects.kernel.function import functions_of as functions_of
 from vyre.dialects.kernel.memory import AccessOp as AccessOp
-from vyre.dialects.kernel.memory import AllocOp as AllocOp
 from vyre.dialects.kernel.memory import AtomicOp as AtomicOp
 from vyre.dialects.kernel.memory import CompareExchangeOp as CompareExchangeOp
 from vyre.dialects.kernel.memory import LengthOp as LengthOp
@@ -60,6 +59,11 @@ from vyre.dialects.kernel.memory import StoreVectorOp as StoreVectorOp
 from vyre.dialects.kernel.memory import Update as Update
 from vyre.dialects.kernel.memory import UpdateAttr as UpdateAttr
 from vyre.dialects.kernel.memory import VectorOp as VectorOp
+from vyre.dialects.kernel.storage import AllocOp as AllocOp
+from vyre.dialects.kernel.storage import ClearOp as ClearOp
+from vyre.dialects.kernel.storage import StorageOp as StorageOp
+from vyre.dialects.kernel.storage import TableOp as TableOp
+from vyre.dialects.kernel.storage import allocs_in as allocs_in
 from vyre.dialects.kernel.traits import Convergent as Convergent
 from vyre.dialects.kernel.traits import Divergent as Divergent
 from vyre.dialects.kernel.traits import Synchronizes as Synchronizes

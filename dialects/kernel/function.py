@@ -6,7 +6,8 @@ The function's verifier holds the invariants that span ops:
 2. `yield` ends an arm of an `if`, and hands over that op's result types.
 3. `break` and `continue` stand inside a loop, and hand over its carried types. `return` hands over
    the function's results, of which a kernel has none.
-4. A buffer is an argument or an `alloc` at the top level; no other op gives one.
+4. A buffer is an argument, or an `alloc` or a `table` at the top level; no other op gives one.
+   Only a kernel declares workgroup memory.
 5. The interface describes the arguments, one for one, under distinct names.
 """
 
@@ -54,7 +55,7 @@ from vyre.dialects.kernel.control import (
     TerminatorOp,
     YieldOp,
 )
-from vyre.dialects.kernel.memory import AllocOp
+from vyre.dialects.kernel.storage import StorageOp
 from vyre.dialects.kernel.types import BufferType, Layout, Space
 from vyre.dialects.scalars import BY_TYPE, ELEMENTS, U32, Scalar
 from vyre.dialects.symbols import EntryPoint
@@ -240,7 +241,7 @@ def _describes(argument: Argument, type: Attribute) -> bool:
     if argument.dtype not in np.sctypeDict or not argument.bits or argument.axis > 2:
         return False
     if argument.role in CALLER_BUFFERS:
-        return isinstance(type, BufferType) and type.data.space is not Space.WORKGROUP
+        return isinstance(type, BufferType) and type.data.space.is_global
     if argument.role is Role.SCALAR:
         return type in BY_TYPE and Scalar.of(type).dtype.name == argument.dtype
     return isinstance(type, BufferType) if argument.role in BUFFERS else type == U32.type
@@ -269,10 +270,8 @@ def _verify_block(
             _verify_jump(op, loop, "a block inside a loop")
         elif isinstance(op, ReturnOp):
             _verify_types(op, "the function returns", returns)
-        elif isinstance(op, AllocOp) and not isinstance(owner, FuncOp):
-            raise InvalidIRError(op, "it must stand directly in the function's body, in a kernel")
-        elif type(op) is not AllocOp and any(type(x.type) is BufferType for x in op.results):
-            raise InvalidIRError(op, "only `alloc` gives a buffer, since buffers never overlap")
+        elif any(type(x.type) is BufferType for x in op.results):
+            _verify_declaration(op, owner)
         elif op.regions:
             if isinstance(op, IfOp) and (op.then.args or op.otherwise.args):
                 raise InvalidIRError(op, "its arms take no arguments")
@@ -284,6 +283,15 @@ def _verify_block(
     if isinstance(owner, VyreOp) and not isinstance(block.last_op, TerminatorOp):
         raise InvalidIRError(owner, "its body must end in a terminator, such as `continue`")
     visible.difference_update(defined)
+
+
+def _verify_declaration(op: Operation, owner: Operation) -> None:
+    if not isinstance(op, StorageOp):
+        raise InvalidIRError(op, "only `alloc` and `table` give a buffer, as buffers never overlap")
+    if op.layout.space is Space.WORKGROUP and not isinstance(owner, FuncOp):
+        raise InvalidIRError(op, "it must stand directly in the function's body, in a kernel")
+    if not (isinstance(owner, VyreOp) and owner.has_trait(IsolatedFromAbove)):
+        raise InvalidIRError(op, "it must stand directly in the function's body")
 
 
 def _verify_jump(op: Operation, target: Operation | None, where: str) -> None:

@@ -30,11 +30,11 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind, Pure
+from xdsl.traits import EffectInstance, MemoryEffect, Pure
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
-from vyre.dialects.attributes import PLAIN, Order, OrderAttr, TextAttr, flag
+from vyre.dialects.attributes import PLAIN, Order, OrderAttr, flag
 from vyre.dialects.base import VyreOp
 from vyre.dialects.kernel.traits import (
     ALL_MEMORY,
@@ -47,16 +47,8 @@ from vyre.dialects.kernel.traits import (
 )
 from vyre.dialects.kernel.types import BufferType, Layout, Space, layout_of
 from vyre.dialects.operators import Term
-from vyre.dialects.scalars import BOOL, U32, Element
+from vyre.dialects.scalars import BOOL, U32
 from vyre.dialects.syntax import parse_operand, parse_operands, parse_scalar, print_operands
-
-
-class AllocEffect(MemoryEffect):
-    """An op that allocates its result, and so is dead if nothing uses that."""
-
-    @classmethod
-    def get_effects(cls, op: Operation) -> Set[EffectInstance]:
-        return {EffectInstance(MemoryEffectKind.ALLOC, op.results[0])}
 
 
 class AccessEffect(MemoryEffect):
@@ -73,32 +65,6 @@ class AccessEffect(MemoryEffect):
         if order in (Order.ACQUIRE, Order.RELEASE):
             effects |= ALL_MEMORY
         return effects
-
-
-@irdl_op_definition
-class AllocOp(VyreOp):
-    """Workgroup memory, which starts as zeros. It stands directly in the function's body.
-
-    `uninitialized` says that no zeros are needed: nothing is read before it is written.
-    """
-
-    name = "vyre.kernel.alloc"
-    label = prop_def(TextAttr)
-    uninitialized = opt_prop_def(UnitAttr)
-    result = result_def(BufferType)
-    traits = traits_def(AllocEffect())
-    assembly_format = "$label (`uninitialized` $uninitialized^)? attr-dict `:` type($result)"
-
-    def __init__(
-        self, label: str, element: Element, count: int, *, uninitialized: bool = False
-    ) -> None:
-        properties = {"label": TextAttr(label), "uninitialized": flag(uninitialized)}
-        self._build((), [BufferType(Layout(element, Space.WORKGROUP, count))], properties)
-
-    def verify_(self) -> None:
-        layout = layout_of(self.result)
-        if layout.space is not Space.WORKGROUP or not layout.count:
-            raise VerifyException("it makes workgroup memory of at least one element")
 
 
 @irdl_op_definition
@@ -160,6 +126,8 @@ class AccessOp(VyreOp, ABC):
         element, space, _ = self.layout
         if self.writes and space is Space.READ:
             raise VerifyException("the buffer is read-only")
+        if self.is_atomic and space is Space.PRIVATE:
+            raise VerifyException("no other thread sees private memory, so it has no atomics")
         if self.is_atomic and not (element.scalar.is_integer and element.bits >= 32):
             raise VerifyException(f"atomics need 32-bit or 64-bit integers, not {element.type}")
         for value in (*self.data, *self.results):
@@ -242,6 +210,8 @@ class OrderedOp(AccessOp, ABC):
         super().verify_()
         if self.order.data is (Order.ACQUIRE if self.writes else Order.RELEASE):
             raise VerifyException("only a load acquires, and only a store releases")
+        if self.order.data is not Order.PLAIN and self.layout.space is Space.PRIVATE:
+            raise VerifyException("an access to private memory is plain")
 
     @classmethod
     def _parse_keywords(cls, parser: Parser) -> dict[str, Attribute]:

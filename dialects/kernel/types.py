@@ -22,10 +22,17 @@ class Space(StrEnum):
     READ = auto()
     READ_WRITE = auto()
     WORKGROUP = auto()
+    PRIVATE = auto()
+    """Each thread has its own: CUDA's local memory."""
+
+    @property
+    def is_global(self) -> bool:
+        """Whether the whole grid sees one buffer."""
+        return self is Space.READ or self is Space.READ_WRITE
 
 
 class Layout(NamedTuple):
-    """`count` is the exact length in workgroup memory, and a length it has at least elsewhere."""
+    """`count` is the exact length of a buffer that a kernel declares, and an argument's least."""
 
     element: Element
     space: Space

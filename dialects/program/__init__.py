@@ -45,6 +45,7 @@ from vyre.dialects.program.statements import BarrierOp as BarrierOp
 from vyre.dialects.program.statements import BlockOp as BlockOp
 from vyre.dialects.program.statements import BreakOp as BreakOp
 from vyre.dialects.program.statements import CheckIndexOp as CheckIndexOp
+from vyre.dialects.program.statements import ClearOp as ClearOp
 from vyre.dialects.program.statements import CollectiveOp as CollectiveOp
 from vyre.dialects.program.statements import ConditionOp as ConditionOp
 from vyre.dialects.program.statements import ContinueOp as ContinueOp

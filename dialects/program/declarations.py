@@ -32,7 +32,7 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
 from vyre.common.errors import CompileError
-from vyre.dialects.attributes import NaturalAttr, TextAttr, Threads, ThreadsAttr, flag
+from vyre.dialects.attributes import ContentsAttr, NaturalAttr, TextAttr, Threads, ThreadsAttr, flag
 from vyre.dialects.base import CompoundOp, InvalidIRError, VyreOp, place_of
 from vyre.dialects.program.types import DataTypeAttr, PredicateAttr, WireType
 from vyre.dialects.symbols import EntryPoint, Symbol
@@ -54,6 +54,15 @@ class Access(StrEnum):
     UNIFORM = auto()
     WORKGROUP = auto()
     WRITE_ONLY = auto()
+    PRIVATE = auto()
+    """Zeroed memory of each thread. The wire format has neither this nor the next."""
+    CONSTANT = auto()
+    """A table, whose declaration holds its contents."""
+
+    @property
+    def is_argument(self) -> bool:
+        """Whether the launch binds such a buffer."""
+        return self not in (Access.WORKGROUP, Access.PRIVATE, Access.CONSTANT)
 
 
 class MemoryKind(StrEnum):
@@ -137,7 +146,8 @@ class BufferOp(VyreOp):
     """A buffer: `vyre.program.buffer "out" read_write binding 1 count 64 output : u32`.
 
     A count of 0 takes the size from the caller. The launcher allocates a buffer that is `output`,
-    `write_only` or `live_out`, and `bytes 0 to 16` trims what it returns.
+    `write_only` or `live_out`, and `bytes 0 to 16` trims what it returns. A `constant` buffer gives
+    the little-endian bytes of its elements: `"t" constant count 2 contents "0x0100FFFF" : i16`.
     """
 
     name = "vyre.program.buffer"
@@ -156,12 +166,13 @@ class BufferOp(VyreOp):
     linearity = prop_def(LinearityAttr, default_value=LinearityAttr(Linearity.UNRESTRICTED))
     bytes_extraction = opt_prop_def(UnitAttr)
     predicate = opt_prop_def(PredicateAttr)
+    contents = opt_prop_def(ContentsAttr)
     assembly_format = (
         "$label $access (`binding` $binding^)? (`count` $count^)? (`output` $is_output^)?"
         " (`live_out` $live_out^)? (`bytes` $byte_range^)? (`kind` $unusual_kind^)?"
         " (`coalesce` $coalesce_axis^)? (`align` $alignment^)? (`locality` $locality^)?"
         " (`use` $linearity^)? (`bytes_extraction` $bytes_extraction^)? (`where` $predicate^)?"
-        " attr-dict `:` $element"
+        " (`contents` $contents^)? attr-dict `:` $element"
     )
 
     def __init__(
@@ -182,6 +193,7 @@ class BufferOp(VyreOp):
         linearity: Linearity = Linearity.UNRESTRICTED,
         bytes_extraction: bool = False,
         predicate: WireType | None = None,
+        contents: bytes | None = None,
     ) -> None:
         usual = _USUAL_KIND.get(access, MemoryKind.GLOBAL)
         properties = {
@@ -200,6 +212,7 @@ class BufferOp(VyreOp):
             "linearity": LinearityAttr(linearity),
             "bytes_extraction": flag(bytes_extraction),
             "predicate": None if predicate is None else PredicateAttr(predicate),
+            "contents": None if contents is None else ContentsAttr(contents),
         }
         self._build(properties=properties)
 
@@ -213,6 +226,8 @@ class BufferOp(VyreOp):
     def verify_(self) -> None:
         if (self.binding.data | self.count.data | self.alignment.data) >> 32:
             raise VerifyException("its binding, count and alignment are below 2^32")
+        if (self.contents is not None) != (self.access.data is Access.CONSTANT):
+            raise VerifyException("a buffer has `contents` exactly if it is `constant`")
 
 
 @irdl_op_definition

@@ -94,6 +94,18 @@ class StoreOp(StatementOp):
         )
 
 
+@irdl_op_definition
+class ClearOp(StatementOp):
+    """Set every element of a private buffer to zero: `vyre.program.clear "a"`."""
+
+    name = "vyre.program.clear"
+    buffer = prop_def(TextAttr)
+    assembly_format = "$buffer attr-dict"
+
+    def __init__(self, buffer: str) -> None:
+        self._build(properties={"buffer": interned(TextAttr, buffer)})
+
+
 class ScopeOp(StatementOp, CompoundOp, ABC):
     """A statement whose blocks are scopes."""
 

@@ -114,8 +114,9 @@ def _objection_to_region(buffer: Fields) -> str | None:
 
 
 _SHORT = at_most(LEB, 64, "bytes in a shape or in hints")
+_ACCESSES = [access for access in Access if access not in (Access.PRIVATE, Access.CONSTANT)]
 _PLACEMENT = _fields(
-    {"kind": one_of("memory kind", MemoryKind), "access": one_of("access", Access)}
+    {"kind": one_of("memory kind", MemoryKind), "access": one_of("access", _ACCESSES)}
 )
 _DENSE = exactly(U8, 0, "the shape tag")
 _REGION_HINTS = sized(_SHORT, "the hints", _fields(_HINTS))

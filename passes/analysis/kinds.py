@@ -23,7 +23,7 @@ from xdsl.traits import (
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order, OrderAttr, Scope
-from vyre.dialects.kernel.memory import AllocEffect
+from vyre.dialects.kernel.storage import AllocEffect
 from vyre.dialects.kernel.traits import INTERLEAVING, ITERATION, READ, State, Writes
 
 

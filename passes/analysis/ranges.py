@@ -190,8 +190,8 @@ class RangeAnalysis:
     def _define(self, value: SSAValue) -> None:
         held = value.type
         if type(held) is kernel.BufferType:
-            _, space, least = held.data
-            self.known[value] = least, least if space is kernel.Space.WORKGROUP else U32.highest
+            least, is_argument = held.data.count, isinstance(value.owner, Block)
+            self.known[value] = least, U32.highest if is_argument else least
         else:
             with suppress(KeyError):  # a float, or a foreign type
                 self.known[value] = FULL[Scalar.of(value)]

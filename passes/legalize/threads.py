@@ -45,7 +45,7 @@ class GuardThreadsPass(KernelPass):
 def _guard(function: kernel.FuncOp, axes: list[int]) -> None:
     body, arm = function.body, Block()
     for op in body.ops:
-        if type(op) not in (kernel.AllocOp, kernel.ReturnOp):
+        if not isinstance(op, kernel.StorageOp | kernel.ReturnOp):
             arm.add_op(body.detach_op(op))
     if isinstance(arm.last_op, kernel.TerminatorOp):
         body.add_op(kernel.ReturnOp())

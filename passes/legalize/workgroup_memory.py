@@ -34,11 +34,8 @@ class ZeroWorkgroupMemoryPass(KernelPass):
     name = "vyre-zero-workgroup-memory"
 
     def run(self, function: kernel.FuncOp) -> None:
-        allocations = [
-            op
-            for op in function.body.ops
-            if isinstance(op, kernel.AllocOp) and op.uninitialized is None
-        ]
+        shared = kernel.allocs_in(function, kernel.Space.WORKGROUP)
+        allocations = [op for op in shared if op.uninitialized is None]
         if not allocations:
             return
         for op in allocations:

@@ -143,7 +143,7 @@ def _tag(cx: Lowering, name: str) -> Variable | None:
 
 def _longest(size: SSAValue, *buffers: Buffer) -> int:
     """The most bytes that a copy can take from its source."""
-    fixed = [x.layout.count * x.unit.bits // 8 for x in buffers if x.space is Space.WORKGROUP]
+    fixed = [x.layout.count * x.unit.bits // 8 for x in buffers if not x.space.is_global]
     return min([_ONES if (length := constant_bits(size)) is None else length, *fixed])
 
 

@@ -21,7 +21,10 @@ _SPACES = {
     Access.READ_ONLY: Space.READ,
     Access.UNIFORM: Space.READ,
     Access.WORKGROUP: Space.WORKGROUP,
+    Access.PRIVATE: Space.PRIVATE,
+    Access.CONSTANT: Space.READ,
 }
+_NEVER_SUMMED = (Access.PRIVATE, Access.CONSTANT)
 _PREDICATES: dict[str, Callable[..., bool]] = {
     "at_least": lambda count, least: count >= least,
     "at_most": lambda count, most: count <= most,
@@ -77,7 +80,7 @@ class Buffer:
         unit = element.unit
         if copied and (unit.bits in (16, 64) or unit.scalar.is_float):
             unit = U8 if unit.bits == 16 else U32
-        elif summed and unit.scalar.is_float:
+        elif summed and unit.scalar.is_float and op.access.data not in _NEVER_SUMMED:
             unit = ELEMENTS[f"u{unit.bits}"]
         space = _SPACES.get(op.access.data, Space.READ_WRITE)
         return cls(op, op.label.data, element, unit, space)
@@ -101,8 +104,11 @@ class Buffer:
     def faults(self) -> Iterator[Fault]:
         """What is wrong with the declaration, once every use has been counted."""
         op, name, count = self.op, repr(self.name), self.op.count.data
-        if self.space is Space.WORKGROUP and not count:
-            yield Fault("E-BUFFER", f"the workgroup buffer {name} has no count")
+        if not op.access.data.is_argument and not count:
+            yield Fault("E-BUFFER", f"the {op.access.data} buffer {name} has no count")
+        if op.contents is not None and (given := len(op.contents.data)) != self.layout.nbytes:
+            message = f"{name} takes {self.layout.nbytes} bytes, and its contents are {given}"
+            yield Fault("E-BUFFER", message, "give `count` elements, as little-endian bytes.")
         if self.layout.count >> 32:
             yield Fault("E-BUFFER", f"{name} takes 2^32 or more of {self.unit}")
         if op.is_output is not None and op.element.data.name in ("array", "tensor"):
@@ -124,7 +130,7 @@ class Buffer:
         return length / self.units if self.units > 1 else length
 
     def load(self, b: Builder, index: SSAValue, order: Order = Order.PLAIN) -> Typed:
-        natural = self.type.unit
+        natural, order = self.type.unit, self._needed(order)
         loads = [b.insert(LoadOp(self.ssa, *at, order=order)) for at in self._at(b, index)]
         words: list[SSAValue] = [load.result for load in loads]
         if self.unit is not natural:
@@ -140,6 +146,7 @@ class Buffer:
     def store(
         self, b: Builder, index: SSAValue, words: Sequence[SSAValue], order: Order = Order.PLAIN
     ) -> None:
+        order = self._needed(order)
         if self.unit is not self.type.unit:
             pieces = [pattern_of(b[word]) for word in words]
             if self.type.unit.bits > self.unit.bits:
@@ -147,6 +154,10 @@ class Buffer:
             words = [piece.to(self.unit.scalar).ssa for piece in pieces]
         for word, (position, mask) in zip(words, self._at(b, index), strict=True):
             b.insert(StoreOp(self.ssa, position, word, mask, order=order))
+
+    def _needed(self, order: Order) -> Order:
+        """No other thread sees private memory, so there every order is as good as plain."""
+        return Order.PLAIN if self.space is Space.PRIVATE else order
 
     def _at(self, b: Builder, index: SSAValue) -> list[tuple[SSAValue, SSAValue | None]]:
         """The position and the mask of each unit of an element: all are in bounds, or none."""

@@ -61,7 +61,7 @@ def _check_program(cx: Lowering, op: program.KernelOp) -> None:
         if type(inner) is program.BufferOp or type(inner) is program.ParameterOp:
             message = f"two declarations have the name {inner.label.data!r}"
             claim(inner, Fault("E-DUPLICATE", message))
-        if type(inner) is program.BufferOp and inner.access.data is not program.Access.WORKGROUP:
+        if type(inner) is program.BufferOp and inner.access.data.is_argument:
             claim(inner, Fault("E-DUPLICATE", f"two buffers have binding {inner.binding.data}"))
             if inner.is_output is not None:
                 fix = "declare the others `write_only` or `live_out`."
@@ -74,9 +74,11 @@ def _check_program(cx: Lowering, op: program.KernelOp) -> None:
 
 def _declare_buffer(cx: Lowering, op: program.BufferOp, **how: bool) -> Buffer:
     buffer = Buffer.declared(op, **how)
-    if buffer.space is Space.WORKGROUP:
-        cx.b.location = op.location
-        allocation = kernel.AllocOp(buffer.name, buffer.unit, buffer.layout.count)
+    cx.b.location = op.location
+    if op.contents is not None:
+        buffer.ssa = cx.b.insert(kernel.TableOp(buffer.name, buffer.unit, op.contents.data)).result
+    elif not op.access.data.is_argument:
+        allocation = kernel.AllocOp(buffer.name, buffer.unit, buffer.layout.count, buffer.space)
         buffer.ssa = cx.b.insert(allocation).result
     else:
         buffer.ssa = cx.body.insert_arg(BufferType(buffer.layout), len(cx.body.args))
@@ -117,9 +119,9 @@ def _declare(cx: Lowering, op: program.KernelOp) -> list[Buffer | Argument]:
 def _arguments(cx: Lowering, declared: list[Buffer | Argument]) -> tuple[Argument, ...]:
     """The arguments' records. The returned buffers size the grid, unless threads cooperate."""
     buffers = [x for x in declared if isinstance(x, Buffer)]
-    stored = {x for x in buffers if x.space is not Space.WORKGROUP}
+    stored = {x for x in buffers if x.op.access.data.is_argument}
     sizing = {x for x in stored if role_of(x.op) is not Role.INPUT}
-    if not sizing or cx.has_atomics or len(stored) < len(buffers):
+    if not sizing or cx.has_atomics or any(x.space is Space.WORKGROUP for x in buffers):
         sizing = stored
     return tuple(
         x if isinstance(x, Argument) else x.argument(sizes_grid=x in sizing)

@@ -125,6 +125,14 @@ def _store(cx: Lowering, op: program.StoreOp) -> None:
         buffer.store(cx.b, index, casts.stored(cx.b, value, buffer.type, name), order)
 
 
+def _clear(cx: Lowering, op: program.ClearOp) -> None:
+    if (buffer := cx.buffer(op.buffer.data)).space is not Space.PRIVATE:
+        message = f"{buffer.name!r} is {buffer.op.access.data}, and only private memory is cleared"
+        raise Fault("E-BUFFER", message, "store zeros to its elements.")
+    note_write(cx, buffer)
+    cx.b.insert(kernel.ClearOp(buffer.ssa))
+
+
 def _length(cx: Lowering, op: program.LengthOp) -> Typed:
     if ("buffer", op.buffer.data) in cx.frame.names:
         return typed(cx.b.constant(1).ssa)
@@ -144,6 +152,9 @@ def _atomic(cx: Lowering, op: program.AtomicOp) -> Typed:
     if isinstance(kind, int):
         raise Fault(UNSUPPORTED, f"the atomic 0x{kind:X} is an extension")
     buffer = cx.buffer(op.buffer.data)
+    if buffer.space is Space.PRIVATE:
+        message = f"no other thread sees {buffer.name!r}, so it has no atomics"
+        raise Fault("V009", message, "use a load and a store.")
     if (access := buffer.op.access.data) not in (Access.READ_WRITE, Access.WORKGROUP):
         cx.report(op, Fault("V009", f"an atomic needs to read and write {buffer.name!r}: {access}"))
     else:
@@ -191,15 +202,15 @@ def _indirect_dispatch(cx: Lowering, op: program.IndirectDispatchOp) -> None:
     if (offset := op.offset.data) % 4:
         cx.report(op, Fault("E-INDIRECT", f"the grid's offset, {offset}, is not a multiple of 4"))
     buffer = cx.buffer(op.buffer.data)
-    if buffer.space is Space.WORKGROUP:
-        raise Fault("E-INDIRECT", f"the grid cannot come from workgroup memory, {buffer.name!r}")
+    if not (access := buffer.op.access.data).is_argument:
+        raise Fault("E-INDIRECT", f"the grid cannot come from {access} memory, {buffer.name!r}")
     if cx.indirect not in (None, indirect := Indirect(buffer.name, offset)):
         raise Fault("E-INDIRECT", "the program already takes its grid from elsewhere")
     cx.indirect = indirect
 
 
 def _exchanged(cx: Lowering, name: str) -> Buffer:
-    if name not in cx.frame.buffers or (buffer := cx.buffer(name)).space is Space.WORKGROUP:
+    if name not in cx.frame.buffers or not (buffer := cx.buffer(name)).op.access.data.is_argument:
         raise Fault("V046", f"a collective needs a storage buffer, and {name!r} is none")
     return buffer
 
@@ -247,6 +258,7 @@ def _collective(cx: Lowering, op: program.CollectiveOp) -> None:
 HANDLERS: dict[type, Handler] = {
     program.LoadOp: _load,
     program.StoreOp: _store,
+    program.ClearOp: _clear,
     program.LengthOp: _length,
     program.BufferRefOp: _buffer_ref,
     program.AtomicOp: _atomic,

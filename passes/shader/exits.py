@@ -22,7 +22,7 @@ def _wrap_in_loop(function: kernel.FuncOp) -> None:
     *ops, last = function.body.ops
     body = Block()
     for op in ops:
-        if not isinstance(op, kernel.AllocOp):
+        if not isinstance(op, kernel.StorageOp):
             op.detach()
             body.add_op(op)
     b = kernel.Builder.before(last)

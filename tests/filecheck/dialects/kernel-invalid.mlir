@@ -49,14 +49,14 @@ vyre.kernel.func "k"(%c: i1) workgroup(1) {
 // -----
 
 vyre.kernel.func "k"() workgroup(1) {
-  // CHECK: :[[# @LINE + 1]]:3: error[E-INVALID-IR]: `vyre.kernel.alloc` is invalid: it makes workgroup memory of at least one element
+  // CHECK: :[[# @LINE + 1]]:3: error[E-INVALID-IR]: `vyre.kernel.alloc` is invalid: it makes workgroup or private memory of at least one element
   %tile = vyre.kernel.alloc "tile" : !vyre.kernel.buffer<ui32, read, 4>
 }
 
 // -----
 
 vyre.kernel.func "k"(%w: !vyre.kernel.buffer<ui32, read_write>) workgroup(1) {
-  // CHECK: :[[# @LINE + 1]]:3: error[E-INVALID-IR]: `vyre.kernel.loop` is invalid: only `alloc` gives a buffer
+  // CHECK: :[[# @LINE + 1]]:3: error[E-INVALID-IR]: `vyre.kernel.loop` is invalid: only `alloc` and `table` give a buffer
   %0 = vyre.kernel.loop (%x = %w) {
     vyre.kernel.break %x
   }
