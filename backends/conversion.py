@@ -13,7 +13,8 @@ from xdsl.rewriter import Rewriter
 from vyre.common.errors import CompileError
 from vyre.dialects import kernel
 from vyre.dialects.base import place_of
-from vyre.passes.base import KernelPass, ops_of, walk
+from vyre.dialects.kernel.storage import bytes_in
+from vyre.passes.base import KernelPass, walk
 from vyre.passes.legalize.threads import GuardThreadsPass
 
 _UNRESOLVED: dict[type[Operation], tuple[str, str, str]] = {
@@ -65,9 +66,8 @@ class ConversionPass(KernelPass, ABC):
         if not self.emit:
             return
         self._refuse_foreign(function)
-        layouts = [kernel.layout_of(op.result) for op in ops_of(function, kernel.AllocOp)]
         function.update(
-            workgroup_bytes=sum(layout.nbytes for layout in layouts),
+            workgroup_bytes=bytes_in(function, kernel.Space.WORKGROUP),
             features=tuple(self.features(function)),
         )
         binary = kernel.ObjectOp(self.TARGET, function.interface, self.print(function))

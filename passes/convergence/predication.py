@@ -204,7 +204,7 @@ class _Predication:
         elif isinstance(op, kernel.AssumeUniformOp):
             if not self._uniformity.control(op, op.scope.data):
                 replace(op, op.value)  # the promise does not cover idle threads
-        elif isinstance(op, kernel.AllocOp | kernel.FenceOp):
+        elif isinstance(op, kernel.StorageOp | kernel.FenceOp):
             return  # no thread can tell that an idle one ran it
         elif op not in self._plan.needs and not is_speculatable(op):
             run_only_if(op, mask)

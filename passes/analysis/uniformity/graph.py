@@ -255,7 +255,9 @@ class Graph:
 
     def _load(self, op: kernel.OrderedOp) -> None:
         space, source = op.layout.space, None
-        if space is not kernel.Space.READ:
+        if space is kernel.Space.PRIVATE:
+            source = self._source(self.unknown, op, "each lane has its own local array")
+        elif space is not kernel.Space.READ:
             in_workgroup = space is kernel.Space.WORKGROUP
             epochs = self._barrier_epochs if in_workgroup else self._grid_epochs
             if op.order.data is not Order.PLAIN or not epochs.is_settled(op):
