@@ -31,6 +31,14 @@ class Role(StrEnum):
     """A buffer of `count` elements that starts as zeros and is returned."""
     SCALAR = auto()
     """A number."""
+    OFFSET = auto()
+    """A u32: the element of the buffer named by `of` at which its array's first element is."""
+    EXTENT = auto()
+    """A u32: the length of that array's `axis`."""
+    STRIDE = auto()
+    """A u32: the step in elements along that axis, in two's complement if it is negative."""
+    SHAPE = auto()
+    """A u32: the length of the launch's `axis`, counted in C order."""
     LENGTH = auto()
     """A u32: how many elements of `bits` bits the buffer named by `of` holds."""
     GRID = auto()
@@ -54,6 +62,15 @@ class Role(StrEnum):
 
 CALLER_BUFFERS = (Role.INPUT, Role.INOUT, Role.OUTPUT)
 BUFFERS = (*CALLER_BUFFERS, Role.RESUME, Role.STATUS, Role.SCRATCH, Role.LOG)
+GEOMETRY = (Role.OFFSET, Role.EXTENT, Role.STRIDE, Role.SHAPE)
+
+DYNAMIC = -1
+"""In a declared shape, an extent that the caller chooses."""
+
+
+def geometry_name(role: Role, of: str = "", axis: int = 0) -> str:
+    """The name of an argument with a role in `GEOMETRY`, such as `a:stride1`."""
+    return f"{of}:{role}{'' if role is Role.OFFSET else axis}"
 
 
 @dataclass(frozen=True)
@@ -86,6 +103,10 @@ class Argument:
     """In place of 0, which runs whole workgroups, the launcher may pass the threads on `axis`."""
     bounds: tuple[int, int] | None = None
     """The range that the code assumes of an integer, or of a buffer's number of elements."""
+    shape: tuple[int, ...] | None = None
+    """The extents of a strided array, which may be `DYNAMIC`. A flat buffer has none."""
+    is_elementwise: bool = False
+    """Whether the kernel uses its index only as the whole index of arrays, this among them."""
 
     @property
     def least_bytes(self) -> int:
@@ -154,6 +175,8 @@ class Interface:
     """Without this, a launch follows the rules of a blob."""
     infers_grid: bool = True
     """Whether the sizes of the buffers can stand for `threads=`."""
+    index_rank: int = 0
+    """How many axes the launch's shape must have, if the kernel reads its index in it."""
     most_workgroups: Size | None = None
     """The largest grid of the caller's that the code is right for."""
     narrows: bool = False
@@ -183,6 +206,16 @@ class Interface:
     def callers_arguments(self) -> list[Argument]:
         """The buffers and numbers that the caller gives. The launcher's own follow them."""
         return [a for a in self.arguments if a.role in (*CALLER_BUFFERS, Role.SCALAR)]
+
+    @property
+    def given_arguments(self) -> list[Argument]:
+        """The caller's arguments, and after them the geometry of the caller's arrays and launch."""
+        return [a for a in self.arguments if a.role in (*CALLER_BUFFERS, Role.SCALAR, *GEOMETRY)]
+
+    @property
+    def is_strided(self) -> bool:
+        """Whether the kernel has strided arrays, or an index of several axes."""
+        return self.index_rank > 1 or any(a.shape is not None for a in self.arguments)
 
     @property
     def callers_workgroup(self) -> Size:

@@ -17,7 +17,7 @@ from xdsl.utils.exceptions import AlreadyRegisteredConstructException
 
 from vyre.common.errors import InputError
 from vyre.dialects import attributes
-from vyre.dialects.kernel import arithmetic, calls, control, cooperation, function, memory, storage
+from vyre.dialects.kernel import arithmetic, arrays, calls, control, cooperation, function, memory, storage
 from vyre.dialects.kernel import types as kernel_types
 from vyre.dialects.program import declarations, expressions, statements
 from vyre.dialects.program import types as program_types
@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 _MODULES = (
     *(attributes, program_types, declarations, statements, expressions),
-    *(kernel_types, function, control, arithmetic, storage, memory, cooperation, calls),
+    *(kernel_types, function, control, arithmetic, storage, memory, arrays, cooperation, calls),
 )
 
 

@@ -91,17 +91,21 @@ def _order_with(other: Any, cleanup: ExitStack) -> None:
         cleanup.callback(lambda: other.wait_event(current.record()))
 
 
-def enter_callers_stream(values: Sequence[Any], device: Device[Any], cleanup: ExitStack) -> None:
-    """Until `cleanup` closes, make the device's GPU current, and PyTorch's stream for a tensor."""
+def enter_callers_stream(values: Sequence[Any], device: Device[Any], cleanup: ExitStack) -> bool:
+    """Until `cleanup` closes, make the device's GPU current, and PyTorch's stream for a tensor.
+
+    Says whether the stream is PyTorch's.
+    """
     import cupy
 
     cleanup.enter_context(device.selected())
     if not any(is_tensor(x) and x.is_cuda for x in values):
-        return
+        return False
     own = cupy.cuda.get_current_stream()
     cleanup.enter_context(_torch_stream())
     if any(not is_tensor(value) and is_on_cuda(value) for value in values):
         _order_with(own, cleanup)
+    return True
 
 
 def _torch_stream() -> Any:
@@ -157,12 +161,3 @@ def _keep_alive(value: Any) -> None:
     with _in_flight_lock:
         while _in_flight and _in_flight[0][0].done:
             finished.append(_in_flight.popleft())
-
-
-def overlap(a: Any, b: Any) -> bool:
-    """Whether two CuPy arrays share memory."""
-    import cupy
-
-    return bool(a.size and b.size and cupy.may_share_memory(a, b)) and (
-        (a.flags.forc and b.flags.forc) or bool(cupy.shares_memory(a, b))
-    )

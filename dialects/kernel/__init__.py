@@ -11,6 +11,10 @@ from vyre.dialects.kernel.arithmetic import constant_value as constant_value
 from vyre.dialects.kernel.arithmetic import flushes as flushes
 from vyre.dialects.kernel.arithmetic import operator_of as operator_of
 from vyre.dialects.kernel.arithmetic import producer as producer
+from vyre.dialects.kernel.arrays import Geometry as Geometry
+from vyre.dialects.kernel.arrays import IndexOp as IndexOp
+from vyre.dialects.kernel.arrays import LinearizeOp as LinearizeOp
+from vyre.dialects.kernel.arrays import StridedMetadataOp as StridedMetadataOp
 from vyre.dialects.kernel.builder import Builder as Builder
 from vyre.dialects.kernel.builder import Value as Value
 from vyre.dialects.kernel.calls import CallOp as CallOp

@@ -38,6 +38,7 @@ from vyre.dialects.base import InvalidIRError, VyreOp
 from vyre.dialects.interface import (
     BUFFERS,
     CALLER_BUFFERS,
+    GEOMETRY,
     Argument,
     Interface,
     Role,
@@ -238,7 +239,8 @@ def _print_record(printer: Printer, keyword: str, record: dict[str, Any]) -> Non
 
 
 def _describes(argument: Argument, type: Attribute) -> bool:
-    if argument.dtype not in np.sctypeDict or not argument.bits or argument.axis > 2:
+    has_grid_axis = argument.axis <= 2 or argument.role in GEOMETRY
+    if argument.dtype not in np.sctypeDict or not argument.bits or not has_grid_axis:
         return False
     if argument.role in CALLER_BUFFERS:
         return isinstance(type, BufferType) and type.data.space.is_global

@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import UnrealizedConversionCastOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from vyre.dialects import program
+from vyre.dialects import kernel, program
 from vyre.dialects.kernel.types import BufferType
 from vyre.dialects.program.expressions import may_write
 from vyre.passes.lower.async_copies import note_write
@@ -30,7 +30,9 @@ from vyre.passes.lower.types import Typed, type_of, typed
 def _typed(cx: Lowering, op: Operation) -> Typed | Buffer:
     (operand,), wanted = op.operands, op.results[0].type
     if isinstance(buffer := cx.frame.values.get(operand), Buffer):
-        if not isinstance(wanted, BufferType) or wanted.data.element is not buffer.unit:
+        users = {type(use.operation) for use in op.results[0].uses}
+        suits = isinstance(wanted, BufferType) and wanted.data.element is buffer.unit
+        if not suits and users != {kernel.StridedMetadataOp}:
             message = f"{buffer.name!r} is {buffer.ssa.type}, not {wanted}"
             raise Fault("E-TYPE", message, "write that type.")
         return buffer

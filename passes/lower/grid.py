@@ -66,6 +66,11 @@ def _choose_sizing_buffers(function: kernel.FuncOp) -> None:
                 return
             is_global = op.kind.data is IdKind.GLOBAL
             follows[op.result] = _Dependence.UNIT if is_global else _Dependence.OTHER
+        elif type(op) is kernel.IndexOp and len(op.results) == 1:
+            follows[op.results[0]] = _Dependence.UNIT
+        elif type(op) is kernel.IndexOp or _follows_on_a_later_axis(op, follows):
+            function.update(infers_grid=False)
+            return
         elif not follows.keys().isdisjoint(op.operands):
             _spread(op, follows)
             if isinstance(op, kernel.AccessOp) and op.index in follows:
@@ -79,6 +84,12 @@ def _choose_sizing_buffers(function: kernel.FuncOp) -> None:
             function.describe(value, sizes_grid=is_kept or value in sizing)
 
 
+def _follows_on_a_later_axis(op: Operation, follows: dict[SSAValue, _Dependence]) -> bool:
+    """An array's length is that of its first axis."""
+    is_argument = type(op) is kernel.LinearizeOp and op.metadata is not None
+    return is_argument and not follows.keys().isdisjoint(op.operands[1:])
+
+
 def _spread(op: Operation, follows: dict[SSAValue, _Dependence]) -> None:
     """Note what an op makes of operands that follow the ids. A condition passes nothing on."""
     if name := OPERATOR_NAMES.get(type(op)):
@@ -87,6 +98,8 @@ def _spread(op: Operation, follows: dict[SSAValue, _Dependence]) -> None:
         if moving:
             keeps_stride = name in _KEEP_STRIDE or (is_offset and len(moving) == 1)
             follows[op.results[0]] = max(moving) if keeps_stride else _Dependence.OTHER
+    elif type(op) is kernel.LinearizeOp and op.operands[0] in follows:
+        follows[op.result] = follows[op.operands[0]]
     elif isinstance(op, kernel.LoopLikeOp):
         for start, argument in zip(op.starts, op.body.args, strict=True):
             if start in follows:

@@ -32,7 +32,8 @@ def size_class(number: int) -> int:
 
 def _bounded_argument(argument: Argument, size: int, bits: int) -> Argument:
     is_integer = argument.role is Role.SCALAR and np.dtype(argument.dtype).kind in "iu"
-    if not (is_integer or argument.role in CALLER_BUFFERS) or bits > _MOST_BITS + 1:
+    is_length = argument.role in (*CALLER_BUFFERS, Role.EXTENT, Role.SHAPE)
+    if not (is_integer or is_length) or bits > _MOST_BITS + 1:
         return argument
     highest = (1 << bits) - 1
     return replace(argument, bounds=(min(size, 1) if size >= 0 else -highest, highest))
@@ -67,7 +68,7 @@ class SpecializeSizesPass(KernelPass):
     def run(self, function: kernel.FuncOp) -> None:
         if function.interface.most_workgroups is not None or not has_wide_integers(function):
             return
-        count = 3 + len(function.interface.callers_arguments)
+        count = 3 + len(function.interface.given_arguments)
         sizes = self.sizes or (_MODEST_BITS,) * count
         if len(sizes) != count:
             fix = "give one for each of the three axes, and one for each argument."

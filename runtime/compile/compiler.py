@@ -15,6 +15,7 @@ from vyre.backends.device import Device
 from vyre.common.errors import InputError, collect_warnings, warn_caller
 from vyre.dialects.kernel import FuncOp, ObjectOp
 from vyre.dialects.verifier import verify
+from vyre.passes.arrays.lower import LowerArraysPass
 from vyre.passes.cloning import copy_module
 from vyre.passes.grid_sync.resolve import ResolveGridSyncPass
 from vyre.passes.legalize.threads import GuardThreadsPass
@@ -29,6 +30,7 @@ from vyre.runtime.compile.pickling import from_text, to_text
 from vyre.runtime.compile.pipeline import Pipeline, code_of
 from vyre.runtime.devices import get_device
 from vyre.runtime.launch.kernel import Kernel
+from vyre.runtime.launch.layouts import Layout
 from vyre.runtime.launch.variants import Variant, VariantTree
 
 _MOST_KERNELS_KEPT = 256
@@ -63,6 +65,7 @@ def compile_locally(
         pipeline = pipeline.configured(ConversionPass, debuginfo=True)  # type: ignore[type-abstract]
     if "sanitize" in watches:
         pipeline = pipeline.configured(LowerPass, check_lists=True)
+        pipeline = pipeline.configured(LowerArraysPass, keep_axes=True)
     # A user's pass may depend on anything, and so may one that reads a file.
     passes = with_inserted(pipeline)
     cache &= not watches and all(is_built_in(type(s)) and not hasattr(s, "file") for s in passes)
@@ -149,10 +152,12 @@ class _Compiler:
         }
         narrows = interface.narrows and any(isinstance(s, ConversionPass) for s in pipeline)
         narrows &= any(isinstance(step, OptimizePass) and step.level > 0 for step in pipeline)
-        if not (narrows or any(applies.values())) or any(type(op) is ObjectOp for op in module.ops):
+        lays_out = interface.is_strided and not self.watches and LowerArraysPass() in pipeline
+        has_variants = narrows or lays_out or any(applies.values())
+        if not has_variants or any(type(op) is ObjectOp for op in module.ops):
             alone = Pipeline().for_device(self.device)
             recipe = lambda: self._recipe(ModuleOp([code.clone()]), alone, False)  # noqa: E731
-            return Kernel(self.device, code, {}, self.watches, None, recipe)
+            return Kernel(self.device, code, self.watches, recipe)
         if not source.is_kept:  # The caller may go on to change theirs.
             source = _Source(module.clone(), source.fingerprint, is_kept=True)
 
@@ -163,15 +168,18 @@ class _Compiler:
             sized = pipeline.configured(OptimizePass, sizes=sizes)
             return self.kernel(source, sized, may_coarsen=may_coarsen).variants
 
+        def laid_out(layout: Layout) -> VariantTree:
+            fitted = pipeline.configured(LowerArraysPass, **layout._asdict())
+            return self.kernel(source, fitted, may_coarsen=may_coarsen).variants
+
         variants = {
             variant: functools.cache(functools.partial(compiled, variant))
             for variant in applies
             if applies[variant]
         }
         recipe = functools.partial(self._recipe, source.module, pipeline, may_coarsen)
-        return Kernel(
-            self.device, code, variants, self.watches, specialized if narrows else None, recipe
-        )
+        makers = specialized if narrows else None, laid_out if lays_out else None
+        return Kernel(self.device, code, self.watches, recipe, variants, *makers)
 
     def _recipe(self, module: ModuleOp, pipeline: Pipeline, may_coarsen: bool) -> tuple[Any, ...]:
         """What `pickle` stores of a kernel."""

@@ -22,9 +22,9 @@ from vyre.dialects.scalars import SUBGROUP_SIZE
 from vyre.dialects.symbols import entry_of
 from vyre.passes.analysis.uniformity.barriers import CheckBarriersPass
 from vyre.passes.grid_sync.resolve import ResolveGridSyncPass
-from vyre.passes.inline import InlinePass
 from vyre.passes.legalize.fast_math import FastMathPass
 from vyre.passes.lower.lower import LowerPass
+from vyre.passes.lowering import lowering
 from vyre.passes.optimize.optimize import OptimizePass
 from vyre.passes.optimize.schedule import Edit, Position, name_of
 from vyre.runtime.compile.pass_manager import PatternPass, is_built_in, run_passes
@@ -112,7 +112,7 @@ class Pipeline:
                 code="E-OPTION",
                 fix="use 0, 1 or 2.",
             )
-        passes: list[ModulePass] = [LowerPass(), InlinePass(), CheckBarriersPass()]
+        passes: list[ModulePass] = [*lowering(), CheckBarriersPass()]
         if fast_math:
             passes.append(FastMathPass())
         if opt_level:
@@ -195,7 +195,7 @@ class Pipeline:
         conversion = None if "profile" in watches else self._conversion(given, target)
         if simulates and given is not None:
             conversion = _with_options(given, {"emit": False})
-        needed: list[ModulePass] = [LowerPass(), InlinePass()]
+        needed: list[ModulePass] = lowering()
         if conversion is not None or distributed:
             needed.append(ResolveGridSyncPass(cooperative=target.cooperative))
         needed = [step for step in needed if step.name not in self.names]

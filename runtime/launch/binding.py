@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from array import ArrayType
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
+from math import inf, prod
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,11 @@ from vyre.backends.device import Device
 from vyre.backends.ptx import interop
 from vyre.backends.target import MemoryKind
 from vyre.common.errors import LaunchError
-from vyre.dialects.interface import Argument, Role
+from vyre.dialects.interface import DYNAMIC, Argument, Role
 from vyre.dialects.scalars import BOOL, BY_DTYPE, Number
 from vyre.runtime.launch import foreign
 from vyre.runtime.launch.arrays import DeviceArray, upload
+from vyre.runtime.launch.views import View, overlaps_itself, share_elements, span_of
 
 
 def refuse(argument: Argument, cause: str, fix: str) -> LaunchError:
@@ -34,7 +35,7 @@ def bind_scalar(argument: Argument, value: Any) -> Number:
         foreign.check_complete(value, partial(refuse, argument))
         value = value.item()
     if scalar.is_float and isinstance(value, int | float):
-        is_finite = abs(value) < math.inf
+        is_finite = abs(value) < inf
         if not is_finite or abs(value) <= float(np.finfo(scalar.dtype).max) * (1 + 2**-25):
             return float(value)
     elif isinstance(value, int) and scalar.lowest <= int(value) <= scalar.highest:
@@ -50,11 +51,10 @@ def bind_scalar(argument: Argument, value: Any) -> Number:
 
 def as_array(argument: Argument, value: Any, device: Device[Any], cleanup: ExitStack) -> Any:
     """A NumPy array, a CuPy array or a device array that shares the value's memory."""
-    has_item_type = isinstance(value, memoryview | ArrayType)
-    if has_item_type and (value := np.asarray(value)).dtype == np.uint8:
-        return value
-    if isinstance(value, bytes | bytearray):
-        return np.frombuffer(value, np.uint8)
+    if isinstance(value, memoryview | ArrayType | bytes | bytearray):
+        value = np.asarray(memoryview(value))
+        if value.dtype == np.uint8 and argument.shape is None:
+            return value
     if isinstance(value, DeviceArray):
         if value.device is not device:
             raise refuse(
@@ -114,7 +114,27 @@ def as_input(argument: Argument) -> Argument:
     return replace(argument, role=Role.INPUT) if argument.role is Role.INOUT else argument
 
 
+def _written(shape: Sequence[int]) -> str:
+    return f"({', '.join('any' if n == DYNAMIC else str(n) for n in shape)})"
+
+
+def _check_shape(argument: Argument, declared: tuple[int, ...], array: Any) -> None:
+    shape = tuple(array.shape)
+    if len(shape) != len(declared):
+        axes = f"{len(shape)} {'axis' if len(shape) == 1 else 'axes'}"
+        cause = f"has {axes}, {_written(shape)}, and the kernel declares {len(declared)}"
+        raise refuse(argument, cause, "reshape it, or change the declaration.")
+    if any(wanted not in (DYNAMIC, n) for wanted, n in zip(declared, shape, strict=True)):
+        cause = f"has the shape {_written(shape)}, and the kernel declares {_written(declared)}"
+        raise refuse(argument, cause, "pass an array of that shape.")
+    if max(shape, default=0) >> 32:
+        cause = f"has the shape {_written(shape)}, and an index is 32 bits"
+        raise refuse(argument, cause, "keep each axis below 2^32.")
+
+
 def check_size(argument: Argument, array: Any) -> None:
+    if argument.shape is not None:
+        _check_shape(argument, argument.shape, array)
     nbytes = array.nbytes * (4 if array.dtype == np.bool_ else 1)
     elements = argument.elements_in(nbytes)
     if elements < argument.count:
@@ -126,6 +146,15 @@ def check_size(argument: Argument, array: Any) -> None:
 
 
 def check_overlaps(buffers: Sequence[tuple[Argument, Any]]) -> None:
+    for argument, array in buffers:
+        is_view = argument.role is not Role.INPUT and not isinstance(array, DeviceArray)
+        if is_view and overlaps_itself(array):
+            raise LaunchError(
+                f"the argument `{argument.name}` is written, and its strides {array.strides}"
+                " give some of its elements the same memory",
+                code="E-OVERLAP",
+                fix="pass a copy of it.",
+            )
     for (first, a), (second, b) in combinations(buffers, 2):
         if not first.role is second.role is Role.INPUT and _overlap(a, b):
             raise LaunchError(
@@ -136,10 +165,11 @@ def check_overlaps(buffers: Sequence[tuple[Argument, Any]]) -> None:
 
 
 def _overlap(a: Any, b: Any) -> bool:
-    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
-        return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.shares_memory(a, b)
+    if isinstance(a, DeviceArray) and isinstance(b, DeviceArray) and a.memory is b.memory:
+        return True
     a, b = (x.memory if isinstance(x, DeviceArray) else x for x in (a, b))
-    return a is b or (interop.is_on_cuda(a) and interop.overlap(a, b))
+    on_host = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
+    return (on_host or (interop.is_on_cuda(a) and interop.is_on_cuda(b))) and share_elements(a, b)
 
 
 def as_it_is(value: Any, device: Device[Any]) -> DeviceArray | None:
@@ -188,6 +218,21 @@ def bind_in_place(
     if writes:
         write_backs.append(write_back)
     return copy
+
+
+def bind_view(
+    argument: Argument, array: Any, device: Device[Any], write_backs: list[Callable[[], object]]
+) -> tuple[DeviceArray, View]:
+    """A strided array as its span and its geometry.
+
+    Where the device needs a copy, that is of the elements alone if the span is longer.
+    """
+    view = None if isinstance(array, DeviceArray) else View.of(array)
+    if view is not None and not view.span >> 32:
+        span = span_of(array, view)
+        if view.span <= prod(view.shape) or (span.dtype != np.bool_ and _is_in_place(span, device)):
+            return bind_in_place(argument, span, device, write_backs), view
+    return bind_in_place(argument, array, device, write_backs), View.contiguous(array.shape)
 
 
 def bind_copy(argument: Argument, array: Any, device: Device[Any]) -> DeviceArray:

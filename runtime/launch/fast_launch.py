@@ -1,7 +1,5 @@
 """The fast launch, for the usual call: plain numbers, and arrays that are on the device already.
 
-Those are `DeviceArray`s, and the types in the device's `locators`.
-
 It takes a few microseconds, and explains nothing: at the first doubt it declines, and the general
 launch runs the kernel or raises the error.
 """
@@ -14,11 +12,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from vyre.dialects.interface import Argument, Role
+from vyre.dialects.interface import CALLER_BUFFERS, Argument, Role
 from vyre.dialects.scalars import BY_DTYPE, U32
-from vyre.runtime.launch.arrays import DeviceArray
+from vyre.runtime.launch.foreign import note_write
 from vyre.runtime.launch.grids import MOST_WORKGROUPS
+from vyre.runtime.launch.locators import locators
 from vyre.runtime.launch.plan import LaunchPlan
+from vyre.runtime.launch.tensors import TENSOR_TYPES
 
 Launcher: TypeAlias = Callable[[Sequence[Any], Any, Any], bool]
 """A function of (arguments, grid, threads) that says whether it launched."""
@@ -36,19 +36,16 @@ def fast_launcher(
     A grid of `large` workgroups or more on x goes to `when_large` instead.
     """
     device, interface, given = plan.device, plan.interface, list(enumerate(plan.given))
-    reports = any(argument.role is not Role.SCRATCH for _, argument in plan.own)
-    if reports or interface.indirect or interface.phases > 1 or interface.exchanges:
+    if len(given) > len(interface.callers_arguments) or not is_one_dispatch(plan):
         return decline
 
-    numbers = [(k, *_number_range(a)) for k, a in given if a.role is Role.SCALAR]
-    buffers = [(k, *_buffer_range(a)) for k, a in given if a.role is not Role.SCALAR]
-    apart = [
-        (j, k)
-        for (j, *_), (k, *_) in combinations(buffers, 2)
-        if not plan.given[j].role is plan.given[k].role is Role.INPUT
+    numbers, apart = number_checks(plan), pairs_apart(plan)
+    buffers = [
+        (k, locators(device, a.role is not Role.INPUT), *_buffer_range(a))
+        for k, a in given
+        if a.role is not Role.SCALAR
     ]
-    locators = {DeviceArray: lambda array: array.device is device and array.location}
-    locator_of = (locators | device.locators).get
+    written = [k for k, a in given if a.role in (Role.INOUT, Role.OUTPUT)]
     if interface.cooperative and plan.executable.resident:
         most_workgroups = min(most_workgroups, plan.executable.resident)
     width, height, depth = extents = interface.callers_workgroup
@@ -84,9 +81,9 @@ def fast_launcher(
         if x >= large:
             return when_large(values, grid, threads)
         words, starts = [*values], facts.copy()
-        for k, dtype, least, most, misalignment in buffers:
+        for k, locator_of, dtype, least, most, misalignment in buffers:
             array = words[k]
-            if not ((locate := locator_of(type(array))) and (location := locate(array))):
+            if not (location := locator_of[type(array)](array)):
                 return False
             words[k], address, found, nbytes = location
             if found is not dtype and found != dtype:
@@ -113,9 +110,30 @@ def fast_launcher(
             for k, scratch in held.items():
                 words[k] = scratch.location[0]
         dispatch(words, size, callers)
+        for k in written:
+            if type(values[k]) in TENSOR_TYPES:
+                note_write(values[k])
         return True
 
     return launch
+
+
+def is_one_dispatch(plan: LaunchPlan) -> bool:
+    """Whether the host has nothing to read or to decide while the kernel runs."""
+    interface = plan.interface
+    reports = any(argument.role is not Role.SCRATCH for _, argument in plan.own)
+    return not (reports or interface.indirect or interface.phases > 1 or interface.exchanges)
+
+
+def number_checks(plan: LaunchPlan) -> list[tuple[int, tuple[type, ...], float, float]]:
+    """Each of the caller's numbers by position, with the types and the range that it may have."""
+    return [(k, *_number_range(a)) for k, a in enumerate(plan.given) if a.role is Role.SCALAR]
+
+
+def pairs_apart(plan: LaunchPlan) -> list[tuple[int, int]]:
+    """The pairs of the caller's buffers that must not overlap, by position."""
+    roles = {k: a.role for k, a in enumerate(plan.given) if a.role in CALLER_BUFFERS}
+    return [(j, k) for j, k in combinations(roles, 2) if not roles[j] is roles[k] is Role.INPUT]
 
 
 def _buffer_range(argument: Argument) -> tuple[np.dtype[Any], int, int, int]:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Sequence
 from itertools import product
+from math import prod
 from typing import NamedTuple, SupportsIndex, TypeAlias
 
 from vyre.common.errors import LaunchError
-from vyre.dialects.syntax import Size
+from vyre.dialects.interface import Interface
+from vyre.dialects.kernel.arrays import MOST_INDEX_AXES
+from vyre.dialects.syntax import Size, size_of
 
 Extent: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 """A number for the x axis, or up to three numbers."""
@@ -17,20 +20,39 @@ MOST_WORKGROUPS = (1 << 31) - 1
 """On one axis."""
 
 
-def _size(name: str, extent: Extent) -> Size:
+def _numbers(name: str, extent: Extent, most: int) -> tuple[int, ...]:
     try:
         given = extent if hasattr(extent, "__len__") else [extent]
         numbers = [operator.index(number) for number in given]  # type: ignore[union-attr]
     except TypeError:
         numbers = []
-    if not 1 <= len(numbers) <= 3 or min(numbers) < 0:
+    if not 1 <= len(numbers) <= most or min(numbers) < 0:
         raise LaunchError(
             f"`{name}` is {extent!r}",
             code="E-GRID",
-            fix="give a whole number that is not negative, or a tuple of up to three.",
+            fix=f"give a whole number that is not negative, or a tuple of up to {most}.",
         )
-    x, y, z = [*numbers, 1, 1][:3]
-    return x, y, z
+    return tuple(numbers)
+
+
+def shape_of(interface: Interface, shape: Extent | None) -> tuple[int, ...]:
+    """The launch's shape, if one is given. It has the axes of the kernel's index."""
+    rank = interface.index_rank
+    extents = () if shape is None else _numbers("shape", shape, MOST_INDEX_AXES)
+    if len(extents) != rank and (max(rank, len(extents)) > 3 or (rank and extents)):
+        given = f"`shape` is {shape!r}" if extents else "no `shape` is given"
+        wanted = f"`vyre.index({rank})`" if rank else "global ids, of which there are three"
+        raise LaunchError(
+            f"{given}, and `{interface.name}` uses {wanted}",
+            code="E-GRID",
+            fix=f"give `shape=` {rank or 'up to 3'} extents.",
+        )
+    return extents
+
+
+def threads_of(shape: Sequence[int]) -> Size:
+    """The last axis of a shape is x and the one before it y. The others share z."""
+    return size_of([*shape[:-3:-1], prod(shape[:-2])])
 
 
 class Grid(NamedTuple):
@@ -47,13 +69,27 @@ def covering(workgroup: Size, threads: Size) -> Grid:
     return Grid((x, y, z), threads)
 
 
-def requested(workgroup: Size, grid: Extent | None, threads: Extent | None) -> Grid | None:
+def requested(
+    workgroup: Size, grid: Extent | None, threads: Extent | None, shape: tuple[int, ...]
+) -> Grid | None:
     """What the caller asks for, if anything."""
-    if grid is not None and threads is not None:
-        raise LaunchError("both `grid` and `threads` are given", code="E-GRID", fix="give one.")
+    asked = {"grid": grid, "threads": threads, "shape": shape or None}
+    if len(names := [name for name in asked if asked[name] is not None]) > 1:
+        message = f"both `{names[0]}` and `{names[1]}` are given"
+        raise LaunchError(message, code="E-GRID", fix="give one.")
+    if shape:
+        return covering(workgroup, threads_of(shape))
     if threads is not None:
-        return covering(workgroup, _size("threads", threads))
-    return None if grid is None else Grid(_size("grid", grid))
+        return covering(workgroup, size_of(_numbers("threads", threads, 3)))
+    return None if grid is None else Grid(size_of(_numbers("grid", grid, 3)))
+
+
+def refitted(grid: Grid, declared: Interface, variant: Interface) -> Grid:
+    """The same threads for a variant that has another workgroup, or has collapsed its axes."""
+    if variant.index_rank < declared.index_rank:
+        return covering(variant.callers_workgroup, (prod(grid.threads), 1, 1))
+    is_same = variant.callers_workgroup == declared.callers_workgroup
+    return grid if is_same else covering(variant.callers_workgroup, grid.threads)
 
 
 def inferred(workgroup: Size, elements: int) -> Size:

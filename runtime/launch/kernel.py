@@ -22,8 +22,11 @@ from vyre.runtime.launch import binding, grids
 from vyre.runtime.launch.arrays import DeviceArray, allocate
 from vyre.runtime.launch.dispatch import Launch
 from vyre.runtime.launch.grids import Extent, Grid
+from vyre.runtime.launch.layouts import Layout, geometry_arguments, layout_of
 from vyre.runtime.launch.plan import LaunchPlan, Values
+from vyre.runtime.launch.replay import Replays
 from vyre.runtime.launch.variants import Variant, VariantTree
+from vyre.runtime.launch.views import View
 
 
 class Kernel:
@@ -37,17 +40,19 @@ class Kernel:
         self,
         device: Device[Any],
         code: kernel.ObjectOp | kernel.FuncOp,
-        variants: Mapping[Variant, Callable[[], VariantTree]] = {},
         load_options: Mapping[str, Any] = {},
-        specialize: Callable[[tuple[int, ...]], VariantTree] | None = None,
         recipe: Callable[[], tuple[Any, ...]] | None = None,
+        variants: Mapping[Variant, Callable[[], VariantTree]] = {},
+        specialize: Callable[[tuple[int, ...]], VariantTree] | None = None,
+        lay_out: Callable[[Layout], VariantTree] | None = None,
     ) -> None:
         self.device, self.interface = device, code.interface
         self._code, self._recipe = code, recipe
         self._parameters = self.interface.callers_arguments
         _check_limits(self.interface, device)
         plan = LaunchPlan(device, device.load(code, **load_options), self.interface)
-        self.variants = VariantTree(plan, variants, specialize)
+        self.variants = VariantTree(plan, variants, specialize, lay_out)
+        self._replays = Replays(device, self.interface) if self.interface.is_strided else None
 
     @property
     def backend(self) -> str:
@@ -66,46 +71,70 @@ class Kernel:
         """The largest grid whose grid syncs stay on the device; 0 if they never do."""
         return self.variants.plan.executable.resident
 
+    def launch_fast(self, arguments: Sequence[Any], grid: Any, threads: Any, shape: Any) -> bool:
+        """Launch, if the call needs no conversion, compilation or explanation."""
+        if self._replays is not None:
+            return self._replays.launch(arguments, grid, threads, shape)
+        if shape is not None:
+            is_flat = type(shape) is int or (isinstance(shape, tuple) and len(shape) == 1)
+            if not is_flat or threads is not None:
+                return False
+            threads = shape if type(shape) is int else shape[0]
+        return self.variants.launch_fast(arguments, grid, threads)
+
     def launch(
-        self, *arguments: Any, grid: Extent | None = None, threads: Extent | None = None
+        self,
+        *arguments: Any,
+        grid: Extent | None = None,
+        threads: Extent | None = None,
+        shape: Extent | None = None,
     ) -> None:
         """Run in place on arrays and numbers, given in declaration order.
 
         Device arrays are not copied, and the call does not wait unless the kernel can trap or
         print. An output buffer starts as what the caller's array holds.
         """
-        if self.variants.launch_fast(arguments, grid, threads):
+        if self.launch_fast(arguments, grid, threads, shape):
             return
         if len(arguments) != len(self._parameters):
             raise LaunchError(
                 f"`{self.interface.name}` takes {len(self._parameters)} arguments,"
                 f" and {len(arguments)} are given",
                 code="E-ARGUMENT",
-                fix=f"pass ({self._signature()}), then `threads=` or `grid=` by name.",
+                fix=f"pass ({self._signature()}), then `threads=`, `shape=` or `grid=` by name.",
             )
         with ExitStack() as cleanup:
             if self.device.target.memory is MemoryKind.CUDA:
-                interop.enter_callers_stream(arguments, self.device, cleanup)
+                is_torchs = interop.enter_callers_stream(arguments, self.device, cleanup)
+                if is_torchs and self.launch_fast(arguments, grid, threads, shape):
+                    return
             values, arrays = self._convert(zip(self._parameters, arguments, strict=True), cleanup)
             binding.check_overlaps(arrays)
             write_backs: list[Callable[[], object]] = []
+            views = {}
             for argument, array in arrays:
-                values[argument.name] = binding.bind_in_place(
-                    argument, array, self.device, write_backs
-                )
-            self._launch(values, grid, threads)
+                name, how = argument.name, (argument, array, self.device, write_backs)
+                if argument.shape is None:
+                    values[name] = binding.bind_in_place(*how)
+                else:
+                    values[name], views[name] = binding.bind_view(*how)
+            launch = self._launch(values, views, grid, threads, shape)
             for write_back in write_backs:
                 write_back()
+            if self._replays is not None:
+                self._replays.record(arguments, (grid, threads, shape), launch)
 
     def run(
         self,
         inputs: Mapping[str, Any] = {},
         grid: Extent | None = None,
         threads: Extent | None = None,
+        *,
+        shape: Extent | None = None,
     ) -> dict[str, NDArray[Any]]:
         """Run on copies of arrays or bytes, given by name, and return each writable buffer."""
-        values = self._copy_in(inputs)
-        self._launch(values, grid, threads)
+        values, views = self._copy_in(inputs)
+        self._launch(values, views, grid, threads, shape)
         return {
             argument.name: self._copy_out(argument, buffer, inputs.get(argument.name))
             for argument in self._parameters
@@ -119,12 +148,14 @@ class Kernel:
         grid: Extent | None = None,
         threads: Extent | None = None,
         repeats: int = 5,
+        *,
+        shape: Extent | None = None,
     ) -> float:
         """The median device time of `run` in seconds, after a warm-up and without its copies."""
 
         def once() -> float:
-            values = self._copy_in(inputs)
-            return self.device.seconds(lambda: self._launch(values, grid, threads))
+            values, views = self._copy_in(inputs)
+            return self.device.seconds(lambda: self._launch(values, views, grid, threads, shape))
 
         once()
         return statistics.median(once() for _ in range(max(repeats, 1)))
@@ -147,7 +178,7 @@ class Kernel:
                 arrays.append((argument, array))
         return numbers, arrays
 
-    def _copy_in(self, inputs: Mapping[str, Any]) -> dict[str, DeviceArray | Number]:
+    def _copy_in(self, inputs: Mapping[str, Any]) -> tuple[Values, dict[str, View]]:
         needed = [argument for argument in self._parameters if argument.role is not Role.OUTPUT]
         self._check_names(inputs, needed)
         with self.device.selected(), ExitStack() as cleanup:
@@ -160,7 +191,7 @@ class Kernel:
                 name, nbytes = argument.name, argument.least_bytes
                 memory = allocate(self.device, nbytes, f"`{name}`")
                 values[name] = DeviceArray(self.device, memory, np.dtype(np.uint8), (nbytes,))
-        return values
+        return values, {a.name: View.contiguous(x.shape) for a, x in arrays if a.shape is not None}
 
     def _check_names(self, inputs: Mapping[str, Any], needed: Sequence[Argument]) -> None:
         names = ", ".join(argument.name for argument in needed)
@@ -184,12 +215,13 @@ class Kernel:
         if argument.is_bool and str(getattr(original, "dtype", "")).endswith("bool"):
             typed = typed != 0
         shape = tuple(getattr(original, "shape", ())) if argument.role is Role.INOUT else ()
-        return typed.reshape(shape) if shape and math.prod(shape) == len(typed) else typed
+        has_shape = (shape or argument.shape == ()) and math.prod(shape) == len(typed)
+        return typed.reshape(shape) if has_shape else typed
 
-    def _grid(self, values: Values, grid: Extent | None, threads: Extent | None) -> Grid:
-        interface, workgroup = self.interface, self.interface.callers_workgroup
+    def _grid(self, values: Values, views: Mapping[str, View], size: Grid | None) -> Grid:
+        """The grid that the kernel's buffer holds, that the caller asks for, or that is inferred."""
+        interface = self.interface
         buffers = {name: value for name, value in values.items() if isinstance(value, DeviceArray)}
-        size = grids.requested(workgroup, grid, threads)
         if (indirect := interface.indirect) is not None:
             source = buffers[indirect.buffer]
             if indirect.offset + 12 > source.nbytes:
@@ -202,9 +234,11 @@ class Kernel:
             size = Grid(tuple(words.tolist()))
         if size is None:
             sizing = (a for a in self._parameters if a.sizes_grid and a.name in buffers)
-            lengths = (a.elements_in(buffers[a.name].nbytes) for a in sizing)
+            lengths = (
+                views[a.name].shape[0] if a.shape else a.elements_in(buffers[a.name].nbytes)
+                for a in sizing
+            )
             size = self._inferred(max(lengths, default=1))
-        grids.check(workgroup, size.workgroups)
         return size
 
     def _inferred(self, elements: int) -> Grid:
@@ -214,16 +248,34 @@ class Kernel:
                 f"`{interface.name}` has ids on several axes, and its buffers' lengths do not tell"
                 " how many threads each needs",
                 code="E-GRID",
-                fix="pass `threads=(width, height)`, or `grid=`.",
+                fix="pass `shape=a.shape`, `threads=(width, height)`, or `grid=`.",
             )
         if interface.threads is None:
             return Grid(grids.inferred(interface.callers_workgroup, elements))
         return grids.covering(interface.callers_workgroup, (elements, 1, 1))
 
-    def _launch(self, values: Values, grid: Extent | None, threads: Extent | None) -> None:
-        size = self._grid(values, grid, threads)
-        plan = self.variants.choose(values, size.workgroups)
-        Launch(plan, values, size, self._exchanger(values)).run()
+    def _launch(
+        self,
+        values: Values,
+        views: Mapping[str, View],
+        grid: Extent | None,
+        threads: Extent | None,
+        shape: Extent | None,
+    ) -> Launch:
+        interface, variants = self.interface, self.variants
+        extents = grids.shape_of(interface, shape)
+        size = grids.requested(interface.callers_workgroup, grid, threads, extents)
+        size = self._grid(values, views, size)
+        if interface.is_strided:
+            values = {**values, **geometry_arguments(views, extents)}
+            layout = layout_of(interface, views, extents, size.threads)
+            variants = variants.for_layout(layout, size.workgroups)
+            size = grids.refitted(size, interface, variants.plan.interface)
+        grids.check(variants.plan.interface.callers_workgroup, size.workgroups)
+        plan = variants.choose(values, size.workgroups)
+        launch = Launch(plan, values, size, self._exchanger(values))
+        launch.run()
+        return launch
 
     def _exchanger(self, values: Values) -> Callable[[Exchange], None] | None:
         """What runs collectives on these arguments, for a kernel that has a communicator."""

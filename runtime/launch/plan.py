@@ -36,7 +36,7 @@ class LaunchPlan:
 
     def __init__(self, device: Device[Any], executable: Executable, interface: Interface) -> None:
         self.device, self.executable, self.interface = device, executable, interface
-        self.given = interface.callers_arguments
+        self.given = interface.given_arguments
         rest = list(enumerate(interface.arguments))[len(self.given) :]
         self.supplied = [self._source(argument) for _, argument in rest]
         """For each of the launcher's arguments, a fact and a width: it is `8 * fact // width`."""

@@ -13,11 +13,12 @@ from vyre.dialects.syntax import Size
 from vyre.passes.optimize.specialize import size_class
 from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.launch.fast_launch import Launcher, decline, fast_launcher
+from vyre.runtime.launch.layouts import Layout
 from vyre.runtime.launch.plan import LaunchPlan, Values
 
-_FEWEST_NARROW_THREADS = 4096
-"""A smaller launch would not repay compiling a variant with 32-bit arithmetic."""
-_MOST_NARROW_VARIANTS = 8
+_FEWEST_THREADS = 4096
+"""A smaller launch would not repay compiling a variant for its sizes or its layout."""
+_MOST_NARROW_VARIANTS, _MOST_LAYOUTS = 8, 32
 
 
 class Variant(Enum):
@@ -39,16 +40,18 @@ class VariantTree:
         self,
         plan: LaunchPlan,
         others: Mapping[Variant, Callable[[], VariantTree]],
-        specialize: Callable[[tuple[int, ...]], VariantTree] | None,
+        specialize: Callable[[tuple[int, ...]], VariantTree] | None = None,
+        lay_out: Callable[[Layout], VariantTree] | None = None,
     ) -> None:
-        self.plan, self._others, self._specialize = plan, others, specialize
+        self.plan, self._others, self._specialize, self._lay_out = plan, others, specialize, lay_out
+        self._layouts: dict[Layout, VariantTree] = {}
         self._coarse: VariantTree | None = None
         self._coarse_from = plan.interface.least_grid if Variant.COARSE in others else math.inf
         self._narrow: list[VariantTree] = []
         """The variants with 32-bit arithmetic that launches have needed, the latest first."""
         self._narrow_from = math.inf
         if specialize is not None:
-            self._narrow_from = -(-_FEWEST_NARROW_THREADS // plan.interface.lanes)
+            self._narrow_from = -(-_FEWEST_THREADS // plan.interface.lanes)
         self._update_launcher()
 
     def _update_launcher(self) -> None:
@@ -63,6 +66,14 @@ class VariantTree:
             return own(arguments, grid, threads)
 
         self.launch_fast = launch if narrow else own
+
+    def for_layout(self, layout: Layout, grid: Size) -> VariantTree:
+        """The variant for a layout of strided arrays, if the launch is large enough to pay."""
+        is_large = math.prod(grid) * self.plan.interface.lanes >= _FEWEST_THREADS
+        has_room = len(self._layouts) < _MOST_LAYOUTS
+        if layout not in self._layouts and self._lay_out and is_large and has_room:
+            self._layouts[layout] = self._lay_out(layout)
+        return self._layouts.get(layout, self)
 
     def choose(self, values: Values, grid: Size) -> LaunchPlan:
         """The plan of the best variant that can run a launch."""

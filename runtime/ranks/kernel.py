@@ -14,7 +14,6 @@ from vyre.dialects.attributes import Collective
 from vyre.dialects.interface import Exchange, Interface
 from vyre.passes.lower.calls import registered_functions
 from vyre.runtime.launch.arrays import DeviceArray
-from vyre.runtime.launch.grids import Extent
 from vyre.runtime.launch.kernel import Kernel
 from vyre.runtime.launch.plan import Values
 from vyre.runtime.ranks.collectives import run_exchange
@@ -107,30 +106,17 @@ class DistributedKernel(Kernel):
         self._teams, self._facts, self._recipe = teams, facts, None
         self._job = f"the kernel `{self.interface.name}`"
 
-    def launch(
-        self, *arguments: Any, grid: Extent | None = None, threads: Extent | None = None
-    ) -> None:
+    def launch(self, *arguments: Any, **extent: Any) -> None:
         with self._teams[0].together(self._job):
-            super().launch(*arguments, grid=grid, threads=threads)
+            super().launch(*arguments, **extent)
 
-    def run(
-        self,
-        inputs: Mapping[str, Any] = {},
-        grid: Extent | None = None,
-        threads: Extent | None = None,
-    ) -> dict[str, NDArray[Any]]:
+    def run(self, *arguments: Any, **options: Any) -> dict[str, NDArray[Any]]:
         with self._teams[0].together(self._job):
-            return super().run(inputs, grid, threads)
+            return super().run(*arguments, **options)
 
-    def time(
-        self,
-        inputs: Mapping[str, Any] = {},
-        grid: Extent | None = None,
-        threads: Extent | None = None,
-        repeats: int = 5,
-    ) -> float:
+    def time(self, *arguments: Any, **options: Any) -> float:
         with self._teams[0].together(self._job):
-            return super().time(inputs, grid, threads, repeats)
+            return super().time(*arguments, **options)
 
     def _exchanger(self, values: Values) -> Callable[[Exchange], None]:
         def run(exchange: Exchange) -> None:

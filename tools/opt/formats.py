@@ -179,10 +179,9 @@ class ReportTarget(VyreTarget, ABC):
     json: bool = False
 
     def passes(self, done: Sequence[ModulePass] = ()) -> Sequence[ModulePass]:
-        from vyre.passes.inline import InlinePass
-        from vyre.passes.lower.lower import LowerPass
+        from vyre.passes.lowering import lowering
 
-        return [LowerPass(), InlinePass()]
+        return lowering()
 
     def render(self, module: ModuleOp) -> str:
         report = resolve_name(self.ANALYSIS)(module)

@@ -9,8 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from vyre.common.errors import InputError, SourceLocation
 from vyre.dialects import kernel, program
-from vyre.passes.inline import InlinePass
-from vyre.passes.lower.lower import LowerPass
+from vyre.passes.lowering import lowering
 
 _NOT_READY = program.KernelOp | kernel.DeviceFuncOp
 
@@ -20,7 +19,7 @@ def functions_to_report(subject: object) -> Sequence[kernel.FuncOp]:
     module = getattr(subject, "program", subject)
     if isinstance(module, ModuleOp) and any(isinstance(op, _NOT_READY) for op in module.ops):
         module = module.clone()
-        for step in (LowerPass(), InlinePass()):
+        for step in lowering():
             step.apply(Context(), module)
     functions = kernel.functions_of(module) if isinstance(module, ModuleOp | kernel.FuncOp) else ()
     if not functions:

@@ -1,0 +1,176 @@
+"""Lowering strided arrays to flat accesses, whose masks keep each index within its axis.
+
+    %k = linearize [%i, %j] in [%n, %m] by [%s, %t] from %o
+    %x = load %a[%k]        →       %x = load in_bounds %a[%o + %i * %s + %j * %t]
+                                             if %i < %n and %j < %m
+
+Offsets, extents and strides become arguments. The pass's options state what one launch has shown
+of them, and the launcher picks a variant that was compiled for its arrays.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import reduce
+from operator import and_
+from typing import cast
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import BlockArgument, SSAValue
+
+from vyre.dialects import kernel
+from vyre.dialects.attributes import IdKind, Threads
+from vyre.dialects.base import InvalidIRError
+from vyre.dialects.interface import CALLER_BUFFERS, DYNAMIC, Argument, Role, geometry_name
+from vyre.dialects.kernel.arrays import OUTSIDE
+from vyre.dialects.operators import select
+from vyre.dialects.scalars import BOOL, U32
+from vyre.dialects.syntax import size_of
+from vyre.passes import edits
+from vyre.passes.analysis.kinds import ACCESSES, KINDS
+from vyre.passes.arrays.elementwise import collapse, elementwise_uses
+from vyre.passes.base import KernelPass, walk
+
+_LOG_VECTOR_WIDTH = 2
+VECTOR_WIDTH = 1 << _LOG_VECTOR_WIDTH
+
+
+def _argument(function: kernel.FuncOp, role: Role, of: str = "", axis: int = 0) -> BlockArgument:
+    """A number of the launch's geometry. A new one goes before the launcher's other arguments."""
+    interface, name = function.interface, geometry_name(role, of, axis)
+    names = [argument.name for argument in interface.arguments]
+    if name in names:
+        return function.body.args[names.index(name)]
+    arguments, at = list(interface.arguments), len(interface.given_arguments)
+    arguments.insert(at, Argument(name, role, of=of, axis=axis))
+    function.update(arguments=tuple(arguments))
+    value = function.body.insert_arg(U32.type, at)
+    value.name_hint = role
+    return value
+
+
+def _declare(function: kernel.FuncOp, op: kernel.StridedMetadataOp) -> None:
+    buffer = op.buffer
+    if buffer.owner is not function.body or function.argument_of(buffer).role not in CALLER_BUFFERS:
+        raise InvalidIRError(op, "its operand is a buffer that the caller passes")
+    if function.argument_of(buffer).shape not in (None, op.shape):
+        raise InvalidIRError(op, "another op gives this buffer another shape")
+    function.describe(cast(BlockArgument, buffer), shape=op.shape)
+
+
+def _lower_index(function: kernel.FuncOp, op: kernel.IndexOp) -> None:
+    b, rank = kernel.Builder.before(op), len(op.results)
+    ids = [b.id(IdKind.GLOBAL, axis) for axis in reversed(range(min(rank, 3)))]
+    if rank > len(ids):
+        second = b[_argument(function, Role.SHAPE, axis=1)]
+        ids[:1] = ids[0] / second, ids[0].apply("rem", second)
+    edits.replace(op, *ids)
+
+
+def _lies_in(op: kernel.LinearizeOp, buffer: SSAValue) -> bool:
+    """Whether every element of the array is known to be one of the buffer's."""
+    if (source := op.metadata) is not None:
+        return source.buffer is buffer
+    offset, extents, strides = op.geometry
+    numbers = [kernel.constant_bits(x) for x in (offset, *extents, *strides)]
+    if None in numbers:
+        return False
+    first, *rest = cast("list[int]", numbers)
+    last = first + sum((n - 1) * step for n, step in zip(rest, rest[len(extents) :], strict=False))
+    return last < kernel.layout_of(buffer).count
+
+
+@dataclass(frozen=True)
+class LowerArraysPass(KernelPass):
+    """Turn the indices of arrays into flat ones, and their geometry into arguments."""
+
+    name = "vyre-lower-arrays"
+    zero: tuple[str, ...] = ()
+    """The offsets and strides that are 0, by their arguments' names."""
+    unit: tuple[str, ...] = ()
+    """The strides that are 1."""
+    aligned: tuple[str, ...] = ()
+    """The strides that are multiples of 4, so that every row is aligned for vector accesses."""
+    collapse: bool = False
+    """Whether an elementwise kernel's arrays are contiguous, and have the launch's shape."""
+    workgroup: tuple[int, ...] = ()
+    """A workgroup that fits the launch's shape, for a kernel whose threads cannot tell."""
+    keep_axes: bool = False
+    """Leave each `linearize`, from which the sanitizer learns an access's index on each axis."""
+
+    def run(self, function: kernel.FuncOp) -> None:
+        kinds = kernel.StridedMetadataOp, kernel.LinearizeOp, kernel.IndexOp
+        if not (ops := [op for op in walk(function.body) if type(op) in kinds]):
+            return
+        described = [op for op in ops if type(op) is kernel.StridedMetadataOp]
+        for op in described:
+            _declare(function, op)
+        self._shape_grid(function, [op for op in ops if type(op) is kernel.IndexOp])
+        aligned = {
+            stride
+            for op in described
+            for axis, stride in enumerate(op.geometry.strides)
+            if geometry_name(Role.STRIDE, function.argument_of(op.buffer).name, axis)
+            in self.aligned
+        }
+        for each in ops:
+            if type(each) is kernel.LinearizeOp and each.parent and not self.keep_axes:
+                _lower_linearize(each, aligned)
+        for op in described:
+            self._lower_metadata(function, op)
+
+    def _shape_grid(self, function: kernel.FuncOp, indices: list[kernel.IndexOp]) -> None:
+        for op in indices:
+            if function.interface.index_rank not in (0, len(op.results)):
+                raise InvalidIRError(op, "the kernel has an index of another number of axes too")
+            function.update(index_rank=len(op.results))
+        if function.interface.index_rank > 1:
+            uses = elementwise_uses(function)
+            for array in uses.values():
+                function.describe(cast(BlockArgument, array), is_elementwise=True)
+            if uses and self.collapse:
+                collapse(function, uses)
+                return
+            ids = (op.kind.data for op in walk(function.body) if type(op) is kernel.IdOp)
+            is_free = function.interface.threads is Threads.EXACT and set(ids) <= {IdKind.GLOBAL}
+            if self.workgroup and is_free:
+                function.update(workgroup=size_of(self.workgroup))
+        for op in indices:
+            _lower_index(function, op)
+
+    def _lower_metadata(self, function: kernel.FuncOp, op: kernel.StridedMetadataOp) -> None:
+        b, array = kernel.Builder.before(op), function.argument_of(op.buffer).name
+
+        def number(role: Role, axis: int = 0, known: int = DYNAMIC) -> SSAValue:
+            value, name = _argument(function, role, array, axis), geometry_name(role, array, axis)
+            known = 0 if name in self.zero else 1 if name in self.unit else known
+            return value if known == DYNAMIC else b.ssa(known)
+
+        offset = number(Role.OFFSET)
+        extents = [number(Role.EXTENT, axis, extent) for axis, extent in enumerate(op.shape)]
+        edits.replace(op, offset, *extents, *(number(Role.STRIDE, k) for k in range(len(extents))))
+
+
+def _lower_linearize(op: kernel.LinearizeOp, aligned: set[SSAValue]) -> None:
+    b, (offset, extents, strides) = kernel.Builder.before(op), op.geometry
+    flat = b[offset]
+    for index, stride in zip(op.indices, strides, strict=True):
+        if stride in aligned:  # The shift shows the factor to the affine analysis.
+            flat += b[index] * (b[stride] >> _LOG_VECTOR_WIDTH) << _LOG_VECTOR_WIDTH
+        else:
+            flat += b[index] * b[stride]
+    tests = [b[index] < b[extent] for index, extent in zip(op.indices, extents, strict=True)]
+    inside = reduce(and_, tests) if tests else b.constant(True, BOOL)
+    for use in list(op.result.uses):
+        if KINDS[type(use.operation)] in ACCESSES and use.index == 1:
+            access = cast(kernel.AccessOp, use.operation)
+            if isinstance(access, kernel.VectorOp):
+                continue
+            if _lies_in(op, access.buffer):
+                access.in_bounds = UnitAttr()
+            access.operands[1] = flat.ssa
+            edits.set_mask(access, edits.masked(access, kernel.Builder.before(access)[inside.ssa]).ssa)
+    if op.result.first_use is None:
+        edits.erase(op)
+    else:
+        edits.replace(op, select(inside, flat, OUTSIDE))

@@ -1,0 +1,76 @@
+"""The layout of a launch: what its strided arrays and its shape let a variant assume."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import prod
+from typing import NamedTuple
+
+from vyre.dialects.attributes import Threads
+from vyre.dialects.interface import Interface, Role, geometry_name
+from vyre.dialects.syntax import Size
+from vyre.passes.arrays.lower import VECTOR_WIDTH
+from vyre.runtime.launch.views import View
+
+_MOST_IDLE = 1 / 8
+"""The share of a row's threads that may fall past its end."""
+_MOST_ON_Z = 64
+
+
+class Layout(NamedTuple):
+    """The options of `vyre-lower-arrays`."""
+
+    zero: tuple[str, ...] = ()
+    unit: tuple[str, ...] = ()
+    aligned: tuple[str, ...] = ()
+    collapse: bool = False
+    workgroup: tuple[int, ...] = ()
+
+
+def geometry_arguments(views: Mapping[str, View], shape: tuple[int, ...]) -> dict[str, int]:
+    """The value of each argument that describes these arrays, or the launch's shape."""
+    numbers = {geometry_name(Role.SHAPE, "", axis): n for axis, n in enumerate(shape)}
+    for name, view in views.items():
+        numbers[geometry_name(Role.OFFSET, name)] = view.offset
+        for axis, (extent, stride) in enumerate(zip(*view, strict=True)):
+            numbers[geometry_name(Role.EXTENT, name, axis)] = extent
+            numbers[geometry_name(Role.STRIDE, name, axis)] = stride % (1 << 32)
+    return numbers
+
+
+def layout_of(
+    interface: Interface, views: Mapping[str, View], shape: tuple[int, ...], threads: Size
+) -> Layout:
+    """`shape` is empty unless the caller gave one, and `threads` are zeros for a given grid."""
+    numbers = geometry_arguments(views, ())
+    steps = {a.name: numbers[a.name] for a in interface.arguments if a.role is Role.STRIDE}
+    offsets = {a.name: numbers[a.name] for a in interface.arguments if a.role is Role.OFFSET}
+    layout = Layout(
+        zero=tuple(name for name, n in (offsets | steps).items() if n == 0),
+        unit=tuple(name for name, n in steps.items() if n == 1),
+        aligned=tuple(name for name, n in steps.items() if n and n % VECTOR_WIDTH == 0),
+    )
+    if interface.index_rank < 2 or interface.threads is not Threads.GUARDED or not all(threads):
+        return layout
+    elementwise = {views[a.name] for a in interface.arguments if a.is_elementwise}
+    if elementwise == {View.contiguous(shape)}:
+        return layout._replace(collapse=True)
+    return layout._replace(workgroup=_fitted(interface.callers_workgroup, threads))
+
+
+def _idle(threads: int, extent: int) -> float:
+    return -threads % extent / (threads + -threads % extent)
+
+
+def _fitted(workgroup: Size, threads: Size) -> tuple[int, ...]:
+    """Another workgroup of as many threads, if this one leaves many idle, as short rows do."""
+    if max(map(_idle, threads, workgroup)) <= _MOST_IDLE:
+        return ()
+    left, extents = 1 << prod(workgroup).bit_length() - 1, []
+    for count in threads[:2]:
+        extent = min(left, 1 << (count - 1).bit_length())
+        while extent > 32 and _idle(count, extent) > _MOST_IDLE:
+            extent //= 2
+        extents.append(extent)
+        left //= extent
+    return *extents, min(left, _MOST_ON_Z, 1 << (threads[2] - 1).bit_length())
