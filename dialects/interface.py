@@ -58,10 +58,12 @@ class Role(StrEnum):
     LOG = auto()
     """`count` zeroed words. The first counts the words asked for; then come the print records,
     each the index of its format and its values, with 64-bit values low word first."""
+    TABLE = auto()
+    """A read-only buffer that holds `contents`. One copy serves every launch."""
 
 
 CALLER_BUFFERS = (Role.INPUT, Role.INOUT, Role.OUTPUT)
-BUFFERS = (*CALLER_BUFFERS, Role.RESUME, Role.STATUS, Role.SCRATCH, Role.LOG)
+BUFFERS = (*CALLER_BUFFERS, Role.RESUME, Role.STATUS, Role.SCRATCH, Role.LOG, Role.TABLE)
 GEOMETRY = (Role.OFFSET, Role.EXTENT, Role.STRIDE, Role.SHAPE)
 
 DYNAMIC = -1
@@ -107,6 +109,8 @@ class Argument:
     """The extents of a strided array, which may be `DYNAMIC`. A flat buffer has none."""
     is_elementwise: bool = False
     """Whether the kernel uses its index only as the whole index of arrays, this among them."""
+    contents: str = ""
+    """The bytes of a table, in hexadecimal."""
 
     @property
     def least_bytes(self) -> int:

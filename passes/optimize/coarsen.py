@@ -29,7 +29,7 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.rewriter import InsertPoint
+from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import ConstantLike
 
 from vyre.dialects import kernel
@@ -41,7 +41,7 @@ from vyre.dialects.scalars import BOOL, SUBGROUP_SIZE, U32
 from vyre.passes.analysis.affine import Strides, linear, slice_of
 from vyre.passes.analysis.block_summary import BlockSummary
 from vyre.passes.analysis.kinds import KINDS, LOOPS, Kind
-from vyre.passes.base import RewritePass, statements, walk
+from vyre.passes.base import RewritePass, ops_of, statements, walk
 from vyre.passes.cloning import Copies, copy, copy_block
 from vyre.passes.edits import erase, replace
 from vyre.passes.legalize.threads import GuardThreadsPass
@@ -318,6 +318,14 @@ class CoarsenPass(RewritePass):
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
         GuardThreadsPass().run(function)
+        # All lanes share the tables, so those stay out of the code that is copied.
+        tables = [function.body.detach_op(op) for op in ops_of(function, kernel.TableOp)]
+        try:
+            return self._coarsen(function)
+        finally:
+            Rewriter.insert_op(tables, InsertPoint.at_start(function.body))
+
+    def _coarsen(self, function: kernel.FuncOp) -> bool:
         interface, code = function.interface, BlockSummary(function.body)
         size = interface.workgroup[0]
         if interface.lanes != size or interface.coarsening > 1:

@@ -121,7 +121,7 @@ def fast_launcher(
 def is_one_dispatch(plan: LaunchPlan) -> bool:
     """Whether the host has nothing to read or to decide while the kernel runs."""
     interface = plan.interface
-    reports = any(argument.role is not Role.SCRATCH for _, argument in plan.own)
+    reports = any(argument.role not in (Role.SCRATCH, Role.TABLE) for _, argument in plan.own)
     return not (reports or interface.indirect or interface.phases > 1 or interface.exchanges)
 
 

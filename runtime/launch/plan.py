@@ -21,7 +21,7 @@ from vyre.dialects.attributes import Threads
 from vyre.dialects.interface import BUFFERS, Argument, Interface, Role
 from vyre.dialects.scalars import Number
 from vyre.dialects.syntax import Size
-from vyre.runtime.launch.arrays import DeviceArray, allocate
+from vyre.runtime.launch.arrays import DeviceArray, allocate, upload
 
 Values: TypeAlias = Mapping[str, DeviceArray | Number]
 """Arguments by name, checked and on the device."""
@@ -42,6 +42,7 @@ class LaunchPlan:
         """For each of the launcher's arguments, a fact and a width: it is `8 * fact // width`."""
         self.own = [(k, argument) for k, argument in rest if argument.role in BUFFERS]
         """Those of them that are buffers, by position. `allocate` gives their values."""
+        self._tables = {a.name: _table(device, a) for _, a in self.own if a.role is Role.TABLE}
         self.blank = [0] * (len(interface.arguments) + _GRID - _BASE)
         """The facts before the grid, for the one dispatch of a first phase with empty buffers."""
 
@@ -66,7 +67,9 @@ class LaunchPlan:
         return [x.location[0] if isinstance(x, DeviceArray) else number for x, number in pairs]
 
     def allocate(self, argument: Argument, workgroups: int) -> DeviceArray:
-        """One of the launcher's `own` buffers, zeroed, for so many launched workgroups."""
+        """One of the launcher's `own` buffers, for so many launched workgroups."""
+        if argument.role is Role.TABLE:
+            return self._tables[argument.name]
         words = _WORDS.get(argument.role, argument.count + argument.per_workgroup * workgroups)
         if words >> 32:
             raise LaunchError(
@@ -92,6 +95,11 @@ class LaunchPlan:
         sizes = zip(self.given, self.sizes(values), strict=True)
         is_within = all(a.bounds[0] <= n <= a.bounds[1] for a, n in sizes if a.bounds)
         return is_within and all(map(operator.le, grid, most))
+
+
+def _table(device: Device[Any], argument: Argument) -> DeviceArray:
+    words = np.frombuffer(bytes.fromhex(argument.contents), _WORD)
+    return DeviceArray(device, upload(device, words, "a constant table"), _WORD, words.shape)
 
 
 def _size(argument: Argument, value: DeviceArray | Number) -> int:

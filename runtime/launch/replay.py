@@ -95,7 +95,8 @@ class Replays:
         key, _, starts = located
         spans = {k: values[plan.given[k].name] for k, _ in self._arrays}
         nbytes = {k: x.nbytes for k, x in spans.items() if _starts_at(x, starts[k])}
-        if plan.own or len(nbytes) < len(spans) or not _is_hashable(key):
+        has_scratch = any(argument.role is Role.SCRATCH for _, argument in plan.own)
+        if has_scratch or len(nbytes) < len(spans) or not _is_hashable(key):
             return
         words = plan.arguments(values, *size, (0, 0, 0), 0)[self._count :]
         apart = [(j, nbytes[j], k, nbytes[k]) for j, k in pairs_apart(plan)]
