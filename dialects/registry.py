@@ -17,7 +17,16 @@ from xdsl.utils.exceptions import AlreadyRegisteredConstructException
 
 from vyre.common.errors import InputError
 from vyre.dialects import attributes
-from vyre.dialects.kernel import arithmetic, arrays, calls, control, cooperation, function, memory, storage
+from vyre.dialects.kernel import (
+    arithmetic,
+    arrays,
+    calls,
+    control,
+    cooperation,
+    function,
+    memory,
+    storage,
+)
 from vyre.dialects.kernel import types as kernel_types
 from vyre.dialects.program import declarations, expressions, statements
 from vyre.dialects.program import types as program_types

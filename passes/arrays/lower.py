@@ -169,7 +169,8 @@ def _lower_linearize(op: kernel.LinearizeOp, aligned: set[SSAValue]) -> None:
             if _lies_in(op, access.buffer):
                 access.in_bounds = UnitAttr()
             access.operands[1] = flat.ssa
-            edits.set_mask(access, edits.masked(access, kernel.Builder.before(access)[inside.ssa]).ssa)
+            mask = edits.masked(access, kernel.Builder.before(access)[inside.ssa])
+            edits.set_mask(access, mask.ssa)
     if op.result.first_use is None:
         edits.erase(op)
     else:

@@ -219,7 +219,7 @@ class Kernel:
         return typed.reshape(shape) if has_shape else typed
 
     def _grid(self, values: Values, views: Mapping[str, View], size: Grid | None) -> Grid:
-        """The grid that the kernel's buffer holds, that the caller asks for, or that is inferred."""
+        """The grid that a buffer holds, or that the caller asks for, or else an inferred one."""
         interface = self.interface
         buffers = {name: value for name, value in values.items() if isinstance(value, DeviceArray)}
         if (indirect := interface.indirect) is not None:

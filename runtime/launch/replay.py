@@ -52,7 +52,7 @@ class Replays:
     def _locate(
         self, arguments: Sequence[Any], extents: tuple[Any, ...]
     ) -> tuple[Hashable, list[Any], list[Any]] | None:
-        """The key of a call, and its arguments with the arrays' handles and with their addresses."""
+        """The key of a call, and its arguments with handles and with addresses for the arrays."""
         if len(arguments) != self._count:
             return None
         key, words, starts = [*extents], [*arguments], [*arguments]

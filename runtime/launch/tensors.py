@@ -59,8 +59,9 @@ def tensor_locator(device: Device[Any], *, writes: bool) -> Callable[[Any], Loca
     if device.target.memory is not MemoryKind.CUDA:
         return _through_numpy(device, writes=writes)
     torch, is_usable = sys.modules["torch"], _usability(device, writes=writes)
-    dtypes = {getattr(torch, e.dtype.name, None): e.dtype for e in ELEMENTS.values()}
-    dtypes |= {torch.float16: np.dtype(np.float16), torch.bfloat16: np.dtype(np.uint16)}
+    stored = [*(element.dtype for element in ELEMENTS.values()), np.dtype(np.float16)]
+    dtypes = {getattr(torch, dtype.name, None): dtype for dtype in stored}
+    dtypes[torch.bfloat16] = np.dtype(np.uint16)
 
     def locate(tensor: Any) -> Location | None:
         if is_usable(tensor) and tensor.is_contiguous() and (dtype := tensor.dtype) in dtypes:
@@ -71,10 +72,10 @@ def tensor_locator(device: Device[Any], *, writes: bool) -> Callable[[Any], Loca
 
 
 def _through_numpy(device: Device[Any], *, writes: bool) -> Callable[[Any], Location | None]:
-    locate_array, is_recording = device.locators.get(np.ndarray), sys.modules["torch"].is_grad_enabled
+    locate_array, torch = device.locators.get(np.ndarray), sys.modules["torch"]
 
     def locate(tensor: Any) -> Location | None:
-        if locate_array is None or (writes and tensor.requires_grad and is_recording()):
+        if locate_array is None or (writes and tensor.requires_grad and torch.is_grad_enabled()):
             return None
         try:
             return locate_array(tensor.detach().numpy())
@@ -93,6 +94,7 @@ def tensor_view_locator(
     def locate(tensor: Any) -> ViewLocation | None:
         if not is_usable(tensor):
             return None
-        return (address := tensor.data_ptr()), address, (tensor.dtype, tensor.shape, tensor.stride())
+        address = tensor.data_ptr()
+        return address, address, (tensor.dtype, tensor.shape, tensor.stride())
 
     return locate

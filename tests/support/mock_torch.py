@@ -30,6 +30,23 @@ def torch_module():
         def get_device(self):
             return self.array.data.device_id
 
+        def numpy(self):
+            if self.is_cuda:
+                raise TypeError("the tensor is on a GPU")
+            return self._exported()
+
+        def data_ptr(self):
+            return self.array.data.ptr
+
+        def is_contiguous(self):
+            return self.array.flags.c_contiguous
+
+        def stride(self):
+            return tuple(step // self.array.dtype.itemsize for step in self.array.strides)
+
+        shape = property(lambda self: self.array.shape)
+        nbytes = property(lambda self: self.array.nbytes)
+
         def tolist(self):
             return self.array.tolist()
 
@@ -53,9 +70,9 @@ def torch_module():
 
     @contextmanager
     def no_grad():
-        torch.is_grad_enabled = lambda: False
+        torch.records = False
         yield
-        torch.is_grad_enabled = lambda: True
+        torch.records = True
 
     vars(torch).update(
         Tensor=Tensor,
@@ -63,7 +80,11 @@ def torch_module():
         strided=Tensor.layout,
         bfloat16="bfloat16",
         no_grad=no_grad,
-        is_grad_enabled=lambda: True,
+        records=True,
+        is_grad_enabled=lambda: torch.records,
+        nn=SimpleNamespace(Parameter=Tensor),
+        _C=SimpleNamespace(_cuda_getCurrentRawStream=lambda gpu: 0),
+        **{name: name for name in ("uint32", "int32", "float32")},
         version=SimpleNamespace(hip=None),
         autograd=SimpleNamespace(graph=SimpleNamespace(increment_version=increment_version)),
         cuda=SimpleNamespace(current_stream=lambda gpu: SimpleNamespace(cuda_stream=0)),
