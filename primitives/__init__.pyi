@@ -12,6 +12,7 @@ from .graph import Graph as Graph
 from .graph import bfs as bfs
 from .graph import multi_source_bfs as multi_source_bfs
 from .reduction import reduce as reduce
+from .sorting import sort as sort
 from .workgroup import subgroup_scan as subgroup_scan
 from .workgroup import workgroup_reduce as workgroup_reduce
 from .workgroup import workgroup_scan as workgroup_scan

@@ -251,6 +251,10 @@ class Call:
             memory = memory[: count * array.dtype.itemsize]
         return DeviceArray(self.device, memory, array.dtype, (count,))
 
+    def view(self, array: DeviceArray, dtype: np.dtype[Any]) -> DeviceArray:
+        """The same memory, as items of another type of the same width."""
+        return DeviceArray(self.device, array.memory, dtype, array.shape)
+
     def compiled(self, kernel: vyre.PythonKernel) -> vyre.Kernel:
         if self.pipeline is None:
             return kernel.compile(self.backend)

@@ -14,6 +14,7 @@ _MODULES = (
     "calls",
     "blocks",
     "reduction",
+    "sorting",
     "forest",
     "components",
     "csr",

@@ -29,6 +29,11 @@ class Element:
         return element_of(self.type.scalar.dtype)
 
     @property
+    def unsigned(self) -> Element:
+        """The unsigned integer of its width, as which its bits move unchanged."""
+        return element_of(np.dtype(f"u{self.dtype.itemsize}"))
+
+    @property
     def buffer(self) -> Any:
         """The annotation of a kernel's argument."""
         return Buffer.__class_getitem__(self.type)  # type: ignore[attr-defined]

@@ -137,3 +137,15 @@ def workgroup_scan(value: N) -> tuple[N, N]:
     for subgroup, theirs in enumerate(sums):
         before += theirs if subgroup < vyre.u32(vyre.local_index()) // 32 else 0
     return total.result(before), total.result(sum(sums))
+
+
+def next_tile(chain: vyre.Buffer[Any]) -> int:
+    """The workgroup's number in the order of starting, which `chain[0]` counts.
+
+    A workgroup that takes this tile, and waits only for earlier ones, waits for none yet to start.
+    """
+    mailbox = vyre.workgroup_array(vyre.u32, 1)
+    if vyre.local_index() == 0:
+        mailbox[0] = vyre.u32(vyre.atomic_add(chain, 0, 1))
+    vyre.barrier()
+    return mailbox[0]
