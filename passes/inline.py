@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import CallSiteLoc, ModuleOp
@@ -105,12 +105,13 @@ class _CallGraph:
 
         What a function declares moves to the top of the root, once: its calls never overlap.
         """
-        original, copies = self.functions[call.callee.data].body, Copies()
-        body = copy_block(original, copies)
-        for op in (op for op in original.ops if isinstance(op, kernel.StorageOp)):
+        original = self.functions[call.callee.data].body
+        body = copy_block(original, {})
+        for op, twin in zip(original.ops, list(body.ops), strict=True):
+            if not isinstance(op, kernel.StorageOp):
+                continue
             if op.result not in storage:
                 copy(kernel.Builder.at_start(root), [op], storage)
-            twin = cast(Operation, copies[op.result].owner)
             if type(op) is kernel.AllocOp and op.uninitialized is None:
                 kernel.Builder.before(twin).insert(kernel.ClearOp(storage[op.result]))
             edits.replace(twin, storage[op.result])

@@ -9,11 +9,14 @@ from vyre.backends.conversion import ConversionPass
 from vyre.backends.legalization import legalize_structure
 from vyre.backends.ptx.emitter import PtxEmitter
 from vyre.backends.ptx.floats import ExactFloatsPass
+from vyre.backends.ptx.memory import MOST_EMBEDDED_BYTES, PlaceMemoryPass
 from vyre.common.errors import InputError
 from vyre.dialects import kernel
 from vyre.passes.analysis.uniformity.mark import MarkUniformPass
 from vyre.passes.base import KernelPass
 from vyre.passes.legalize.operators import GuardOperatorsPass, expand_unless
+from vyre.passes.legalize.private_memory import ZeroPrivateMemoryPass
+from vyre.passes.legalize.tables import BindTablesPass
 from vyre.passes.optimize.cse import CsePass
 from vyre.passes.optimize.dce import DcePass
 
@@ -35,14 +38,17 @@ class ConvertToPtxPass(ConversionPass):
             raise InputError(f"sm_{self.sm} is not supported", code="E-OPTION", fix=fix)
         has_redux = self.sm >= _FIRST_SM_WITH_REDUX
         return [
+            ZeroPrivateMemoryPass(target=PtxEmitter.LANGUAGE, vectors=True),
             *legalize_structure(
                 reductions=has_redux, vectors=True, whole_x=True, float_atomics=True
             ),
+            BindTablesPass(above=MOST_EMBEDDED_BYTES),
             expand_unless(lambda op: PtxEmitter.find_spelling(op, self.sm)),
             GuardOperatorsPass(casts=False),
             ExactFloatsPass(),
             CsePass(),
             DcePass(),
+            PlaceMemoryPass(),
             MarkUniformPass(),
         ]
 

@@ -25,6 +25,7 @@ from xdsl.ir import Operation
 from vyre.backends.device import Device, DeviceSelector, Executable, Location
 from vyre.backends.ptx.convert import OLDEST_SM, ConvertToPtxPass
 from vyre.backends.ptx.emitter import ENTRY
+from vyre.backends.ptx.memory import MOST_STATIC_SHARED_BYTES
 from vyre.backends.target import Limits, MemoryKind, Target
 from vyre.common.errors import DeviceError, LaunchError
 from vyre.dialects import kernel
@@ -35,6 +36,8 @@ from vyre.dialects.syntax import Size
 F = TypeVar("F", bound=Callable[..., Any])
 
 _PER_THREAD_STREAM = 2
+_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
+"""Of `CUfunction_attribute`."""
 _NEWEST_SM = 90
 _MOST_PARAMETER_BYTES = 4096
 _BYTE = np.dtype(np.uint8)
@@ -74,12 +77,17 @@ class CudaExecutable(Executable):
         self._module = cuda.function.Module()
         self._module.load(binary.text.data.encode())
         self._function = self._module.get_function(ENTRY).ptr
-        self._device, self._ordinal, self._workgroup = device, device.ordinal, interface.workgroup
+        self._device, self._ordinal = device, device.ordinal
         self._current_gpu, self._current_stream = cuda.runtime.getDevice, cuda.get_current_stream
         self._launch = cuda.driver.launchKernel
+        is_dynamic = interface.workgroup_bytes > MOST_STATIC_SHARED_BYTES
+        shared = interface.workgroup_bytes if is_dynamic else 0
+        self._shape = *interface.workgroup, shared
+        if shared:
+            cuda.driver.funcSetAttribute(self._function, _MAX_DYNAMIC_SHARED_SIZE_BYTES, shared)
         if interface.cooperative:
             occupancy = cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
-            each = occupancy(self._function, interface.lanes, 0)
+            each = occupancy(self._function, interface.lanes, shared)
             self.resident = each * device.target.multiprocessors
             self._launch = lambda *given: cuda.driver.launchCooperativeKernel(*given[:-1])
 
@@ -94,11 +102,11 @@ class CudaExecutable(Executable):
                 with self._device.selected():
                     return self.dispatch(arguments, workgroups)
             x, y, z = workgroups
-            width, height, depth = self._workgroup
+            width, height, depth, shared = self._shape
             block, table = self._parameters.both
             pack(block, 0, *arguments)
             stream = current_stream(ordinal).ptr
-            launch(self._function, x, y, z, width, height, depth, 0, stream, table, 0)
+            launch(self._function, x, y, z, width, height, depth, shared, stream, table, 0)
         except self._device.errors as error:
             raise self._device.failure("launch the kernel", error) from None
         return None
@@ -136,7 +144,7 @@ class CudaDevice(Device[Any]):
         limits = Limits(
             workgroup=facts["maxThreadsDim"],
             lanes=facts["maxThreadsPerBlock"],
-            workgroup_bytes=facts["sharedMemPerBlock"],
+            workgroup_bytes=facts["sharedMemPerBlockOptin"],
             workgroups=facts["maxGridSize"],
             buffer_bytes=facts["totalGlobalMem"],
             buffers=_MOST_PARAMETER_BYTES // 16,

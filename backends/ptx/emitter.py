@@ -11,6 +11,7 @@ from urllib.parse import quote
 from xdsl.ir import Operation, SSAValue
 
 from vyre.backends.emitter import Emitter
+from vyre.backends.ptx.memory import ALIGNMENT, IN_CONSTANT_BANK, MOST_STATIC_SHARED_BYTES
 from vyre.backends.ptx.spellings import (
     FLAGGED_SPELLINGS,
     FLUSHING_SPELLINGS,
@@ -21,6 +22,7 @@ from vyre.backends.ptx.spellings import (
 )
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Order, Reduction, Scope
+from vyre.dialects.kernel.storage import bytes_in
 from vyre.dialects.scalars import BOOL, SCALARS, SUBGROUP_SIZE, Element, Scalar
 from vyre.passes.optimize.batch import BATCHED
 
@@ -31,6 +33,12 @@ _REGISTERS = {"pred": "%p", "b32": "%r", "b64": "%rd"}
 _PREFIXES = {scalar: _REGISTERS[untyped(scalar)] for scalar in SCALARS}
 _IDS = {IdKind.LOCAL: "%tid", IdKind.WORKGROUP: "%ctaid"}
 _SCOPES = {Scope.SUBGROUP: "cta", Scope.WORKGROUP: "cta", Scope.GRID: "gpu"}
+_STATE_SPACES = {
+    kernel.Space.READ: "global.nc",
+    kernel.Space.READ_WRITE: "global",
+    kernel.Space.WORKGROUP: "shared",
+    kernel.Space.PRIVATE: "local",
+}
 _FULL_MASK = "0xFFFFFFFF"
 _MOST_OFFSET = 1 << 27
 _VERSIONS = {
@@ -57,18 +65,26 @@ class _Access(NamedTuple):
     """The operands of a memory instruction."""
 
     element: Element
-    space: kernel.Space
+    space: str
     address: str
     data: list[str]
     mask: str | None
 
 
-def _qualifiers(space: kernel.Space, order: Order) -> str:
+def _state_space(buffer: SSAValue) -> str:
+    """Where a plain access finds a buffer."""
+    is_constant = (
+        type(table := buffer.owner) is kernel.TableOp and IN_CONSTANT_BANK in table.attributes
+    )
+    return "const" if is_constant else _STATE_SPACES[kernel.layout_of(buffer).space]
+
+
+def _qualifiers(space: str, order: Order) -> str:
     """Of an access. Only atomic ones need a scope."""
-    name, scope = ("shared", "cta") if space is kernel.Space.WORKGROUP else ("global", "gpu")
-    if order is Order.STALE_OK or (order is Order.PLAIN and space is not kernel.Space.READ):
-        return name
-    return "global.nc" if order is Order.PLAIN else f"{order}.{scope}.{name}"
+    if order is Order.PLAIN:
+        return space
+    name, scope = (space, "cta") if space == "shared" else ("global", "gpu")
+    return name if order is Order.STALE_OK else f"{order}.{scope}.{name}"
 
 
 def _split_index(index: SSAValue) -> tuple[SSAValue, int]:
@@ -100,6 +116,11 @@ class PtxEmitter(Emitter):
         self.indent, self.flushes = "\t", kernel.flushes(function)
         self.versions, self.is_batched = {_version(sm)}, False
         self.declarations: list[str] = []
+        self.globals: list[str] = []
+        self.dynamic_end = 0
+        self.is_dynamic = bytes_in(function, kernel.Space.WORKGROUP) > MOST_STATIC_SHARED_BYTES
+        if self.is_dynamic:
+            self.globals.append(f".extern .shared .align {ALIGNMENT} .b8 dynamic[];")
         self.counts: dict[str, int] = defaultdict(int)
         self.templates: dict[tuple[object, ...], tuple[str, str]] = {}
         """For each kind of operator op met so far: its text, and its result's kind of register."""
@@ -115,6 +136,7 @@ class PtxEmitter(Emitter):
             f".target sm_{self.architecture}",
             ".address_size 64",
             *(f'.file {n} "{quote(name, _IN_STRINGS)}"' for name, n in self.files.items()),
+            *self.globals,
             "",
             f".visible .entry {ENTRY}(",
             ",\n".join(parameters),
@@ -189,16 +211,31 @@ class PtxEmitter(Emitter):
     # Memory.
 
     def emit_alloc(self, op: kernel.AllocOp) -> None:
-        size = kernel.layout_of(op.result).nbytes
-        name, self.names[op.result] = self.fresh("shared"), self.fresh("%r")
-        self.declarations.append(f"\t.shared .align 16 .b8 {name}[{size}];")
-        self.line(f"mov.u32 {self[op.result]}, {name};")
+        space, size = _state_space(op.result), op.layout.nbytes
+        if space == "shared" and self.is_dynamic:
+            name = f"dynamic+{self.dynamic_end}"
+            self.dynamic_end += size
+        else:
+            name = self.fresh(space)
+            self.declarations.append(f"\t.{space} .align {ALIGNMENT} .b8 {name}[{size}];")
+        self.address_of(op.result, name)
+
+    def emit_table(self, op: kernel.TableOp) -> None:
+        space, name = _state_space(op.result).removesuffix(".nc"), self.fresh("table")
+        array = f"{name}[{op.layout.nbytes}] = {{{', '.join(map(str, op.contents.data))}}}"
+        self.globals.append(f".{space} .align {ALIGNMENT} .b8 {array};")
+        self.address_of(op.result, name)
+
+    def address_of(self, buffer: SSAValue, variable: str) -> None:
+        register, bits = ("%rd", 64) if _state_space(buffer).startswith("global") else ("%r", 32)
+        self.names[buffer] = self.fresh(register)
+        self.line(f"mov.u{bits} {self[buffer]}, {variable};")
 
     def access(self, op: kernel.AccessOp) -> _Access:
         """An index is widened before it is scaled, so buffers may pass 4 GiB."""
         buffer, index, *rest = op.operands
-        element, space, _ = kernel.layout_of(buffer)
-        register, width = ("%r", "lo") if space is kernel.Space.WORKGROUP else ("%rd", "wide")
+        element, space = kernel.layout_of(buffer).element, _state_space(buffer)
+        register, width = ("%rd", "wide") if space.startswith("global") else ("%r", "lo")
         index, offset = _split_index(index)
         address, size = self.fresh(register), element.bits // 8
         self.line(f"mad.{width}.u32 {address}, {self[index]}, {size}, {self[buffer]};")

@@ -61,7 +61,8 @@ class ExactFloatsPass(KernelPass):
         if kernel.flushes(function):
             _flush_factors(function)
         for access in ops_of(function, kernel.OrderedOp):
-            if access.layout.element.scalar.is_float:
+            # Only this thread loads from private memory, and into a register again.
+            if access.layout.element.scalar.is_float and access.layout.space.is_communal:
                 b = kernel.Builder.before(access)
                 for position, value in enumerate(access.data, 2):
                     if not _is_canonical(value):

@@ -16,6 +16,7 @@ from vyre.dialects.interface import BUFFERS, Interface, Role
 from vyre.dialects.scalars import BOOL, BY_DTYPE, F32, F64, I32, I64, U32, U64, Scalar
 
 _FORMATS = {U32: "I", I32: "i", U64: "Q", I64: "q", F32: "f", F64: "d"}
+_READ_ONLY = (Role.INPUT, Role.TABLE)
 
 
 class Parameter(NamedTuple):
@@ -48,7 +49,7 @@ def abi_of(interface: Interface) -> Abi:
     layout, end = "<", 0
     for place, argument in enumerate(interface.arguments):
         if argument.role in BUFFERS:
-            bindings.append(Binding(place, len(bindings) + 1, argument.role is not Role.INPUT))
+            bindings.append(Binding(place, len(bindings) + 1, argument.role not in _READ_ONLY))
             continue
         scalar = BY_DTYPE[np.dtype(argument.dtype)] if argument.role is Role.SCALAR else U32
         scalar = U32 if scalar is BOOL else scalar

@@ -15,6 +15,8 @@ from vyre.dialects import kernel
 from vyre.dialects.scalars import BY_TYPE, I64, U64, Scalar
 from vyre.passes.base import KernelPass, walk
 from vyre.passes.legalize.operators import GuardOperatorsPass, expand_unless
+from vyre.passes.legalize.private_memory import ZeroPrivateMemoryPass
+from vyre.passes.legalize.tables import BindTablesPass, TablesToSelectsPass
 from vyre.passes.optimize.cse import CsePass
 from vyre.passes.optimize.dce import DcePass
 from vyre.passes.shader.branches import BranchOnMasksPass, FlattenBranchesPass
@@ -23,8 +25,12 @@ from vyre.passes.shader.floats import HardenFloatsPass
 from vyre.passes.shader.inactive_lanes import DismissSpareLanesPass
 from vyre.passes.shader.integers import HardenIntegersPass
 from vyre.passes.shader.loop_budget import WatchLoopBudgetPass
+from vyre.passes.shader.spill_private import SpillPrivatePass
 from vyre.passes.shader.wide_integers import EmulateWideIntegersPass
 from vyre.passes.shader.words import StoreWordsPass
+
+_MOST_PRIVATE_BYTES = 32 << 10
+"""No device states a limit of its own. WebGPU promises 8 KiB, and drivers take more."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class ShaderConversionPass(ConversionPass, ABC):
     """The defaults assume nothing of the device. A device's own options give faster code."""
 
     EMITTER: ClassVar[type[Emitter]]
+    ZEROES_VARIABLES: ClassVar[bool] = False
 
     subgroups: bool = False
     """Subgroups are 32 threads wide, and a thread's place in one is its linear index modulo 32."""
@@ -81,7 +88,13 @@ class ShaderConversionPass(ConversionPass, ABC):
             KeepExitsFlatPass(),
         ]
         return [
+            ZeroPrivateMemoryPass(
+                _MOST_PRIVATE_BYTES, self.EMITTER.LANGUAGE, starts_zeroed=self.ZEROES_VARIABLES
+            ),
+            *([SpillPrivatePass()] if self.loop_budget else []),
+            TablesToSelectsPass(),
             *legalize_structure(subgroups=self.subgroups, reductions=self.reductions),
+            BindTablesPass(),
             StoreWordsPass(),
             *([] if self.int64 else [expand_unless(self._suits_words), EmulateWideIntegersPass()]),
             *self.memory_quirks(),

@@ -48,7 +48,7 @@ _NAMES = {
     "GroupNonUniformArithmetic": 63, "GroupNonUniformBallot": 64, "GroupNonUniformShuffle": 65,
     "DenormPreserve": 4464, "SignedZeroInfNanPreserve": 4466, "RoundingModeRTE": 4467,
     "Logical": 0, "GLSL450": 1, "GLCompute": 5, "Input": 1, "Uniform": 2,
-    "Workgroup": 4, "StorageBuffer": 12, "Block": 2, "ArrayStride": 6, "BuiltIn": 11,
+    "Workgroup": 4, "Private": 6, "StorageBuffer": 12, "Block": 2, "ArrayStride": 6, "BuiltIn": 11,
     "NonWritable": 24, "Coherent": 23, "Binding": 33, "DescriptorSet": 34,
     "Offset": 35, "NoContraction": 42, "WorkgroupId": 26, "LocalInvocationId": 27, "Reduce": 0,
     "None": 0,

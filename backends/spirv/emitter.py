@@ -177,18 +177,20 @@ class SpirvEmitter(Emitter):
     # Memory.
 
     def emit_alloc(self, op: kernel.AllocOp) -> None:
-        element, _, count = kernel.layout_of(op.result)
-        id = self.names[op.result] = self.fresh("tile")
-        type = f"%ptr_Workgroup_array_{element.scalar}_{count}"
-        self.declarations.add(id, f"OpVariable {type} Workgroup")
+        element, space, count = op.layout
+        id = self.names[op.result] = self.fresh(
+            "local" if space is kernel.Space.PRIVATE else "tile"
+        )
+        type = f"%ptr_{space.title()}_array_{element.scalar}_{count}"
+        self.declarations.add(id, f"OpVariable {type} {space.title()}")
 
     def pointer(self, op: kernel.AccessOp) -> str:
         element, space, _ = op.layout
         if op.mask is not None or element.bits < 32:
             raise self.unprintable(op)
         buffer, index = self[op.buffer], self[op.index]
-        if space is kernel.Space.WORKGROUP:
-            return self.compute(f"OpAccessChain %ptr_Workgroup_{element} {buffer} {index}")
+        if not space.is_global:
+            return self.compute(f"OpAccessChain %ptr_{space.title()}_{element} {buffer} {index}")
         return self.compute(f"OpAccessChain %ptr_StorageBuffer_{element} {buffer} %u32_0 {index}")
 
     def atomic_operands(self, op: kernel.AccessOp, order: Order = Order.RELAXED) -> str:

@@ -31,6 +31,7 @@ class ConvertToWgslPass(ShaderConversionPass):
     name = "vyre-convert-to-wgsl"
     TARGET = "wgsl"
     EMITTER = WgslEmitter
+    ZEROES_VARIABLES = True
 
     def memory_quirks(self) -> Sequence[KernelPass]:
         return [OrderByDependencePass()]

@@ -151,14 +151,17 @@ class WgslEmitter(Emitter):
 
     def emit_alloc(self, op: kernel.AllocOp) -> None:
         array = f"array<{self.element(op.result)}, {kernel.layout_of(op.result).count}>"
-        self.declarations.append(f"var<workgroup> {self.define(op.result, 'tile')}: {array};")
+        if op.layout.space is kernel.Space.PRIVATE:
+            self.line(f"var {self.define(op.result, 'local')}: {array};")
+        else:
+            self.declarations.append(f"var<workgroup> {self.define(op.result, 'tile')}: {array};")
 
     def place(self, op: kernel.AccessOp) -> str:
         if op.mask is not None or op.layout.element.bits < 32:
             raise self.unprintable(op)
         index, (_, space, count) = self[op.index], op.layout
         known = kernel.constant_bits(op.index)
-        if known is not None and known >= (count if space is kernel.Space.WORKGROUP else 1 << 28):
+        if known is not None and known >= (1 << 28 if space.is_global else count):
             index = self.hold(index, U32)
         return f"{self[op.buffer]}[{index}]"
 

@@ -30,7 +30,9 @@ from vyre.dialects.kernel.control import (
 )
 from vyre.dialects.kernel.memory import AccessOp, LoadOp
 from vyre.dialects.kernel.rules import rewritten, shape_of
+from vyre.dialects.kernel.storage import TableOp
 from vyre.dialects.kernel.traits import canonicalizes
+from vyre.dialects.operators import select
 from vyre.dialects.scalars import Scalar
 
 
@@ -75,6 +77,20 @@ class DropConstantMask(RewritePattern):
         else:
             b = Builder.before(op, rewriter)
             rewriter.replace(op, [], [b.ssa(0, Scalar.of(result)) for result in op.results])
+
+
+@canonicalizes(LoadOp)
+class FoldTableLoad(RewritePattern):
+    """A table's element at a constant index is a constant."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: LoadOp, rewriter: PatternRewriter) -> None:
+        buffer, index, *mask = op.operands
+        if type(table := producer(buffer)) is not TableOp or (at := constant_bits(index)) is None:
+            return
+        b, bits = Builder.before(op, rewriter), table.bits_at(at) if at < table.layout.count else 0
+        value = b.value(ConstantOp(bits, Scalar.of(op.result)))
+        rewriter.replace(op, [], [(select(b[mask[0]], value, 0) if mask else value).ssa])
 
 
 @canonicalizes(IfOp)

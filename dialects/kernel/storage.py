@@ -115,6 +115,11 @@ class TableOp(StorageOp):
     def elements(self) -> Array:
         return np.frombuffer(self.contents.data, self.layout.element.dtype)
 
+    def bits_at(self, index: int) -> int:
+        """The pattern of the value that a load gives."""
+        scalar = self.layout.element.scalar
+        return scalar.bits_of(self.elements[index : index + 1].astype(scalar.dtype))
+
     def verify_(self) -> None:
         if self.layout.space is not Space.READ or not self.layout.count:
             raise VerifyException("it makes a `read` buffer of at least one element")

@@ -30,6 +30,11 @@ class Space(StrEnum):
         """Whether the whole grid sees one buffer."""
         return self is Space.READ or self is Space.READ_WRITE
 
+    @property
+    def is_communal(self) -> bool:
+        """Whether one thread can see what another writes."""
+        return self is Space.READ_WRITE or self is Space.WORKGROUP
+
 
 class Layout(NamedTuple):
     """`count` is the exact length of a buffer that a kernel declares, and an argument's least."""

@@ -8,7 +8,7 @@ from xdsl.rewriter import Rewriter
 from vyre.dialects import program
 from vyre.dialects.program import WireType
 from vyre.dialects.scalars import BY_NAME, INTEGERS
-from vyre.frontends.wire.substitutes import substitute_operators
+from vyre.frontends.wire.substitutes import substitute_operators, substitute_tables
 
 _CONVERSIONS = {f"to_{scalar.name}": scalar.name for scalar in INTEGERS}
 
@@ -19,6 +19,7 @@ def as_blob(kernel: program.KernelOp) -> program.KernelOp:
         return kernel
     types = {"i64": "i32", "u64": "u32"} if kernel.widened is not None else {}
     substitute_operators(kernel := kernel.clone())
+    substitute_tables(kernel)
     for op in list(kernel.walk()):
         if type(op) is program.CheckIndexOp:
             Rewriter.erase_op(op)

@@ -126,6 +126,12 @@ def _buffer(buffer: ops.BufferOp, position: int, version: int) -> tuple[bytes, b
     """A buffer's entries in the metadata and in the region section."""
     fields = declarations.fields_of(buffer)
     with blaming(buffer):
+        if (access := buffer.access.data) in (ops.Access.PRIVATE, ops.Access.CONSTANT):
+            what = "local array" if access is ops.Access.PRIVATE else "table"
+            raise UnfitError(
+                f"the format has no {access} memory for the {what} {buffer.label.data!r}",
+                "pass a buffer in its place, or keep the program as text.",
+            )
         if version < 6 and declarations.needs_version_6(fields):
             raise UnfitError(
                 "version 4 has no `use`, `bytes_extraction` or `where`",

@@ -76,7 +76,7 @@ class Access:
 
 @dataclass(frozen=True)
 class MemoryReport:
-    """The accesses of a kernel, in pre-order."""
+    """The accesses of a kernel, in pre-order, but for those to private memory."""
 
     kernel_id: str
     accesses: tuple[Access, ...]
@@ -102,7 +102,7 @@ def _accesses(function: kernel.FuncOp) -> Iterator[Access]:
     uniformity = Uniformity(function)
     with np.errstate(all="ignore"):
         first, second = (_Sample(function, uniformity, number).indices for number in _STAND_INS)
-    for op in first:
+    for op in (op for op in first if op.layout.space is not kernel.Space.PRIVATE):
         in_workgroup = op.layout.space is kernel.Space.WORKGROUP
         judge = _judge_banks if in_workgroup else _judge_sectors
         size = op.layout.element.bits // 8
@@ -126,7 +126,7 @@ def _accesses(function: kernel.FuncOp) -> Iterator[Access]:
 
 
 def _name_of(buffer: SSAValue, function: kernel.FuncOp) -> str:
-    if isinstance(buffer.owner, kernel.AllocOp):
+    if isinstance(buffer.owner, kernel.StorageOp):
         return buffer.owner.label.data
     return function.argument_of(buffer).name
 

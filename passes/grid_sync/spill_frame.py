@@ -49,6 +49,19 @@ class Frame:
 
         b.loop(move, [rank])
 
+    def copy_private(self, b: Builder, buffer: SSAValue, *, restore: bool) -> None:
+        """Save this thread's private array, or restore it."""
+        element, _, count = kernel.layout_of(buffer)
+
+        def move(index: Value) -> None:
+            place = buffer, count * self._lanes, index * self._lanes + b.id(IdKind.LINEAR)
+            if restore:
+                b.store(buffer, index, self._read(*place, element.scalar), in_bounds=True)
+            else:
+                self._write(*place, b.load(buffer, index, in_bounds=True))
+
+        b.for_(0, count, move)
+
     def finish(self) -> None:
         """Fix the size, once nothing more is to be kept."""
         if self._scratch is not None and self._base is not None:

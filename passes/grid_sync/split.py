@@ -9,13 +9,15 @@ The function is cut into pieces, and a dispatcher runs the piece that `PHASE` na
 
 A value that another piece needs is computed there again if that is cheap, and otherwise goes
 through the frame. If a sync stands under a branch or a loop, the threads themselves name the next
-phase in the `RESUME` word. Workgroup memory is saved at each sync, and restored at the start.
+phase in the `RESUME` word. Workgroup and private arrays are saved at each sync, and restored at the
+start.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint
@@ -83,7 +85,7 @@ class _Splitter:
                 uncount(op)
         if not self._is_static:
             self._uniformity = Uniformity(function)
-        allocs = ops_of(function, kernel.AllocOp)
+        allocs = ops_of(function, kernel.StorageOp)
         for alloc in allocs:
             function.body.detach_op(alloc)
         cutter = Cutter(_holders(function, self._syncs), self._assign, self._suspend)
@@ -96,9 +98,15 @@ class _Splitter:
         function.body.add_ops(allocs)
         least = 2 if self._is_static else 1
         lasting = [op.result for op in allocs if len(users.get(op.result, ())) >= least]
-        self._dispatch(cutter, lasting)
-        if lasting:
-            self._save(lasting)
+        shared, private = (
+            [x for x in lasting if kernel.layout_of(x).space is space]
+            for space in (kernel.Space.WORKGROUP, kernel.Space.PRIVATE)
+        )
+        self._dispatch(cutter, shared, private)
+        for end, buffer in product(self._suspensions, private):
+            self._frame.copy_private(Builder.before(end), buffer, restore=False)
+        if shared:
+            self._save(shared)
         self._frame.finish()
         if self._is_static:
             function.update(phases=len(cutter.pieces))
@@ -177,15 +185,20 @@ class _Splitter:
         loaded = self._frame.load(b, value, Scalar.of(value)).ssa
         return vouch(b, loaded, partial(self._uniformity.value, value))
 
-    def _dispatch(self, cutter: Cutter, lasting: Sequence[SSAValue]) -> None:
+    def _dispatch(
+        self, cutter: Cutter, shared: Sequence[SSAValue], private: Sequence[SSAValue]
+    ) -> None:
         b = Builder(InsertPoint.at_end(self._function.body), self._function.location)
         phase = b[self._phase]
 
         def restore() -> None:
-            for buffer in lasting:
+            for buffer in private:
+                self._frame.copy_private(b, buffer, restore=True)
+            for buffer in shared:
                 everyone = b.constant(self._function.interface.lanes)
                 self._frame.copy(buffer, b.id(IdKind.LINEAR), everyone, restore=True)
-            b.insert(kernel.BarrierOp())
+            if shared:
+                b.insert(kernel.BarrierOp())
 
         def dispatch(current: Value) -> None:
             if cutter.has_loops:
@@ -194,7 +207,7 @@ class _Splitter:
                 current = _run_piece(current, piece)
             b.insert(kernel.ReturnOp())
 
-        if lasting:
+        if shared or private:
             b.if_(phase != 0, restore)
         if self._loses_lanes:
             is_waiting = self._frame.load(b, _WAITING, BOOL)

@@ -2,6 +2,7 @@
 
 PASSES = {
     "vyre-guard-threads": "threads:GuardThreadsPass",
+    "vyre-bind-tables": "tables:BindTablesPass",
     "vyre-expand-atomics": "atomics:ExpandAtomicsPass",
     "vyre-expand-operators": "operators:ExpandOperatorsPass",
     "vyre-fast-math": "fast_math:FastMathPass",
@@ -11,5 +12,7 @@ PASSES = {
     "vyre-lower-prints": "prints:LowerPrintsPass",
     "vyre-lower-traps": "traps:LowerTrapsPass",
     "vyre-split-vectors": "vectors:SplitVectorsPass",
+    "vyre-tables-to-selects": "tables:TablesToSelectsPass",
+    "vyre-zero-private-memory": "private_memory:ZeroPrivateMemoryPass",
     "vyre-zero-workgroup-memory": "workgroup_memory:ZeroWorkgroupMemoryPass",
 }

@@ -13,6 +13,15 @@ from vyre.passes.edits import masked, replace, set_mask
 from vyre.passes.legalize.vectors import one_by_one
 
 
+def resolve_lengths(declaration: kernel.StorageOp) -> list[kernel.AccessOp]:
+    """Put a constant in place of each `length` of a declared buffer, and give its accesses."""
+    users = [use.operation for use in declaration.result.uses]
+    for op in users:
+        if type(op) is kernel.LengthOp:
+            replace(op, kernel.Builder.before(op).constant(declaration.layout.count))
+    return [op for op in users if isinstance(op, kernel.AccessOp)]
+
+
 def _is_plainly_inside(op: kernel.AccessOp, width: int) -> bool:
     index = kernel.constant_bits(op.index)
     return index is not None and index + width <= op.layout.count

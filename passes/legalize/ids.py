@@ -35,8 +35,8 @@ class LowerIdsPass(KernelPass):
                 replace(op, self._id(b, function, op.kind.data, op.axis.data))
         require = cache(function.require)
         for length in ops_of(function, kernel.LengthOp):
-            element, space, count = kernel.layout_of(buffer := length.buffer)
-            if space is kernel.Space.WORKGROUP:
+            element, _, count = kernel.layout_of(buffer := length.buffer)
+            if not isinstance(buffer, BlockArgument):
                 replace(length, kernel.Builder.before(length).constant(count))
             else:
                 name = function.argument_of(buffer).name

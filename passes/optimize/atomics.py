@@ -198,7 +198,8 @@ class PrivatizeAtomicsPass(RewritePass):
     def rewrite(self, function: kernel.FuncOp) -> bool:
         GuardThreadsPass().run(function)
         code = BlockSummary(function.body)
-        if code.has(Kind.ALLOC) or type(function.body.last_op) is not kernel.ReturnOp:
+        has_own = kernel.allocs_in(function, kernel.Space.WORKGROUP)
+        if has_own or type(function.body.last_op) is not kernel.ReturnOp:
             return False
         for sites in combinable(code):
             updates = function.interface.lanes * sum(likely_runs(op, _USUAL_TRIPS) for op in sites)

@@ -128,5 +128,5 @@ class SkipZeroingPass(KernelPass):
     name = "vyre-skip-zeroing"
 
     def run(self, function: kernel.FuncOp) -> None:
-        if any(type(op) is kernel.AllocOp for op in function.body.ops):
+        if kernel.allocs_in(function, kernel.Space.WORKGROUP):
             _Initialisation(function.interface).visit(function.body, by_all=True)

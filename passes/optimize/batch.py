@@ -53,7 +53,7 @@ def _early_loads(loop: kernel.ForOp, body: BlockSummary) -> list[kernel.AccessOp
         is_load = type(op) is kernel.LoadOp and is_plain(op) and op.buffer in unwritten
         if not (is_load or KINDS[type(op)] in PURE) or not late.isdisjoint(op.operands):
             late.update(op.results)
-        elif type(op) is kernel.LoadOp and op.layout.space is not kernel.Space.WORKGROUP:
+        elif type(op) is kernel.LoadOp and op.layout.space.is_global:
             loads.append(op)
     return loads
 

@@ -3,7 +3,7 @@
 The effects are writes, barriers and the like, acquiring loads, `return`, `trap` and unbounded
 loops, which may be waiting. A live op needs its operands and the construct around it; a live loop
 needs its jumps; a live result or carried value needs what is handed to it. So a counter that only
-feeds itself dies, as does workgroup memory that is only stored to. An op of another dialect is
+feeds itself dies, as does an `alloc` that is only stored to. An op of another dialect is
 an effect unless its traits say that it at most reads.
 """
 
@@ -52,7 +52,7 @@ class _Liveness:
                 continue
             if kind is Kind.YIELD or kind is Kind.JUMP:
                 self.jumps[owner if kind is Kind.YIELD else loop].append(op)
-            elif kind is Kind.STORE:
+            elif kind is Kind.STORE or type(op) is kernel.ClearOp:
                 alloc = producer(op.operands[0])
                 (self.stores[alloc] if type(alloc) is kernel.AllocOp else self.pending).append(op)
             elif (
@@ -157,7 +157,7 @@ def _keep_arguments(region: Region, kept: Sequence[SSAValue]) -> None:
 
 @dataclass(frozen=True)
 class DcePass(KernelPass):
-    """Delete the ops, results, carried values and workgroup memory that no effect needs."""
+    """Delete the ops, results, carried values and arrays that no effect needs."""
 
     name = "vyre-dce"
 

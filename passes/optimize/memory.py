@@ -3,7 +3,8 @@
 A sweep remembers what the thread last read from or wrote to each address. Buffers do not overlap;
 within one, two indices are different only if they are a constant apart. Plain accesses do not
 race, so what is remembered holds until the thread writes there, or may learn of another thread's
-write: at a barrier, a fence, an atomic, or any access that is not plain. Nothing writable is
+write: at a barrier, a fence, an atomic, or any access that is not plain. Private memory outlasts
+a barrier and an atomic, as no other thread writes there. Nothing writable is
 remembered into or out of a loop, so a loop that polls still does. An op of another dialect affects
 only the buffers on which it declares effects.
 """
@@ -40,8 +41,8 @@ class _Address(NamedTuple):
 _Memory: TypeAlias = dict[_Address, kernel.LoadOp | kernel.StoreOp]
 
 
-def _read_only(known: _Memory) -> _Memory:
-    return {at: op for at, op in known.items() if op.layout.space is kernel.Space.READ}
+def _in_spaces(known: _Memory, *spaces: kernel.Space) -> _Memory:
+    return {at: op for at, op in known.items() if op.layout.space in spaces}
 
 
 def _remember(memory: _Memory, at: _Address, op: kernel.LoadOp | kernel.StoreOp) -> None:
@@ -105,8 +106,10 @@ class _Forwarder:
             elif kind is Kind.MEMORY and not (effects := footprint(op)).is_opaque:
                 known = {at: x for at, x in known.items() if not effects.may_write(at.buffer)}
                 unread = {at: x for at, x in unread.items() if not effects.may_access(at.buffer)}
-            elif kind in (*ACCESSES, Kind.MEMORY, Kind.OPAQUE, *LOOPS):
-                known, unread = _read_only(known), {}
+            elif kind in ACCESSES or type(op) is kernel.BarrierOp:
+                known, unread = _in_spaces(known, kernel.Space.READ, kernel.Space.PRIVATE), {}
+            elif kind in (Kind.MEMORY, Kind.OPAQUE, *LOOPS):
+                known, unread = _in_spaces(known, kernel.Space.READ), {}
                 for inner in blocks_of(op):
                     self.visit(inner, dict(known) if kind in LOOPS else {})
         return known

@@ -31,6 +31,8 @@ from vyre.passes.optimize.exit_retry_loops import LeaveIdleLoopsPass
 from vyre.passes.optimize.licm import LicmPass
 from vyre.passes.optimize.memory import ForwardMemoryPass
 from vyre.passes.optimize.narrow import NarrowIntegersPass, has_wide_integers
+from vyre.passes.optimize.private_zeros import SkipPrivateZerosPass
+from vyre.passes.optimize.promote import PromotePrivatePass
 from vyre.passes.optimize.ranges import UseRangesPass
 from vyre.passes.optimize.schedule import Edit, Schedule, Stage, Step, run_step
 from vyre.passes.optimize.selects import BranchesToSelectsPass
@@ -87,6 +89,7 @@ class OptimizePass(KernelPass):
             Step(BatchLoopsPass(), gpu),
             Step(ReduceAtomicsPass(), gpu and self.subgroups),
         )
+        private_arrays = level1(PromotePrivatePass(self.level == 2), SkipPrivateZerosPass()).steps
         stages = (
             level1(GuardThreadsPass(), SimplifyPass()),
             level1(*narrowing, then=(_SIMPLIFY,))._replace(applies=has_wide_integers),
@@ -96,7 +99,8 @@ class OptimizePass(KernelPass):
             level2(LeaveSettledLoopsPass(), LeaveIdleLoopsPass(), AtomicsToLoadsPass()),
             level1(UseRangesPass(), then=_RANGES.then),
             level1(DcePass()),
-            level2(UnrollPass(), then=_CLEAN_UP),
+            # Before branches become selects, after which a store may or may not happen.
+            Stage((*private_arrays, Step(UnrollPass(), self.level == 2)), then=_CLEAN_UP),
             level2(BranchesToSelectsPass(), then=(_SIMPLIFY, _HOIST, _DCE)),
             level1(ForwardMemoryPass(), then=_MEMORY.then),
             _stage(coarsen, then=(_HOIST, *_CLEAN_UP), on=gpu),

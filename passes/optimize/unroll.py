@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from vyre.dialects import kernel
 from vyre.dialects.kernel import constant_bits
+from vyre.dialects.scalars import Scalar
 from vyre.passes.analysis.block_summary import BlockSummary, counted_loops, likely_runs, trip_count
 from vyre.passes.analysis.kinds import Kind
 from vyre.passes.base import RewritePass, walk
@@ -35,7 +36,16 @@ class Budget:
         return True
 
 
-def _unroll(loop: kernel.ForOp, budget: Budget) -> bool:
+def unroll(loop: kernel.ForOp) -> None:
+    """Replace a loop with a copy of its body for each iteration. Its only jump is its last op."""
+    b, values = kernel.Builder.before(loop), loop.initial
+    for trip in range(trip_count(loop) or 0):
+        counter = b.ssa((constant_bits(loop.lower) or 0) + trip, Scalar.of(loop.counter))
+        values = copy_trip(b, loop, [counter, *values])
+    replace(loop, *values)
+
+
+def _unroll_if_short(loop: kernel.ForOp, budget: Budget) -> bool:
     trips = trip_count(loop)
     if trips is None or trips > _MOST_TRIPS or not (body := BlockSummary(loop.body)).is_straight:
         return False
@@ -45,11 +55,7 @@ def _unroll(loop: kernel.ForOp, budget: Budget) -> bool:
             return False
         if not budget.spend(trips * len(body.ops)):
             return False
-    b, values = kernel.Builder.before(loop), loop.initial
-    for trip in range(trips):
-        counter = b.ssa((constant_bits(loop.lower) or 0) + trip)
-        values = copy_trip(b, loop, [counter, *values])
-    replace(loop, *values)
+    unroll(loop)
     return True
 
 
@@ -61,4 +67,4 @@ class UnrollPass(RewritePass):
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
         budget = Budget(function)
-        return sum(_unroll(loop, budget) for loop in counted_loops(function)) > 0
+        return sum(_unroll_if_short(loop, budget) for loop in counted_loops(function)) > 0

@@ -32,7 +32,7 @@ def _replace(members: list[kernel.AccessOp], loaded: list[SSAValue]) -> None:
 
 
 def _is_checked(op: kernel.AccessOp) -> bool:
-    return op.in_bounds is None and is_simple(op) and op.layout.space is not kernel.Space.WORKGROUP
+    return op.in_bounds is None and is_simple(op) and op.layout.space.is_global
 
 
 def _is_aligned_pair(run: Run) -> bool:

@@ -1,6 +1,7 @@
 """The legalisations that WGSL and SPIR-V share."""
 
 PASSES = {
+    "vyre-spill-private": "spill_private:SpillPrivatePass",
     "vyre-store-words": "words:StoreWordsPass",
     "vyre-emulate-wide-integers": "wide_integers:EmulateWideIntegersPass",
     "vyre-order-by-dependence": "fence_emulation:OrderByDependencePass",

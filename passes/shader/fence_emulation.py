@@ -70,7 +70,7 @@ def _order_regions(op: Operation, chain: _Chain, zero: SSAValue) -> _Chain:
 
 def _order_block(block: Block, chain: _Chain, zero: SSAValue) -> None:
     for op in list(block.ops):
-        if isinstance(op, kernel.AccessOp) and op.layout.space is not kernel.Space.READ:
+        if isinstance(op, kernel.AccessOp) and op.layout.space.is_communal:
             chain = _order_access(op, chain, zero)
         elif isinstance(op, kernel.FenceOp):
             chain = _fenced(kernel.Builder.before(op), chain, zero)
@@ -89,7 +89,7 @@ class OrderByDependencePass(KernelPass):
 
     def run(self, function: kernel.FuncOp) -> None:
         accesses = ops_of(function, kernel.OrderedOp)
-        orders = {op.order.data for op in accesses if op.layout.space is not kernel.Space.READ}
+        orders = {op.order.data for op in accesses if op.layout.space.is_communal}
         if orders & {Order.ACQUIRE, Order.RELEASE} or ops_of(function, kernel.FenceOp):
             StoreWordsPass(floats=True).run(function)
             zero = function.require(Role.ZERO)

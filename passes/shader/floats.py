@@ -386,11 +386,11 @@ class HardenFloatsPass(KernelPass):
     repeat_loops: bool = True
 
     def run(self, function: kernel.FuncOp) -> None:
-        # Workgroup memory holds only what the kernel put there, and the host never sees it.
+        # An `alloc` holds only what the kernel put there, and the host never sees it.
         accesses = [
             op
             for op in ops_of(function, kernel.OrderedOp)
-            if op.layout.element.scalar.is_float and op.layout.space is not kernel.Space.WORKGROUP
+            if op.layout.element.scalar.is_float and op.layout.space.is_global
         ]
         if kernel.flushes(function):
             _flush_inputs(function, accesses)

@@ -317,10 +317,12 @@ class _Splitter:
         return reshape(op, self._flattened(op.operands), types).results
 
     def _split_array(self, op: kernel.AllocOp) -> list[SSAValue]:
-        element, _, count = kernel.layout_of(op.result)
+        element, space, count = op.layout
         b, is_dirty = Builder.before(op), op.uninitialized is not None
         words = [kernel.ELEMENTS[scalar.name] for scalar in (U32, _high_scalar(element.type))]
-        arrays = (kernel.AllocOp(op.label.data, x, count, uninitialized=is_dirty) for x in words)
+        arrays = (
+            kernel.AllocOp(op.label.data, x, count, space, uninitialized=is_dirty) for x in words
+        )
         return [b.insert(array).result for array in arrays]
 
     def _for_word(self, op: Operation, half: int, types: Sequence[Attribute]) -> Operation:

@@ -1,7 +1,8 @@
 """Buffers as arrays of whole words, since a shader has no smaller element.
 
 Elements of 8 and 16 bits are packed. A store changes its part of the word atomically, so threads
-that own neighbouring elements do not race. Bounds must have been guarded already.
+that own neighbouring elements do not race. In private memory each gets a word of its own instead.
+Bounds must have been guarded already.
 """
 
 from __future__ import annotations
@@ -21,6 +22,8 @@ from vyre.passes.legalize.atomics import retry_exchange
 
 def _in_words(layout: kernel.Layout, floats: bool) -> kernel.Layout:
     element, space, count = layout
+    if space is kernel.Space.PRIVATE:
+        return kernel.Layout(kernel.ELEMENTS[element.scalar.name], space, count)
     if element.bits < 32:
         return kernel.Layout(kernel.ELEMENTS["u32"], space, -(-count * element.bits // 32))
     if floats and element.scalar.is_float and space is not kernel.Space.READ:
@@ -97,7 +100,11 @@ class StoreWordsPass(KernelPass):
         for op, element in accesses:
             if op.layout.element is element:
                 continue
-            if element.scalar.is_float:
+            if op.layout.space is kernel.Space.PRIVATE:
+                if op.writes:
+                    value = kernel.Builder.before(op)[op.data[0]]
+                    op.operands[2] = element.narrow(value, lambda name, x, n: x.apply(name, n)).ssa
+            elif element.scalar.is_float:
                 _rewrite_float(op)
             elif op.writes:
                 _Field(op, element).store()

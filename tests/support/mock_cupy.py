@@ -112,7 +112,7 @@ def two_gpus():
 
     class Module:
         def load(self, text):
-            self.gpu = thread.gpu
+            self.gpu, self.most_shared = thread.gpu, 48 << 10
 
         def get_function(self, name):
             return SimpleNamespace(ptr=self)
@@ -123,7 +123,18 @@ def two_gpus():
         require_current(function.gpu, "the module")
         first = ctypes.c_uint64.from_address(ctypes.c_uint64.from_address(table).value).value
         require_current(pointer_attributes(first).device, "the first argument")
+        if shared > function.most_shared:
+            raise CudaError("the function was not allowed so much dynamic shared memory")
         cupy.launches.append((function.gpu, first))
+        cupy.dynamic_shared.append(shared)
+
+    def set_attribute(function, attribute, value):
+        if attribute != 8 or value > facts["sharedMemPerBlockOptin"]:
+            raise CudaError("invalid value")
+        function.most_shared = value
+
+    def occupancy(function, lanes, shared):
+        return min(2048 // lanes, (228 << 10) // (shared + 1024))
 
     class PinnedMemoryPool:
         def malloc(self, nbytes):
@@ -143,6 +154,7 @@ def two_gpus():
         "maxThreadsDim": (1024, 1024, 64),
         "maxThreadsPerBlock": 1024,
         "sharedMemPerBlock": 48 << 10,
+        "sharedMemPerBlockOptin": 227 << 10,
         "maxGridSize": (2**31 - 1, 65535, 65535),
         "totalGlobalMem": 1 << 30,
         "major": 9,
@@ -158,6 +170,7 @@ def two_gpus():
 
     cupy = ModuleType("cupy")
     vars(cupy).update(ndarray=ndarray, asarray=asarray, from_dlpack=from_dlpack, launches=[])
+    cupy.dynamic_shared = []
     cupy.may_share_memory = lambda a, b: a.data.ptr == b.data.ptr
     cupy.cuda = SimpleNamespace(
         Device=Device,
@@ -167,7 +180,13 @@ def two_gpus():
         Stream=SimpleNamespace(null=NullStream(**vars(stream))),
         get_current_stream=lambda gpu=-1: stream,
         function=SimpleNamespace(Module=Module),
-        driver=SimpleNamespace(CUDADriverError=CudaError, launchKernel=launch),
+        driver=SimpleNamespace(
+            CUDADriverError=CudaError,
+            launchKernel=launch,
+            launchCooperativeKernel=lambda *given: launch(*given, 0),
+            funcSetAttribute=set_attribute,
+            occupancyMaxActiveBlocksPerMultiprocessor=occupancy,
+        ),
         runtime=SimpleNamespace(
             CUDARuntimeError=CudaError,
             getDevice=lambda: thread.gpu,

@@ -254,6 +254,8 @@ class Expressions:
     def _may_read(self, memory: Memory, level: Level) -> bool:
         if memory.use is Use.INPUT:
             return True
+        if memory.use is Use.PRIVATE:
+            return False  # a stray load would spoil the shapes that `local_arrays.py` forms
         if level is not Level.THREAD or memory.access is Access.WRITE_ONLY:
             return False
         return memory.use is Use.OWNED or self._is_settled(memory)

@@ -27,8 +27,8 @@ from vyre.dialects.scalars import U32
 from vyre.tools.fuzz import values
 from vyre.tools.fuzz.case import Case
 from vyre.tools.fuzz.expressions import Variable
-from vyre.tools.fuzz.idioms import Idioms
 from vyre.tools.fuzz.layout import Level, Memory
+from vyre.tools.fuzz.local_arrays import LocalArrays
 
 OWNERS = ("me", "lane")
 """The variables that say which elements a thread owns, in storage and in workgroup memory."""
@@ -42,7 +42,7 @@ def generate(seed: int, size: int = 10) -> Case:
     return _Generator(Random(seed)).case(size, subnormals=seed % 2 == 1)
 
 
-class _Generator(Idioms):
+class _Generator(LocalArrays):
     def case(self, size: int, *, subnormals: bool) -> Case:
         layout, random = self.layout, self.random
         for _ in range(random.randint(1, 2) * layout.has("calls")):
@@ -66,12 +66,13 @@ class _Generator(Idioms):
         )
 
     def _declare(self, binding: int, memory: Memory) -> None:
-        is_fixed = memory.access in (Access.WORKGROUP, Access.WRITE_ONLY) or self.chance(0.4)
+        access, contents = memory.access, None
+        is_fixed = not access.is_argument or access is Access.WRITE_ONLY or self.chance(0.4)
         least = memory.length if is_fixed else self.random.choice((0, 0, memory.length // 2))
-        element = WireType(memory.element)
-        self.emit(
-            program.BufferOp(memory.name, memory.access, element, binding=binding, count=least)
-        )
+        if access is Access.CONSTANT:
+            contents = values.contents(self.random, memory.element, least)
+        declared = memory.name, access, WireType(memory.element)
+        self.emit(program.BufferOp(*declared, binding=binding, count=least, contents=contents))
 
     def _name_owners(self) -> None:
         layout = self.layout

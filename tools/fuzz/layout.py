@@ -32,6 +32,8 @@ class Use(Enum):
     """Never written."""
     OWNED = auto()
     """Each thread has `slots` elements of its own."""
+    PRIVATE = auto()
+    """Each thread has all of it to itself."""
     TOTAL = auto()
     """Changed only by one commutative atomic, `update`."""
 
@@ -85,6 +87,8 @@ _FEATURES = {
     "traps": 0.1,
     "prints": 0.04,
     "axes": 0.2,
+    "locals": 0.3,
+    "tables": 0.2,
 }
 _LINES = [(n, 1, 1) for n in (1, 4, 12, 32, 32, 33, 64, 64, 96, 128)]
 _BOXES = [(4, 4, 1), (8, 8, 1), (3, 5, 3), (1, 40, 1), (16, 2, 2)]
@@ -146,4 +150,10 @@ class Layout:
             memories.append(total("total", plain))
             memories.append(Memory("tally", "u32", 2, Use.TOTAL, plain, update="add"))
             memories += [total("local_total", shared)] * self.has("barriers")
+        for name in ("local0", "local1")[: self.has("locals") and random.randint(1, 2)]:
+            element, length = random.choice(elements), random.choice((1, 3, 4, 4, 8, 37, 300))
+            memories.append(Memory(name, element, length, Use.PRIVATE, Access.PRIVATE))
+        for name in ("table0", "table1")[: self.has("tables") and random.randint(1, 2)]:
+            element, length = random.choice(elements), random.choice((1, 5, 8, 9, 70, 5000))
+            memories.append(Memory(name, element, length, Use.INPUT, Access.CONSTANT))
         return memories
