@@ -18,7 +18,7 @@ _PACKAGES = (
     "passes",
     *(f"passes.{name}" for name in ("lower", "arrays", "analysis.uniformity", "optimize")),
     *(f"passes.{name}" for name in ("grid_sync", "convergence", "legalize", "shader")),
-    *(f"backends.{name}" for name in ("ptx", "wgsl", "spirv")),
+    *(f"backends.{name}" for name in ("ptx", "wgsl", "spirv", "cpu")),
 )
 
 
@@ -37,6 +37,6 @@ UNIVERSE = Universe(
     all_frontends={"vir": _format("BlobFrontend"), "vyre": _format("EnvelopeFrontend")},
     all_targets={
         f"vyre-{name}": _format(f"{name.title()}Target")
-        for name in ("ptx", "wgsl", "spirv", "envelope", "uniformity", "memory", "resources")
+        for name in ("ptx", "wgsl", "spirv", "llvm", "envelope", "uniformity", "memory", "resources")
     },
 )

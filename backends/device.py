@@ -64,6 +64,8 @@ class Device(ABC, Generic[MemoryT]):
 
     is_automatic = True
     """Whether the backend `"auto"` may choose it."""
+    caches_objects = False
+    """Whether `load` compiles a binary further, and takes `cache=True` to keep that on disk."""
 
     def __init__(self, name: str, target: Target) -> None:
         self.name, self.target, self.backend = name, target, target.backend

@@ -23,6 +23,7 @@ BACKENDS = {
     "cuda": Backend("ptx"),
     "spirv": Backend("spirv"),
     "wgsl": Backend("wgsl"),
+    "cpu": Backend("cpu", has_driver=False),
     "reference": Backend("reference", has_driver=False),
 }
 """In the order that `"auto"` tries them."""

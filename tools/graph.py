@@ -263,7 +263,7 @@ def _add_command(
     )
     add(
         "--backend",
-        choices=("auto", "reference", "cuda", "wgsl", "spirv"),
+        choices=("auto", "reference", "cpu", "cuda", "wgsl", "spirv"),
         default="auto",
         help="where to run (default: auto, which is CUDA, else a hardware GPU, else the reference)",
     )

@@ -54,7 +54,7 @@ def _parser() -> ArgumentParser:
     add = parser.add_argument
     add("file", nargs="?", metavar="FILE", help="a .mlir, .vir or .vyre file, or FILE.py:KERNEL")
     add("--entry", metavar="NAME", help="the kernel to run, of a module with several")
-    add("--backend", default="auto", help="auto (the default), cuda, wgsl, spirv or reference")
+    add("--backend", default="auto", help="auto (the default), cuda, wgsl, spirv, cpu or reference")
     add(
         "-i",
         "--input",

@@ -9,10 +9,10 @@ from contextvars import copy_context
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from xdsl.ir import Operation
 
-from vyre.backends.device import Device, Executable
+from vyre.backends.device import Executable
+from vyre.backends.host import HostDevice
 from vyre.backends.reference.buffers import Buffer
 from vyre.backends.reference.code import Code
 from vyre.backends.reference.machine import Machine
@@ -164,30 +164,11 @@ def _spans_grid(op: Operation) -> bool:
     return type(op) is kernel.GridSyncOp
 
 
-class ReferenceDevice(Device[NDArray[np.uint8]]):
+class ReferenceDevice(HostDevice):
     """The host. Its limits are the widest that any target has."""
 
     def __init__(self) -> None:
         super().__init__("NumPy", make_target())
-
-    def allocate(self, nbytes: int, *, zeroed: bool = True) -> NDArray[np.uint8]:
-        try:
-            return np.zeros(nbytes, np.uint8)
-        except MemoryError:
-            raise DeviceError(
-                f"the host cannot allocate {nbytes:,} bytes",
-                code="E-LIMIT",
-                fix="use smaller buffers.",
-            ) from None
-
-    def clear(self, memory: NDArray[np.uint8]) -> None:
-        memory.fill(0)
-
-    def write(self, memory: NDArray[np.uint8], data: NDArray[np.uint8]) -> None:
-        memory[: len(data)] = data
-
-    def read(self, memory: NDArray[np.uint8], start: int, nbytes: int) -> NDArray[np.uint8]:
-        return memory[start : start + nbytes].copy()
 
     def load(
         self,
@@ -206,9 +187,6 @@ class ReferenceDevice(Device[NDArray[np.uint8]]):
                 place=place_of(code),
             )
         return ReferenceExecutable(code, sanitize, profile, max_steps)
-
-    def wait(self) -> None:
-        """There is never earlier work."""
 
 
 def make_target() -> Target:

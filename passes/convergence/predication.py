@@ -19,7 +19,7 @@ until a vote finds no thread left in it. Idle threads return once no synchronisa
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
 from operator import or_
@@ -45,6 +45,7 @@ from vyre.passes.edits import (
     choose,
     erase,
     move_before,
+    redirect,
     replace,
     run_only_if,
     speculate,
@@ -60,7 +61,7 @@ _ArmEnd: TypeAlias = tuple[SSAValue, Sequence[SSAValue] | None]
 _SHORT_LOOP = 256
 """Idle threads may run a loop of this many iterations alone, to spare a vote before it."""
 
-_SHORT_ARM = 24
+SHORT_ARM = 24
 """An arm of this many ops is not worth a branch to skip."""
 
 
@@ -76,13 +77,18 @@ class PredicatePass(KernelPass):
 
     def run(self, function: kernel.FuncOp) -> None:
         scope = Scope.SUBGROUP if self.subgroups else Scope.WORKGROUP
-        plan = Plan(function, scope)
-        while loops := [op for op in plan.stops if isinstance(op, kernel.LoopLikeOp)]:
-            for loop in [loop for loop in loops if kernel.enclosing_loop(loop) is None]:
-                hoist_returns(loop)
-            plan = Plan(function, scope)
-        if not plan.is_trivial:
-            _Predication(function, plan).run()
+        if not (plan := planned(lambda: Plan(function, scope))).is_trivial:
+            Predication(function, plan).run()
+
+
+def planned(make: Callable[[], Plan]) -> Plan:
+    """A function's plan, once the returns that it would predicate have left their loops."""
+    plan = make()
+    while loops := [op for op in plan.stops if isinstance(op, kernel.LoopLikeOp)]:
+        for loop in [loop for loop in loops if kernel.enclosing_loop(loop) is None]:
+            hoist_returns(loop)
+        plan = make()
+    return plan
 
 
 @dataclass
@@ -95,7 +101,7 @@ class _Trip:
     results: Sequence[SSAValue] = field(default_factory=list)
 
 
-def _both(b: Builder, mask: Mask, condition: SSAValue) -> SSAValue:
+def both(b: Builder, mask: Mask, condition: SSAValue) -> SSAValue:
     return condition if mask is None else (b[mask] & b[condition]).ssa
 
 
@@ -113,7 +119,9 @@ def _is_short(loop: Operation) -> bool:
     return upper is not None and upper <= _SHORT_LOOP
 
 
-class _Predication:
+class Predication:
+    """The rewrite of one function. Its last methods are the choices that suit a GPU."""
+
     def __init__(self, function: kernel.FuncOp, plan: Plan) -> None:
         self._function, self._plan, self._uniformity = function, plan, plan.uniformity
         self._steering: set[Operation] = set()  # around the jumps of a loop that stays as it is
@@ -240,7 +248,7 @@ class _Predication:
             arms.reverse()  # what threads do before they return is seen at the other arm's barriers
         results, ends, unchanged = None, [], 0
         for arm, taken in arms:
-            entry = _both(b, mask, taken)
+            entry = both(b, mask, taken)
             end, given = self._skippable(op, arm, entry) or self._inline(op, arm, entry)
             if given is not None:
                 results = _choose(b, taken, given, results)
@@ -266,12 +274,12 @@ class _Predication:
 
     def _skippable(self, op: kernel.IfOp, arm: Block, mask: SSAValue) -> _ArmEnd | None:
         """Keep a long arm behind its own branch, if no thread leaves it and a test is cheap."""
-        scopes = {self._plan.needs.get(inner) for inner in arm.ops} - {None}
+        scopes = self._votes_before(arm)
         if (
             Scope.WORKGROUP in scopes
             or type(arm.last_op) is not kernel.YieldOp
             or any(inner in self._diverted or inner in self._plan.stops for inner in arm.ops)
-            or len(walk(arm)) <= _SHORT_ARM
+            or not self._is_worth_skipping(arm)
         ):
             return None
         b = Builder.before(op)
@@ -318,7 +326,7 @@ class _Predication:
             self._diverted |= around
             self._merge_continues(loop)
         else:
-            self._vote_loop(uncount(loop), scope, mask)
+            self._vote_loop(loop if self._keeps_counting(loop) else uncount(loop), scope, mask)
 
     def _keep_loop(self, loop: kernel.LoopLikeOp, scope: Scope, mask: Mask) -> None:
         """Leave a loop that idle threads can follow. Alone, they might never finish it."""
@@ -341,16 +349,19 @@ class _Predication:
         b, count = Builder.before(loop), len(loop.results)
         entering = b.ssa(True, BOOL) if mask is None else mask
         loop = carry_more(loop, [*loop.initial, entering])
+        after, ran_out = Builder.after(loop), loop.results[-1]
         for result, kept in zip(loop.results[:count], loop.results[count:], strict=False):
-            result.replace_all_uses_with(kept)
+            uses = list(result.uses)
+            is_counted = type(loop) is kernel.ForOp
+            redirect(uses, choose(after, ran_out, result, kept) if is_counted else kept)
         carried, (*results, running) = loop.carried[:count], loop.carried[count:]
         running.name_hint = "running"
         self._trips.append(trip := _Trip(None, running, results))
 
         *ops, last = loop.body.ops
-        first = next(index for index, op in enumerate(ops) if op in self._plan.needs)
+        first = self._place_of_vote(ops)
         mask = self._run_trip(ops[:first], running)
-        b = Builder.before(ops[first])
+        b = Builder.before([*ops, last][first])
         assert trip.running is not None
         b.break_if(~b[self._any(b, scope, trip.running)], *carried, *trip.results, trip.running)
         self._leave(last, self._run_trip(ops[first:], mask))
@@ -376,10 +387,25 @@ class _Predication:
     def _votes(self) -> SSAValue:
         return allocate(self._function, "votes", 1)
 
+    def _votes_before(self, arm: Block) -> set[Scope]:
+        """The scopes that must agree to skip an arm. With none, each thread decides for itself."""
+        return {scope for op in arm.ops if (scope := self._plan.needs.get(op)) is not None}
+
+    def _is_worth_skipping(self, arm: Block) -> bool:
+        return len(walk(arm)) > SHORT_ARM
+
+    def _keeps_counting(self, loop: kernel.LoopLikeOp) -> bool:
+        """Whether a loop that gets a vote stays a `for`, which needs uniform bounds."""
+        return False
+
+    def _place_of_vote(self, ops: Sequence[Operation]) -> int:
+        """How many ops of a loop's body come before its vote: all that need none."""
+        return next(index for index, op in enumerate(ops) if op in self._plan.needs)
+
 
 def _add_mask(b: Builder, op: Operation, own: Mask, mask: SSAValue) -> None:
     operands = op.operands if own is None else op.operands[:-1]
-    op.operands = [*operands, _both(b, own, mask)]
+    op.operands = [*operands, both(b, own, mask)]
 
 
 def _around_jumps(loop: kernel.LoopLikeOp) -> set[Operation]:

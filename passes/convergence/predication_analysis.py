@@ -30,11 +30,14 @@ class Plan:
         """For each op of the function's own block: the widest synchronisation in it or after it."""
         self.stops: set[Operation] = set()
         """The returns whose threads must stay, idle, and the ops around them."""
-        for op in walk(function.body):
+        self._survey(subgroup_scope)
+
+    def _survey(self, subgroup_scope: Scope) -> None:
+        for op in walk(self._function.body):
             if (scope := sync_scope(type(op))) is not None:
                 self._require(op, subgroup_scope if scope is Scope.SUBGROUP else Scope.WORKGROUP)
         if self.needs:
-            self._find_stops(function.body, None)
+            self._find_stops(self._function.body, None)
 
     @cached_property
     def uniformity(self) -> Uniformity:

@@ -145,6 +145,7 @@ class _Compiler:
     ) -> Kernel:
         """The kernel, with the means to compile its variants from the same module."""
         interface, module = code.interface, source.module
+        options = {"cache": self.caches} if self.device.caches_objects else self.watches
         applies = {
             Variant.COARSE: may_coarsen and interface.least_grid > 0,
             Variant.SPLIT: interface.cooperative,
@@ -157,7 +158,7 @@ class _Compiler:
         if not has_variants or any(type(op) is ObjectOp for op in module.ops):
             alone = Pipeline().for_device(self.device)
             recipe = lambda: self._recipe(ModuleOp([code.clone()]), alone, False)  # noqa: E731
-            return Kernel(self.device, code, self.watches, recipe)
+            return Kernel(self.device, code, options, recipe)
         if not source.is_kept:  # The caller may go on to change theirs.
             source = _Source(module.clone(), source.fingerprint, is_kept=True)
 
@@ -179,7 +180,7 @@ class _Compiler:
         }
         recipe = functools.partial(self._recipe, source.module, pipeline, may_coarsen)
         makers = specialized if narrows else None, laid_out if lays_out else None
-        return Kernel(self.device, code, self.watches, recipe, variants, *makers)
+        return Kernel(self.device, code, options, recipe, variants, *makers)
 
     def _recipe(self, module: ModuleOp, pipeline: Pipeline, may_coarsen: bool) -> tuple[Any, ...]:
         """What `pickle` stores of a kernel."""

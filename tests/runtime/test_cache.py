@@ -11,6 +11,7 @@ import pytest
 from xdsl.passes import ModulePass
 
 import vyre
+from vyre.common import disk_cache
 from vyre.dialects import kernel
 from vyre.dialects.attributes import NaturalAttr
 from vyre.runtime.compile import cache, compiler
@@ -139,7 +140,7 @@ def publish(folder):
 
 
 def test_the_least_recently_used_entries_are_evicted(folder, publish, monkeypatch):
-    monkeypatch.setattr(cache, "MOST_ENTRIES", 40)
+    monkeypatch.setattr(disk_cache, "MOST_ENTRIES", 40)
     others = [folder / "notes.txt", folder / ("0" * 63)]
     draft = folder / f".vyre-{'0' * 16}.part"
     for path in *others, draft:
@@ -157,7 +158,7 @@ def test_the_least_recently_used_entries_are_evicted(folder, publish, monkeypatc
 
 
 def test_large_entries_are_bounded_by_their_bytes(folder, publish, monkeypatch):
-    monkeypatch.setattr(cache, "MOST_BYTES", 100_000)
+    monkeypatch.setattr(disk_cache, "MOST_BYTES", 100_000)
     for number in range(30):
         publish(number, size=10_000)
     assert 50_000 < sum(path.stat().st_size for path in folder.iterdir()) <= 100_000
@@ -165,7 +166,7 @@ def test_large_entries_are_bounded_by_their_bytes(folder, publish, monkeypatch):
 
 def test_few_writers_list_the_folder(publish, monkeypatch):
     sweeps = []
-    monkeypatch.setattr(cache, "_sweep", lambda: sweeps.append(None))
+    monkeypatch.setattr(disk_cache, "_sweep", lambda: sweeps.append(None))
     for number in range(300):
         publish(number)
     assert 0 < len(sweeps) < 30

@@ -20,6 +20,7 @@ from xdsl.passes import ModulePass
 
 import vyre
 from vyre.backends.conversion import ConversionPass
+from vyre.backends.cpu.convert import ConvertToLlvmPass
 from vyre.backends.ptx.convert import ConvertToPtxPass
 from vyre.common.errors import TrapError, VyreError
 from vyre.dialects import kernel
@@ -106,6 +107,9 @@ def routes_of(backends: Sequence[str], levels: Sequence[int] = (0, 2)) -> list[R
         for level in sorted({max(n, 1) if backend == "reference" else n for n in levels}):
             pipeline = Pipeline.default(backend, level).for_device(vyre.get_device(backend))
             routes.append(Route(f"{backend} at level {level}", backend, pipeline.passes))
+        if backend == "cpu":  # Left to itself, it would run most such programs as scalar code.
+            pipeline = pipeline.configured(ConvertToLlvmPass, width=8)
+            routes.append(Route("cpu in gangs of 8", backend, pipeline.passes))
         if backend == "reference" and "cuda" not in backends:
             pipeline = Pipeline.default("cuda", max(levels))
             pipeline = pipeline.configured(ConvertToPtxPass, emit=False)

@@ -139,6 +139,12 @@ class WgslTarget(CodeTarget):
 
 
 @dataclass(frozen=True)
+class LlvmTarget(CodeTarget):
+    name = "vyre-llvm"
+    BACKEND = "cpu"
+
+
+@dataclass(frozen=True)
 class SpirvTarget(CodeTarget):
     name = "vyre-spirv"
     BACKEND = "spirv"
@@ -206,6 +212,7 @@ TARGETS: dict[str, type[VyreTarget]] = {
     "wgsl": WgslTarget,
     "spirv": SpirvTarget,
     "spv": SpirvBinaryTarget,
+    "llvm": LlvmTarget,
     "vir": BlobTarget,
     "vyre": EnvelopeTarget,
     "uniformity": UniformityTarget,

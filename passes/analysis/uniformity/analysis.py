@@ -82,11 +82,11 @@ class Uniformity:
     """The uniformity of a function's values, branches and control, in linear time.
 
     `predicated` asks what still holds if threads run on, idle, through code they would have
-    skipped.
+    skipped. With `gang`, a subgroup is that many threads, which make each load together.
     """
 
-    def __init__(self, function: kernel.FuncOp, *, predicated: bool = False) -> None:
-        self._graph = Graph(function, predicated)
+    def __init__(self, function: kernel.FuncOp, *, predicated: bool = False, gang: int = 0) -> None:
+        self._graph = Graph(function, predicated, gang)
         self._has_one_lane = function.interface.lanes == 1
         self._searches: dict[Scope, dict[Verdict, dict[Node, _Chain]]] = {}
 

@@ -21,13 +21,13 @@ from vyre.dialects.scalars import INTEGERS, SUBGROUP_SIZE, U32, Scalar
 from vyre.passes.analysis.affine import linear
 from vyre.passes.analysis.kinds import KINDS, Kind, is_speculatable, sync_scope
 from vyre.passes.analysis.uniformity.epochs import Epochs
+from vyre.passes.gangs import is_serial
 
 WIDTH = {scope: width for width, scope in enumerate(Scope)}
 """Scopes in order: threads that agree at one agree at all narrower ones."""
 
 _SUBGROUP, _WORKGROUP, _GRID = WIDTH.values()
 _INTEGER_CASTS = {f"to_{scalar.name}" for scalar in INTEGERS}
-_SUBGROUP_BITS = SUBGROUP_SIZE.bit_length() - 1
 
 
 class Node:
@@ -95,22 +95,22 @@ def _is_same(values: Iterable[SSAValue]) -> bool:
     return len(keys) <= 1
 
 
-def _is_whole_subgroups(value: SSAValue) -> bool:
+def _is_whole_subgroups(value: SSAValue, size: int) -> bool:
     """Whether an integer is a multiple of the subgroup size. Casts keep the bits that tell."""
     name, operands = kernel.operator_of(value)
     if name in _INTEGER_CASTS and Scalar.of(operands[0]) in INTEGERS:
-        return _is_whole_subgroups(operands[0])
-    return linear(value).is_multiple_of(SUBGROUP_SIZE)
+        return _is_whole_subgroups(operands[0], size)
+    return linear(value).is_multiple_of(size)
 
 
-def _ignores_low_bits(name: str, position: int, constant: int) -> bool:
-    """Whether an operator with one constant operand treats 32k to 32k + 31 alike in the other."""
+def _ignores_low_bits(name: str, position: int, constant: int, size: int) -> bool:
+    """Whether an operator with a constant operand ignores the other's bits below `size`."""
     if name == "shr":
-        return position == 0 and constant % U32.bits >= _SUBGROUP_BITS
+        return position == 0 and 1 << constant % U32.bits >= size
     if name in (("le", "gt", "or"), ("lt", "ge", "or"))[position]:
-        return constant % SUBGROUP_SIZE == SUBGROUP_SIZE - 1
+        return constant % size == size - 1
     dividing = (("lt", "ge", "and", "div"), ("le", "gt", "and"))[position]
-    return name in dividing and constant % SUBGROUP_SIZE == 0
+    return name in dividing and constant % size == 0
 
 
 class Graph:
@@ -120,13 +120,14 @@ class Graph:
     They then hold nothing useful for the results of a branch or a loop, or for a promised value.
     """
 
-    def __init__(self, function: kernel.FuncOp, predicated: bool) -> None:
+    def __init__(self, function: kernel.FuncOp, predicated: bool, gang: int = 0) -> None:
         self.values: dict[SSAValue, Node | None] = dict.fromkeys(function.body.args)
         self.branches: dict[Operation, Node | None] = {}
         self.controls: dict[Operation, Control] = {}
         self.divergent: list[Node] = []
         self.unknown: list[Node] = []
         self._function, self._predicated = function, predicated
+        self._is_gang, self._size = gang > 0, gang or SUBGROUP_SIZE
         self._upper_bits: dict[SSAValue, Node | None] = {}
         self._exits = _Exits()
         self._control = Control()
@@ -216,10 +217,10 @@ class Graph:
             node = None
         else:
             reason = f"each lane has its own {kind} id"
-            floor = _SUBGROUP if stride % SUBGROUP_SIZE else _WORKGROUP
+            floor = _SUBGROUP if stride % self._size else _WORKGROUP
             node = self._source(self.divergent, op, reason, floor)
             is_linear = extent == lanes and kind is not IdKind.GLOBAL
-            if stride == 1 and (is_linear or extent % SUBGROUP_SIZE == 0):
+            if stride == 1 and (is_linear or extent % self._size == 0):
                 self._upper_bits[op.result] = self._source(self.divergent, op, reason, _WORKGROUP)
         self.values[op.result] = node
 
@@ -240,17 +241,17 @@ class Graph:
     def _refine(
         self, op: kernel.OperatorOp, position: int, upper: Node | None, other: SSAValue
     ) -> None:
-        """An operand is the thread's index in its subgroup plus 32 times `upper`."""
+        """An operand is the thread's index in its subgroup plus `upper` times the subgroup's size."""
         name, constant = op.operator.name, kernel.constant_bits(other)
-        if name == "add" and _is_whole_subgroups(other):
+        if name == "add" and _is_whole_subgroups(other, self._size):
             self._upper_bits[op.result] = _merge(upper, self.values[other])
         elif name == "sub" and other in self._upper_bits:
             self.values[op.result] = _merge(upper, self._upper_bits[other])
-        elif (name, constant) == ("and", SUBGROUP_SIZE - 1) or (
-            (name, position, constant) == ("rem", 0, SUBGROUP_SIZE)
+        elif (name, constant) == ("and", self._size - 1) or (
+            (name, position, constant) == ("rem", 0, self._size)
         ):
             self._upper_bits[op.result] = None
-        elif constant is not None and _ignores_low_bits(name, position, constant):
+        elif constant is not None and _ignores_low_bits(name, position, constant, self._size):
             self.values[op.result] = upper
 
     def _load(self, op: kernel.OrderedOp) -> None:
@@ -261,7 +262,8 @@ class Graph:
             in_workgroup = space is kernel.Space.WORKGROUP
             epochs = self._barrier_epochs if in_workgroup else self._grid_epochs
             if op.order.data is not Order.PLAIN or not epochs.is_settled(op):
-                source = self._source(self.unknown, op, "a write can overlap this load")
+                floor = _WORKGROUP if self._is_gang else _SUBGROUP
+                source = self._source(self.unknown, op, "a write can overlap this load", floor)
             elif in_workgroup:
                 source = self._own_memory(op)
         address = _link(op, "so lanes load different elements here", *self._nodes(op.operands))
@@ -286,6 +288,8 @@ class Graph:
         before, exits, idle = self._control, self._exits, self._idle()
         jumps, returns = len(exits.jumps), len(exits.returns)
         taken = _link(op, "so lanes take different arms here", self.values[op.condition])
+        if self._is_gang and is_serial(op):
+            taken = idle = self._source(self.divergent, op, "lanes run this one after another")
         self.branches[op] = taken
         ends: list[Reach] = []
         for arm, other in ((op.then, op.otherwise), (op.otherwise, op.then)):

@@ -1,0 +1,9 @@
+"""Native code for the host's processor: LLVM IR, compiled in process by llvmlite."""
+
+PASSES = {
+    "vyre-convert-to-llvm": "convert:ConvertToLlvmPass",
+    "vyre-cpu-drop-promises": "promises:DropPromisesPass",
+    "vyre-cpu-exact-floats": "floats:ExactFloatsPass",
+    "vyre-cpu-form-gangs": "gangs:FormGangsPass",
+    "vyre-cpu-yield": "waiting:YieldPass",
+}

@@ -1,0 +1,100 @@
+"""Exact floats on a CPU, whose instructions are IEEE 754's and keep subnormals.
+
+What is left to spell out is the one NaN that memory receives, the order of zeros and NaNs in `min`
+and `max`, and flushing. A processor's own flush mode would not do: it flushes f64 too, and rounds
+otherwise at the least normal number. So each f32 that may be subnormal is flushed where it is made,
+and the function then says that it keeps subnormals.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Operation, SSAValue
+
+from vyre.dialects import kernel
+from vyre.dialects.interface import Role
+from vyre.dialects.kernel import Builder, Value
+from vyre.dialects.operators import Term, select
+from vyre.dialects.operators.fields import INFINITY, SIGN, pattern
+from vyre.dialects.operators.numerics import CANONICAL_NAN
+from vyre.dialects.scalars import F32, I32, I64
+from vyre.passes.base import KernelPass, ops_of, walk
+from vyre.passes.edits import redirect, replace
+from vyre.passes.legalize.operators import Rule, rewrite_operators
+
+_MAY_UNDERFLOW = {"add", "sub", "mul", "div", "fma", "from_bits"}
+
+
+def _canonical_bits(function: kernel.FuncOp, x: Value) -> Term:
+    """LLVM takes any NaN for any other, so it must not see that this constant is one."""
+    zero = x.builder[function.require(Role.ZERO)].to(x.scalar.unsigned)
+    return select(x != x, zero | CANONICAL_NAN[x.scalar.bits], pattern(x))
+
+
+def _extremum(name: str) -> Rule:
+    beats, winning_zero = ("lt", -0.0) if name == "min" else ("gt", 0.0)
+
+    def rule(a: Value, b: Value) -> Term:
+        known = kernel.constant_value(b.ssa)
+        if known is not None and (abs(known) > 0 or str(known) == str(winning_zero)):
+            return select(a.apply(beats, b), a, b)
+        is_negative = pattern(a if name == "min" else b).to(I32 if a.scalar is F32 else I64) < 0
+        return select(a.apply(beats, b) | (b != b) | ((a == b) & is_negative), a, b)
+
+    return rule
+
+
+def _rule_for(function: kernel.FuncOp, op: kernel.OperatorOp) -> Rule | None:
+    name = op.OPERATOR.name
+    if name == "bits" and not op.flags:
+        return partial(_canonical_bits, function)
+    return _extremum(name) if name in ("min", "max") and op.scalar.is_float else None
+
+
+def _flush(b: Builder, value: SSAValue) -> None:
+    if uses := list(value.uses):
+        bits = pattern(b[value])
+        flushed = select(bits & INFINITY == 0, bits & SIGN, bits).apply("from_bits")
+        assert isinstance(flushed, Value)
+        redirect(uses, flushed.ssa)
+
+
+def _may_be_subnormal(op: Operation) -> bool:
+    if isinstance(op, kernel.OperatorOp):
+        name = op.OPERATOR.name
+        return not op.fast and (name in _MAY_UNDERFLOW or (name == "to_f32" and op.scalar.is_float))
+    return type(op) is kernel.LoadOp
+
+
+def _flush_subnormals(function: kernel.FuncOp) -> None:
+    function.subnormals = UnitAttr()
+    for op in walk(function.body):
+        if len(op.results) != 1 or op.results[0].type != F32.type:
+            continue
+        if type(op) is kernel.ConstantOp:
+            if (flushed := F32.canonical(op.bits.data, flush=True)) != op.bits.data:
+                replace(op, Builder.before(op).value(kernel.ConstantOp(flushed, F32)))
+        elif _may_be_subnormal(op):
+            _flush(Builder.after(op), op.results[0])
+    for argument in function.body.args:
+        if argument.type == F32.type:
+            _flush(Builder.at_start(function), argument)
+
+
+@dataclass(frozen=True)
+class ExactFloatsPass(KernelPass):
+    """Spell out flushing, `min`, `max` and the canonical NaN. Operators must be expanded."""
+
+    name = "vyre-cpu-exact-floats"
+
+    def run(self, function: kernel.FuncOp) -> None:
+        if kernel.flushes(function):
+            _flush_subnormals(function)
+        for store in ops_of(function, kernel.StoreOp):
+            if store.layout.element.is_float and store.layout.space.is_global:
+                value = Builder.before(store)[store.value]
+                store.operands[2] = value.apply("bits").apply("from_bits").ssa
+        rewrite_operators(function, partial(_rule_for, function))

@@ -1,0 +1,258 @@
+"""The second layer of the LLVM emitter: accesses, each with its own test against the length.
+
+Safety rests on this file alone. A wrong analysis or a false promise can give a wrong number, but
+no address is formed from an index that has not been compared with its buffer's length.
+
+| The index is | A load is | A store is |
+|---|---|---|
+| Uniform | One scalar load | One scalar store, if the value is uniform too |
+| Consecutive, and the gang is inside | A vector load | A vector store, masked if need be |
+| Likely consecutive | The same, after a comparison with the run that it should be | The same |
+| Anything else | A gather | A loop over the lanes |
+
+An atomic is always such a loop. In workgroup memory it needs no lock, as one core has it all.
+A private array is interleaved, so that a uniform index is consecutive for the gang.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from xdsl.ir import SSAValue
+
+from vyre.backends.cpu.spellings import element_type, shaped, suffix
+from vyre.backends.cpu.values import LIKELY, ValueEmitter, splat_constant
+from vyre.dialects import kernel
+from vyre.dialects.attributes import Order
+from vyre.dialects.kernel import Space, Update
+from vyre.dialects.scalars import BOOL, I32, U32, U64, Element
+
+_ORDERINGS = {Order.RELAXED: "monotonic", Order.ACQUIRE: "acquire", Order.RELEASE: "release"}
+_MIDDLE = 1 << 31
+"""Processors gather by signed 32-bit offsets, so those count from this element."""
+
+
+class MemoryEmitter(ValueEmitter):
+    def __init__(self, function: kernel.FuncOp, debuginfo: bool) -> None:
+        super().__init__(function, debuginfo)
+        self.lengths: dict[SSAValue, str] = {}
+
+    def emit_load(self, op: kernel.LoadOp) -> None:
+        element, stride = op.layout.element, self.stride(op.index)
+        if self.lanes == 1 or (stride == 0 and op.layout.space is not Space.PRIVATE):
+            loaded = self._load_uniform(op)
+        elif op.is_atomic:
+            loaded = self._in_turn(op, self._load_scalar)
+        else:
+            type = shaped(element_type(element.scalar), self.lanes)
+            loaded = self._by_pattern(op, self._load_vector, self._gather, type)
+        self.define(op.result, loaded)
+
+    def emit_store(self, op: kernel.StoreOp) -> None:
+        is_uniform = self.stride(op.index) == self.stride(op.value) == 0
+        if self.lanes == 1 or (is_uniform and op.layout.space is not Space.PRIVATE):
+            self._checked(op, self._store_scalar)
+        elif op.is_atomic:
+            self._in_turn(op, self._store_scalar)
+        else:
+            self._by_pattern(op, self._store_vector, partial(self._in_turn, act=self._store_scalar))
+
+    def emit_atomic(self, op: kernel.AtomicOp | kernel.CompareExchangeOp) -> None:
+        act = self._update_plainly if op.layout.space is Space.WORKGROUP else self._update
+        old = self._checked(op, act) if self.lanes == 1 else self._in_turn(op, act)
+        self.define(op.result, old)
+
+    emit_compare_exchange = emit_atomic
+
+    # One element.
+
+    def _address(self, op: kernel.AccessOp, index: str) -> str:
+        if op.layout.space is Space.PRIVATE and self.width > 1:
+            index = self.apply("mul", U32, 1, index, str(self.width))
+            index = self.apply("add", U32, 1, index, self.lane)
+        offset, type = self.apply("to_u64", U32, 1, index), element_type(op.layout.element)
+        return self.let(f"getelementptr {type}, ptr {self.names[op.buffer]}, i64 {offset}")
+
+    def _checked(
+        self, op: kernel.AccessOp, act: Callable[..., str | None], masks: bool = True
+    ) -> str:
+        """Act on the first lane's element, if it is in bounds and any lane is in the mask."""
+        index = self.shape(op.index, 1)
+        type = element_type(op.layout.element.scalar) if op.results else ""
+
+        def inside() -> str:
+            test = self.apply("lt", U32, 1, index, self.lengths[op.buffer])
+            return self.choose(test, lambda: act(op, self._address(op, index)), None, type, LIKELY)
+
+        return (
+            self.choose(self._any(op.mask), inside, None, type) if masks and op.mask else inside()
+        )
+
+    def _any(self, mask: SSAValue) -> str:
+        if self.lanes_of(mask) == 1:
+            return self[mask]
+        return self.let(f"icmp ne i{self.lanes} {self.lane_bits(self[mask])}, 0")
+
+    def _in_turn(self, op: kernel.AccessOp, act: Callable[..., str | None]) -> str:
+        types = [op.layout.element.scalar] * len(op.results)
+        with self.each_lane(op.mask, [op.index, *op.data], types) as results:
+            results += [self._checked(op, act, masks=False)] * len(types)
+        return "".join(results)
+
+    def _extended(self, loaded: str, element: Element, lanes: int) -> str:
+        if element is element.scalar:
+            return loaded
+        opcode, type = "sext" if element.is_signed else "zext", element_type(element)
+        return self.let(f"{opcode} {shaped(type, lanes)} {loaded} to {shaped('i32', lanes)}")
+
+    def _truncated(self, op: kernel.StoreOp, lanes: int) -> str:
+        element, value = op.layout.element, self.shape(op.value, lanes)
+        if element is element.scalar:
+            return value
+        return self.let(
+            f"trunc {shaped('i32', lanes)} {value} to {shaped(element_type(element), lanes)}"
+        )
+
+    def _how(self, op: kernel.OrderedOp) -> tuple[str, str]:
+        """What stands before and after the operands of a load or a store."""
+        alignment = f", align {op.layout.element.bits // 8}"
+        if op.is_atomic and op.layout.space.is_global:
+            return "atomic ", f" {_ORDERINGS[op.order.data]}{alignment}"
+        return "", alignment
+
+    def _load_scalar(self, op: kernel.LoadOp, address: str) -> str:
+        element, (before, after) = op.layout.element, self._how(op)
+        loaded = self.let(f"load {before}{element_type(element)}, ptr {address}{after}")
+        return self._extended(loaded, element, 1)
+
+    def _load_uniform(self, op: kernel.LoadOp) -> str:
+        loaded = self._checked(op, self._load_scalar)
+        if self.lanes_of(op.result) == 1:
+            return loaded
+        return self._masked(op, self.splat(loaded, element_type(op.layout.element.scalar)))
+
+    def _store_scalar(self, op: kernel.StoreOp, address: str) -> None:
+        type, (before, after) = element_type(op.layout.element), self._how(op)
+        self.line(f"store {before}{type} {self._truncated(op, 1)}, ptr {address}{after}")
+
+    def _update(self, op: kernel.AccessOp, address: str) -> str:
+        scalar = op.layout.element.scalar
+        type = element_type(scalar)
+        operands = ", ".join([f"ptr {address}", *(f"{type} {self[x]}" for x in op.data)])
+        if not isinstance(op, kernel.AtomicOp):
+            pair = self.let(f"cmpxchg {operands} monotonic monotonic")
+            return self.let(f"extractvalue {{{type}, i1}} {pair}, 0")
+        update = op.update.data
+        sign = "u" if update in (Update.MIN, Update.MAX) and not scalar.is_signed else ""
+        return self.let(
+            f"atomicrmw {sign}{update.replace('exchange', 'xchg')} {operands} monotonic"
+        )
+
+    def _update_plainly(self, op: kernel.AccessOp, address: str) -> str:
+        scalar, (*expected, new) = op.layout.element.scalar, map(self.__getitem__, op.data)
+        old = self.let(f"load {element_type(scalar)}, ptr {address}")
+        if not isinstance(op, kernel.AtomicOp):
+            new = self.apply(
+                "select", scalar, 1, self.apply("eq", scalar, 1, old, *expected), new, old
+            )
+        elif op.update.data is not Update.EXCHANGE:
+            new = self.apply(op.update.data, scalar, 1, old, new)
+        self.line(f"store {element_type(scalar)} {new}, ptr {address}")
+        return old
+
+    # A whole gang's elements.
+
+    def _by_pattern(
+        self,
+        op: kernel.OrderedOp,
+        whole: Callable[..., str | None],
+        scattered: Callable[..., str | None],
+        type: str = "",
+    ) -> str:
+        """Access one vector if the elements are consecutive and inside, and else each apart."""
+        length, is_private = self.lengths[op.buffer], op.layout.space is Space.PRIVATE
+        if self.stride(op.index) == (0 if is_private else 1):
+            first, is_run = self[op.index], "true"
+        elif not is_private and self.strides.is_likely_consecutive(op.index):
+            first, is_run = self._find_run(op)
+        else:
+            return scattered(op) or ""
+        starts = self.apply(
+            "saturating_sub", U32, 1, length, str(0 if is_private else self.lanes - 1)
+        )
+        fits = self.apply("and", BOOL, 1, is_run, self.apply("lt", U32, 1, first, starts))
+        arms = (lambda: whole(op, self._address(op, first))), partial(scattered, op)
+        return self.choose(fits, *arms, type, LIKELY)
+
+    def _find_run(self, op: kernel.AccessOp) -> tuple[str, str]:
+        """The first lane's index, and whether those of the mask follow from it."""
+        first, lanes = self.shape(op.index, 1), self.lanes
+        strays = self.apply("ne", U32, lanes, self[op.index], self.ramp(first, 1))
+        if op.mask is not None:
+            strays = self.apply("and", BOOL, lanes, strays, self.shape(op.mask, lanes))
+        return first, self.let(f"icmp eq i{lanes} {self.lane_bits(strays)}, 0")
+
+    def _masked(self, op: kernel.LoadOp, vector: str) -> str:
+        if op.mask is None:
+            return vector
+        mask, scalar = self.shape(op.mask, self.lanes), op.layout.element.scalar
+        return self.apply("select", scalar, self.lanes, mask, vector, "zeroinitializer")
+
+    def _load_vector(self, op: kernel.LoadOp, address: str) -> str:
+        element, (_, after) = op.layout.element, self._how(op)
+        loaded = self.let(f"load {shaped(element_type(element), self.lanes)}, ptr {address}{after}")
+        return self._masked(op, self._extended(loaded, element, self.lanes))
+
+    def _gather(self, op: kernel.LoadOp) -> str:
+        element, lanes = op.layout.element, self.lanes
+        if element.bits < 32:
+            return self._in_turn(op, self._load_scalar)
+        index, type = self.shape(op.index, lanes), element_type(element)
+        mask = self.apply("lt", U32, lanes, index, self.splat(self.lengths[op.buffer], "i32"))
+        if op.mask is not None:
+            mask = self.apply("and", BOOL, lanes, mask, self.shape(op.mask, lanes))
+        if op.layout.space is Space.PRIVATE:
+            index = self.apply("mul", U32, lanes, index, self.splat(str(lanes), "i32"))
+            index = self.apply("add", U32, lanes, index, self.ramp("0", 1))
+        offsets = self.apply("sub", U32, lanes, index, splat_constant(str(_MIDDLE), "i32", lanes))
+        middle = self.let(f"getelementptr {type}, ptr {self.names[op.buffer]}, i64 {_MIDDLE}")
+        return self.gather(element, middle, offsets, mask)
+
+    def gather(self, element: Element, base: str, offsets: str, mask: str) -> str:
+        lanes, type = self.lanes, element_type(element)
+        wide = f"{shaped(element_type(U64), lanes)} {self.apply('to_i64', I32, lanes, offsets)}"
+        addresses = self.let(f"getelementptr {type}, ptr {base}, {wide}")
+        return self.let(
+            f"call {shaped(type, lanes)} @llvm.masked.gather.{suffix(element, lanes)}.v{lanes}p0("
+            f"{shaped('ptr', lanes)} {addresses}, i32 {element.bits // 8}, "
+            f"{shaped('i1', lanes)} {mask}, {shaped(type, lanes)} zeroinitializer)"
+        )
+
+    def _store_vector(self, op: kernel.StoreOp, address: str) -> None:
+        element, lanes, (_, after) = op.layout.element, self.lanes, self._how(op)
+        type, value = shaped(element_type(element), lanes), self._truncated(op, lanes)
+
+        def store(vector: str = value) -> None:
+            self.line(f"store {type} {vector}, ptr {address}{after}")
+
+        def store_some() -> None:
+            self.line(
+                f"call void @llvm.masked.store.{suffix(element, lanes)}.p0({type} {value}, "
+                f"ptr {address}, i32 {element.bits // 8}, {shaped('i1', lanes)} {mask})"
+            )
+
+        def store_in_turn() -> None:
+            self._in_turn(op, self._store_scalar)
+
+        if op.mask is None:
+            return store()
+        mask = self.shape(op.mask, lanes)
+        if not op.layout.space.is_global:  # No other core could see the old values rewritten.
+            old = self.let(f"load {type}, ptr {address}{after}")
+            return store(
+                self.let(f"select {shaped('i1', lanes)} {mask}, {type} {value}, {type} {old}")
+            )
+        is_full = self.let(f"icmp eq i{lanes} {self.lane_bits(mask)}, -1")
+        self.choose(is_full, store, store_some if element.bits >= 32 else store_in_turn)
+        return None
