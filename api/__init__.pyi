@@ -13,6 +13,11 @@ from .dialects.kernel.traits import Divergent as Divergent
 from .dialects.kernel.traits import Uniform as Uniform
 from .dialects.program.opaque import register_opaque as register_opaque
 from .dialects.registry import register_dialect as register_dialect
+from .frontends.builder.arrays import Array1D as Array1D
+from .frontends.builder.arrays import Array2D as Array2D
+from .frontends.builder.arrays import Array3D as Array3D
+from .frontends.builder.arrays import Array4D as Array4D
+from .frontends.builder.arrays import index as index
 from .frontends.builder.definitions import define_operator as define_operator
 from .frontends.builder.foreign_ops import emit_op as emit_op
 from .frontends.builder.language import all_gather as all_gather
@@ -38,6 +43,7 @@ from .frontends.builder.language import global_id as global_id
 from .frontends.builder.language import global_size as global_size
 from .frontends.builder.language import grid_sync as grid_sync
 from .frontends.builder.language import load_stale as load_stale
+from .frontends.builder.language import local_array as local_array
 from .frontends.builder.language import local_id as local_id
 from .frontends.builder.language import local_index as local_index
 from .frontends.builder.language import reduce_scatter as reduce_scatter
@@ -107,6 +113,9 @@ from .frontends.builder.operators import to_bf16 as to_bf16
 from .frontends.builder.operators import to_f16 as to_f16
 from .frontends.builder.operators import trunc as trunc
 from .frontends.builder.program import ProgramBuilder as ProgramBuilder
+from .frontends.builder.random import random_bits as random_bits
+from .frontends.builder.random import random_normal as random_normal
+from .frontends.builder.random import random_uniform as random_uniform
 from .frontends.builder.types import bf16 as bf16
 from .frontends.builder.types import f16 as f16
 from .frontends.builder.types import f32 as f32
@@ -120,6 +129,7 @@ from .frontends.builder.types import u16 as u16
 from .frontends.builder.types import u32 as u32
 from .frontends.builder.types import u64 as u64
 from .frontends.load import load as load
+from .frontends.python.signature import Const as Const
 from .frontends.python.source import function as function
 from .frontends.wire import fingerprint as fingerprint
 from .frontends.wire import from_envelope as from_envelope
@@ -135,8 +145,8 @@ from .passes.lower.calls import register_function as register_function
 from .passes.optimize.apply_profile import ApplyProfilePass as ApplyProfilePass
 from .runtime.compile.pipeline import Pipeline as Pipeline
 from .runtime.compiling import compile as compile
-from .runtime.decorator import PythonKernel as PythonKernel
-from .runtime.decorator import kernel as kernel
+from .runtime.python.decorator import PythonKernel as PythonKernel
+from .runtime.python.decorator import kernel as kernel
 from .runtime.devices import get_device as get_device
 from .runtime.devices import list_devices as list_devices
 from .runtime.launch.arrays import DeviceArray as DeviceArray

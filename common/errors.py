@@ -148,7 +148,8 @@ class RaceError(VyreError):
     """The sanitizer saw two accesses, one of them a write, that nothing orders."""
 
     buffer: str
-    index: int
+    index: int | tuple[int, ...]
+    """By axis, in an array of several."""
     lanes: tuple[int, int]
 
 

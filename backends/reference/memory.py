@@ -50,7 +50,10 @@ def _check_strays(op: Operation, state: State, buffer: Buffer, index: Array, str
         if state.sanitizer is None or is_promised:
             fix = "mark an access `in_bounds` only where its index is known to be in range."
             raise state.broken_promise(op, at, what, fix)
-        state.sanitizer.out_of_bounds(op, int(state.threads.ids[at]), what)
+        thread = int(state.threads.ids[at])
+        if (named := state.sanitizer.indices.element(op, thread)) is not None:
+            what = f"{buffer.name}{list(named.index)} is out of bounds: the shape is {named.shape}"
+        state.sanitizer.out_of_bounds(op, thread, what)
 
 
 def _read(op: Operation, state: State, buffer: Buffer, index: Array, mask: Array | None) -> Array:

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from vyre.backends.reference.axes import Indices
 from vyre.backends.reference.buffers import Access
 from vyre.backends.reference.ordering import TIME_BITS, TIME_MASK, Ordering
 from vyre.backends.reference.shadow import Kind, Shadow
@@ -61,9 +62,6 @@ class _Event:
         self.cells = spread(access.cells, access.count)
         self.stamps = ordering.stamps(self.ids)
 
-    def element(self, at: int) -> tuple[str, int]:
-        return self.buffer.name, int(self.cells[at]) % self.buffer.length
-
 
 class Sanitizer:
     """Watches one dispatch. With `strict`, what would be a warning is an error."""
@@ -86,6 +84,7 @@ class Sanitizer:
         self._timeline: list[Operation] = [function]
         """The op that ran at each time."""
         self._warned: set[tuple[str, Operation]] = set()
+        self.indices = Indices()
 
     def begin(self, batch: Batch) -> None:
         self._batch = batch
@@ -222,10 +221,16 @@ class Sanitizer:
             flags = written.take(event.cells)
             if not flags.all():
                 at = int(flags.argmin())
-                thread, (name, index) = self._thread(int(event.stamps[at]))[1], event.element(at)
-                message = f"{thread} reads {name}[{index}], which no lane has written"
+                thread = self._thread(int(event.stamps[at]))[1]
+                message = f"{thread} reads {self._element(event, at)[1]}, which no lane has written"
                 fix = "write workgroup memory first, unless its initial zero is meant."
                 self._warn("W-UNWRITTEN", event.op, message, fix)
+
+    def _element(self, event: _Event, at: int) -> tuple[int | tuple[int, ...], str]:
+        """The index of an access, by axis if it has several, and how it is written."""
+        named = self.indices.element(event.op, int(event.ids[at]))
+        index = named.index if named else (int(event.cells[at]) % event.buffer.length,)
+        return index[0] if len(index) == 1 else index, f"{event.buffer.name}{list(index)}"
 
     def _thread(self, stamp: int) -> tuple[int, str]:
         """The thread's number in the grid, and its name."""
@@ -236,10 +241,10 @@ class Sanitizer:
     def _race(self, event: _Event, kind: Kind, other: Kind, at: int, earlier: int) -> RaceError:
         first, first_name = self._thread(earlier)
         second, name = self._thread(int(event.stamps[at]))
-        buffer, index = event.element(at)
+        index, element = self._element(event, at)
         is_near = first // self._batch.width == second // self._batch.width
         error = RaceError(
-            f"a race on {buffer}[{index}]: {name} {kind.value} it, {first_name} {other.value} it, "
+            f"a race on {element}: {name} {kind.value} it, {first_name} {other.value} it, "
             "and nothing orders the two",
             code="E-RACE",
             fix=f"put a {'barrier' if is_near else 'grid sync'} between them, make both atomic, "
@@ -247,7 +252,7 @@ class Sanitizer:
             place=place_of(event.op),
             notes=[self._note(earlier, f"{first_name} {other.value} it here")],
         )
-        error.buffer, error.index, error.lanes = buffer, index, (first, second)
+        error.buffer, error.index, error.lanes = event.buffer.name, index, (first, second)
         return error
 
     def _note(self, stamp: int, message: str) -> Note:
@@ -255,8 +260,8 @@ class Sanitizer:
 
     def _overlap(self, event: _Event, at: int, earlier: int) -> None:
         name, other = self._thread(int(event.stamps[at]))[1], self._thread(earlier)[1]
-        buffer, index = event.element(at)
-        message = f"{name} and {other} store the same value to {buffer}[{index}], in no set order"
+        element = self._element(event, at)[1]
+        message = f"{name} and {other} store the same value to {element}, in no set order"
         fix = "let one lane store it, or mark the store `stale_ok`."
         self._warn("W-OVERLAP", event.op, message, fix, self._note(earlier, f"{other} stores here"))
 

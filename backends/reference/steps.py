@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from vyre.backends.reference import memory, subgroups
+from vyre.backends.reference import axes, memory, subgroups
 from vyre.backends.reference.state import Slots, State, Step
 from vyre.backends.reference.threads import run_starts, spread
 from vyre.common.errors import CompileError, DeviceError, TrapError
@@ -21,6 +21,7 @@ from vyre.dialects.scalars import F32, Array
 
 _FIXES: dict[type, str] = {
     kernel.CallOp: "define a `device_func` of that name and run `vyre-inline`.",
+    **dict.fromkeys((kernel.IndexOp, kernel.StridedMetadataOp), "run `vyre-lower-arrays` first."),
     kernel.CollectiveOp: "run `vyre-resolve-grid-sync` first, which leaves it to the launcher.",
 }
 
@@ -84,6 +85,12 @@ def _id(op: kernel.IdOp, state: State) -> list[Array]:
     return [state.threads.narrow(state.batch.id(op.kind.data, op.axis.data))]
 
 
+def _linearize(op: kernel.LinearizeOp, state: State, *operands: Array) -> list[Array]:
+    if state.sanitizer is not None:
+        state.sanitizer.indices.note(op, state.threads.ids, operands)
+    return [axes.linearize(operands)]
+
+
 def _trap(op: kernel.TrapOp, state: State, address: Array) -> None:
     if op.device_limit is None:
         raise TrapError(op.tag.data, int(address[0]), place_of(op))
@@ -121,6 +128,7 @@ def _synchronize(op: kernel.SyncOp, operands: Sequence[int], results: Sequence[i
 _MEANINGS: dict[type, Callable[..., list[Array] | None]] = {
     kernel.IdOp: _id,
     kernel.LengthOp: lambda op, state, buffer: [np.array([buffer.length], np.uint32)],
+    kernel.LinearizeOp: _linearize,
     kernel.TrapOp: _trap,
     kernel.PrintOp: _print,
     kernel.AssumeUniformOp: _assume_uniform,

@@ -14,6 +14,7 @@ from vyre.dialects.program.declarations import MemoryKind as MemoryKind
 from vyre.dialects.program.declarations import ParameterOp as ParameterOp
 from vyre.dialects.program.declarations import kernel_of as kernel_of
 from vyre.dialects.program.expressions import ADD_FLOAT as ADD_FLOAT
+from vyre.dialects.program.expressions import FLOAT_ATOMICS as FLOAT_ATOMICS
 from vyre.dialects.program.expressions import ApplyOp as ApplyOp
 from vyre.dialects.program.expressions import AssumeUniformOp as AssumeUniformOp
 from vyre.dialects.program.expressions import AtomicKind as AtomicKind

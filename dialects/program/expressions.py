@@ -346,7 +346,8 @@ class AtomicKind(StrEnum):
 
 
 ADD_FLOAT = "add_float"
-"""The atomic operator for f32 and f64, which no blob can hold."""
+FLOAT_ATOMICS = (ADD_FLOAT, "min_float", "max_float")
+"""The atomic operators for f32 and f64, which no blob can hold."""
 
 
 @irdl_op_definition
@@ -385,7 +386,7 @@ class AtomicOp(ExpressionOp):
         self._build([index, expected, value], [EXPR], properties)
 
     def verify_(self) -> None:
-        known = [*AtomicKind, ADD_FLOAT]
+        known = [*AtomicKind, *FLOAT_ATOMICS]
         if isinstance(name := self.operator.data, str) and name not in known:
             raise VerifyException(f"`{name}` is none of {', '.join(known)}")
 

@@ -39,6 +39,10 @@ class Emitter:
         """The type of an untyped float: f64 once the program has used that."""
         self.uses_workgroup = False
         """Whether the program has asked for its workgroup's or subgroup's size."""
+        self.index_rank = 0
+        """The number of axes of the index that it has asked for."""
+        self.tables: dict[Hashable, Any] = {}
+        """The buffers of its read-only data, by type and contents."""
         self.has_wide_data = False
         """Whether 64 bits hold more than arithmetic on ids, lengths and counters."""
         self.observe: Callable[..., Any] = call

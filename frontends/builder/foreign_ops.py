@@ -12,6 +12,7 @@ from vyre.common.errors import VyreError
 from vyre.dialects import program
 from vyre.dialects.kernel.traits import Convergent
 from vyre.dialects.kernel.types import BufferType, Layout, Space
+from vyre.dialects.program import Access
 from vyre.dialects.program.expressions import may_write
 from vyre.dialects.scalars import BY_TYPE
 from vyre.frontends.builder.arithmetic import nominal_type
@@ -20,6 +21,10 @@ from vyre.frontends.builder.foreign_values import ForeignValue, RuntimeValue
 from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.values import Value, as_value, describe, is_number, static
 
+_SPACES: dict[Access | None, Space] = {
+    Access.WORKGROUP: Space.WORKGROUP,
+    Access.PRIVATE: Space.PRIVATE,
+}
 _FIX = "give the op's class and then its operands; cast a number to the type that the op takes."
 
 
@@ -35,7 +40,7 @@ def emit_op(build: Callable[..., Operation], /, *operands: Any, **keywords: Any)
         if isinstance(thing, tuple | list):
             return list(map(typed, thing))
         if isinstance(thing, Buffer):
-            buffers[value := _typed_buffer(thing)] = thing
+            buffers[value := typed_buffer(thing)] = thing
             return value
         if isinstance(thing, ForeignValue):
             return thing.typed()
@@ -82,8 +87,8 @@ def _typed_number(value: Value) -> SSAValue:
     return emit_once(program.TypedOp, value.read(), value.scalar.type)
 
 
-def _typed_buffer(buffer: Buffer[Any]) -> SSAValue:
-    space = Space.WORKGROUP if buffer.is_workgroup else Space.READ_WRITE
+def typed_buffer(buffer: Buffer[Any]) -> SSAValue:
+    space = _SPACES.get(buffer.access, Space.READ_WRITE)
     layout = Layout(buffer.element.type.unit, space, buffer.options.get("count", 0))
     return emit_once(
         program.TypedOp, emit_once(program.BufferRefOp, buffer.name), BufferType(layout)

@@ -10,16 +10,17 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any, Literal, NoReturn, TypeAlias, TypeVar
+from typing import Any, Literal, NoReturn, TypeAlias, TypeVar, overload
 
 from vyre.dialects import program
 from vyre.dialects.attributes import RANK_REDUCTIONS, Collective, IdKind, Order, Reduction, Scope
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.operators.intervals import Interval, hull
-from vyre.dialects.program import AtomicKind, Ordering, WireType
+from vyre.dialects.program import Access, AtomicKind, Ordering, WireType
 from vyre.dialects.program.limits import MAX_STATEMENTS
 from vyre.dialects.scalars import SUBGROUP_SIZE, U32
 from vyre.frontends.builder.arithmetic import logical_not, nominal_type
+from vyre.frontends.builder.arrays import Array, allocate, element_of
 from vyre.frontends.builder.emitter import (
     current,
     emit,
@@ -30,8 +31,8 @@ from vyre.frontends.builder.emitter import (
     too_long,
 )
 from vyre.frontends.builder.generic import accumulator_for
-from vyre.frontends.builder.memory import Buffer, as_buffer, declare_workgroup_array
-from vyre.frontends.builder.types import data_type_of
+from vyre.frontends.builder.memory import Buffer, as_buffer, declare_buffer
+from vyre.frontends.builder.types import Cast, data_type_of
 from vyre.frontends.builder.values import (
     Typing,
     Value,
@@ -48,6 +49,8 @@ from vyre.frontends.builder.values import (
 
 T = TypeVar("T")
 N = TypeVar("N", bound=float)
+Memory: TypeAlias = Buffer[T] | Array[T]
+Index: TypeAlias = int | tuple[int, ...]
 ScopeName: TypeAlias = Literal["subgroup", "workgroup", "grid"]
 ReductionName: TypeAlias = Literal["add", "min", "max", "and", "or", "xor"]
 
@@ -123,111 +126,135 @@ def subgroup_size() -> int:
 # Memory.
 
 
-def workgroup_array(element: type[T], count: int) -> Buffer[T]:
+def _allocate(name: str, access: Access, element: object, shape: object) -> Any:
+    def declare(unit: Cast, count: int) -> Buffer[Any]:
+        return declare_buffer(name, unit, access, count=count)
+
+    return allocate(declare, access, element, shape)
+
+
+@overload
+def workgroup_array(element: type[T], shape: int) -> Buffer[T]: ...
+@overload
+def workgroup_array(element: type[T], shape: tuple[int, ...]) -> Array[T]: ...
+def workgroup_array(element: object, shape: object) -> Any:
     """An array that the threads of a workgroup share. It is zero when the workgroup starts."""
-    return declare_workgroup_array("shared", element, count)
+    return _allocate("shared", Access.WORKGROUP, element, shape)
 
 
-def _load(buffer: object, index: int, order: Order) -> Any:
-    memory = as_buffer(buffer)
-    return memory.load(memory.position(index), order)
+@overload
+def local_array(element: type[T], shape: int) -> Buffer[T]: ...
+@overload
+def local_array(element: type[T], shape: tuple[int, ...]) -> Array[T]: ...
+def local_array(element: object, shape: object) -> Any:
+    """An array of zeros for each thread. It is in registers if all its indices are constants."""
+    return _allocate("local", Access.PRIVATE, element, shape)
 
 
-def _store(buffer: object, index: int, value: object, order: Order) -> None:
-    memory = as_buffer(buffer)
-    memory.store(memory.position(index), value, order)
+def _load(buffer: object, index: Index, order: Order) -> Any:
+    memory, position = element_of(buffer, index)
+    return memory.load(position, order)
 
 
-def load_stale(buffer: Buffer[T], index: int) -> T:
+def _store(buffer: object, index: Index, value: object, order: Order) -> None:
+    memory, position = element_of(buffer, index)
+    memory.store(position, value, order)
+
+
+def load_stale(buffer: Memory[T], index: Index) -> T:
     """A plain, cacheable load of an element that other threads may be writing. It is no race."""
     return _load(buffer, index, Order.STALE_OK)
 
 
-def store_stale(buffer: Buffer[T], index: int, value: T) -> None:
+def store_stale(buffer: Memory[T], index: Index, value: T) -> None:
     """A plain store to an element that other threads may be using. It is no race."""
     _store(buffer, index, value, Order.STALE_OK)
 
 
 def atomic_load(
-    buffer: Buffer[T], index: int, order: Literal["relaxed", "acquire"] = "relaxed"
+    buffer: Memory[T], index: Index, order: Literal["relaxed", "acquire"] = "relaxed"
 ) -> T:
     """Read an element afresh. Later accesses stay after an `"acquire"`."""
     return _load(buffer, index, Order(constant_word(order, "the order", ["relaxed", "acquire"])))
 
 
 def atomic_store(
-    buffer: Buffer[T], index: int, value: T, order: Literal["relaxed", "release"] = "relaxed"
+    buffer: Memory[T], index: Index, value: T, order: Literal["relaxed", "release"] = "relaxed"
 ) -> None:
     """Write an element for all to see. Earlier accesses stay before a `"release"`."""
     _store(buffer, index, value, Order(constant_word(order, "the order", ["relaxed", "release"])))
 
 
-def _atomic(kind: AtomicKind, buffer: object, index: int, *values: object) -> Any:
-    memory = as_buffer(buffer)
+def _atomic(kind: AtomicKind, buffer: object, index: Index, *values: object) -> Any:
+    memory, place = element_of(buffer, index)
     element = memory.element
-    adds_floats = kind is AtomicKind.ADD and element.scalar.is_float
-    if element.is_narrow or not (element.scalar.is_integer or adds_floats):
+    on_floats = element.scalar.is_float and f"{kind}_float" in program.FLOAT_ATOMICS
+    if memory.access in (Access.PRIVATE, Access.CONSTANT):
+        message = f"`{memory.name}` is a local array or a table, which no other thread changes"
+        raise refusal(message, "use an atomic on an argument or a workgroup array.")
+    if element.is_narrow or not (element.scalar.is_integer or on_floats):
         raise refusal(
             f"`{memory.name}` holds {element.type}, and atomics need integers of 32 or 64 bits",
-            "use an integer buffer; only `atomic_add` and `atomic_sub` also take f32 and f64.",
+            "use an integer buffer; `atomic_add`, `_sub`, `_min` and `_max` also take f32 and f64.",
         )
-    position = memory.position(index).read()
+    position = place.read()
     operands = [memory.operand(value) for value in values]
     memory.reads_zeros |= not memory.written
     memory.written = True
     expected = operands[0] if len(operands) == 2 else None
-    operator = program.ADD_FLOAT if adds_floats else kind.value
+    operator = f"{kind}_float" if on_floats else kind.value
     op = program.AtomicOp(operator, memory.name, position, operands[-1], expected)
     return result(op, element.scalar)
 
 
-def atomic_add(buffer: Buffer[N], index: int, value: N) -> N:
+def atomic_add(buffer: Memory[N], index: Index, value: N) -> N:
     """Add to an element, and give its old value. A float sum depends on the threads' order."""
     return _atomic(AtomicKind.ADD, buffer, index, value)
 
 
-def atomic_sub(buffer: Buffer[N], index: int, value: N) -> N:
+def atomic_sub(buffer: Memory[N], index: Index, value: N) -> N:
     """Subtract from an element, and give its old value."""
-    amount = as_type(value, as_buffer(buffer).element.scalar, "the amount")
+    memory = as_buffer(buffer.buffer if isinstance(buffer, Array) else buffer)
+    amount = as_type(value, memory.element.scalar, "the amount")
     return _atomic(AtomicKind.ADD, buffer, index, -amount)
 
 
-def atomic_min(buffer: Buffer[int], index: int, value: int) -> int:
-    """Lower an element to `value`, and give its old value."""
+def atomic_min(buffer: Memory[N], index: Index, value: N) -> N:
+    """Lower an element to `value`, and give its old value. Floats compare as in `fmin`."""
     return _atomic(AtomicKind.MIN, buffer, index, value)
 
 
-def atomic_max(buffer: Buffer[int], index: int, value: int) -> int:
-    """Raise an element to `value`, and give its old value."""
+def atomic_max(buffer: Memory[N], index: Index, value: N) -> N:
+    """Raise an element to `value`, and give its old value. Floats compare as in `fmax`."""
     return _atomic(AtomicKind.MAX, buffer, index, value)
 
 
-def atomic_and(buffer: Buffer[int], index: int, value: int) -> int:
+def atomic_and(buffer: Memory[int], index: Index, value: int) -> int:
     """Clear the bits of an element that `value` lacks, and give its old value."""
     return _atomic(AtomicKind.AND, buffer, index, value)
 
 
-def atomic_or(buffer: Buffer[int], index: int, value: int) -> int:
+def atomic_or(buffer: Memory[int], index: Index, value: int) -> int:
     """Set bits of an element, and give its old value."""
     return _atomic(AtomicKind.OR, buffer, index, value)
 
 
-def atomic_xor(buffer: Buffer[int], index: int, value: int) -> int:
+def atomic_xor(buffer: Memory[int], index: Index, value: int) -> int:
     """Flip bits of an element, and give its old value."""
     return _atomic(AtomicKind.XOR, buffer, index, value)
 
 
-def atomic_nand(buffer: Buffer[int], index: int, value: int) -> int:
+def atomic_nand(buffer: Memory[int], index: Index, value: int) -> int:
     """Replace an element by `~(old & value)`, and give its old value."""
     return _atomic(AtomicKind.NAND, buffer, index, value)
 
 
-def atomic_exchange(buffer: Buffer[int], index: int, value: int) -> int:
+def atomic_exchange(buffer: Memory[int], index: Index, value: int) -> int:
     """Replace an element, and give its old value."""
     return _atomic(AtomicKind.EXCHANGE, buffer, index, value)
 
 
-def atomic_compare_exchange(buffer: Buffer[int], index: int, expected: int, value: int) -> int:
+def atomic_compare_exchange(buffer: Memory[int], index: Index, expected: int, value: int) -> int:
     """Replace an element if it is `expected`, and give its old value either way."""
     return _atomic(AtomicKind.COMPARE_EXCHANGE, buffer, index, expected, value)
 

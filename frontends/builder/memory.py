@@ -30,6 +30,7 @@ from vyre.frontends.builder.values import (
     literal,
     result,
     select,
+    static,
 )
 
 T = TypeVar("T")
@@ -76,23 +77,42 @@ class Buffer(Generic[T]):
     @property
     def size(self) -> int:
         """The number of elements, which a kernel also gets from `len`."""
-        return cast(int, self.length())
+        return cast(int, static(self.length()))
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (self.size,)
+
+    @property
+    def ndim(self) -> int:
+        return 1
+
+    @property
+    def dtype(self) -> Any:
+        """The type of the elements, which is a cast too."""
+        return self.element
+
+    @property
+    def is_argument(self) -> bool:
+        return self.access is None or self.access.is_argument
 
     @property
     def is_workgroup(self) -> bool:
         return self.access is Access.WORKGROUP
 
     def length(self) -> Value:
-        if self.is_workgroup:
+        if not self.is_argument:
             return Value(self.options["count"], U32, Typing.LITERAL)
         return result(program.LengthOp(self.name), U32).untyped()
 
     def position(self, index: Any) -> Value:
         """The element that an index names, as a u32."""
+        if isinstance(index, tuple) and len(index) == 1:
+            (index,) = index
         if isinstance(index, tuple | slice):
             raise unsupported(
                 f"indexing a buffer with {describe(index)}",
-                "a buffer is flat: give one integer, such as `row * width + column`.",
+                "a buffer is flat: give one integer, or declare it as a `vyre.Array2D`.",
             )
         return position_in(self.length, index)
 
@@ -107,6 +127,8 @@ class Buffer(Generic[T]):
         return result(widen, element.scalar, bounds)
 
     def store(self, position: Value, value: Any, order: Order = Order.PLAIN) -> None:
+        if self.access is Access.CONSTANT:
+            raise refusal(f"the table `{self.name}` is read-only", "pass it as an argument.")
         index, operand = position.read(), self.operand(value)
         if self.element.is_narrow and self.element.scalar.is_float:
             operand = emit(program.CastOp(operand, WireType(self.element.type.name))).result
@@ -120,7 +142,7 @@ class Buffer(Generic[T]):
 
     def declaration(self, binding: int) -> program.BufferOp:
         access = self.access or (Access.READ_WRITE if self.written else Access.READ_ONLY)
-        options = {"binding": 0 if access is Access.WORKGROUP else binding, **self.options}
+        options = {"binding": binding if self.is_argument else 0, **self.options}
         op = program.BufferOp(self.name, access, WireType(self.element.type.name), **options)
         return op.at(self.location)
 
@@ -159,11 +181,6 @@ def declare_buffer(
     buffer = Buffer[Any](emitter.fresh(name), data_type, emitter.location(), access, options)
     _declare(buffer, data_type)
     return buffer
-
-
-def declare_workgroup_array(name: str, element: object, count: object) -> Buffer[Any]:
-    count = constant_integer(count, "the length of a workgroup array", range(1, 1 << 32))
-    return declare_buffer(name, element, Access.WORKGROUP, count=count)
 
 
 def declare_parameter(name: str, kind: object) -> Value:
@@ -218,7 +235,7 @@ def finish(name: str, functions: Sequence[program.FunctionOp] = ()) -> ModuleOp:
     for declared in emitter.declarations:
         if isinstance(declared, Buffer):
             body.add_op(declared.declaration(binding))
-            binding += not declared.is_workgroup
+            binding += declared.is_argument
         else:
             body.add_op(declared)
     body.add_op(program.RegionOp(name, emitter.block).at(emitter.location()))

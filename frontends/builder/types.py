@@ -30,6 +30,16 @@ class Cast:
     def is_narrow(self) -> bool:
         return self.type is not self.scalar
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """What a NumPy array holds for it. That of a bf16 is its bits."""
+        return np.dtype(np.bool_) if self.scalar is BOOL else self.type.stored_dtype
+
+    @property
+    def computed(self) -> Cast:
+        """The type that its values compute in."""
+        return DATA_TYPES[self.scalar.name]
+
     def __call__(self, number: Any, /) -> Value:
         """The number in this type. Integers wrap, floats round, and a float loses its fraction."""
         type, scalar = self.type, self.scalar

@@ -1,8 +1,8 @@
 """What a name can stand for, and how paths that give it different values join.
 
-A binding is a tree. Tuples, named or not, and lists are its branches. Its leaves are values of the
-thread and things known at translation: numbers, types, buffers, functions. Where paths join, each
-leaf that differs gets a *slot*: a variable of a type that holds all that arrives.
+A binding is a tree. Tuples, named or not, lists and views of arrays are its branches. Its leaves
+are values of the thread and things known at translation: numbers, types, buffers, functions. Where
+paths join, each leaf that differs gets a *slot*: a variable of a type that holds all that arrives.
 """
 
 from __future__ import annotations
@@ -17,8 +17,10 @@ from xdsl.dialects.builtin import UnrealizedConversionCastOp
 from vyre.dialects import program
 from vyre.dialects.operators.intervals import fits
 from vyre.dialects.scalars import I64, U32, U64
+from vyre.frontends.builder.arrays import Array
 from vyre.frontends.builder.emitter import current, emit, unsupported
 from vyre.frontends.builder.foreign_values import ForeignValue, RuntimeValue
+from vyre.frontends.builder.records import is_record
 from vyre.frontends.builder.values import (
     Typing,
     Value,
@@ -34,7 +36,7 @@ class Registers(list[Any]):
     """A list that a name owns. It is never changed: assigning an item makes another."""
 
 
-_SEQUENCES = (tuple, list, Registers)
+_BRANCHES = (tuple, list, Registers, Array)
 
 
 @dataclass(frozen=True)
@@ -49,17 +51,31 @@ class MismatchError(Exception):
     """No variable can hold all the things that arrive at a join."""
 
 
-def is_record(kind: object) -> bool:
-    """Whether this is a class of named tuples."""
-    return isinstance(kind, type) and issubclass(kind, tuple) and hasattr(kind, "_fields")
-
-
 def _is_branch(tree: object) -> bool:
-    return isinstance(tree, _SEQUENCES) and (type(tree) in _SEQUENCES or is_record(type(tree)))
+    kind = type(tree)
+    return kind in _BRANCHES or (isinstance(tree, tuple) and is_record(kind))
 
 
-def _branch(kind: Any, items: Iterable[Any]) -> Any:
-    return kind._make(items) if is_record(kind) else kind(items)
+def _children(branch: Any) -> Sequence[Any]:
+    return branch.parts if type(branch) is Array else branch  # type: ignore[no-any-return]
+
+
+def _class_of(branch: Any) -> Hashable:
+    """What branches must share in order to join. Plain tuples and lists join with any tuple."""
+    return branch.form if type(branch) is Array else is_record(type(branch)) and id(type(branch))
+
+
+def _like(branch: Any, items: Iterable[Any], list_type: type | None = None) -> Any:
+    kind = type(branch)
+    if kind is Array:
+        return branch.with_parts(items)
+    if isinstance(branch, list):
+        return (list_type or kind)(items)
+    return kind._make(items) if is_record(kind) else tuple(items)
+
+
+def map_children(function: Callable[[Any], Any], tree: Any) -> Any:
+    return _like(tree, map(function, _children(tree))) if _is_branch(tree) else tree
 
 
 def is_varying(leaf: object) -> bool:
@@ -68,7 +84,7 @@ def is_varying(leaf: object) -> bool:
 
 def leaves(tree: Any) -> Iterator[Any]:
     if _is_branch(tree):
-        for item in tree:
+        for item in _children(tree):
             yield from leaves(item)
     else:
         yield tree
@@ -79,25 +95,25 @@ def map_leaves(function: Callable[..., Any], *trees: Any) -> Any:
     first = trees[0]
     if not any(map(_is_branch, trees)):
         return function(*trees)
-    if not all(_is_branch(tree) and len(tree) == len(first) for tree in trees):
+    if not all(map(_is_branch, trees)) or len({len(_children(tree)) for tree in trees}) > 1:
         raise MismatchError("it has different lengths on different paths")
-    if len({type(tree) for tree in trees if is_record(type(tree))}) > 1:
+    classes = set(map(_class_of, trees))
+    if len(classes if Array in map(type, trees) else classes - {False}) > 1:
         raise MismatchError("it has different classes on different paths")
-    rows = zip(*trees, strict=True)
-    return _branch(type(first), (map_leaves(function, *items) for items in rows))
+    rows = zip(*map(_children, trees), strict=True)
+    return _like(first, (map_leaves(function, *items) for items in rows))
 
 
 def with_lists_as(kind: type, tree: Any) -> Any:
     if not _is_branch(tree):
         return tree
-    items = (with_lists_as(kind, item) for item in tree)
-    return _branch(type(tree) if isinstance(tree, tuple) else kind, items)
+    return _like(tree, (with_lists_as(kind, item) for item in _children(tree)), kind)
 
 
 def signature(tree: Any) -> Hashable:
     """Equal for trees that translate alike. The caller keeps the tree alive."""
     if _is_branch(tree):
-        return is_record(type(tree)) and id(type(tree)), *map(signature, tree)
+        return _class_of(tree), *map(signature, _children(tree))
     if isinstance(tree, Value):
         return tree.scalar, tree.typing, tree.nominal, tree.bounds, repr(tree.constant)
     if isinstance(tree, ForeignValue):
@@ -116,8 +132,18 @@ def owned(name: str, tree: Any, seen: set[int] | None = None) -> Any:
                 "a second name for a list", "copy it with `list(x)`, or index the original."
             )
         seen.add(id(tree))
-    items = (owned(name, item, seen) for item in tree)
-    return _branch(Registers if isinstance(tree, list) else type(tree), items)
+    return _like(tree, (owned(name, item, seen) for item in _children(tree)), Registers)
+
+
+def unset_as_zero(first: Any, second: Any) -> tuple[Any, Any]:
+    """Two bindings, of which one that is unset becomes zeros in the form of the other."""
+
+    def zeros(tree: Any) -> Any:
+        return map_leaves(lambda leaf: False if is_number(leaf) else leaf, tree)
+
+    if isinstance(first, Unset):
+        return zeros(second), second
+    return first, zeros(first) if isinstance(second, Unset) else second
 
 
 def _agree(arrivals: Sequence[Any]) -> bool:

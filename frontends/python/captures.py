@@ -19,8 +19,9 @@ import numpy as np
 
 from vyre.dialects.program.limits import MAX_STATEMENTS
 from vyre.frontends.builder.foreign_values import RuntimeValue
+from vyre.frontends.builder.records import is_record
 from vyre.frontends.builder.values import Value
-from vyre.frontends.python.bindings import is_record, leaves
+from vyre.frontends.python.bindings import leaves
 
 _NUMBERS = (int, float, np.generic)
 _SEQUENCES = (list, deque, bytearray, ArrayType)

@@ -9,18 +9,22 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, partialmethod
 from types import FunctionType, MethodType
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
+from vyre.dialects.program import Access
 from vyre.dialects.program.limits import MAX_EXPRESSION_DEPTH
 from vyre.frontends.builder import language
+from vyre.frontends.builder.arrays import Array
 from vyre.frontends.builder.emitter import count_statement, observe, refusal, unsupported
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.printing import Text, formatted
-from vyre.frontends.builder.values import Value, static
+from vyre.frontends.builder.records import is_record
+from vyre.frontends.builder.values import Value
 from vyre.frontends.python import bindings, library
 from vyre.frontends.python.bindings import Unset
 from vyre.frontends.python.captures import Captures
+from vyre.frontends.python.closures import Lambda, closed
 from vyre.frontends.python.operations import (
     OPERATORS,
     Method,
@@ -28,6 +32,7 @@ from vyre.frontends.python.operations import (
     choose,
     compare,
     condition_of,
+    extreme_by,
     implementation,
     in_python,
     item_of,
@@ -37,6 +42,11 @@ from vyre.frontends.python.operations import (
 from vyre.frontends.python.source import Source, is_language, source_of
 
 _METHODS = {kind: f"on_{kind.__name__}" for kind in ast.expr.__subclasses__()}
+_OF_ARRAYS = ("shape", "ndim", "size", "dtype", "T")
+_ALLOCATORS: dict[object, Access] = {
+    language.workgroup_array: Access.WORKGROUP,
+    language.local_array: Access.PRIVATE,
+}
 
 
 class Expressions(ABC):
@@ -48,13 +58,15 @@ class Expressions(ABC):
         self.node: ast.AST = source.tree
         """Where ops and errors are placed."""
         self.names: ChainMap[str, Any] = ChainMap()
-        self.target = "shared"
-        """The name that is being assigned, after which a new workgroup array is called."""
+        self.target = "array"
+        """The name that is being assigned, after which a new array is called."""
+        self.types: dict[str, Any] = {}
+        """The data type that each type variable stands for, by name."""
         self._level = 0
 
     @abstractmethod
-    def workgroup_array(self, element: object, count: object) -> Buffer[Any]:
-        """What `vyre.workgroup_array` gives here."""
+    def allocate(self, access: Access, element: object, shape: object) -> Any:
+        """What `vyre.workgroup_array` or `vyre.local_array` gives here."""
 
     @abstractmethod
     def call_helper(self, helper: Source, arguments: list[Any], keywords: dict[str, Any]) -> Any:
@@ -103,8 +115,35 @@ class Expressions(ABC):
             condition = condition_of(left)
             decided = not is_and if condition is left else left
             arms = partial(evaluate, operand), partial(lambda thing: thing, decided)
-            left = choose(condition, *(arms if is_and else arms[::-1]))
+            left = self._choose(node, condition, *(arms if is_and else arms[::-1]))
         return left
+
+    def _choose(self, node: ast.expr, condition: bool | Value, *arms: Callable[[], Any]) -> Any:
+        """A conditional part of an expression, which also joins the names that `:=` sets in it.
+
+        Where Python would leave a name unbound, a thread has zero.
+        """
+        names = sorted(self.source.liveness.effects(node).binds)
+        if not names or isinstance(condition, bool):
+            return choose(condition, *arms)
+        unset, assigned = Unset("it has no value yet"), []
+
+        def with_names(arm: Callable[[], Any]) -> Any:
+            self.names.maps.insert(0, {})
+            thing, layer = arm(), self.names.maps.pop(0)
+            assigned.append({name: layer.get(name, self.names.get(name, unset)) for name in names})
+            return thing
+
+        def outcomes(first: Any, second: Any) -> tuple[Any, Any]:
+            pairs = {name: [layer[name] for layer in assigned] for name in names}
+            names[:] = [name for name in names if not all(type(x) is Unset for x in pairs[name])]
+            filled = [bindings.unset_as_zero(*pairs[name]) for name in names]
+            return (first, *(x for x, _ in filled)), (second, *(y for _, y in filled))
+
+        then, otherwise = (partial(with_names, arm) for arm in arms)
+        thing, *values = choose(condition, then, otherwise, outcomes)
+        self.names.update({x: bindings.owned(x, v) for x, v in zip(names, values, strict=True)})
+        return thing
 
     def _spread(self, nodes: Sequence[ast.expr]) -> Iterator[Any]:
         for node in nodes:
@@ -127,7 +166,10 @@ class Expressions(ABC):
                 thing = Unset("it has no value yet", "assign to it first.")
             else:
                 try:
-                    return in_python(lambda found: found, self.source.lookup(name, self.captures))
+                    found = self.source.lookup(name, self.captures)
+                    if isinstance(found, TypeVar):
+                        return self.types.get(found.__name__, found)
+                    return in_python(lambda thing: thing, found)
                 except KeyError:
                     thing = Unset("it is not defined", "define it, or correct the spelling.")
         if isinstance(thing, Unset):
@@ -138,14 +180,14 @@ class Expressions(ABC):
         owner, name = self.evaluate(node.value), node.attr
         if isinstance(owner, Value) and name in library.METHODS:
             return Method(library.METHODS[name], owner)
-        if isinstance(owner, Buffer) and name in ("size", "dtype"):
-            return static(owner.length()) if name == "size" else owner.element
-        if isinstance(owner, Value | Buffer | list):
+        if isinstance(owner, Buffer | Array) and name in _OF_ARRAYS:
+            return getattr(owner, name, owner)
+        if isinstance(owner, Value | Buffer | Array | list):
             raise unsupported(
-                f"`.{name}` of a number, a buffer or a list",
-                "a buffer has only `len`, `.dtype` and items, and a list has a fixed length.",
+                f"`.{name}` of a number, an array or a list",
+                f"an array has `len` and {', '.join(_OF_ARRAYS)}; a list has a fixed length.",
             )
-        if bindings.is_record(type(owner)) and name not in owner._fields:
+        if is_record(type(owner)) and name not in owner._fields:
             member = observe(inspect.getattr_static, type(owner), name, None)
             if isinstance(getter := getattr(member, "fget", None), FunctionType):
                 return self.call_helper(source_of(getter), [owner], {})
@@ -153,6 +195,17 @@ class Expressions(ABC):
 
     def on_Subscript(self, node: ast.Subscript) -> Any:
         return item_of(self.evaluate(node.value), self.evaluate(node.slice), node.value)
+
+    def on_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        self.bind(node.target, self.evaluate(node.value))
+        return self.names[node.target.id]
+
+    def on_Lambda(self, node: ast.Lambda) -> Lambda:
+        if node.args.kwarg or self.source.liveness.effects(node.body).binds:
+            raise unsupported("a `lambda` with `**` or `:=`", "define a helper with `def`.")
+        given = (*node.args.defaults, *node.args.kw_defaults)
+        defaults = tuple(self.evaluate(x) if x else inspect.Parameter.empty for x in given)
+        return Lambda(node, self.source, defaults, self.names)
 
     def on_Slice(self, node: ast.Slice) -> slice:
         return slice(
@@ -165,8 +218,15 @@ class Expressions(ABC):
     def on_List(self, node: ast.List) -> list[Any]:
         return list(self._spread(node.elts))
 
+    def enter_comprehension(self, node: ast.expr, names: dict[str, Any]) -> None:
+        for name in self.source.liveness.effects(node).binds:
+            if not isinstance(self.names.get(name, Unset("")), Unset):
+                what = f"`:=` on `{name}`, which has a value outside this comprehension,"
+                raise unsupported(what, "give it a new name, or write a loop.")
+        self.names = self.names.new_child(names)
+
     def on_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> list[Any]:
-        self.names = self.names.new_child()
+        self.enter_comprehension(node, {})
         items = [self.evaluate(node.elt) for _ in self._generate(node.generators)]
         self.names = self.names.parents
         return items
@@ -206,7 +266,7 @@ class Expressions(ABC):
 
     def on_IfExp(self, node: ast.IfExp) -> Any:
         arms = (partial(self.evaluate, arm) for arm in (node.body, node.orelse))
-        return choose(self.test(node.test), *arms)
+        return self._choose(node, self.test(node.test), *arms)
 
     def on_Compare(self, node: ast.Compare) -> Any:
         def links(left: Any, position: int) -> Any:
@@ -216,7 +276,8 @@ class Expressions(ABC):
                 library.note_sign_test(left, right)
             if position + 1 == len(node.ops):
                 return holds
-            return choose(condition_of(holds), lambda: links(right, position + 1), lambda: False)
+            rest = partial(links, right, position + 1)
+            return self._choose(node, condition_of(holds), rest, lambda: False)
 
         return links(self.evaluate(node.left), 0)
 
@@ -244,24 +305,42 @@ class Expressions(ABC):
         if generator is not None:
             reduction = getattr(self, f"_{callee.__name__}")
             return in_python(reduction, generator, *arguments, **keywords)
-        if bindings.is_record(callee):
+        return self._call(callee, arguments, keywords, node.func)
+
+    def _call(
+        self, callee: Any, arguments: list[Any], keywords: dict[str, Any], spelling: ast.expr
+    ) -> Any:
+        if isinstance(callee, Lambda):
+            return self._call_lambda(closed(callee), arguments, keywords)
+        if (callee is min or callee is max) and keywords.keys() == {"key"}:
+            key = partial(self._call, keywords["key"], keywords={}, spelling=spelling)
+            items = items_of(arguments[0]) if len(arguments) == 1 else arguments
+            return in_python(extreme_by, callee, [(key([item]), item) for item in items])
+        if is_record(callee):
             return in_python(callee, *arguments, **keywords)
-        if isinstance(callee, MethodType) and bindings.is_record(type(callee.__self__)):
+        if isinstance(callee, MethodType) and is_record(type(callee.__self__)):
             if callee.__name__ == "_replace":
                 return in_python(callee, *arguments, **keywords)
             arguments.insert(0, callee.__self__)
             callee = callee.__func__
         if isinstance(callee, FunctionType) and not is_language(callee):
             return self.call_helper(source_of(callee), arguments, keywords)
-        if callee is language.workgroup_array:
-            return in_python(self.workgroup_array, *arguments, **keywords)
+        if isinstance(callee, FunctionType) and callee in _ALLOCATORS:
+            return in_python(self.allocate, _ALLOCATORS[callee], *arguments, **keywords)
         function = implementation(callee, [*arguments, *keywords.values()])
         if function is None:
             raise unsupported(
-                f"calling `{ast.unparse(node.func)}`",
+                f"calling `{ast.unparse(spelling)}`",
                 "call a helper written with `def`, or a function of `vyre` or `math`.",
             )
         return in_python(function, *arguments, **keywords)
+
+    def _call_lambda(self, callee: Lambda, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        names = in_python(callee.names, arguments, keywords)
+        outer, self.source, self.names = (self.source, self.names), callee.source, ChainMap(names)
+        thing = closed(self.evaluate(callee.node.body))
+        self.source, self.names = outer
+        return thing
 
     # The built-in functions that reduce a generator.
 
@@ -270,7 +349,9 @@ class Expressions(ABC):
     ) -> ast.GeneratorExp | ast.ListComp | None:
         """The first argument, if it is a generator that the callee takes an item at a time."""
         first = call.args[0] if call.args else None
-        if callee is sum or ((callee is min or callee is max) and len(call.args) == 1):
+        has_key = any(keyword.arg == "key" for keyword in call.keywords)
+        is_extreme = (callee is min or callee is max) and len(call.args) == 1 and not has_key
+        if callee is sum or is_extreme:
             return first if isinstance(first, ast.GeneratorExp | ast.ListComp) else None
         is_lazy = isinstance(first, ast.GeneratorExp) and (callee is any or callee is all)
         return cast(ast.GeneratorExp, first) if is_lazy else None

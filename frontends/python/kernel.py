@@ -6,16 +6,18 @@ import ast
 import inspect
 from collections.abc import Hashable, Sequence
 from functools import cache
-from typing import Any, NamedTuple, get_args, get_origin
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
 from vyre.common.errors import CompileError, Note
 from vyre.dialects import program
+from vyre.dialects.program import Access
 from vyre.dialects.program.limits import MAX_STATEMENTS
 from vyre.dialects.scalars import FLOATS, Scalar
 from vyre.frontends.builder import memory
+from vyre.frontends.builder.arrays import Array, allocate
 from vyre.frontends.builder.emitter import (
     Emitter,
     current,
@@ -26,31 +28,34 @@ from vyre.frontends.builder.emitter import (
     too_long,
     unsupported,
 )
+from vyre.frontends.builder.generic import type_of
 from vyre.frontends.builder.memory import Buffer
-from vyre.frontends.builder.types import find_data_type
-from vyre.frontends.builder.values import is_number
+from vyre.frontends.builder.types import Cast
+from vyre.frontends.builder.values import Value, is_number
 from vyre.frontends.python import bindings
-from vyre.frontends.python.arrays import WorkgroupArrays
+from vyre.frontends.python.arrays import DeclaredArrays, tables_in
 from vyre.frontends.python.bindings import MismatchError, is_varying, leaves, map_leaves
 from vyre.frontends.python.captures import Captures
+from vyre.frontends.python.closures import closed
 from vyre.frontends.python.loops import Loops
 from vyre.frontends.python.operations import in_python
-from vyre.frontends.python.source import Source, source_of
+from vyre.frontends.python.signature import Bindings, Signature
+from vyre.frontends.python.source import Source
 from vyre.frontends.python.statements import annotated
 
 _DEEPEST_CALL = 32
 
 
 def translate(
-    definition: Any, workgroup: int | Sequence[int], op_id: str | None = None
+    signature: Signature, bound: Bindings, workgroup: int | Sequence[int], op_id: str | None
 ) -> tuple[ModuleOp, Captures]:
     """The `vyre.program` module of a kernel, and what it depends on."""
-    source = source_of(definition)
+    source = signature.source
     try:
         # Untyped floats are f64 if the kernel uses that type anywhere, which shows only on the way.
         for default_float in FLOATS:
             translation = _Translation(source, workgroup, default_float)
-            if (module := translation.module(op_id or source.name)) is not None:
+            if (module := translation.module(op_id or source.name, signature, bound)) is not None:
                 break
         assert module is not None
         return module, translation.captures
@@ -69,7 +74,7 @@ class _Specialization(NamedTuple):
     op: program.FunctionOp | None
     results: Any
     arrays: list[Buffer[Any]]
-    """The workgroup arrays that it or its callees declare, which callers pass to it."""
+    """The arrays and tables that it or its callees declare, which callers pass to it."""
     arguments: Any
     """Held so that the identities in its signature stay taken."""
 
@@ -80,7 +85,7 @@ class _Translation:
     def __init__(
         self, source: Source, workgroup: int | Sequence[int], default_float: Scalar
     ) -> None:
-        self.captures, self.arrays = Captures(), WorkgroupArrays()
+        self.captures, self.arrays = Captures(), DeclaredArrays()
         self.helpers: dict[Hashable, _Specialization | None] = {}
         self.signature_of = cache(inspect.signature)
         self.stack = [_Function(source, self)]
@@ -90,14 +95,14 @@ class _Translation:
         )
         self.emitter.default_float, self.emitter.observe = default_float, self.captures.observe
 
-    def module(self, op_id: str) -> ModuleOp | None:
+    def module(self, op_id: str, signature: Signature, bound: Bindings) -> ModuleOp | None:
         """The program; or nothing, if the kernel turns out to need a wider default float."""
         kernel, emitter = self.stack[0], self.emitter
         assumed = emitter.default_float
         with emitter.active():
             if _statements_in(kernel.source.tree) > MAX_STATEMENTS + 1:
                 raise too_long()
-            kernel.declare_arguments()
+            kernel.declare_arguments(signature, bound)
             if emitter.default_float is assumed:
                 kernel.block(kernel.source.tree.body)
             if emitter.default_float is not assumed:
@@ -161,48 +166,30 @@ class _Function(Loops):
         self._alive: list[Buffer[Any]] = []
         """The buffers that this function can name: its arguments, its own arrays, and results."""
 
-    def workgroup_array(self, element: object, count: object) -> Buffer[Any]:
-        if current().level:
+    def allocate(self, access: Access, element: object, shape: object) -> Any:
+        if access is Access.WORKGROUP and current().level:
             raise unsupported(
                 "declaring a workgroup array inside a branch or a loop",
                 "declare it at the top level of the kernel or the helper.",
             )
-        array = self._translation.arrays.declare(
-            self.node, self.target, element, count, self._alive
-        )
-        self._arrays.append(array)
-        self._alive.append(array)
-        return array
 
-    def declare_arguments(self) -> None:
-        signature = self.source.tree.args
-        if signature.vararg or signature.kwarg or signature.kwonlyargs or signature.defaults:
-            raise unsupported(
-                "a kernel argument that is variadic, keyword-only or has a default",
-                "list each argument plainly; capture a constant from the enclosing scope.",
-            )
-        for node in (*signature.posonlyargs, *signature.args):
-            self.node, name = node, node.arg
-            try:
-                annotation = self.source.annotation(name)
-            except CompileError:
-                raise
-            except Exception as error:
-                annotation = error
-            if get_origin(annotation) is Buffer:
-                self.names[name] = memory.declare_buffer(name, get_args(annotation)[0])
-            elif find_data_type(annotation):
-                self.names[name] = memory.declare_parameter(name, annotation)
-            else:
-                found = "no annotation" if annotation is None else f"the annotation {annotation!r}"
-                raise refusal(
-                    f"the argument `{name}` has {found}",
-                    f"write `{name}: vyre.Buffer[vyre.f32]` or `{name}: vyre.u32`, say.",
-                )
+        def declare(unit: Cast, count: int) -> Buffer[Any]:
+            site = self.node, access, unit, count
+            array = self._translation.arrays.declare(site, self.target, self._alive)
+            self._arrays += [array] * (array not in self._arrays)
+            self._alive.append(array)
+            return array
+
+        return allocate(declare, access, element, shape)
+
+    def declare_arguments(self, signature: Signature, bound: Bindings) -> None:
+        self.types = {name: thing for name, thing in bound.items() if isinstance(thing, Cast)}
+        for self.node, parameter in zip(signature.nodes, signature.parameters, strict=True):
+            self.names[parameter.name] = parameter.declare(bound)
         self.node = self.source.tree
 
     def run_Return(self, node: ast.Return) -> bool:
-        thing = None if node.value is None else self.evaluate(node.value)
+        thing = None if node.value is None else closed(self.evaluate(node.value))
         if self is not self._translation.stack[0]:
             self._returns.append((current().block, self._annotated("return", thing), node))
         elif thing is None:
@@ -211,20 +198,23 @@ class _Function(Loops):
             raise unsupported("returning a value to the host", "store it in a buffer.")
         return False
 
-    def _annotated(self, name: str, thing: Any) -> Any:
+    def _annotation(self, name: str, *, is_needed: bool = False) -> Any:
         try:
-            annotation = self.source.annotation(name) if is_number(thing) else None
-        except CompileError:
-            raise
-        except Exception:  # A helper's annotations may be for the type checker alone.
-            annotation = None
+            return self.source.annotation(name)
+        except Exception as error:  # A helper's annotations may be for the type checker alone.
+            if is_needed and isinstance(error, CompileError):
+                raise
+            return None
+
+    def _annotated(self, name: str, thing: Any) -> Any:
+        annotation = self._annotation(name, is_needed=True) if is_number(thing) else None
         return annotated(thing, annotation, "the result" if name == "return" else f"`{name}`")
 
     def call_helper(self, helper: Source, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         signature = self._translation.signature_of(helper.function)
         bound = in_python(signature.bind, *arguments, **keywords)
         bound.apply_defaults()
-        named = {n: bindings.with_lists_as(tuple, thing) for n, thing in bound.arguments.items()}
+        named = {n: bindings.with_lists_as(tuple, closed(x)) for n, x in bound.arguments.items()}
         op, results, arrays, _ = self._translation.specialize(helper, named)
         returned = [thing for thing in leaves(results) if isinstance(thing, Buffer)]
         own = self._translation.arrays.for_call(arrays, returned, self._alive)
@@ -254,6 +244,7 @@ class _Function(Loops):
             )
 
         own = {name: received(name, tree) for name, tree in arguments.items()}
+        self.types = self._translation.stack[0].types | self._type_arguments(own)
         self._alive += [thing for thing in leaves(list(own.values())) if isinstance(thing, Buffer)]
         with inside(Block(), levels=-emitter.level) as body:
             self.names.update({name: self._annotated(name, tree) for name, tree in own.items()})
@@ -261,6 +252,7 @@ class _Function(Loops):
                 self._returns.append((body, None, self.node))
             does_nothing = body.is_empty
             results = self._leave(body)
+        self._arrays += [table for table in tables_in(body, results) if table not in self._arrays]
         if does_nothing and not any(map(is_varying, leaves(results))):
             return _Specialization(None, results, self._arrays, arguments)
         parameters = [
@@ -268,6 +260,18 @@ class _Function(Loops):
         ]
         op = program.FunctionOp(emitter.fresh(self.source.name), parameters, body)
         return _Specialization(op.at(emitter.location()), results, self._arrays, arguments)
+
+    def _type_arguments(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """What the type variables in the helper's annotations stand for in this call."""
+        types = {}
+        for name, thing in reversed(arguments.items()):
+            annotation = self._annotation(name)
+            variable = (*get_args(annotation), annotation)[0]
+            if isinstance(variable, TypeVar) and isinstance(thing, Buffer | Array):
+                types[variable.__name__] = thing.dtype
+            elif isinstance(variable, TypeVar) and isinstance(thing, Value) and thing.is_typed:
+                types.setdefault(variable.__name__, type_of(thing))
+        return types
 
     def _leave(self, body: Block) -> Any:
         """Give all returns one type, emit them, and describe the result."""

@@ -10,12 +10,15 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, NoReturn
 
+import numpy as np
+
 from vyre.common.errors import warn
 from vyre.dialects.scalars import F64, I32, I64, U32, U64
 from vyre.frontends.builder import arithmetic
 from vyre.frontends.builder.arithmetic import as_floats, table_operator
+from vyre.frontends.builder.arrays import Array
 from vyre.frontends.builder.control import Range
-from vyre.frontends.builder.emitter import current, unsupported
+from vyre.frontends.builder.emitter import current, observe, unsupported
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer, not_a_sequence
 from vyre.frontends.builder.printing import print_line
@@ -26,7 +29,9 @@ from vyre.frontends.python.functions.floats import half_to_even
 
 
 def _length(thing: Any) -> Any:
-    return static(thing.length()) if isinstance(thing, Buffer) else len(items_of(thing))
+    if isinstance(thing, Buffer | Array):
+        return static(thing.length())
+    return observe(len, thing) if isinstance(thing, np.ndarray | tuple) else len(items_of(thing))
 
 
 def _reversed(thing: Any) -> Any:
@@ -55,7 +60,7 @@ def note_sign_test(thing: Any, bound: Any) -> None:
 
 @dataclass(frozen=True)
 class Items:
-    """A sequence whose length only the thread knows: a buffer, or `enumerate` or `zip` of one."""
+    """A sequence whose length only the thread knows: an array, or `enumerate` or `zip` of one."""
 
     length: Any
     item: Callable[[Value], Any]
@@ -65,8 +70,8 @@ class Items:
 
 
 def runtime_items(thing: Any) -> Items | None:
-    if isinstance(thing, Buffer):
-        return Items(thing.size, lambda k: thing.load(thing.position(k)))
+    if isinstance(thing, Buffer | Array):
+        return Items(_length(thing), partial(operator.getitem, thing))
     return thing if isinstance(thing, Items) else None
 
 

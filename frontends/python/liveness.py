@@ -37,7 +37,14 @@ class Liveness:
         self.at_head: dict[ast.AST, set[str]] = {}
         """The names that a loop changes, and that are live between its iterations."""
         self.locals = {name for node in definition.body for name in self.effects(node).binds}
+        lambdas = (node for node in ast.walk(definition) if isinstance(node, ast.Lambda))
+        self._captured = {name for node in lambdas for name in self.free_in(node)}
+        """A `lambda` may read these wherever it is called."""
         self._sweep(definition.body, set(), _Jumps(), record=True)
+
+    def free_in(self, node: ast.Lambda) -> set[str]:
+        parameters = {part.arg for part in ast.walk(node.args) if isinstance(part, ast.arg)}
+        return self.effects(node.body).reads - parameters
 
     def effects(self, node: ast.AST) -> Effects:
         """Of a statement with all that it holds, or of an expression."""
@@ -57,6 +64,8 @@ class Liveness:
             elif not isinstance(part, ast.Constant | ast.expr_context):
                 if isinstance(part, ast.Subscript) and isinstance(part.ctx, ast.Store):
                     updates.update(_root_of(part))
+                elif isinstance(part, ast.NamedExpr):  # It may be skipped, and leave the old value.
+                    reads.add(part.target.id)
                 pending += ast.iter_child_nodes(part)
         if isinstance(node, ast.AugAssign):
             reads.update(binds)
@@ -70,6 +79,7 @@ class Liveness:
         """What is live before a block, from what is live after it. That set is used up."""
         for node in reversed(body):
             reads, binds, updates = self.effects(node)
+            live |= self._captured
             if record and isinstance(node, ast.If | ast.For | ast.While):
                 self.after[node] = live & (binds | updates)
             match node:

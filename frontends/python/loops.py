@@ -29,7 +29,7 @@ from vyre.frontends.python import bindings
 from vyre.frontends.python.bindings import Unset
 from vyre.frontends.python.library import runtime_items
 from vyre.frontends.python.loop_types import LoopNest
-from vyre.frontends.python.operations import condition_of
+from vyre.frontends.python.operations import condition_of, negation
 from vyre.frontends.python.statements import NOT_ON_EVERY_PATH, Statements, Unrolled
 
 
@@ -69,14 +69,23 @@ class Loops(Statements, ABC):
     # Loops that the thread runs.
 
     def run_While(self, node: ast.While) -> bool:
+        # The body cannot see the values of the loop's test, so a test with `:=` goes in the body.
+        assigns = bool(self.source.liveness.effects(node.test).binds)
+        if assigns and node.orelse:
+            raise unsupported("`:=` in the test of a `while` that has `else`", "use `while True`.")
+        leave = partial(self.run_Break, ast.copy_location(ast.Break(), node))
+
         @contextmanager
         def repeat(loop: _Loop) -> Iterator[bool]:
             with inside() as test:
-                condition = self.test(node.test)
+                condition = assigns or self.test(node.test)
                 emit(program.ConditionOp(as_value(condition).read()))
             loop.is_endless = condition is True
             with inside() as body:
-                yield condition is not False
+                if assigns:
+                    yield self.branch(negation(self.test(node.test)), leave, lambda: True)
+                else:
+                    yield condition is not False
             emit(program.WhileOp(test, body))
 
         return self._run_loop(node, repeat, never_empty=False)
@@ -247,7 +256,7 @@ class Loops(Statements, ABC):
                 is_decided(self.names[_TOTAL]), leave, lambda: True
             )
 
-        self.names = self.names.new_child({_TOTAL: start})
+        self.enter_comprehension(node, {_TOTAL: start})
         visit(node.generators)
         total, self.names = self.names[_TOTAL], self.names.parents
         return total

@@ -12,10 +12,11 @@ import numpy as np
 from xdsl.ir import Block
 
 from vyre.common.errors import CompileError
-from vyre.dialects import program
+from vyre.dialects import kernel, program
 from vyre.dialects.program.limits import MAX_STATEMENTS
 from vyre.dialects.scalars import U32
 from vyre.frontends.builder.arithmetic import logical_not
+from vyre.frontends.builder.arrays import Array
 from vyre.frontends.builder.control import Range
 from vyre.frontends.builder.emitter import (
     emit,
@@ -45,9 +46,11 @@ from vyre.frontends.builder.values import (
 from vyre.frontends.python import bindings, library
 from vyre.frontends.python.bindings import MismatchError, is_varying, leaves
 from vyre.frontends.python.source import is_language
+from vyre.frontends.python.tables import looked_up, table_of
 
 _LONGEST_INTEGER = 1 << 16
-_MOST_PICKED = 256
+_MOST_PICKED, _MOST_CONSTANTS_PICKED = 256, 8
+"""How many items a chain of selects may choose among. More constants than that make a table."""
 
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -79,14 +82,12 @@ _USE_A_HELPER = "define a helper with `def`, outside the kernel."
 _USE_ASSERT = "test the condition with `if`, or fail the launch with `assert`."
 _USE_A_TUPLE = "use a tuple, a list of fixed length, or a buffer."
 REFUSED: dict[type[ast.AST], tuple[str, str]] = {
-    ast.Lambda: ("`lambda`", _USE_A_HELPER),
     ast.FunctionDef: ("a nested `def`", _USE_A_HELPER),
     ast.ClassDef: ("`class`", _USE_A_TUPLE),
     ast.Dict: ("a dict", _USE_A_TUPLE),
     ast.DictComp: ("a dict", _USE_A_TUPLE),
     ast.Set: ("a set", _USE_A_TUPLE),
     ast.SetComp: ("a set", _USE_A_TUPLE),
-    ast.NamedExpr: ("`:=`", "assign in a statement of its own."),
     ast.Yield: ("`yield`", "store the results in a buffer."),
     ast.YieldFrom: ("`yield`", "store the results in a buffer."),
     ast.MatMult: ("`@`", "write the product as a loop."),
@@ -99,14 +100,17 @@ REFUSED: dict[type[ast.AST], tuple[str, str]] = {
     ast.Nonlocal: ("`nonlocal`", "write results to a buffer."),
     ast.Import: ("`import`", "import outside the kernel."),
     ast.ImportFrom: ("`import`", "import outside the kernel."),
-    ast.Attribute: ("assigning to an attribute", "write results to a buffer."),
+    ast.Attribute: ("assigning to an attribute", "write to a buffer, or use `._replace(x=…)`."),
     ast.Starred: ("a starred target", "name each item."),
 }
 
 # Computing these where Python would not is harmless, and cheaper than a branch.
 _SPECULABLE = (
+    kernel.IndexOp,
+    kernel.StridedMetadataOp,
     program.ApplyOp,
     program.BitcastOp,
+    program.BufferRefOp,
     program.CastOp,
     program.CheckIndexOp,
     program.IdOp,
@@ -114,6 +118,8 @@ _SPECULABLE = (
     program.LengthOp,
     program.LiteralOp,
     program.SubgroupIdOp,
+    program.TypedOp,
+    program.UntypedOp,
     program.VarOp,
 )
 
@@ -143,15 +149,23 @@ def negation(condition: bool | Value) -> bool | Value:
     return not condition if isinstance(condition, bool) else logical_not(condition)
 
 
-def choose(condition: bool | Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-    """A conditional expression. Only an arm that has no effects is computed regardless."""
+def choose(
+    condition: bool | Value,
+    then: Callable[[], Any],
+    otherwise: Callable[[], Any],
+    outcomes: Callable[[Any, Any], tuple[Any, Any]] = lambda *both: both,
+) -> Any:
+    """A conditional expression. Only an arm that has no effects is computed regardless.
+
+    `outcomes` gives the two things to choose between, from the arms' results.
+    """
     if isinstance(condition, bool):
         return then() if condition else otherwise()
     with inside(levels=0) as then_block:
         first = then()
     with inside(levels=0) as else_block:
         second = otherwise()
-    blocks = then_block, else_block
+    blocks, (first, second) = (then_block, else_block), outcomes(first, second)
     try:
         if all(isinstance(op, _SPECULABLE) for block in blocks for op in block.ops):
             for block, holds in zip(blocks, (True, False), strict=True):
@@ -187,6 +201,15 @@ def _selected(condition: Value, first: Any, second: Any) -> Any:
         operands = condition.read(), first.read(), second.read()
         return chosen.held_in(emit(program.ApplyOp("select", *operands)).result)
     return chosen
+
+
+def extreme_by(which: Any, pairs: list[tuple[Any, Any]]) -> Any:
+    """`min` or `max` with a `key`, given each key with its item. The first of equals wins."""
+    best = pairs[0] if pairs else which(())
+    for pair in pairs[1:]:
+        wins = condition_of(compare(ast.Lt() if which is min else ast.Gt(), pair[0], best[0]))
+        best = (pair if wins else best) if isinstance(wins, bool) else _either(wins, pair, best)
+    return best[1]
 
 
 def _contains(container: Any, thing: Any) -> Any:
@@ -228,10 +251,14 @@ def binary(kind: ast.operator, left: Any, right: Any) -> Any:
 
 def item_of(container: Any, index: Any, spelling: ast.expr) -> Any:
     """`container[index]`. The sanitizer calls the container by its spelling in the source."""
-    if isinstance(container, Buffer):
+    if isinstance(container, Buffer | Array):
         return container[index]
     if isinstance(container, Value):
         raise refusal(f"{container.scalar} cannot be indexed", "index a buffer, a tuple or a list.")
+    if isinstance(container, np.ndarray) and any(map(is_varying, leaves(index))):
+        if isinstance(index, tuple) or container.size > _MOST_PICKED:
+            return table_of(ast.unparse(spelling), container)[index]
+        container = _nested(container)
     if is_varying(index):
         return _picked(container, index, ast.unparse(spelling))
     if isinstance(container, Range):
@@ -241,12 +268,10 @@ def item_of(container: Any, index: Any, spelling: ast.expr) -> Any:
 
 def _matches(container: Any, index: Value, label: str = "") -> list[tuple[Value, Any]]:
     """Each item, with whether the thread's index names it. With a label, the index is checked."""
-    if isinstance(container, np.ndarray) and container.size <= _MOST_PICKED:
-        container = _nested(container)
     if isinstance(container, dict | str) or len(items := items_of(container)) > _MOST_PICKED:
         raise refusal(
-            f"an index that is not constant needs a buffer, or at most {_MOST_PICKED} numbers",
-            "pass the data in a buffer, or loop with `vyre.unroll(range(n))`.",
+            f"an index that is not constant needs an array, or at most {_MOST_PICKED} values",
+            "use a `vyre.local_array` or a buffer, or loop with `vyre.unroll(range(n))`.",
             "E-NOT-CONSTANT",
         )
     index = position_in(lambda: literal(len(items), U32), index)
@@ -268,7 +293,10 @@ def _either(condition: Value, first: Any, second: Any) -> Any:
 
 
 def _picked(container: Any, index: Value, label: str) -> Any:
-    """The item at a thread's index, by a chain of selects. Out of bounds it is zero."""
+    """The item at a thread's index, from a table or by selects. Out of bounds it is zero."""
+    is_long = isinstance(container, tuple | list) and len(container) > _MOST_CONSTANTS_PICKED
+    if is_long and (found := looked_up(label, tuple(container), index)) is not None:
+        return bindings.with_lists_as(list, found)
     matches = _matches(container, index, label)
     picked = bindings.map_leaves(lambda _: False, matches[0][1] if matches else 0)
     for is_named, item in matches:

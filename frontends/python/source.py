@@ -119,7 +119,9 @@ class Source(SourceText):
         while isinstance(annotation, str):
             code = _compiled(annotation)
             self._refuse_lost(_FIRST_NAMES.findall(annotation))
-            annotation = eval(code, self.function.__globals__, self._globals | self._annotating)
+            generic = {x.__name__: x for x in getattr(self.function, "__type_params__", ())}
+            names = self._globals | self._annotating | generic
+            annotation = eval(code, self.function.__globals__, names)
         return annotation
 
     def _refuse_lost(self, names: list[str]) -> None:

@@ -21,6 +21,7 @@ from xdsl.ir import Block
 
 from vyre.dialects import program
 from vyre.frontends.builder import language
+from vyre.frontends.builder.arrays import Array
 from vyre.frontends.builder.emitter import (
     count_statement,
     current,
@@ -113,13 +114,16 @@ class Statements(Expressions, ABC):
         for part in path[1:]:
             containers.append(item_of(containers[-1], indices[-1], root))
             indices.append(self.evaluate(part))
-        if isinstance(buffer := containers[-1], Buffer):
+        if isinstance(buffer := containers[-1], Array):
+            element = buffer.select(indices[-1])
+            return element.read, element.write
+        if isinstance(buffer, Buffer):
             position = buffer.position(indices[-1])
             return partial(buffer.load, position), partial(buffer.store, position)
         if not isinstance(buffer, Registers) or not isinstance(root, ast.Name):
             raise refusal(
                 f"an item of {describe(buffer)} cannot be assigned",
-                "assign to a buffer, or to a list of this function's; `list(x)` makes one.",
+                "assign to an array, or to a list of this function's; `list(x)` makes one.",
             )
         if isinstance(indices[-1], slice):
             raise unsupported("assigning to a slice", "assign item by item.")
@@ -134,7 +138,7 @@ class Statements(Expressions, ABC):
         return lambda: old, write
 
     def run_Assign(self, node: ast.Assign) -> None:
-        self.target = getattr(node.targets[0], "id", "shared")
+        self.target = getattr(node.targets[0], "id", "array")
         thing = self.evaluate(node.value)
         for target in node.targets:
             self.bind(target, thing)
@@ -143,7 +147,7 @@ class Statements(Expressions, ABC):
 
     def run_AnnAssign(self, node: ast.AnnAssign) -> None:
         if node.value is not None:
-            self.target = getattr(node.target, "id", "shared")
+            self.target = getattr(node.target, "id", "array")
             thing = self.evaluate(node.value)
             if is_number(thing):
                 thing = annotated(thing, self.evaluate(node.annotation), "the value")

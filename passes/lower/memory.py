@@ -159,7 +159,7 @@ def _atomic(cx: Lowering, op: program.AtomicOp) -> Typed:
         cx.report(op, Fault("V009", f"an atomic needs to read and write {buffer.name!r}: {access}"))
     else:
         note_write(cx, buffer)
-    floats = kind == program.ADD_FLOAT
+    floats = kind in program.FLOAT_ATOMICS
     _require_atomic(buffer, "V013" if buffer.type is BYTES else "V014", floats=floats)
     if (op.expected is not None) != (kind in _COMPARING):
         need = "needs an" if op.expected is None else "takes no"
@@ -173,11 +173,30 @@ def _atomic(cx: Lowering, op: program.AtomicOp) -> Typed:
     cx.has_atomics = True
     if kind in _COMPARING:
         return typed(cx.b.compare_exchange(buffer.ssa, index, *data).ssa)
+    if floats and kind != program.ADD_FLOAT:
+        name = kind.removesuffix("_float")
+        return typed(_float_extremum(cx.b, name, buffer.ssa, index, cx.b[data[0]]).ssa)
     if floats:
         old = cx.b.atomic(Update.ADD_FLOAT, buffer.ssa, index, cx.b[data[0]].apply("bits"))
         return typed(old.apply("from_bits").ssa)
     update = Update.MAX if kind == AtomicKind.LRU_UPDATE else Update(kind)
     return typed(cx.b.atomic(update, buffer.ssa, index, *data).ssa)
+
+
+def _float_extremum(
+    b: kernel.Builder, name: str, buffer: SSAValue, index: SSAValue, value: Value
+) -> Value:
+    """A compare-exchange loop on the bits. A thread that would change nothing only reads."""
+
+    def attempt(old: Value) -> list[Value]:
+        new = old.apply("from_bits").apply(name, value).apply("bits")
+        b.break_if(new == old, old)
+        found = b.compare_exchange(buffer, index, old, new)
+        b.break_if(found == old, old)
+        return [found]
+
+    (old,) = b.loop(attempt, [b.load(buffer, index, order=Order.RELAXED)])
+    return old.apply("from_bits")
 
 
 def _barrier(cx: Lowering, op: program.BarrierOp) -> None:

@@ -29,7 +29,7 @@ class Survey:
     copied: set[str] = field(default_factory=set)
     """The buffers that async copies name."""
     summed: set[str] = field(default_factory=set)
-    """The buffers to which floats are added atomically."""
+    """The buffers whose floats are updated atomically."""
     tags: dict[str, None] = field(default_factory=dict)
     too_deep: bool = False
 
@@ -62,7 +62,7 @@ def _note(op: Operation, found: Survey) -> None:
     elif type(op) is program.AsyncLoadOp or type(op) is program.AsyncStoreOp:
         found.copied.update((op.source.data, op.destination.data))
         found.tags[op.tag.data] = None
-    elif type(op) is program.AtomicOp and op.operator.data == program.ADD_FLOAT:
+    elif type(op) is program.AtomicOp and op.operator.data in program.FLOAT_ATOMICS:
         found.summed.add(op.buffer.data)
 
 

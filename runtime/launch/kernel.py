@@ -245,8 +245,8 @@ class Kernel:
         interface = self.interface
         if not interface.infers_grid:
             raise LaunchError(
-                f"`{interface.name}` has ids on several axes, and its buffers' lengths do not tell"
-                " how many threads each needs",
+                f"`{interface.name}` has ids on several axes, or on a later axis of an array, so"
+                " its arguments' lengths do not tell how many threads it needs",
                 code="E-GRID",
                 fix="pass `shape=a.shape`, `threads=(width, height)`, or `grid=`.",
             )

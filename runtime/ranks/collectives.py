@@ -25,6 +25,8 @@ from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.operators import operator
 from vyre.frontends.builder.types import bf16, u32
 from vyre.frontends.python.kernel import translate
+from vyre.frontends.python.signature import Signature
+from vyre.frontends.python.source import source_of
 from vyre.runtime.compile.compiler import compile_locally
 from vyre.runtime.compile.translation import translating
 from vyre.runtime.launch.arrays import DeviceArray
@@ -48,7 +50,7 @@ def _fold_kernel(item: Any, reduction: str, subnormals: bool, backend: str) -> K
             result[i] = so_far
 
     with translating():
-        module, _ = translate(fold, 256)
+        module, _ = translate(Signature(source_of(fold)), {}, 256, None)
     kernel_of(module).subnormals = flag(subnormals)
     return compile_locally(module, backend)
 

@@ -41,12 +41,12 @@ def refusal(body, **names):
     [
         ("try:\n    pass\nfinally:\n    pass", "`try`", "try"),
         ("x = {1: 2}", "a dict", "{1"),
-        ("x = lambda: 1", "`lambda`", "lambda"),
-        ("if (y := i):\n    pass", "`:=`", "y :="),
+        ("x = lambda **named: 1", "`lambda` with `**`", "lambda"),
+        ("x = [(i := i + k) for k in (1, 2)]", "`:=` on `i`", "[(i :="),
         ("raise ValueError", "`raise`", "raise"),
         ("return i", "returning a value", "return"),
         ("x = []\nx.append(i)", "`.append`", "x.append"),
-        ("x = [1] * 300\na[0] = x[i]", "not constant", "x[i]"),
+        ("x = [i] * 300\na[0] = x[i]", "not constant", "x[i]"),
         ("x = [1]\ny = x", "a second name for a list", "y ="),
         ("x = [[0]] * 2", "a second name for a list", "x ="),
         ("x = [1]\nfor k in range(i):\n    x = x + [1]\na[0] = x[0]", "cannot be carried", "for"),
@@ -73,13 +73,21 @@ def refusal(body, **names):
         ("a[0] = 3 ** i32(i)", "may be negative", "3 **"),
         ("a[0] = 7 ** 10**9", "far too large", "7 **"),
         ("f[0] = 10**400", "far too large", "f[0]"),
-        ("a[0] = max(i, 1, key=abs)", "`key=`", "max"),
+        ("a[0] = max((i, 1), default=0)", "`default=`", "max"),
         ("a[0] = wide == -1", "no type holds both", "wide"),
         ("f[0] = round(f[0], 2)", "`round`", "round"),
         ("f[0] = vyre.fma(d, d, d)", "`fma` takes f32", "vyre.fma"),
         ("f[0] = np.sinc(f[0])", "calling `np.sinc`", "np.sinc"),
-        ("vyre.atomic_max(f, 0, 1)", "atomics need integers", "vyre.atomic_max"),
-        ("vyre.atomic_add(a[0], 0, 1)", "a buffer is needed", "vyre.atomic_add"),
+        ("vyre.atomic_or(f, 0, 1)", "atomics need integers", "vyre.atomic_or"),
+        ("vyre.atomic_add(a[0], 0, 1)", "an array is needed", "vyre.atomic_add"),
+        ("x = vyre.local_array(int, 4)\nvyre.atomic_add(x, 0, 1)", "local array", "vyre.atomic"),
+        ("x = vyre.local_array(int, (2, i))", "an extent of a local array", "vyre.local"),
+        ("x = vyre.local_array(int, (1 << 16, 1 << 16))", "has the shape", "vyre.local"),
+        ("x = vyre.local_array(int, 1 << 20)\na[0] = x[i]", "bytes", "vyre.local"),
+        ("x = vyre.local_array(int, (2, 2))\nx[0, 0, 0] = 1", "on 3 axes", "x[0"),
+        ("x = vyre.local_array(int, (2, 2))\nx[0] = 1", "a whole row of `x`", "x[0"),
+        ("x = vyre.local_array(int, (2, 2))\ny = x[1:]", "a slice with bounds", "x[1"),
+        ("x, y = vyre.index(2), vyre.index(3)", "both `index(2)` and", "vyre.index(3"),
         ("vyre.barrier(1)", "takes 0 positional", "vyre.barrier"),
         ("vyre.barier()", "barier", "vyre.barier"),
         ("vyre.global_id(3)", "the axis", "vyre.global_id"),
@@ -108,9 +116,9 @@ def test_a_fault_in_a_helper_names_the_call():
     assert text.index("return x.real.imag\n               ^") < text.index("a[0] = fails(i)")
 
 
-def test_a_captured_array_is_refused_with_the_way_to_pass_it():
-    found = refusal("a[0] = table[i]", table=np.arange(400))
-    assert "buffer" in found.fix
+@pytest.mark.parametrize("table", [np.arange(400) * 1j, np.ma.masked_less(np.arange(400), 1)])
+def test_a_captured_array_that_is_no_table_is_refused(table):
+    assert "give a table numbers" in refusal("a[0] = table[i]", table=table).fix
 
 
 def test_a_fault_that_a_later_pass_finds_has_the_users_line_too():

@@ -40,5 +40,6 @@ def test_no_uniform_branch_diverges(share):
 
 
 def test_a_planted_unsound_rule_is_caught(monkeypatch):
-    monkeypatch.setitem(graph._RULES, kernel.LoadOp, lambda g, op: g._define(op))
+    sound, planted = graph._rule_for, {kernel.LoadOp: graph.Graph._define}
+    monkeypatch.setattr(graph, "_rule_for", lambda kind: planted.get(kind) or sound(kind))
     assert not all(is_sound(observe_vector(path)) for path in VECTORS)

@@ -19,7 +19,15 @@ from vyre.frontends.builder.arithmetic import copysign, extremum, fmod, is_negat
 from vyre.frontends.builder.emitter import observe, unsupported
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer
-from vyre.frontends.builder.values import Value, as_integer, as_number, select, static, truth
+from vyre.frontends.builder.values import (
+    Value,
+    as_integer,
+    as_number,
+    constant_integer,
+    select,
+    static,
+    truth,
+)
 from vyre.frontends.python.bindings import leaves
 from vyre.frontends.python.functions import floats, integers
 from vyre.frontends.python.functions.arguments import on_floats, on_integers, whole
@@ -109,9 +117,29 @@ def _ignoring_nan(name: str) -> Function:
 _minimum, _maximum = _keeping_nan("min"), _keeping_nan("max")
 
 
-def _clip(x: Any, a_min: Any, a_max: Any) -> Any:
+def _clip(x: Any, a_min: Any = None, a_max: Any = None) -> Any:
     x = x if a_min is None else _maximum(x, a_min)
     return x if a_max is None else _minimum(x, a_max)
+
+
+def _where(condition: Any, x: Any, y: Any, /) -> Any:
+    return select(truth(condition), x, y)
+
+
+def _round(a: Any, decimals: Any = 0) -> Any:
+    """As NumPy does it: by scaling, so not always to the nearest decimal."""
+    places, value = constant_integer(decimals, "`decimals`", range(-22, 23)), as_number(a)
+    scale = 10.0 ** abs(places)
+    if value.scalar.is_integer:
+        if places < 0:
+            raise unsupported("rounding an integer to tens", "use `//`, or convert it to a float.")
+        return value
+    if not places:
+        return on_floats(floats.half_to_even, value)
+    scaled, back = (
+        (value * scale, operator.truediv) if places > 0 else (value / scale, operator.mul)
+    )
+    return back(on_floats(floats.half_to_even, scaled), scale)
 
 
 def _over_items(pair: Function) -> Function:
@@ -168,6 +196,8 @@ _NUMPY: dict[str, Function] = {
     "fmin": _ignoring_nan("min"),
     "fmax": _ignoring_nan("max"),
     "clip": _clip,
+    "where": _where,
+    **dict.fromkeys(("round", "around"), _round),
     **dict.fromkeys(("min", "amin"), _over_items(_minimum)),
     **dict.fromkeys(("max", "amax"), _over_items(_maximum)),
     "nanmin": _over_items(_ignoring_nan("min")),
@@ -184,6 +214,7 @@ def _numpy_result(function: Function, *things: Any, **keywords: Any) -> Any:
     declared = {type(leaf) for leaf in leaves(things)}
 
     def plain(x: Any) -> Any:
+        x = x[()] if isinstance(x, np.ndarray) and not x.ndim else x
         return x.item() if isinstance(x, np.generic) and type(x) not in declared else x
 
     return tuple(map(plain, result)) if isinstance(result, tuple) else plain(result)

@@ -1,0 +1,1 @@
+"""Python kernels: the decorator, and how a call becomes a specialisation and flat arguments."""
