@@ -145,9 +145,9 @@ from .passes.lower.calls import register_function as register_function
 from .passes.optimize.apply_profile import ApplyProfilePass as ApplyProfilePass
 from .runtime.compile.pipeline import Pipeline as Pipeline
 from .runtime.compiling import compile as compile
-from .runtime.python.decorator import PythonKernel as PythonKernel
-from .runtime.python.decorator import kernel as kernel
 from .runtime.devices import get_device as get_device
 from .runtime.devices import list_devices as list_devices
 from .runtime.launch.arrays import DeviceArray as DeviceArray
 from .runtime.launch.kernel import Kernel as Kernel
+from .runtime.python.decorator import PythonKernel as PythonKernel
+from .runtime.python.decorator import kernel as kernel

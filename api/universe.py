@@ -37,6 +37,15 @@ UNIVERSE = Universe(
     all_frontends={"vir": _format("BlobFrontend"), "vyre": _format("EnvelopeFrontend")},
     all_targets={
         f"vyre-{name}": _format(f"{name.title()}Target")
-        for name in ("ptx", "wgsl", "spirv", "llvm", "envelope", "uniformity", "memory", "resources")
+        for name in (
+            "ptx",
+            "wgsl",
+            "spirv",
+            "llvm",
+            "envelope",
+            "uniformity",
+            "memory",
+            "resources",
+        )
     },
 )

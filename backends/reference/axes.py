@@ -22,7 +22,7 @@ def linearize(operands: Sequence[Array]) -> Array:
 
 
 class Element(NamedTuple):
-    index: tuple[int, ...]
+    indices: tuple[int, ...]
     shape: tuple[int, ...]
 
 

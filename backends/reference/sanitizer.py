@@ -229,7 +229,7 @@ class Sanitizer:
     def _element(self, event: _Event, at: int) -> tuple[int | tuple[int, ...], str]:
         """The index of an access, by axis if it has several, and how it is written."""
         named = self.indices.element(event.op, int(event.ids[at]))
-        index = named.index if named else (int(event.cells[at]) % event.buffer.length,)
+        index = named.indices if named else (int(event.cells[at]) % event.buffer.length,)
         return index[0] if len(index) == 1 else index, f"{event.buffer.name}{list(index)}"
 
     def _thread(self, stamp: int) -> tuple[int, str]:

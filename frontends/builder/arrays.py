@@ -23,7 +23,7 @@ from vyre.frontends.builder.records import RecordLayout, is_record
 from vyre.frontends.builder.types import Cast, data_type_of
 from vyre.frontends.builder.values import Typing, Value, constant_integer, describe, literal, static
 
-T = TypeVar("T")
+E = TypeVar("E")
 
 MOST_AXES = 4
 
@@ -41,7 +41,7 @@ def _producer(make: Callable[..., Operation], *arguments: Any, key: object = ())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Array(Generic[T]):
+class Array(Generic[E]):
     """A strided array, or a view of one. An index that is outside its axis is out of bounds."""
 
     buffer: Buffer[Any]
@@ -70,7 +70,7 @@ class Array(Generic[T]):
         """The rest, which a helper is passed and a variable holds."""
         return self.buffer, *self.fixed
 
-    def with_parts(self, parts: Iterable[Any]) -> Array[T]:
+    def with_parts(self, parts: Iterable[Any]) -> Array[E]:
         buffer, *fixed = parts
         return replace(self, buffer=buffer, fixed=tuple(fixed))
 
@@ -93,7 +93,7 @@ class Array(Generic[T]):
         return self.buffer.element if self.record is None else self.record.record.kind
 
     @property
-    def T(self) -> Array[T]:
+    def T(self) -> Array[E]:
         return replace(self, axes=self.axes[::-1])
 
     def __repr__(self) -> str:
@@ -135,7 +135,7 @@ class Array(Generic[T]):
             return Value(extent, U32, Typing.LITERAL)
         return _untyped(self.geometry().extents[axis])
 
-    def select(self, index: Any) -> Array[T]:
+    def select(self, index: Any) -> Array[E]:
         """The view that an index names. One of no axes stands for an element."""
         indices = index if isinstance(index, tuple) else (index,)
         if len(indices) > self.ndim:
@@ -190,25 +190,25 @@ def _is_value(thing: object) -> TypeGuard[Value]:
     return thing is not None
 
 
-class Array1D(Array[T]):
+class Array1D(Array[E]):
     """A strided array of one axis: `vyre.Array1D[vyre.f32]` annotates a kernel's argument."""
 
     RANK: ClassVar[int] = 1
 
 
-class Array2D(Array[T]):
+class Array2D(Array[E]):
     """A strided array of two axes."""
 
     RANK: ClassVar[int] = 2
 
 
-class Array3D(Array[T]):
+class Array3D(Array[E]):
     """A strided array of three axes."""
 
     RANK: ClassVar[int] = 3
 
 
-class Array4D(Array[T]):
+class Array4D(Array[E]):
     """A strided array of four axes."""
 
     RANK: ClassVar[int] = 4
@@ -270,7 +270,7 @@ class _OnlyIndex(Value):
     """The index in a launch of one axis: a number, which also unpacks as a tuple of one."""
 
     def __iter__(self) -> Iterator[Value]:
-        yield self.held_in(self.source)
+        yield self.untyped()
 
 
 def index(axes: int = 1) -> Any:

@@ -57,7 +57,7 @@ def _is_branch(tree: object) -> bool:
 
 
 def _children(branch: Any) -> Sequence[Any]:
-    return branch.parts if type(branch) is Array else branch  # type: ignore[no-any-return]
+    return branch.parts if type(branch) is Array else branch
 
 
 def _class_of(branch: Any) -> Hashable:

@@ -125,7 +125,7 @@ class Expressions(ABC):
         """
         names = sorted(self.source.liveness.effects(node).binds)
         if not names or isinstance(condition, bool):
-            return choose(condition, *arms)
+            return choose(condition, arms[0], arms[1])
         unset, assigned = Unset("it has no value yet"), []
 
         def with_names(arm: Callable[[], Any]) -> Any:

@@ -94,7 +94,12 @@ class Replays:
             return
         key, _, starts = located
         spans = {k: values[plan.given[k].name] for k, _ in self._arrays}
-        nbytes = {k: x.nbytes for k, x in spans.items() if _starts_at(x, starts[k])}
+        # A buffer that starts elsewhere is a copy, or a reversed view.
+        nbytes = {
+            k: span.nbytes
+            for k, span in spans.items()
+            if isinstance(span, DeviceArray) and span.location[1] == starts[k]
+        }
         has_scratch = any(argument.role is Role.SCRATCH for _, argument in plan.own)
         if has_scratch or len(nbytes) < len(spans) or not _is_hashable(key):
             return
@@ -105,11 +110,6 @@ class Replays:
             self._recordings.clear()
         dispatch = plan.executable.dispatch
         self._recordings[key] = _Recording(dispatch, words, workgroups, size[0], numbers, apart)
-
-
-def _starts_at(span: Any, address: int) -> bool:
-    """Whether a buffer is the caller's own, and no reversed view of it."""
-    return isinstance(span, DeviceArray) and span.location[1] == address
 
 
 def _is_hashable(key: object) -> bool:

@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from functools import partial
-from numbers import Integral, Real
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
-from typing import Any, NamedTuple, TypeAlias, TypeVar
-
-import numpy as np
+from typing import Any, NamedTuple, TypeAlias
 
 from vyre.common.errors import LaunchError
-from vyre.frontends.builder.records import LayoutError, RecordLayout, is_record
-from vyre.frontends.builder.types import DATA_TYPES, Cast, find_data_type
 from vyre.frontends.python.signature import Bindings, Kind, Parameter, Signature
-from vyre.runtime.launch import foreign
-from vyre.runtime.launch.arrays import DeviceArray
 
 _Fields: TypeAlias = "Mapping[str, _Fields] | None"
 """The fields of a record, each with its own; None for anything else."""

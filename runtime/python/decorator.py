@@ -9,7 +9,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial, update_wrapper, wraps
-from itertools import compress
 from typing import Any, NamedTuple, NoReturn, ParamSpec, TypeVar, cast, overload
 
 from numpy.typing import NDArray
@@ -18,19 +17,18 @@ from xdsl.dialects.builtin import ModuleOp
 from vyre.common.errors import CompileError, LaunchError
 from vyre.dialects.syntax import Size
 from vyre.frontends.builder.memory import workgroup_size_of
-from vyre.frontends.builder.records import RecordLayout, is_record
 from vyre.frontends.python.captures import Captures
 from vyre.frontends.python.kernel import translate
-from vyre.frontends.python.signature import LAUNCH_OPTIONS, Bindings, Kind, Parameter, Signature
+from vyre.frontends.python.signature import LAUNCH_OPTIONS, Bindings, Signature
 from vyre.frontends.python.source import source_of
-from vyre.runtime.python.convention import Convention
-from vyre.runtime.python.generics import Generics, as_records, key_of
 from vyre.runtime.compile.pickling import from_text, to_text
 from vyre.runtime.compile.translation import translating
 from vyre.runtime.compiling import compile
 from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.launch.grids import Extent
 from vyre.runtime.launch.kernel import Kernel
+from vyre.runtime.python.convention import Convention
+from vyre.runtime.python.generics import Generics, as_records, key_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -179,7 +177,7 @@ class PythonKernel:
     def _check_options(self, options: Mapping[str, Any]) -> None:
         if unknown := sorted(options.keys() - _OPTIONS):
             names = self._described().convention.parameters
-            problem = "two values for" if unknown[0] in names else "no argument or option"
+            problem = "two values for" if unknown[0] in names else "no argument and no option"
             raise LaunchError(
                 f"the kernel `{self._name}` has {problem} `{unknown[0]}`",
                 code="E-OPTION",

@@ -6,20 +6,19 @@ says where their fields are.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from vyre.common.errors import LaunchError
 from vyre.frontends.builder.records import LayoutError, RecordLayout, is_record
 from vyre.frontends.builder.types import DATA_TYPES, Cast, find_data_type
-from vyre.frontends.python.signature import Kind, Parameter
+from vyre.frontends.python.signature import Bindings, Kind, Parameter
 from vyre.runtime.launch import foreign
 from vyre.runtime.launch.arrays import DeviceArray
-from vyre.frontends.python.signature import Bindings
 from vyre.runtime.python.convention import refuse
 
 _CONSTANTS: dict[type, tuple[type, ...]] = {
@@ -77,7 +76,9 @@ class Generics:
     def arguments_for(self, bindings: Bindings, flat: Sequence[Any]) -> list[Any]:
         """What the specialisation with these bindings takes."""
         records = self.records
-        return [_as_units(flat[k], bindings[n]) if n in records else flat[k] for k, n in self.passed]
+        return [
+            _as_units(flat[k], bindings[n]) if n in records else flat[k] for k, n in self.passed
+        ]
 
 
 def key_of(bindings: Bindings) -> Hashable:
@@ -85,14 +86,13 @@ def key_of(bindings: Bindings) -> Hashable:
     return frozenset((name, repr(x) if type(x) is float else x) for name, x in bindings.items())
 
 
-
-def _trait_of(parameter: Parameter, value: Any) -> Hashable:
+def _trait_of(parameter: Parameter, value: Any) -> object:
     if parameter.kind is Kind.CONSTANT:
         return type(value), str(value)
     if (dtype := getattr(value, "dtype", None)) is None:
         return type(value) if parameter.kind is Kind.NUMBER else _dtype_of(parameter, value)
     if isinstance(parameter.type, TypeVar):
-        return dtype  # type: ignore[no-any-return]
+        return dtype
     return dtype, tuple(value.shape[parameter.rank :])
 
 
@@ -118,9 +118,7 @@ def _dtype_of(parameter: Parameter, value: Any) -> Any:
     if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
         return np.dtype(interface["typestr"])
     if isinstance(value, list | tuple | int | float | str | None):
-        raise refuse(
-            parameter.name, f"is a {type(value).__name__}, not an array", "pass an array."
-        )
+        raise refuse(parameter.name, f"is a {type(value).__name__}, not an array", "pass an array.")
     return foreign.take(value, partial(refuse, parameter.name)).dtype
 
 

@@ -128,7 +128,7 @@ A = np.zeros((2, 2), np.float32)
         (lambda: smooth.launch(A, A, 1.5), r"`radius` is 1.5, .* `Const\[int\]`"),
         (lambda: smooth.launch(A, A, 1, 2), "takes 3 arguments, and 4 are given"),
         (lambda: smooth.launch(A), "`new` is not given"),
-        (lambda: smooth.launch(A, A, raduis=2), "no argument or option `raduis`"),
+        (lambda: smooth.launch(A, A, raduis=2), "no argument and no option `raduis`"),
         (lambda: smooth.launch(A, A, 1, radius=2), "two values for `radius`"),
         (lambda: smooth.specialize(U=f32), r"no constant or type variable `U`(.|\n)*T, radius"),
         (lambda: smooth.specialize(T=str), "`T` cannot be"),
