@@ -7,6 +7,7 @@ makes the device's own GPU the current one if it is not, and then puts the calle
 from __future__ import annotations
 
 import ctypes
+import re
 import struct
 import threading
 from collections import defaultdict
@@ -75,7 +76,8 @@ class CudaExecutable(Executable):
         self._pack = struct.Struct(f"={layout}").pack_into
         self._parameters = _Parameters(layout, device)
         self._module = cuda.function.Module()
-        self._module.load(binary.text.data.encode())
+        # The first line may hold a table, and a comment costs NVIDIA's lexer quadratic time.
+        self._module.load(re.sub("^//.*", "", binary.text.data).encode())
         self._function = self._module.get_function(ENTRY).ptr
         self._device, self._ordinal = device, device.ordinal
         self._current_gpu, self._current_stream = cuda.runtime.getDevice, cuda.get_current_stream

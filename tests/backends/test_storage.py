@@ -236,3 +236,13 @@ def test_cuda_asks_for_dynamic_shared_memory_only_past_48_kib(monkeypatch):
     assert device.load(finish(workgroup_words(25_000, "grid_sync"), "cuda")).resident == 2 * 4
     with pytest.raises(vyre.DeviceError, match="allows 232,448"):
         vyre.Kernel(device, finish(workgroup_words(60_000), "cuda"))
+
+
+def test_a_large_table_is_uploaded_once_and_takes_the_fast_launch(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", cupy := two_gpus())
+    table, device = np.arange(5000, dtype=np.uint32), CudaDevice(cupy)
+    compiled = vyre.Kernel(device, finish(look_up(table), "cuda"))
+    monkeypatch.setattr(device, "write", None)
+    arrays = [cupy.asarray(np.zeros(32, np.uint32)) for _ in range(2)]
+    assert compiled.launch_fast(arrays, None, 32, None)
+    assert [a.contents for a in compiled.interface.arguments if a.contents] == [table.data.hex()]

@@ -117,7 +117,7 @@ FAULTS = {
         "vyre-use-ranges",
     ),
     "loads are remembered across loops and barriers": (
-        _attribute(memory, "_read_only", dict),
+        _attribute(memory, "_in_spaces", lambda known, *_: dict(known)),
         OPTIMISED,
         "vyre-forward-memory",
     ),

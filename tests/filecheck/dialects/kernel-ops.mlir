@@ -5,6 +5,9 @@ vyre.kernel.device_func "pair"(%x: ui32, %y: f32) -> (f32, ui32) {
 }
 vyre.kernel.func "gr\C3\B6\C3\9Fe"(%in: !vyre.kernel.buffer<ui32, read, 64>, %out: !vyre.kernel.buffer<ui32, read_write> as {name = "a b", role = "output", count = 4, byte_range = [0, 8]}, %k: f32) workgroup(8, 8, 1) launch {phases = 2} {
   %tile = vyre.kernel.alloc "tile" uninitialized : !vyre.kernel.buffer<ui32, workgroup, 64>
+  %own = vyre.kernel.alloc "own" : !vyre.kernel.buffer<f64, private, 3>
+  %steps = vyre.kernel.table "steps" "0x0100FFFF" : !vyre.kernel.buffer<si16, read, 2>
+  vyre.kernel.clear %own
   %zero = vyre.kernel.constant 0 : ui32
   %minus = vyre.kernel.constant -7 : si64
   %small = vyre.kernel.constant 1.0e-30 : f32

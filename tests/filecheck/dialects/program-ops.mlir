@@ -10,6 +10,9 @@ vyre.program.function "pair"("a", "x") {
   vyre.program.leave (%x, %x)
 }
 vyre.program.kernel "gr\C3\B6\C3\9Fe" workgroup(8, 8, 1) non_composable version 6 unwrapped subnormals threads exact widened {
+  vyre.program.buffer "own" private count 3 : f64
+  vyre.program.buffer "steps" constant count 2 contents "0x0100FFFF" : i16
+  vyre.program.clear "own"
   vyre.program.buffer "a" read_only : u32
   vyre.program.buffer "b" read_write binding 1 count 64 output live_out bytes 0 to 16 kind persistent coalesce 0 align 16 locality random use affine bytes_extraction where and(at_least(4), not(affine_range(-1, 0, -9, 9))) : quantized(i4, 2, 32, 0, 0)
   vyre.program.parameter "n" : f32
