@@ -67,17 +67,13 @@ class AccessEffect(MemoryEffect):
         return effects
 
 
-@irdl_op_definition
-class LengthOp(VyreOp):
-    """The number of whole elements in a buffer: `%n = vyre.kernel.length %a`."""
+class WholeBufferOp(VyreOp, ABC):
+    """An op whose one operand is a buffer."""
 
-    name = "vyre.kernel.length"
     buffer = operand_def(BufferType)
-    result = result_def(U32.type)
-    traits = traits_def(Pure())
 
     def __init__(self, buffer: SSAValue) -> None:
-        self._build([buffer], [U32.type])
+        self._build([buffer])
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -88,6 +84,18 @@ class LengthOp(VyreOp):
     def print(self, printer: Printer) -> None:
         print_operands(printer, self.operands)
         printer.print_op_attributes(self.attributes)
+
+
+@irdl_op_definition
+class LengthOp(WholeBufferOp):
+    """The number of whole elements in a buffer: `%n = vyre.kernel.length %a`."""
+
+    name = "vyre.kernel.length"
+    result = result_def(U32.type)
+    traits = traits_def(Pure())
+
+    def __init__(self, buffer: SSAValue) -> None:
+        self._build([buffer], [U32.type])
 
 
 class AccessOp(VyreOp, ABC):

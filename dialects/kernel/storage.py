@@ -11,31 +11,27 @@ from __future__ import annotations
 
 from abc import ABC
 from collections.abc import Set
-from typing import Self
 
 import numpy as np
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 from xdsl.irdl import (
     irdl_op_definition,
-    operand_def,
     opt_prop_def,
     prop_def,
     result_def,
     traits_def,
 )
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind
 from xdsl.utils.exceptions import VerifyException
 
 from vyre.common.errors import CompileError
 from vyre.dialects.attributes import ContentsAttr, TextAttr, flag
 from vyre.dialects.base import VyreOp, place_of
+from vyre.dialects.kernel.memory import WholeBufferOp
 from vyre.dialects.kernel.traits import WRITE
 from vyre.dialects.kernel.types import BufferType, Layout, Space, layout_of
 from vyre.dialects.scalars import Array, Element
-from vyre.dialects.syntax import parse_operand, print_operands
 
 MOST_PRIVATE_BYTES = 511 << 10
 """The most private memory that any target gives a thread: CUDA's 512 KiB, less room for spills."""
@@ -128,29 +124,15 @@ class TableOp(StorageOp):
 
 
 @irdl_op_definition
-class ClearOp(VyreOp):
+class ClearOp(WholeBufferOp):
     """Set every element of a private array to zero: `vyre.kernel.clear %a`."""
 
     name = "vyre.kernel.clear"
-    buffer = operand_def(BufferType)
     traits = traits_def(OverwriteEffect())
-
-    def __init__(self, buffer: SSAValue) -> None:
-        self._build([buffer])
 
     def verify_(self) -> None:
         if layout_of(self.buffer).space is not Space.PRIVATE:
             raise VerifyException("only private memory can be cleared")
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        op = cls(parse_operand(parser))
-        op.attributes = parser.parse_optional_attr_dict()
-        return op
-
-    def print(self, printer: Printer) -> None:
-        print_operands(printer, self.operands)
-        printer.print_op_attributes(self.attributes)
 
 
 def allocs_in(function: Operation, space: Space) -> list[AllocOp]:
