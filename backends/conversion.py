@@ -14,6 +14,7 @@ from vyre.common.errors import CompileError
 from vyre.dialects import kernel
 from vyre.dialects.base import place_of
 from vyre.dialects.kernel.storage import bytes_in
+from vyre.passes.arrays.lower import LowerArraysPass
 from vyre.passes.base import KernelPass, walk
 from vyre.passes.legalize.threads import GuardThreadsPass
 
@@ -61,7 +62,7 @@ class ConversionPass(KernelPass, ABC):
 
     def run(self, function: kernel.FuncOp) -> None:
         self._refuse_unresolved(function)
-        for legalization in (GuardThreadsPass(), *self.legalizations()):
+        for legalization in (LowerArraysPass(), GuardThreadsPass(), *self.legalizations()):
             legalization.run(function)
         if not self.emit:
             return

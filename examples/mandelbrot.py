@@ -21,15 +21,14 @@ def escape_time(real: float, imaginary: float) -> int:
 
 
 @vyre.kernel(workgroup=(16, 16))
-def mandelbrot(picture: vyre.Buffer[vyre.u8], width: vyre.u32, height: vyre.u32) -> None:
-    x, y = vyre.global_id(0), vyre.global_id(1)
-    if x < width and y < height:
-        picture[y * width + x] = LIMIT - escape_time(3 * x / width - 2.25, 2 * y / height - 1)
+def mandelbrot(picture: vyre.Array2D[vyre.u8]) -> None:
+    (y, x), (height, width) = vyre.index(2), picture.shape
+    picture[y, x] = LIMIT - escape_time(3 * x / width - 2.25, 2 * y / height - 1)
 
 
 def draw(width: int, height: int, backend: str) -> NDArray[np.uint8]:
     picture = np.empty((height, width), np.uint8)
-    mandelbrot.launch(picture, width, height, threads=(width, height), backend=backend)
+    mandelbrot.launch(picture, shape=picture.shape, backend=backend)
     return picture
 
 

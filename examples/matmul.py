@@ -6,37 +6,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vyre
-from vyre import Buffer, f32, u32
+from vyre import Array2D, f32
 
 TILE = 16
 
 
 @vyre.kernel(workgroup=(TILE, TILE))
-def matmul(a: Buffer[f32], b: Buffer[f32], c: Buffer[f32], m: u32, k: u32, n: u32) -> None:
-    """c (m × n) = a (m × k) times b (k × n), all row-major."""
-    a_tile = vyre.workgroup_array(f32, TILE * TILE)
-    b_tile = vyre.workgroup_array(f32, TILE * TILE)
-    x, y = vyre.local_id(0), vyre.local_id(1)
-    column, row = vyre.global_id(0), vyre.global_id(1)
+def matmul(a: Array2D[f32], b: Array2D[f32], c: Array2D[f32]) -> None:
+    """Past an edge a load gives zero and a store is dropped, so ragged tiles need no test."""
+    a_tile, b_tile = (vyre.workgroup_array(f32, (TILE, TILE)) for _ in "ab")
+    (row, column), y, x = vyre.index(2), vyre.local_id(1), vyre.local_id(0)
     total = 0.0
-    for start in range(0, k, TILE):
-        a_tile[y * TILE + x] = a[row * k + start + x] if row < m and start + x < k else 0.0
-        b_tile[y * TILE + x] = b[(start + y) * n + column] if start + y < k and column < n else 0.0
+    for start in range(0, a.shape[1], TILE):
+        a_tile[y, x], b_tile[y, x] = a[row, start + x], b[start + y, column]
         vyre.barrier()
-        for i in range(TILE):
-            total += a_tile[y * TILE + i] * b_tile[i * TILE + x]
+        for k in range(TILE):
+            total += a_tile[y, k] * b_tile[k, x]
         vyre.barrier()
-    if row < m and column < n:
-        c[row * n + column] = total
+    c[row, column] = total
 
 
 def multiply(a: NDArray[np.float32], b: NDArray[np.float32], backend: str) -> NDArray[np.float32]:
-    (m, k), n = a.shape, b.shape[1]
-    c = np.empty((m, n), np.float32)
-    matmul.launch(a, b, c, m, k, n, threads=(n, m), backend=backend)
+    c = np.empty((len(a), b.shape[1]), np.float32)
+    matmul.launch(a, b, c, shape=c.shape, backend=backend)
     return c
 
 
 if __name__ == "__main__":
     a = np.arange(6, dtype=np.float32).reshape(2, 3)
-    print(multiply(a, a.T.copy(), sys.argv[1] if sys.argv[1:] else "auto"))
+    print(multiply(a, a.T, sys.argv[1] if sys.argv[1:] else "auto"))

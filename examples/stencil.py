@@ -1,4 +1,4 @@
-"""A step of heat diffusion on a plate with insulated edges. Usage: python stencil.py [BACKEND]"""
+"""Heat diffusion in a block whose faces keep their heat. Usage: python stencil.py [BACKEND]"""
 
 import sys
 
@@ -6,34 +6,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vyre
-from vyre import Buffer, f32, i32
-
-NEIGHBOURS = ((-1, 0), (1, 0), (0, -1), (0, 1))
+from vyre import Array3D, f64
 
 
-def clamp(x: int, size: int) -> int:
-    return min(max(x, 0), size - 1)
+@vyre.kernel
+def stencil(old: Array3D[f64], new: Array3D[f64], rate: float = 0.125) -> None:
+    i, j, k = vyre.index(3)
+    depth, height, width = old.shape
+    if 0 < i < depth - 1 and 0 < j < height - 1 and 0 < k < width - 1:
+        around = old[i - 1, j, k] + old[i + 1, j, k] + old[i, j - 1, k] + old[i, j + 1, k]
+        around += old[i, j, k - 1] + old[i, j, k + 1]
+        new[i, j, k] = old[i, j, k] + rate * (around - 6 * old[i, j, k])
 
 
-@vyre.kernel(workgroup=(32, 8))
-def stencil(old: Buffer[f32], new: Buffer[f32], width: i32, height: i32) -> None:
-    x, y = i32(vyre.global_id(0)), i32(vyre.global_id(1))
-    if x >= width or y >= height:
-        return
-    around = 0.0
-    for dx, dy in NEIGHBOURS:
-        around += old[clamp(y + dy, height) * width + clamp(x + dx, width)]
-    new[y * width + x] = 0.5 * old[y * width + x] + 0.125 * around
-
-
-def diffuse(plate: NDArray[np.float32], backend: str) -> NDArray[np.float32]:
-    height, width = plate.shape
-    after = np.empty_like(plate)
-    stencil.launch(plate, after, width, height, threads=(width, height), backend=backend)
+def diffuse(block: NDArray[np.float64], backend: str) -> NDArray[np.float64]:
+    after = block.copy()
+    stencil.launch(block, after, shape=block.shape, backend=backend)
     return after
 
 
 if __name__ == "__main__":
-    plate = np.zeros((3, 3), np.float32)
-    plate[1, 1] = 8
-    print(diffuse(plate, sys.argv[1] if sys.argv[1:] else "auto"))
+    block = np.zeros((3, 3, 5))
+    block[1, 1, 2] = 8
+    print(diffuse(block, sys.argv[1] if sys.argv[1:] else "auto")[1, 1])

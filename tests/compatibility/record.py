@@ -17,7 +17,7 @@ import numpy as np
 import vyre
 from vyre import Buffer, f32, i32, u32
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parent / "examples"
 sys.path.insert(0, str(EXAMPLES))
 from mandelbrot import mandelbrot  # noqa: E402
 from saxpy import saxpy  # noqa: E402

@@ -12,6 +12,8 @@ from vyre.tools.scripts import kernel_named
 from support import BACKENDS, ROOT
 
 HERE = Path(__file__).parent
+EXAMPLES = HERE / "examples"
+"""Two of the first release's examples, as they were."""
 PROGRAMS = sorted(path for suffix in ("mlir", "vir", "vyre") for path in HERE.glob(f"*/*.{suffix}"))
 PROFILES = sorted(HERE.glob("*/*.profile"))
 
@@ -57,15 +59,13 @@ def test_a_stored_profile_guides_its_stored_program(profile, backend):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize(
-    "profile", [p for p in PROFILES if (ROOT / f"examples/{p.stem}.py").exists()], ids=short
-)
+@pytest.mark.parametrize("profile", [p for p in PROFILES if (EXAMPLES / f"{p.stem}.py").exists()], ids=short)
 def test_a_stored_profile_guides_its_python_kernel(profile, backend):
-    program = kernel_named(f"{ROOT}/examples/{profile.stem}.py:{profile.stem}")
+    program = kernel_named(f"{EXAMPLES}/{profile.stem}.py:{profile.stem}")
     assert_gives_the_stored_bytes(guided_by(profile, program, backend), profile)
 
 
 def test_a_stored_profile_of_another_kernel_is_refused():
-    program = kernel_named(f"{ROOT}/examples/saxpy.py:saxpy")
+    program = kernel_named(f"{EXAMPLES}/saxpy.py:saxpy")
     with pytest.raises(vyre.InputError, match="recorded for another program"):
         guided_by(HERE / "0.1.0/mandelbrot.profile", program, "reference")

@@ -7,6 +7,8 @@ from functools import cache
 import numpy as np
 import pytest
 
+import vyre
+
 from support import BACKENDS, ROOT
 
 on_every_backend = pytest.mark.parametrize("backend", BACKENDS)
@@ -50,11 +52,73 @@ def test_reduction(backend):
 
 @on_every_backend
 def test_stencil(backend):
-    plate = floats(13, 41)
-    edged = np.pad(plate, 1, mode="edge")
-    around = edged[1:-1, :-2] + edged[1:-1, 2:] + edged[:-2, 1:-1] + edged[2:, 1:-1]
-    after = example("stencil")["diffuse"](plate, backend)
-    np.testing.assert_array_equal(after, 0.5 * plate + 0.125 * around)
+    block = floats(7, 13, 41).astype(np.float64)
+    around = sum(np.roll(block, step, axis) for axis in range(3) for step in (1, -1))
+    expected, inner = block.copy(), (slice(1, -1),) * 3
+    expected[inner] = (block + (around - 6 * block) / 8)[inner]
+    np.testing.assert_allclose(example("stencil")["diffuse"](block, backend), expected, atol=1e-14)
+
+
+@on_every_backend
+def test_nbody(backend):
+    bodies = abs(floats(300, 4))
+    apart = bodies[None, :, :3] - bodies[:, None, :3].astype(np.float64)
+    pull = bodies[:, 3] * ((apart**2).sum(2) + 0.01) ** -1.5
+    expected = (apart * pull[..., None]).sum(1)
+    np.testing.assert_allclose(example("nbody")["gravity"](bodies, backend), expected, atol=2e-3)
+
+
+@vyre.kernel
+def normals(out: vyre.Array2D[vyre.f32]):
+    path, step = vyre.index(2)
+    out[path, step] = vyre.random_normal(0, path * 2**32 + step)
+
+
+@on_every_backend
+def test_monte_carlo(backend):
+    draws = np.empty((1000, 12), np.float32)
+    normals.launch(draws, shape=draws.shape, backend="reference")
+    prices = 100 * np.exp(np.cumsum((0.05 - 0.02) / 12 + 0.2 / 12**0.5 * draws, axis=1))
+    expected = np.exp(-0.05) * np.maximum(prices.mean(1) - 95, 0).mean()
+    option = example("monte_carlo")["Option"](100, 95, 0.05, 0.2, 1)
+    price = example("monte_carlo")["price_of"](option, 1000, backend, steps=12)
+    assert price == pytest.approx(expected, rel=1e-5)
+
+
+@on_every_backend
+def test_tree(backend):
+    points, queries = floats(700, 2), floats(150, 2)
+    expected = (((points - queries[:, None]) ** 2).sum(2) <= np.float32(0.4) ** 2).sum(1)
+    counts = example("tree")["count_near"](points, queries, 0.4, backend)
+    np.testing.assert_array_equal(counts, expected)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_torch_operator_under_autograd_and_compile(device):
+    torch, swiglu = pytest.importorskip("torch"), example("torch_operator")["swiglu"]
+    both = torch.randn(50, 200, device=device, dtype=torch.float64, requires_grad=True)
+    torch.library.opcheck(swiglu, both.chunk(2, dim=1))
+
+    def results(function):
+        loss = function(*both.chunk(2, dim=1)).sum()
+        return loss, *torch.autograd.grad(loss, both)
+
+    expected = results(lambda gate, x: torch.nn.functional.silu(gate) * x)
+    for function in (swiglu, swiglu, torch.compile(swiglu, fullgraph=True)):
+        torch.testing.assert_close(results(function), expected)
+
+
+@pytest.mark.gpu
+def test_the_torch_operator_in_a_cuda_graph():
+    torch, swiglu = pytest.importorskip("torch"), example("torch_operator")["swiglu"]
+    gate, x = torch.randn(2, 64, 128, device="cuda", dtype=torch.bfloat16)
+    swiglu(gate, x)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        out = swiglu(gate, x)
+    gate.normal_()
+    graph.replay()
+    torch.testing.assert_close(out, torch.nn.functional.silu(gate) * x)
 
 
 @on_every_backend
@@ -76,7 +140,10 @@ def test_mandelbrot(backend):
         ("histogram", "{'a': 5, 'b': 2, 'c': 1, 'd': 1, 'r': 2}"),
         ("matmul", "[14. 50.]"),
         ("reduction", "50005000"),
-        ("stencil", "[1. 4. 1.]"),
+        ("stencil", "[0. 1. 2. 1. 0.]"),
+        ("nbody", "[-1.  0.  0.]"),
+        ("monte_carlo", "5.9"),
+        ("tree", "[4 6 6 6 4]"),
         ("mandelbrot", "wrote mandelbrot.pgm"),
     ],
 )
