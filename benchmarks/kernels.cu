@@ -12,7 +12,7 @@ extern "C" __global__ void nbody(const float4* __restrict__ bodies, float* __res
     for (int k = 0; k < TILE; k++) {
       float4 other = tile[k];
       float dx = other.x - own.x, dy = other.y - own.y, dz = other.z - own.z;
-      float nearness = rsqrtf(0.01f + dx * dx + dy * dy + dz * dz);
+      float nearness = 1 / sqrtf(0.01f + dx * dx + dy * dy + dz * dz);
       float pull = other.w * nearness * nearness * nearness;
       x += dx * pull, y += dy * pull, z += dz * pull;
     }

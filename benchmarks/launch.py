@@ -1,7 +1,7 @@
 """What a kernel costs from Python on an NVIDIA GPU, beside Triton and a CuPy `RawKernel`.
 
-Measures a warm launch, the time from source to first launch, saxpy's share of copy bandwidth on
-each backend, and growth of memory over 100,000 launches.
+Measures a warm launch with CuPy's arrays and PyTorch's, the time from source to first launch,
+saxpy's share of copy bandwidth on each backend, and growth of memory over 100,000 launches.
 """
 
 import argparse
@@ -12,18 +12,29 @@ import subprocess
 import sys
 import tempfile
 import time
+from importlib import import_module
 from pathlib import Path
 
 SOURCES = {
     "vyre": """
 import vyre
 @vyre.kernel(workgroup=256)
-def add(a: vyre.Buffer[vyre.u32], b: vyre.Buffer[vyre.u32], c: vyre.Buffer[vyre.u32]):
+def add(a: vyre.Buffer[vyre.i32], b: vyre.Buffer[vyre.i32], c: vyre.Buffer[vyre.i32]):
     i = vyre.global_id()
     if i < len(c):
         c[i] = a[i] * {n} + b[i]
 def launch(a, b, c):
     add.launch(a, b, c, threads=1024)
+""",
+    "vyre, 2-D": """
+import vyre
+Matrix = vyre.Array2D[vyre.i32]
+@vyre.kernel(workgroup=256)
+def add(a: Matrix, b: Matrix, c: Matrix):
+    at = vyre.index(2)
+    c[at] = a[at] * {n} + b[at]
+def launch(a, b, c):
+    add.launch(a, b, c, shape=c.shape)
 """,
     "RawKernel": """
 import cupy
@@ -44,17 +55,19 @@ def launch(a, b, c):
     add[(4,)](a, b, c)
 """,
 }
+CASES = {  # the source, the library of its arrays, and their shape
+    "vyre": ("vyre", "cupy", (1024,)),
+    "vyre, tensors": ("vyre", "torch", (1024,)),
+    "vyre, 2-D tensors": ("vyre, 2-D", "torch", (4, 256)),
+    "RawKernel": ("RawKernel", "cupy", (1024,)),
+    "Triton": ("Triton", "torch", (1024,)),
+}
 
 
 def arrays_for(peer):
-    import cupy
-
-    arrays = [cupy.ones(1024, "u4") for _ in range(3)]
-    if peer != "Triton":
-        return arrays
-    import torch
-
-    return [torch.as_tensor(array.view("i4"), device="cuda") for array in arrays]
+    _, name, shape = CASES[peer]
+    library, where = import_module(name), {"device": "cuda"} if name == "torch" else {}
+    return [library.ones(shape, dtype=library.int32, **where) for _ in range(3)]
 
 
 def first_launches(peer, folder):
@@ -63,14 +76,14 @@ def first_launches(peer, folder):
 
     arrays, times = arrays_for(peer), []
     for n in range(3, 11):
-        path = Path(folder, f"{peer}_{n}.py")
-        path.write_text(SOURCES[peer].format(n=n))
+        path = Path(folder, f"kernel_{n}.py")
+        path.write_text(SOURCES[CASES[peer][0]].format(n=n))
         start = time.perf_counter()
         launch = runpy.run_path(str(path))["launch"]
         launch(*arrays)
         cupy.cuda.Device().synchronize()
         times.append(time.perf_counter() - start)
-        assert int(arrays[2][0]) == n + 1
+        assert int(arrays[2].min()) == n + 1
     rounds = []
     for _ in range(9):
         start = time.perf_counter()
@@ -82,8 +95,8 @@ def first_launches(peer, folder):
 
 
 def overheads():
-    print(f"{'':12}{'warm launch, µs':>18}{'new kernel, ms':>18}{'from disk, ms':>18}")
-    for peer in SOURCES:
+    print(f"{'':18}{'warm launch, µs':>18}{'new kernel, ms':>18}{'from disk, ms':>18}")
+    for peer in CASES:
         with tempfile.TemporaryDirectory() as folder:
             caches = ("VYRE_CACHE_DIR", "TRITON_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH")
             environment = os.environ | {name: f"{folder}/{name}" for name in caches}
@@ -92,7 +105,7 @@ def overheads():
                 map(float, subprocess.check_output(command, env=environment).split())
                 for _ in range(2)
             )
-        print(f"{peer:12}{launch:18.1f}{cold:18.1f}{cached:18.1f}", flush=True)
+        print(f"{peer:18}{launch:18.1f}{cold:18.1f}{cached:18.1f}", flush=True)
 
 
 def bandwidth_and_growth():

@@ -104,14 +104,11 @@ def cases(shared):
         arrays = [on(backend, floats(length)) for length in (count, 1 << 18)]
         return launch(column_sums, arrays, 1 << 18, backend)
 
-    side, size, square = 8192, 1 << 26, 1 << 22
+    size, square = 1 << 26, 1 << 22
     examples = {
         "saxpy": (size, lambda: [2.0, floats(size), floats(size, 1)]),
         "histogram": (1 << 24, lambda: [words().view("u1"), cp.zeros(256, "u4")]),
         "reduction": (1 << 24, lambda: [words().view("i4"), cp.zeros(1, "i4")]),
-        "mandelbrot": ((side, side), lambda: [cp.empty(size, "u1"), side, side]),
-        "stencil": ((side, side), lambda: [floats(size), floats(size, 1), side, side]),
-        "matmul": ((2048, 2048), lambda: [*(floats(square, k) for k in range(3)), *[2048] * 3]),
     }
     functions = {"add": lambda x: x} | exactness.FUNCTIONS
     shaders = ("wgsl", "spirv")

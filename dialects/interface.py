@@ -105,6 +105,8 @@ class Argument:
     """In place of 0, which runs whole workgroups, the launcher may pass the threads on `axis`."""
     bounds: tuple[int, int] | None = None
     """The range that the code assumes of an integer, or of a buffer's number of elements."""
+    multiple_of: int = 1
+    """A power of two that the code assumes to divide a stride."""
     shape: tuple[int, ...] | None = None
     """The extents of a strided array, which may be `DYNAMIC`. A flat buffer has none."""
     is_elementwise: bool = False

@@ -24,7 +24,7 @@ class Box(NamedTuple):
 def tree(boxes: Array1D[Box], queries: Array1D[Point], counts: Buffer[u32], radius: f32) -> None:
     """Box k holds boxes 2k + 1 and 2k + 2, and a box with no children is a point."""
     x, y = queries[vyre.global_id()]
-    stack, top, count = vyre.local_array(u32, 64), 1, 0
+    stack, top, count = vyre.local_array(u32, 64), u32(1), 0
     stack[0] = 0
     while top > 0:
         top -= 1

@@ -52,7 +52,9 @@ def _check_strays(op: Operation, state: State, buffer: Buffer, index: Array, str
             raise state.broken_promise(op, at, what, fix)
         thread = int(state.threads.ids[at])
         if (named := state.sanitizer.indices.element(op, thread)) is not None:
-            what = f"{buffer.name}{list(named.indices)} is out of bounds: the shape is {named.shape}"
+            what = (
+                f"{buffer.name}{list(named.indices)} is out of bounds: the shape is {named.shape}"
+            )
         state.sanitizer.out_of_bounds(op, thread, what)
 
 

@@ -13,10 +13,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from vyre.dialects.base import blocks_of
-from vyre.dialects.kernel import OPERATOR_NAMES, constant_bits, operator_of, producer
+from vyre.dialects.kernel import OPERATOR_NAMES, FuncOp, constant_bits, operator_of, producer
 from vyre.passes.analysis.kinds import is_speculatable
 from vyre.passes.base import walk
 
@@ -40,8 +40,15 @@ class Linear(NamedTuple):
 
 def _factor_of(value: SSAValue) -> int:
     name, operands = operator_of(value)
+    if name == "mul":
+        return max(map(_promised_factor, operands))
     mask = constant_bits(operands[1]) if name == "and" else None
-    return mask & -mask if mask else 1
+    return mask & -mask if mask else _promised_factor(value)
+
+
+def _promised_factor(value: SSAValue) -> int:
+    function = value.block.parent_op() if type(value) is BlockArgument else None
+    return function.argument_of(value).multiple_of if type(function) is FuncOp else 1
 
 
 def _parts_of(value: SSAValue) -> list[tuple[SSAValue, int]]:

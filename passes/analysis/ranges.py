@@ -3,7 +3,8 @@
 One sweep gives each integer an interval, from constants, ids, declared counts, loop bounds and the
 operators. A condition narrows its operands, and what was computed from them, for as long as it is
 known to hold: inside an arm, under a mask, or after the other arm has jumped away. It also records
-`a < b`, which is how an index is known to be below a length that is not known itself.
+differences such as `a + 2 <= b`, which is how an index and its neighbours are known to be below a
+length that is not known itself.
 
     i = global_id()            # 0 … 2^32 − 1
     row = i >> 10              # 0 … 2^22 − 1
@@ -19,7 +20,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count, islice
-from typing import cast
+from typing import TypeAlias, cast
 
 import numpy as np
 from xdsl.dialects.builtin import IntegerType
@@ -40,13 +41,16 @@ from vyre.dialects.operators.intervals import (
     hull,
     transfer,
 )
-from vyre.dialects.scalars import I32, I64, U32, U64, Scalar
+from vyre.dialects.scalars import I32, I64, INTEGERS, U32, U64, Scalar
 from vyre.passes.analysis.kinds import ACCESSES, KINDS, LOOPS, Kind
 from vyre.passes.base import walk
 
 _FUEL = 24
 """How many values one condition may revisit, which keeps the sweep linear."""
 _NO_MORE_THAN_OPERANDS = (kernel.OPERATOR_OPS["min"], kernel.LengthOp)
+_CASTS = {f"to_{scalar.name}": 0 for scalar in INTEGERS}
+_MOST_SUMS, _NO_GAP = 5, -1 << 65
+_Pair: TypeAlias = tuple[SSAValue, SSAValue]
 _LOWS = (0, -1, I32.lowest, -1 << 40)
 _HIGHS = (I32.highest, U32.highest, 1 << 40)
 """The thresholds to which a carried value's interval is widened."""
@@ -70,8 +74,9 @@ class RangeAnalysis:
         self.known: dict[SSAValue, Interval] = {}
         """Where the sweep stands, and afterwards at each definition. A buffer's is its length's."""
         self.trail: list[tuple[SSAValue, Interval]] = []
-        self.below: dict[tuple[SSAValue, SSAValue], None] = {}
-        """Pairs known to be in strict order, as an ordered set. A buffer stands for its length."""
+        self._gaps: dict[_Pair, int] = {}
+        """For `(a, b)`, a number that `b - a` is at least. A buffer stands for its length."""
+        self._gap_trail: list[tuple[_Pair, int]] = []
         self._invariants: dict[SSAValue, Interval] = {}
         self._arrivals: dict[SSAValue, Interval] = {}
         """What has been handed to each wide carried value and loop result, in this sweep."""
@@ -114,14 +119,15 @@ class RangeAnalysis:
     # Facts, and their scopes.
 
     def mark(self) -> tuple[int, int]:
-        return len(self.trail), len(self.below)
+        return len(self.trail), len(self._gap_trail)
 
     def undo(self, mark: tuple[int, int]) -> None:
         while len(self.trail) > mark[0]:
             value, interval = self.trail.pop()
             self.known[value] = interval
-        while len(self.below) > mark[1]:
-            self.below.popitem()
+        while len(self._gap_trail) > mark[1]:
+            pair, gap = self._gap_trail.pop()
+            self._gaps[pair] = gap
 
     def _narrow(self, value: SSAValue, interval: Interval) -> None:
         pending = [(value, interval)]
@@ -158,11 +164,41 @@ class RangeAnalysis:
         """Take it that a + gap <= b."""
         self._narrow(a, (self.known[a][0], self.known[b][1] - gap))
         self._narrow(b, (self.known[a][0] + gap, self.known[b][1]))
-        bounds = [b] if gap else []
-        for bound in islice(bounds, _FUEL):
-            self.below[a, bound] = None
-            if (source := producer(bound)) is not None and type(source) in _NO_MORE_THAN_OPERANDS:
-                bounds += source.operands
+        lows, bounds = self._as_sums(a), [(b, gap)]
+        for bound, margin in islice(bounds, _FUEL):
+            for high, above in self._as_sums(bound):
+                for low, below in lows:
+                    known = self._gaps.get((low, high), _NO_GAP)
+                    if margin + below - above > known:
+                        self._gap_trail.append(((low, high), known))
+                        self._gaps[low, high] = margin + below - above
+                if type(source := producer(high)) in _NO_MORE_THAN_OPERANDS and source:
+                    bounds += [(operand, margin - above) for operand in source.operands]
+
+    def _as_sums(self, value: SSAValue) -> list[tuple[SSAValue, int]]:
+        """The value as itself, and as each earlier one plus a constant, with no wrapping."""
+        sums, offset = [(value, 0)], 0
+        while len(sums) < _MOST_SUMS:
+            name, operands = operator_of(value)
+            step = kernel.constant_bits(operands[1]) if name == "add" else _CASTS.get(name)
+            if step is None or (before := self.known.get(operands[0])) is None:
+                break
+            scalar = Scalar.of(value)
+            step -= step >> scalar.bits - 1 << scalar.bits  # as a signed number
+            if not fits((before[0] + step, before[1] + step), scalar):
+                break
+            value, offset = operands[0], offset + step
+            sums.append((value, offset))
+        return sums
+
+    def is_below(self, a: SSAValue, b: SSAValue) -> bool:
+        """Whether the recorded differences show that a < b."""
+        gaps, highs = self._gaps, self._as_sums(b)
+        return any(
+            gaps.get((low, high), _NO_GAP) > below - above
+            for low, below in self._as_sums(a)
+            for high, above in highs
+        )
 
     def assume(self, condition: SSAValue, holds: bool) -> None:
         pending = [(condition, holds)]
@@ -201,10 +237,10 @@ class RangeAnalysis:
         intervals = list(map(self.known.get, operands))
         if None in intervals:
             return FULL[result]
-        if self.below and name in NEGATED:
-            if (operands[0], operands[1]) in self.below:
+        if self._gap_trail and name in NEGATED:
+            if self.is_below(operands[0], operands[1]):
                 return TRUE if name in ("lt", "le", "ne") else FALSE
-            if (operands[1], operands[0]) in self.below:
+            if self.is_below(operands[1], operands[0]):
                 return TRUE if name in ("gt", "ge", "ne") else FALSE
         return transfer(name, cast(list[Interval], intervals), result)
 

@@ -18,6 +18,7 @@ from typing import cast
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import BlockArgument, SSAValue
 
+from vyre.common.errors import InputError
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Threads
 from vyre.dialects.base import InvalidIRError
@@ -27,12 +28,10 @@ from vyre.dialects.operators import select
 from vyre.dialects.scalars import BOOL, U32
 from vyre.dialects.syntax import size_of
 from vyre.passes import edits
-from vyre.passes.analysis.kinds import ACCESSES, KINDS
 from vyre.passes.arrays.elementwise import collapse, elementwise_uses
 from vyre.passes.base import KernelPass, walk
 
-_LOG_VECTOR_WIDTH = 2
-VECTOR_WIDTH = 1 << _LOG_VECTOR_WIDTH
+VECTOR_WIDTH = 4
 
 
 def _argument(function: kernel.FuncOp, role: Role, of: str = "", axis: int = 0) -> BlockArgument:
@@ -67,6 +66,14 @@ def _lower_index(function: kernel.FuncOp, op: kernel.IndexOp) -> None:
     edits.replace(op, *ids)
 
 
+def _parsed(fact: str) -> tuple[str, int]:
+    name, _, number = fact.rpartition("=")
+    if not number.isdecimal():
+        fix = 'write it as `"a:stride1=1"`.'
+        raise InputError(f"`{fact}` gives no number to an argument", code="E-OPTION", fix=fix)
+    return name, int(number)
+
+
 def _lies_in(op: kernel.LinearizeOp, buffer: SSAValue) -> bool:
     """Whether every element of the array is known to be one of the buffer's."""
     if (source := op.metadata) is not None:
@@ -85,12 +92,12 @@ class LowerArraysPass(KernelPass):
     """Turn the indices of arrays into flat ones, and their geometry into arguments."""
 
     name = "vyre-lower-arrays"
-    zero: tuple[str, ...] = ()
-    """The offsets and strides that are 0, by their arguments' names."""
-    unit: tuple[str, ...] = ()
-    """The strides that are 1."""
+    known: tuple[str, ...] = ()
+    """The offsets and strides that are constants, as in `"a:stride1=1"`."""
     aligned: tuple[str, ...] = ()
     """The strides that are multiples of 4, so that every row is aligned for vector accesses."""
+    alike: tuple[str, ...] = ()
+    """The arrays that have the geometry of another, as in `"new=old"`."""
     collapse: bool = False
     """Whether an elementwise kernel's arrays are contiguous, and have the launch's shape."""
     workgroup: tuple[int, ...] = ()
@@ -106,16 +113,9 @@ class LowerArraysPass(KernelPass):
         for op in described:
             _declare(function, op)
         self._shape_grid(function, [op for op in ops if type(op) is kernel.IndexOp])
-        aligned = {
-            stride
-            for op in described
-            for axis, stride in enumerate(op.geometry.strides)
-            if geometry_name(Role.STRIDE, function.argument_of(op.buffer).name, axis)
-            in self.aligned
-        }
         for each in ops:
             if type(each) is kernel.LinearizeOp and each.parent and not self.keep_axes:
-                _lower_linearize(each, aligned)
+                _lower_linearize(each)
         for op in described:
             self._lower_metadata(function, op)
 
@@ -139,11 +139,15 @@ class LowerArraysPass(KernelPass):
             _lower_index(function, op)
 
     def _lower_metadata(self, function: kernel.FuncOp, op: kernel.StridedMetadataOp) -> None:
-        b, array = kernel.Builder.before(op), function.argument_of(op.buffer).name
+        b, own = kernel.Builder.before(op), function.argument_of(op.buffer).name
+        constants = dict(map(_parsed, self.known))
+        array = dict(fact.partition("=")[::2] for fact in self.alike).get(own, own)
 
-        def number(role: Role, axis: int = 0, known: int = DYNAMIC) -> SSAValue:
+        def number(role: Role, axis: int = 0, declared: int = DYNAMIC) -> SSAValue:
             value, name = _argument(function, role, array, axis), geometry_name(role, array, axis)
-            known = 0 if name in self.zero else 1 if name in self.unit else known
+            if name in self.aligned:
+                function.describe(value, multiple_of=VECTOR_WIDTH)
+            known = constants.get(name, declared)
             return value if known == DYNAMIC else b.ssa(known)
 
         offset = number(Role.OFFSET)
@@ -151,26 +155,23 @@ class LowerArraysPass(KernelPass):
         edits.replace(op, offset, *extents, *(number(Role.STRIDE, k) for k in range(len(extents))))
 
 
-def _lower_linearize(op: kernel.LinearizeOp, aligned: set[SSAValue]) -> None:
+def _lower_linearize(op: kernel.LinearizeOp) -> None:
     b, (offset, extents, strides) = kernel.Builder.before(op), op.geometry
+    accesses = [use.operation for use in op.result.uses if use.index == 1]
+    accesses = [
+        x for x in accesses if isinstance(x, kernel.AccessOp) and not isinstance(x, kernel.VectorOp)
+    ]
     flat = b[offset]
     for index, stride in zip(op.indices, strides, strict=True):
-        if stride in aligned:  # The shift shows the factor to the affine analysis.
-            flat += b[index] * (b[stride] >> _LOG_VECTOR_WIDTH) << _LOG_VECTOR_WIDTH
-        else:
-            flat += b[index] * b[stride]
+        flat += b[index] * b[stride]
     tests = [b[index] < b[extent] for index, extent in zip(op.indices, extents, strict=True)]
     inside = reduce(and_, tests) if tests else b.constant(True, BOOL)
-    for use in list(op.result.uses):
-        if KINDS[type(use.operation)] in ACCESSES and use.index == 1:
-            access = cast(kernel.AccessOp, use.operation)
-            if isinstance(access, kernel.VectorOp):
-                continue
-            if _lies_in(op, access.buffer):
-                access.in_bounds = UnitAttr()
-            access.operands[1] = flat.ssa
-            mask = edits.masked(access, kernel.Builder.before(access)[inside.ssa])
-            edits.set_mask(access, mask.ssa)
+    for access in cast("list[kernel.AccessOp]", accesses):
+        if _lies_in(op, access.buffer):
+            access.in_bounds = UnitAttr()
+        access.operands[1] = flat.ssa
+        mask = edits.masked(access, kernel.Builder.before(access)[inside.ssa])
+        edits.set_mask(access, mask.ssa)
     if op.result.first_use is None:
         edits.erase(op)
     else:

@@ -26,7 +26,7 @@ from vyre.dialects import kernel
 from vyre.dialects.kernel import producer
 from vyre.dialects.operators import select
 from vyre.passes.analysis.affine import slice_of
-from vyre.passes.analysis.block_summary import BlockSummary, counted_loops, likely_trips
+from vyre.passes.analysis.block_summary import BlockSummary, counted_loops, likely_trips, trip_count
 from vyre.passes.analysis.kinds import KINDS, PURE, Kind, is_plain
 from vyre.passes.base import RewritePass, statements
 from vyre.passes.cloning import Copies, copy
@@ -40,6 +40,7 @@ _SIZES = ((4096, 64), (256, 16), (32, 8), (8, 4))
 """From so many iterations on, so many loads in flight."""
 _USUAL_TRIPS = 8
 _MOST_COST = 320
+_FEWEST_ON_A_TILE, _MOST_ON_A_TILE = 16, 16
 _FEWEST_ELEMENTS = 1024
 """A loop over buffers that are all declared smaller is not worth the code."""
 
@@ -67,6 +68,19 @@ def _size_of(loop: kernel.ForOp, body: BlockSummary, loads: list[kernel.AccessOp
     return 1 << size.bit_length() >> 1  # rounded down to a power of two
 
 
+def _unrolled_size(loop: kernel.ForOp, body: BlockSummary) -> int:
+    """A loop over a tile in workgroup memory waits for no load, but pays for its counter."""
+    trips = trip_count(loop) or 0
+    if trips < _FEWEST_ON_A_TILE or not any(_reads_tile(op, loop) for op in body.accesses):
+        return 0
+    size = min(trips & -trips, _MOST_ON_A_TILE, _MOST_COST // body.cost)
+    return 1 << size.bit_length() >> 1
+
+
+def _reads_tile(op: kernel.AccessOp, loop: kernel.ForOp) -> bool:
+    return not op.writes and op.layout.space is kernel.Space.WORKGROUP and op.parent is loop.body
+
+
 def _batch(loop: kernel.ForOp, budget: Budget) -> bool:
     body = BlockSummary(loop.body)
     if not body.is_straight or body.has(Kind.OPAQUE, Kind.CONVERGENT, Kind.EXIT):
@@ -74,7 +88,7 @@ def _batch(loop: kernel.ForOp, budget: Budget) -> bool:
     if any(KINDS[type(op)] is not Kind.ATOMIC and not is_plain(op) for op in body.accesses):
         return False
     loads = _early_loads(loop, body)
-    size = _size_of(loop, body, loads)
+    size = _size_of(loop, body, loads) if loads else _unrolled_size(loop, body)
     if size < 2 or not budget.spend(size * len(body.ops)):
         return False
 

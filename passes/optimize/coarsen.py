@@ -38,7 +38,7 @@ from vyre.dialects.interface import CALLER_BUFFERS, Interface
 from vyre.dialects.kernel import OPERATOR_NAMES, constant_bits, operator_of, producer
 from vyre.dialects.operators import Flag
 from vyre.dialects.scalars import BOOL, SUBGROUP_SIZE, U32
-from vyre.passes.analysis.affine import Strides, linear, slice_of
+from vyre.passes.analysis.affine import Linear, Strides, linear, slice_of
 from vyre.passes.analysis.block_summary import BlockSummary
 from vyre.passes.analysis.kinds import KINDS, LOOPS, Kind
 from vyre.passes.base import RewritePass, ops_of, statements, walk
@@ -123,6 +123,17 @@ def _ways_in(block: Block) -> Iterator[tuple[SSAValue, bool]]:
             yield from _ways_in(op.then)
 
 
+def _axis_tests(code: BlockSummary) -> Iterator[SSAValue]:
+    """The parts of the masks that stand in for bounds checks, as those of arrays do."""
+    for access in code.accesses:
+        pending = [] if None in (access.mask, access.in_bounds) else [*access.operands[-1:]]
+        for condition in islice(pending, _MOST_OPS):
+            name, operands = operator_of(condition)
+            pending += operands if name == "and" else ()
+            if name == "lt":
+                yield condition
+
+
 class _Survey(NamedTuple):
     """What the fast form of a tile does."""
 
@@ -134,6 +145,12 @@ class _Survey(NamedTuple):
     """It has atomics that are worth combining over several tiles."""
 
 
+def _is_aligned(index: SSAValue, lane: SSAValue) -> bool:
+    """Whether an index that rises with the id is a multiple of a thread's lanes where that is."""
+    terms, offset = linear(index)
+    return Linear(terms - {(lane, 1)}, offset).is_multiple_of(_LANES_A_THREAD)
+
+
 class _Tile:
     """The code of one lane, and a faster form of it that holds where `admits` does."""
 
@@ -143,7 +160,8 @@ class _Tile:
         contents, copies = BlockSummary(code), Copies()
         self.guards = {op: side for op in contents.ops if (side := self._moving_side(op)) >= 0}
         self.checked = [op for op in contents.accesses if self.strides.can_check(op)]
-        self.assumed = {x: holds for x, holds in _ways_in(code) if x not in self.strides.varying}
+        conditions = *_ways_in(code), *((x, True) for x in _axis_tests(contents))
+        self.assumed = {x: holds for x, holds in conditions if x not in self.strides.varying}
         self.fast = copy_block(code, copies)
         expected = {op.results[0]: self._expected(op) for op in self.guards} | self.assumed
         known = {copies.get(condition, condition): holds for condition, holds in expected.items()}
@@ -202,8 +220,7 @@ class _Tile:
             op in streams
             and op.parent is self.fast
             and suits_a_vector(op)
-            and linear(op.index).terms == {(lane, 1)}
-            and linear(op.index).offset % _LANES_A_THREAD == 0
+            and _is_aligned(op.index, lane)
             for op in placed
         )
         combines = any(

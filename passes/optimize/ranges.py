@@ -44,7 +44,7 @@ class _RangeUser(RangeAnalysis):
         if name == "add":
             if b[0] == b[1] and a[1] + b[1] <= U32.highest and _is_storage_index(result):
                 op.no_wrap = UnitAttr()
-        elif _gives_first(name, a, b) or (name == "rem" and a[0] >= 0 and (x, y) in self.below):
+        elif _gives_first(name, a, b) or (name == "rem" and a[0] >= 0 and self.is_below(x, y)):
             replace(op, x)
             self.changed = True
         elif name in ("min", "max", "and") and _gives_first(name, b, a):
@@ -64,7 +64,7 @@ class _RangeUser(RangeAnalysis):
         if op.mask is not None:
             self.assume(op.mask, True)
         width = op.width if isinstance(op, kernel.VectorOp) else 1
-        is_below = width == 1 and (index, buffer) in self.below
+        is_below = width == 1 and self.is_below(index, buffer)
         if is_below or self.known[index][1] + width <= self.known[buffer][0]:
             op.in_bounds = UnitAttr()
         self.undo(start)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from xdsl.ir import BlockArgument, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.operators import Flag
 from vyre.passes.analysis.affine import Linear
+from vyre.passes.analysis.kinds import is_plain
 from vyre.passes.base import RewritePass
-from vyre.passes.edits import replace
+from vyre.passes.edits import replace, run_only_if
 from vyre.passes.optimize.adjacent_accesses import Run, is_simple, runs_of
 
 _FEWEST_SHARING = 4
@@ -76,7 +77,12 @@ class ShareChecksPass(RewritePass):
 
 
 def suits_a_vector(op: kernel.AccessOp) -> bool:
-    return op.in_bounds is not None and is_simple(op) and op.layout.element.bits >= 32
+    return op.mask is None and _suits_a_masked_vector(op)
+
+
+def _suits_a_masked_vector(op: kernel.AccessOp) -> bool:
+    is_access = type(op) in (kernel.LoadOp, kernel.StoreOp) and is_plain(op)
+    return is_access and op.in_bounds is not None and op.layout.element.bits >= 32
 
 
 def _merge(function: kernel.FuncOp, run: Run) -> None:
@@ -84,13 +90,17 @@ def _merge(function: kernel.FuncOp, run: Run) -> None:
     (b, first), buffer, width = _gather(run), members[0].buffer, len(members)
     if run.writes:
         values = [member.data[0] for member in members]
-        vector = b.insert(kernel.StoreVectorOp(buffer, first.ssa, values, in_bounds=True)).results
+        vector: Operation = kernel.StoreVectorOp(buffer, first.ssa, values, in_bounds=True)
     else:
-        vector = b.insert(kernel.LoadVectorOp(buffer, first.ssa, width, in_bounds=True)).results
+        vector = kernel.LoadVectorOp(buffer, first.ssa, width, in_bounds=True)
+    mask = members[0].mask
+    b.insert(vector)
     if isinstance(buffer, BlockArgument):
         needed = width * members[0].layout.element.bits // 8
         function.describe(buffer, alignment=max(needed, function.argument_of(buffer).alignment))
-    _replace(members, list(vector))
+    _replace(members, list(vector.results))
+    if mask is not None:
+        run_only_if(vector, mask)
 
 
 def _vectorize(function: kernel.FuncOp, run: Run) -> bool:
@@ -101,7 +111,8 @@ def _vectorize(function: kernel.FuncOp, run: Run) -> bool:
         for offset, op in left.items():
             groups.setdefault(offset - offset % width, {})[offset] = op
         for start, members in groups.items():
-            if len(members) == width and Linear(run.terms, start).is_multiple_of(width):
+            is_whole = len(members) == width and len({op.mask for op in members.values()}) == 1
+            if is_whole and Linear(run.terms, start).is_multiple_of(width):
                 _merge(function, run._replace(members=members))
                 for offset in members:
                     del left[offset]
@@ -112,11 +123,12 @@ def _vectorize(function: kernel.FuncOp, run: Run) -> bool:
 class VectorizePass(RewritePass):
     """Merge accesses to consecutive elements that are in bounds, from a multiple of their number.
 
-    The buffer's record then asks for an aligned array, and the runtime compiles scalar code for a
+    Those under one mask become a vector in a branch. The buffer's record then asks for an aligned array, and the runtime compiles scalar code for a
     caller who has none.
     """
 
     name = "vyre-vectorize"
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
-        return sum(_vectorize(function, run) for run in runs_of(function.body, suits_a_vector)) > 0
+        runs = runs_of(function.body, _suits_a_masked_vector)
+        return sum(_vectorize(function, run) for run in runs) > 0

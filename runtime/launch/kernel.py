@@ -272,7 +272,7 @@ class Kernel:
             variants = variants.for_layout(layout, size.workgroups)
             size = grids.refitted(size, interface, variants.plan.interface)
         grids.check(variants.plan.interface.callers_workgroup, size.workgroups)
-        plan = variants.choose(values, size.workgroups)
+        plan = variants.choose(values, size)
         launch = Launch(plan, values, size, self._exchanger(values))
         launch.run()
         return launch

@@ -7,9 +7,10 @@ from math import prod
 from typing import NamedTuple
 
 from vyre.dialects.attributes import Threads
-from vyre.dialects.interface import Interface, Role, geometry_name
+from vyre.dialects.interface import DYNAMIC, Interface, Role, geometry_name
 from vyre.dialects.syntax import Size
 from vyre.passes.arrays.lower import VECTOR_WIDTH
+from vyre.runtime.launch.grids import Grid
 from vyre.runtime.launch.views import View
 
 _MOST_IDLE = 1 / 8
@@ -20,9 +21,9 @@ _MOST_ON_Z = 64
 class Layout(NamedTuple):
     """The options of `vyre-lower-arrays`."""
 
-    zero: tuple[str, ...] = ()
-    unit: tuple[str, ...] = ()
+    known: tuple[str, ...] = ()
     aligned: tuple[str, ...] = ()
+    alike: tuple[str, ...] = ()
     collapse: bool = False
     workgroup: tuple[int, ...] = ()
 
@@ -42,14 +43,22 @@ def layout_of(
     interface: Interface, views: Mapping[str, View], shape: tuple[int, ...], threads: Size
 ) -> Layout:
     """`shape` is empty unless the caller gave one, and `threads` are zeros for a given grid."""
-    numbers = geometry_arguments(views, ())
-    steps = {a.name: numbers[a.name] for a in interface.arguments if a.role is Role.STRIDE}
-    offsets = {a.name: numbers[a.name] for a in interface.arguments if a.role is Role.OFFSET}
-    layout = Layout(
-        zero=tuple(name for name, n in (offsets | steps).items() if n == 0),
-        unit=tuple(name for name, n in steps.items() if n == 1),
-        aligned=tuple(name for name, n in steps.items() if n and n % VECTOR_WIDTH == 0),
-    )
+    known, aligned, alike = [], [], []
+    firsts: dict[View, str] = {}
+    for argument in (a for a in interface.arguments if a.shape is not None):
+        name, view = argument.name, views[argument.name]
+        if (first := firsts.setdefault(view, name)) != name and "=" not in name:
+            alike.append(f"{name}={first}")
+            continue
+        usual = 0, 1, *(argument.shape or ())[-1:]  # The last is that of packed records.
+        if not view.offset:
+            known.append(f"{geometry_name(Role.OFFSET, name)}=0")
+        for axis, step in enumerate(view.strides):
+            if step in usual and step != DYNAMIC:
+                known.append(f"{geometry_name(Role.STRIDE, name, axis)}={step}")
+            elif step % VECTOR_WIDTH == 0:
+                aligned.append(geometry_name(Role.STRIDE, name, axis))
+    layout = Layout(tuple(known), tuple(aligned), tuple(alike))
     if interface.index_rank < 2 or interface.threads is not Threads.GUARDED or not all(threads):
         return layout
     elementwise = {views[a.name] for a in interface.arguments if a.is_elementwise}
@@ -74,3 +83,10 @@ def _fitted(workgroup: Size, threads: Size) -> tuple[int, ...]:
         extents.append(extent)
         left //= extent
     return *extents, min(left, _MOST_ON_Z, 1 << (threads[2] - 1).bit_length())
+
+
+def coarsenable(grid: Grid, interface: Interface) -> int:
+    """How many workgroups count toward coarsening: those of all rows, if whole tiles fill them."""
+    width, tile = grid.threads[0], VECTOR_WIDTH * interface.lanes
+    is_filled = interface.index_rank > 1 and width % tile <= _MOST_IDLE * width and width >= tile
+    return prod(grid.workgroups) if is_filled else grid.workgroups[0]

@@ -13,7 +13,8 @@ from vyre.dialects.syntax import Size
 from vyre.passes.optimize.specialize import size_class
 from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.launch.fast_launch import Launcher, decline, fast_launcher
-from vyre.runtime.launch.layouts import Layout
+from vyre.runtime.launch.grids import Grid
+from vyre.runtime.launch.layouts import Layout, coarsenable
 from vyre.runtime.launch.plan import LaunchPlan, Values
 
 _FEWEST_THREADS = 4096
@@ -75,9 +76,10 @@ class VariantTree:
             self._layouts[layout] = self._lay_out(layout)
         return self._layouts.get(layout, self)
 
-    def choose(self, values: Values, grid: Size) -> LaunchPlan:
+    def choose(self, values: Values, size: Grid) -> LaunchPlan:
         """The plan of the best variant that can run a launch."""
-        chosen = self._narrowed(values, grid)._coarsened(grid[0])
+        grid = size.workgroups
+        chosen = self._narrowed(values, grid)._coarsened(coarsenable(size, self.plan.interface))
         while (variant := _needed(chosen.plan, values, grid)) is not None:
             if variant not in chosen._others:
                 fix = "compile the program itself, so that another form can be made."

@@ -9,7 +9,7 @@ import pytest
 import vyre
 from vyre.tools.scripts import kernel_named
 
-from support import BACKENDS, ROOT
+from support import BACKENDS
 
 HERE = Path(__file__).parent
 EXAMPLES = HERE / "examples"
@@ -59,7 +59,9 @@ def test_a_stored_profile_guides_its_stored_program(profile, backend):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("profile", [p for p in PROFILES if (EXAMPLES / f"{p.stem}.py").exists()], ids=short)
+@pytest.mark.parametrize(
+    "profile", [p for p in PROFILES if (EXAMPLES / f"{p.stem}.py").exists()], ids=short
+)
 def test_a_stored_profile_guides_its_python_kernel(profile, backend):
     program = kernel_named(f"{EXAMPLES}/{profile.stem}.py:{profile.stem}")
     assert_gives_the_stored_bytes(guided_by(profile, program, backend), profile)

@@ -71,7 +71,8 @@ def two_gpus():
         def __init__(self, shape, dtype, memptr=None, is_contiguous=True):
             self.shape, self.dtype, self.size = shape, np.dtype(dtype), int(np.prod(shape))
             self.nbytes, self._c_contiguous = self.size * self.dtype.itemsize, is_contiguous
-            self.flags = SimpleNamespace(c_contiguous=is_contiguous, forc=is_contiguous)
+            self.flags = SimpleNamespace(c_contiguous=is_contiguous)
+            self.strides = np.empty(shape, dtype).strides
             if memptr is None:
                 allocations.append((thread.gpu, block := np.zeros(self.nbytes + 1, np.uint8)))
                 memptr = Pointer(block.ctypes.data, thread.gpu)
@@ -171,7 +172,6 @@ def two_gpus():
     cupy = ModuleType("cupy")
     vars(cupy).update(ndarray=ndarray, asarray=asarray, from_dlpack=from_dlpack, launches=[])
     cupy.dynamic_shared = []
-    cupy.may_share_memory = lambda a, b: a.data.ptr == b.data.ptr
     cupy.cuda = SimpleNamespace(
         Device=Device,
         PinnedMemoryPool=PinnedMemoryPool,

@@ -53,3 +53,23 @@ vyre.kernel.func "case 4"(%r: !vyre.kernel.buffer<ui32, read>, %small: !vyre.ker
 
 // CHECK-LABEL: "case 4"
 // CHECK-NEXT: vyre.kernel.for %i = %x to %n
+
+// A loop over a tile in workgroup memory is unrolled by a divisor of its count.
+vyre.kernel.func "tile"(%out: !vyre.kernel.buffer<ui32, read_write>) workgroup(32) {
+  %tile = vyre.kernel.alloc "tile" : !vyre.kernel.buffer<ui32, workgroup, 18>
+  %zero = vyre.kernel.constant 0 : ui32
+  %count = vyre.kernel.constant 18 : ui32
+  %sum = vyre.kernel.for %k = %zero to %count iter_args(%total = %zero) -> (ui32) {
+    %x = vyre.kernel.load in_bounds %tile[%k] : ui32
+    %more = vyre.kernel.add %total, %x : ui32
+    vyre.kernel.continue %more
+  }
+  vyre.kernel.store %out[%zero], %sum : ui32
+}
+
+// CHECK-LABEL: vyre.kernel.func "tile"
+// CHECK:       vyre.kernel.for
+// CHECK:         vyre.kernel.load in_bounds %tile
+// CHECK:         vyre.kernel.load in_bounds %tile
+// CHECK-NOT:     vyre.kernel.load
+// CHECK:         vyre.kernel.continue

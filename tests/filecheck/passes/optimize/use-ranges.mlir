@@ -61,3 +61,28 @@ vyre.kernel.func "case 2"(%a: !vyre.kernel.buffer<ui32, read>, %b: !vyre.kernel.
 // CHECK: %shifted = vyre.kernel.shl %y
 // CHECK-NEXT: %quotient = vyre.kernel.div %y
 // CHECK: %overflow = vyre.kernel.div %s
+
+// A difference from a length proves the neighbours that it leaves room for, and no others.
+vyre.kernel.func "neighbours"(%a: !vyre.kernel.buffer<ui32, read_write, 2>, %i: ui32) workgroup(1) {
+  %one = vyre.kernel.constant 1 : ui32
+  %two = vyre.kernel.constant 2 : ui32
+  %back = vyre.kernel.constant 4294967295 : ui32
+  %n = vyre.kernel.length %a
+  %last = vyre.kernel.add %n, %back : ui32
+  %inner = vyre.kernel.lt %i, %last : ui32
+  vyre.kernel.if %inner {
+    %next = vyre.kernel.add %i, %one : ui32
+    %far = vyre.kernel.add %i, %two : ui32
+    %previous = vyre.kernel.add %i, %back : ui32
+    vyre.kernel.store %a[%i], %i : ui32
+    vyre.kernel.store %a[%next], %i : ui32
+    vyre.kernel.store %a[%far], %i : ui32
+    vyre.kernel.store %a[%previous], %i : ui32
+  }
+}
+
+// CHECK-LABEL: vyre.kernel.func "neighbours"
+// CHECK:       vyre.kernel.store in_bounds %a[%i]
+// CHECK-NEXT:  vyre.kernel.store in_bounds %a[%next]
+// CHECK-NEXT:  vyre.kernel.store %a[%far]
+// CHECK-NEXT:  vyre.kernel.store %a[%previous]

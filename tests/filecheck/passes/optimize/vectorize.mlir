@@ -111,3 +111,18 @@ vyre.kernel.func "case 5"(%a: !vyre.kernel.buffer<ui32, read_write>, %b: !vyre.k
 // CHECK-LABEL: "case 5"
 // CHECK-NOT: _vector
 // CHECK: vyre.kernel.return
+
+// Accesses under one mask are a vector in a branch. Under two masks they stay apart.
+vyre.kernel.func "masked"(%a: !vyre.kernel.buffer<f32, read>, %b: !vyre.kernel.buffer<f32, read_write>, %p: i1, %q: i1) workgroup(1) {
+  %first = vyre.kernel.constant 0 : ui32
+  %second = vyre.kernel.constant 1 : ui32
+  %x = vyre.kernel.load in_bounds %a[%first] if %p : f32
+  %y = vyre.kernel.load in_bounds %a[%second] if %p : f32
+  vyre.kernel.store in_bounds %b[%first], %x if %p : f32
+  vyre.kernel.store in_bounds %b[%second], %y if %q : f32
+}
+
+// CHECK-LABEL: vyre.kernel.func "masked"
+// CHECK:       vyre.kernel.if %p -> (f32, f32) {
+// CHECK-NEXT:    vyre.kernel.load_vector in_bounds %a[%first] : 2 x f32
+// CHECK-NOT:   store_vector
