@@ -123,8 +123,8 @@ def _vectorize(function: kernel.FuncOp, run: Run) -> bool:
 class VectorizePass(RewritePass):
     """Merge accesses to consecutive elements that are in bounds, from a multiple of their number.
 
-    Those under one mask become a vector in a branch. The buffer's record then asks for an aligned array, and the runtime compiles scalar code for a
-    caller who has none.
+    Those under one mask become a vector in a branch. The buffer's record then asks for an aligned
+    array, and the runtime compiles scalar code for a caller who has none.
     """
 
     name = "vyre-vectorize"

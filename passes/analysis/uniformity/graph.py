@@ -241,7 +241,7 @@ class Graph:
     def _refine(
         self, op: kernel.OperatorOp, position: int, upper: Node | None, other: SSAValue
     ) -> None:
-        """An operand is the thread's index in its subgroup plus `upper` times the subgroup's size."""
+        """An operand is the thread's index in its subgroup, plus `upper` whole subgroups."""
         name, constant = op.operator.name, kernel.constant_bits(other)
         if name == "add" and _is_whole_subgroups(other, self._size):
             self._upper_bits[op.result] = _merge(upper, self.values[other])

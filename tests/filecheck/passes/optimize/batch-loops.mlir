@@ -59,7 +59,7 @@ vyre.kernel.func "tile"(%out: !vyre.kernel.buffer<ui32, read_write>) workgroup(3
   %tile = vyre.kernel.alloc "tile" : !vyre.kernel.buffer<ui32, workgroup, 18>
   %zero = vyre.kernel.constant 0 : ui32
   %count = vyre.kernel.constant 18 : ui32
-  %sum = vyre.kernel.for %k = %zero to %count iter_args(%total = %zero) -> (ui32) {
+  %sum = vyre.kernel.for %k = %zero to %count (%total = %zero) {
     %x = vyre.kernel.load in_bounds %tile[%k] : ui32
     %more = vyre.kernel.add %total, %x : ui32
     vyre.kernel.continue %more
