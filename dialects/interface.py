@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from enum import auto
 from functools import cache
@@ -68,6 +69,10 @@ GEOMETRY = (Role.OFFSET, Role.EXTENT, Role.STRIDE, Role.SHAPE)
 
 DYNAMIC = -1
 """In a declared shape, an extent that the caller chooses."""
+
+
+def shape_text(shape: Sequence[int]) -> str:
+    return f"({', '.join('any' if n == DYNAMIC else str(n) for n in shape)})"
 
 
 def geometry_name(role: Role, of: str = "", axis: int = 0) -> str:

@@ -21,7 +21,7 @@ def reduction(data: vyre.Buffer[vyre.i32], result: vyre.Buffer[vyre.i32]) -> Non
         sums[vyre.local_id() // vyre.subgroup_size()] = total
     vyre.barrier()
     if vyre.local_id() == 0:
-        vyre.atomic_add(result, 0, sum(sums[k] for k in range(len(sums))))
+        vyre.atomic_add(result, 0, sum(sums))
 
 
 def sum_of(data: NDArray[np.int32], backend: str) -> int:

@@ -113,6 +113,14 @@ class Array(Generic[E]):
             raise not_a_sequence()
         return (self[k] for k in range(length))
 
+    def unpacked(self, count: int) -> tuple[Any, ...]:
+        """The items, for so many targets. The launch checks that an argument's axis has them."""
+        if self.extents[axis := self.axes[0]] != DYNAMIC:
+            return tuple(self)
+        shape = (*self.extents[:axis], count, *self.extents[axis + 1 :])
+        _producer(kernel.StridedMetadataOp, typed_buffer(self.buffer), shape)
+        return tuple(self[k] for k in range(count))
+
     def _refuse(self, *_: object) -> NoReturn:
         raise unsupported("testing or comparing a whole array", "index it, or loop over it.")
 
@@ -255,15 +263,15 @@ def allocate(
     return buffer if is_flat and record is None else Array.whole(buffer, extents, record)
 
 
-def table(name: str, dtype: np.dtype[Any], shape: tuple[int, ...], contents: bytes) -> Array[Any]:
-    """Read-only data, declared once however often it is used."""
+def table(name: str, dtype: np.dtype[Any], shape: tuple[int, ...], contents: bytes) -> Any:
+    """Read-only data, declared once however often it is used. On one axis it is flat."""
     emitter, element = current(), data_type_of(dtype)
     if (buffer := emitter.tables.get((dtype, contents))) is None:
         stored = np.frombuffer(contents, dtype).astype(element.type.stored_dtype)
         options = {"count": len(stored), "contents": stored.tobytes()}
         buffer = declare_buffer(name, element, Access.CONSTANT, **options)
         emitter.tables[dtype, contents] = buffer
-    return Array.whole(buffer, shape, None)
+    return Array.whole(buffer, shape, None) if len(shape) > 1 else buffer
 
 
 class _OnlyIndex(Value):

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from vyre.dialects.scalars import F32, U32, U64
+from vyre.frontends.builder.emitter import is_building
 from vyre.frontends.builder.values import Value, apply, as_integer, literal
 
 _ROUNDS = 10
@@ -47,14 +48,19 @@ def _fraction(word: Value) -> Any:
     return (word >> 32 - _FRACTION_BITS).to(F32) * 2.0**-_FRACTION_BITS
 
 
+def _given(value: Value) -> Any:
+    """Outside a kernel, all is constant, and the result is the same number as one of Python's."""
+    return value if is_building() else value.constant
+
+
 def random_bits(seed: int, counter: int) -> Any:
     """A random u32."""
-    return _block(seed, counter)[0]
+    return _given(_block(seed, counter)[0])
 
 
 def random_uniform(seed: int, counter: int) -> Any:
     """A random f32 in [0, 1)."""
-    return _fraction(_block(seed, counter)[0])
+    return _given(_fraction(_block(seed, counter)[0]))
 
 
 def random_normal(seed: int, counter: int) -> Any:
@@ -62,4 +68,4 @@ def random_normal(seed: int, counter: int) -> Any:
     first, second, *_ = _block(seed, counter)
     above_zero = (first.to(F32) + 0.5) * 2.0**-32  # All 32 bits, so that the tails reach 6.7.
     radius = apply("sqrt", -2.0 * apply("log", above_zero))
-    return radius * apply("cos", (_fraction(second) - 0.5) * math.tau)
+    return _given(radius * apply("cos", (_fraction(second) - 0.5) * math.tau))

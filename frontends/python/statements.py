@@ -36,7 +36,7 @@ from vyre.frontends.builder.types import Cast
 from vyre.frontends.builder.values import Value, as_type, as_value, describe, is_number
 from vyre.frontends.python import bindings
 from vyre.frontends.python.bindings import MismatchError, Registers, Unset
-from vyre.frontends.python.expressions import Expressions
+from vyre.frontends.python.calls import Calls
 from vyre.frontends.python.operations import (
     binary,
     condition_of,
@@ -63,7 +63,7 @@ def annotated(thing: Any, annotation: object, role: str) -> Any:
     return thing
 
 
-class Statements(Expressions, ABC):
+class Statements(Calls, ABC):
     """The translation of one function's statements, but for loops and `return`."""
 
     unrolled: Unrolled | None = None
@@ -91,7 +91,8 @@ class Statements(Expressions, ABC):
         if isinstance(target, ast.Name):
             self.names[target.id] = bindings.owned(target.id, thing)
         elif isinstance(target, ast.Tuple | ast.List):
-            items = items_of(thing)
+            is_array = isinstance(thing, Array)
+            items = thing.unpacked(len(target.elts)) if is_array else items_of(thing)
             if starred := [part for part in target.elts if isinstance(part, ast.Starred)]:
                 raise refused(starred[0])
             if len(items) != len(target.elts):

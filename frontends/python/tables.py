@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vyre.dialects.operators.intervals import hull
-from vyre.frontends.builder.arrays import MOST_AXES, Array, table
+from vyre.frontends.builder.arrays import MOST_AXES, table
 from vyre.frontends.builder.emitter import observe, refusal
 from vyre.frontends.builder.types import find_data_type
 from vyre.frontends.builder.values import Value, as_value, is_number, join_type
@@ -20,7 +20,7 @@ def _contents(array: NDArray[Any]) -> tuple[np.dtype[Any], tuple[int, ...], byte
     return native.dtype, native.shape, native.tobytes()
 
 
-def table_of(name: str, array: NDArray[Any]) -> Array[Any]:
+def table_of(name: str, array: NDArray[Any]) -> Any:
     is_plain = find_data_type(array.dtype) and not np.ma.is_masked(array)
     if not (is_plain and array.size and 1 <= array.ndim <= MOST_AXES):
         raise refusal(

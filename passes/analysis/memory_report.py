@@ -2,8 +2,8 @@
 
 Indices are computed for the threads of the first workgroup, on each loop's first iteration. A value
 that is uniform but known only at run time, such as a row's length, gets a stand-in. That is done
-twice, with different stand-ins, to tell whether the answer depends on them. The report is advice:
-no pass reads it.
+twice, with different stand-ins, to tell whether the answer depends on them. Arrays are taken to be
+in C order. The report is advice: no pass reads it.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from math import prod
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -20,6 +21,7 @@ from vyre.common.errors import SourceLocation
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Scope
 from vyre.dialects.base import place_of
+from vyre.dialects.interface import DYNAMIC, Role
 from vyre.dialects.scalars import BY_TYPE, SUBGROUP_SIZE, Array, Scalar
 from vyre.passes.analysis.uniformity.analysis import Uniformity
 from vyre.passes.analysis.uniformity.subject import functions_to_report, located
@@ -168,6 +170,17 @@ def _judge_banks(subgroups: _Subgroups, size: int, width: int) -> _Verdict:
     return (0, "unknown", 0) if subgroups is None else max(map(judge, subgroups))
 
 
+def _contiguous(function: kernel.FuncOp) -> Iterator[tuple[SSAValue, int]]:
+    """The offsets and the strides that are known of arrays in C order."""
+    shapes = {argument.name: argument.shape or () for argument in function.interface.arguments}
+    for value, argument in zip(function.body.args, function.interface.arguments, strict=True):
+        if argument.role is Role.OFFSET:
+            yield value, 0
+        inner = shapes.get(argument.of, ())[argument.axis + 1 :]
+        if argument.role is Role.STRIDE and DYNAMIC not in inner:
+            yield value, prod(inner)
+
+
 class _Sample:
     """Runs a function's arithmetic for the first workgroup, and notes each access's indices."""
 
@@ -175,7 +188,9 @@ class _Sample:
         self._uniformity, self._stand_in = uniformity, stand_in
         self._linear = np.arange(function.interface.lanes, dtype=np.uint32)
         self._local = np.unravel_index(self._linear, function.interface.workgroup, order="F")
-        self._values: dict[SSAValue, Array] = {}
+        self._values: dict[SSAValue, Array] = {
+            value: np.array([number], np.uint32) for value, number in _contiguous(function)
+        }
         self.indices: dict[kernel.AccessOp, _Subgroups] = {}
         self._visit(function.body, np.ones(len(self._linear), bool))
 

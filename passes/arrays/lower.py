@@ -18,11 +18,18 @@ from typing import cast
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import BlockArgument, SSAValue
 
-from vyre.common.errors import InputError
+from vyre.common.errors import CompileError, InputError
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Threads
-from vyre.dialects.base import InvalidIRError
-from vyre.dialects.interface import CALLER_BUFFERS, DYNAMIC, Argument, Role, geometry_name
+from vyre.dialects.base import InvalidIRError, place_of
+from vyre.dialects.interface import (
+    CALLER_BUFFERS,
+    DYNAMIC,
+    Argument,
+    Role,
+    geometry_name,
+    shape_text,
+)
 from vyre.dialects.kernel.arrays import OUTSIDE
 from vyre.dialects.operators import select
 from vyre.dialects.scalars import BOOL, U32
@@ -52,9 +59,19 @@ def _declare(function: kernel.FuncOp, op: kernel.StridedMetadataOp) -> None:
     buffer = op.buffer
     if buffer.owner is not function.body or function.argument_of(buffer).role not in CALLER_BUFFERS:
         raise InvalidIRError(op, "its operand is a buffer that the caller passes")
-    if function.argument_of(buffer).shape not in (None, op.shape):
-        raise InvalidIRError(op, "another op gives this buffer another shape")
-    function.describe(cast(BlockArgument, buffer), shape=op.shape)
+    argument = function.argument_of(buffer)
+    known = op.shape if argument.shape is None else argument.shape
+    shape = tuple(map(max, known, op.shape))  # A static extent prevails over `DYNAMIC`.
+    pairs = zip((*known, *op.shape), shape * 2, strict=False)
+    if len(known) != len(op.shape) or any(extent not in (DYNAMIC, n) for extent, n in pairs):
+        raise CompileError(
+            f"`{argument.name}` has the shape {shape_text(op.shape)} here, and"
+            f" {shape_text(known)} elsewhere",
+            code="E-TYPE",
+            fix="give it one shape.",
+            place=place_of(op),
+        )
+    function.describe(cast(BlockArgument, buffer), shape=shape)
 
 
 def _lower_index(function: kernel.FuncOp, op: kernel.IndexOp) -> None:
@@ -140,7 +157,10 @@ class LowerArraysPass(KernelPass):
 
     def _lower_metadata(self, function: kernel.FuncOp, op: kernel.StridedMetadataOp) -> None:
         b, own = kernel.Builder.before(op), function.argument_of(op.buffer).name
-        constants = dict(map(_parsed, self.known))
+        constants, shape = (
+            dict(map(_parsed, self.known)),
+            function.argument_of(op.buffer).shape or (),
+        )
         array = dict(fact.partition("=")[::2] for fact in self.alike).get(own, own)
 
         def number(role: Role, axis: int = 0, declared: int = DYNAMIC) -> SSAValue:
@@ -151,7 +171,7 @@ class LowerArraysPass(KernelPass):
             return value if known == DYNAMIC else b.ssa(known)
 
         offset = number(Role.OFFSET)
-        extents = [number(Role.EXTENT, axis, extent) for axis, extent in enumerate(op.shape)]
+        extents = [number(Role.EXTENT, axis, extent) for axis, extent in enumerate(shape)]
         edits.replace(op, offset, *extents, *(number(Role.STRIDE, k) for k in range(len(extents))))
 
 

@@ -17,7 +17,7 @@ from vyre.backends.device import Device
 from vyre.backends.ptx import interop
 from vyre.backends.target import MemoryKind
 from vyre.common.errors import LaunchError
-from vyre.dialects.interface import DYNAMIC, Argument, Role
+from vyre.dialects.interface import DYNAMIC, Argument, Role, shape_text
 from vyre.dialects.scalars import BOOL, BY_DTYPE, Number
 from vyre.runtime.launch import foreign
 from vyre.runtime.launch.arrays import DeviceArray, upload
@@ -114,21 +114,17 @@ def as_input(argument: Argument) -> Argument:
     return replace(argument, role=Role.INPUT) if argument.role is Role.INOUT else argument
 
 
-def _written(shape: Sequence[int]) -> str:
-    return f"({', '.join('any' if n == DYNAMIC else str(n) for n in shape)})"
-
-
 def _check_shape(argument: Argument, declared: tuple[int, ...], array: Any) -> None:
     shape = tuple(array.shape)
     if len(shape) != len(declared):
         axes = f"{len(shape)} {'axis' if len(shape) == 1 else 'axes'}"
-        cause = f"has {axes}, {_written(shape)}, and the kernel declares {len(declared)}"
+        cause = f"has {axes}, {shape_text(shape)}, and the kernel declares {len(declared)}"
         raise refuse(argument, cause, "reshape it, or change the declaration.")
     if any(wanted not in (DYNAMIC, n) for wanted, n in zip(declared, shape, strict=True)):
-        cause = f"has the shape {_written(shape)}, and the kernel declares {_written(declared)}"
+        cause = f"has the shape {shape_text(shape)}, and the kernel declares {shape_text(declared)}"
         raise refuse(argument, cause, "pass an array of that shape.")
     if max(shape, default=0) >> 32:
-        cause = f"has the shape {_written(shape)}, and an index is 32 bits"
+        cause = f"has the shape {shape_text(shape)}, and an index is 32 bits"
         raise refuse(argument, cause, "keep each axis below 2^32.")
 
 

@@ -39,13 +39,18 @@ def shape_of(interface: Interface, shape: Extent | None) -> tuple[int, ...]:
     """The launch's shape, if one is given. It has the axes of the kernel's index."""
     rank = interface.index_rank
     extents = () if shape is None else _numbers("shape", shape, MOST_INDEX_AXES)
-    if len(extents) != rank and (max(rank, len(extents)) > 3 or (rank and extents)):
+    most = rank or (1 if interface.infers_grid and interface.threads else 3)
+    if len(extents) > most or (len(extents) < rank and (extents or rank > 3)):
         given = f"`shape` is {shape!r}" if extents else "no `shape` is given"
-        wanted = f"`vyre.index({rank})`" if rank else "global ids, of which there are three"
+        wanted = (
+            f"`vyre.index({rank})`"
+            if rank
+            else f"global ids on {'one axis' if most == 1 else 'three axes'}"
+        )
         raise LaunchError(
             f"{given}, and `{interface.name}` uses {wanted}",
             code="E-GRID",
-            fix=f"give `shape=` {rank or 'up to 3'} extents.",
+            fix="give `shape=` an extent for each axis of the kernel's index.",
         )
     return extents
 

@@ -297,6 +297,30 @@ def test_run_gives_records_back():
     assert resident.numpy().tolist() == swapped.tolist()
 
 
+@vyre.kernel
+def summarise(points: Array2D[f32], out: Array2D[f32]):
+    x, y = row = points[i := vyre.index(1)]
+    for k, value in enumerate((x - y, sum(row, 10), min(row), max(row), any(row), all(row))):
+        out[i, k] = value
+
+
+def test_rows_unpack_and_reduce():
+    points, out = np.array([[0, 3], [5, -1]], np.float32), np.zeros((2, 6), np.float32)
+    summarise.launch(points, out, backend="reference")
+    assert out.tolist() == [[-3, 13, 0, 3, 1, 0], [6, 14, -1, 5, 1, 1]]
+
+
+def test_a_small_table_goes_into_a_blob():
+    squares, steps = np.arange(100, dtype=np.uint32) ** 2, tuple(range(50))
+
+    @vyre.kernel
+    def look_up(a: Buffer[u32]):
+        a[vyre.global_id()] = squares[a[vyre.global_id()]] + steps[vyre.global_id()]
+
+    kernel = vyre.compile(vyre.from_wire(vyre.to_wire(look_up.program)), "reference")
+    assert kernel.run({"a": np.array([3, 99, 100], np.uint32)})["a"].tolist() == [9, 9802, 2]
+
+
 FLOATS = np.zeros((2, 2), np.float32)
 SLIDING = np.lib.stride_tricks.as_strided(np.zeros(3, np.float32), (2, 2), (4, 4))
 POINTS = np.zeros((3, 2), np.float32)
@@ -311,6 +335,8 @@ POINTS = np.zeros((3, 2), np.float32)
         (add, (FLOATS, FLOATS, FLOATS.copy()), {"shape": 4}, r"`shape` is 4, .* `vyre.index\(2\)`"),
         (add, (FLOATS, FLOATS, FLOATS.copy()), {"shape": None}, "shape=a.shape"),
         (add, (FLOATS, FLOATS, FLOATS.copy()), {"threads": 4}, "both `threads` and `shape`"),
+        (summarise, (POINTS.T, FLOATS), {}, r"shape \(2, 3\), and the kernel declares \(any, 2\)"),
+        (probe, (FLOATS.view("i4"), POINTS.view("i4"), np.zeros(1, "i4")), {}, "ids on one axis"),
         (step, (np.zeros(3, [("mass", "f4")]), POINTS), {}, r"fields \(mass\), .* needs `at`"),
         (step, (np.zeros((3, 6)), POINTS), {}, "`particles` holds float64 for the field `x`"),
         (step, (np.zeros((3, 5), "f4"), POINTS), {}, "has 5 numbers for a `Particle`.* needs 6"),

@@ -65,7 +65,7 @@ def refusal(body, **names):
         ("a[0] = f[0] << 1", "must be an integer", "f[0]"),
         ("a[0] = a + 1", "unsupported operand", "a + 1"),
         ("a[0] = a[1:2]", "indexing a buffer", "a[1:2]"),
-        ("a[0] = sum(a)", "all items of a buffer", "sum"),
+        ("x = tuple(a)", "all items of a buffer", "tuple"),
         ("a[0] = (a, f)[i][0]", "cannot be held", "(a, f)"),
         ("a[0] = i // 0", "division by zero", "i //"),
         ("a[0] = 1 // 0", "by zero", "1 //"),

@@ -62,6 +62,7 @@ def test_random_numbers_use_all_of_the_seed_and_the_counter(backend):
     assert floats[:, 0].tolist() == ((bits >> 8) / 2**24).tolist()
     ours, references = (list(drawn(1, 0, 500, name))[1] for name in (backend, "reference"))
     assert ours.tobytes() == references.tobytes()
+    assert ours[9].tolist() == [vyre.random_uniform(1, 9), vyre.random_normal(1, 9)]
 
 
 def test_random_numbers_have_their_distributions():

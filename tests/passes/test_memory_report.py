@@ -61,3 +61,12 @@ def test_banks_of_wide_shared_and_unknown_indices():
 
     found = [x.pattern for x in vyre.analyze_memory(k.program).accesses if x.space == "workgroup"]
     assert found == ["broadcast", "conflict", "unknown", "unknown", "clear"]
+
+
+def test_arrays_are_taken_to_be_in_c_order():
+    @vyre.kernel
+    def transpose(a: vyre.Array2D[vyre.f32], out: vyre.Array2D[vyre.f32]):
+        i, j = vyre.index(2)
+        out[j, i] = a[i, j]
+
+    assert [x.pattern for x in vyre.analyze_memory(transpose).accesses] == ["coalesced", "strided"]
