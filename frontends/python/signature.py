@@ -138,7 +138,7 @@ class Signature:
         try:
             return _parameter(node.arg, annotation)
         except AnnotationError as error:
-            fix = f"write `{node.arg}: vyre.Buffer[vyre.f32]`, `vyre.Array2D[vyre.f32]` or `vyre.u32`."
+            fix = f"write `{node.arg}: vyre.Buffer[vyre.f32]` or `{node.arg}: vyre.u32`, say."
             raise self._refusal(node, str(error), fix) from None
 
     def _refusal(self, node: ast.AST, message: str, fix: str, code: str = "E-TYPE") -> CompileError:
