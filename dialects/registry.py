@@ -6,7 +6,9 @@ Both of ours are the one xDSL dialect `vyre`, as xDSL takes the name before the 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
+from pkgutil import resolve_name
 from types import ModuleType
 from typing import TYPE_CHECKING, TypeVar
 
@@ -16,7 +18,7 @@ from xdsl.ir import Attribute, Dialect, Operation, TypeAttribute
 from xdsl.utils.exceptions import AlreadyRegisteredConstructException
 
 from vyre.common.errors import InputError
-from vyre.dialects import attributes
+from vyre.dialects import attributes, upstream
 from vyre.dialects.kernel import (
     arithmetic,
     arrays,
@@ -73,7 +75,7 @@ def register_dialect(dialect: Dialect) -> None:
     fix = "give an `xdsl.ir.Dialect` whose name, ops and types are its own."
     if not isinstance(dialect, Dialect):
         raise InputError(f"{dialect!r} is not a dialect", code="E-DIALECT", fix=fix)
-    if dialect is Builtin or dialect is Vyre:
+    if dialect is Builtin or dialect is Vyre or _is_extended(dialect):
         return
     trial = Context()
     try:
@@ -83,6 +85,12 @@ def register_dialect(dialect: Dialect) -> None:
         cause = f"the dialect `{dialect.name}` cannot be registered: {error}"
         raise InputError(cause, code="E-DIALECT", fix=fix) from None
     _REGISTERED[dialect.name] = dialect
+
+
+def _is_extended(dialect: Dialect) -> bool:
+    """Whether this is xDSL's own form of a dialect that `dialects/upstream` adds to."""
+    is_xdsls = all(op.__module__.startswith("xdsl.") for op in dialect.operations)
+    return is_xdsls and dialect.name in upstream.EXTENDED
 
 
 def installed() -> Universe:
@@ -137,4 +145,9 @@ def make_context() -> Context:
     context.register_dialect(Vyre.name, lambda: Vyre)
     for dialect in (Builtin, *_REGISTERED.values()):
         context.load_dialect(dialect)
+    for name in upstream.EXTENDED:
+        if name not in _REGISTERED:
+            context.register_dialect(
+                name, partial(resolve_name, f"{upstream.__name__}.{name}:DIALECT")
+            )
     return context

@@ -10,6 +10,7 @@ from xdsl.traits import SymbolOpInterface
 
 from vyre.common.errors import CompileError
 from vyre.dialects.base import place_of
+from vyre.dialects.upstream import ENTRY, is_upstream_program
 
 
 class Symbol(SymbolOpInterface):
@@ -57,7 +58,13 @@ def entry_of(module: ModuleOp, entry: str | None = None) -> Operation:
 
 
 def keep_entry(module: ModuleOp, entry: str | None) -> None:
-    """Erase every kernel but the entry. Functions stay."""
+    """Erase every kernel but the entry. Functions stay.
+
+    An upstream program has no kernels yet, so it only notes the choice.
+    """
+    if entry is not None and is_upstream_program(module):
+        module.attributes[ENTRY] = StringAttr(entry)
+        return
     kept = entry_of(module, entry)
     for op in kernels_of(module):
         if op is not kept:

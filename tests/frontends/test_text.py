@@ -16,6 +16,7 @@ from vyre.dialects.operators import OPERATORS
 from vyre.dialects.registry import Vyre
 from vyre.dialects.verifier import verify
 from vyre.frontends import text as frontend
+from vyre.frontends.parser import MAX_REGION_NESTING
 from vyre.frontends.text import parse_text
 
 from support import ROOT
@@ -131,7 +132,7 @@ def test_bad_text_gets_a_place_and_a_cause(text, expected):
 
 @pytest.mark.parametrize("opening", ["vyre.program.block {", '"vyre.program.block"() ({'])
 def test_the_deepest_text_reads_and_prints(opening):
-    closing, levels = "}" if opening[0] == "v" else "}) : () -> ()", frontend.MAX_REGION_NESTING - 2
+    closing, levels = "}" if opening[0] == "v" else "}) : () -> ()", MAX_REGION_NESTING - 2
     module = parse_text(in_kernel(opening * levels + "vyre.program.return" + closing * levels))
     verify(module)
     assert parse_text(str(module.clone())).is_structurally_equivalent(module)
@@ -296,8 +297,8 @@ def test_a_registered_dialect_is_read(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "text",
     [
-        "%0 = arith.constant 1 : i32",
-        "builtin.module attributes {a = #arith.fastmath<fast>} {}",
+        "%0 = ub.poison : i32",
+        "builtin.module attributes {a = #llvm.fastmath<fast>} {}",
         "builtin.module attributes {a = !llvm.ptr} {}",
     ],
 )
