@@ -29,6 +29,8 @@ _MOST_COPIES = 8
 # What a repeated body may weigh. An access weighs most, since llvmpipe emits it once per thread.
 _MOST_WEIGHT, _ACCESS_WEIGHT = 192, 12
 _SHORT_LOOP = 64
+# A loop of known length may weigh more, if that is what it takes to fit the budget.
+_MOST_NEEDED_WEIGHT, _HEADROOM = 4096, 1.125
 
 
 def _trip_count(loop: kernel.LoopLikeOp) -> float:
@@ -51,7 +53,7 @@ def _cost(block: Block) -> float:
     return total
 
 
-def _copies(loop: kernel.LoopLikeOp) -> int:
+def _copies(loop: kernel.LoopLikeOp, budget: int) -> int:
     """How often to repeat a body. It must continue at its end and nowhere else."""
     weight, last = 0, loop.body.last_op
     for op in walk(loop.body):
@@ -60,7 +62,10 @@ def _copies(loop: kernel.LoopLikeOp) -> int:
         if isinstance(op, kernel.ContinueOp) != (op is last):
             return 1
         weight += _ACCESS_WEIGHT if isinstance(op, kernel.AccessOp) else 1
-    return 1 if _trip_count(loop) <= _SHORT_LOOP else min(_MOST_WEIGHT // weight, _MOST_COPIES)
+    trips = _trip_count(loop)
+    usual = 1 if trips <= _SHORT_LOOP else min(_MOST_WEIGHT // weight, _MOST_COPIES)
+    needed = _HEADROOM * trips / budget
+    return max(usual, math.ceil(needed)) if needed * weight <= _MOST_NEEDED_WEIGHT else usual
 
 
 def _repeat(loop: kernel.LoopLikeOp, copies: int) -> None:
@@ -106,7 +111,7 @@ class WatchLoopBudgetPass(KernelPass):
         if site in function.interface.traps or _cost(function.body) < self.trips:
             return
         for loop in ops_of(function, kernel.LoopLikeOp):
-            if (copies := _copies(loop)) > 1:
+            if (copies := _copies(loop, self.trips)) > 1:
                 _repeat(loop, copies)
         function.update(traps=(*function.interface.traps, site))
         status, zero = function.require(Role.STATUS), function.require(Role.ZERO)
