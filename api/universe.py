@@ -16,7 +16,10 @@ from xdsl.universe import Universe
 
 _PACKAGES = (
     "passes",
-    *(f"passes.{name}" for name in ("lower", "arrays", "analysis.uniformity", "optimize")),
+    *(
+        f"passes.{name}"
+        for name in ("lower", "upstream", "arrays", "analysis.uniformity", "optimize")
+    ),
     *(f"passes.{name}" for name in ("grid_sync", "convergence", "legalize", "shader")),
     *(f"backends.{name}" for name in ("ptx", "wgsl", "spirv", "cpu")),
 )

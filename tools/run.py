@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import inspect
 import re
 import sys
 import zipfile
@@ -41,6 +42,12 @@ def _extent(text: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"[0-9]+", text)))
 
 
+def _shape(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"[0-9]{1,20}( *[,x] *[0-9]{1,20})*", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a shape, such as 4 or 8,8")
+    return tuple(map(int, re.findall(r"[0-9]+", text)))
+
+
 def _group(text: str) -> tuple[int, list[list[int]]]:
     if not (match := re.fullmatch(r"([1-9][0-9]{0,9})=([0-9]{1,9}([,:][0-9]{1,9})*)", text)):
         raise argparse.ArgumentTypeError(
@@ -53,7 +60,7 @@ def _parser() -> ArgumentParser:
     parser = ArgumentParser(prog="vyre-run", description="Compile a program and launch it once.")
     add = parser.add_argument
     add("file", nargs="?", metavar="FILE", help="a .mlir, .vir or .vyre file, or FILE.py:KERNEL")
-    add("--entry", metavar="NAME", help="the kernel to run, of a module with several")
+    add("--entry", metavar="NAME", help="the kernel or the function to run, of several")
     add("--backend", default="auto", help="auto (the default), cuda, wgsl, spirv, cpu or reference")
     add(
         "-i",
@@ -67,6 +74,8 @@ def _parser() -> ArgumentParser:
     size = parser.add_mutually_exclusive_group()
     size.add_argument("--grid", type=_extent, metavar="X[,Y[,Z]]", help="in workgroups")
     size.add_argument("--threads", type=_extent, metavar="X[,Y[,Z]]", help="in threads")
+    size.add_argument("--shape", type=_shape, metavar="N[,M…]", help="a thread for each index")
+    add("--workgroup", type=_extent, metavar="X[,Y[,Z]]", help="of a gpu.func that gives none")
     add("-p", "--passes", default="", help="passes to run before the default pipeline")
     add("--load", metavar="FILE.py", action="append", default=[], help=catalog.LOAD_HELP)
     catalog.add_edit_options(parser)
@@ -264,13 +273,23 @@ def _options(args: argparse.Namespace, steps: catalog.Catalog) -> dict[str, Any]
     return {"pipeline": pipeline}
 
 
+def _sizes(args: argparse.Namespace, kernel: Any) -> dict[str, Any]:
+    """The options that size the launch. Each kind of kernel takes its own."""
+    given = {name: vars(args)[name] for name in ("grid", "threads", "shape", "workgroup")}
+    given = {name: value for name, value in given.items() if value is not None}
+    if unused := sorted(given.keys() - inspect.signature(kernel.run).parameters.keys()):
+        cause = f"--{unused[0]} has no effect on `{kernel.interface.name}`"
+        raise InputError(cause, code="E-OPTION", fix="leave it out.")
+    return given
+
+
 def _as_written(args: argparse.Namespace, program: ModuleOp, inputs: Any, comm: Any) -> Profile:
     """A profile of the unoptimised program, whose sites are those that can guide the optimiser."""
     kernel = vyre.compile(
         program, fast_math=args.fast_math, profile=(profile := Profile()), comm=comm
     )
     with redirect_stdout(StringIO()):
-        kernel.run(inputs, args.grid, args.threads)
+        kernel.run(inputs, **_sizes(args, kernel))
     return profile
 
 
@@ -299,7 +318,7 @@ def _run(args: argparse.Namespace, team: Team | None) -> None:
     inputs = _inputs(args.input, kernel.interface.arguments)
     if args.output:
         check_output(args.output)
-    outputs = kernel.run(inputs, args.grid, args.threads)
+    outputs = kernel.run(inputs, **_sizes(args, kernel))
     lines, table = [], []
     if profile is not None:
         table = [prefix + row for row in str(profile).splitlines()]
@@ -308,7 +327,7 @@ def _run(args: argparse.Namespace, team: Team | None) -> None:
             profile.take_sites(_as_written(args, program, inputs, comm))
         profile.save(args.profile)
     if args.time:
-        seconds = kernel.time(inputs, args.grid, args.threads)
+        seconds = kernel.time(inputs, **_sizes(args, kernel))
         lines.append(f"{prefix}device time: {seconds * 1e3:.4g} ms")
     if prints:
         lines += [_shown(name, array, prefix) for name, array in outputs.items()]

@@ -27,6 +27,7 @@ from vyre.passes.lower.lower import LowerPass
 from vyre.passes.lowering import lowering
 from vyre.passes.optimize.optimize import OptimizePass
 from vyre.passes.optimize.schedule import Edit, Position, name_of
+from vyre.passes.upstream.convert import ConvertUpstreamPass
 from vyre.runtime.compile.pass_manager import PatternPass, is_built_in, run_passes
 from vyre.runtime.devices import get_device
 
@@ -133,6 +134,16 @@ class Pipeline:
     def places(self) -> list[str]:
         """All that an edit can name, in order: each pass, and the steps of `vyre-optimize`."""
         return [label for step in self for label in (name_of(step), *_labels_in(step))]
+
+    def split_at_lowering(self) -> tuple[Pipeline, Pipeline]:
+        """The passes that are for a whole upstream program, and those for each of its kernels."""
+
+        def is_for_kernels(step: ModulePass) -> bool:
+            is_upstream = type(step).__module__.startswith("vyre.passes.upstream.")
+            return isinstance(step, ConvertUpstreamPass) if is_upstream else is_built_in(type(step))
+
+        at = [*map(is_for_kernels, self), True].index(True)
+        return Pipeline(self.passes[:at]), self._edited(self.passes[at:])
 
     def _splice(self, position: Position, name: str, steps: Iterable[Step]) -> Pipeline:
         passes, new = list(self.passes), tuple(map(_as_pass, steps))

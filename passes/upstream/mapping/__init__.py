@@ -1,0 +1,1 @@
+"""Kernels from loops: `linalg.generic` and `scf.parallel`, mapped to a grid."""

@@ -1,0 +1,177 @@
+"""The pass that turns loops into launches, and its choice of a mapping for each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations
+from math import prod
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import MemRefType, ModuleOp, UnitAttr
+from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from vyre.dialects.kernel import producer
+from vyre.passes.edits import erase
+from vyre.passes.upstream.aliasing import ALLOCS, VIEWS, accesses, is_memref, may_alias
+from vyre.passes.upstream.base import Rules, captured_by, is_on_device
+from vyre.passes.upstream.builder import Builder, Values, memref_type
+from vyre.passes.upstream.mapping.linalg import LinalgNest
+from vyre.passes.upstream.mapping.nest import UNINITIALIZED, Nest, Tuning
+from vyre.passes.upstream.mapping.parallel import ParallelNest
+from vyre.passes.upstream.mapping.reductions import map_to_teams
+from vyre.passes.upstream.mapping.threads import map_to_threads
+from vyre.passes.upstream.structured import (
+    is_permutation,
+    maps_of,
+    overwrites,
+    plain_dims,
+    reductions_of,
+    yielded,
+)
+from vyre.passes.upstream.to_kernel.driver import kernel_patterns
+from vyre.passes.upstream.to_kernel.types import parts_of, scalar_for
+
+_SHORT_ROW, _SHORT_REDUCTION = 32, 1024
+_ENOUGH_THREADS, _ENOUGH_FOR_A_CONTRACTION = 1 << 17, 1 << 12
+_LITTLE_WORK = 1 << 16
+
+
+def choose_mapping(nest: Nest) -> Callable[[Nest, Tuning], None]:
+    """The one place where a structured op gets its mapping.
+
+    A reduction stays in order, in one thread, if that is about as fast: its sum is then MLIR's own.
+    A dynamic extent counts as large.
+    """
+    count, length = (
+        prod(n if isinstance(n, int) else 1 << 32 for n in part)
+        for part in (nest.parallel, nest.reduction)
+    )
+    if not nest.combiners:
+        return map_to_threads
+    if nest.is_contraction:
+        in_order = length <= _SHORT_REDUCTION or count >= _ENOUGH_FOR_A_CONTRACTION
+    elif nest.along_rows:
+        is_little = nest.is_simple and length <= _SHORT_REDUCTION and count * length <= _LITTLE_WORK
+        in_order = length < _SHORT_ROW or is_little
+    else:
+        in_order = length <= _SHORT_REDUCTION or _ENOUGH_THREADS <= count < 1 << 32
+    return map_to_threads if in_order else map_to_teams
+
+
+def _can_be_kernel(op: Operation) -> bool:
+    """Whether a loop is on the host, and all in it can run on the device."""
+    known = {name for pattern in kernel_patterns() for name in pattern.names}
+    known |= {"scf.parallel", "linalg.generic", "linalg.index"}
+
+    def suits(inner: Operation) -> bool:
+        if inner.name in ALLOCS:
+            return not inner.operands
+        if any(map(is_memref, inner.results)):
+            return inner.name in VIEWS or inner.name == "memref.get_global"
+        return inner.name in known or inner.next_op is None
+
+    is_passable = all(isinstance(x.type, MemRefType) or parts_of(x.type) for x in captured_by(op))
+    has_numbers = all(map(scalar_for, op.result_types))
+    return not is_on_device(op) and is_passable and has_numbers and all(map(suits, op.walk()))
+
+
+def _require_distinct(b: Builder, op: GenericOp) -> None:
+    """Iterations would race if an output overlapped another operand, but for element by element."""
+    operands = zip(op.operands, maps_of(op), strict=True)
+    for (j, (x, x_map)), (k, (y, y_map)) in combinations(enumerate(operands), 2):
+        is_used = op.body.block.args[j].first_use is not None or j >= len(op.inputs)
+        if k >= len(op.inputs) and is_used and is_memref(x) and may_alias(x, y):
+            coincides = x_map == y_map and is_permutation(y_map)
+            if not (coincides and x is y):
+                b.require_distinct(x, y, may_coincide=coincides)
+
+
+def _previous_user(op: Operation, memref: SSAValue) -> Operation | None:
+    """The nearest earlier op of the block that may use a memref's elements, or that makes it."""
+    other = op.prev_op
+    while other is not None and memref not in other.results:
+        is_opaque = any(x.name in ("func.call", "gpu.launch_func") for x in other.walk())
+        if is_opaque or any(may_alias(memref, x) for x, _ in accesses(other)):
+            break
+        other = other.prev_op
+    return other
+
+
+def _absorb_fills(module: ModuleOp) -> dict[Operation, dict[SSAValue, SSAValue]]:
+    """Erase each fill that only starts a reduction, and give the numbers that each starts from."""
+    starts: dict[Operation, dict[SSAValue, SSAValue]] = {}
+    for op in [x for x in module.walk() if isinstance(x, GenericOp)]:
+        for output, map in zip(op.outputs, maps_of(op)[len(op.inputs) :], strict=True):
+            covers = len(set(plain_dims(map))) == len(
+                map.results
+            ) and not map.used_dims() & reductions_of(op)
+            fill = (
+                _previous_user(op, output)
+                if covers and len(op.outputs) == 1 and output not in op.inputs
+                else None
+            )
+            if (
+                isinstance(fill, GenericOp)
+                and fill.outputs == (output,)
+                and (value := _filled(fill))
+            ):
+                starts.setdefault(op, {})[output] = value
+                erase(fill)
+    return starts
+
+
+def _filled(op: GenericOp) -> SSAValue | None:
+    """The number that an op fills its one output with, if that is all it does."""
+    (value,), block = yielded(op), op.body.block
+    value = dict(zip(block.args, op.operands, strict=True)).get(value, value)  # type: ignore[call-overload]
+    is_fill = len(block.ops) == 1 and not is_memref(value) and overwrites(op, len(op.inputs))
+    return value if is_fill else None
+
+
+@dataclass(frozen=True)
+class MapToGridPass(Tuning, ModulePass):
+    """Turn each `linalg.generic` and `scf.parallel` of a host function into `gpu.launch`.
+
+    One that is in a kernel already, or that needs the host, becomes a nest of `scf.for`.
+    """
+
+    name = "vyre-map-to-grid"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        starts = _absorb_fills(op)
+
+        def map_generic(b: Builder, op: GenericOp) -> Values:
+            initial, is_kernel = starts.get(op, {}), _can_be_kernel(op)
+            for k, output in enumerate(op.outputs, len(op.inputs)):
+                alloc = producer(output)
+                is_whole = output in initial or overwrites(op, k)
+                is_first = alloc and alloc.name in ALLOCS and _previous_user(op, output) is alloc
+                if alloc and is_whole and is_first and output not in op.inputs:
+                    alloc.attributes[UNINITIALIZED] = UnitAttr()
+            if is_kernel:
+                _require_distinct(b, op)
+            self._map(LinalgNest(b, op, initial), is_kernel)
+            return []
+
+        Rules({"linalg.generic": map_generic, "scf.parallel": self._map_parallel}).apply(op)
+
+    def _map_parallel(self, b: Builder, op: Any) -> Values:
+        if not _can_be_kernel(op):
+            nest = ParallelNest(b, op)
+            return nest.reduce([]) if op.results else self._map(nest, False)
+        targets = [b.alloc(memref_type(type, []), []) for type in op.result_types]
+        nest = ParallelNest(b, op, targets)
+        nest.coalesce()
+        self._map(nest, True)
+        return [b.load(target, []) for target in targets]
+
+    def _map(self, nest: Nest, is_kernel: bool) -> Values:
+        if is_kernel:
+            choose_mapping(nest)(nest, self)
+        else:
+            nest.b.nest(nest.parallel, lambda point, _: nest.run(point))
+        return []

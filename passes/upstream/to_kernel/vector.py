@@ -1,0 +1,141 @@
+"""The plain ops of `vector`, unrolled: a vector is one value for each of its elements.
+
+`vyre-vectorize` joins neighbouring accesses again, on targets that have vector loads and stores.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import and_
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import VectorType
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineMap
+
+from vyre.dialects.kernel import Value
+from vyre.dialects.operators import select
+from vyre.dialects.scalars import BOOL, I64
+from vyre.dialects.upstream.base import mixed, segments
+from vyre.passes.upstream.combiners import named_combiner
+from vyre.passes.upstream.errors import unsupported
+from vyre.passes.upstream.to_kernel import arith, floats
+from vyre.passes.upstream.to_kernel.base import Converter, Elementwise, OpConversion
+from vyre.passes.upstream.to_kernel.descriptors import Access, Descriptor
+
+
+def _numbering(value: SSAValue) -> np.ndarray[Any, Any]:
+    """The position of each element among a value's parts, in the value's shape."""
+    shape = value.type.get_shape() if isinstance(value.type, VectorType) else ()
+    return np.arange(np.prod(shape, dtype=int)).reshape(shape)
+
+
+class RearrangeConversion(OpConversion):
+    """An op whose result is some of its operands' elements."""
+
+    OPS = ("vector.broadcast", "vector.shape_cast", "vector.from_elements", "vector.shuffle")
+
+    def convert(self, op: Any, b: Converter) -> Sequence[SSAValue]:
+        parts, (result,) = b.all_parts(op.operands), op.results
+        order = _numbering(result)
+        if op.name == "vector.broadcast":
+            order = np.broadcast_to(_numbering(op.operands[0]), order.shape)
+        elif op.name == "vector.shuffle":
+            order = np.arange(len(parts)).reshape(-1, *order.shape[1:])[[*op.mask.get_values()]]
+        return [b.join([parts[k] for k in order.flat], result.type)]
+
+
+class PositionConversion(OpConversion):
+    """`extract` and `insert`. A position that is not constant selects among all that it can be."""
+
+    OPS = ("vector.extract", "vector.insert")
+
+    def convert(self, op: Any, b: Converter) -> Sequence[SSAValue]:
+        inserts = op.name == "vector.insert"
+        whole = op.operands[inserts]
+        position = mixed(op.static_position, b.all_parts(op.dynamic_position))
+        parts, numbering = b.parts(whole), _numbering(whole)
+        piece = b.parts(op.operands[0]) if inserts else []
+        for at in np.ndindex(numbering.shape[: len(position)]):
+            tests = [given == k for given, k in zip(position, at, strict=True)]
+            if any(test is False for test in tests):
+                continue
+            dynamic: list[Any] = [test for test in tests if test is not True]
+            is_here: Any = reduce(and_, dynamic) if dynamic else None
+            for k, number in enumerate(np.ravel(numbering[at])):
+                if inserts:
+                    parts[number] = (
+                        piece[k] if is_here is None else select(is_here, piece[k], parts[number])
+                    )
+                elif k == len(piece):
+                    piece.append(parts[number])
+                else:
+                    piece[k] = select(is_here, parts[number], piece[k])
+        return [b.join(parts if inserts else piece, op.results[0].type)]
+
+
+class ReductionConversion(OpConversion):
+    OPS = ("vector.reduction",)
+
+    def convert(self, op: Any, b: Converter) -> Sequence[SSAValue]:
+        (type,), parts = op.result_types, b.all_parts(op.operands[::-1])
+        name = named_combiner(op.kind.data, type)
+        return [b.join([reduce(lambda x, y: arith.combine(name, x, y, type), parts)], type)]
+
+
+def _elements(
+    b: Converter, op: Operation, vector: SSAValue, memref: SSAValue, indices: Sequence[SSAValue]
+) -> Iterator[tuple[Access, list[Value]]]:
+    """The access of each element of a vector, and its subscripts."""
+    shape, start = _numbering(vector).shape, b.all_parts(indices)
+    given: Any = op.properties.get("permutation_map")
+    axes = (given.data if given else AffineMap.minor_identity(len(start), len(shape))).results
+    for at in np.ndindex(shape):
+        steps = {
+            x.position: k for x, k in zip(axes, at, strict=True) if isinstance(x, AffineDimExpr)
+        }
+        subscripts = [x + steps[axis] if steps.get(axis) else x for axis, x in enumerate(start)]
+        yield Access(b, op, memref, subscripts), subscripts
+
+
+def _operands(op: Operation) -> tuple[Sequence[SSAValue], SSAValue | None]:
+    """The operands, and apart from them the padding of a `transfer_read`."""
+    if "transfer" in op.name and segments(op)[-1]:
+        raise unsupported(op, "with a mask", "lower it with `mlir-opt --convert-vector-to-scf`.")
+    *others, last = op.operands
+    return (others, last) if op.name == "vector.transfer_read" else (op.operands, None)
+
+
+class LoadConversion(OpConversion):
+    OPS = ("vector.load", "vector.transfer_read")
+
+    def convert(self, op: Operation, b: Converter) -> Sequence[SSAValue]:
+        ((memref, *indices), padding), parts = _operands(op), []
+        extents = Descriptor.of(b, memref).extents
+        for access, subscripts in _elements(b, op, op.results[0], memref, indices):
+            parts.append(access.load())
+            if padding is not None:
+                tests = (x < n.to(I64) for x, n in zip(subscripts, extents, strict=True))
+                is_inside = reduce(and_, tests, b.constant(True, BOOL))
+                parts[-1] = select(is_inside, parts[-1], b.number(padding))
+        return [b.join(parts, op.results[0].type)]
+
+
+class StoreConversion(OpConversion):
+    OPS = ("vector.store", "vector.transfer_write")
+
+    def convert(self, op: Operation, b: Converter) -> Sequence[SSAValue]:
+        (vector, memref, *indices), _ = _operands(op)
+        for x, (access, _) in zip(
+            b.parts(vector), _elements(b, op, vector, memref, indices), strict=True
+        ):
+            access.store(x)
+        return []
+
+
+PATTERNS = (
+    *(RearrangeConversion(), PositionConversion(), ReductionConversion()),
+    *(LoadConversion(), StoreConversion(), Elementwise({"vector.fma": floats.fma})),
+)
