@@ -14,6 +14,7 @@ from vyre.dialects.program.expressions import WIRE_OPERATORS
 from vyre.dialects.program.types import DATA_TYPES, PREDICATES
 from vyre.dialects.registry import Vyre
 from vyre.dialects.scalars import SCALARS
+from vyre.passes.upstream.support import supported_ops
 from vyre.tools.opt.catalog import options_of
 from vyre.universe import UNIVERSE
 
@@ -21,6 +22,7 @@ DOCS = Path(__file__).parent
 ROUND_TRIPS = DOCS.parent / "tests" / "filecheck" / "dialects"
 NOTICE = "<!-- Written by docs/generate.py, from the docstrings. -->"
 
+_MLIR_NOTICE = "<!-- The rest is written by docs/generate.py, from the patterns. -->"
 _OP_SECTIONS = {
     "program.declarations": "`vyre.program`: declarations",
     "program.statements": "`vyre.program`: statements",
@@ -118,11 +120,25 @@ def passes_page() -> str:
     return _page(parts)
 
 
+def _names(names: Iterable[str]) -> str:
+    return " ".join(f"`{name}`" for name in sorted(names))
+
+
+def mlir_page() -> str:
+    """The page as it is written, with its last section made anew from the patterns."""
+    written = (DOCS / "mlir.md").read_text(encoding="utf-8").partition(_MLIR_NOTICE)[0]
+    by_dialect = groupby(sorted(supported_ops()), lambda name: name.partition(".")[0])
+    rows = (
+        [f"`{dialect}`", _names(x.partition(".")[2] for x in ops)] for dialect, ops in by_dialect
+    )
+    return _page([written + _MLIR_NOTICE, _table(["Dialect", "Ops"], rows)])
+
+
 def _page(parts: Iterable[str]) -> str:
     return "\n\n".join(part for part in parts if part) + "\n"
 
 
-PAGES = {"ops.md": ops_page, "passes.md": passes_page}
+PAGES = {"ops.md": ops_page, "passes.md": passes_page, "mlir.md": mlir_page}
 
 if __name__ == "__main__":
     for name, page in PAGES.items():

@@ -84,7 +84,7 @@ class TextParser(Parser):
         self.ssa_values = _Scopes()
         self.attribute_aliases = self._aliases = _Aliases()
         self._file = StringAttr(name)
-        self._line = (0, first_line, 0)
+        self.first_line, self._line = first_line, (0, first_line, 0)
         self._first_uses: dict[str, Span] = {}
         self._nesting = 0
         self._read_ahead: dict[str, tuple[LocationAttr, int] | None] = {}

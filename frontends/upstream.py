@@ -11,6 +11,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ from xdsl.ir.affine import AffineMap
 from xdsl.irdl import IRDLOperation
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
-from vyre.dialects.upstream import is_upstream
+from vyre.common.errors import Diagnostic, InputError, SourceLocation
+from vyre.dialects.upstream import bufferize_first, is_upstream
 from vyre.frontends.parser import TextParser
 
 _NEWER_PROPERTIES = {
@@ -32,6 +34,8 @@ _NEWER_PROPERTIES = {
 _LARGEST_EXPANDED_SPLAT = 1 << 16
 """In elements. A smaller one holds every copy, as xDSL's passes expect; a larger one, one."""
 _VYRE_KERNEL = re.compile(r"vyre\.(?:program\.kernel|kernel\.func)")
+_CUSTOM_OP = re.compile(r"^[ \t]*+(?:%[^=\n]*+=\s*+)?([a-z_]++\.[\w.]++)(?!\s*+=)", re.MULTILINE)
+_MOST_REFUSALS = 100
 _RESOURCE = re.compile(r'"?([\w$.-]++)"?\s*+:\s*+"0x[0-9A-Fa-f]{8}([0-9A-Fa-f]*+)"')
 
 
@@ -49,10 +53,27 @@ class UpstreamParser(TextParser):
         return f"mend the text; or, if MLIR reads it, use the generic syntax: `{command}`."
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
-        is_generic = self.lexer.input.content.endswith('"', 0, self.pos)
-        if is_generic and self._is_lenient and not self.ctx.get_optional_op(name):
-            return UnregisteredOp.with_name(name)
+        text, stack = self.lexer.input.content, self._parser_state.dialect_stack
+        if self._is_lenient and not self.ctx.get_optional_op(name, dialect_stack=stack):
+            start = text.rfind(name, 0, self.pos)
+            if start < 0 or text[start - 1] == '"':
+                return UnregisteredOp.with_name(name)
+            later = (
+                x for x in _CUSTOM_OP.finditer(text, start) if not self.ctx.get_optional_op(x[1])
+            )
+            # Parsing ends here, so the other unknown ops are found by how their lines start.
+            others = [
+                (x[1], x.start(1)) for x in islice(later, _MOST_REFUSALS) if x.start(1) > start
+            ]
+            raise InputError.of([self._no_such_op(*each) for each in ((name, start), *others)])
         return super()._get_op_by_name(name)
+
+    def _no_such_op(self, name: str, position: int) -> Diagnostic:
+        text, file = self.lexer.input.content, self.lexer.input.name
+        is_on_tensors = "tensor<" in text[position:].partition("\n")[0]
+        fix = bufferize_first(file) if is_on_tensors else self.remedy() or ""
+        place = SourceLocation.in_text(file, text, position, self.first_line)
+        return Diagnostic("E-SYNTAX", f"there is no op `{name[:99]}`", fix, place)
 
     def _parse_dialect_type_or_attribute_body(self, *arguments: Any) -> Any:
         allowed = self.ctx.allow_unregistered

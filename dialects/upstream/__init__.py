@@ -10,22 +10,23 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation
 
 EXTENDED = (
-    "affine",
-    "arith",
-    "gpu",
-    "index",
-    "linalg",
-    "math",
-    "memref",
-    "scf",
-    "tensor",
-    "vector",
+    *("affine", "arith", "bufferization", "gpu", "index", "linalg"),
+    *("math", "memref", "scf", "tensor", "vector"),
 )
-DIALECTS = frozenset({*EXTENDED, "bufferization", "cf", "func", "printf", "stencil", "ub"})
+DIALECTS = frozenset({*EXTENDED, "cf", "func", "printf", "stencil", "ub"})
 """The dialects that vyre converts, as a whole or in part."""
 
 ENTRY = "vyre.entry"
 """The attribute of a module that names the function or the kernel to compile."""
+
+
+def bufferize_first(file: str) -> str:
+    """The fix for an op on tensors that is not supported."""
+    return (
+        "bufferize it: `mlir-opt --convert-elementwise-to-linalg --convert-tensor-to-linalg"
+        " --empty-tensor-to-alloc-tensor --one-shot-bufferize='bufferize-function-boundaries"
+        f" function-boundary-type-conversion=identity-layout-map' --mlir-print-op-generic {file}`."
+    )
 
 
 def is_upstream(op: Operation) -> bool:

@@ -48,6 +48,22 @@ class ShapeCastOp(IRDLOperation):
 
 
 @irdl_op_definition
+class SplatOp(IRDLOperation):
+    """A `broadcast` of a number, until MLIR 22."""
+
+    name = "vector.splat"
+    input = operand_def()
+    result = result_def(VectorType)
+    traits = traits_def(Pure())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parse_value(parser)
+        parser.parse_punctuation(":")
+        return cls.create(operands=[value], result_types=[parser.parse_type()])
+
+
+@irdl_op_definition
 class FromElementsOp(IRDLOperation):
     name = "vector.from_elements"
     elements = var_operand_def()
@@ -63,4 +79,6 @@ class FromElementsOp(IRDLOperation):
         return cls.create(operands=values, result_types=[parser.parse_type()])
 
 
-DIALECT = extended(vector.Vector, [PrintOp, ShapeCastOp, FromElementsOp], [PunctuationAttr])
+DIALECT = extended(
+    vector.Vector, [PrintOp, ShapeCastOp, SplatOp, FromElementsOp], [PunctuationAttr]
+)

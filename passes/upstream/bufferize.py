@@ -1,8 +1,8 @@
 """Tensors to memrefs, for what front ends print.
 
 Every tensor becomes a contiguous memref that nothing writes to once it is complete. An op with a
-destination therefore writes to a copy of it, unless the destination is new memory that no other op
-uses, or its elements are all overwritten anyway:
+destination therefore writes to a copy of it, unless it is the last op to use that memory, or
+overwrites all its elements anyway:
 
     %e = tensor.empty()                         %e = memref.alloc()
     %z = linalg.fill ins(%c) outs(%e)     →     linalg.fill ins(%c) outs(%e)
@@ -15,7 +15,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate
 from typing import Any
 
@@ -35,15 +35,14 @@ from xdsl.dialects.builtin import (
     UnrankedMemRefType,
     UnrankedTensorType,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from vyre.dialects.kernel import producer
 from vyre.dialects.upstream.base import mixed, split
 from vyre.dialects.upstream.linalg.named import rank_of
 from vyre.dialects.upstream.linalg.ops import IndexOp
-from vyre.dialects.upstream.memref import ReshapeOp
+from vyre.dialects.upstream.memref import RankOp, ReshapeOp
 from vyre.passes.upstream.base import Rule, Rules
 from vyre.passes.upstream.builder import Builder, Index, Values
 from vyre.passes.upstream.generalize import expand_softmax
@@ -58,7 +57,11 @@ from vyre.passes.upstream.structured import (
 from vyre.passes.upstream.symbols import fresh_name
 from vyre.passes.upstream.to_kernel.memref import kept_axes, slice_of
 
-_SHAPE_USERS = ("tensor.dim", "memref.dim")
+_READERS = (
+    *("linalg.generic", "tensor.extract", "tensor.extract_slice", "tensor.insert_slice"),
+    *("tensor.insert", "tensor.pad", "tensor.concat", "vector.transfer_read"),
+)
+"""Ops that keep no reference to a tensor, unless they are its last user."""
 
 
 def is_tensor(type: Attribute) -> bool:
@@ -71,23 +74,33 @@ def _as_memref(type: Attribute) -> Attribute:
     return MemRefType(type.element_type, type.shape) if isinstance(type, TensorType) else type
 
 
-def _retype(module: ModuleOp) -> tuple[set[Operation], set[SSAValue]]:
-    """Give every tensor a memref's type. Gives the ops that made one, and the unshared tensors."""
-    makers, unshared = set[Operation](), set[SSAValue]()
+def _last_user(tensor: SSAValue) -> Operation | None:
+    """The op after which nothing can see a tensor, if it stands in the tensor's own block."""
+    block = tensor.owner if isinstance(tensor.owner, Block) else tensor.owner.parent
+    users = [use.operation for use in tensor.uses if use.operation.name != "tensor.dim"]
+    if block is None or not users:
+        return None
+    outer: list[Any] = [block.find_ancestor_op_in_block(user) for user in users]
+    last = reduce(lambda a, b: b if a.is_before_in_block(b) else a, outer)
+    others = [user for user in users if user is not last]
+    only_read = all(user.name in _READERS and not last.is_ancestor(user) for user in others)
+    return last if only_read and len(others) == len(users) - 1 else None
+
+
+def _retype(module: ModuleOp) -> tuple[set[Operation], dict[SSAValue, Operation | None]]:
+    """Give every tensor a memref's type. Gives the ops that made one, and each one's last user."""
+    makers, last_users = set[Operation](), dict[SSAValue, Operation | None]()
     for op in list(module.walk()):
         arguments = [x for region in op.regions for block in region.blocks for x in block.args]
         for value in (*op.results, *arguments):
             if is_tensor(value.type):
-                users = [x.operation for x in value.uses if x.operation.name not in _SHAPE_USERS]
                 value = Rewriter.replace_value_with_new_type(value, _as_memref(value.type))
-                if value.owner is op:
-                    makers.add(op)
-                    if len(users) == 1 and users[0].parent is op.parent:
-                        unshared.add(value)
+                last_users[value] = _last_user(value)
+                makers |= {op} if value.owner is op else set()
         if isinstance(type := op.properties.get("function_type"), FunctionType):
             sides = ([_as_memref(x) for x in side] for side in (type.inputs, type.outputs))
             op.properties["function_type"] = FunctionType.from_lists(*sides)
-    return makers, unshared
+    return makers, last_users
 
 
 def _subview(
@@ -144,59 +157,81 @@ class _Bufferizer:
     """The rules. Each op's tensors have the types of memrefs already."""
 
     def __init__(self, module: ModuleOp) -> None:
-        self.makers, self.unshared = _retype(module)
-        self.own: set[SSAValue] = set()
-        """The memory that the one op which is still to use it may write to."""
+        self.makers, self.last_users = _retype(module)
+        self.heirs: dict[SSAValue, Operation | None] = {}
+        """For memory that holds only one tensor, the op that may overwrite it."""
 
-    def rule(self, rule: Rule) -> Rule:
+    def tracked(self, rule: Rule) -> Rule:
+        """A rule whose results have memory of their own."""
+
         def apply(b: Builder, op: Operation) -> Values | None:
             results = rule(b, op)
             for old, new in zip(op.results, results or (), strict=False):
-                is_new = (source := producer(new)) is not None and source.name == "memref.alloc"
-                self.own.discard(new)
-                if is_new and old in self.unshared and op.name not in _VIEWS:
-                    self.own.add(new)
+                self.heirs[new] = self.last_users.get(old)
             return results
 
         return apply
 
-    def writable(self, b: Builder, tensor: SSAValue, *, is_read: bool = True) -> SSAValue:
-        if tensor in self.own:
+    def writable(self, b: Builder, op: Operation, k: int, *, is_read: bool = True) -> SSAValue:
+        """Memory that an op may write to, in place of one of its operands."""
+        tensor = op.operands[k]
+        if self.heirs.get(tensor) is op:
             return tensor
-        if is_read:
-            return _clone(b, tensor, tensor.type)
-        return b.alloc(tensor.type, b.shape(tensor))
+        return _clone(b, tensor, tensor.type) if is_read else b.alloc(tensor.type, b.shape(tensor))
+
+    def loop(self, b: Builder, op: Any) -> None:
+        """A loop owns each tensor that it carries and inserts into, so no iteration copies it."""
+        for k, carried in enumerate(op.body.block.args[1:]):
+            user = self.last_users.get(carried)
+            if (
+                carried not in self.heirs
+                and user
+                and user.name in WITH_DESTINATION
+                and user.operands[-1 if user.name == "linalg.generic" else 1] is carried
+            ):
+                op.operands[3 + k] = self.writable(b, op, 3 + k)
+                self.heirs[carried], self.heirs[op.results[k]] = (
+                    user,
+                    self.last_users[op.results[k]],
+                )
+
+    def next_iteration(self, b: Builder, op: Any) -> None:
+        loop = op.parent_op()
+        for k, carried in enumerate(op.parent.args[1:] if loop.name == "scf.for" else ()):
+            if carried in self.heirs:
+                op.operands[k] = self.writable(b, op, k)
+                self.heirs[op.operands[k]] = op
 
     def generic(self, b: Builder, op: Any) -> Values | None:
         if not op.results:
             return None
         first = len(op.inputs)
         outputs = [
-            self.writable(b, x, is_read=not overwrites(op, k))
-            for k, x in enumerate(op.outputs, first)
+            self.writable(b, op, k, is_read=not overwrites(op, k))
+            for k in range(first, len(op.operands))
         ]
         generic(b, op.inputs, outputs, op.body.detach_block(0), maps_of(op), reductions_of(op))
         return outputs
 
     def softmax(self, b: Builder, op: Any) -> Values:
-        target = self.writable(b, op.operands[1], is_read=False)
+        target = self.writable(b, op, 1, is_read=False)
         expand_softmax(b, op.operands[0], target, op.dimension.value.data)
         return [target] * len(op.results)
 
     def insert(self, b: Builder, op: Any) -> Values:
-        value, tensor, *indices = op.operands
-        b.store(value, target := self.writable(b, tensor), b.indices(indices))
+        value, _, *indices = op.operands
+        b.store(value, target := self.writable(b, op, 1), b.indices(indices))
         return [target]
 
     def insert_slice(self, b: Builder, op: Any) -> Values:
-        source, target = op.operands[0], self.writable(b, op.operands[1])
+        source, target = op.operands[0], self.writable(b, op, 1)
         copy(b, source, _subview(b, target, slice_of(op), source.type.get_shape()))
         return [target]
 
     def transfer_write(self, b: Builder, op: Any) -> Values | None:
         if not op.results:
             return None
-        operands = [op.operands[0], target := self.writable(b, op.operands[1]), *op.operands[2:]]
+        operands = [op.operands[0], target := self.writable(b, op, 1), *op.operands[2:]]
         b.insert(op.create(operands=operands, properties=op.properties))
         return [target]
 
@@ -291,23 +326,24 @@ def _across(b: Builder, op: Any) -> Values:
 
 
 def _materialize(b: Builder, op: Any) -> Values:
-    if not op.results:
-        copy(b, *op.operands)
-    return op.operands[: len(op.results)]  # type: ignore[no-any-return]
+    source, target = op.operands
+    if op.results:
+        return [_clone(b, source, target.type)]
+    copy(b, source, target)
+    return []
 
 
-_VIEWS: dict[str, Rule] = {
+VIEW_RULES: dict[str, Rule] = {
     "tensor.cast": _renamed(memref.CastOp),
     "tensor.collapse_shape": _renamed(memref.CollapseShapeOp),
     "tensor.expand_shape": _renamed(memref.ExpandShapeOp),
     "tensor.reshape": _renamed(ReshapeOp),
-    "bufferization.materialize_in_destination": _materialize,
 }
 RULES: dict[str, Rule] = {
-    **_VIEWS,
     "tensor.dim": _renamed(memref.DimOp),
     "tensor.extract": _renamed(memref.LoadOp),
     **dict.fromkeys(("tensor.empty", "bufferization.alloc_tensor"), _empty),
+    "bufferization.materialize_in_destination": _materialize,
     "tensor.splat": _splat,
     "tensor.generate": _generate,
     "tensor.from_elements": _from_elements,
@@ -315,6 +351,8 @@ RULES: dict[str, Rule] = {
     "tensor.pad": _pad,
     "tensor.concat": _concat,
     **{f"bufferization.{name}": _across for name in ("to_tensor", "to_buffer", "clone")},
+    "tensor.rank": _renamed(RankOp),
+    "bufferization.dealloc_tensor": lambda b, op: [],
 }
 WITH_DESTINATION = {
     "linalg.generic": _Bufferizer.generic,
@@ -336,7 +374,12 @@ class BufferizePass(ModulePass):
         scalar = {each.name for each in state.makers if each.name.startswith(("arith.", "math."))}
         rules: dict[str, Rule] = {
             **dict.fromkeys(scalar, state.elementwise),
-            "arith.constant": state.constant,
             **{name: partial(rule, state) for name, rule in WITH_DESTINATION.items()},
         }
-        Rules({name: state.rule(rule) for name, rule in (rules | RULES).items()}).apply(op)
+        tracked = {name: state.tracked(rule) for name, rule in (rules | RULES).items()}
+        untracked = {
+            "arith.constant": state.constant,
+            "scf.for": state.loop,
+            "scf.yield": state.next_iteration,
+        }
+        Rules(tracked | untracked | VIEW_RULES).apply(op)

@@ -93,7 +93,7 @@ def _guess(op: Operation) -> Size:
     warn(
         f"@{symbols.name_of(op)} has no constant block size, and is compiled for {workgroup}",
         code="W-WORKGROUP",
-        fix="give it `known_block_size`, or pass `-p 'vyre-convert-upstream{workgroup=X,Y,Z}'`.",
+        fix="give it `known_block_size`, or pass `-p 'vyre-extract-kernels{workgroup=X,Y,Z}'`.",
         place=place_of(op),
     )
     return workgroup
@@ -119,7 +119,7 @@ def _roots(module: ModuleOp, name: str | None) -> tuple[list[Operation], bool]:
         raise
 
 
-def convert_program(ctx: Context, module: ModuleOp, workgroup: Sequence[int]) -> None:
+def extract_kernels(ctx: Context, module: ModuleOp, workgroup: Sequence[int]) -> None:
     """Replace an upstream program by the kernels of its entry, or by all its kernels."""
     LowerStencilPass().apply(ctx, module)
     entry = module.attributes.pop(ENTRY, None)

@@ -18,7 +18,7 @@ from xdsl.ir import Attribute, Operation
 from vyre.common.errors import CompileError, Diagnostic
 from vyre.dialects.base import InvalidIRError, place_of
 from vyre.dialects.kernel import producer
-from vyre.dialects.upstream import inherent
+from vyre.dialects.upstream import bufferize_first, inherent
 from vyre.passes.upstream import bufferize
 from vyre.passes.upstream.affine import LowerAffinePass
 from vyre.passes.upstream.base import is_on_device
@@ -43,16 +43,17 @@ _STRUCTURE = (
     *("gpu.return", "gpu.terminator", "memref.atomic_yield", "memref.alloca_scope.return"),
     *(f"{dialect}.yield" for dialect in ("scf", "affine", "linalg", "gpu", "tensor")),
 )
-BUFFERIZE = (
-    "mlir-opt --convert-elementwise-to-linalg --convert-tensor-to-linalg"
-    " --empty-tensor-to-alloc-tensor --one-shot-bufferize='bufferize-function-boundaries"
-    " function-boundary-type-conversion=identity-layout-map' --mlir-print-op-generic"
-)
 
 
 @cache
 def supported_ops() -> frozenset[str]:
-    rules = LowerAffinePass.RULES, GeneralizePass.RULES, bufferize.RULES, bufferize.WITH_DESTINATION
+    rules = (
+        LowerAffinePass.RULES,
+        GeneralizePass.RULES,
+        bufferize.RULES,
+        bufferize.VIEW_RULES,
+        bufferize.WITH_DESTINATION,
+    )
     converted = (pattern.names for pattern in kernel_patterns())
     return frozenset().union(*rules, *converted, HOST_OPS, _STRUCTURE, BRANCHES)
 
@@ -73,7 +74,7 @@ def _faults(op: Any, seen: set[Attribute]) -> Iterator[tuple[str, str]]:
     has_tensors = any(map(bufferize.is_tensor, (*op.operand_types, *op.result_types)))
     if has_tensors and (name not in supported_ops() or name == "scf.forall"):
         file = getattr(place_of(op), "file", "FILE")
-        yield f"`{name}` on tensors is not supported", f"bufferize first: `{BUFFERIZE} {file}`."
+        yield f"`{name}` on tensors is not supported", bufferize_first(file)
     elif name not in supported_ops():
         yield f"`{name}` is not supported", "lower it to the ops that the manual's MLIR page lists."
     elif name == "scf.forall" and inherent(op, "mapping") and is_on_device(op):

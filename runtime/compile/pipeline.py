@@ -27,7 +27,6 @@ from vyre.passes.lower.lower import LowerPass
 from vyre.passes.lowering import lowering
 from vyre.passes.optimize.optimize import OptimizePass
 from vyre.passes.optimize.schedule import Edit, Position, name_of
-from vyre.passes.upstream.convert import ConvertUpstreamPass
 from vyre.runtime.compile.pass_manager import PatternPass, is_built_in, run_passes
 from vyre.runtime.devices import get_device
 
@@ -137,10 +136,11 @@ class Pipeline:
 
     def split_at_lowering(self) -> tuple[Pipeline, Pipeline]:
         """The passes that are for a whole upstream program, and those for each of its kernels."""
+        lowered = [step.name for step in lowering()]
 
         def is_for_kernels(step: ModulePass) -> bool:
             is_upstream = type(step).__module__.startswith("vyre.passes.upstream.")
-            return isinstance(step, ConvertUpstreamPass) if is_upstream else is_built_in(type(step))
+            return step.name in lowered or (is_built_in(type(step)) and not is_upstream)
 
         at = [*map(is_for_kernels, self), True].index(True)
         return Pipeline(self.passes[:at]), self._edited(self.passes[at:])

@@ -27,11 +27,10 @@ from vyre.dialects.upstream.vector import PUNCTUATION
 from vyre.passes.upstream import symbols
 from vyre.passes.upstream.builder import MAY_COINCIDE
 from vyre.passes.upstream.errors import blaming, for_each, unsupported
-from vyre.passes.upstream.mapping.nest import UNINITIALIZED
 from vyre.passes.upstream.outline import ARGUMENTS
 from vyre.passes.upstream.program import static_specialization
 from vyre.passes.upstream.support import HOST_OPS
-from vyre.passes.upstream.to_kernel.descriptors import StaticLayout
+from vyre.passes.upstream.to_kernel.descriptors import UNINITIALIZED, StaticLayout
 from vyre.passes.upstream.to_kernel.func import Specialization
 from vyre.passes.upstream.to_kernel.types import dtype_for
 from vyre.runtime.host import library

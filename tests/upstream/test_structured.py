@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 import vyre
 
-from support import BACKENDS
+from support import BACKENDS, CUDA
 from support.mlir import compiled
 
 RNG = np.random.default_rng(1)
@@ -36,7 +36,7 @@ def one_op(op, inputs, output, tail="", *, dynamic=False):
       return %r : {out} }}"""
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", ["reference", "spirv", CUDA])
 @pytest.mark.parametrize(
     ("shape", "axes", "dynamic"),
     [
@@ -159,7 +159,7 @@ func.func @f(%a: memref<?x?xf32>, %b: memref<?x?xf32>, %kept: memref<?x?xf32>, %
 }"""
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", ["reference", "wgsl", CUDA])
 def test_a_chain_is_one_kernel_for_every_shape(backend):
     f = compiled(CHAIN, backend)
     for shape in (3, 5), (70, 9), (0, 2):

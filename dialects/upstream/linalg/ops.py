@@ -7,6 +7,7 @@ from typing import Any
 
 from xdsl.dialects import linalg
 from xdsl.dialects.builtin import (
+    I64,
     ArrayAttr,
     DenseArrayBase,
     IntegerAttr,
@@ -183,7 +184,7 @@ class IndexOp(IRDLOperation):
     """It may stand in a `linalg.map` too."""
 
     name = "linalg.index"
-    dim = prop_def(IntegerAttr)
+    dim = prop_def(IntegerAttr[I64])
     result = result_def(INDEX)
     assembly_format = "$dim attr-dict `:` type($result)"
 

@@ -20,7 +20,7 @@ from vyre.passes.upstream.aliasing import ALLOCS, VIEWS, accesses, is_memref, ma
 from vyre.passes.upstream.base import Rules, captured_by, is_on_device
 from vyre.passes.upstream.builder import Builder, Values, memref_type
 from vyre.passes.upstream.mapping.linalg import LinalgNest
-from vyre.passes.upstream.mapping.nest import UNINITIALIZED, Nest, Tuning
+from vyre.passes.upstream.mapping.nest import Nest, Tuning
 from vyre.passes.upstream.mapping.parallel import ParallelNest
 from vyre.passes.upstream.mapping.reductions import map_to_teams
 from vyre.passes.upstream.mapping.threads import map_to_threads
@@ -32,6 +32,7 @@ from vyre.passes.upstream.structured import (
     reductions_of,
     yielded,
 )
+from vyre.passes.upstream.to_kernel.descriptors import UNINITIALIZED
 from vyre.passes.upstream.to_kernel.driver import kernel_patterns
 from vyre.passes.upstream.to_kernel.types import parts_of, scalar_for
 

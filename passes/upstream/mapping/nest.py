@@ -14,8 +14,6 @@ from vyre.passes.upstream.builder import Builder, Index, Values
 from vyre.passes.upstream.combiners import COMBINERS, identity_of
 
 Point = Sequence[Index]
-UNINITIALIZED = "vyre.uninitialized"
-"""The attribute of an allocation that is all written before any of it is read."""
 _MOST_SIMPLE_OPS = 96
 
 

@@ -16,9 +16,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
+from typing import cast
 
 from xdsl.dialects import arith, gpu, ub
 from xdsl.dialects.builtin import BoolAttr, UnitAttr, i1
+from xdsl.ir import Attribute, Operation
 
 from vyre.dialects.scalars import SUBGROUP_SIZE
 from vyre.dialects.upstream.gpu.device import AddressSpaceAttr
@@ -32,8 +34,9 @@ from vyre.passes.upstream.builder import (
     memref_type,
     minimum,
 )
-from vyre.passes.upstream.mapping.nest import UNINITIALIZED, Combiner, Nest, Tuning
+from vyre.passes.upstream.mapping.nest import Combiner, Nest, Tuning
 from vyre.passes.upstream.mapping.threads import below, for_kernel, gpu_id, launch
+from vyre.passes.upstream.to_kernel.descriptors import UNINITIALIZED
 
 _VECTOR, _RADIX = 4, 16
 _FEWEST_TRIPS, _SMALLEST_TEAM = 8, 8
@@ -41,6 +44,16 @@ _FEWEST_TRIPS, _SMALLEST_TEAM = 8, 8
 
 def _floor_power(number: int) -> int:
     return 1 << max(number, 1).bit_length() - 1
+
+
+def _scratch(
+    b: Builder, like: Sequence[Attribute], shape: Sequence[Index], *space: Attribute
+) -> Values:
+    """For each type, memory that is written before it is read."""
+    arrays = [b.alloc(memref_type(type, shape, *space), shape) for type in like]
+    for array in arrays:
+        cast("Operation", array.owner).attributes[UNINITIALIZED] = UnitAttr()
+    return arrays
 
 
 class _Monoid:
@@ -157,11 +170,10 @@ class _Stage:
     def _combine_team(self, total: Values, thread: Index, member: Index, apart: int) -> Values:
         """In the first thread of each team, the sum over the team, whose threads lie `apart`."""
         b, size = self.b, self.team
-        types = [
-            memref_type(x.type, [self.tuning.threads], AddressSpaceAttr("workgroup")) for x in total
-        ]
         while size > 1:
-            shared = [b.alloc(type, [self.tuning.threads]) for type in types]
+            shared = _scratch(
+                b, self.monoid.types, [self.tuning.threads], AddressSpaceAttr("workgroup")
+            )
             for value, array in zip(total, shared, strict=True):
                 b.store(value, array, [thread])
             b.insert(gpu.BarrierOp())
@@ -201,11 +213,7 @@ def map_to_teams(nest: Nest, tuning: Tuning) -> None:
     if (splits := stage.splits()) == 1:
         stage.launch(1, finish)
         return
-    partials = [
-        b.alloc(memref_type(type, [splits, count]), [splits, count]) for type in monoid.types
-    ]
-    for array in partials:
-        array.owner.attributes[UNINITIALIZED] = UnitAttr()  # type: ignore[union-attr]
+    partials = _scratch(b, monoid.types, [splits, count])
 
     def store(result: Index, share: Index, total: Values) -> None:
         for value, array in zip(total, partials, strict=True):

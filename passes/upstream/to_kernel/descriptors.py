@@ -7,7 +7,9 @@ are u32 and count elements. Those that its type states are constants, and fold a
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from math import prod
+from operator import add
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr, StridedLayoutAttr
@@ -15,13 +17,15 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 
 from vyre.dialects import kernel
-from vyre.dialects.kernel import Value, constant_bits
+from vyre.dialects.kernel import Value, constant_bits, constant_value, operator_of
 from vyre.dialects.kernel.arrays import OUTSIDE, Geometry
 from vyre.dialects.operators import select
-from vyre.dialects.scalars import I32, I64, U32
+from vyre.dialects.scalars import I32, I64, U32, Scalar
 from vyre.passes.upstream.to_kernel.base import Converter, cast_sources
 from vyre.passes.upstream.to_kernel.types import element_for, from_stored, to_stored
 
+UNINITIALIZED = "vyre.uninitialized"
+"""The attribute of an allocation of which nothing is read before it is written."""
 INSIDE = "vyre.inside"
 """The attribute of an access whose subscripts are known to lie within their axes."""
 
@@ -99,8 +103,26 @@ class Descriptor(NamedTuple):
 
     def flat(self, indices: Sequence[Value]) -> Value:
         """Where an element is in the buffer, modulo 2^32."""
-        terms = map(times, (index.to(U32) for index in indices), self.strides)
-        return sum(terms, self.offset)
+        return self.position(indices, U32)
+
+    def position(self, indices: Sequence[Value], scalar: Scalar) -> Value:
+        """The constants are added last, so that a stencil's accesses differ only in theirs."""
+        varying, fixed = [], self.offset.to(scalar)
+        for index, stride in zip(indices, self.strides, strict=True):
+            step = stride if scalar is U32 else stride.to(I32).to(scalar)
+            rest, constant = _peeled(index)
+            varying.append(times(rest.to(scalar), step))
+            fixed = fixed + step * constant if constant else fixed
+        return reduce(add, [*varying, fixed])
+
+
+def _peeled(index: Value) -> tuple[Value, int]:
+    """An index as a sum, of which the second part is a constant."""
+    name, operands = operator_of(index.ssa)
+    if name in ("add", "sub") and isinstance(number := constant_value(operands[1]), int):
+        rest, constant = _peeled(index.builder[operands[0]])
+        return rest, constant + (number if name == "add" else -number)
+    return index, 0
 
 
 def _word(index: Value) -> Value:
@@ -125,10 +147,7 @@ class Access:
         if INSIDE in op.attributes:
             self.index = view.flat(indices)
         elif StaticLayout.of(type).offset:
-            terms = (
-                x * stride.to(I32).to(I64) for x, stride in zip(indices, view.strides, strict=True)
-            )
-            self.index = _word(sum(terms, view.offset.to(I64)))
+            self.index = _word(view.position(indices, I64))
         else:
             extents, strides = ([x.ssa for x in part] for part in (view.extents, view.strides))
             geometry = Geometry(view.offset.ssa, extents, strides)

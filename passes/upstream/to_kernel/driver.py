@@ -14,6 +14,7 @@ from vyre.dialects import kernel
 from vyre.dialects.base import place_of
 from vyre.passes.base import walk
 from vyre.passes.edits import erase
+from vyre.passes.upstream.accumulators import promote_accumulators
 from vyre.passes.upstream.base import rewrite_in_order
 from vyre.passes.upstream.errors import blaming, for_each, unsupported
 from vyre.passes.upstream.to_kernel import arith, gpu, index, math, memref, scf, storage, vector
@@ -50,7 +51,9 @@ def convert_kernel(op: Operation, name: str, specialization: Specialization) -> 
     """Convert a copy of a `gpu.func`. The result is in no module."""
     assert op.parent is not None
     copy: Any = op.clone()
+    aliases, parameters = dict(specialization.aliases), copy.body.block.args
     with blaming(op):
+        promote_accumulators(copy, {x: aliases.get(k, k) for k, x in enumerate(parameters)})
         function = convert_signature(copy, name, specialization)
     op.parent.insert_op_before(function, op)  # where the globals that it names are in scope
     try:

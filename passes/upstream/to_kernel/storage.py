@@ -19,7 +19,7 @@ from vyre.passes.upstream.aliasing import ATOMICS, views_of
 from vyre.passes.upstream.errors import unsupported
 from vyre.passes.upstream.symbols import lookup, name_of
 from vyre.passes.upstream.to_kernel.base import Converter, OpConversion
-from vyre.passes.upstream.to_kernel.descriptors import Descriptor, StaticLayout
+from vyre.passes.upstream.to_kernel.descriptors import UNINITIALIZED, Descriptor, StaticLayout
 from vyre.passes.upstream.to_kernel.types import element_for
 
 _NVVM_SHARED = 3
@@ -58,7 +58,13 @@ def declare(b: Converter, memref: SSAValue, shape: Sequence[int], space: Space) 
     type: Any = memref.type
     element = element_to_hold([memref])
     count = -(-prod(shape) * element_for(type.element_type).bits // element.bits)
-    alloc = kernel.AllocOp(memref.name_hint or space.value, element, max(count, 1), space)
+    alloc = kernel.AllocOp(
+        memref.name_hint or space.value,
+        element,
+        max(count, 1),
+        space,
+        uninitialized=UNINITIALIZED in getattr(memref.owner, "attributes", ()),
+    )
     kernel.Builder.at_start(b.function).insert(alloc).location = b.location
     if space is Space.PRIVATE and b.point.block is not alloc.parent:
         b.insert(kernel.ClearOp(alloc.result))

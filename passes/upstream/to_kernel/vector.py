@@ -35,12 +35,14 @@ def _numbering(value: SSAValue) -> np.ndarray[Any, Any]:
 class RearrangeConversion(OpConversion):
     """An op whose result is some of its operands' elements."""
 
-    OPS = ("vector.broadcast", "vector.shape_cast", "vector.from_elements", "vector.shuffle")
+    OPS = tuple(
+        f"vector.{x}" for x in ("broadcast", "splat", "shape_cast", "from_elements", "shuffle")
+    )
 
     def convert(self, op: Any, b: Converter) -> Sequence[SSAValue]:
         parts, (result,) = b.all_parts(op.operands), op.results
         order = _numbering(result)
-        if op.name == "vector.broadcast":
+        if op.name in ("vector.broadcast", "vector.splat"):
             order = np.broadcast_to(_numbering(op.operands[0]), order.shape)
         elif op.name == "vector.shuffle":
             order = np.arange(len(parts)).reshape(-1, *order.shape[1:])[[*op.mask.get_values()]]

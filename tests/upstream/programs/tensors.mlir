@@ -73,6 +73,18 @@ module @jit_model attributes {mhlo.num_partitions = 1 : i32, torch.debug_module_
     %1 = tensor.cast %turned : tensor<3x2xf32> to tensor<?x?xf32>
     call @show(%1) : (tensor<?x?xf32>) -> ()
 
+    // A loop that inserts into what it carries, whose first value is used again afterwards.
+    %filled = scf.for %k = %c0 to %c3 step %c1 iter_args(%t = %q) -> tensor<2x3xf32> {
+      %column = tensor.extract_slice %t[0, %k] [2, 1] [1, 1] : tensor<2x3xf32> to tensor<2xf32>
+      %doubled = arith.addf %column, %column : tensor<2xf32>
+      %to = arith.subi %c2, %k : index
+      %u = tensor.insert_slice %doubled into %t[0, %to] [2, 1] [1, 1] : tensor<2xf32> into tensor<2x3xf32>
+      scf.yield %u : tensor<2x3xf32>
+    }
+    %pair = tensor.concat dim(1) %filled, %q : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x6xf32>
+    %4 = tensor.cast %pair : tensor<2x6xf32> to tensor<?x?xf32>
+    call @show(%4) : (tensor<?x?xf32>) -> ()
+
     // A maximum with its index, and a gather by that index.
     %lowest = arith.constant dense<0xFF800000> : tensor<2xf32>
     %nowhere = arith.constant dense<0> : tensor<2xi64>
