@@ -13,7 +13,6 @@ from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
     IntegerAttr,
     TensorType,
-    UnitAttr,
     i32,
 )
 from xdsl.ir import Attribute, Operation, Region, SSAValue
@@ -189,7 +188,7 @@ class LinearizeIndexOp(IRDLOperation):
     indices = var_operand_def(INDEX)
     basis = var_operand_def(INDEX)
     static_basis = prop_def(DenseArrayBase)
-    disjoint = opt_prop_def(UnitAttr)
+    disjoint = opt_prop_def()
     linear = result_def(INDEX)
     traits = traits_def(Pure())
     irdl_options = (AttrSizedOperandSegments(as_property=True),)

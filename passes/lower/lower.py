@@ -27,6 +27,7 @@ from vyre.dialects.interface import Argument, Interface, Role
 from vyre.dialects.kernel.function import default_argument
 from vyre.dialects.kernel.types import BufferType, Space
 from vyre.dialects.scalars import BY_NAME
+from vyre.dialects.upstream import is_upstream_program
 from vyre.passes.lower import async_copies, expressions, foreign, grid, inlining, memory, statements
 from vyre.passes.lower.buffers import Buffer, role_of
 from vyre.passes.lower.calls import CallGraph
@@ -203,6 +204,8 @@ class LowerPass(ModulePass):
     """Turn each `check_index` into a load that the sanitizer sees, if it is out of bounds."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if is_upstream_program(op):  # which is for `vyre-convert-upstream`
+            return
         functions, findings = _lower_kernels(op, self)
         if errors := findings.errors:
             raise CompileError.of(errors)

@@ -1,7 +1,6 @@
 """From MLIR's own dialects to `vyre.kernel`. `program.py` has the order of the passes."""
 
 PASSES = {
-    "vyre-extract-kernels": "convert:ExtractKernelsPass",
     "vyre-convert-upstream": "convert:ConvertUpstreamPass",
     "vyre-lower-stencil": "stencil:LowerStencilPass",
     "vyre-structurize": "cfg:StructurizePass",

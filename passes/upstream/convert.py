@@ -1,7 +1,4 @@
-"""The two steps of the default pipeline that upstream MLIR enters by.
-
-Every program passes through them, so they import the rest only when they find work.
-"""
+"""The step of the default pipeline that upstream MLIR enters by. It imports the rest on demand."""
 
 from __future__ import annotations
 
@@ -17,13 +14,14 @@ from vyre.passes.base import walk
 
 
 @dataclass(frozen=True)
-class ExtractKernelsPass(ModulePass):
-    """Replace a module of `func.func` and `gpu.module` by its kernels, in `vyre.kernel`.
+class ConvertUpstreamPass(ModulePass):
+    """Convert MLIR's own dialects to `vyre.kernel`.
 
-    It runs the other passes of this folder first. The host code is dropped.
+    A module of `func.func` and `gpu.module` is replaced by its kernels, without its host code. In a
+    kernel of vyre's, single ops are converted where they stand.
     """
 
-    name = "vyre-extract-kernels"
+    name = "vyre-convert-upstream"
     workgroup: tuple[int, ...] = ()
     """The block size, for a `gpu.func` that does not give one."""
 
@@ -32,16 +30,7 @@ class ExtractKernelsPass(ModulePass):
             from vyre.passes.upstream.program import extract_kernels
 
             extract_kernels(ctx, op, self.workgroup)
-
-
-@dataclass(frozen=True)
-class ConvertUpstreamPass(ModulePass):
-    """Convert the ops of MLIR's own dialects that stand in a `vyre.kernel.func`."""
-
-    name = "vyre-convert-upstream"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if any(is_upstream(x) for each in kernel.functions_of(op) for x in walk(each.body)):
+        elif any(is_upstream(x) for each in kernel.functions_of(op) for x in walk(each.body)):
             from vyre.passes.upstream.program import convert_inside_kernels
 
             convert_inside_kernels(ctx, op)

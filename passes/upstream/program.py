@@ -93,7 +93,7 @@ def _guess(op: Operation) -> Size:
     warn(
         f"@{symbols.name_of(op)} has no constant block size, and is compiled for {workgroup}",
         code="W-WORKGROUP",
-        fix="give it `known_block_size`, or pass `-p 'vyre-extract-kernels{workgroup=X,Y,Z}'`.",
+        fix="give it `known_block_size`, or pass `-p 'vyre-convert-upstream{workgroup=X,Y,Z}'`.",
         place=place_of(op),
     )
     return workgroup

@@ -31,10 +31,8 @@ _TO_LLVM = (
     "convert-scf-to-cf",
     "memref-expand",
     "convert-vector-to-llvm",
-    # The C library first, since the other lowering takes `log1p(x)` for `log(1 + x)`.
-    "math-expand-ops{ops=rsqrt}",
+    "convert-math-to-llvm{approximate-log1p=false}",
     "convert-math-to-libm",
-    "convert-math-to-llvm",
     "convert-arith-to-llvm",
     "convert-to-llvm",
     "reconcile-unrealized-casts",

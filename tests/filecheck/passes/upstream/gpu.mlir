@@ -1,4 +1,4 @@
-// RUN: vyre-opt %s -p vyre-extract-kernels,vyre-simplify,vyre-dce | filecheck %s
+// RUN: vyre-opt %s -p vyre-convert-upstream,vyre-simplify,vyre-dce | filecheck %s
 
 gpu.module @kernels {
   // What a type leaves dynamic is an argument, and a view is arithmetic.

@@ -1,5 +1,5 @@
 // RUN: vyre-opt %s -p vyre-generalize,vyre-bufferize,vyre-fuse-elementwise | filecheck %s --check-prefix FUSED
-// RUN: vyre-opt %s -p vyre-extract-kernels,'vyre-lower-arrays,vyre-optimize{gpu=true vectors=true}' | filecheck %s
+// RUN: vyre-opt %s -p vyre-convert-upstream,'vyre-lower-arrays,vyre-optimize{gpu=true vectors=true}' | filecheck %s
 
 // FUSED-LABEL: @chain(%x: memref<1024x1024xf32>) -> memref<1024x1024xf32>
 // FUSED:       linalg.generic
