@@ -21,7 +21,7 @@ from vyre.frontends.builder.values import (
 )
 
 
-def type_of(value: float | Value) -> Any:
+def type_of(value: float) -> Any:
     """The data type that a number is held in: a cast, and an element type for an array."""
     return DATA_TYPES[as_number(value).scalar.name]
 

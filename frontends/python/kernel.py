@@ -28,9 +28,8 @@ from vyre.frontends.builder.emitter import (
     too_long,
     unsupported,
 )
-from vyre.frontends.builder.generic import type_of
 from vyre.frontends.builder.memory import Buffer
-from vyre.frontends.builder.types import Cast
+from vyre.frontends.builder.types import DATA_TYPES, Cast
 from vyre.frontends.builder.values import Value, is_number
 from vyre.frontends.python import bindings
 from vyre.frontends.python.arrays import DeclaredArrays, tables_in
@@ -270,7 +269,7 @@ class _Function(Loops):
             if isinstance(variable, TypeVar) and isinstance(thing, Buffer | Array):
                 types[variable.__name__] = thing.dtype
             elif isinstance(variable, TypeVar) and isinstance(thing, Value) and thing.is_typed:
-                types.setdefault(variable.__name__, type_of(thing))
+                types.setdefault(variable.__name__, DATA_TYPES[thing.scalar.name])
         return types
 
     def _leave(self, body: Block) -> Any:

@@ -149,6 +149,8 @@ class _Lane:
                 return memory.load(inputs[0][1])
             case "store":
                 memory.store(inputs[0][1], inputs[1])
+            case "clear":
+                memory.bytes[:] = bytes(len(memory.bytes))
             case "atomic":
                 old = memory.load(inputs[0][1])
                 memory.store(inputs[0][1], updated(_data(op, "operator"), old, *inputs[1:]))
@@ -231,7 +233,12 @@ def evaluate(module, grid, inputs, parameters):
     *functions, kernel = sorted(module.ops, key=lambda op: op.name.endswith("kernel"))
     functions = {_data(function, "label"): function for function in functions}
     body, size = kernel.regions[0].block, _data(kernel, "workgroup")
-    shared, local, lines, lanes = {}, [], [], {}
+    shared, lines, lanes = {}, [], {}
+
+    def declared(access):
+        ops = (op for op in body.ops if _data(op, "access") == access)
+        return {_data(op, "label"): _Memory(op, _data(op, "contents")) for op in ops}
+
     for op in body.ops:
         if op.name == "vyre.program.parameter":
             kind = _data(op, "data_type").name
@@ -239,12 +246,10 @@ def evaluate(module, grid, inputs, parameters):
                 kind,
                 numbers.from_bits(kind, parameters[_data(op, "label")]),
             )
-        elif op.name == "vyre.program.buffer" and _data(op, "access") == "workgroup":
-            local.append(op)
-        elif op.name == "vyre.program.buffer":
+        elif op.name == "vyre.program.buffer" and _data(op, "access").is_argument:
             shared[_data(op, "label")] = _Memory(op, inputs.get(_data(op, "label")))
     for group in _box(grid):
-        names = shared | {_data(op, "label"): _Memory(op, None) for op in local}
+        names = shared | declared("workgroup") | declared("constant")
         for linear, position in enumerate(_box(size)):
             ids = {
                 "global": [g * n + p for g, n, p in zip(group, size, position, strict=True)],
@@ -253,6 +258,7 @@ def evaluate(module, grid, inputs, parameters):
                 "workgroup_count": grid,
                 "linear": [linear] * 3,
             }
-            lanes[group, linear] = _Lane(ids, functions, lines).main(body, dict(names))
+            own = names | declared("private")
+            lanes[group, linear] = _Lane(ids, functions, lines).main(body, own)
     _run_lanes(lanes)
     return {name: bytes(m.bytes) for name, m in shared.items() if isinstance(m, _Memory)}, lines

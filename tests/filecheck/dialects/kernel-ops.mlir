@@ -59,4 +59,11 @@ vyre.kernel.func "gr\C3\B6\C3\9Fe"(%in: !vyre.kernel.buffer<ui32, read, 64>, %ou
   }
   vyre.kernel.return
 }
+vyre.kernel.func "arrays"(%a: !vyre.kernel.buffer<f32, read>) workgroup(64, 1, 1) {
+  %offset, %n, %four, %s, %t = vyre.kernel.strided_metadata %a : [?, 4]
+  %i, %j = vyre.kernel.index 2
+  %k = vyre.kernel.linearize [%i, %j] in [%n, %four] by [%s, %t] from %offset
+  %only = vyre.kernel.linearize [] in [] by [] from %offset
+  vyre.kernel.return
+}
 vyre.kernel.binary "wgsl" <{name = "k", arguments = [{name = "a", role = "input"}]}> "fn main() {}\0A"

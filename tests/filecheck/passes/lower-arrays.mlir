@@ -1,4 +1,3 @@
-// RUN: vyre-opt %s | vyre-opt --print-op-generic | vyre-opt | filecheck %s --check-prefix=SYNTAX
 // RUN: vyre-opt %s -p vyre-lower-arrays | filecheck %s
 // RUN: vyre-opt %s -p 'vyre-lower-arrays{known="a:offset=0","a:stride1=1" aligned="a:stride0" alike="b=a" workgroup=32,8},vyre-simplify,vyre-dce' | filecheck %s --check-prefix=LAYOUT
 // RUN: vyre-opt %s -p 'vyre-lower-arrays{collapse=true},vyre-dce' | filecheck %s --check-prefix=COLLAPSED
@@ -12,10 +11,6 @@ vyre.kernel.func "copy"(%a: !vyre.kernel.buffer<f32, read>, %b: !vyre.kernel.buf
   %to = vyre.kernel.linearize [%i, %j] in [%bn, %bm] by [%bs, %bt] from %bo
   vyre.kernel.store %b[%to], %x : f32
 }
-
-// SYNTAX:      %o, %n, %m, %s, %t = vyre.kernel.strided_metadata %a : [?, ?]
-// SYNTAX:      %i, %j = vyre.kernel.index 2
-// SYNTAX-NEXT: %from = vyre.kernel.linearize [%i, %j] in [%n, %m] by [%s, %t] from %o
 
 // CHECK-LABEL: vyre.kernel.func "copy"
 // CHECK-SAME:    as {shape = [-1, -1], is_elementwise = true}
