@@ -151,7 +151,9 @@ class Statements(Calls, ABC):
             self.target = getattr(node.target, "id", "array")
             thing = self.evaluate(node.value)
             if is_number(thing):
+                types, self.types = self.types, {}  # A type variable converts nothing here.
                 thing = annotated(thing, self.evaluate(node.annotation), "the value")
+                self.types = types
             self.bind(node.target, thing)
 
     def run_AugAssign(self, node: ast.AugAssign) -> None:
