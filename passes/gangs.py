@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Operation
 
 from vyre.dialects import kernel
+from vyre.dialects.attributes import IdKind
 from vyre.dialects.scalars import SUBGROUP_SIZE
 
 WIDTH = "vyre.gang"
@@ -41,3 +42,10 @@ def is_serial(op: Operation) -> bool:
 def suspends(op: Operation) -> bool:
     """Whether a gang stops at an op, for the core to run another."""
     return type(op) is kernel.BarrierOp or YIELD in op.attributes
+
+
+def varies_along_x(op: Operation) -> bool:
+    """Whether an op is an id that changes along a row of the grid."""
+    if type(op) is not kernel.IdOp or op.kind.data is IdKind.WORKGROUP_COUNT:
+        return False
+    return op.axis.data == 0 or op.kind.data is IdKind.LINEAR

@@ -5,5 +5,6 @@ PASSES = {
     "vyre-cpu-drop-promises": "promises:DropPromisesPass",
     "vyre-cpu-exact-floats": "floats:ExactFloatsPass",
     "vyre-cpu-form-gangs": "gangs:FormGangsPass",
+    "vyre-cpu-specialize-interior": "interior:SpecializeInteriorPass",
     "vyre-cpu-yield": "waiting:YieldPass",
 }

@@ -9,6 +9,7 @@ from vyre.backends.conversion import ConversionPass
 from vyre.backends.cpu.emitter import LlvmEmitter
 from vyre.backends.cpu.floats import ExactFloatsPass
 from vyre.backends.cpu.gangs import FormGangsPass
+from vyre.backends.cpu.interior import SpecializeInteriorPass
 from vyre.backends.cpu.promises import DropPromisesPass
 from vyre.backends.cpu.waiting import YieldPass
 from vyre.dialects import kernel
@@ -19,6 +20,7 @@ from vyre.passes.legalize.atomics import ExpandAtomicsPass
 from vyre.passes.legalize.ids import LowerIdsPass
 from vyre.passes.legalize.operators import GuardOperatorsPass, expand_unless
 from vyre.passes.legalize.prints import LowerPrintsPass
+from vyre.passes.legalize.private_memory import ZeroPrivateMemoryPass
 from vyre.passes.legalize.traps import LowerTrapsPass
 from vyre.passes.legalize.vectors import SplitVectorsPass
 from vyre.passes.optimize.cse import CsePass
@@ -42,13 +44,15 @@ class ConvertToLlvmPass(ConversionPass):
             YieldPass(),
             LowerPrintsPass(),
             LowerTrapsPass(),
+            ZeroPrivateMemoryPass(target="cpu", starts_zeroed=True),
             SplitVectorsPass(),
             ExpandAtomicsPass(),
             expand_unless(LlvmEmitter.find_spelling),
+            DropPromisesPass(),
             FormGangsPass(self.vector_bits, self.width),
+            SpecializeInteriorPass(),
             LinearizePass(),
             LowerSubgroupsPass(),
-            DropPromisesPass(),
             GuardOperatorsPass(),
             ExactFloatsPass(),
             LowerIdsPass(whole_x=True),

@@ -15,9 +15,10 @@ In a round, the gangs that yielded go on. Once none has, those at a barrier do. 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
+from typing import cast
 
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
@@ -33,7 +34,7 @@ from vyre.dialects.kernel import Space, operator_of
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.scalars import I32, U32, Array, Scalar
 from vyre.passes.base import ops_of, walk
-from vyre.passes.gangs import YIELD, is_serial
+from vyre.passes.gangs import YIELD, is_serial, varies_along_x
 
 ENTRY, MEMORY_BYTES = "vyre_main", "vyre_memory_bytes"
 """The symbols of the module. A user's names appear only in the interface, as JSON."""
@@ -114,7 +115,9 @@ class LlvmEmitter(MemoryEmitter):
             self.names[value] = name
             buffer = buffers[argument.of] if argument.role is Role.LENGTH else None
             if buffer is not None and kernel.layout_of(buffer).element.bits == argument.bits:
-                self.lengths[buffer] = name
+                self.declare(buffer, name)
+        for op in ops_of(function, kernel.StorageOp):
+            self.declare(op.result, str(op.layout.count))
         self.names.update({value: self.fresh("%shared") for value in self.memory.shared})
         offsets = {self.names[value]: offset for value, offset in self.memory.shared.items()}
         for name, offset in {**offsets, "%states": 0, "%frames": self.memory.first_frame}.items():
@@ -136,15 +139,17 @@ class LlvmEmitter(MemoryEmitter):
     def workgroups(self) -> None:
         interface, memory = self.function.interface, self.memory
         row, is_free = interface.workgroup[0], not memory.shared.size
-        span = row if is_free and row % self.width == 0 else interface.lanes
         self.slots += ["  %fuel = alloca i64", "  %pending = alloca i32"]
         self.line(f"store i64 {self.let('load i64, ptr %core')}, ptr %fuel")
-        with self.counting(0, interface.lanes, span) as band, self.counting("%first", "%last") as x:
-            self.zero("%states", memory.state_bytes)
-            self.zero_arrays(Space.WORKGROUP, 1)
-            with self.rounds() as due, self.counting(0, span, self.width) as offset:
-                self.ids(x, band, offset, span)
-                self.gang(offset, due)
+        if is_free and row % self.width == 0:
+            self.rows(row // self.width)
+        else:
+            with self.counting("%first", "%last") as x:
+                self.zero("%states", memory.state_bytes)
+                self.zero_arrays(Space.WORKGROUP, 1)
+                with self.rounds() as due, self.counting(0, interface.lanes, self.width) as offset:
+                    self.ids(ops_of(self.function, kernel.IdOp), x, offset)
+                    self.gang(offset, due)
         self.line(f"store i64 {self.let('load i64, ptr %fuel')}, ptr %core")
         self.line("br label %exit")
         self.label("exit")
@@ -164,14 +169,32 @@ class LlvmEmitter(MemoryEmitter):
         pending = self.let("load i32, ptr %pending")
         self.go_on_if(self.let(f"icmp eq i32 {pending}, {_FINISHED}"), self.arrive(head, pending))
 
-    def ids(self, x: str, band: str, offset: str, span: int) -> None:
+    def rows(self, gangs: int) -> None:
+        """Run a row of threads through all the workgroups, and compute once what it shares."""
+        function, ids = self.function, ops_of(self.function, kernel.IdOp)
+        first, last = (self.let(f"mul i32 {x}, {gangs}") for x in ("%first", "%last"))
+        with self.counting(0, function.interface.lanes, gangs * self.width) as band:
+            self.ids([op for op in ids if not varies_along_x(op)], "", band)
+            for op in ops_in(function.body):
+                if type(op) is kernel.ConstantOp:
+                    self.emit_constant(op)
+                elif type(op) in kernel.OPERATOR_NAMES and all(
+                    x in self.names for x in op.operands
+                ):
+                    self.emit_operator(cast(kernel.OperatorOp, op))
+            with self.counting(first, last) as k:
+                offset = self.let(f"mul i32 {self.let(f'urem i32 {k}, {gangs}')}, {self.width}")
+                self.ids(filter(varies_along_x, ids), self.let(f"udiv i32 {k}, {gangs}"), offset)
+                self.gang(offset, "")
+
+    def ids(self, ops: Iterable[Operation], x: str, linear: str) -> None:
+        """Name these ids, given the workgroup's and the linear index of the gang's first thread."""
         size = self.function.interface.workgroup
-        for op in ops_of(self.function, kernel.IdOp):
+        for op in cast("Iterable[kernel.IdOp]", ops):
             axis, lanes = op.axis.data, self.lanes_of(op.result)
             if op.kind.data is IdKind.WORKGROUP:
                 self.names[op.result] = (x, "%y", "%z")[axis]
                 continue
-            linear = band if axis and span == size[0] else offset
             name = linear if lanes == 1 else self.ramp(linear, 1)
             name = self.apply("div", U32, lanes, name, self.number(prod(size[:axis]), lanes))
             if prod(size[axis + 1 :]) > 1:
@@ -227,14 +250,12 @@ class LlvmEmitter(MemoryEmitter):
 
     # Declarations.
 
-    def emit_id(self, op: kernel.IdOp) -> None:
-        """A gang has its ids before it starts or resumes."""
+    def emit_id(self, op: Operation) -> None:
+        """A gang has its ids and its arrays before it starts or resumes."""
 
-    def emit_alloc(self, op: kernel.StorageOp) -> None:
-        self.lengths[op.result] = str(op.layout.count)
+    emit_alloc = emit_id
 
     def emit_table(self, op: kernel.TableOp) -> None:
-        self.emit_alloc(op)
         self.names[op.result], contents = self.fresh("@table"), op.contents.data
         escaped = "\\" + contents.hex("\\")
         array = f'[{len(contents)} x i8] c"{escaped}"'

@@ -1,7 +1,8 @@
 """The second layer of the LLVM emitter: accesses, each with its own test against the length.
 
-Safety rests on this file alone. A wrong analysis or a false promise can give a wrong number, but
-no address is formed from an index that has not been compared with its buffer's length.
+A wrong analysis or a false promise can give a wrong number, but no address is formed from an index
+that has not been compared with its buffer's length. The only `in_bounds` left is that of
+`interior.py`, which has made the comparison for the whole gang.
 
 | The index is | A load is | A store is |
 |---|---|---|
@@ -37,6 +38,12 @@ class MemoryEmitter(ValueEmitter):
     def __init__(self, function: kernel.FuncOp, debuginfo: bool) -> None:
         super().__init__(function, debuginfo)
         self.lengths: dict[SSAValue, str] = {}
+        self.starts: dict[SSAValue, str] = {}
+        """For each buffer, the number of indices at which a whole gang's elements can start."""
+
+    def declare(self, buffer: SSAValue, length: str) -> None:
+        self.lengths[buffer] = length
+        self.starts[buffer] = self.apply("saturating_sub", U32, 1, length, str(self.width - 1))
 
     def emit_load(self, op: kernel.LoadOp) -> None:
         element, stride = op.layout.element, self.stride(op.index)
@@ -172,15 +179,15 @@ class MemoryEmitter(ValueEmitter):
     ) -> str:
         """Access one vector if the elements are consecutive and inside, and else each apart."""
         length, is_private = self.lengths[op.buffer], op.layout.space is Space.PRIVATE
+        if op.in_bounds and self.stride(op.index) == 1:
+            return whole(op, self._address(op, self[op.index])) or ""
         if self.stride(op.index) == (0 if is_private else 1):
             first, is_run = self[op.index], "true"
         elif not is_private and self.strides.is_likely_consecutive(op.index):
             first, is_run = self._find_run(op)
         else:
             return scattered(op) or ""
-        starts = self.apply(
-            "saturating_sub", U32, 1, length, str(0 if is_private else self.lanes - 1)
-        )
+        starts = length if is_private else self.starts[op.buffer]
         fits = self.apply("and", BOOL, 1, is_run, self.apply("lt", U32, 1, first, starts))
         arms = (lambda: whole(op, self._address(op, first))), partial(scattered, op)
         return self.choose(fits, *arms, type, LIKELY)

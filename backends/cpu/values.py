@@ -228,6 +228,8 @@ class ValueEmitter(Emitter):
 
     def emit_operator(self, op: kernel.OperatorOp) -> None:
         (*inputs,), (result,) = op.operands, op.results
+        if result in self.names:  # It is the same for a whole row, and was printed before that.
+            return
         name, lanes, text = op.OPERATOR.name, self.lanes_of(result), self.spelling(op)
         if lanes > 1 and kernel.constant_bits(inputs[-1]) is None:
             text = VECTOR_DIVISIONS.get(op.signature, text)

@@ -26,8 +26,8 @@ from vyre.dialects.scalars import BY_TYPE, INTEGERS, Scalar
 from vyre.passes.analysis.affine import linear
 from vyre.passes.analysis.uniformity.analysis import Uniformity
 
-_INTEGER_CASTS = {f"to_{scalar.name}" for scalar in INTEGERS}
-_KEEPS_RUNS = {"add", "sub", "min", "max", "select", "rem", *_INTEGER_CASTS}
+INTEGER_CASTS = {f"to_{scalar.name}" for scalar in INTEGERS}
+_KEEPS_RUNS = {"add", "sub", "min", "max", "select", "rem", *INTEGER_CASTS}
 """The operators that leave most runs of consecutive numbers so, if the other operand is uniform."""
 
 
@@ -128,7 +128,7 @@ class LaneStrides:
         if self._stays_aligned(name, operands):
             self._aligned.add(result)
             return 1
-        stride = _combined(name, operands, known, scalar)
+        stride = combined_stride(name, operands, known, scalar)
         return None if stride is None else stride % (1 << scalar.bits)
 
     def _stays_aligned(self, name: str, operands: Sequence[SSAValue]) -> bool:
@@ -144,18 +144,18 @@ class LaneStrides:
             return bits is not None and bits & low == low
         if name == "rem":
             return bool(bits) and not (bits or 0) & low and not Scalar.of(value).is_signed
-        return name in _INTEGER_CASTS
+        return name in INTEGER_CASTS
 
 
-def _combined(
+def combined_stride(
     name: str, operands: Sequence[SSAValue], strides: Sequence[int], result: Scalar
 ) -> int | None:
     """The stride of an operator's result, by the ring laws alone."""
-    a, b, by = strides[0], strides[-1], constant_bits(operands[-1])
+    a, b, by = strides[0], strides[-1], kernel.constant_value(operands[-1])
     if name in ("add", "sub"):
         return a + b if name == "add" else a - b
-    if name in ("mul", "shl") and by is not None:
+    if name in ("mul", "shl") and isinstance(by, int):
         return a * by if name == "mul" else a << by % result.bits
-    if name in _INTEGER_CASTS:
+    if name in INTEGER_CASTS:
         return a if result.bits <= Scalar.of(operands[0]).bits else None
     return b if name == "select" and a == 0 and strides[1] == b else None

@@ -79,6 +79,10 @@ class _Linearization(Predication):
         op.operands[0] = both(Builder.before(op), mask, op.operands[0])
         return mask
 
+    def _vouch(self, op: Operation, mask: SSAValue) -> SSAValue:
+        """What holds in a gang need not hold in its subgroup, so nothing is promised."""
+        return mask
+
     def _mask(self, op: Operation, mask: SSAValue) -> None:
         if type(op) is kernel.BarrierOp:  # A gang with no thread here must not count as arrived.
             run_only_if(op, self._any(Builder.before(op), Scope.SUBGROUP, mask))
@@ -89,7 +93,7 @@ class _Linearization(Predication):
 
     def _is_one_piece(self, load: kernel.LoadOp) -> bool:
         """Whether the gang's elements lie side by side, so that a mask would only add work."""
-        return self._strides[load.index] == (load.layout.space is not kernel.Space.PRIVATE)
+        return self._strides[load.index] == (0 if load.layout.space is kernel.Space.PRIVATE else 1)
 
     def _votes_before(self, arm: Block) -> set[Scope]:
         return {Scope.SUBGROUP}
