@@ -129,25 +129,26 @@ class LlvmEmitter(MemoryEmitter):
 
     @contextmanager
     def counting(self, start: object, stop: object, step: int = 1) -> Iterator[str]:
-        """A loop of at least one iteration."""
+        """A loop of at least one iteration, whose steps lead exactly to `stop`."""
         head = self.join("each", "i32")
         self.jump(head, str(start))
         yield (counter := self.land(head)[0])
         following = self.let(f"add i32 {counter}, {step}")
-        self.go_on_if(self.let(f"icmp uge i32 {following}, {stop}"), self.arrive(head, following))
+        self.go_on_if(self.let(f"icmp eq i32 {following}, {stop}"), self.arrive(head, following))
 
     def workgroups(self) -> None:
         interface, memory = self.function.interface, self.memory
         row, is_free = interface.workgroup[0], not memory.shared.size
+        lanes = interface.lanes + -interface.lanes % self.width
         self.slots += ["  %fuel = alloca i64", "  %pending = alloca i32"]
         self.line(f"store i64 {self.let('load i64, ptr %core')}, ptr %fuel")
         if is_free and row % self.width == 0:
-            self.rows(row // self.width)
+            self.rows(row)
         else:
             with self.counting("%first", "%last") as x:
                 self.zero("%states", memory.state_bytes)
                 self.zero_arrays(Space.WORKGROUP, 1)
-                with self.rounds() as due, self.counting(0, interface.lanes, self.width) as offset:
+                with self.rounds() as due, self.counting(0, lanes, self.width) as offset:
                     self.ids(ops_of(self.function, kernel.IdOp), x, offset)
                     self.gang(offset, due)
         self.line(f"store i64 {self.let('load i64, ptr %fuel')}, ptr %core")
@@ -169,11 +170,11 @@ class LlvmEmitter(MemoryEmitter):
         pending = self.let("load i32, ptr %pending")
         self.go_on_if(self.let(f"icmp eq i32 {pending}, {_FINISHED}"), self.arrive(head, pending))
 
-    def rows(self, gangs: int) -> None:
+    def rows(self, row: int) -> None:
         """Run a row of threads through all the workgroups, and compute once what it shares."""
         function, ids = self.function, ops_of(self.function, kernel.IdOp)
-        first, last = (self.let(f"mul i32 {x}, {gangs}") for x in ("%first", "%last"))
-        with self.counting(0, function.interface.lanes, gangs * self.width) as band:
+        first, last = (self.let(f"mul i32 {x}, {row}") for x in ("%first", "%last"))
+        with self.counting(0, function.interface.lanes, row) as band:
             self.ids([op for op in ids if not varies_along_x(op)], "", band)
             for op in ops_in(function.body):
                 if type(op) is kernel.ConstantOp:
@@ -182,9 +183,9 @@ class LlvmEmitter(MemoryEmitter):
                     x in self.names for x in op.operands
                 ):
                     self.emit_operator(cast(kernel.OperatorOp, op))
-            with self.counting(first, last) as k:
-                offset = self.let(f"mul i32 {self.let(f'urem i32 {k}, {gangs}')}, {self.width}")
-                self.ids(filter(varies_along_x, ids), self.let(f"udiv i32 {k}, {gangs}"), offset)
+            with self.counting(first, last, self.width) as x:
+                workgroup, offset = (self.let(f"{op} i32 {x}, {row}") for op in ("udiv", "urem"))
+                self.ids(filter(varies_along_x, ids), workgroup, offset)
                 self.gang(offset, "")
 
     def ids(self, ops: Iterable[Operation], x: str, linear: str) -> None:

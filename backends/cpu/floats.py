@@ -20,7 +20,7 @@ from vyre.dialects.kernel import Builder, Value
 from vyre.dialects.operators import Term, select
 from vyre.dialects.operators.fields import INFINITY, SIGN, pattern
 from vyre.dialects.operators.numerics import CANONICAL_NAN
-from vyre.dialects.scalars import F32, I32, I64
+from vyre.dialects.scalars import F32
 from vyre.passes.base import KernelPass, ops_of, walk
 from vyre.passes.edits import redirect, replace
 from vyre.passes.legalize.operators import Rule, rewrite_operators
@@ -35,14 +35,18 @@ def _canonical_bits(function: kernel.FuncOp, x: Value) -> Term:
 
 
 def _extremum(name: str) -> Rule:
-    beats, winning_zero = ("lt", -0.0) if name == "min" else ("gt", 0.0)
+    """A comparison picks by position between two zeros, so both picks' sign bits are combined."""
+    beats, signs, winning_zero = ("lt", "or", "-0.0") if name == "min" else ("gt", "and", "0.0")
+
+    def pick(a: Term, b: Term) -> Term:
+        return select(a.apply(beats, b), a, b)
 
     def rule(a: Value, b: Value) -> Term:
         known = kernel.constant_value(b.ssa)
-        if known is not None and (abs(known) > 0 or str(known) == str(winning_zero)):
-            return select(a.apply(beats, b), a, b)
-        is_negative = pattern(a if name == "min" else b).to(I32 if a.scalar is F32 else I64) < 0
-        return select(a.apply(beats, b) | (b != b) | ((a == b) & is_negative), a, b)
+        if known is not None and (abs(known) > 0 or str(known) == winning_zero):
+            return pick(a, b)
+        a, b = select(a != a, b, a), select(b != b, a, b)
+        return pattern(pick(a, b)).apply(signs, pattern(pick(b, a))).apply("from_bits")
 
     return rule
 

@@ -23,7 +23,7 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Scope
 from vyre.dialects.base import blocks_of, ops_in
 from vyre.dialects.kernel import Builder
-from vyre.dialects.scalars import BOOL, BY_TYPE, SUBGROUP_SIZE
+from vyre.dialects.scalars import BOOL, BY_TYPE, F64, SUBGROUP_SIZE
 from vyre.passes.analysis.kinds import sync_scope
 from vyre.passes.analysis.lane_strides import LaneStrides
 from vyre.passes.base import KernelPass, ops_of, walk
@@ -32,7 +32,7 @@ from vyre.passes.edits import run_only_if
 from vyre.passes.gangs import SERIAL, WIDTH, WIDTHS, YIELD, set_gang_width, suspends
 
 _REGISTERS = 2
-"""A 32-bit value takes two registers, so that two chains of dependent ops hide their latency."""
+"""A float takes two registers, so that two chains of dependent ops hide their latency."""
 _NARROWEST = 4
 _ITERATIONS, _MOST_ITERATIONS = 8, 64
 _OCCUPANCY = 0.6
@@ -160,6 +160,8 @@ class FormGangsPass(KernelPass):
 
     def _preferred(self, function: kernel.FuncOp) -> int:
         """A gang is best kept within a row of the workgroup."""
-        width = max(n for n in WIDTHS if 32 * n <= _REGISTERS * self.vector_bits)
+        has_doubles = any(x.type == F64.type for op in walk(function.body) for x in op.results)
+        bits = 64 if has_doubles else 32
+        width = max(n for n in WIDTHS if bits * n <= _REGISTERS * self.vector_bits)
         x, y, z = function.interface.workgroup
         return gcd(x, width) if y * z > 1 and gcd(x, width) >= _NARROWEST else width

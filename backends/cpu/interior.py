@@ -34,7 +34,7 @@ from vyre.passes.analysis.kinds import is_speculatable, sync_scope
 from vyre.passes.analysis.lane_strides import INTEGER_CASTS, combined_stride
 from vyre.passes.base import KernelPass, statements, walk
 from vyre.passes.cloning import Copies, copy, copy_block
-from vyre.passes.edits import replace
+from vyre.passes.edits import replace, set_mask
 from vyre.passes.gangs import gang_width, varies_along_x
 from vyre.passes.optimize.dce import DcePass
 from vyre.passes.optimize.simplify import SimplifyPass
@@ -79,7 +79,8 @@ class _Guesses:
         self.winners: dict[SSAValue, int] = {}
         """Which operand each `min` or `max` gives."""
         self.widenings: list[SSAValue] = []
-        self.inside: set[Operation] = set()
+        self.inside: dict[Operation, bool] = {}
+        """The accesses that are in bounds, and whether their masks hold too."""
 
     def base(self, value: SSAValue) -> Value:
         return self._b[self._bases.get(value, value)]
@@ -128,10 +129,13 @@ class _Guesses:
                 self.strides[result] = stride
 
     def bound(self, access: kernel.AccessOp) -> None:
-        """Guess that an access to a run of elements is in bounds."""
+        """Guess that an access to a run of elements is in bounds, and that its mask holds."""
         if self.strides.get(access.index) == 1 and access.layout.space.is_global:
             self._require(access.index, "lt", self._b.length(access.buffer))
-            self.inside.add(access)
+            mask = access.mask
+            self.inside[access] = mask in self.strides
+            if mask is not None and mask in self.strides:
+                self.conditions.append(self.base(mask))
 
     def _guess(
         self, result: SSAValue, name: str, moving: SSAValue, bound: SSAValue, wanted: bool | None
@@ -177,8 +181,9 @@ def _specialized(block: Block, guesses: _Guesses) -> Block:
     interior = copy_block(block, copies)
     for op, twin in zip(walk(block), walk(interior), strict=True):
         b, value = Builder.before(twin), next(iter(op.results), None)
-        if op in guesses.inside:
-            twin.properties["in_bounds"] = UnitAttr()
+        if op in guesses.inside and isinstance(twin, kernel.AccessOp):
+            twin.in_bounds = UnitAttr()
+            set_mask(twin, None if guesses.inside[op] else twin.mask)
         elif value in guesses.winners:
             replace(twin, twin.operands[guesses.winners[value]])
         elif value in guesses.truths:

@@ -85,16 +85,12 @@ class MemoryEmitter(ValueEmitter):
         self, op: kernel.AccessOp, act: Callable[..., str | None], masks: bool = True
     ) -> str:
         """Act on the first lane's element, if it is in bounds and any lane is in the mask."""
-        index = self.shape(op.index, 1)
+        index, length = self.shape(op.index, 1), self.lengths[op.buffer]
+        if masks and op.mask is not None:
+            length = self.apply("select", U32, 1, self._any(op.mask), length, "0")
         type = element_type(op.layout.element.scalar) if op.results else ""
-
-        def inside() -> str:
-            test = self.apply("lt", U32, 1, index, self.lengths[op.buffer])
-            return self.choose(test, lambda: act(op, self._address(op, index)), None, type, LIKELY)
-
-        return (
-            self.choose(self._any(op.mask), inside, None, type) if masks and op.mask else inside()
-        )
+        is_inside = self.apply("lt", U32, 1, index, length)
+        return self.choose(is_inside, lambda: act(op, self._address(op, index)), None, type, LIKELY)
 
     def _any(self, mask: SSAValue) -> str:
         if self.lanes_of(mask) == 1:
