@@ -67,6 +67,11 @@ class Target:
     """Whether its own f32 arithmetic keeps subnormals, likewise."""
 
     @property
+    def is_cpu(self) -> bool:
+        """Whether it runs machine code on the host, where a few cores each take a long stretch."""
+        return self.memory is MemoryKind.HOST and not self.interprets
+
+    @property
     def interprets(self) -> bool:
         """Whether it runs `vyre.kernel` itself, legalised or not."""
         return self.conversion is None

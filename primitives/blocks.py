@@ -26,7 +26,7 @@ import numpy as np
 import vyre
 from vyre.primitives.calls import Array, Call, Words, same_length, whole_number
 from vyre.primitives.elements import U32, Element, element_of
-from vyre.primitives.workgroup import workgroup_reduce, workgroup_scan
+from vyre.primitives.workgroup import next_tile, workgroup_reduce, workgroup_scan
 from vyre.runtime.launch.arrays import DeviceArray
 
 Keep: TypeAlias = Callable[[Any], Any]
@@ -106,15 +106,6 @@ def histogram(
 # The sum of all earlier tiles, in one launch.
 
 
-def _next_tile(chain: Chain) -> int:
-    """Tiles are taken in the order that workgroups start, so that none waits for a later one."""
-    mailbox = vyre.workgroup_array(vyre.u32, 1)
-    if _thread() == 0:
-        mailbox[0] = vyre.u32(vyre.atomic_add(chain, 0, 1))
-    vyre.barrier()
-    return mailbox[0]
-
-
 def _publish(chain: Chain, tile: int, state: int, total: int) -> None:
     if _thread() == 0:
         vyre.atomic_store(chain, 1 + tile, vyre.u64(state) << 32 | vyre.u64(total))
@@ -188,7 +179,7 @@ def _scanner(element: Element) -> _Kernels:
     @vyre.kernel(workgroup=THREADS)
     def scan_chained(values: Values, sums: Values, inclusive: bool, chain: Chain) -> None:
         staged = vyre.workgroup_array(computed, CHAINED_TILE)
-        tile = _next_tile(chain)
+        tile = next_tile(chain)
         total = vyre.u32(_stage_sums(values, tile, inclusive, staged))
         _store_sums(sums, tile, computed(_look_back(chain, tile, total)), staged)
 
@@ -290,7 +281,7 @@ def _selector(element: Element, keep: Keep | None) -> _Kernels:
     @vyre.kernel(workgroup=THREADS)
     def select_chained(values: Values, flags: Bytes, kept: Values, chain: Chain) -> None:
         staged = vyre.workgroup_array(computed, chained_size)
-        tile = _next_tile(chain)
+        tile = next_tile(chain)
         verdicts, before, count = _judge(values, flags, keep, tile, staged)
         start = _look_back(chain, tile, count) + before
         for row in vyre.unroll(range(chained_size // THREADS)):

@@ -247,7 +247,7 @@ class Call:
     def head(self, array: DeviceArray, count: int) -> DeviceArray:
         """The first items of an array, in the same memory."""
         memory = array.memory
-        if self.target.memory is MemoryKind.HOST:  # An interpreter takes a length from the memory.
+        if self.target.interprets:  # It takes a length from the memory.
             memory = memory[: count * array.dtype.itemsize]
         return DeviceArray(self.device, memory, array.dtype, (count,))
 
@@ -289,6 +289,10 @@ class Call:
 
     # Arrays out.
 
+    def as_numpy(self, array: DeviceArray) -> NDArray[Any]:
+        """An array of a CPU, in the same memory."""
+        return np.ndarray(array.shape, array.dtype, array.memory)
+
     def result(self, array: DeviceArray, shape: tuple[int, ...] | None = None) -> Array:
         """One of this call's own arrays, as the kind of array that the caller gave."""
         if self._kind == "cupy" and self.target.memory is MemoryKind.CUDA:
@@ -297,6 +301,8 @@ class Call:
             array = DeviceArray(self.device, array.memory, array.dtype, shape)
         if self._kind == "device":
             return array
+        if self._kind == "numpy" and self.target.is_cpu:
+            return self.as_numpy(array)
         return array.numpy() if self._kind == "numpy" else import_cupy().asarray(array.numpy())
 
 

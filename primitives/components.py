@@ -24,6 +24,7 @@ closes. It gives up instead, and the host hooks again after all threads have fla
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ from vyre.common.errors import InputError, TrapError
 from vyre.primitives import forest
 from vyre.primitives.calls import Array, Call, Words, same_length, whole_number
 from vyre.primitives.forest import GAVE_UP, THREADS, ascend, jump_to_roots, link, own_nodes
-from vyre.primitives.workgroup import workgroup_reduce
+from vyre.primitives.workgroup import is_solo, stretch, workgroup_reduce
 from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.team import Communicator, together
 
@@ -45,6 +46,7 @@ _BAD_END, _UNFINISHED = range(2)
 _NONE = 0xFFFFFFFF
 _BUSY_THREADS = 1 << 18
 """About as many as a large GPU runs at once. Longer stretches pay only once these have work."""
+_CPU_STRETCH = 4096
 _PATIENCE = 96
 """The rounds after which one thread's walk has cost about as much as a pass over all edges."""
 _GOLDEN_RATIO = 0x9E3779B9
@@ -55,15 +57,18 @@ def _sample(begin: vyre.u32, end: vyre.u32) -> int:
     return begin + (end - begin) // THREADS * vyre.local_id()
 
 
-def _own_edges(begin: vyre.u32, end: vyre.u32, plan: Words) -> tuple[int, int]:
-    """The thread takes every 32nd edge between these two.
+def _own_edges(begin: vyre.u32, end: vyre.u32, plan: Words) -> tuple[int, int, int]:
+    """The range of the thread's edges between these two: every 32nd, or on a CPU a stretch.
 
-    The grid has a thread for each edge. If threads take several, the last workgroups get none.
+    A GPU's grid has a thread for each edge. If threads take several, the last workgroups get none.
     """
+    if is_solo():
+        first, last, step = stretch(vyre.global_id(), end - begin, vyre.workgroup_count())
+        return begin + first, begin + last, step
     subgroup, each = vyre.u32(vyre.global_id()) // 32, plan[_EACH]
     start = vyre.saturating_add(begin, vyre.saturating_mul(subgroup, 32 * each))
     first = min(start, end) + vyre.subgroup_lane()
-    return first, min(first + 32 * each, end)
+    return first, min(first + 32 * each, end), 32
 
 
 def _ends(edge_a: Words, edge_b: Words, edge: int, nodes: int, flags: Words) -> tuple[int, int]:
@@ -96,13 +101,41 @@ def prepare(parent: Words, edge_a: Words, edge_b: Words, plan: Words, flags: Wor
             flags[_BAD_END] = flags[_UNFINISHED] = 0
 
 
-@vyre.kernel(workgroup=THREADS)
-def hook(
-    parent: Words, edge_a: Words, edge_b: Words, end: vyre.u32, plan: Words, flags: Words
-) -> None:
-    for edge in range(*_own_edges(0, end, plan), 32):
-        a, b = _ends(edge_a, edge_b, edge, len(parent), flags)
-        _unite(parent, a, b, flags)
+@cache
+def _edge_kernels(is_cpu: bool) -> tuple[vyre.PythonKernel, vyre.PythonKernel]:
+    @vyre.kernel(workgroup=1 if is_cpu else THREADS)
+    def hook(
+        parent: Words, edge_a: Words, edge_b: Words, end: vyre.u32, plan: Words, flags: Words
+    ) -> None:
+        for edge in range(*_own_edges(0, end, plan)):
+            a, b = _ends(edge_a, edge_b, edge, len(parent), flags)
+            _unite(parent, a, b, flags)
+
+    @vyre.kernel(workgroup=1 if is_cpu else 2 * THREADS)
+    def spread(
+        parent: Words,
+        edge_a: Words,
+        edge_b: Words,
+        begin: vyre.u32,
+        plan: Words,
+        marks: Words,
+        flags: Words,
+    ) -> None:
+        for edge in range(*_own_edges(begin, len(edge_a), plan)):
+            a, b = _ends(edge_a, edge_b, edge, len(parent), flags)
+            a_marked = b_marked = False
+            if plan[_GIANT] != _NONE:
+                a_marked, b_marked = _is_marked(marks, a), _is_marked(marks, b)
+            if a_marked != b_marked:
+                other = b if a_marked else a
+                vyre.atomic_or(marks, other // 32, 1 << other % 32)
+            elif not a_marked:
+                _unite(parent, a, b, flags)
+
+    return hook, spread
+
+
+hook, spread = _edge_kernels(False)
 
 
 @vyre.kernel(workgroup=THREADS)
@@ -127,28 +160,6 @@ def mark(parent: Words, plan: Words, marks: Words) -> None:
                 marks[node // 32] = word
 
 
-@vyre.kernel(workgroup=2 * THREADS)
-def spread(
-    parent: Words,
-    edge_a: Words,
-    edge_b: Words,
-    begin: vyre.u32,
-    plan: Words,
-    marks: Words,
-    flags: Words,
-) -> None:
-    for edge in range(*_own_edges(begin, len(edge_a), plan), 32):
-        a, b = _ends(edge_a, edge_b, edge, len(parent), flags)
-        a_marked = b_marked = False
-        if plan[_GIANT] != _NONE:
-            a_marked, b_marked = _is_marked(marks, a), _is_marked(marks, b)
-        if a_marked != b_marked:
-            other = b if a_marked else a
-            vyre.atomic_or(marks, other // 32, 1 << other % 32)
-        elif not a_marked:
-            _unite(parent, a, b, flags)
-
-
 @vyre.kernel(workgroup=THREADS)
 def absorb(parent: Words, plan: Words, marks: Words) -> None:
     """Few threads read the giant's own word, which WGSL could not serve from a near cache."""
@@ -164,20 +175,39 @@ def absorb(parent: Words, plan: Words, marks: Words) -> None:
 
 def _pays_to_sample(call: Call, nodes: int, edges: int) -> bool:
     """Whether skipping edges can repay four more launches and two more passes over the nodes."""
+    if call.target.is_cpu:
+        return edges >= max(2 * nodes, 1 << 16)
     return call.target.is_gpu and edges >= max(5 * nodes // 2, 1 << 16)
+
+
+def _threads_for(call: Call, edges: int) -> int:
+    return -(-edges // _CPU_STRETCH) if call.target.is_cpu else edges
 
 
 def _label(call: Call, a: DeviceArray, b: DeviceArray, nodes: int) -> DeviceArray:
     parent, plan, flags, edges = call.empty(nodes), call.empty(2), call.mailbox(2), len(a)
+    hook, spread = _edge_kernels(call.target.is_cpu)
     call.launch(prepare, parent, a, b, plan, flags, threads=forest.threads_for(max(nodes, 1)))
     # In a random graph the giant appears after nodes / 2 edges, and soon holds half of the nodes.
     first = 2 * nodes // 3 + edges // 64 if _pays_to_sample(call, nodes, edges) else edges
-    call.launch_with_retry(hook, parent, a, b, first, plan, flags, threads=first)
+    call.launch_with_retry(
+        hook, parent, a, b, first, plan, flags, threads=_threads_for(call, first)
+    )
     if first < edges:
         marks = call.empty(-(-nodes // 32))
         call.launch(elect, parent, a, first, plan, grid=1)
         call.launch(mark, parent, plan, marks, threads=forest.threads_for(nodes))
-        call.launch(spread, parent, a, b, first, plan, marks, flags, threads=edges - first)
+        call.launch(
+            spread,
+            parent,
+            a,
+            b,
+            first,
+            plan,
+            marks,
+            flags,
+            threads=_threads_for(call, edges - first),
+        )
     read_flags = call.device.read_later(flags.memory, flags.nbytes)
     if first < edges:
         call.launch(absorb, parent, plan, marks, threads=nodes)
@@ -189,7 +219,9 @@ def _label(call: Call, a: DeviceArray, b: DeviceArray, nodes: int) -> DeviceArra
         if not raised[_UNFINISHED]:
             return parent
         flags.clear()
-        call.launch_with_retry(hook, parent, a, b, edges, plan, flags, threads=edges)
+        call.launch_with_retry(
+            hook, parent, a, b, edges, plan, flags, threads=_threads_for(call, edges)
+        )
         read_flags = call.device.read_later(flags.memory, flags.nbytes)
 
 

@@ -131,12 +131,19 @@ class Graph:
                 call.check()
                 table = call.empty(0)
             else:
-                parents = self._parents_in_pieces
-                table = multiple.findings(call, self._csr, parents, words, starts, deepest)
+                table = self._findings(call, words, starts, deepest)
             # Such labels mark no sink, so a search that found one is spared the test.
             if not len(table) and reduce(words, "max", pipeline=call.pipeline) == 1:
                 raise _mask_of_integers(labels)
             return call.result(table, (len(table) // 4, 4))
+
+    def _findings(
+        self, call: Call, labels: DeviceArray, sources: DeviceArray, deepest: int
+    ) -> DeviceArray:
+        search = labels, sources, deepest
+        if (table := multiple.findings_apart(call, self._csr, self._parents, *search)) is not None:
+            return table
+        return multiple.findings(call, self._csr, self._parents_in_pieces, *search)
 
     def __repr__(self) -> str:
         return f"<Graph of {self.nodes:,} nodes and {self.edges:,} edges on {self._call.backend}>"

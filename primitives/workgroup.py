@@ -86,6 +86,19 @@ def _threads() -> int:
     return vyre.workgroup_size(0) * vyre.workgroup_size(1) * vyre.workgroup_size(2)
 
 
+def is_solo() -> bool:
+    """Whether the workgroup is one thread, as suits a CPU: it then has a core to itself."""
+    return _threads() == 1
+
+
+def stretch(index: int, count: int, takers: int) -> tuple[int, int, int]:
+    """The range of one taker's items. Lanes take neighbouring items, and cores distant ones."""
+    if not is_solo():
+        return index, count, takers
+    each = vyre.u32(count) // vyre.u32(takers) + 1
+    return min(vyre.u32(index) * each, count), min((vyre.u32(index) + 1) * each, count), 1
+
+
 def _of_each_subgroup(value: N) -> list[N]:
     """The value that each subgroup's last thread holds."""
     posted = vyre.workgroup_array(type_of(value), (_threads() + 31) // 32)

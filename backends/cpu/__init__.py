@@ -5,6 +5,7 @@ PASSES = {
     "vyre-cpu-drop-promises": "promises:DropPromisesPass",
     "vyre-cpu-exact-floats": "floats:ExactFloatsPass",
     "vyre-cpu-form-gangs": "gangs:FormGangsPass",
+    "vyre-cpu-prefetch": "prefetch:PrefetchPass",
     "vyre-cpu-specialize-interior": "interior:SpecializeInteriorPass",
     "vyre-cpu-yield": "waiting:YieldPass",
 }

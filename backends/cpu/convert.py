@@ -10,6 +10,7 @@ from vyre.backends.cpu.emitter import LlvmEmitter
 from vyre.backends.cpu.floats import ExactFloatsPass
 from vyre.backends.cpu.gangs import FormGangsPass
 from vyre.backends.cpu.interior import SpecializeInteriorPass
+from vyre.backends.cpu.prefetch import PrefetchPass
 from vyre.backends.cpu.promises import DropPromisesPass
 from vyre.backends.cpu.waiting import YieldPass
 from vyre.dialects import kernel
@@ -58,6 +59,7 @@ class ConvertToLlvmPass(ConversionPass):
             LowerIdsPass(whole_x=True),
             CsePass(),
             DcePass(),
+            PrefetchPass(),
         ]
 
     def print(self, function: kernel.FuncOp) -> str:

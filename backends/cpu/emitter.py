@@ -269,6 +269,8 @@ class LlvmEmitter(MemoryEmitter):
         return 4 * (1 + self.memory.stops.index(stop)) + kind
 
     def emit_barrier(self, op: Operation) -> None:
+        if op not in self.resumptions:  # The gang is the whole workgroup.
+            return
         state, pending = self.state_at(op), self.let("load i32, ptr %pending")
         self.line(f"store i32 {state}, ptr {self.state}")
         self.line(f"store i32 {self.apply('max', I32, 1, pending, str(state % 4))}, ptr %pending")

@@ -36,7 +36,8 @@ class MemoryLayout:
     """The offset of each workgroup array in the memory, and of each kept value in a frame."""
 
     def __init__(self, function: kernel.FuncOp, width: int, strides: LaneStrides) -> None:
-        self.stops = list(filter(suspends, walk(function.body)))
+        is_alone = function.interface.lanes <= width
+        self.stops = [] if is_alone else list(filter(suspends, walk(function.body)))
         self.shared, self.frame = _Offsets(), _Offsets()
         gangs = -(-function.interface.lanes // width) if self.stops else 1
         self.shared.size = self.state_bytes = 4 * gangs * bool(self.stops)

@@ -47,6 +47,9 @@ class MemoryEmitter(ValueEmitter):
 
     def emit_load(self, op: kernel.LoadOp) -> None:
         element, stride = op.layout.element, self.stride(op.index)
+        if op.result.first_use is None and not op.is_atomic:
+            self._prefetch(op)
+            return
         if self.lanes == 1 or (stride == 0 and op.layout.space is not Space.PRIVATE):
             loaded = self._load_uniform(op)
         elif op.is_atomic:
@@ -128,6 +131,11 @@ class MemoryEmitter(ValueEmitter):
         element, (before, after) = op.layout.element, self._how(op)
         loaded = self.let(f"load {before}{element_type(element)}, ptr {address}{after}")
         return self._extended(loaded, element, 1)
+
+    def _prefetch(self, op: kernel.LoadOp) -> None:
+        """All that is left of a load that nothing uses. No address can make it fault."""
+        address = self._address(op, self.shape(op.index, 1))
+        self.line(f"call void @llvm.prefetch.p0(ptr {address}, i32 0, i32 3, i32 1)")
 
     def _load_uniform(self, op: kernel.LoadOp) -> str:
         loaded = self._checked(op, self._load_scalar)

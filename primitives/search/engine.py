@@ -7,7 +7,8 @@
     PULL     each node looks among its parents for a marked one (Beamer, Asanović, Patterson, 2012)
     GATHER   queue the marked nodes
 
-A search of a social graph runs PUSH, SPREAD, COUNT, PULL, PULL, GATHER, PUSH, CRAWL.
+A search of a social graph runs PUSH, SPREAD, COUNT, PULL, PULL, GATHER, PUSH, CRAWL. On a CPU
+a workgroup is one thread. Cores would contend for the queue, so there CRAWL takes PUSH's place.
 
 A step writes its counts on one page of a journal of three, reads the page before, and clears the
 page after. Nothing else passes between steps, so that they can be iterations of one cooperative
@@ -34,7 +35,8 @@ from vyre.primitives.search.frontier import (
     Page,
     Queue,
 )
-from vyre.primitives.search.load_balance import deal, grid_threads, share
+from vyre.primitives.search.load_balance import deal, grid_threads, lanes, share
+from vyre.primitives.workgroup import is_solo
 from vyre.runtime.launch.arrays import DeviceArray
 
 PUSH, CRAWL, SPREAD, COUNT, PULL, GATHER, DONE = range(7)
@@ -63,8 +65,11 @@ class Search(Protocol):
     def mark(self, level: int, node: int, word: int, bits: int) -> None:
         """Bring bits to a node, and mark it if any is new."""
 
-    def claim(self, level: int, node: int, word: int, bits: int) -> bool:
-        """As `mark`. Of the threads that bring something new, one is told to queue the node."""
+    def claim(self, level: int, node: int, word: int, bits: int, is_alone: bool = False) -> bool:
+        """As `mark`. Of the threads that bring something new, one is told to queue the node.
+
+        `is_alone` says that no other workgroup is at work.
+        """
 
     def settle_word(self, level: int, word: int) -> int:
         """A word of the marks that `mark` left."""
@@ -111,7 +116,7 @@ class Engine(NamedTuple):
         has_moved = kind in (PUSH, CRAWL, SPREAD, PULL)
         level += has_moved
         if kind in (PUSH, SPREAD):
-            self._push(level, page, pieces, edges, kind == PUSH)
+            self._push(level, page, pieces, edges, not is_solo() and kind == PUSH)
         elif kind in (COUNT, GATHER):
             self._sweep(level, page, kind == GATHER)
         elif kind == PULL:
@@ -139,6 +144,8 @@ class Engine(NamedTuple):
         return SPREAD if edges > self.limits.wide else PUSH
 
     def _is_thin(self, pieces: int, edges: int) -> bool:
+        if is_solo():
+            return edges <= self.limits.wide
         return pieces <= _CRAWL_ITEMS >> self.search.shift and edges <= _CRAWL_DEGREE * pieces
 
     def _take(self, level: int, item: int) -> tuple[int, int, int, int]:
@@ -168,7 +175,7 @@ class Engine(NamedTuple):
                 own_begin += min(32 * (item % _HANDS), own_end - own_begin)
                 own_end = min(own_end, own_begin + 32)
             cards = deal(own_end - own_begin)
-            for first in range(0, cards.total, 32):
+            for first in range(0, cards.total, lanes()):
                 owner, rank, is_dealt = cards.card(first)
                 edge = vyre.subgroup_shuffle(own_begin, owner) + rank
                 word = vyre.subgroup_shuffle(own_word, owner)
@@ -192,7 +199,7 @@ class Engine(NamedTuple):
             elif has_word:
                 marked = self.search.settle_word(level, word)
             cards = deal(vyre.popcount(marked))
-            for first in range(0, cards.total, 32):
+            for first in range(0, cards.total, lanes()):
                 place, is_dealt = cards.bit(marked, first)
                 node = 32 * vyre.u32(turn) + place
                 begin, end = self.graph.edges(node) if is_dealt else (0, 0)
@@ -207,16 +214,22 @@ class Engine(NamedTuple):
     def _crawl(self, level: int, page: Page, pieces: int) -> int:
         """Go on while the frontier is thin, with four threads an item. Give the level reached."""
         counts = Page(vyre.workgroup_array(vyre.u32, EDGES + 1), 0)
-        lane, teams = vyre.local_id(), vyre.workgroup_size(0) // 4
-        last = min(level + _CRAWL_LEVELS, self.limits.deepest)
+        team = min(4, vyre.workgroup_size())
+        lane, teams = vyre.local_id(), vyre.workgroup_size() // team
+        last = self.limits.deepest if is_solo() else min(level + _CRAWL_LEVELS, self.limits.deepest)
         while True:
-            for item in range(lane // 4, pieces << self.search.shift, teams):
+            for item in range(lane // team, pieces << self.search.shift, teams):
                 word, bits, first, stop = self._take(level, item)
-                for edge in range(first + lane % 4, stop, 4):
+                for edge in range(first + lane % team, stop, team):
                     node = self.graph.targets[edge]
                     begin, end = self.graph.edges(node)
-                    if self.search.claim(level, node, word, bits):
+                    is_new = self.search.claim(level, node, word, bits, is_alone=True)
+                    if is_new and is_solo():
+                        self.queue.append_bare(level, counts, node)
+                    elif is_new:
                         self.queue.append_alone(level, counts, node, begin, end)
+            if is_solo():
+                self.queue.add_lists(level, counts, self.graph)
             vyre.barrier()
             pieces, edges = [vyre.assume_uniform(counts.read(f)) for f in (PIECES, EDGES)]
             vyre.barrier()
@@ -226,6 +239,9 @@ class Engine(NamedTuple):
             if pieces == 0 or level == last or not self._is_thin(pieces, edges):
                 break
             level += 1
+        if is_solo():
+            for item in range(pieces):
+                self.marks.add(level, self.queue.read(level, item)[0], is_alone=True)
         if lane == 0:
             page.add(PIECES, pieces)
             page.add(EDGES, edges)
@@ -234,23 +250,28 @@ class Engine(NamedTuple):
 
 # The host's side.
 
-_GPU_THREADS, _CPU_THREADS = 256, 32
-_WIDE, _DENSE = 256, 8
+_GPU_THREADS, _OTHER_THREADS = 256, 32
+_WIDE, _DENSE, _CPU_WIDE = 256, 8, 1 << 14
 _AHEAD = 10
 """The steps that a GPU is first given without a wait: enough for a small world."""
 
 
-def limits(nodes: int, edges: int, can_pull: bool, deepest: int = NEVER) -> Limits:
+def limits(call: Call, nodes: int, edges: int, can_pull: bool, deepest: int = NEVER) -> Limits:
     """A sweep costs as much as pushing along a few edges a word, and a pull as along many more."""
     size = nodes + edges
-    return Limits(max(size // _WIDE, nodes // 32), size // _DENSE if can_pull else NEVER, deepest)
+    wide, dense = max(size // _WIDE, nodes // 32), size // _DENSE
+    if call.target.is_cpu:  # Sharing a step takes two sweeps, and locks.
+        wide = max(wide, _CPU_WIDE, dense // call.target.multiprocessors)
+    return Limits(wide, dense if can_pull else NEVER, deepest)
 
 
 def _shape(call: Call, nodes: int, edges: int) -> tuple[int, int]:
     """The workgroup size and the grid: if cooperative, one workgroup on each multiprocessor."""
     size = nodes + edges
+    if call.target.is_cpu:  # The threads that share a node's words must all be there.
+        return 1, 32 * call.target.multiprocessors
     if not call.target.is_gpu:
-        return _CPU_THREADS, size // (256 * _CPU_THREADS) + 1
+        return _OTHER_THREADS, size // (256 * _OTHER_THREADS) + 1
     # Short lists make for many small levels, whose cost grows with the threads to synchronise.
     each = 512 if edges < 4 * nodes else 1024
     threads = each if call.target.cooperative else _GPU_THREADS

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import vyre
 from vyre.common.errors import InputError
 from vyre.primitives.calls import Call, Words
-from vyre.primitives.search.load_balance import Deal, deal
-from vyre.primitives.workgroup import workgroup_reduce
+from vyre.primitives.search.load_balance import Deal, deal, lanes
+from vyre.primitives.workgroup import is_solo, workgroup_reduce
 from vyre.runtime.launch.arrays import DeviceArray
 
 PIECE = 256
@@ -43,13 +43,25 @@ class Marks(NamedTuple):
     def has(self, level: int, node: int) -> int:
         return self.bits[self.at(level, node // 32)] >> node % 32 & 1
 
-    def add(self, level: int, node: int) -> bool:
+    def add(self, level: int, node: int, is_alone: bool = False) -> bool:
         """Mark a node, and say whether this call was the first to."""
-        return set_bit(self.bits, self.at(level, node // 32), node)
+        return set_bit(self.bits, self.at(level, node // 32), node, is_alone)
 
 
-def set_bit(bits: Words, word: int, node: int) -> bool:
-    return vyre.atomic_or(bits, word, 1 << node % 32) >> node % 32 & 1 == 0
+def set_bits(words: Words, index: int, bits: int, is_alone: bool = False) -> int:
+    """An atomic `or`. A core looks before it locks, and need not lock if no other is at work."""
+    if not is_solo():
+        return vyre.atomic_or(words, index, bits)
+    old = vyre.load_stale(words, index)
+    if bits & ~old and is_alone:
+        vyre.store_stale(words, index, old | bits)
+    elif bits & ~old:
+        old = vyre.atomic_or(words, index, bits)
+    return old
+
+
+def set_bit(bits: Words, word: int, node: int, is_alone: bool = False) -> bool:
+    return set_bits(bits, word, 1 << node % 32, is_alone) >> node % 32 & 1 == 0
 
 
 class Page(NamedTuple):
@@ -102,6 +114,20 @@ class Queue(NamedTuple):
             self.write(level, index, node, begin, end)
             index, begin = index + 1, begin + self.piece
 
+    def append_bare(self, level: int, page: Page, node: int) -> None:
+        """Append a node whose list `add_lists` will look up."""
+        self.words[self._start(level, page.add(PIECES, 1))] = node
+
+    def add_lists(self, level: int, page: Page, lists: Lists) -> None:
+        """In a loop of their own, with no branch to mispredict, a core's cache misses overlap."""
+        for index in range(page.read(PIECES)):
+            node, _, _ = self.read(level, index)
+            begin, end = lists.edges(node)
+            self.write(level, index, node, begin, end)
+            page.add(EDGES, min(end - begin, self.piece))
+            if end - begin > self.piece:
+                self.append_alone(level, page, node, begin + self.piece, end)
+
     def append(self, level: int, page: Page, node: int, begin: int, end: int) -> None:
         """Append a list from each thread of a subgroup, with one addition to each counter."""
         own, lane = self.pieces(begin, end), vyre.subgroup_lane()
@@ -117,7 +143,7 @@ class Queue(NamedTuple):
             self.write(level, index + vyre.popcount(appending & (1 << lane) - 1), node, begin, end)
 
     def _fill(self, level: int, index: int, pieces: Deal, node: int, begin: int, end: int) -> None:
-        for first in range(0, pieces.total, 32):
+        for first in range(0, pieces.total, lanes()):
             owner, rank, is_dealt = pieces.card(first)
             whose, start, stop = [vyre.subgroup_shuffle(x, owner) for x in (node, begin, end)]
             at = index + first + vyre.subgroup_lane()

@@ -12,18 +12,31 @@ from __future__ import annotations
 from functools import cache, partial
 from typing import NamedTuple
 
+import numpy as np
+
 import vyre
 from vyre.common.errors import InputError
-from vyre.primitives.calls import LONGEST, Call, Words
+from vyre.primitives.calls import LONGEST, UNREACHED, Call, Words
 from vyre.primitives.csr import Csr
-from vyre.primitives.search import engine
+from vyre.primitives.search import engine, single
 from vyre.primitives.search.engine import Engine, Limits
-from vyre.primitives.search.frontier import EXTRA, PIECES, Lists, Marks, Page, Queue, new_queue
-from vyre.primitives.search.load_balance import grid_threads
+from vyre.primitives.search.frontier import (
+    EXTRA,
+    PIECES,
+    Lists,
+    Marks,
+    Page,
+    Queue,
+    new_queue,
+    set_bits,
+)
+from vyre.primitives.search.load_balance import grid_threads, lanes
+from vyre.primitives.workgroup import stretch
 from vyre.runtime.launch.arrays import DeviceArray
 
 MOST_SOURCES = 1024
 """In a batch."""
+_SINK_KINDS = 2, 3
 _PULL_PIECE = 64
 _LOOKS = 4
 _PAIRS_A_ROW = 256
@@ -31,6 +44,7 @@ _PAIRS_A_ROW = 256
 memory. Room that falls short costs a second search."""
 _SPARE_ROWS = 1 << 20
 """The most unused rows that a result keeps."""
+_DEEP, _MOST_PROBES = 64, 3
 _ROWS, _FAULT = engine.JOURNAL, engine.JOURNAL + 1
 """Two more words of the journal."""
 
@@ -45,7 +59,7 @@ class Findings(NamedTuple):
     journal: Words
 
     def is_sink(self, node: int) -> bool:
-        return self.labels[node] >> 16 & 0xFF in (2, 3)
+        return self.labels[node] >> 16 & 0xFF in _SINK_KINDS
 
     def report(self, level: int, node: int, word: int, bits: int) -> None:
         row = vyre.atomic_add(self.journal, _ROWS, vyre.popcount(bits))
@@ -84,9 +98,9 @@ class Reach(NamedTuple):
         if bits & ~vyre.load_stale(self.alive, word):
             vyre.atomic_or(self.alive, word, bits)
 
-    def _add(self, level: int, node: int, word: int, bits: int) -> int:
+    def _add(self, level: int, node: int, word: int, bits: int, is_alone: bool = False) -> int:
         """Add sources to a node's set for this level, and give those that it lacked."""
-        return bits & ~vyre.atomic_or(self.reach, self._cell(level, node, word), bits)
+        return bits & ~set_bits(self.reach, self._cell(level, node, word), bits, is_alone)
 
     def leave(self, level: int, node: int, word: int) -> int:
         if word == 0:
@@ -96,15 +110,15 @@ class Reach(NamedTuple):
     def mark(self, level: int, node: int, word: int, bits: int) -> None:
         self.claim(level, node, word, bits)
 
-    def claim(self, level: int, node: int, word: int, bits: int) -> bool:
+    def claim(self, level: int, node: int, word: int, bits: int, is_alone: bool = False) -> bool:
         bits &= ~self.reach[self._cell(level - 1, node, word)]
-        new = bits and self._add(level, node, word, bits)
+        new = bits and self._add(level, node, word, bits, is_alone)
         if not new:
             return False
         self._keep_alive(word, new)
         if self.findings.is_sink(node):
             self.findings.report(level, node, word, new)
-        return self.marks.add(level, node)
+        return self.marks.add(level, node, is_alone)
 
     def settle_word(self, level: int, word: int) -> int:
         return self.marks.bits[self.marks.at(level, word)]
@@ -114,7 +128,7 @@ class Reach(NamedTuple):
 
     def pull(self, level: int, last: Page) -> tuple[int, int]:
         """A team of threads takes each piece of a list of parents, and each some of its words."""
-        for word in range(vyre.global_id(), self.marks.words(), grid_threads()):
+        for word in range(*stretch(vyre.global_id(), self.marks.words(), grid_threads())):
             self.marks.bits[self.marks.at(level - 1, word)] = 0
         team = self.shift - (self.vector.bit_length() - 1)
         first = self.vector * (vyre.u32(vyre.global_id()) & (vyre.u32(1) << team) - 1)
@@ -122,7 +136,7 @@ class Reach(NamedTuple):
         alive = [last.read(EXTRA + word) for word in words]
         gain = waste = vyre.u32(0)
         pieces = len(self.pieces.words) // 3
-        for piece in range(vyre.global_id() >> team, pieces, grid_threads() >> team):
+        for piece in range(*stretch(vyre.global_id() >> team, pieces, grid_threads() >> team)):
             node, begin, end = self.pieces.read(0, piece)
             wanted = [a & self._missing(level, node, w) for a, w in zip(alive, words, strict=True)]
             unmet = self._look(level - 1, node, begin, end, first, wanted)
@@ -167,8 +181,12 @@ class Reach(NamedTuple):
         return [self.reach[cell + k] for k in range(self.vector)]
 
     def close(self, last: Page, page: Page, has_moved: bool) -> None:
-        word = vyre.local_id()
+        words = [vyre.local_id() + first for first in range(0, len(self.alive), lanes())]
         vyre.barrier()
+        for word in words:
+            self._publish(last, page, has_moved, word)
+
+    def _publish(self, last: Page, page: Page, has_moved: bool, word: int) -> None:
         if word < len(self.alive):
             bits = self.alive[word] if has_moved else last.read(EXTRA + word)
             self.alive[word] = 0
@@ -303,7 +321,7 @@ class _Batches:
         self.call, self.offsets, self.sources = call, lists.offsets, sources
         self.nodes, self.edges = lists.nodes, lists.edges
         self.inputs = (*lists, *(parents or lists), labels, sources)
-        self.limits = engine.limits(self.nodes, self.edges, parents is not None, deepest)
+        self.limits = engine.limits(call, self.nodes, self.edges, parents is not None, deepest)
         self.queue = new_queue(call, self.nodes, self.edges, copies=2)
         # A batch's sets take at most 1 GiB, and so its findings can be counted in 32 bits.
         bits = 4 * min(1 << 30, call.target.limits.buffer_bytes)
@@ -347,6 +365,39 @@ def _check_rows(rows: int) -> None:
             code="E-LIMIT",
             fix="search from fewer sources at a time.",
         )
+
+
+def findings_apart(
+    call: Call,
+    lists: Csr,
+    parents: Csr | None,
+    labels: DeviceArray,
+    sources: DeviceArray,
+    deepest: int,
+) -> DeviceArray | None:
+    """On a CPU, the findings by one search after another, if the graph turns out to be deep.
+
+    Sources seldom meet at a node of such a graph, so a batch shares nothing. It only multiplies
+    the frontier, which then leaves the cache.
+    """
+    if not call.target.is_cpu or deepest < _DEEP:
+        return None
+    call.check()
+    sinks = np.flatnonzero(np.isin(call.as_numpy(labels) >> 16 & 0xFF, _SINK_KINDS))
+    tables, is_deep, rows = [], False, 0
+    for index, source in enumerate(call.as_numpy(sources).tolist()):
+        depths = call.as_numpy(single.depths_from(call, lists, parents, source, deepest))
+        if not is_deep:
+            reached = depths[depths != UNREACHED]
+            is_wide = len(reached) >= lists.nodes // 16
+            is_deep = is_wide and reached.max() >= _DEEP
+            if not is_deep and (is_wide or index + 1 >= _MOST_PROBES):
+                return None
+        found = sinks[depths[sinks] - 1 < deepest]
+        _check_rows(rows := rows + len(found))
+        columns = np.broadcast_arrays(source, found, depths[found], index)
+        tables.append(np.column_stack(columns).astype(np.uint32))
+    return call.words("findings", np.concatenate(tables).ravel())
 
 
 def findings(

@@ -15,7 +15,8 @@ from vyre.primitives.csr import Csr
 from vyre.primitives.search import engine
 from vyre.primitives.search.engine import Engine, Limits
 from vyre.primitives.search.frontier import Lists, Marks, Page, Queue, new_queue, set_bit
-from vyre.primitives.search.load_balance import chosen_bits, deal, share
+from vyre.primitives.search.load_balance import chosen_bits, deal, lanes, share
+from vyre.primitives.workgroup import is_solo
 from vyre.runtime.launch.arrays import DeviceArray
 
 _LOOKS = 2
@@ -40,10 +41,11 @@ class Depths(NamedTuple):
         if not self.seen[node // 32] >> node % 32 & 1:
             self.marks.add(level, node)
 
-    def claim(self, level: int, node: int, word: int, bits: int) -> bool:
-        is_new = set_bit(self.seen, node // 32, node)
+    def claim(self, level: int, node: int, word: int, bits: int, is_alone: bool = False) -> bool:
+        is_new = set_bit(self.seen, node // 32, node, is_alone)
         if is_new:
-            self.marks.add(level, node)
+            if not (is_alone and is_solo()):  # A core's crawl marks only its last level.
+                self.marks.add(level, node)
             self.depths[node] = level
         return is_new
 
@@ -63,7 +65,7 @@ class Depths(NamedTuple):
             word, has_word = words.item(turn)
             unseen = ~self.seen[word] if has_word else 0
             cards, found, orphans = deal(vyre.popcount(unseen)), vyre.u32(0), vyre.u32(0)
-            for first in range(0, cards.total, 32):
+            for first in range(0, cards.total, lanes()):
                 place, is_dealt = cards.bit(unseen, first)
                 node = 32 * vyre.u32(turn) + place
                 is_node = is_dealt and node < len(self.depths)
@@ -94,7 +96,7 @@ class Depths(NamedTuple):
             owner = vyre.ctz(waiting)
             waiting &= waiting - 1
             their_end = vyre.subgroup_shuffle(end, owner)
-            for first in range(vyre.subgroup_shuffle(edge, owner), their_end, 32):
+            for first in range(vyre.subgroup_shuffle(edge, owner), their_end, lanes()):
                 parent = parents[min(vyre.u32(first) + lane, their_end - 1)]
                 if vyre.subgroup_any(self.marks.has(level, parent) == 1):
                     is_found |= lane == owner
@@ -161,13 +163,15 @@ bfs_search = _kernel(256, True)
 """The cooperative kernel, at a size that suits every target."""
 
 
-def depths_from(call: Call, lists: Csr, parents: Csr | None, source: int) -> DeviceArray:
+def depths_from(
+    call: Call, lists: Csr, parents: Csr | None, source: int, deepest: int = engine.NEVER
+) -> DeviceArray:
     """Without the lists of `parents`, the search never pulls."""
     nodes, edges = lists.nodes, lists.edges
     depths, words, journal = call.empty(nodes), -(-nodes // 32), call.empty(engine.JOURNAL)
     state = depths, call.empty(words), call.empty(2 * words), new_queue(call, nodes, edges)
     call.launch(bfs_start, lists.offsets, source, *state, journal, threads=words)
-    limits = engine.limits(nodes, edges, parents is not None)
+    limits = engine.limits(call, nodes, edges, parents is not None, deepest)
     arguments = (*lists, *(parents or lists), *state, *limits)
     engine.drive(call, _kernel, arguments, journal, nodes, edges)
     return depths

@@ -14,7 +14,7 @@ SHARED = ROOT.parent / "shared"
 
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 DEVICE_BACKENDS = ["wgsl", "spirv", CUDA]
-BACKENDS = ["reference", *DEVICE_BACKENDS]
+BACKENDS = ["reference", "cpu", *DEVICE_BACKENDS]
 
 
 def parse(text):
