@@ -1,7 +1,7 @@
 """Choosing a device. A backend that is asked for by name never falls back to another.
 
 A process has one device of each backend. No GPU driver survives a fork, so a child of a process
-that has opened one is left with the reference.
+that has opened one is left with the CPU and the reference.
 """
 
 from __future__ import annotations
@@ -72,13 +72,13 @@ def _available() -> Iterator[Device[Any]]:
 @cache
 def _best() -> Device[Any]:
     for device in _devices.inherited:
-        if device.is_automatic:  # the reference would take its place in silence
+        if device.is_automatic:  # the CPU would take its place in silence
             raise forked(device.backend)
     return next(device for device in _available() if device.is_automatic)
 
 
 def get_device(backend: str = "auto", *, comm: Any = None) -> Device[Any]:
-    """The device of a backend. `"auto"` is CUDA, else a hardware GPU, else the reference.
+    """The device of a backend. `"auto"` is CUDA, else a hardware GPU, else the CPU.
 
     All ranks of `comm` make the call, and each opens the GPU of its place on its machine.
     """

@@ -95,7 +95,6 @@ def _locate_array(array: Any) -> Location | None:
 class CpuDevice(HostDevice):
     """The cores that this process may use. A forked child starts helpers of its own."""
 
-    is_automatic = False
     caches_objects = True
 
     def __init__(self) -> None:

@@ -23,11 +23,11 @@ from typing import cast
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
-from vyre.backends.cpu.memory import MemoryEmitter
-from vyre.backends.cpu.spellings import element_type, shaped, suffix
+from vyre.backends.cpu.records import RecordEmitter
+from vyre.backends.cpu.spellings import element_type, shaped
 from vyre.backends.cpu.values import LIKELY, Join, vector_constant
 from vyre.dialects import kernel
-from vyre.dialects.attributes import IdKind, Order, Reduction, Scope
+from vyre.dialects.attributes import IdKind, Order, Scope
 from vyre.dialects.base import blocks_of, ops_in
 from vyre.dialects.interface import Role
 from vyre.dialects.kernel import Space, operator_of
@@ -61,7 +61,7 @@ def _fuel_for(block: Block) -> int:
     return total
 
 
-class LlvmEmitter(MemoryEmitter):
+class LlvmEmitter(RecordEmitter):
     def __init__(self, function: kernel.FuncOp, debuginfo: bool) -> None:
         super().__init__(function, debuginfo)
         self.globals: list[str] = []
@@ -202,9 +202,6 @@ class LlvmEmitter(MemoryEmitter):
                 name = self.apply("rem", U32, lanes, name, self.number(size[axis], lanes))
             self.names[op.result] = name
 
-    def number(self, number: int, lanes: int) -> str:
-        return str(number) if lanes == 1 else self.splat(str(number), "i32")
-
     def gang(self, offset: str, due: str) -> None:
         memory, end = self.memory, self.join("next")
         number = self.let(f"udiv i32 {offset}, {self.width}") if due else "0"
@@ -291,13 +288,8 @@ class LlvmEmitter(MemoryEmitter):
         self.define(op.result, self.widened(self.lane_bits(condition), self.lanes))
 
     def emit_subgroup_reduce(self, op: kernel.ReduceOp) -> None:
-        scalar, lanes, value = Scalar.of(op.value), self.lanes, self.shape(op.value, self.lanes)
-        if lanes > 1:
-            is_extremum = op.reduction.data in (Reduction.MIN, Reduction.MAX)
-            sign = ("s" if scalar.is_signed else "u") * is_extremum
-            name = f"llvm.vector.reduce.{sign}{op.reduction.data}.{suffix(scalar, lanes)}"
-            value = self.let(f"call i32 @{name}({shaped('i32', lanes)} {value})")
-        self.define(op.result, value)
+        values = self.shape(op.value, self.lanes)
+        self.define(op.result, self.reduce(op.reduction.data, Scalar.of(op.value), values))
 
     def emit_subgroup_shuffle(self, op: kernel.ShuffleOp) -> None:
         scalar, lanes, shape = Scalar.of(op.value), self.lanes, self.lanes_of(op.result)
@@ -312,7 +304,7 @@ class LlvmEmitter(MemoryEmitter):
             moved = self.let(f"shufflevector {type} {value}, {type} poison, {order}")
         else:
             self.line(f"store {type} {value}, ptr {(array := self.slot(type))}")
-            moved = self.gather(scalar, array, source, self.splat("true", "i1"))
+            moved = self.gather(scalar, array, source, self.number(1, lanes, BOOL))
         self.define(op.result, moved)
 
     def pattern_of(self, value: SSAValue, depth: int = 8) -> Array | None:

@@ -45,7 +45,8 @@ def _extremum(name: str) -> Rule:
         known = kernel.constant_value(b.ssa)
         if known is not None and (abs(known) > 0 or str(known) == winning_zero):
             return pick(a, b)
-        a, b = select(a != a, b, a), select(b != b, a, b)
+        a = select(a != a, b, a)
+        b = select(b != b, a, b)
         return pattern(pick(a, b)).apply(signs, pattern(pick(b, a))).apply("from_bits")
 
     return rule
@@ -69,7 +70,8 @@ def _flush(b: Builder, value: SSAValue) -> None:
 def _may_be_subnormal(op: Operation) -> bool:
     if isinstance(op, kernel.OperatorOp):
         name = op.OPERATOR.name
-        return not op.fast and (name in _MAY_UNDERFLOW or (name == "to_f32" and op.scalar.is_float))
+        narrows = name == "to_f32" and op.scalar.is_float
+        return not op.fast and (name in _MAY_UNDERFLOW or narrows or not op.OPERATOR.is_built_in)
     return type(op) is kernel.LoadOp
 
 

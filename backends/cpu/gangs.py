@@ -18,6 +18,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation
 
+from vyre.backends.cpu.memory import is_combined
 from vyre.common.errors import InputError
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Scope
@@ -78,6 +79,8 @@ class _Pricing:
         return max(1, self._width * max(x.bits for x in scalars) / self._vector_bits)
 
     def _of_access(self, op: kernel.AccessOp) -> float:
+        if isinstance(op, kernel.AtomicOp) and is_combined(op, self._strides):
+            return _SERIAL_LANE * _ACCESS + self._registers(op)
         is_private = op.layout.space is kernel.Space.PRIVATE
         is_consecutive = self._strides.is_likely_consecutive(op.index) and not is_private
         is_ordered = isinstance(op, kernel.OrderedOp)

@@ -40,7 +40,8 @@ from vyre.passes.optimize.dce import DcePass
 from vyre.passes.optimize.simplify import SimplifyPass
 
 _MARK = "vyre.interior"
-_MOST_OPS = 1500
+_MOST_OPS, _OPS_A_GUESS = 1000, 24
+"""A kernel that is longer, in all or for each guess, would not repay being compiled twice."""
 _NEAR_EDGE = 64
 """A constant up to this is taken for a lower bound, and anything else for an upper one."""
 _LONGEST_STRIDE = 1 << 16
@@ -215,7 +216,7 @@ class SpecializeInteriorPass(KernelPass):
                 guesses.bound(op)
             elif len(op.results) == 1 and op.results[0] in demands and is_speculatable(op):
                 guesses.visit(op, demands[op.results[0]])
-        if guesses.lows:
+        if len(guesses.lows) * _OPS_A_GUESS >= len(ops):
             general = Block([*map(function.body.detach_op, body), kernel.YieldOp()])
             first = b.id(IdKind.GLOBAL) & -width
             is_interior = guesses.hold_from(first, first + (width - 1))

@@ -11,27 +11,42 @@ that has not been compared with its buffer's length. The only `in_bounds` left i
 | Likely consecutive | The same, after a comparison with the run that it should be | The same |
 | Anything else | A gather | A loop over the lanes |
 
-An atomic is always such a loop. In workgroup memory it needs no lock, as one core has it all.
+An atomic is such a loop too, unless the gang can combine its updates of one element. In workgroup
+memory it needs no lock, as one core has it all.
 A private array is interleaved, so that a uniform index is consecutive for the gang.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from xdsl.ir import SSAValue
 
 from vyre.backends.cpu.spellings import element_type, shaped, suffix
-from vyre.backends.cpu.values import LIKELY, ValueEmitter, splat_constant
+from vyre.backends.cpu.values import LIKELY, ValueEmitter
 from vyre.dialects import kernel
-from vyre.dialects.attributes import Order
+from vyre.dialects.attributes import Order, Reduction
 from vyre.dialects.kernel import Space, Update
 from vyre.dialects.scalars import BOOL, I32, U32, U64, Element
+from vyre.passes.analysis.lane_strides import LaneStrides
 
 _ORDERINGS = {Order.RELAXED: "monotonic", Order.ACQUIRE: "acquire", Order.RELEASE: "release"}
 _MIDDLE = 1 << 31
 """Processors gather by signed 32-bit offsets, so those count from this element."""
+
+
+def is_combined(op: kernel.AtomicOp, strides: LaneStrides) -> bool:
+    """Whether a gang reduces its values, and then makes one update."""
+    is_reduction = op.update.data in (
+        Update.ADD,
+        Update.AND,
+        Update.OR,
+        Update.XOR,
+        Update.MIN,
+        Update.MAX,
+    )
+    return is_reduction and strides[op.index] == 0 and op.result.first_use is None
 
 
 class MemoryEmitter(ValueEmitter):
@@ -56,7 +71,7 @@ class MemoryEmitter(ValueEmitter):
             loaded = self._in_turn(op, self._load_scalar)
         else:
             type = shaped(element_type(element.scalar), self.lanes)
-            loaded = self._by_pattern(op, self._load_vector, self._gather, type)
+            loaded = self._by_pattern(op, self._load_vector, self.load_gathered, type)
         self.define(op.result, loaded)
 
     def emit_store(self, op: kernel.StoreOp) -> None:
@@ -70,6 +85,9 @@ class MemoryEmitter(ValueEmitter):
 
     def emit_atomic(self, op: kernel.AtomicOp | kernel.CompareExchangeOp) -> None:
         act = self._update_plainly if op.layout.space is Space.WORKGROUP else self._update
+        if self.lanes > 1 and isinstance(op, kernel.AtomicOp) and is_combined(op, self.strides):
+            self._checked(op, partial(act, data=[self._combined(op)]))
+            return
         old = self._checked(op, act) if self.lanes == 1 else self._in_turn(op, act)
         self.define(op.result, old)
 
@@ -77,7 +95,7 @@ class MemoryEmitter(ValueEmitter):
 
     # One element.
 
-    def _address(self, op: kernel.AccessOp, index: str) -> str:
+    def address(self, op: kernel.AccessOp, index: str) -> str:
         if op.layout.space is Space.PRIVATE and self.width > 1:
             index = self.apply("mul", U32, 1, index, str(self.width))
             index = self.apply("add", U32, 1, index, self.lane)
@@ -85,15 +103,19 @@ class MemoryEmitter(ValueEmitter):
         return self.let(f"getelementptr {type}, ptr {self.names[op.buffer]}, i64 {offset}")
 
     def _checked(
-        self, op: kernel.AccessOp, act: Callable[..., str | None], masks: bool = True
+        self,
+        op: kernel.AccessOp,
+        act: Callable[..., str | None],
+        masks: bool = True,
+        index: str = "",
     ) -> str:
         """Act on the first lane's element, if it is in bounds and any lane is in the mask."""
-        index, length = self.shape(op.index, 1), self.lengths[op.buffer]
+        index, length = index or self.shape(op.index, 1), self.lengths[op.buffer]
         if masks and op.mask is not None:
             length = self.apply("select", U32, 1, self._any(op.mask), length, "0")
         type = element_type(op.layout.element.scalar) if op.results else ""
         is_inside = self.apply("lt", U32, 1, index, length)
-        return self.choose(is_inside, lambda: act(op, self._address(op, index)), None, type, LIKELY)
+        return self.choose(is_inside, lambda: act(op, self.address(op, index)), None, type, LIKELY)
 
     def _any(self, mask: SSAValue) -> str:
         if self.lanes_of(mask) == 1:
@@ -134,23 +156,37 @@ class MemoryEmitter(ValueEmitter):
 
     def _prefetch(self, op: kernel.LoadOp) -> None:
         """All that is left of a load that nothing uses. No address can make it fault."""
-        address = self._address(op, self.shape(op.index, 1))
+        address = self.address(op, self.shape(op.index, 1))
         self.line(f"call void @llvm.prefetch.p0(ptr {address}, i32 0, i32 3, i32 1)")
 
+    def load_checked(self, op: kernel.LoadOp, index: str = "") -> str:
+        return self._checked(op, self._load_scalar, index=index)
+
     def _load_uniform(self, op: kernel.LoadOp) -> str:
-        loaded = self._checked(op, self._load_scalar)
+        loaded = self.load_checked(op)
         if self.lanes_of(op.result) == 1:
             return loaded
-        return self._masked(op, self.splat(loaded, element_type(op.layout.element.scalar)))
+        return self.masked(op, self.splat(loaded, element_type(op.layout.element.scalar)))
 
     def _store_scalar(self, op: kernel.StoreOp, address: str) -> None:
         type, (before, after) = element_type(op.layout.element), self._how(op)
         self.line(f"store {before}{type} {self._truncated(op, 1)}, ptr {address}{after}")
 
-    def _update(self, op: kernel.AccessOp, address: str) -> str:
+    def _combined(self, op: kernel.AtomicOp) -> str:
+        scalar, reduction = op.layout.element.scalar, Reduction(op.update.data)
+        values = self.shape(op.value, self.lanes)
+        if op.mask is not None:
+            mask, identity = self.shape(op.mask, self.lanes), reduction.identity(scalar)
+            neutral = self.number(identity, self.lanes, scalar)
+            values = self.apply("select", scalar, self.lanes, mask, values, neutral)
+        return self.reduce(reduction, scalar, values)
+
+    def _update(self, op: kernel.AccessOp, address: str, data: Sequence[str] = ()) -> str:
         scalar = op.layout.element.scalar
         type = element_type(scalar)
-        operands = ", ".join([f"ptr {address}", *(f"{type} {self[x]}" for x in op.data)])
+        operands = ", ".join(
+            [f"ptr {address}", *(f"{type} {x}" for x in data or [self[x] for x in op.data])]
+        )
         if not isinstance(op, kernel.AtomicOp):
             pair = self.let(f"cmpxchg {operands} monotonic monotonic")
             return self.let(f"extractvalue {{{type}, i1}} {pair}, 0")
@@ -160,8 +196,8 @@ class MemoryEmitter(ValueEmitter):
             f"atomicrmw {sign}{update.replace('exchange', 'xchg')} {operands} monotonic"
         )
 
-    def _update_plainly(self, op: kernel.AccessOp, address: str) -> str:
-        scalar, (*expected, new) = op.layout.element.scalar, map(self.__getitem__, op.data)
+    def _update_plainly(self, op: kernel.AccessOp, address: str, data: Sequence[str] = ()) -> str:
+        scalar, (*expected, new) = op.layout.element.scalar, data or [self[x] for x in op.data]
         old = self.let(f"load {element_type(scalar)}, ptr {address}")
         if not isinstance(op, kernel.AtomicOp):
             new = self.apply(
@@ -184,7 +220,7 @@ class MemoryEmitter(ValueEmitter):
         """Access one vector if the elements are consecutive and inside, and else each apart."""
         length, is_private = self.lengths[op.buffer], op.layout.space is Space.PRIVATE
         if op.in_bounds and self.stride(op.index) == 1:
-            return whole(op, self._address(op, self[op.index])) or ""
+            return whole(op, self.address(op, self[op.index])) or ""
         if self.stride(op.index) == (0 if is_private else 1):
             first, is_run = self[op.index], "true"
         elif not is_private and self.strides.is_likely_consecutive(op.index):
@@ -193,7 +229,7 @@ class MemoryEmitter(ValueEmitter):
             return scattered(op) or ""
         starts = length if is_private else self.starts[op.buffer]
         fits = self.apply("and", BOOL, 1, is_run, self.apply("lt", U32, 1, first, starts))
-        arms = (lambda: whole(op, self._address(op, first))), partial(scattered, op)
+        arms = (lambda: whole(op, self.address(op, first))), partial(scattered, op)
         return self.choose(fits, *arms, type, LIKELY)
 
     def _find_run(self, op: kernel.AccessOp) -> tuple[str, str]:
@@ -204,7 +240,7 @@ class MemoryEmitter(ValueEmitter):
             strays = self.apply("and", BOOL, lanes, strays, self.shape(op.mask, lanes))
         return first, self.let(f"icmp eq i{lanes} {self.lane_bits(strays)}, 0")
 
-    def _masked(self, op: kernel.LoadOp, vector: str) -> str:
+    def masked(self, op: kernel.LoadOp, vector: str) -> str:
         if op.mask is None:
             return vector
         mask, scalar = self.shape(op.mask, self.lanes), op.layout.element.scalar
@@ -213,20 +249,20 @@ class MemoryEmitter(ValueEmitter):
     def _load_vector(self, op: kernel.LoadOp, address: str) -> str:
         element, (_, after) = op.layout.element, self._how(op)
         loaded = self.let(f"load {shaped(element_type(element), self.lanes)}, ptr {address}{after}")
-        return self._masked(op, self._extended(loaded, element, self.lanes))
+        return self.masked(op, self._extended(loaded, element, self.lanes))
 
-    def _gather(self, op: kernel.LoadOp) -> str:
+    def load_gathered(self, op: kernel.LoadOp, index: str = "") -> str:
         element, lanes = op.layout.element, self.lanes
         if element.bits < 32:
             return self._in_turn(op, self._load_scalar)
-        index, type = self.shape(op.index, lanes), element_type(element)
+        index, type = index or self.shape(op.index, lanes), element_type(element)
         mask = self.apply("lt", U32, lanes, index, self.splat(self.lengths[op.buffer], "i32"))
         if op.mask is not None:
             mask = self.apply("and", BOOL, lanes, mask, self.shape(op.mask, lanes))
         if op.layout.space is Space.PRIVATE:
-            index = self.apply("mul", U32, lanes, index, self.splat(str(lanes), "i32"))
+            index = self.apply("mul", U32, lanes, index, self.number(lanes, lanes))
             index = self.apply("add", U32, lanes, index, self.ramp("0", 1))
-        offsets = self.apply("sub", U32, lanes, index, splat_constant(str(_MIDDLE), "i32", lanes))
+        offsets = self.apply("sub", U32, lanes, index, self.number(_MIDDLE, lanes))
         middle = self.let(f"getelementptr {type}, ptr {self.names[op.buffer]}, i64 {_MIDDLE}")
         return self.gather(element, middle, offsets, mask)
 

@@ -26,6 +26,7 @@ from vyre.backends.cpu.spellings import (
 )
 from vyre.backends.emitter import Emitter
 from vyre.dialects import kernel
+from vyre.dialects.attributes import Reduction
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.scalars import BOOL, U32, Scalar
 from vyre.passes.analysis.lane_strides import LaneStrides
@@ -183,6 +184,9 @@ class ValueEmitter(Emitter):
         order = f"{shaped('i32', self.lanes)} zeroinitializer"
         return self.let(f"shufflevector {vector} {one}, {vector} poison, {order}")
 
+    def number(self, number: int, lanes: int, scalar: Scalar = U32) -> str:
+        return splat_constant(str(number), element_type(scalar), lanes)
+
     def ramp(self, first: str, stride: int, scalar: Scalar = U32) -> str:
         """The vector `first + stride * lane`."""
         type = element_type(scalar)
@@ -223,6 +227,14 @@ class ValueEmitter(Emitter):
             self.line(line)
         return result
 
+    def reduce(self, reduction: Reduction, scalar: Scalar, integers: str) -> str:
+        if self.lanes == 1:
+            return integers
+        is_extremum, type = reduction in (Reduction.MIN, Reduction.MAX), element_type(scalar)
+        sign = ("s" if scalar.is_signed else "u") * is_extremum
+        name = f"llvm.vector.reduce.{sign}{reduction}.{suffix(scalar, self.lanes)}"
+        return self.let(f"call {type} @{name}({shaped(type, self.lanes)} {integers})")
+
     def emit_constant(self, op: kernel.ConstantOp) -> None:
         self.names[op.result] = literal(op.bits.data, Scalar.of(op.result))
 
@@ -233,6 +245,13 @@ class ValueEmitter(Emitter):
         name, lanes, text = op.OPERATOR.name, self.lanes_of(result), self.spelling(op)
         if lanes > 1 and kernel.constant_bits(inputs[-1]) is None:
             text = VECTOR_DIVISIONS.get(op.signature, text)
+        if lanes > 1 and not op.OPERATOR.is_built_in:  # A user's spelling is for scalars.
+            with self.each_lane(None, inputs, [Scalar.of(result)]) as results:
+                results.append(
+                    self.apply(name, op.scalar, 1, *map(self.__getitem__, inputs), text=text)
+                )
+            self.define(result, *results)
+            return
         operands = [self.shape(value, lanes) for value in inputs]
         self.define(result, self.apply(name, op.scalar, lanes, *operands, text=text))
 

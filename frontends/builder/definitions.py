@@ -24,7 +24,7 @@ from vyre.dialects.scalars import BOOL, SCALARS, Array, Scalar
 from vyre.frontends.builder.operators import operator
 from vyre.frontends.builder.types import find_data_type
 
-_PLACEHOLDERS = {"ptx": ("d",), "wgsl": (), "spirv": ("r", "T")}
+_PLACEHOLDERS = {"ptx": ("d",), "wgsl": (), "spirv": ("r", "T"), "llvm": ("d",)}
 """What each target's template may name, besides the operands."""
 _SAMPLES = 256
 
@@ -42,6 +42,7 @@ def define_operator(
     ptx_version: str = "7.1",
     wgsl: str | None = None,
     spirv: str | None = None,
+    llvm: str | None = None,
 ) -> Callable[..., Any]:
     """Add the pure instruction `vyre.kernel.NAME`, and give a function that kernels can call.
 
@@ -65,7 +66,7 @@ def define_operator(
         _refuse(name, "it cannot be commutative", "give it two operands of one type.")
     if type(sm) is not int or not re.fullmatch(r"'\d\.\d'", repr(ptx_version)):
         _refuse(name, "`sm` or `ptx_version` is malformed", 'write `sm=90, ptx_version="8.0"`.')
-    texts = {"ptx": ptx, "wgsl": wgsl, "spirv": spirv}
+    texts = {"ptx": ptx, "wgsl": wgsl, "spirv": spirv, "llvm": llvm}
     spellings = {
         target: Spelling(
             _template(name, target, text, len(types)), sm * (target == "ptx"), ptx_version

@@ -60,6 +60,8 @@ def test_each_target_prints_its_own_spelling(backend):
         ptx="max.u32 {d}, {0}, 1; min.u32 {d}, {d}, 2;",
         wgsl="clamp({0}, 1u, 2u)",
         spirv="OpExtInst {T} %glsl UClamp {0} %u32_1 %u32_2",
+        llvm="{d}.low = call i32 @llvm.umax.i32(i32 {0}, i32 1)\n"
+        "{d} = call i32 @llvm.umin.i32(i32 {d}.low, i32 2)",
     )
     assert run(applying(lambda x: clamp(x) + clamp(7)), backend) == [3, 3, 4, 4]
 

@@ -43,7 +43,7 @@ def outcomes(backend, before, child, after=""):
     return done.stdout.split()
 
 
-@pytest.mark.parametrize("backend", DEVICE_BACKENDS)
+@pytest.mark.parametrize("backend", [name for name in DEVICE_BACKENDS if name != "cpu"])
 def test_a_child_is_refused_its_parents_device_and_keeps_the_reference(backend):
     before = """
 kernel, array = storing(backend), vyre.DeviceArray.zeros(2, np.uint32, backend)
@@ -69,6 +69,6 @@ def test_a_child_opens_a_device_if_its_parent_had_none():
 
 
 @pytest.mark.parametrize(("is_automatic", "outcome"), [(True, "E-FORK"), (False, "works")])
-def test_auto_in_a_child_does_not_put_the_reference_in_the_place_of_a_gpu(is_automatic, outcome):
+def test_auto_in_a_child_does_not_put_the_cpu_in_the_place_of_a_gpu(is_automatic, outcome):
     before = f"vyre.get_device(backend).is_automatic = {is_automatic}"
     assert outcomes("spirv", before, 'attempt(lambda: launch(storing("auto")))') == [outcome]

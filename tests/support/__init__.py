@@ -13,8 +13,8 @@ ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
 
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
-DEVICE_BACKENDS = ["wgsl", "spirv", CUDA]
-BACKENDS = ["reference", "cpu", *DEVICE_BACKENDS]
+DEVICE_BACKENDS = ["cpu", "wgsl", "spirv", CUDA]
+BACKENDS = ["reference", *DEVICE_BACKENDS]
 
 
 def parse(text):
