@@ -46,6 +46,8 @@ class CpuExecutable(Executable):
     LLVM runs at the first dispatch, since a launch often goes to a variant of the kernel instead.
     """
 
+    resident = 1
+
     def __init__(self, device: CpuDevice, binary: kernel.ObjectOp, cache: bool) -> None:
         self._device, self._text, self._cache = device, binary.text.data, cache
         self._pack = struct.Struct(f"=5Q{''.join(map(_format, binary.interface.arguments))}").pack

@@ -32,7 +32,7 @@ from vyre.dialects.base import blocks_of, ops_in
 from vyre.dialects.interface import Role
 from vyre.dialects.kernel import Space, operator_of
 from vyre.dialects.operators import OPERATORS
-from vyre.dialects.scalars import I32, U32, Array, Scalar
+from vyre.dialects.scalars import BOOL, I32, U32, Array, Scalar
 from vyre.passes.base import ops_of, walk
 from vyre.passes.gangs import YIELD, is_serial, varies_along_x
 
@@ -42,6 +42,8 @@ ENTRY, MEMORY_BYTES = "vyre_main", "vyre_memory_bytes"
 _AT_BARRIER, _YIELDED, _FINISHED = 0, 1, -1
 """The low two bits of a gang's state. The others number its stop, from 1."""
 _LONGEST_UNMETERED = 256
+_BYTES_A_STEP = 1024
+"""Zeroing the memory is paid for at this rate by each gang."""
 _PLACE = "i32 %first, i32 %last, i32 %y, i32 %z"
 
 
@@ -89,7 +91,9 @@ class LlvmEmitter(RecordEmitter):
             "",
             f"define internal void @workgroups({', '.join(parameters)}) #0 {{",
             "entry:",
-            *self.slots,
+            "  %fuel = alloca i64",
+            "  %pending = alloca i32",
+            *(f"  {name} = alloca {type}" for (type, _), name in self.slots.items()),
             *self.lines,
             "}",
             "",
@@ -140,7 +144,6 @@ class LlvmEmitter(RecordEmitter):
         interface, memory = self.function.interface, self.memory
         row, is_free = interface.workgroup[0], not memory.shared.size
         lanes = interface.lanes + -interface.lanes % self.width
-        self.slots += ["  %fuel = alloca i64", "  %pending = alloca i32"]
         self.line(f"store i64 {self.let('load i64, ptr %core')}, ptr %fuel")
         if is_free and row % self.width == 0:
             self.rows(row)
@@ -218,7 +221,7 @@ class LlvmEmitter(RecordEmitter):
             cases = (f"i32 {self.state_at(op)}, label %{x}" for op, x in self.resumptions.items())
             self.line(f"switch i32 {state}, label %start [{' '.join(cases)}]")
             self.label("start")
-        self.spend(self.function.body)
+        self.spend(self.function.body, memory.nbytes // _BYTES_A_STEP)
         self.zero_arrays(Space.PRIVATE, self.width)
         self.region(self.function.body, {kernel.ReturnOp: end})
         self.land(end)
@@ -232,9 +235,9 @@ class LlvmEmitter(RecordEmitter):
             if op.layout.space is space and op.uninitialized is None:
                 self.zero(self.names[op.result], op.layout.nbytes * copies)
 
-    def spend(self, block: Block) -> None:
+    def spend(self, block: Block, more: int = 0) -> None:
         """Pay for one pass through a block. The core holds the fuel, and then `i64 poll(core)`."""
-        cost = _fuel_for(block) * (1 + self.lanes // 8)
+        cost = _fuel_for(block) * (1 + self.lanes // 8) + more
         left = self.let(f"sub i64 {self.let('load i64, ptr %fuel')}, {cost}")
 
         def poll() -> str:
@@ -303,7 +306,7 @@ class LlvmEmitter(RecordEmitter):
             order = f"{shaped('i32', lanes)} {vector_constant(np.resize(pattern % lanes, lanes))}"
             moved = self.let(f"shufflevector {type} {value}, {type} poison, {order}")
         else:
-            self.line(f"store {type} {value}, ptr {(array := self.slot(type))}")
+            self.line(f"store {type} {value}, ptr {(array := self.slot(type, 0))}")
             moved = self.gather(scalar, array, source, self.number(1, lanes, BOOL))
         self.define(op.result, moved)
 

@@ -71,7 +71,7 @@ def _may_be_subnormal(op: Operation) -> bool:
     if isinstance(op, kernel.OperatorOp):
         name = op.OPERATOR.name
         narrows = name == "to_f32" and op.scalar.is_float
-        return not op.fast and (name in _MAY_UNDERFLOW or narrows or not op.OPERATOR.is_built_in)
+        return name in _MAY_UNDERFLOW or narrows or not op.OPERATOR.is_built_in
     return type(op) is kernel.LoadOp
 
 
@@ -97,7 +97,8 @@ class ExactFloatsPass(KernelPass):
     name = "vyre-cpu-exact-floats"
 
     def run(self, function: kernel.FuncOp) -> None:
-        if kernel.flushes(function):
+        is_fast = any(op.fast for op in ops_of(function, kernel.OperatorOp))
+        if kernel.flushes(function) and not is_fast:  # Fast math may flush, and need not.
             _flush_subnormals(function)
         for store in ops_of(function, kernel.StoreOp):
             if store.layout.element.is_float and store.layout.space.is_global:

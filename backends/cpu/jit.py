@@ -15,6 +15,7 @@ from typing import Any
 
 from blake3 import blake3
 
+from vyre.backends.interrupts import uninterrupted
 from vyre.common import disk_cache
 from vyre.common.errors import DeviceError
 
@@ -51,7 +52,8 @@ class Jit:
             self.processor, flags, opt=2, reloc="pic", codemodel="small", jit=True
         )
         self._identity = repr((llvm.llvm_version_info, triple, self.processor, flags, _PASSES))
-        self._llvm, self._linker = llvm, llvm.create_lljit_compiler(self._machine)
+        # JITLink keeps an object's sections together, as the small code model needs.
+        self._llvm, self._linker = llvm, llvm.create_lljit_compiler(use_jit_link=True)
         self._names, self._lock = count(), threading.RLock()
         keep_for_ever(self)
         if hasattr(os, "register_at_fork"):  # A child must not find LLVM in the midst of a call.
@@ -82,6 +84,7 @@ class Jit:
         with self._lock:
             return str(self._machine.emit_assembly(self._optimized(text)))
 
+    @uninterrupted
     def compile(self, text: str, *, cache: bool) -> bytes:
         key = blake3((self._identity + text).encode()).hexdigest()
         if cache and (known := disk_cache.fetch(key)) is not None:
@@ -92,6 +95,7 @@ class Jit:
             disk_cache.publish(key, code)
         return code
 
+    @uninterrupted
     def link(self, code: bytes, exports: Iterable[str]) -> Any:
         """Load object code. The result gives each export's address by its name."""
         builder = self._llvm.JITLibraryBuilder().add_object_img(code).add_current_process()

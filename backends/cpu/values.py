@@ -88,8 +88,9 @@ class ValueEmitter(Emitter):
         self.memory = MemoryLayout(function, self.width, self.strides)
         self.alone: dict[SSAValue, str] = {}
         """That lane's part of the gang's values."""
-        self.current, self.joins, self.slots = "entry", list[Join](), list[str]()
-        self.numbers = count()
+        self.current, self.joins, self.numbers = "entry", list[Join](), count()
+        self.slots: dict[tuple[str, int], str] = {}
+        self._spills = count()
 
     # Instructions and blocks.
 
@@ -100,10 +101,9 @@ class ValueEmitter(Emitter):
         self.line(f"{(name := self.fresh())} = {instruction}")
         return name
 
-    def slot(self, type: str) -> str:
-        """A place on the stack."""
-        self.slots.append(f"  {(name := self.fresh('%slot'))} = alloca {type}")
-        return name
+    def slot(self, type: str, number: int) -> str:
+        """A place on the stack. Ops share them, so that a long kernel does not overflow it."""
+        return self.slots.setdefault((type, number), f"%slot{len(self.slots)}")
 
     def label(self, label: str) -> None:
         self.lines.append(f"{label}:")
@@ -270,6 +270,7 @@ class ValueEmitter(Emitter):
         zeros in the other lanes.
         """
         width, bits_type, results = self.lanes, f"i{self.lanes}", list[str]()
+        self._spills = count()
         bits = "-1" if mask is None else self.lane_bits(self.shape(mask, width))
         held = {
             value: self._hold(value)
@@ -316,7 +317,7 @@ class ValueEmitter(Emitter):
 
     def _spill(self, vector: str, scalar: Scalar) -> str:
         type = shaped(element_type(scalar.unit), self.lanes)
-        self.line(f"store {type} {vector}, ptr {(array := self.slot(type))}")
+        self.line(f"store {type} {vector}, ptr {(array := self.slot(type, next(self._spills)))}")
         return array
 
     def _element(self, array: str, scalar: Scalar) -> str:
