@@ -13,7 +13,7 @@ from vyre.primitives import csr
 from vyre.primitives.calls import Array, Call, Words, whole_number
 from vyre.primitives.distributed import search as shared
 from vyre.primitives.reduction import reduce
-from vyre.primitives.search import multiple, single
+from vyre.primitives.search import apart, multiple, single
 from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.team import Communicator, together
 
@@ -141,7 +141,7 @@ class Graph:
         self, call: Call, labels: DeviceArray, sources: DeviceArray, deepest: int
     ) -> DeviceArray:
         search = labels, sources, deepest
-        if (table := multiple.findings_apart(call, self._csr, self._parents, *search)) is not None:
+        if (table := apart.findings(call, self._csr, self._parents, *search)) is not None:
             return table
         return multiple.findings(call, self._csr, self._parents_in_pieces, *search)
 

@@ -96,7 +96,8 @@ def stretch(index: int, count: int, takers: int) -> tuple[int, int, int]:
     if not is_solo():
         return index, count, takers
     each = vyre.u32(count) // vyre.u32(takers) + 1
-    return min(vyre.u32(index) * each, count), min((vyre.u32(index) + 1) * each, count), 1
+    first, last = [min(vyre.saturating_mul(vyre.u32(index) + k, each), count) for k in (0, 1)]
+    return first, last, 1
 
 
 def _of_each_subgroup(value: N) -> list[N]:

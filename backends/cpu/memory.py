@@ -1,4 +1,4 @@
-"""The second layer of the LLVM emitter: accesses, each with its own test against the length.
+"""A layer of the LLVM emitter: accesses, each with its own test against the length.
 
 A wrong analysis or a false promise can give a wrong number, but no address is formed from an index
 that has not been compared with its buffer's length. The only `in_bounds` left is that of
@@ -23,8 +23,9 @@ from functools import partial
 
 from xdsl.ir import SSAValue
 
+from vyre.backends.cpu.lanes import LaneEmitter
 from vyre.backends.cpu.spellings import element_type, shaped, suffix
-from vyre.backends.cpu.values import LIKELY, ValueEmitter
+from vyre.backends.cpu.values import LIKELY
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order, Reduction
 from vyre.dialects.kernel import Space, Update
@@ -32,24 +33,17 @@ from vyre.dialects.scalars import BOOL, I32, U32, U64, Element
 from vyre.passes.analysis.lane_strides import LaneStrides
 
 _ORDERINGS = {Order.RELAXED: "monotonic", Order.ACQUIRE: "acquire", Order.RELEASE: "release"}
+_REDUCTIONS = Update.ADD, Update.AND, Update.OR, Update.XOR, Update.MIN, Update.MAX
 _MIDDLE = 1 << 31
 """Processors gather by signed 32-bit offsets, so those count from this element."""
 
 
 def is_combined(op: kernel.AtomicOp, strides: LaneStrides) -> bool:
     """Whether a gang reduces its values, and then makes one update."""
-    is_reduction = op.update.data in (
-        Update.ADD,
-        Update.AND,
-        Update.OR,
-        Update.XOR,
-        Update.MIN,
-        Update.MAX,
-    )
-    return is_reduction and strides[op.index] == 0 and op.result.first_use is None
+    return op.update.data in _REDUCTIONS and strides[op.index] == 0 and op.result.first_use is None
 
 
-class MemoryEmitter(ValueEmitter):
+class MemoryEmitter(LaneEmitter):
     def __init__(self, function: kernel.FuncOp, debuginfo: bool) -> None:
         super().__init__(function, debuginfo)
         self.lengths: dict[SSAValue, str] = {}
@@ -138,9 +132,8 @@ class MemoryEmitter(ValueEmitter):
         element, value = op.layout.element, self.shape(op.value, lanes)
         if element is element.scalar:
             return value
-        return self.let(
-            f"trunc {shaped('i32', lanes)} {value} to {shaped(element_type(element), lanes)}"
-        )
+        narrow = shaped(element_type(element), lanes)
+        return self.let(f"trunc {shaped('i32', lanes)} {value} to {narrow}")
 
     def _how(self, op: kernel.OrderedOp) -> tuple[str, str]:
         """What stands before and after the operands of a load or a store."""
@@ -183,26 +176,22 @@ class MemoryEmitter(ValueEmitter):
 
     def _update(self, op: kernel.AccessOp, address: str, data: Sequence[str] = ()) -> str:
         scalar = op.layout.element.scalar
-        type = element_type(scalar)
-        operands = ", ".join(
-            [f"ptr {address}", *(f"{type} {x}" for x in data or [self[x] for x in op.data])]
-        )
+        type, data = element_type(scalar), data or [self[x] for x in op.data]
+        operands = ", ".join([f"ptr {address}", *(f"{type} {x}" for x in data)])
         if not isinstance(op, kernel.AtomicOp):
             pair = self.let(f"cmpxchg {operands} monotonic monotonic")
             return self.let(f"extractvalue {{{type}, i1}} {pair}, 0")
         update = op.update.data
         sign = "u" if update in (Update.MIN, Update.MAX) and not scalar.is_signed else ""
-        return self.let(
-            f"atomicrmw {sign}{update.replace('exchange', 'xchg')} {operands} monotonic"
-        )
+        name = "xchg" if update is Update.EXCHANGE else sign + update
+        return self.let(f"atomicrmw {name} {operands} monotonic")
 
     def _update_plainly(self, op: kernel.AccessOp, address: str, data: Sequence[str] = ()) -> str:
         scalar, (*expected, new) = op.layout.element.scalar, data or [self[x] for x in op.data]
         old = self.let(f"load {element_type(scalar)}, ptr {address}")
         if not isinstance(op, kernel.AtomicOp):
-            new = self.apply(
-                "select", scalar, 1, self.apply("eq", scalar, 1, old, *expected), new, old
-            )
+            is_expected = self.apply("eq", scalar, 1, old, *expected)
+            new = self.apply("select", scalar, 1, is_expected, new, old)
         elif op.update.data is not Update.EXCHANGE:
             new = self.apply(op.update.data, scalar, 1, old, new)
         self.line(f"store {element_type(scalar)} {new}, ptr {address}")
@@ -297,9 +286,8 @@ class MemoryEmitter(ValueEmitter):
         mask = self.shape(op.mask, lanes)
         if not op.layout.space.is_global:  # No other core could see the old values rewritten.
             old = self.let(f"load {type}, ptr {address}{after}")
-            return store(
-                self.let(f"select {shaped('i1', lanes)} {mask}, {type} {value}, {type} {old}")
-            )
+            blend = f"select {shaped('i1', lanes)} {mask}, {type} {value}, {type} {old}"
+            return store(self.let(blend))
         is_full = self.let(f"icmp eq i{lanes} {self.lane_bits(mask)}, -1")
         self.choose(is_full, store, store_some if element.bits >= 32 else store_in_turn)
         return None

@@ -1,4 +1,4 @@
-"""The third layer of the LLVM emitter: loads of neighbouring elements, made as one.
+"""A layer of the LLVM emitter: loads of neighbouring elements, made as one.
 
 The fields of a record are loaded from `a[i]`, `a[i + 1]`, … with no write between. One bounds check
 then serves them all. A gang loads each lane's record whole and transposes them, which costs less

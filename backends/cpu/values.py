@@ -1,13 +1,12 @@
 """The first layer of the LLVM emitter: values in their shapes, operators, and basic blocks.
 
 A value with a stride is printed as the scalar of its first lane, and widened where a vector is
-needed. Any other is a vector. Inside `each_lane`, and in a gang of one, everything is a scalar.
+needed. Any other is a vector. In a loop over the lanes, and in a gang of one, all are scalars.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import count
@@ -28,7 +27,7 @@ from vyre.backends.emitter import Emitter
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Reduction
 from vyre.dialects.operators import OPERATORS
-from vyre.dialects.scalars import BOOL, U32, Scalar
+from vyre.dialects.scalars import U32, Scalar
 from vyre.passes.analysis.lane_strides import LaneStrides
 from vyre.passes.gangs import gang_width
 
@@ -90,7 +89,6 @@ class ValueEmitter(Emitter):
         """That lane's part of the gang's values."""
         self.current, self.joins, self.numbers = "entry", list[Join](), count()
         self.slots: dict[tuple[str, int], str] = {}
-        self._spills = count()
 
     # Instructions and blocks.
 
@@ -245,93 +243,8 @@ class ValueEmitter(Emitter):
         name, lanes, text = op.OPERATOR.name, self.lanes_of(result), self.spelling(op)
         if lanes > 1 and kernel.constant_bits(inputs[-1]) is None:
             text = VECTOR_DIVISIONS.get(op.signature, text)
-        if lanes > 1 and not op.OPERATOR.is_built_in:  # A user's spelling is for scalars.
-            with self.each_lane(None, inputs, [Scalar.of(result)]) as results:
-                results.append(
-                    self.apply(name, op.scalar, 1, *map(self.__getitem__, inputs), text=text)
-                )
-            self.define(result, *results)
-            return
         operands = [self.shape(value, lanes) for value in inputs]
         self.define(result, self.apply(name, op.scalar, lanes, *operands, text=text))
 
     def emit_assume_uniform(self, op: kernel.AssumeUniformOp) -> None:
         self.define(op.result, *self.like(op.results, op.operands))
-
-    # One lane at a time.
-
-    @contextmanager
-    def each_lane(
-        self, mask: SSAValue | None, inputs: Iterable[SSAValue], types: Sequence[Scalar] = ()
-    ) -> Iterator[list[str]]:
-        """A loop over the lanes of a mask, in which the gang's `inputs` are scalars.
-
-        The body puts a scalar of each type in the list. Afterwards that holds their vectors, with
-        zeros in the other lanes.
-        """
-        width, bits_type, results = self.lanes, f"i{self.lanes}", list[str]()
-        self._spills = count()
-        bits = "-1" if mask is None else self.lane_bits(self.shape(mask, width))
-        held = {
-            value: self._hold(value)
-            for value in inputs
-            if type(value.type) is not kernel.BufferType
-        }
-        outputs = [self._spill("zeroinitializer", scalar) for scalar in types]
-        turn, end = self.join("lane", bits_type), self.join("end")
-        self.jump(turn, bits)
-        (left,) = self.land(turn)
-        self.go_on_if(self.let(f"icmp ne {bits_type} {left}, 0"), self.arrive(end))
-        self.lanes, self.lane = (
-            1,
-            self.let(f"call i32 @llvm.cttz.i32(i32 {self.widened(left, width)}, i1 true)"),
-        )
-        self.alone = {value: self._take(value, place) for value, place in held.items()}
-        yield results
-        for result, scalar, array in zip(results, types, outputs, strict=True):
-            stored = self.apply("to_u32", BOOL, 1, result) if scalar is BOOL else result
-            self.line(
-                f"store {element_type(scalar.unit)} {stored}, ptr {self._element(array, scalar)}"
-            )
-        self.lanes, self.lane, self.alone = width, "0", {}
-        self.jump(
-            turn, self.let(f"and {bits_type} {left}, {self.let(f'sub {bits_type} {left}, 1')}")
-        )
-        self.land(end)
-        results[:] = (
-            self._reload(array, scalar, width) for array, scalar in zip(outputs, types, strict=True)
-        )
-
-    def widened(self, bits: str, lanes: int) -> str:
-        """A bit for each lane, as a u32."""
-        return bits if lanes == U32.bits else self.let(f"zext i{lanes} {bits} to i32")
-
-    def _hold(self, value: SSAValue) -> str:
-        """Where the lanes find a value: in a scalar, or in an array, which has words for bools."""
-        text, scalar = self[value], Scalar.of(value)
-        if self.stride(value) is not None:
-            return text
-        return self._spill(
-            self.apply("to_u32", BOOL, self.lanes, text) if scalar is BOOL else text, scalar
-        )
-
-    def _spill(self, vector: str, scalar: Scalar) -> str:
-        type = shaped(element_type(scalar.unit), self.lanes)
-        self.line(f"store {type} {vector}, ptr {(array := self.slot(type, next(self._spills)))}")
-        return array
-
-    def _element(self, array: str, scalar: Scalar) -> str:
-        return self.let(f"getelementptr {element_type(scalar.unit)}, ptr {array}, i32 {self.lane}")
-
-    def _reload(self, address: str, scalar: Scalar, lanes: int) -> str:
-        loaded = self.let(f"load {shaped(element_type(scalar.unit), lanes)}, ptr {address}")
-        return self.apply("to_bool", U32, lanes, loaded) if scalar is BOOL else loaded
-
-    def _take(self, value: SSAValue, place: str) -> str:
-        scalar, stride = Scalar.of(value), self.strides[value]
-        if stride is None:
-            return self._reload(self._element(place, scalar), scalar, 1)
-        if stride == 0:
-            return place
-        lane = self.lane if scalar.bits == 32 else self.apply("to_u64", U32, 1, self.lane)
-        return self.apply("add", scalar, 1, place, self.apply("mul", scalar, 1, lane, str(stride)))

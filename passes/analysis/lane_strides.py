@@ -41,11 +41,13 @@ class LaneStrides:
         self._aligned: set[SSAValue] = set()
         self._likely: set[SSAValue] = set()
         self._broken: set[SSAValue] = set()
-        """The carried values that do not keep their stride."""
+        self._scattered: set[SSAValue] = set()
+        """The carried values that do not keep their stride, and those that do not stay likely."""
         broken = -1
-        while width > 1 and broken < len(self._broken):
-            broken = len(self._broken)
+        while width > 1 and broken < len(self._broken) + len(self._scattered):
+            broken = len(self._broken) + len(self._scattered)
             self._aligned.clear()
+            self._likely.clear()
             self._visit(function.body)
 
     def __getitem__(self, value: SSAValue) -> int | None:
@@ -92,12 +94,14 @@ class LaneStrides:
                     len(repeats) == 1 or value not in loop.carried
                 )
                 self._strides[value] = (self[start] or None) if is_kept else None
-                self._inherit_likelihood(value, [start])
+                self._inherit_likelihood(value, [] if value in self._scattered else [start])
         self._visit(loop.body)
         for jump in repeats:
             for value, following in zip(loop.carried, jump.operands, strict=True):
                 if self[value] and self[following] != self[value]:
                     self._broken.add(value)
+                if value in self._likely and not self.is_likely_consecutive(following):
+                    self._scattered.add(value)
 
     def _inherit_likelihood(self, value: SSAValue, sources: Sequence[SSAValue]) -> None:
         if any(map(self.is_likely_consecutive, sources)):

@@ -12,13 +12,11 @@ from __future__ import annotations
 from functools import cache, partial
 from typing import NamedTuple
 
-import numpy as np
-
 import vyre
 from vyre.common.errors import InputError
-from vyre.primitives.calls import LONGEST, UNREACHED, Call, Words
+from vyre.primitives.calls import LONGEST, Call, Words
 from vyre.primitives.csr import Csr
-from vyre.primitives.search import engine, single
+from vyre.primitives.search import engine
 from vyre.primitives.search.engine import Engine, Limits
 from vyre.primitives.search.frontier import (
     EXTRA,
@@ -36,7 +34,7 @@ from vyre.runtime.launch.arrays import DeviceArray
 
 MOST_SOURCES = 1024
 """In a batch."""
-_SINK_KINDS = 2, 3
+SINK_KINDS = 2, 3
 _PULL_PIECE = 64
 _LOOKS = 4
 _PAIRS_A_ROW = 256
@@ -44,7 +42,6 @@ _PAIRS_A_ROW = 256
 memory. Room that falls short costs a second search."""
 _SPARE_ROWS = 1 << 20
 """The most unused rows that a result keeps."""
-_DEEP, _MOST_PROBES = 64, 3
 _ROWS, _FAULT = engine.JOURNAL, engine.JOURNAL + 1
 """Two more words of the journal."""
 
@@ -59,7 +56,7 @@ class Findings(NamedTuple):
     journal: Words
 
     def is_sink(self, node: int) -> bool:
-        return self.labels[node] >> 16 & 0xFF in _SINK_KINDS
+        return self.labels[node] >> 16 & 0xFF in SINK_KINDS
 
     def report(self, level: int, node: int, word: int, bits: int) -> None:
         row = vyre.atomic_add(self.journal, _ROWS, vyre.popcount(bits))
@@ -337,7 +334,7 @@ class _Batches:
             self.call.refuse()
         if total <= self.room:
             return rows, 4 * total
-        _check_rows(total)
+        check_rows(total)
         self.room = total
         del rows
         return self.search(first)
@@ -358,46 +355,13 @@ class _Batches:
         return rows, journal
 
 
-def _check_rows(rows: int) -> None:
+def check_rows(rows: int) -> None:
     if rows >= 1 << 30:
         raise InputError(
             f"the search has {rows:,} findings or more, and a result holds less than 2^30",
             code="E-LIMIT",
             fix="search from fewer sources at a time.",
         )
-
-
-def findings_apart(
-    call: Call,
-    lists: Csr,
-    parents: Csr | None,
-    labels: DeviceArray,
-    sources: DeviceArray,
-    deepest: int,
-) -> DeviceArray | None:
-    """On a CPU, the findings by one search after another, if the graph turns out to be deep.
-
-    Sources seldom meet at a node of such a graph, so a batch shares nothing. It only multiplies
-    the frontier, which then leaves the cache.
-    """
-    if not call.target.is_cpu or deepest < _DEEP:
-        return None
-    call.check()
-    sinks = np.flatnonzero(np.isin(call.as_numpy(labels) >> 16 & 0xFF, _SINK_KINDS))
-    tables, is_deep, rows = [], False, 0
-    for index, source in enumerate(call.as_numpy(sources).tolist()):
-        depths = call.as_numpy(single.depths_from(call, lists, parents, source, deepest))
-        if not is_deep:
-            reached = depths[depths != UNREACHED]
-            is_wide = len(reached) >= lists.nodes // 16
-            is_deep = is_wide and reached.max() >= _DEEP
-            if not is_deep and (is_wide or index + 1 >= _MOST_PROBES):
-                return None
-        found = sinks[depths[sinks] - 1 < deepest]
-        _check_rows(rows := rows + len(found))
-        columns = np.broadcast_arrays(source, found, depths[found], index)
-        tables.append(np.column_stack(columns).astype(np.uint32))
-    return call.words("findings", np.concatenate(tables).ravel())
 
 
 def findings(
@@ -414,7 +378,7 @@ def findings(
     for first in range(batches.size, len(sources), batches.size):
         rows, more = batches.search(first)
         needed = words + more
-        _check_rows(needed // 4)
+        check_rows(needed // 4)
         if needed > len(table):
             most = min(call.target.limits.buffer_bytes // 4, LONGEST)
             table = _moved(call, table, words, max(needed, min(2 * needed, most)))

@@ -8,6 +8,7 @@ import scipy.sparse
 from scipy.sparse.csgraph import shortest_path
 
 import vyre
+from vyre.backends.target import Target
 from vyre.primitives import UNREACHED, Graph, bfs, multi_source_bfs, programs
 from vyre.primitives.calls import Call
 from vyre.primitives.search import engine, frontier, multiple
@@ -106,6 +107,33 @@ def test_no_kind_of_step_races(sanitized, monkeypatch):
         check_both(name, True, "reference", count=5)
     for kernel in ("bfs_search", "multi_source_search"):
         assert {(kernel, kind) for kind in range(engine.DONE)} <= kinds
+
+
+def test_the_shape_for_a_cpu_is_free_of_races(sanitized, monkeypatch):
+    monkeypatch.setattr(Target, "is_cpu", True)
+    device = vyre.get_device("reference")
+    monkeypatch.setattr(device, "target", replace(device.target, multiprocessors=3))
+    monkeypatch.setattr(engine, "_CPU_WIDE", 0)
+    check_both("hub", True, "reference", count=3)
+
+
+@pytest.mark.parametrize("name", ["sparse", "dense", "lattice"])
+def test_cores_share_the_levels_that_are_wide(name, monkeypatch):
+    device = vyre.get_device("cpu")
+    monkeypatch.setattr(device, "target", replace(device.target, multiprocessors=16))
+    monkeypatch.setattr(engine, "_CPU_WIDE", 0)
+    check_both(name, name == "lattice", "cpu")
+
+
+@pytest.mark.parametrize(("name", "is_deep"), [("lattice", True), ("dense", False)])
+@pytest.mark.parametrize("max_depth", [70, 10**6])
+def test_a_cpu_takes_the_sources_of_a_deep_graph_one_by_one(name, is_deep, max_depth, monkeypatch):
+    (a, b, nodes), batches, batch = GRAPHS[name], [], multiple.findings
+    monkeypatch.setattr(multiple, "findings", lambda *given: batches.append(1) or batch(*given))
+    labels, sources = np.arange(nodes) % 7 << 16, np.array([0, 5, nodes // 2, 5, nodes - 1])
+    rows = Graph.from_edges(a, b, nodes, True, "cpu").multi_source_bfs(labels, sources, max_depth)
+    assert rows.dtype == np.uint32 and bool(batches) != is_deep
+    assert in_order(rows) == scipy_rows(matrix_of(a, b, nodes), labels, sources, max_depth, False)
 
 
 @pytest.fixture
