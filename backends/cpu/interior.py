@@ -124,10 +124,10 @@ class _Guesses:
             self.widenings.append(result)
             self._define(result, start - low.to(scalar) * stride, stride)
         elif scalar.is_integer:
-            stride = combined_stride(name, operands, strides, scalar)
-            if stride is not None and abs(stride) <= _LONGEST_STRIDE:
+            combined = combined_stride(name, operands, strides, scalar)
+            if combined is not None and abs(combined) <= _LONGEST_STRIDE:
                 copy(self._b, [op], self._bases)
-                self.strides[result] = stride
+                self.strides[result] = combined
 
     def bound(self, access: kernel.AccessOp) -> None:
         """Guess that an access to a run of elements is in bounds, and that its mask holds."""

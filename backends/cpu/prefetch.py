@@ -23,7 +23,7 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.kernel import Builder, producer
 from vyre.dialects.scalars import INTEGERS
-from vyre.passes.analysis.affine import linear
+from vyre.passes.analysis.affine import Linear, linear
 from vyre.passes.analysis.kinds import KINDS, LOOPS, PURE, Kind
 from vyre.passes.base import KernelPass, ops_of, walk
 from vyre.passes.cloning import Copies, copy
@@ -47,8 +47,8 @@ class _Lookahead:
     def __init__(self, body: Block, counter: SSAValue) -> None:
         self._counter, self._ops = counter, walk(body)
         self._sources: dict[SSAValue, list[SSAValue]] = {}
-        self._unknown = set() if isinstance(body.parent_op(), kernel.FuncOp) else set(body.args)
-        self._unknown.discard(counter)
+        carried = () if isinstance(body.parent_op(), kernel.FuncOp) else body.args
+        self._unknown: set[SSAValue] = {value for value in carried if value is not counter}
         self.loads = {counter: 0}
         """For each value that follows from the counter, how many loads lie between."""
         for op in self._ops:
@@ -107,7 +107,7 @@ def _counter_of(loop: kernel.LoopLikeOp) -> SSAValue | None:
     for value, following in zip(
         loop.carried, kernel.terminator_of(loop.body).operands, strict=False
     ):
-        if value.type in _INTEGER_TYPES and linear(following) == ({(value, 1)}, 1):
+        if value.type in _INTEGER_TYPES and linear(following) == Linear(frozenset({(value, 1)}), 1):
             return value
     return None
 

@@ -9,15 +9,21 @@ from xdsl.dialects.builtin import ModuleOp
 
 from vyre.common.errors import InputError, SourceLocation
 from vyre.dialects import kernel, program
+from vyre.dialects.upstream import is_upstream
 from vyre.passes.lowering import lowering
 
 _NOT_READY = program.KernelOp | kernel.DeviceFuncOp
 
 
+def _needs_lowering(module: ModuleOp) -> bool:
+    is_ours = any(isinstance(op, _NOT_READY) for op in module.ops)
+    return is_ours or any(map(is_upstream, module.walk()))
+
+
 def functions_to_report(subject: object) -> Sequence[kernel.FuncOp]:
     """The functions of a module or a Python kernel. A program is lowered and inlined in a copy."""
     module = getattr(subject, "program", subject)
-    if isinstance(module, ModuleOp) and any(isinstance(op, _NOT_READY) for op in module.ops):
+    if isinstance(module, ModuleOp) and _needs_lowering(module):
         module = module.clone()
         for step in lowering():
             step.apply(Context(), module)
