@@ -18,7 +18,7 @@ from vyre.runtime.launch.foreign import note_write
 from vyre.runtime.launch.grids import MOST_WORKGROUPS
 from vyre.runtime.launch.locators import locators
 from vyre.runtime.launch.plan import LaunchPlan
-from vyre.runtime.launch.tensors import TENSOR_TYPES
+from vyre.runtime.launch.tensors import TENSOR_TYPES, stream_test
 
 Launcher: TypeAlias = Callable[[Sequence[Any], Any, Any], bool]
 """A function of (arguments, grid, threads) that says whether it launched."""
@@ -46,6 +46,7 @@ def fast_launcher(
         if a.role is not Role.SCALAR
     ]
     written = [k for k, a in given if a.role in (Role.INOUT, Role.OUTPUT)]
+    is_torchs_stream = stream_test(device)
     if interface.cooperative and plan.executable.resident:
         most_workgroups = min(most_workgroups, plan.executable.resident)
     width, height, depth = extents = interface.callers_workgroup
@@ -97,6 +98,9 @@ def fast_launcher(
         for k, kinds, lowest, highest in numbers:
             if type(value := values[k]) not in kinds or not lowest <= value <= highest:
                 return False
+        has_tensors = TENSOR_TYPES and not TENSOR_TYPES.isdisjoint(map(type, values))
+        if has_tensors and not is_torchs_stream():
+            return False
         callers = size = x, y, z
         if coarsening > 1:
             size = (x := -(-x // coarsening)), y, z
@@ -110,7 +114,7 @@ def fast_launcher(
             for k, scratch in held.items():
                 words[k] = scratch.location[0]
         dispatch(words, size, callers)
-        for k in written:
+        for k in written if has_tensors else ():
             if type(values[k]) in TENSOR_TYPES:
                 note_write(values[k])
         return True

@@ -18,7 +18,7 @@ from vyre.runtime.launch.dispatch import Launch
 from vyre.runtime.launch.fast_launch import is_one_dispatch, number_checks, pairs_apart
 from vyre.runtime.launch.foreign import note_write
 from vyre.runtime.launch.locators import view_locators
-from vyre.runtime.launch.tensors import TENSOR_TYPES
+from vyre.runtime.launch.tensors import TENSOR_TYPES, stream_test
 
 _MOST_KEPT = 1024
 _ALIGNMENT = 16
@@ -47,6 +47,7 @@ class Replays:
             if argument.role is not Role.SCALAR
         ]
         self._written = [k for k, a in callers if a.role not in (Role.SCALAR, Role.INPUT)]
+        self._is_torchs_stream = stream_test(device)
         self._recordings: dict[Hashable, _Recording] = {}
 
     def _locate(
@@ -79,8 +80,11 @@ class Replays:
         for k, kinds, lowest, highest in numbers:
             if type(value := words[k]) not in kinds or not lowest <= value <= highest:
                 return False
+        has_tensors = TENSOR_TYPES and not TENSOR_TYPES.isdisjoint(map(type, arguments))
+        if has_tensors and not self._is_torchs_stream():
+            return False
         dispatch(words + rest, workgroups, grid)
-        for k in self._written:
+        for k in self._written if has_tensors else ():
             if type(arguments[k]) in TENSOR_TYPES:
                 note_write(arguments[k])
         return True

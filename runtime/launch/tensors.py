@@ -1,7 +1,7 @@
 """PyTorch's tensors on the fast launch paths, which read them without converting them.
 
-A locator declines whatever the general launch treats specially: a tensor on another device, one
-whose write autograd would have to record, or a current stream that is not the device's.
+A locator declines whatever the general launch treats specially: a tensor on another device, or one
+whose write autograd would have to record. So does a launch whose stream is not PyTorch's.
 """
 
 from __future__ import annotations
@@ -32,40 +32,41 @@ def is_plain_tensor(kind: type) -> bool:
     return kind in TENSOR_TYPES
 
 
-def _usability(device: Device[Any], *, writes: bool) -> Callable[[Any], bool]:
-    torch, cuda = sys.modules["torch"], cast(CudaDevice, device)
-    ordinal, own_stream = cuda.ordinal, cuda.cupy.cuda.get_current_stream
-    strided, is_recording = torch.strided, torch.is_grad_enabled
-    # The public `torch.cuda.current_stream` takes microseconds. A build without CUDA lacks this.
-    torchs_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-    if torchs_stream is None or torch.version.hip:
-        return lambda tensor: False
+def stream_test(device: Device[Any]) -> Callable[[], bool]:
+    """Whether PyTorch's current stream is the one that the device launches in."""
+    if device.target.memory is not MemoryKind.CUDA:
+        return lambda: True
+    cuda = cast(CudaDevice, device)
+    ordinal, own_stream, modules = cuda.ordinal, cuda.cupy.cuda.get_current_stream, sys.modules
+    # The public `torch.cuda.current_stream` takes microseconds.
+    return lambda: bool(
+        modules["torch"]._C._cuda_getCurrentRawStream(ordinal) == own_stream(ordinal).ptr
+    )
 
-    def is_usable(tensor: Any) -> bool:
-        return bool(
-            tensor.is_cuda
-            and tensor.get_device() == ordinal
-            and tensor.layout is strided
-            and not tensor.is_neg()
-            and not (writes and tensor.requires_grad and is_recording())
-            and torchs_stream(ordinal) == own_stream(ordinal).ptr
-        )
 
-    return is_usable
+def _ordinal(device: Device[Any]) -> int | None:
+    """What `get_device` gives for a tensor on this GPU. ROCm's tensors claim CUDA too."""
+    return None if sys.modules["torch"].version.hip else cast(CudaDevice, device).ordinal
 
 
 def tensor_locator(device: Device[Any], *, writes: bool) -> Callable[[Any], Location | None]:
     """The locator of contiguous tensors."""
     if device.target.memory is not MemoryKind.CUDA:
         return _through_numpy(device, writes=writes)
-    torch, is_usable = sys.modules["torch"], _usability(device, writes=writes)
+    torch, ordinal = sys.modules["torch"], _ordinal(device)
     stored = [*(element.dtype for element in ELEMENTS.values()), np.dtype(np.float16)]
     dtypes = {getattr(torch, dtype.name, None): dtype for dtype in stored}
     dtypes[torch.bfloat16] = np.dtype(np.uint16)
 
     def locate(tensor: Any) -> Location | None:
-        if is_usable(tensor) and tensor.is_contiguous() and (dtype := tensor.dtype) in dtypes:
-            return (address := tensor.data_ptr()), address, dtypes[dtype], tensor.nbytes
+        if writes and tensor.requires_grad and torch.is_grad_enabled():
+            return None
+        try:
+            is_here = tensor.is_cuda and tensor.get_device() == ordinal
+            if is_here and tensor.is_contiguous() and not tensor.is_neg():
+                return (address := tensor.data_ptr()), address, dtypes[tensor.dtype], tensor.nbytes
+        except (KeyError, RuntimeError):  # Another type; or it is sparse, or nested.
+            pass
         return None
 
     return locate
@@ -89,12 +90,17 @@ def tensor_view_locator(
     device: Device[Any], *, writes: bool
 ) -> Callable[[Any], ViewLocation | None]:
     """The locator of tensors of any strides, on CUDA."""
-    is_usable = _usability(device, writes=writes)
+    torch, ordinal = sys.modules["torch"], _ordinal(device)
 
     def locate(tensor: Any) -> ViewLocation | None:
-        if not is_usable(tensor):
+        if writes and tensor.requires_grad and torch.is_grad_enabled():
             return None
-        address = tensor.data_ptr()
-        return address, address, (tensor.dtype, tensor.shape, tensor.stride())
+        try:
+            if tensor.is_cuda and tensor.get_device() == ordinal and not tensor.is_neg():
+                address = tensor.data_ptr()
+                return address, address, (tensor.dtype, tensor.shape, tensor.stride())
+        except RuntimeError:  # It is sparse, or nested.
+            pass
+        return None
 
     return locate

@@ -121,11 +121,18 @@ class PythonKernel:
         return self._with(self._described().generics.chosen(self._name, choices))
 
     def _resolved(
-        self, arguments: Sequence[Any], keywords: dict[str, Any]
+        self, arguments: Sequence[Any], keywords: dict[str, Any], backend: str = "auto"
     ) -> tuple[PythonKernel, Sequence[Any]]:
         """The specialisation that a call runs, and its arguments. Options stay in `keywords`."""
         convention, _, generics, known = self._described()
-        flat = convention.flat(arguments, keywords)
+        try:
+            flat = convention.flat(arguments, keywords)
+        except LaunchError as error:
+            flat, fault = None, error
+        if flat is None:
+            if not generics.open:
+                self.compile(backend)  # A fault of the kernel is reported before one of the call.
+            raise fault
         if not generics.open:
             return self, flat
         if keywords:
@@ -205,7 +212,7 @@ class PythonKernel:
         kernel, given, current = self, cast("Sequence[Any]", arguments), self._current
         try:
             if not (len(given) == self._direct_count and current and current.captures.hold()):
-                kernel, given = self._checked_call(given, keywords, backend)
+                kernel, given = self._resolved(given, keywords, backend)
                 current = kernel._translated()
             if backend == "auto":
                 for argument in given:
@@ -221,18 +228,6 @@ class PythonKernel:
             error.__traceback__ = None
             raise
         compiled.launch(*given, grid=grid, threads=threads, shape=shape)
-
-    def _checked_call(
-        self, arguments: Sequence[Any], keywords: dict[str, Any], backend: str
-    ) -> tuple[PythonKernel, Sequence[Any]]:
-        """As `_resolved`, but a fault of the kernel is reported before one of the call."""
-        try:
-            return self._resolved(arguments, keywords)
-        except LaunchError as error:
-            fault = error
-        if not self._described().generics.open:
-            self.compile(backend)
-        raise fault
 
     @_without_frames
     def run(

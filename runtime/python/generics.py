@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -37,10 +37,22 @@ class Generics:
         self.passed = [(k, p.name) for k, p in enumerate(leaves) if p.kind is not Kind.CONSTANT]
         """The arguments that a specialisation takes, by position."""
         self.records = {p.name for p in leaves if is_record(p.type)}
+        self._constants = [k for k, p in self.open if p.kind is Kind.CONSTANT]
+        self._typed = [k for k, p in self.open if p.kind is Kind.ARRAY]
+        self._others = [(k, p) for k, p in self.open if p.kind is Kind.NUMBER or is_record(p.type)]
 
     def key_of(self, flat: Sequence[Any]) -> Hashable:
         """All of some arguments that their bindings depend on, found quickly."""
-        return tuple([_trait_of(parameter, flat[k]) for k, parameter in self.open])
+        try:
+            key = [flat[k].dtype for k in self._typed]
+        except AttributeError:
+            key = [_dtype_of(p, flat[k]) for k, p in self.open if k in self._typed]
+        for k in self._constants:
+            key.append(repr(flat[k]))
+        for k, parameter in self._others:  # Numbers, and vectors that are records.
+            shape = getattr(flat[k], "shape", ())
+            key += type(flat[k]), getattr(flat[k], "dtype", None), tuple(shape[parameter.rank :])
+        return tuple(key)
 
     def bindings_of(self, flat: Sequence[Any]) -> Bindings:
         """What they bind. A number binds a type variable only if no array does."""
@@ -75,7 +87,8 @@ class Generics:
 
     def arguments_for(self, bindings: Bindings, flat: Sequence[Any]) -> list[Any]:
         """What the specialisation with these bindings takes."""
-        records = self.records
+        if not (records := self.records):
+            return [flat[k] for k, _ in self.passed]
         return [
             _as_units(flat[k], bindings[n]) if n in records else flat[k] for k, n in self.passed
         ]
@@ -84,16 +97,6 @@ class Generics:
 def key_of(bindings: Bindings) -> Hashable:
     """Floats count by their spelling, since 0.0 equals -0.0."""
     return frozenset((name, repr(x) if type(x) is float else x) for name, x in bindings.items())
-
-
-def _trait_of(parameter: Parameter, value: Any) -> object:
-    if parameter.kind is Kind.CONSTANT:
-        return type(value), str(value)
-    if (dtype := getattr(value, "dtype", None)) is None:
-        return type(value) if parameter.kind is Kind.NUMBER else _dtype_of(parameter, value)
-    if isinstance(parameter.type, TypeVar):
-        return dtype
-    return dtype, tuple(value.shape[parameter.rank :])
 
 
 def _checked(parameter: Parameter, value: Any) -> Any:
