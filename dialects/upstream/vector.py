@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Self
 
 from xdsl.dialects import vector
-from xdsl.dialects.builtin import StringAttr, VectorType
+from xdsl.dialects.builtin import DenseArrayBase, StringAttr, VectorType, i64
 from xdsl.irdl import (
     IRDLOperation,
+    VarConstraint,
+    base,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
@@ -79,6 +81,38 @@ class FromElementsOp(IRDLOperation):
         return cls.create(operands=values, result_types=[parser.parse_type()])
 
 
+@irdl_op_definition
+class InterleaveOp(IRDLOperation):
+    name = "vector.interleave"
+    lhs = operand_def(VarConstraint("T", base(VectorType)))
+    rhs = operand_def(VarConstraint("T", base(VectorType)))
+    result = result_def(VectorType)
+    traits = traits_def(Pure())
+    assembly_format = "$lhs `,` $rhs attr-dict `:` type($lhs) `->` type($result)"
+
+
+@irdl_op_definition
+class DeinterleaveOp(IRDLOperation):
+    name = "vector.deinterleave"
+    source = operand_def(VectorType)
+    even = result_def(VarConstraint("T", base(VectorType)))
+    odd = result_def(VarConstraint("T", base(VectorType)))
+    traits = traits_def(Pure())
+    assembly_format = "$source attr-dict `:` type($source) `->` type($even)"
+
+
+@irdl_op_definition
+class TransposeOp(IRDLOperation):
+    name = "vector.transpose"
+    source = operand_def(VectorType)
+    permutation = prop_def(DenseArrayBase.constr(i64))
+    result = result_def(VectorType)
+    traits = traits_def(Pure())
+    assembly_format = "$source `,` $permutation attr-dict `:` type($source) `to` type($result)"
+
+
 DIALECT = extended(
-    vector.Vector, [PrintOp, ShapeCastOp, SplatOp, FromElementsOp], [PunctuationAttr]
+    vector.Vector,
+    [PrintOp, ShapeCastOp, SplatOp, FromElementsOp, InterleaveOp, DeinterleaveOp, TransposeOp],
+    [PunctuationAttr],
 )

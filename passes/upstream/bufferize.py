@@ -13,21 +13,16 @@ Slices are copies too. That is simple, and `vyre-fuse-elementwise` removes most 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import accumulate
 from typing import Any
 
-import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
     FunctionType,
     MemRefType,
     ModuleOp,
-    StridedLayoutAttr,
     StringAttr,
     SymbolRefAttr,
     TensorType,
@@ -39,15 +34,11 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from vyre.dialects.upstream.base import mixed, split
 from vyre.dialects.upstream.linalg.named import rank_of
-from vyre.dialects.upstream.linalg.ops import IndexOp
-from vyre.dialects.upstream.memref import RankOp, ReshapeOp
 from vyre.passes.upstream.base import Rule, Rules
-from vyre.passes.upstream.builder import Builder, Index, Values
+from vyre.passes.upstream.builder import Builder, Values
 from vyre.passes.upstream.generalize import expand_softmax
 from vyre.passes.upstream.structured import (
-    copy,
     element_type,
     generic,
     maps_of,
@@ -55,7 +46,7 @@ from vyre.passes.upstream.structured import (
     reductions_of,
 )
 from vyre.passes.upstream.symbols import fresh_name
-from vyre.passes.upstream.to_kernel.memref import kept_axes, slice_of
+from vyre.passes.upstream.tensors import RULES, VIEW_RULES, clone, insert_slice
 
 _READERS = (
     *("linalg.generic", "tensor.extract", "tensor.extract_slice", "tensor.insert_slice"),
@@ -103,56 +94,6 @@ def _retype(module: ModuleOp) -> tuple[set[Operation], dict[SSAValue, Operation 
     return makers, last_users
 
 
-def _subview(
-    b: Builder, source: SSAValue, parts: Sequence[Sequence[int | SSAValue]], shape: Any
-) -> SSAValue:
-    """A slice, given by its offsets, sizes and steps, as a memref of a static shape."""
-    type: Any = source.type
-    outer = type.get_strides()
-    is_static = None not in outer and all(isinstance(x, int) for x in (*parts[0], *parts[2]))
-    offset = sum(x * y for x, y in zip(parts[0], outer, strict=True)) if is_static else None
-    steps = [x * y if is_static else None for x, y in zip(parts[2], outer, strict=True)]
-    kept = kept_axes(parts[1], shape)
-    result = MemRefType(
-        type.element_type, shape, StridedLayoutAttr([steps[k] for k in kept], offset)
-    )
-    static, dynamic = zip(*map(split, parts), strict=True)
-    properties = dict(
-        zip(("static_offsets", "static_sizes", "static_strides"), static, strict=True)
-    )
-    return b.result(
-        memref.SubviewOp.build(
-            operands=[source, *dynamic], result_types=[result], properties=properties
-        )
-    )
-
-
-def _place(b: Builder, source: Any, target: SSAValue, offsets: Sequence[Index]) -> None:
-    """Copy a memref into a larger one."""
-    parts = offsets, b.shape(source), [1] * len(offsets)
-    plain = [[x if isinstance(x, int) else x.value for x in part] for part in parts]
-    copy(b, source, _subview(b, target, plain, source.type.get_shape()))
-
-
-def _clone(b: Builder, source: SSAValue, type: Attribute) -> SSAValue:
-    copy(b, source, target := b.alloc(type, b.shape(source)))
-    return target
-
-
-def _sized(b: Builder, op: Any, sizes: Values) -> SSAValue:
-    """New memory for the result, whose dynamic extents these are."""
-    type, rest = op.results[0].type, iter(b.indices(sizes))
-    return b.alloc(type, [next(rest) if n == DYNAMIC_INDEX else n for n in type.get_shape()])
-
-
-def _generate_into(b: Builder, op: Operation, target: SSAValue) -> None:
-    def element(_: SSAValue) -> Values:
-        loops = [b.result(IndexOp.of(k)) for k in range(rank_of(target))]
-        return b.inline(op.regions[0].block, loops)
-
-    generic(b, [], [target], element)
-
-
 class _Bufferizer:
     """The rules. Each op's tensors have the types of memrefs already."""
 
@@ -177,7 +118,7 @@ class _Bufferizer:
         tensor = op.operands[k]
         if self.heirs.get(tensor) is op:
             return tensor
-        return _clone(b, tensor, tensor.type) if is_read else b.alloc(tensor.type, b.shape(tensor))
+        return clone(b, tensor, tensor.type) if is_read else b.alloc(tensor.type, b.shape(tensor))
 
     def loop(self, b: Builder, op: Any) -> None:
         """A loop owns each tensor that it carries and inserts into, so no iteration copies it."""
@@ -187,7 +128,8 @@ class _Bufferizer:
                 carried not in self.heirs
                 and user
                 and user.name in WITH_DESTINATION
-                and user.operands[-1 if user.name == "linalg.generic" else 1] is carried
+                and user.operands[1 if user.name.startswith(("tensor.", "vector.")) else -1]
+                is carried
             ):
                 op.operands[3 + k] = self.writable(b, op, 3 + k)
                 self.heirs[carried], self.heirs[op.results[k]] = (
@@ -224,9 +166,30 @@ class _Bufferizer:
         return [target]
 
     def insert_slice(self, b: Builder, op: Any) -> Values:
-        source, target = op.operands[0], self.writable(b, op, 1)
-        copy(b, source, _subview(b, target, slice_of(op), source.type.get_shape()))
+        insert_slice(b, op, target := self.writable(b, op, 1))
         return [target]
+
+    def forall(self, b: Builder, op: Any) -> Values | None:
+        """All iterations share the memory of each output, and end by copying their slices to it."""
+        if not op.results:
+            return None
+        first, body = len(op.operands) - len(op.outputs), op.body.block
+        outputs = [self.writable(b, op, k) for k in range(first, len(op.operands))]
+        for shared, output in zip(body.args[-len(outputs) :], outputs, strict=True):
+            shared.replace_all_uses_with(output)
+            body.erase_arg(shared)
+        operands: Any = [op.lower, op.upper, op.steps, []]
+        regions = [op.detach_region(0)]
+        b.insert(
+            op.build(
+                operands=operands, result_types=[[]], properties=op.properties, regions=regions
+            )
+        )
+        return outputs
+
+    def parallel_insert_slice(self, b: Builder, op: Any) -> Values:
+        insert_slice(Builder(InsertPoint.before(op.parent_op()), op.location), op, op.dest)
+        return []
 
     def transfer_write(self, b: Builder, op: Any) -> Values | None:
         if not op.results:
@@ -265,100 +228,13 @@ class _Bufferizer:
         return [b.result(memref.GetGlobalOp(SymbolRefAttr(name), type))]
 
 
-def _empty(b: Builder, op: Any) -> Values:
-    if getattr(op, "copy", None) is not None:
-        return [_clone(b, op.copy, op.results[0].type)]
-    return [_sized(b, op, op.operands)]
-
-
-def _splat(b: Builder, op: Any) -> Values:
-    copy(b, op.operands[0], target := _sized(b, op, op.operands[1:]))
-    return [target]
-
-
-def _generate(b: Builder, op: Any) -> Values:
-    _generate_into(b, op, target := _sized(b, op, op.operands))
-    return [target]
-
-
-def _from_elements(b: Builder, op: Any) -> Values:
-    target: Any = _sized(b, op, [])
-    for value, at in zip(op.operands, np.ndindex(target.type.get_shape()), strict=True):
-        b.store(value, target, at)
-    return [target]
-
-
-def _extract_slice(b: Builder, op: Any) -> Values:
-    (type,) = op.result_types
-    return [_clone(b, _subview(b, op.operands[0], slice_of(op), type.get_shape()), type)]
-
-
-def _pad(b: Builder, op: Any) -> Values:
-    low, high = b.indices(mixed(op.static_low, op.low)), b.indices(mixed(op.static_high, op.high))
-    shape = [sum(parts) for parts in zip(low, b.shape(op.source), high, strict=True)]
-    _generate_into(b, op, target := b.alloc(op.results[0].type, shape))
-    _place(b, op.source, target, low)
-    return [target]
-
-
-def _concat(b: Builder, op: Any) -> Values:
-    axis, shapes = op.dim.value.data, [b.shape(operand) for operand in op.operands]
-    starts = list(accumulate((shape[axis] for shape in shapes), initial=0))
-    target = b.alloc(op.results[0].type, [*shapes[0][:axis], starts[-1], *shapes[0][axis + 1 :]])
-    for operand, start in zip(op.operands, starts, strict=False):
-        _place(b, operand, target, [start if k == axis else 0 for k in range(len(shapes[0]))])
-    return [target]
-
-
-def _renamed(kind: type[Operation]) -> Rule:
-    def rename(b: Builder, op: Operation) -> Values:
-        parts = {"operands": op.operands, "result_types": op.result_types}
-        return b.insert(kind.create(properties=op.properties, **parts)).results  # type: ignore[arg-type]
-
-    return rename
-
-
-def _across(b: Builder, op: Any) -> Values:
-    """Between a tensor and a memref, which may be written later: a copy."""
-    (source,), (type,) = op.operands, op.result_types
-    target = _clone(b, source, MemRefType(type.element_type, type.shape))
-    return [target if target.type == type else b.result(memref.CastOp.get(target, type))]
-
-
-def _materialize(b: Builder, op: Any) -> Values:
-    source, target = op.operands
-    if op.results:
-        return [_clone(b, source, target.type)]
-    copy(b, source, target)
-    return []
-
-
-VIEW_RULES: dict[str, Rule] = {
-    "tensor.cast": _renamed(memref.CastOp),
-    "tensor.collapse_shape": _renamed(memref.CollapseShapeOp),
-    "tensor.expand_shape": _renamed(memref.ExpandShapeOp),
-    "tensor.reshape": _renamed(ReshapeOp),
-}
-RULES: dict[str, Rule] = {
-    "tensor.dim": _renamed(memref.DimOp),
-    "tensor.extract": _renamed(memref.LoadOp),
-    **dict.fromkeys(("tensor.empty", "bufferization.alloc_tensor"), _empty),
-    "bufferization.materialize_in_destination": _materialize,
-    "tensor.splat": _splat,
-    "tensor.generate": _generate,
-    "tensor.from_elements": _from_elements,
-    "tensor.extract_slice": _extract_slice,
-    "tensor.pad": _pad,
-    "tensor.concat": _concat,
-    **{f"bufferization.{name}": _across for name in ("to_tensor", "to_buffer", "clone")},
-    "tensor.rank": _renamed(RankOp),
-    "bufferization.dealloc_tensor": lambda b, op: [],
-}
 WITH_DESTINATION = {
     "linalg.generic": _Bufferizer.generic,
     "linalg.softmax": _Bufferizer.softmax,
     "tensor.insert": _Bufferizer.insert,
     "tensor.insert_slice": _Bufferizer.insert_slice,
+    "tensor.parallel_insert_slice": _Bufferizer.parallel_insert_slice,
+    "scf.forall": _Bufferizer.forall,
     "vector.transfer_write": _Bufferizer.transfer_write,
 }
 

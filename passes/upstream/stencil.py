@@ -29,11 +29,11 @@ class LowerStencilPass(ModulePass):
         )
         from xdsl.transforms.shape_inference import ShapeInferencePass
 
-        for step in (
-            ShapeInferencePass(),
-            StencilStorageMaterializationPass(),
-            ConvertStencilToLLMLIRPass(),
-        ):
+        steps = [ShapeInferencePass(), StencilStorageMaterializationPass()]
+        is_bufferized = all(
+            x.name != "stencil.temp" for each in stencils for x in each.result_types
+        )
+        for step in (*(() if is_bufferized else steps), ConvertStencilToLLMLIRPass()):
             with blaming(stencils[0]):
                 step.apply(ctx, op)
         # xDSL's new ops have no locations. Each takes that of the next op which has one.

@@ -19,7 +19,7 @@ from vyre.common.errors import CompileError, Diagnostic
 from vyre.dialects.base import InvalidIRError, place_of
 from vyre.dialects.kernel import producer
 from vyre.dialects.upstream import bufferize_first, inherent
-from vyre.passes.upstream import bufferize
+from vyre.passes.upstream import bufferize, tensors
 from vyre.passes.upstream.affine import LowerAffinePass
 from vyre.passes.upstream.base import is_on_device
 from vyre.passes.upstream.cfg import BRANCHES
@@ -33,6 +33,7 @@ HOST_OPS = (
     *("func.call", "func.return", "vector.print", "printf.print_format"),
     *(f"memref.{name}" for name in ("alloc", "alloca", "get_global", "view", "realloc")),
     *(f"memref.{name}" for name in ("cast", "dim", "rank", "distinct_objects")),
+    "memref.extract_aligned_pointer_as_index",
     *(f"gpu.{name}" for name in ("launch_func", "alloc", "dealloc", "wait")),
     *(f"gpu.{name}" for name in ("host_register", "host_unregister", "set_default_device")),
 )
@@ -50,8 +51,8 @@ def supported_ops() -> frozenset[str]:
     rules = (
         LowerAffinePass.RULES,
         GeneralizePass.RULES,
-        bufferize.RULES,
-        bufferize.VIEW_RULES,
+        tensors.RULES,
+        tensors.VIEW_RULES,
         bufferize.WITH_DESTINATION,
     )
     converted = (pattern.names for pattern in kernel_patterns())
@@ -72,7 +73,7 @@ def _faults(op: Any, seen: set[Attribute]) -> Iterator[tuple[str, str]]:
     """Why an op is refused. A type is reported where it first appears."""
     name = op.op_name.data if op.name == "builtin.unregistered" else op.name
     has_tensors = any(map(bufferize.is_tensor, (*op.operand_types, *op.result_types)))
-    if has_tensors and (name not in supported_ops() or name == "scf.forall"):
+    if has_tensors and name not in supported_ops():
         file = getattr(place_of(op), "file", "FILE")
         yield f"`{name}` on tensors is not supported", bufferize_first(file)
     elif name not in supported_ops():

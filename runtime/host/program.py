@@ -197,6 +197,10 @@ class Program:
     def _rank(self, op: Operation) -> Service:
         return lambda memref: len(memref.extents)
 
+    def _extract_aligned_pointer_as_index(self, op: Operation) -> Service:
+        """It only tells allocations apart, which is what MLIR's deallocation needs of it."""
+        return lambda memref: id(memref.buffer.allocation)
+
     def _distinct_objects(self, op: Operation) -> Service:
         may_coincide = MAY_COINCIDE in op.attributes
 

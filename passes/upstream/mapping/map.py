@@ -39,6 +39,7 @@ from vyre.passes.upstream.to_kernel.types import parts_of, scalar_for
 _SHORT_ROW, _SHORT_REDUCTION = 32, 1024
 _ENOUGH_THREADS, _ENOUGH_FOR_A_CONTRACTION = 1 << 17, 1 << 12
 _LITTLE_WORK = 1 << 16
+_SMALL_TILES = 1024
 
 
 def choose_mapping(nest: Nest) -> Callable[[Nest, Tuning], None]:
@@ -78,6 +79,13 @@ def _can_be_kernel(op: Operation) -> bool:
     is_passable = all(isinstance(x.type, MemRefType) or parts_of(x.type) for x in captured_by(op))
     has_numbers = all(map(scalar_for, op.result_types))
     return not is_on_device(op) and is_passable and has_numbers and all(map(suits, op.walk()))
+
+
+def _has_large_tiles(op: Operation) -> bool:
+    """Whether one iteration is too much for a thread, and has structured ops to launch instead."""
+    tiles: list[Any] = [each.results[0].type for each in op.walk() if each.name in ALLOCS]
+    is_large = sum(prod(tile.get_shape()) for tile in tiles) > _SMALL_TILES
+    return is_large and any(isinstance(each, GenericOp) for each in op.walk())
 
 
 def _require_distinct(b: Builder, op: GenericOp) -> None:
@@ -161,7 +169,7 @@ class MapToGridPass(Tuning, ModulePass):
         Rules({"linalg.generic": map_generic, "scf.parallel": self._map_parallel}).apply(op)
 
     def _map_parallel(self, b: Builder, op: Any) -> Values:
-        if not _can_be_kernel(op):
+        if not _can_be_kernel(op) or _has_large_tiles(op):
             nest = ParallelNest(b, op)
             return nest.reduce([]) if op.results else self._map(nest, False)
         targets = [b.alloc(memref_type(type, []), []) for type in op.result_types]

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import and_
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import VectorType
@@ -32,21 +32,39 @@ def _numbering(value: SSAValue) -> np.ndarray[Any, Any]:
     return np.arange(np.prod(shape, dtype=int)).reshape(shape)
 
 
-class RearrangeConversion(OpConversion):
-    """An op whose result is some of its operands' elements."""
+def _broadcast(op: Any, source: Any) -> Any:
+    return np.broadcast_to(source, _numbering(op.results[0]).shape)
 
-    OPS = tuple(
-        f"vector.{x}" for x in ("broadcast", "splat", "shape_cast", "from_elements", "shuffle")
-    )
+
+def _shuffle(op: Any, *halves: Any) -> Any:
+    return np.concatenate([np.atleast_1d(half) for half in halves])[[*op.mask.get_values()]]
+
+
+class RearrangeConversion(OpConversion):
+    """An op whose results are some of its operands' elements. NumPy rearranges their numbers."""
+
+    RULES: ClassVar[dict[str, Any]] = {
+        "vector.broadcast": _broadcast,
+        "vector.splat": _broadcast,
+        "vector.shuffle": _shuffle,
+        "vector.shape_cast": lambda op, x: x,
+        "vector.from_elements": lambda op, *xs: xs,
+        "vector.transpose": lambda op, x: x.transpose(op.permutation.get_values()),
+        "vector.interleave": lambda op, x, y: np.stack([x, y], -1),
+        "vector.deinterleave": lambda op, x: [x[..., ::2], x[..., 1::2]],
+    }
+    OPS = tuple(RULES)
 
     def convert(self, op: Any, b: Converter) -> Sequence[SSAValue]:
-        parts, (result,) = b.all_parts(op.operands), op.results
-        order = _numbering(result)
-        if op.name in ("vector.broadcast", "vector.splat"):
-            order = np.broadcast_to(_numbering(op.operands[0]), order.shape)
-        elif op.name == "vector.shuffle":
-            order = np.arange(len(parts)).reshape(-1, *order.shape[1:])[[*op.mask.get_values()]]
-        return [b.join([parts[k] for k in order.flat], result.type)]
+        parts, numberings = list[Value](), []
+        for operand in op.operands:
+            numberings.append(_numbering(operand) + len(parts))
+            parts += b.parts(operand)
+        orders = np.reshape(self.RULES[op.name](op, *numberings), (len(op.results), -1))
+        return [
+            b.join([parts[k] for k in order], type)
+            for order, type in zip(orders, op.result_types, strict=True)
+        ]
 
 
 class PositionConversion(OpConversion):

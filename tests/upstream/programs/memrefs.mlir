@@ -95,6 +95,11 @@ func.func @main() {
   %wide = arith.extf %h : vector<6xf16> to vector<6xf32>
   %total = vector.reduction <add>, %wide, %one : vector<6xf32> into f32
   %put = vector.insert %total, %wide[%rank] : f32 into vector<6xf32>
+  %even, %odd = vector.deinterleave %put : vector<6xf32> -> vector<3xf32>
+  %swapped = vector.interleave %odd, %even : vector<3xf32> -> vector<6xf32>
+  %rows = vector.shape_cast %swapped : vector<6xf32> to vector<2x3xf32>
+  %columns = vector.transpose %rows, [1, 0] : vector<2x3xf32> to vector<3x2xf32>
+  vector.print %columns : vector<3x2xf32>
   %mixed = vector.shuffle %put, %v [7, 3, 0] : vector<6xf32>, vector<4xf32>
   vector.print %mixed : vector<3xf32>
   %flag = memref.load %flags[%c1, %c2] : memref<4x6xi1>

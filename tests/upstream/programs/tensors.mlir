@@ -109,6 +109,16 @@ module @jit_model attributes {mhlo.num_partitions = 1 : i32, torch.debug_module_
     %total = linalg.reduce { arith.addf } ins(%gathered : tensor<2xf32>) outs(%start : tensor<f32>) dimensions = [0]
     %3 = tensor.cast %total : tensor<f32> to tensor<*xf32>
     call @printMemrefF32(%3) : (tensor<*xf32>) -> ()
+    %tiled = scf.forall (%k) = (0) to (3) step (2) shared_outs(%shared = %bias) -> tensor<3xf32> {
+      %tile = tensor.extract_slice %shared[%k] [1] [1] : tensor<3xf32> to tensor<1xf32>
+      %sum = linalg.add ins(%tile, %tile : tensor<1xf32>, tensor<1xf32>) outs(%tile : tensor<1xf32>) -> tensor<1xf32>
+      scf.forall.in_parallel {
+        tensor.parallel_insert_slice %sum into %shared[%k] [1] [1] : tensor<1xf32> into tensor<3xf32>
+      }
+    }
+    %with_bias = tensor.concat dim(0) %tiled, %bias : (tensor<3xf32>, tensor<3xf32>) -> tensor<6xf32>
+    %shown = tensor.cast %with_bias : tensor<6xf32> to tensor<*xf32>
+    call @printMemrefF32(%shown) : (tensor<*xf32>) -> ()
     return
   }
 }
