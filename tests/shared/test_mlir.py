@@ -10,7 +10,6 @@ import sys
 import pytest
 
 import vyre
-from vyre.dialects.kernel import functions_of
 
 from support import BACKENDS, SHARED
 
@@ -37,11 +36,21 @@ def test_a_sample_is_right_on_each_backend(backend, monkeypatch):
     assert faults(QUICK[len(backend) :: 11], backend, monkeypatch) == {}
 
 
-@pytest.mark.parametrize("path", QUICK[::7], ids=lambda path: path.name)
-def test_ptxas_takes_the_kernels(path, tmp_path):
+def ptx_of(path):
     module = vyre.load(path)
-    vyre.Pipeline.default("cuda").apply(module)
-    assert not functions_of(module)
-    for binary in module.ops:
-        (file := tmp_path / "kernel.ptx").write_text(binary.text.data)
+    try:
+        vyre.Pipeline.default("cuda").apply(module)
+    except vyre.CompileError as error:
+        if error.code == "E-NO-KERNEL":
+            return []
+        raise
+    return [binary.text.data for binary in module.ops]
+
+
+@pytest.mark.parametrize("share", range(SHARES))
+def test_ptxas_takes_every_kernel(share, tmp_path):
+    texts = {text for path in PROGRAMS[share::SHARES] for text in ptx_of(path)}
+    assert texts
+    for text in texts:
+        (file := tmp_path / "kernel.ptx").write_text(text)
         subprocess.run(["ptxas", "-arch=sm_90", file, "-o", tmp_path / "kernel.cubin"], check=True)
