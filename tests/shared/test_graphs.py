@@ -12,7 +12,7 @@ from vyre.tools.graph import main
 
 from support import SHARED
 
-BACKENDS = ["reference", "wgsl", "spirv", pytest.param("cuda", marks=pytest.mark.gpu)]
+BACKENDS = ["reference", "cpu", "wgsl", "spirv", pytest.param("cuda", marks=pytest.mark.gpu)]
 GRAPHS = {
     "ca-GrQc.txt": {"nodes": 5242, "edges": 28980, "components": 355, "largest": 4158},
     "wiki-Vote.txt.gz": {"nodes": 7115, "edges": 103689, "components": 24, "largest": 7066},
