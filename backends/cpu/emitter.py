@@ -3,14 +3,14 @@
 The layers below are `values.py`, `lanes.py`, `memory.py`, `records.py`, `subgroups.py` and
 `control.py`, each a subclass of the one before.
 
-`@vyre_main` runs the workgroups `first` to `last − 1` along x, at one y and z, on one core:
+`@vyre_main` runs the workgroups `begin` to `end − 1` of the grid, counted with x fastest:
 
-    for each band:                      where workgroups share nothing, a row of all of them
-      for each workgroup:
-        zero its memory
-        for each round:                 where gangs stop: until all have finished
-          for each gang:
-            the kernel, from where the gang stopped
+    for each run along x:                       or, if the threads of a workgroup share nothing:
+      for each workgroup:                         for each row of a workgroup's threads:
+        zero its memory                             what is the same for the whole row
+        for each round, until all finish:           for each gang, through all the run:
+          for each gang:                              the kernel
+            the kernel, from where it stopped
 
 In a round, the gangs that yielded go on. Once none has, those at a barrier do.
 """
@@ -29,7 +29,7 @@ from vyre.dialects.attributes import IdKind, Order
 from vyre.dialects.base import ops_in
 from vyre.dialects.interface import Role
 from vyre.dialects.kernel import Space
-from vyre.dialects.scalars import U32
+from vyre.dialects.scalars import BOOL, U32, U64
 from vyre.passes.base import ops_of
 from vyre.passes.gangs import varies_along_x
 
@@ -38,7 +38,7 @@ ENTRY, MEMORY_BYTES = "vyre_main", "vyre_memory_bytes"
 
 _BYTES_A_STEP = 1024
 """Zeroing the memory is paid for at this rate by each gang."""
-_PLACE = "i32 %first, i32 %last, i32 %y, i32 %z"
+_PLACE = "i64 %begin, i64 %end, i64 %width, i64 %height"
 
 
 class LlvmEmitter(ControlEmitter):
@@ -120,19 +120,37 @@ class LlvmEmitter(ControlEmitter):
         row, is_free = interface.workgroup[0], not memory.shared.size
         lanes = interface.lanes + -interface.lanes % self.width
         self.line(f"store i64 {self.let('load i64, ptr %core')}, ptr %fuel")
-        if is_free and row % self.width == 0:
-            self.rows(row)
-        else:
-            with self.counting("%first", "%last") as x:
-                self.zero("%states", memory.state_bytes)
-                self.zero_arrays(Space.WORKGROUP, 1)
-                with self.rounds() as due, self.counting(0, lanes, self.width) as offset:
-                    self.ids(ops_of(self.function, kernel.IdOp), x, offset)
-                    self.gang(offset, due)
+        with self.runs():
+            if is_free and row % self.width == 0:
+                self.rows(row)
+            else:
+                with self.counting("%first", "%last") as x:
+                    self.zero("%states", memory.state_bytes)
+                    self.zero_arrays(Space.WORKGROUP, 1)
+                    with self.rounds() as due, self.counting(0, lanes, self.width) as offset:
+                        self.ids(ops_of(self.function, kernel.IdOp), x, offset)
+                        self.gang(offset, due)
         self.line(f"store i64 {self.let('load i64, ptr %fuel')}, ptr %core")
         self.line("br label %exit")
         self.label("exit")
         self.line("ret void")
+
+    @contextmanager
+    def runs(self) -> Iterator[None]:
+        """A loop over the runs of workgroups along x: from `%first` to `%last`, at `%y`, `%z`."""
+        head, row = self.join("run", *["i64"] * 4), self.let("udiv i64 %begin, %width")
+        start = "urem i64 %begin, %width", f"urem i64 {row}, %height", f"udiv i64 {row}, %height"
+        self.jump(head, self.let("sub i64 %end, %begin"), *map(self.let, start))
+        left, x, y, z = self.land(head)
+        last = self.apply("min", U64, 1, self.let(f"add i64 {x}, {left}"), "%width")
+        for name, wide in {"%first": x, "%last": last, "%y": y, "%z": z}.items():
+            self.line(f"{name} = trunc i64 {wide} to i32")
+        yield
+        left = self.let(f"sub i64 {left}, {self.let(f'sub i64 {last}, {x}')}")
+        wraps = self.let(f"icmp eq i64 {(y := self.let(f'add i64 {y}, 1'))}, %height")
+        z = self.let(f"add i64 {z}, {self.apply('to_u64', BOOL, 1, wraps)}")
+        y = self.apply("select", U64, 1, wraps, "0", y)
+        self.go_on_if(self.let(f"icmp eq i64 {left}, 0"), self.arrive(head, left, "0", y, z))
 
     @contextmanager
     def rounds(self) -> Iterator[str]:

@@ -63,7 +63,7 @@ define zeroext i1 @launch(ptr %pool, ptr %request) {
   ret i1 %has_run
 }
 
-; Claim chunks until none is left, and run each as runs of workgroups along x.
+; Claim chunks of workgroups and run them, until none is left.
 define internal i1 @work(ptr %core, ptr %job) {
   %request = load ptr, ptr %job
   %asked = load %Request, ptr %request
@@ -88,31 +88,13 @@ claim:
   %beyond = add i64 %begin, %chunk
   %end = call i64 @llvm.umin.i64(i64 %beyond, i64 %total)
   %is_left = icmp ult i64 %begin, %total
-  br i1 %is_left, label %next, label %done
-next:
-  %at = phi i64 [%begin, %claim], [%after, %run]
-  %is_inside = icmp ult i64 %at, %end
-  br i1 %is_inside, label %ask, label %claim
-ask:
   %fuel = call i64 @poll(ptr %core)
-  %goes_on = icmp ne i64 %fuel, 0
+  %has_fuel = icmp ne i64 %fuel, 0
+  %goes_on = and i1 %is_left, %has_fuel
   br i1 %goes_on, label %run, label %done
 run:
-  %row = udiv i64 %at, %width
-  %first = urem i64 %at, %width
-  %y = urem i64 %row, %height
-  %z = udiv i64 %row, %height
-  %in_chunk = sub i64 %end, %at
-  %in_row = sub i64 %width, %first
-  %count = call i64 @llvm.umin.i64(i64 %in_chunk, i64 %in_row)
-  %last = add i64 %first, %count
-  %after = add i64 %at, %count
-  %first.32 = trunc i64 %first to i32
-  %last.32 = trunc i64 %last to i32
-  %y.32 = trunc i64 %y to i32
-  %z.32 = trunc i64 %z to i32
-  call void %entry(ptr %arguments, ptr %memory, ptr %core, i32 %first.32, i32 %last.32, i32 %y.32, i32 %z.32)
-  br label %next
+  call void %entry(ptr %arguments, ptr %memory, ptr %core, i64 %begin, i64 %end, i64 %width, i64 %height)
+  br label %claim
 done:
   call void @free(ptr %block)
   ret i1 %has_memory

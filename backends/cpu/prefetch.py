@@ -11,6 +11,9 @@ computed for a later i, and loaded in vain. The emitter prints a load without us
 An inner loop counts as its first iteration. If its start is loaded, it is taken to be too short to
 look ahead in. The threads of a workgroup count as a loop too, as they run one after another. Every
 load is total, so running ahead needs no clamp.
+
+Vector code gets one prefetch for each buffer that it streams through, which the processor's own
+would start too late for short rows.
 """
 
 from __future__ import annotations
@@ -29,7 +32,7 @@ from vyre.passes.base import KernelPass, ops_of, walk
 from vyre.passes.cloning import Copies, copy
 from vyre.passes.gangs import gang_width
 
-_DISTANCE = 16
+_DISTANCE, _STREAM_BYTES = 16, 1024
 _MOST_PREFETCHES, _MOST_OPS = 4, 48
 _INTEGER_TYPES = {scalar.type for scalar in INTEGERS}
 
@@ -112,14 +115,23 @@ def _counter_of(loop: kernel.LoopLikeOp) -> SSAValue | None:
     return None
 
 
+def _prefetch_streams(function: kernel.FuncOp) -> None:
+    """An access is `in_bounds` only if a row of gangs streams through it, in the interior."""
+    streams = (op for op in ops_of(function, kernel.OrderedOp) if op.in_bounds)
+    for op in {op.buffer: op for op in streams}.values():
+        b = Builder.before(op)
+        b.load(op.buffer, b[op.index] + 8 * _STREAM_BYTES // op.layout.element.bits)
+
+
 @dataclass(frozen=True)
 class PrefetchPass(KernelPass):
-    """In scalar code, load ahead what later iterations and threads will access indirectly."""
+    """Load ahead what later iterations and threads will access: indirectly, or as a stream."""
 
     name = "vyre-cpu-prefetch"
 
     def run(self, function: kernel.FuncOp) -> None:
         if gang_width(function) > 1:
+            _prefetch_streams(function)
             return
         loaded: set[SSAValue] = set()
 

@@ -1,4 +1,11 @@
 // RUN: vyre-opt %s -p vyre-cpu-specialize-interior | filecheck %s
+// RUN: vyre-opt %s -p vyre-cpu-specialize-interior,vyre-cpu-prefetch | filecheck %s --check-prefix=AHEAD
+
+// Each stream is loaded 1 KiB ahead.
+// AHEAD: vyre.kernel.constant 256
+// AHEAD-NEXT: vyre.kernel.add
+// AHEAD-NEXT: vyre.kernel.load %a
+// AHEAD-NEXT: vyre.kernel.load in_bounds %a
 
 // In the interior the guard holds, the clamp does nothing, and both accesses are inside.
 // CHECK: vyre.kernel.if %{{.*}} attributes {vyre.interior} {
