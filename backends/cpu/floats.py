@@ -19,6 +19,7 @@ from vyre.dialects.interface import Role
 from vyre.dialects.kernel import Builder, Value
 from vyre.dialects.operators import Term, select
 from vyre.dialects.operators.fields import INFINITY, SIGN, pattern
+from vyre.dialects.operators.intervals import NEGATED
 from vyre.dialects.operators.numerics import CANONICAL_NAN
 from vyre.dialects.scalars import F32
 from vyre.passes.base import KernelPass, ops_of, walk
@@ -34,29 +35,44 @@ def _canonical_bits(function: kernel.FuncOp, x: Value) -> Term:
     return select(x != x, zero | CANONICAL_NAN[x.scalar.bits], pattern(x))
 
 
-def _extremum(name: str) -> Rule:
+def _is_winning_zero(name: str, value: SSAValue) -> bool:
+    return str(kernel.constant_value(value)) == {"min": "-0.0", "max": "0.0"}[name]
+
+
+def _shows_sign_of_zero(value: SSAValue, depth: int = 6) -> bool:
+    """Whether any user may tell −0 from +0. Those of a box test only compare."""
+
+    def tells(user: Operation) -> bool:
+        if (name := kernel.OPERATOR_NAMES.get(type(user))) not in ("min", "max"):
+            return name not in NEGATED
+        is_hidden = _is_winning_zero(name, user.operands[1])
+        return not is_hidden and (not depth or _shows_sign_of_zero(user.results[0], depth - 1))
+
+    return any(tells(use.operation) for use in value.uses)
+
+
+def _extremum(op: kernel.OperatorOp, a: Value, b: Value) -> Term:
     """A comparison picks by position between two zeros, so both picks' sign bits are combined."""
-    beats, signs, winning_zero = ("lt", "or", "-0.0") if name == "min" else ("gt", "and", "0.0")
+    name = op.OPERATOR.name
+    beats, signs = ("lt", "or") if name == "min" else ("gt", "and")
 
     def pick(a: Term, b: Term) -> Term:
         return select(a.apply(beats, b), a, b)
 
-    def rule(a: Value, b: Value) -> Term:
-        known = kernel.constant_value(b.ssa)
-        if known is not None and (abs(known) > 0 or str(known) == winning_zero):
-            return pick(a, b)
-        a = select(a != a, b, a)
-        b = select(b != b, a, b)
-        return pattern(pick(a, b)).apply(signs, pattern(pick(b, a))).apply("from_bits")
-
-    return rule
+    if abs(kernel.constant_value(b.ssa) or 0) > 0 or _is_winning_zero(name, b.ssa):
+        return pick(a, b)
+    if not _shows_sign_of_zero(op.result):
+        return select(b != b, a, pick(a, b))
+    a = select(a != a, b, a)
+    b = select(b != b, a, b)
+    return pattern(pick(a, b)).apply(signs, pattern(pick(b, a))).apply("from_bits")
 
 
 def _rule_for(function: kernel.FuncOp, op: kernel.OperatorOp) -> Rule | None:
     name = op.OPERATOR.name
     if name == "bits" and not op.flags:
         return partial(_canonical_bits, function)
-    return _extremum(name) if name in ("min", "max") and op.scalar.is_float else None
+    return partial(_extremum, op) if name in ("min", "max") and op.scalar.is_float else None
 
 
 def _flush(b: Builder, value: SSAValue) -> None:

@@ -34,6 +34,8 @@ from vyre.passes.analysis.lane_strides import LaneStrides
 
 _ORDERINGS = {Order.RELAXED: "monotonic", Order.ACQUIRE: "acquire", Order.RELEASE: "release"}
 _REDUCTIONS = Update.ADD, Update.AND, Update.OR, Update.XOR, Update.MIN, Update.MAX
+MOST_FIELDS = 4
+"""The longest span of a record that is loaded whole."""
 _MIDDLE = 1 << 31
 """Processors gather by signed 32-bit offsets, so those count from this element."""
 
@@ -47,12 +49,14 @@ class MemoryEmitter(LaneEmitter):
     def __init__(self, function: kernel.FuncOp, debuginfo: bool) -> None:
         super().__init__(function, debuginfo)
         self.lengths: dict[SSAValue, str] = {}
-        self.starts: dict[SSAValue, str] = {}
-        """For each buffer, the number of indices at which a whole gang's elements can start."""
+        self.starts: dict[tuple[SSAValue, int], str] = {}
+        """For a buffer and a span, the number of indices at which so many elements can start."""
 
     def declare(self, buffer: SSAValue, length: str) -> None:
         self.lengths[buffer] = length
-        self.starts[buffer] = self.apply("saturating_sub", U32, 1, length, str(self.width - 1))
+        for span in sorted({*range(2, MOST_FIELDS + 1), self.width} - {1}):
+            self.starts[buffer, span] = self.apply("saturating_sub", U32, 1, length, str(span - 1))
+        self.starts[buffer, 1] = length
 
     def emit_load(self, op: kernel.LoadOp) -> None:
         element, stride = op.layout.element, self.stride(op.index)
@@ -207,7 +211,7 @@ class MemoryEmitter(LaneEmitter):
         type: str = "",
     ) -> str:
         """Access one vector if the elements are consecutive and inside, and else each apart."""
-        length, is_private = self.lengths[op.buffer], op.layout.space is Space.PRIVATE
+        is_private = op.layout.space is Space.PRIVATE
         if op.in_bounds and self.stride(op.index) == 1:
             return whole(op, self.address(op, self[op.index])) or ""
         if self.stride(op.index) == (0 if is_private else 1):
@@ -216,7 +220,7 @@ class MemoryEmitter(LaneEmitter):
             first, is_run = self._find_run(op)
         else:
             return scattered(op) or ""
-        starts = length if is_private else self.starts[op.buffer]
+        starts = self.starts[op.buffer, 1 if is_private else self.lanes]
         fits = self.apply("and", BOOL, 1, is_run, self.apply("lt", U32, 1, first, starts))
         arms = (lambda: whole(op, self.address(op, first))), partial(scattered, op)
         return self.choose(fits, *arms, type, LIKELY)

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterator
 
 from xdsl.ir import Block
 
-from vyre.backends.cpu.memory import MemoryEmitter
+from vyre.backends.cpu.memory import MOST_FIELDS, MemoryEmitter
 from vyre.backends.cpu.spellings import element_type, shaped
 from vyre.backends.cpu.values import LIKELY, vector_constant
 from vyre.dialects import kernel
@@ -19,8 +19,6 @@ from vyre.dialects.base import ops_in
 from vyre.dialects.scalars import BOOL, U32
 from vyre.passes.analysis.affine import WORD, linear
 from vyre.passes.analysis.kinds import KINDS, PURE, Kind
-
-_MOST_FIELDS = 4
 
 Record = dict[kernel.LoadOp, int]
 """Loads in program order, each with its distance from the first."""
@@ -39,7 +37,7 @@ def _records_in(block: Block) -> Iterator[Record]:
             terms, offset = linear(op.index)
             first, record = open_records.get(key := (op.buffer, op.mask, terms), (offset, {}))
             distance = (offset - first + WORD // 2) % WORD - WORD // 2
-            if any(abs(distance - other) >= _MOST_FIELDS for other in record.values()):
+            if any(abs(distance - other) >= MOST_FIELDS for other in record.values()):
                 first, record, distance = offset, {}, 0
             open_records[key], record[op] = (first, record), distance
             if len(record) == 2:
@@ -79,12 +77,11 @@ class RecordEmitter(MemoryEmitter):
         lanes, lowest, element = self.lanes_of(op.result), min(record.values()), op.layout.element
         span, index = max(record.values()) - lowest + 1, self.shape(op.index, lanes)
         mask = self.number(1, lanes, BOOL) if op.mask is None else self.shape(op.mask, lanes)
-        length = self.lengths[op.buffer]
 
         def index_at(distance: int) -> str:
             return self.apply("add", U32, lanes, index, self.number(distance % WORD, lanes))
 
-        starts = self.apply("saturating_sub", U32, 1, length, str(span - 1))
+        starts = self.starts[op.buffer, span]
         if lanes == 1:
             start = index_at(lowest)
             fits = self.apply("lt", U32, 1, start, self.apply("select", U32, 1, mask, starts, "0"))

@@ -169,6 +169,21 @@ def test_the_text_compiles_for_other_processors(triple, processor, vector_bits, 
     assert register in machine.emit_assembly(llvm.parse_assembly(program.ops.first.text.data))
 
 
+def test_min_and_max_that_are_only_compared_still_ignore_nan():
+    @vyre.kernel
+    def slabs(a: Buffer[f32], b: Buffer[f32], out: Buffer[f32]):
+        x, y = a[vyre.global_id() // 6], b[vyre.global_id() % 6]
+        is_hit = vyre.fmax(vyre.fmin(x, y), -x) <= vyre.fmin(y, 2.0)
+        out[vyre.global_id()] = vyre.fmax(vyre.fmax(x, y), 0.0) if is_hit else vyre.fmin(y, -x)
+
+    values = np.float32([np.nan, -0.0, 0.0, -1, 3, np.inf])
+    inputs = {"a": values, "b": values, "out": np.zeros(36, np.float32)}
+    found, expected = (
+        slabs.run(inputs, threads=36, backend=b)["out"] for b in ("cpu", "reference")
+    )
+    assert found.tobytes() == expected.tobytes()
+
+
 # False promises.
 
 LIES = """
