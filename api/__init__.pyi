@@ -1,4 +1,5 @@
 from . import primitives as primitives
+from . import tile as tile
 from .common.errors import CompileError as CompileError
 from .common.errors import DeviceError as DeviceError
 from .common.errors import InputError as InputError

@@ -18,7 +18,7 @@ _PACKAGES = (
     "passes",
     *(
         f"passes.{name}"
-        for name in ("lower", "upstream", "arrays", "analysis.uniformity", "optimize")
+        for name in ("lower", "upstream", "arrays", "tile", "analysis.uniformity", "optimize")
     ),
     *(f"passes.{name}" for name in ("grid_sync", "convergence", "legalize", "shader")),
     *(f"backends.{name}" for name in ("ptx", "wgsl", "spirv", "cpu")),

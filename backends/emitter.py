@@ -33,7 +33,7 @@ def spelling_table(rows: list[Row], cast: Callable[[Scalar, Scalar], str]) -> di
 @cache
 def _method_for(op: type[Operation]) -> str:
     name = "operator" if op in kernel.OPERATOR_NAMES else op.name.removeprefix("vyre.kernel.")
-    return f"emit_{name}"
+    return f"emit_{name.removeprefix('vyre.').replace('.', '_')}"
 
 
 class Emitter:

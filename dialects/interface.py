@@ -61,6 +61,8 @@ class Role(StrEnum):
     each the index of its format and its values, with 64-bit values low word first."""
     TABLE = auto()
     """A read-only buffer that holds `contents`. One copy serves every launch."""
+    TENSOR_MAP = auto()
+    """CUDA's 128-byte `CUtensorMap`, by value, for the array that `of` and `tensor` describe."""
 
 
 CALLER_BUFFERS = (Role.INPUT, Role.INOUT, Role.OUTPUT)
@@ -78,6 +80,18 @@ def shape_text(shape: Sequence[int]) -> str:
 def geometry_name(role: Role, of: str = "", axis: int = 0) -> str:
     """The name of an argument with a role in `GEOMETRY`, such as `a:stride1`."""
     return f"{of}:{role}{'' if role is Role.OFFSET else axis}"
+
+
+@dataclass(frozen=True)
+class TensorMap:
+    """The boxes of an array that tensor copies move. The axis of neighbours comes first."""
+
+    extents: tuple[str, ...]
+    strides: tuple[str, ...]
+    """In elements, from the second axis on. Each of these is an argument's name, or digits."""
+    box: tuple[int, ...]
+    swizzle: int
+    """The bytes in a row of the box: 32, 64 or 128."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +132,12 @@ class Argument:
     """Whether the kernel uses its index only as the whole index of arrays, this among them."""
     contents: str = ""
     """The bytes of a table, in hexadecimal."""
+    aligned_rows: bool = False
+    """The code assumes that the array starts at a multiple of 16 bytes, with no offset, that its
+    strides are 0, 1 or positive multiples of 16 bytes, and that its extents are from 1 to 2^30."""
+    whole_rows: bool = False
+    """It also assumes that an axis with a stride of 1 holds a multiple of 16 bytes."""
+    tensor: TensorMap | None = None
 
     @property
     def least_bytes(self) -> int:
@@ -188,6 +208,8 @@ class Interface:
     """Whether the sizes of the buffers can stand for `threads=`."""
     index_rank: int = 0
     """How many axes the launch's shape must have, if the kernel reads its index in it."""
+    tiles: bool = False
+    """Whether the code was lowered from tiles, and so depends much on its arrays' layouts."""
     most_workgroups: Size | None = None
     """The largest grid of the caller's that the code is right for."""
     narrows: bool = False

@@ -32,6 +32,10 @@ from vyre.dialects.kernel import (
 from vyre.dialects.kernel import types as kernel_types
 from vyre.dialects.program import declarations, expressions, statements
 from vyre.dialects.program import types as program_types
+from vyre.dialects.tile import hardware
+from vyre.dialects.tile import memory as tile_memory
+from vyre.dialects.tile import types as tile_types
+from vyre.dialects.tile import values as tile_values
 
 if TYPE_CHECKING:
     from xdsl.universe import Universe
@@ -41,6 +45,7 @@ T = TypeVar("T")
 _MODULES = (
     *(attributes, program_types, declarations, statements, expressions),
     *(kernel_types, function, control, arithmetic, storage, memory, arrays, cooperation, calls),
+    *(tile_types, tile_values, tile_memory, hardware),
 )
 
 

@@ -10,6 +10,7 @@ from vyre.backends.legalization import legalize_structure
 from vyre.backends.ptx.emitter import PtxEmitter
 from vyre.backends.ptx.floats import ExactFloatsPass
 from vyre.backends.ptx.memory import MOST_EMBEDDED_BYTES, PlaceMemoryPass
+from vyre.backends.ptx.tiles import TileEmitter
 from vyre.common.errors import InputError
 from vyre.dialects import kernel
 from vyre.passes.analysis.uniformity.mark import MarkUniformPass
@@ -53,4 +54,4 @@ class ConvertToPtxPass(ConversionPass):
         ]
 
     def print(self, function: kernel.FuncOp) -> str:
-        return PtxEmitter(function, self.debuginfo, self.sm).text()
+        return TileEmitter(function, self.debuginfo, self.sm).text()

@@ -27,10 +27,11 @@ from vyre.backends.device import Device, DeviceSelector, Executable, Location
 from vyre.backends.ptx.convert import OLDEST_SM, ConvertToPtxPass
 from vyre.backends.ptx.emitter import ENTRY
 from vyre.backends.ptx.memory import MOST_STATIC_SHARED_BYTES
+from vyre.backends.ptx.tensor_maps import TENSOR_MAP_BYTES, TensorMaps
 from vyre.backends.target import Limits, MemoryKind, Target
 from vyre.common.errors import DeviceError, LaunchError
 from vyre.dialects import kernel
-from vyre.dialects.interface import BUFFERS, Argument
+from vyre.dialects.interface import BUFFERS, Argument, Role
 from vyre.dialects.scalars import SUBGROUP_SIZE
 from vyre.dialects.syntax import Size
 
@@ -49,6 +50,8 @@ _FORMATS = {"bool": "I", "uint32": "I", "int32": "i", "uint64": "Q", "int64": "q
 
 
 def _format(argument: Argument) -> str:
+    if argument.role is Role.TENSOR_MAP:
+        return f"{TENSOR_MAP_BYTES}s"
     return "Q" if argument.role in BUFFERS else _FORMATS[argument.dtype]
 
 
@@ -58,9 +61,9 @@ class _Parameters(threading.local):
     Each thread makes its own at its first launch, while the device's GPU is the current one.
     """
 
-    def __init__(self, layout: str, device: CudaDevice) -> None:
+    def __init__(self, layout: Sequence[str], device: CudaDevice) -> None:
         device.cupy.cuda.runtime.setDevice(device.ordinal)  # gives a new thread its context
-        self.block = ctypes.create_string_buffer(struct.calcsize(f"={layout}") + 1)
+        self.block = ctypes.create_string_buffer(struct.calcsize("=" + "".join(layout)) + 1)
         sizes = (struct.calcsize(f"={code}") for code in layout)
         addresses = accumulate(sizes, initial=ctypes.addressof(self.block))
         self.table = (ctypes.c_void_p * (len(layout) + 1))(*addresses)
@@ -72,8 +75,10 @@ class CudaExecutable(Executable):
 
     def __init__(self, device: CudaDevice, binary: kernel.ObjectOp) -> None:
         cuda, interface = device.cupy.cuda, binary.interface
-        layout = "".join(map(_format, interface.arguments))
-        self._pack = struct.Struct(f"={layout}").pack_into
+        layout = list(map(_format, interface.arguments))
+        self._pack: Callable[..., None] = struct.Struct("=" + "".join(layout)).pack_into
+        if any(argument.tensor for argument in interface.arguments):
+            self._pack = TensorMaps(interface, self._pack).pack_into
         self._parameters = _Parameters(layout, device)
         self._module = cuda.function.Module()
         # The first line may hold a table, and a comment costs NVIDIA's lexer quadratic time.
@@ -152,6 +157,7 @@ class CudaDevice(Device[Any]):
             buffers=_MOST_PARAMETER_BYTES // 16,
         )
         target, count = make_target(sm=min(sm, _NEWEST_SM)), facts["multiProcessorCount"]
+        target = target if sm == _NEWEST_SM else replace(target, features=frozenset())
         super().__init__(name, replace(target, limits=limits, multiprocessors=count))
         self.locators[cupy.ndarray] = self._locate_array
         self._captured: list[Any] = []
@@ -300,6 +306,7 @@ def make_target(**options: Any) -> Target:
     return Target(
         "cuda",
         ConvertToPtxPass(**options),
+        features=frozenset({"sm_90a"}),
         memory=MemoryKind.CUDA,
         is_gpu=True,
         subgroup_width=SUBGROUP_SIZE,

@@ -11,7 +11,13 @@ from urllib.parse import quote
 from xdsl.ir import Operation, SSAValue
 
 from vyre.backends.emitter import Emitter
-from vyre.backends.ptx.memory import ALIGNMENT, IN_CONSTANT_BANK, MOST_STATIC_SHARED_BYTES
+from vyre.backends.ptx.memory import (
+    ALIGNMENT,
+    IN_CONSTANT_BANK,
+    MOST_STATIC_SHARED_BYTES,
+    alignment_of,
+    dynamic_offsets,
+)
 from vyre.backends.ptx.spellings import (
     FLAGGED_SPELLINGS,
     FLUSHING_SPELLINGS,
@@ -22,6 +28,7 @@ from vyre.backends.ptx.spellings import (
 )
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Order, Reduction, Scope
+from vyre.dialects.interface import Role
 from vyre.dialects.kernel.storage import bytes_in
 from vyre.dialects.scalars import BOOL, SCALARS, SUBGROUP_SIZE, Element, Scalar
 from vyre.passes.optimize.batch import BATCHED
@@ -117,10 +124,13 @@ class PtxEmitter(Emitter):
         self.versions, self.is_batched = {_version(sm)}, False
         self.declarations: list[str] = []
         self.globals: list[str] = []
-        self.dynamic_end = 0
+        self.suffix = ""
+        """What follows the number of the target: `a` if the code runs on that architecture alone."""
         self.is_dynamic = bytes_in(function, kernel.Space.WORKGROUP) > MOST_STATIC_SHARED_BYTES
+        self.dynamic_offsets = dynamic_offsets(function)
         if self.is_dynamic:
-            self.globals.append(f".extern .shared .align {ALIGNMENT} .b8 dynamic[];")
+            widest = max(map(alignment_of, self.dynamic_offsets))
+            self.globals.append(f".extern .shared .align {widest} .b8 dynamic[];")
         self.counts: dict[str, int] = defaultdict(int)
         self.templates: dict[tuple[object, ...], tuple[str, str]] = {}
         """For each kind of operator op met so far: its text, and its result's kind of register."""
@@ -133,7 +143,7 @@ class PtxEmitter(Emitter):
         lines = [
             f"// {interface.to_json()}",
             f".version {max(self.versions, key=float)}",
-            f".target sm_{self.architecture}",
+            f".target sm_{self.architecture}{self.suffix}",
             ".address_size 64",
             *(f'.file {n} "{quote(name, _IN_STRINGS)}"' for name, n in self.files.items()),
             *self.globals,
@@ -166,6 +176,11 @@ class PtxEmitter(Emitter):
 
     def parameter(self, value: SSAValue) -> str:
         name = self.fresh("arg")
+        if self.function.argument_of(value).role is Role.TENSOR_MAP:
+            self.names[value] = pointer = self.fresh("%rd")
+            self.line(f"mov.b64 {pointer}, {name};")
+            self.line(f"cvta.param.u64 {pointer}, {pointer};")
+            return f"\t.param .align 64 .b8 {name}[128]"
         if isinstance(value.type, kernel.BufferType):
             self.names[value] = pointer = self.fresh("%rd")
             self.line(f"ld.param.u64 {pointer}, [{name}];")
@@ -213,11 +228,10 @@ class PtxEmitter(Emitter):
     def emit_alloc(self, op: kernel.AllocOp) -> None:
         space, size = _state_space(op.result), op.layout.nbytes
         if space == "shared" and self.is_dynamic:
-            name = f"dynamic+{self.dynamic_end}"
-            self.dynamic_end += size
+            name = f"dynamic+{self.dynamic_offsets[op]}"
         else:
             name = self.fresh(space)
-            self.declarations.append(f"\t.{space} .align {ALIGNMENT} .b8 {name}[{size}];")
+            self.declarations.append(f"\t.{space} .align {alignment_of(op)} .b8 {name}[{size}];")
         self.address_of(op.result, name)
 
     def emit_table(self, op: kernel.TableOp) -> None:
@@ -231,17 +245,20 @@ class PtxEmitter(Emitter):
         self.names[buffer] = self.fresh(register)
         self.line(f"mov.u{bits} {self[buffer]}, {variable};")
 
-    def access(self, op: kernel.AccessOp) -> _Access:
+    def address(self, buffer: SSAValue, index: SSAValue, size: int) -> str:
         """An index is widened before it is scaled, so buffers may pass 4 GiB."""
+        is_global = _state_space(buffer).startswith("global")
+        register, width = ("%rd", "wide") if is_global else ("%r", "lo")
+        (index, offset), address = _split_index(index), self.fresh(register)
+        self.line(f"mad.{width}.u32 {address}, {self[index]}, {size}, {self[buffer]};")
+        return f"[{address}+{offset * size}]" if offset else f"[{address}]"
+
+    def access(self, op: kernel.AccessOp) -> _Access:
         buffer, index, *rest = op.operands
         element, space = kernel.layout_of(buffer).element, _state_space(buffer)
-        register, width = ("%rd", "wide") if space.startswith("global") else ("%r", "lo")
-        index, offset = _split_index(index)
-        address, size = self.fresh(register), element.bits // 8
-        self.line(f"mad.{width}.u32 {address}, {self[index]}, {size}, {self[buffer]};")
+        address = self.address(buffer, index, element.bits // 8)
         data = [self[value] for value in rest]
         mask = data.pop() if rest and Scalar.of(rest[-1]) is BOOL else None
-        address = f"[{address}+{offset * size}]" if offset else f"[{address}]"
         return _Access(element, space, address, data, mask)
 
     def masked(self, access: _Access, instruction: str, results: Sequence[str]) -> None:

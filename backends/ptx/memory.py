@@ -10,12 +10,13 @@ subgroup always load the same element. Any other is read through the read-only d
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.rewriter import Rewriter
 
 from vyre.dialects import kernel
-from vyre.dialects.attributes import Scope
+from vyre.dialects.attributes import NaturalAttr, Scope
 from vyre.passes.analysis.kinds import is_plain
 from vyre.passes.analysis.uniformity.analysis import Uniformity
 from vyre.passes.base import KernelPass
@@ -28,6 +29,18 @@ MOST_EMBEDDED_BYTES = 16 << 10
 IN_CONSTANT_BANK = "constant_bank"
 """The attribute of a table that goes into `.const`."""
 _MOST_CONSTANT_BYTES = 8 << 10
+
+
+def alignment_of(array: kernel.AllocOp) -> int:
+    """Its attribute `alignment` may ask for more than the usual."""
+    wanted = array.attributes.get("alignment")
+    return max(wanted.data, ALIGNMENT) if isinstance(wanted, NaturalAttr) else ALIGNMENT
+
+
+def dynamic_offsets(function: kernel.FuncOp) -> dict[kernel.AllocOp, int]:
+    """Where each workgroup array starts in dynamic memory. The most aligned comes first."""
+    arrays = sorted(kernel.allocs_in(function, kernel.Space.WORKGROUP), key=alignment_of, reverse=True)
+    return dict(zip(arrays, accumulate((op.layout.nbytes for op in arrays), initial=0), strict=False))
 
 
 def _padded(layout: kernel.Layout) -> kernel.Layout:

@@ -137,6 +137,13 @@ _ROWS: list[Row] = [
     ("abs", [I32], _unary("abs.s32")),
     ("fma", [F32], "fma.rn.f32 {d}, {0}, {1}, {2};"),
     ("reciprocal", [F32], _unary("rcp.rn.f32")),
+    ("from_f16", [U32], _with("b16 h", "cvt.u16.u32 h, {0};", "cvt.f32.f16 {d}, h;")),
+    # The hardware's NaN is 0x7FFF: the one signed half above ours.
+    (
+        "to_f16",
+        [F32],
+        _with("b16 h", "cvt.rn.f16.f32 h, {0};", "min.s16 h, h, 0x7E00;", "cvt.u32.u16 {d}, h;"),
+    ),
     ("from_bits", [U32], _unary("mov.b32")),
     ("from_bits", [U64], _unary("mov.b64")),
     *(("bits", [s], _canonical_bits(s)) for s in FLOATS),

@@ -9,12 +9,13 @@ from contextvars import copy_context
 from typing import Any, Literal
 
 import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from vyre.backends.device import Executable
 from vyre.backends.host import HostDevice
 from vyre.backends.reference.buffers import Buffer
 from vyre.backends.reference.code import Code
+from vyre.backends.reference.engines import Engines, watched_array
 from vyre.backends.reference.machine import Machine
 from vyre.backends.reference.profiler import Profiler
 from vyre.backends.reference.sanitizer import Sanitizer
@@ -58,6 +59,7 @@ class ReferenceExecutable(Executable):
         self._idle_profilers: list[Profiler] = []
         self._max_steps = SANITIZER_STEPS if sanitize and max_steps is None else max_steps
         self._spans_grid = any(map(_spans_grid, walk(function.body)))
+        self._shared = watched_array(function)
         workgroup_bytes = bytes_in(function, kernel.Space.WORKGROUP)
         if workgroup_bytes > Limits.workgroup_bytes:
             raise DeviceError(
@@ -119,6 +121,7 @@ class ReferenceExecutable(Executable):
         for value, given in zip(self._function.body.args, arguments, strict=True):
             if isinstance(value.type, kernel.BufferType):
                 argument = self._function.argument_of(value)
+                given = np.zeros(0, np.uint8) if argument.tensor else given
                 data = _elements(given, argument, value.type.data, cleanup)
                 slots[value.index] = Buffer(argument.name, data, len(data))
             else:
@@ -140,7 +143,15 @@ class ReferenceExecutable(Executable):
         if sanitizer is not None:
             sanitizer.begin(batch)
         code = self._code if profiler is None else profiler.code
-        Machine(code, slots, State(batch, sanitizer), profiler, self._max_steps).run()
+        state = State(batch, sanitizer)
+        if self._shared is not None:
+            state.engines = Engines(batch, slots[self._slot_of(self._shared)], self._function, slots)
+        Machine(code, slots, state, profiler, self._max_steps).run()
+        if state.engines is not None:
+            state.engines.finish()
+
+    def _slot_of(self, array: SSAValue) -> int:
+        return next(slot for slot, op in self._code.allocs.items() if op.result is array)
 
 
 def _elements(

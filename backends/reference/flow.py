@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import Block, Operation
 
-from vyre.dialects import kernel
+from vyre.dialects import kernel, tile
 from vyre.dialects.scalars import Array
 
 _ONE = np.ones(1, np.uint32)
@@ -114,7 +114,7 @@ class _Layout:
 
     def add(self, op: Operation) -> None:
         kind = type(op)
-        if kind in _BARRIERS:
+        if kind in _BARRIERS or isinstance(op, tile.TileOp):
             self.fall_into(Segment(barrier=op))
         elif isinstance(op, kernel.SubgroupOp):
             self.fall_into(Segment(gathers_from=0))

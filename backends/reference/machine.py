@@ -16,6 +16,7 @@ the threads wait for ever, which is an error.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
@@ -278,4 +279,6 @@ class Machine:
 
 
 def _is_same(a: Array, b: Array) -> bool:
+    if a.dtype == object:  # tiles
+        return all(map(operator.is_, a, b))
     return a is b or bool((a.view(f"u{a.itemsize}") == b.view(f"u{b.itemsize}")).all())

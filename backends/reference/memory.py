@@ -60,18 +60,29 @@ def _check_strays(op: Operation, state: State, buffer: Buffer, index: Array, str
 
 def _read(op: Operation, state: State, buffer: Buffer, index: Array, mask: Array | None) -> Array:
     access = _locate(op, state, buffer, index, mask)
+    return access.widen(read_cells(state, access), state.threads)
+
+
+def read_cells(state: State, access: Access) -> Array:
+    if state.engines is not None and access.count:
+        state.engines.access(access, state.threads, writes=False)
     if state.sanitizer is not None and access.count:
         state.sanitizer.load(access, state.threads)
-    return access.widen(buffer.data.take(access.cells), state.threads)
+    return access.buffer.data.take(access.cells)
 
 
 def _write(
     op: Operation, state: State, buffer: Buffer, index: Array, value: Array, mask: Array | None
 ) -> None:
     access = _locate(op, state, buffer, index, mask)
-    if not access.count:
-        return
-    cells, data, value = access.cells, buffer.data, pick(value, access.positions)
+    if access.count:
+        write_cells(state, access, pick(value, access.positions))
+
+
+def write_cells(state: State, access: Access, value: Array) -> None:
+    if state.engines is not None:
+        state.engines.access(access, state.threads, writes=True)
+    cells, data = access.cells, access.buffer.data
     if value.dtype.kind == "f":
         data, value = data.view(f"u{data.itemsize}"), canonical(value).view(f"u{data.itemsize}")
     value = value.astype(data.dtype, copy=False)
@@ -157,6 +168,8 @@ def synchronize(op: Operation, state: State) -> None:
     """Memory is always coherent here, and the scheduler does the waiting. Only races remain."""
     if state.sanitizer is not None:
         state.sanitizer.synchronize(op, state.threads)
+    if state.engines is not None and type(op) is kernel.BarrierOp:
+        state.engines.barrier(state.threads)
 
 
 def uniform_load(op: kernel.UniformLoadOp, state: State, buffer: Buffer) -> list[Array]:

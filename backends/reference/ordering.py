@@ -54,7 +54,7 @@ class Ordering:
     def stamps(self, ids: Array) -> Array:
         """Advance the time, and stamp an access by these threads."""
         self.now += 1
-        is_everyone = len(ids) == len(self._stamps)
+        is_everyone = ids is self._batch.everyone.ids
         stamps: Array = (self._stamps if is_everyone else self._stamps.take(ids)) + self.now
         return stamps
 

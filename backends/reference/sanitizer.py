@@ -19,7 +19,7 @@ from vyre.backends.reference.ordering import TIME_BITS, TIME_MASK, Ordering
 from vyre.backends.reference.shadow import Kind, Shadow
 from vyre.backends.reference.threads import Batch, Threads, describe_thread, pick, spread
 from vyre.common.errors import LaunchError, Note, RaceError, warn
-from vyre.dialects import kernel
+from vyre.dialects import kernel, tile
 from vyre.dialects.attributes import Order, OrderAttr, Reduction, Scope
 from vyre.dialects.base import place_of
 from vyre.dialects.kernel import Update
@@ -36,6 +36,8 @@ _SCOPES: dict[type, Scope] = {
     kernel.SubgroupBarrierOp: Scope.SUBGROUP,
     kernel.BarrierOp: Scope.WORKGROUP,
     kernel.UniformLoadOp: Scope.WORKGROUP,
+    tile.LoadOp: Scope.WORKGROUP,
+    tile.StoreOp: Scope.WORKGROUP,
     kernel.GridSyncOp: Scope.GRID,
 }
 
@@ -43,7 +45,7 @@ _SCOPES: dict[type, Scope] = {
 def _kind_of(op: Operation) -> Kind | None:
     """The kind of an access; `None` for one that is `stale_ok`, and so never races."""
     if not isinstance(op, kernel.AccessOp):
-        return Kind.READ
+        return Kind.WRITE if type(op) is tile.StoreOp else Kind.READ
     if _order_of(op) is Order.STALE_OK:
         return None
     if op.is_atomic:
@@ -74,7 +76,7 @@ class Sanitizer:
         self._updated: set[SSAValue] = set()
         self._publishes = False
         for op in walk(function.body):
-            if isinstance(op, kernel.AccessOp | kernel.UniformLoadOp):
+            if isinstance(op, kernel.AccessOp | kernel.UniformLoadOp | tile.BoxOp):
                 kind = self._kinds[op] = _kind_of(op)
                 self._watched[op.operands[0]].update(_CONFLICTS[kind] if kind else ())
                 if kind is Kind.ATOMIC_WRITE:

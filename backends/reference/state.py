@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.ir import Operation
 
+from vyre.backends.reference.engines import Engines
 from vyre.backends.reference.sanitizer import Sanitizer
 from vyre.backends.reference.threads import Batch, Threads
 from vyre.common.errors import LaunchError
@@ -30,6 +31,8 @@ class State:
         self.watching = False
         self.contests = 0
         """How many compare-exchanges have had to choose among threads."""
+        self.engines: Engines | None = None
+        """For code with asynchronous instructions: what they have in flight."""
 
     @cached_property
     def random(self) -> np.random.Generator:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from vyre.backends.reference import axes, memory, subgroups
+from vyre.backends.reference import axes, hardware, memory, subgroups, tiles
 from vyre.backends.reference.state import Slots, State, Step
 from vyre.backends.reference.threads import run_starts, spread
 from vyre.common.errors import CompileError, DeviceError, TrapError
@@ -35,7 +35,7 @@ def make_step(action: Any, operands: Sequence[int], results: Sequence[int], *, f
         step = _apply(row.compute or partial(row.evaluate, flush=flush), operands, results[0])
     elif type(action) in _MAKERS:
         step = _MAKERS[type(action)](action, operands, results)
-    elif type(action) in _MEANINGS:
+    elif type(action) in _MEANINGS or tiles.is_placeholder(action):
         step = _interpret(action, operands, results)
     else:
         raise CompileError(
@@ -72,7 +72,7 @@ def _apply(function: Callable[..., Array], operands: Sequence[int], result: int)
 
 
 def _interpret(op: Operation, operands: Sequence[int], results: Sequence[int]) -> Step:
-    meaning = _MEANINGS[type(op)]
+    meaning = _MEANINGS.get(type(op), tiles.placeholder)
 
     def step(slots: Slots, state: State) -> None:
         for position, value in enumerate(meaning(op, state, *[slots[n] for n in operands]) or ()):
@@ -138,6 +138,8 @@ _MEANINGS: dict[type, Callable[..., list[Array] | None]] = {
     kernel.LoadVectorOp: memory.load_vector,
     kernel.StoreVectorOp: memory.store_vector,
     kernel.UniformLoadOp: memory.uniform_load,
+    **tiles.MEANINGS,
+    **hardware.MEANINGS,
 }
 """What an op does, as a function from the op, the state and its operands to its results."""
 

@@ -63,6 +63,10 @@ from vyre.dialects.symbols import EntryPoint
 from vyre.dialects.syntax import parse_attributes, parse_body, parse_size, parse_string, print_body
 
 _WORDS = BufferType(Layout(ELEMENTS["u32"], Space.READ_WRITE))
+_SUPPLIED: dict[Role, Attribute] = {
+    **dict.fromkeys(BUFFERS, _WORDS),
+    Role.TENSOR_MAP: BufferType(Layout(ELEMENTS["u32"], Space.READ, 32)),
+}
 
 
 def _checked(parser: AttrParser, plain: Any, start: int) -> Interface:
@@ -159,7 +163,7 @@ class FuncOp(VyreOp):
         while name in taken:
             name += "_"
         self.update(arguments=(*arguments, replace(wanted, name=name)))
-        value = self.body.insert_arg(_WORDS if role in BUFFERS else U32.type, len(arguments))
+        value = self.body.insert_arg(_SUPPLIED.get(role, U32.type), len(arguments))
         value.name_hint = role
         return value
 
@@ -246,7 +250,7 @@ def _describes(argument: Argument, type: Attribute) -> bool:
         return isinstance(type, BufferType) and type.data.space.is_global
     if argument.role is Role.SCALAR:
         return type in BY_TYPE and Scalar.of(type).dtype.name == argument.dtype
-    return isinstance(type, BufferType) if argument.role in BUFFERS else type == U32.type
+    return isinstance(type, BufferType) if argument.role in _SUPPLIED else type == U32.type
 
 
 def verify_body(function: Operation, returns: Sequence[Attribute] = ()) -> None:
@@ -282,7 +286,7 @@ def _verify_block(
                 _verify_block(inner, op, around, visible, returns)
         defined += op.results
         visible.update(op.results)
-    if isinstance(owner, VyreOp) and not isinstance(block.last_op, TerminatorOp):
+    if not isinstance(block.last_op, TerminatorOp) and owner.name.startswith("vyre.kernel."):
         raise InvalidIRError(owner, "its body must end in a terminator, such as `continue`")
     visible.difference_update(defined)
 

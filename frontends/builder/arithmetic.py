@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 from functools import partial
 from types import MappingProxyType
-from typing import Any
+from typing import Any, cast
 
 from vyre.common.errors import CompileError
 from vyre.dialects.operators import OPERATORS
@@ -28,6 +28,7 @@ from vyre.frontends.builder.values import (
     as_number,
     as_type,
     as_value,
+    lifted,
     literal,
     promote,
     select,
@@ -300,6 +301,15 @@ def extremum(name: str, left: Any, right: Any) -> Value:
     return kind.of(select(first_wins, a.to(scalar), b.to(scalar)), bounds)
 
 
+def keeping_nan(name: str, left: Any, right: Any) -> Value:
+    """NumPy's `minimum` or `maximum`, which give a NaN if either operand is one."""
+    a, b = as_number(left), as_number(right)
+    if a.scalar.is_integer and b.scalar.is_integer:
+        return extremum(name, a, b)
+    a, b = as_floats(a, b)
+    return select((a != a) | (a < b if name == "min" else a > b), a, b)
+
+
 def _negate(thing: Any) -> Value:
     value = as_number(thing)
     if value.scalar.is_float:
@@ -337,6 +347,10 @@ def nominal_type(values: list[Value]) -> Scalar:
 
 def table_operator(name: str, *things: Any) -> Value:
     """Any row of the operator table, with the operands brought to one type that it takes."""
+    return cast(Value, lifted(partial(_table_operator, name), *things))
+
+
+def _table_operator(name: str, *things: Any) -> Value:
     row = OPERATORS[name]
     if len(things) != row.arity:
         raise refusal(f"`{name}` takes {row.arity} operands, not {len(things)}", "give that many.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import NoReturn, TypeAlias
 
 from xdsl.ir import Attribute, SSAValue
@@ -27,6 +28,11 @@ class ForeignValue:
     def __repr__(self) -> str:
         return f"<{self.type}>"
 
+    @property
+    def signature(self) -> Hashable:
+        """Equal for values that one variable can hold."""
+        return self.type
+
     def read(self) -> SSAValue:
         """The value as an operand for an op of `vyre.program`."""
         if isinstance(source := self.source, str):
@@ -51,7 +57,7 @@ class ForeignValue:
 
     def replaced_by(self, thing: object) -> ForeignValue:
         """A new value for a variable that holds this one."""
-        if not isinstance(thing, ForeignValue) or thing.type != self.type:
+        if not isinstance(thing, ForeignValue) or thing.signature != self.signature:
             message = f"the variable is {self.type}, and the new value is {describe(thing)}"
             raise refusal(message, "give it a value of its own type.")
         return thing

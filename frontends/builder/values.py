@@ -51,9 +51,19 @@ class Typing(IntEnum):
 
 def _method(name: str, *, reflected: bool = False) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
+        if hasattr(type(operands[-1]), "lifted"):
+            return NotImplemented
         return PYTHON_OPERATORS[name](*(operands[::-1] if reflected else operands))
 
     return method
+
+
+def lifted(function: Callable[..., Any], *things: Any, **keywords: Any) -> Any:
+    """Call a function of numbers; on each element, if a tile is among the things."""
+    for thing in things:
+        if hasattr(type(thing), "lifted"):
+            return thing.lifted(function, *things, **keywords)
+    return function(*things, **keywords)
 
 
 def _pair(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:

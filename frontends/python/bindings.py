@@ -117,7 +117,7 @@ def signature(tree: Any) -> Hashable:
     if isinstance(tree, Value):
         return tree.scalar, tree.typing, tree.nominal, tree.bounds, repr(tree.constant)
     if isinstance(tree, ForeignValue):
-        return tree.type
+        return tree.signature
     return repr(tree) if is_number(tree) or isinstance(tree, str | range) else id(tree)
 
 

@@ -18,6 +18,7 @@ from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer
 from vyre.frontends.builder.printing import Text, formatted
 from vyre.frontends.builder.records import is_record
+from vyre.frontends.builder.tile_values import Tile
 from vyre.frontends.builder.values import Value
 from vyre.frontends.python import bindings, library
 from vyre.frontends.python.bindings import Unset
@@ -160,6 +161,10 @@ class Expressions(ABC):
             return Method(library.METHODS[name], owner)
         if isinstance(owner, Buffer | Array) and name in _OF_ARRAYS:
             return getattr(owner, name, owner)
+        if isinstance(owner, Tile):
+            if name not in Tile.ATTRIBUTES:
+                raise unsupported(f"`.{name}` of a tile", f"use {', '.join(Tile.ATTRIBUTES)}.")
+            return getattr(owner, name)
         if isinstance(owner, Value | Buffer | Array | list):
             raise unsupported(
                 f"`.{name}` of a number, an array or a list",

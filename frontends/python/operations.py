@@ -15,6 +15,7 @@ from vyre.common.errors import CompileError
 from vyre.dialects import kernel, program
 from vyre.dialects.program.limits import MAX_STATEMENTS
 from vyre.dialects.scalars import U32
+from vyre.frontends.builder import tiles
 from vyre.frontends.builder.arithmetic import logical_not
 from vyre.frontends.builder.arrays import Array
 from vyre.frontends.builder.control import Range
@@ -28,9 +29,11 @@ from vyre.frontends.builder.emitter import (
     too_long,
     unsupported,
 )
+from vyre.frontends.builder.foreign_ops import emit_op
 from vyre.frontends.builder.foreign_values import ForeignValue
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer, position_in
+from vyre.frontends.builder.tile_values import Tile, dot
 from vyre.frontends.builder.types import find_data_type
 from vyre.frontends.builder.values import (
     Value,
@@ -38,6 +41,7 @@ from vyre.frontends.builder.values import (
     as_number,
     as_value,
     is_number,
+    lifted,
     literal,
     select,
     static,
@@ -90,7 +94,7 @@ REFUSED: dict[type[ast.AST], tuple[str, str]] = {
     ast.SetComp: ("a set", _USE_A_TUPLE),
     ast.Yield: ("`yield`", "store the results in a buffer."),
     ast.YieldFrom: ("`yield`", "store the results in a buffer."),
-    ast.MatMult: ("`@`", "write the product as a loop."),
+    ast.MatMult: ("`@`", "write the product as a loop, or multiply tiles."),
     ast.Try: ("`try`", _USE_ASSERT),
     ast.Raise: ("`raise`", _USE_ASSERT),
     ast.With: ("`with`", "write its body without it."),
@@ -235,6 +239,8 @@ def compare(kind: ast.cmpop, left: Any, right: Any) -> Any:
 
 
 def binary(kind: ast.operator, left: Any, right: Any) -> Any:
+    if isinstance(kind, ast.MatMult) and Tile in (type(left), type(right)):
+        return dot(left, right)
     if type(kind) not in OPERATORS:
         raise refused(kind)
     for sequence, count in ((left, right), (right, left)):
@@ -251,7 +257,7 @@ def binary(kind: ast.operator, left: Any, right: Any) -> Any:
 
 def item_of(container: Any, index: Any, spelling: ast.expr) -> Any:
     """`container[index]`. The sanitizer calls the container by its spelling in the source."""
-    if isinstance(container, Buffer | Array):
+    if isinstance(container, Buffer | Array | Tile):
         return container[index]
     if isinstance(container, Value):
         raise refusal(f"{container.scalar} cannot be indexed", "index a buffer, a tuple or a list.")
@@ -320,10 +326,19 @@ class Method(partial[Any]):
     """A method of an integer of the thread."""
 
 
+def _takes_tiles(callee: Any) -> bool:
+    """Whether a function takes a tile as a whole, and not element by element."""
+    is_own = getattr(callee, "__module__", None) in (tiles.__name__, Tile.__module__)
+    return is_own or any(callee is x for x in (emit_op, print, len, tuple, list, sum, range))
+
+
 def implementation(callee: Any, arguments: list[Any]) -> Any:
     """What to call in the place of a function that is no helper; None if there is nothing."""
     if not callable(callee) or type(callee).__hash__ is None:
         return None
+    if any(type(thing) is Tile for thing in arguments) and not _takes_tiles(callee):
+        function = implementation(callee, [Value("", U32)])
+        return function and partial(lifted, function)
     if is_language(callee) or isinstance(callee, Method):
         return callee
     if callee in library.STRUCTURAL:

@@ -19,7 +19,7 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import BlockArgument, SSAValue
 
 from vyre.common.errors import CompileError, InputError
-from vyre.dialects import kernel
+from vyre.dialects import kernel, tile
 from vyre.dialects.attributes import IdKind, Threads
 from vyre.dialects.base import InvalidIRError, place_of
 from vyre.dialects.interface import (
@@ -115,6 +115,9 @@ class LowerArraysPass(KernelPass):
     """The strides that are multiples of 4, so that every row is aligned for vector accesses."""
     alike: tuple[str, ...] = ()
     """The arrays that have the geometry of another, as in `"new=old"`."""
+    aligned_rows: tuple[str, ...] = ()
+    whole_rows: tuple[str, ...] = ()
+    """The arrays of which these fields of `Argument` hold, so that tiles can be copied quickly."""
     collapse: bool = False
     """Whether an elementwise kernel's arrays are contiguous, and have the launch's shape."""
     workgroup: tuple[int, ...] = ()
@@ -129,6 +132,10 @@ class LowerArraysPass(KernelPass):
         described = [op for op in ops if type(op) is kernel.StridedMetadataOp]
         for op in described:
             _declare(function, op)
+            for use in op.results[0].uses:
+                box = use.operation.box if isinstance(use.operation, tile.BoxOp) else None
+                if box and box.buffer is op.buffer and box.geometry == op.geometry:
+                    use.operation.properties["in_bounds"] = UnitAttr()
         self._shape_grid(function, [op for op in ops if type(op) is kernel.IndexOp])
         for each in ops:
             if type(each) is kernel.LinearizeOp and each.parent and not self.keep_axes:
@@ -161,6 +168,9 @@ class LowerArraysPass(KernelPass):
             dict(map(_parsed, self.known)),
             function.argument_of(op.buffer).shape or (),
         )
+        for field in ("aligned_rows", "whole_rows"):
+            if own in getattr(self, field):
+                function.describe(cast(BlockArgument, op.buffer), **{field: True})
         array = dict(fact.partition("=")[::2] for fact in self.alike).get(own, own)
 
         def number(role: Role, axis: int = 0, declared: int = DYNAMIC) -> SSAValue:

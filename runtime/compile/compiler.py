@@ -153,6 +153,7 @@ class _Compiler:
         }
         narrows = interface.narrows and any(isinstance(s, ConversionPass) for s in pipeline)
         narrows &= any(isinstance(step, OptimizePass) and step.level > 0 for step in pipeline)
+        narrows &= not interface.tiles  # Only their origins are wide, which costs next to nothing.
         lays_out = interface.is_strided and not self.watches and LowerArraysPass() in pipeline
         has_variants = narrows or lays_out or any(applies.values())
         if not has_variants or any(type(op) is ObjectOp for op in module.ops):

@@ -14,7 +14,7 @@ from xdsl.pattern_rewriter import RewritePattern
 from vyre.backends.conversion import ConversionPass
 from vyre.backends.device import Device
 from vyre.backends.registry import check_backend, target_of
-from vyre.backends.target import Target
+from vyre.backends.target import Limits, Target
 from vyre.common.errors import CompileError, InputError
 from vyre.dialects import kernel
 from vyre.dialects.base import place_of
@@ -27,6 +27,7 @@ from vyre.passes.lower.lower import LowerPass
 from vyre.passes.lowering import lowering
 from vyre.passes.optimize.optimize import OptimizePass
 from vyre.passes.optimize.schedule import Edit, Position, name_of
+from vyre.passes.tile.lower import LowerTilesPass
 from vyre.runtime.compile.pass_manager import PatternPass, is_built_in, run_passes
 from vyre.runtime.devices import get_device
 
@@ -73,6 +74,21 @@ def _optimizer_options(target: Target) -> dict[str, Any]:
     return {"gpu": target.is_gpu, "subgroups": has_subgroups, "vectors": target.vectors}
 
 
+def _tile_options(target: Target, conversion: ModulePass | None) -> dict[str, Any]:
+    """`wgmma` is on sm_90 alone. Without a device, only the memory that is usual is assumed."""
+    sm, limits = getattr(conversion, "sm", 0), target.limits
+    sm = sm if sm == 90 and "sm_90a" in target.features else min(sm, 89)
+    usual = {0: 32, 70: 64, 80: 99, 90: 227}[sm // 10 * 10] << 10
+    return {
+        "keep": conversion is None,
+        "sm": sm,
+        "subgroups": _optimizer_options(target)["subgroups"],
+        "fma": target.fused_fma,
+        "lanes": min(limits.lanes, limits.workgroup[0]),
+        "memory": usual if limits == Limits() else limits.workgroup_bytes,
+    }
+
+
 @dataclass(frozen=True, init=False)
 class Pipeline:
     """A sequence of xDSL passes. Each edit gives a new pipeline.
@@ -113,6 +129,7 @@ class Pipeline:
                 fix="use 0, 1 or 2.",
             )
         passes: list[ModulePass] = [*lowering(), CheckBarriersPass()]
+        passes.append(LowerTilesPass(**_tile_options(target, target.conversion)))
         if fast_math:
             passes.append(FastMathPass())
         if opt_level:
@@ -206,7 +223,11 @@ class Pipeline:
         conversion = None if "profile" in watches else self._conversion(given, target)
         if simulates and given is not None:
             conversion = _with_options(given, {"emit": False})
+        legalizing = next((x for x in passes if isinstance(x, ConversionPass) and not x.emit), None)
+        passes = [self._for_tiles(x, target, conversion or legalizing, simulates) for x in passes]
         needed: list[ModulePass] = lowering()
+        if conversion is not None:
+            needed.append(LowerTilesPass(**_tile_options(target, conversion)))
         if conversion is not None or distributed:
             needed.append(ResolveGridSyncPass(cooperative=target.cooperative))
         needed = [step for step in needed if step.name not in self.names]
@@ -234,6 +255,18 @@ class Pipeline:
         elif isinstance(step, ResolveGridSyncPass) and assumed.cooperative > target.cooperative:
             facts = {"cooperative": False}
         return _with_options(step, {name: facts[name] for name in facts.keys() - configured})
+
+    def _for_tiles(
+        self, step: ModulePass, target: Target, conversion: ModulePass | None, simulates: bool
+    ) -> ModulePass:
+        """Likewise for `vyre-lower-tiles`, whose level follows the conversion."""
+        if self.backend is None or not isinstance(step, LowerTilesPass):
+            return step
+        assumed = target_of(self.backend)
+        facts = _tile_options(assumed if simulates else target, conversion)
+        defaults = _options_of(LowerTilesPass()), _tile_options(assumed, assumed.conversion)
+        left = {name for name in facts if any(getattr(step, name) == x[name] for x in defaults)}
+        return _with_options(step, {name: facts[name] for name in left - self._configured_on(step)})
 
     def _conversion(self, given: ConversionPass | None, target: Target) -> ModulePass | None:
         """The given conversion with the device's options. Another target's must be unedited."""

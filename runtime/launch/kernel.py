@@ -22,7 +22,7 @@ from vyre.runtime.launch import binding, grids
 from vyre.runtime.launch.arrays import DeviceArray, allocate
 from vyre.runtime.launch.dispatch import Launch
 from vyre.runtime.launch.grids import Extent, Grid
-from vyre.runtime.launch.layouts import Layout, geometry_arguments, layout_of
+from vyre.runtime.launch.layouts import Layout, geometry_arguments, layout_of, with_rows
 from vyre.runtime.launch.plan import LaunchPlan, Values
 from vyre.runtime.launch.replay import Replays
 from vyre.runtime.launch.variants import Variant, VariantTree
@@ -269,6 +269,8 @@ class Kernel:
         if interface.is_strided:
             values = {**values, **geometry_arguments(views, extents)}
             layout = layout_of(interface, views, extents, size.threads)
+            if interface.tiles:
+                layout = with_rows(layout, interface, views, values)
             variants = variants.for_layout(layout, size.workgroups)
             size = grids.refitted(size, interface, variants.plan.interface)
         grids.check(variants.plan.interface.callers_workgroup, size.workgroups)

@@ -9,13 +9,17 @@ from typing import NamedTuple
 from vyre.dialects.attributes import Threads
 from vyre.dialects.interface import DYNAMIC, Interface, Role, geometry_name
 from vyre.dialects.syntax import Size
+from vyre.dialects.tile.layouts import CHUNK_BYTES
 from vyre.passes.arrays.lower import VECTOR_WIDTH
+from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.launch.grids import Grid
+from vyre.runtime.launch.plan import Values
 from vyre.runtime.launch.views import View
 
 _MOST_IDLE = 1 / 8
 """The share of a row's threads that may fall past its end."""
 _MOST_ON_Z = 64
+_LONGEST_AXIS = 1 << 30
 
 
 class Layout(NamedTuple):
@@ -24,6 +28,8 @@ class Layout(NamedTuple):
     known: tuple[str, ...] = ()
     aligned: tuple[str, ...] = ()
     alike: tuple[str, ...] = ()
+    aligned_rows: tuple[str, ...] = ()
+    whole_rows: tuple[str, ...] = ()
     collapse: bool = False
     workgroup: tuple[int, ...] = ()
 
@@ -65,6 +71,22 @@ def layout_of(
     if elementwise == {View.contiguous(shape)}:
         return layout._replace(collapse=True)
     return layout._replace(workgroup=_fitted(interface.callers_workgroup, threads))
+
+
+def with_rows(layout: Layout, interface: Interface, views: Mapping[str, View], at: Values) -> Layout:
+    """A layout, with the arrays that suit the fast copies of tiles."""
+    aligned, whole = [], []
+    for argument in (a for a in interface.arguments if a.shape is not None):
+        (shape, strides), span = views[argument.name], at[argument.name]
+        assert isinstance(span, DeviceArray)
+        chunk = max(8 * CHUNK_BYTES // argument.bits, 1)
+        is_regular = all(step == 1 or (step >= 0 and not step % chunk) for step in strides)
+        is_aligned = is_regular and not span.location[1] % CHUNK_BYTES
+        if is_aligned and all(0 < n <= _LONGEST_AXIS for n in shape):
+            aligned.append(argument.name)
+            if not any(n % chunk for n, step in zip(shape, strides, strict=True) if step == 1):
+                whole.append(argument.name)
+    return layout._replace(aligned_rows=tuple(aligned), whole_rows=tuple(whole))
 
 
 def _idle(threads: int, extent: int) -> float:

@@ -15,7 +15,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from vyre.dialects.operators.transcendental import ROUTINES
-from vyre.frontends.builder.arithmetic import copysign, extremum, fmod, is_negative, table_operator
+from vyre.frontends.builder.arithmetic import (
+    copysign,
+    extremum,
+    fmod,
+    is_negative,
+    keeping_nan,
+    table_operator,
+)
 from vyre.frontends.builder.emitter import observe, unsupported
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer
@@ -104,10 +111,7 @@ def _truncated_remainder(a: Value, b: Value) -> Value:
 
 
 def _keeping_nan(name: str) -> Function:
-    def of_floats(a: Value, b: Value) -> Value:
-        return select((a != a) | (a < b if name == "min" else a > b), a, b)
-
-    return _by_kind(partial(extremum, name), of_floats)
+    return _by_kind(partial(extremum, name), partial(keeping_nan, name))
 
 
 def _ignoring_nan(name: str) -> Function:

@@ -1,0 +1,29 @@
+"""`vyre.tile`: matrices that a workgroup holds together, among the ops of `vyre.kernel`."""
+
+from vyre.dialects.tile.layouts import Distributed as Distributed
+from vyre.dialects.tile.layouts import Point as Point
+from vyre.dialects.tile.layouts import Swizzled as Swizzled
+from vyre.dialects.tile.memory import AllocOp as AllocOp
+from vyre.dialects.tile.memory import AwaitOp as AwaitOp
+from vyre.dialects.tile.memory import Box as Box
+from vyre.dialects.tile.memory import BoxOp as BoxOp
+from vyre.dialects.tile.memory import ConvertOp as ConvertOp
+from vyre.dialects.tile.memory import CopyOp as CopyOp
+from vyre.dialects.tile.memory import DrainOp as DrainOp
+from vyre.dialects.tile.memory import FreeOp as FreeOp
+from vyre.dialects.tile.memory import LoadOp as LoadOp
+from vyre.dialects.tile.memory import StageOp as StageOp
+from vyre.dialects.tile.memory import StoreOp as StoreOp
+from vyre.dialects.tile.types import Tile as Tile
+from vyre.dialects.tile.types import TileType as TileType
+from vyre.dialects.tile.types import is_tile as is_tile
+from vyre.dialects.tile.types import tile_of as tile_of
+from vyre.dialects.tile.values import ArangeOp as ArangeOp
+from vyre.dialects.tile.values import DotOp as DotOp
+from vyre.dialects.tile.values import FullOp as FullOp
+from vyre.dialects.tile.values import ItemOp as ItemOp
+from vyre.dialects.tile.values import MapOp as MapOp
+from vyre.dialects.tile.values import ReduceOp as ReduceOp
+from vyre.dialects.tile.values import TileOp as TileOp
+from vyre.dialects.tile.values import TransposeOp as TransposeOp
+from vyre.dialects.tile.values import YieldOp as YieldOp
