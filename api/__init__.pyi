@@ -150,5 +150,6 @@ from .runtime.devices import get_device as get_device
 from .runtime.devices import list_devices as list_devices
 from .runtime.launch.arrays import DeviceArray as DeviceArray
 from .runtime.launch.kernel import Kernel as Kernel
+from .runtime.python.autotune import autotune as autotune
 from .runtime.python.decorator import PythonKernel as PythonKernel
 from .runtime.python.decorator import kernel as kernel

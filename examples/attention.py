@@ -25,13 +25,17 @@ def attention(
 ) -> None:
     """A workgroup takes M queries through all earlier keys, N at a time. The longest start first."""
     head = vyre.workgroup_id(2), vyre.workgroup_id(1)
-    first = (vyre.u32(vyre.workgroup_count()) - 1 - vyre.u32(vyre.workgroup_id())) * M
+    first = (vyre.workgroup_count() - 1 - vyre.workgroup_id()) * M
     queries, scale = tile.load(q[head], (first, 0), (M, D)), math.log2(math.e) / q.shape[3] ** 0.5
-    total, weight, peak = tile.zeros((M, D), f32), tile.zeros((M, 1), f32), tile.full((M, 1), -math.inf, f32)
+    total, weight, peak = (
+        tile.zeros((M, D), f32),
+        tile.zeros((M, 1), f32),
+        tile.full((M, 1), -math.inf, f32),
+    )
     for start in range(0, first + M, N):
         scores = queries @ tile.load(k[head], (start, 0), (N, D)).T
         if start + N > first:
-            is_past = tile.arange(N) - tile.arange(M)[:, None] <= vyre.i32(first - start)
+            is_past = start + tile.arange(N) <= first + tile.arange(M)[:, None]
             scores = tile.where(is_past, scores, -math.inf)
         higher = vyre.fmax(peak, scores.max(1, keepdims=True) * scale)
         shares, decay = vyre.exp2(scores * scale - higher), vyre.exp2(peak - higher)

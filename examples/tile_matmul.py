@@ -22,9 +22,9 @@ def matmul(
     K: Const[int] = 64,
 ) -> None:
     # Bands of eight rows of tiles keep their operands in the L2 cache.
-    down, across = vyre.workgroup_count(1), vyre.workgroup_count(0)
-    band, within = divmod(vyre.u32(vyre.workgroup_id(1) * across + vyre.workgroup_id(0)), vyre.u32(BAND * across))
-    height = min(vyre.u32(down) - BAND * band, BAND)
+    band, within = divmod(vyre.u32(vyre.workgroup_id(1)), BAND)
+    within = within * vyre.workgroup_count(0) + vyre.workgroup_id(0)
+    height = min(vyre.u32(vyre.workgroup_count(1)) - BAND * band, BAND)
     row, column = (BAND * band + within % height) * M, within // height * N
     total = tile.zeros((M, N), vyre.f32)
     for k in range(0, a.shape[1], K):
@@ -32,7 +32,9 @@ def matmul(
     tile.store(c, (row, column), total)
 
 
-def multiply(a: Any, b: Any, c: Any, M: int = 128, N: int = 256, K: int = 64, **options: Any) -> Any:
+def multiply(
+    a: Any, b: Any, c: Any, M: int = 128, N: int = 256, K: int = 64, **options: Any
+) -> Any:
     matmul.launch(a, b, c, M, N, K, grid=(-(-c.shape[1] // N), -(-c.shape[0] // M)), **options)
     return c
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from string import punctuation
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from urllib.parse import quote
 
 from xdsl.ir import Operation, SSAValue
@@ -27,11 +27,12 @@ from vyre.backends.ptx.spellings import (
     untyped,
 )
 from vyre.dialects import kernel
-from vyre.dialects.attributes import IdKind, Order, Reduction, Scope
+from vyre.dialects.attributes import IdKind, NaturalAttr, Order, Reduction, Scope
 from vyre.dialects.interface import Role
 from vyre.dialects.kernel.storage import bytes_in
 from vyre.dialects.scalars import BOOL, SCALARS, SUBGROUP_SIZE, Element, Scalar
 from vyre.passes.optimize.batch import BATCHED
+from vyre.passes.tile.allocate import RESIDENT
 
 ENTRY = "vyre_main"
 """The entry point's name. A user's names appear only in the interface, as JSON."""
@@ -139,6 +140,7 @@ class PtxEmitter(Emitter):
         interface = self.function.interface
         parameters = [self.parameter(argument) for argument in self.function.body.args]
         self.block(self.function.body)
+        resident = cast(NaturalAttr, self.function.attributes.get(RESIDENT, NaturalAttr(1)))
         used = {kind: name for kind, name in _REGISTERS.items() if self.counts[name]}
         lines = [
             f"// {interface.to_json()}",
@@ -153,7 +155,7 @@ class PtxEmitter(Emitter):
             ")",
             f".reqntid {', '.join(map(str, interface.workgroup))}",
             # To save registers, `ptxas` would serialise the loads of a batch.
-            *([".minnctapersm 1"] if self.is_batched else []),
+            *([f".minnctapersm {resident.data}"] if self.is_batched or resident.data > 1 else []),
             "{",
             *(f"\t.reg .{kind} {name}<{self.counts[name]}>;" for kind, name in used.items()),
             *self.declarations,

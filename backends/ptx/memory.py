@@ -39,8 +39,12 @@ def alignment_of(array: kernel.AllocOp) -> int:
 
 def dynamic_offsets(function: kernel.FuncOp) -> dict[kernel.AllocOp, int]:
     """Where each workgroup array starts in dynamic memory. The most aligned comes first."""
-    arrays = sorted(kernel.allocs_in(function, kernel.Space.WORKGROUP), key=alignment_of, reverse=True)
-    return dict(zip(arrays, accumulate((op.layout.nbytes for op in arrays), initial=0), strict=False))
+    arrays = sorted(
+        kernel.allocs_in(function, kernel.Space.WORKGROUP), key=alignment_of, reverse=True
+    )
+    return dict(
+        zip(arrays, accumulate((op.layout.nbytes for op in arrays), initial=0), strict=False)
+    )
 
 
 def _padded(layout: kernel.Layout) -> kernel.Layout:

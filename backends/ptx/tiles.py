@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -11,8 +12,11 @@ from vyre.common.errors import CompileError
 from vyre.dialects import kernel
 from vyre.dialects.base import place_of
 from vyre.dialects.tile import hardware
+from vyre.passes.analysis.kinds import block_of
+from vyre.passes.base import walk
 
 _CANONICAL_NAN = {"f16": 0x7E00, "bf16": 0x7FC0}
+_IN_PLACE = "add", "sub", "mul", "fma"
 _QUEUES = {
     "cp_async": ("cp.async.commit_group", "cp.async.wait_group"),
     "wgmma": ("wgmma.commit_group.sync.aligned", "wgmma.wait_group.sync.aligned"),
@@ -22,7 +26,7 @@ _MBARRIER = {
     "init": "mbarrier.init.shared::cta.b64 {at}, {n};",
     "expect": "mbarrier.arrive.expect_tx.shared::cta.b64 _, {at}, {n};",
     "wait": "{{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, {at}, {n};"
-    " @!p bra again; }}",
+    " @!p bra.uni again; }}",
     "inval": "mbarrier.inval.shared::cta.b64 {at};",
 }
 _MMA = {
@@ -34,13 +38,6 @@ _MMA = {
 
 def _vector(registers: Iterable[str]) -> str:
     return f"{{{', '.join(registers)}}}"
-
-
-def _dies_at(value: SSAValue, op: Operation, earlier: set[Operation]) -> bool:
-    """Whether nothing needs a value's register after an op, given the ops before that."""
-    owner = value.owner
-    is_local = owner is op.parent or (owner in earlier and type(owner) is not kernel.AssumeUniformOp)
-    return is_local and sum(use.operation not in earlier for use in value.uses) == 1
 
 
 class TileEmitter(PtxEmitter):
@@ -74,14 +71,32 @@ class TileEmitter(PtxEmitter):
     def element(self, buffer: SSAValue, index: SSAValue) -> str:
         return self.address(buffer, index, kernel.layout_of(buffer).element.bits // 8)
 
+    @cached_property
+    def positions(self) -> dict[Operation, int]:
+        return {op: k for k, op in enumerate(walk(self.function.body))}
+
+    def dies_at(self, value: SSAValue, op: Operation) -> bool:
+        """Whether nothing needs a value's register after an op that takes it."""
+        is_own = block_of(value) is op.parent and type(value.owner) is not kernel.AssumeUniformOp
+        later = (self.positions[use.operation] >= self.positions[op] for use in value.uses)
+        return is_own and sum(later) == 1
+
+    def emit_operator(self, op: kernel.OperatorOp) -> None:
+        """Sums that are scaled between two products keep their registers, or `ptxas` copies them."""
+        use = op.result.first_use if self.suffix else None
+        if use and type(use.operation) is hardware.WgmmaFenceOp and op.operator.name in _IN_PLACE:
+            for operand in (x for x in op.operands if self.dies_at(x, op)):
+                self.names[op.result] = self[operand]
+                self.line(
+                    self.spelling(op).format(*(self[x] for x in op.operands), d=self[operand])
+                )
+                return
+        super().emit_operator(op)
+
     def in_place(self, op: Operation, operands: Sequence[SSAValue]) -> None:
         """Give an op's results its operands' registers. `wgmma` allows no move of one in flight."""
-        earlier, before = set[Operation](), op.prev_op
-        while operands and before is not None:
-            earlier.update(before.walk() if before.regions else (before,))
-            before = before.prev_op
         for operand, result in zip(operands, op.results, strict=True):
-            if _dies_at(operand, op, earlier):
+            if self.dies_at(operand, op):
                 self.names[result] = self[operand]
             else:
                 self.move([self.define(result)], [operand])
@@ -95,7 +110,9 @@ class TileEmitter(PtxEmitter):
         nan = _CANONICAL_NAN[element]
         if self.architecture >= 90:
             self.versions.add("8.0")
-            self.line(f"{{ .reg .b32 n; mov.b32 n, {nan * 0x10001}; min.s16x2 {word}, {word}, n; }}")
+            self.line(
+                f"{{ .reg .b32 n; mov.b32 n, {nan * 0x10001}; min.s16x2 {word}, {word}, n; }}"
+            )
         else:
             halves = f"mov.b32 {{x, y}}, {word}; min.s16 x, x, {nan}; min.s16 y, y, {nan};"
             self.line(f"{{ .reg .b16 x, y; {halves} mov.b32 {word}, {{x, y}}; }}")
@@ -110,7 +127,9 @@ class TileEmitter(PtxEmitter):
         for result in op.results:
             self.line(f"mov.b32 {self[result]}, 0;")
         cache = ".nc" * (kernel.layout_of(buffer).space is kernel.Space.READ)
-        self.line(f"@{self[mask]} ld.global{cache}{f'.v{count}' * (count > 1)}.b32 {words}, {address};")
+        self.line(
+            f"@{self[mask]} ld.global{cache}{f'.v{count}' * (count > 1)}.b32 {words}, {address};"
+        )
 
     def emit_ptx_store_words(self, op: hardware.StoreWordsOp) -> None:
         buffer, index, mask, *words = op.operands
@@ -140,6 +159,9 @@ class TileEmitter(PtxEmitter):
     def emit_ptx_address(self, op: hardware.AddressOp) -> None:
         self.line(f"mov.u32 {self.define(op.result)}, {self[op.operands[0]]};")
 
+    def emit_ptx_elect(self, op: hardware.ElectOp) -> None:
+        self.line(f"elect.sync _|{self.define(op.result)}, 0xFFFFFFFF;")
+
     def emit_ptx_proxy_fence(self, op: hardware.ProxyFenceOp) -> None:
         self.line("fence.proxy.async.shared::cta;")
 
@@ -149,7 +171,9 @@ class TileEmitter(PtxEmitter):
     def emit_ptx_tensor_load(self, op: hardware.TensorLoadOp) -> None:
         _, _, described, _, *corner, _ = op.operands
         how = f"{len(corner)}d.shared::cluster.global.mbarrier::complete_tx::bytes"
-        places = f"{self.shared(op)}, [{self[described]}, {self.each(corner)}], {self.shared(op, -1)}"
+        places = (
+            f"{self.shared(op)}, [{self[described]}, {self.each(corner)}], {self.shared(op, -1)}"
+        )
         self.line(f"cp.async.bulk.tensor.{how} {places};")
 
     def emit_ptx_tensor_store(self, op: hardware.TensorStoreOp) -> None:

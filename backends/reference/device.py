@@ -145,7 +145,9 @@ class ReferenceExecutable(Executable):
         code = self._code if profiler is None else profiler.code
         state = State(batch, sanitizer)
         if self._shared is not None:
-            state.engines = Engines(batch, slots[self._slot_of(self._shared)], self._function, slots)
+            state.engines = Engines(
+                batch, slots[self._slot_of(self._shared)], self._function, slots
+            )
         Machine(code, slots, state, profiler, self._max_steps).run()
         if state.engines is not None:
             state.engines.finish()

@@ -117,7 +117,9 @@ class Workgroup:
         self._users[cells] -= 1
         self._read[cells], self._reader[cells] = self.epoch, SEVERAL
 
-    def write(self, op: Operation, cells: Array, by: Array | int, *, by_engine: bool = False) -> None:
+    def write(
+        self, op: Operation, cells: Array, by: Array | int, *, by_engine: bool = False
+    ) -> None:
         self._check_written(op, cells, by, by_engine)
         if self._users[cells].any():
             fault(op, "overwrites what an instruction in flight still reads")
@@ -142,7 +144,9 @@ class Workgroup:
 class Engines:
     """The workgroups of one batch."""
 
-    def __init__(self, batch: Batch, array: Buffer, function: kernel.FuncOp, slots: Sequence[Any]) -> None:
+    def __init__(
+        self, batch: Batch, array: Buffer, function: kernel.FuncOp, slots: Sequence[Any]
+    ) -> None:
         self._batch, self._array, self._function = batch, array, function
         self._groups = [Workgroup(words) for words in array.data.reshape(batch.groups, -1)]
         names = (argument.name for argument in function.interface.arguments)

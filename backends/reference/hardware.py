@@ -88,7 +88,9 @@ def _fetch(op: Operation, buffer: Buffer, index: Array, count: Array, size: int)
     return data.view(np.uint32)
 
 
-def _load_words(op: Operation, state: State, buffer: Buffer, index: Array, mask: Array) -> list[Array]:
+def _load_words(
+    op: Operation, state: State, buffer: Buffer, index: Array, mask: Array
+) -> list[Array]:
     size, (index, mask) = 4 * len(op.results), np.broadcast_arrays(index, mask)
     return list(_fetch(op, buffer, index, mask * size, size).T.copy())
 
@@ -106,7 +108,13 @@ def _store_words(
 
 
 def _cp_async(
-    op: Operation, state: State, _: Buffer, offset: Array, buffer: Buffer, index: Array, count: Array
+    op: Operation,
+    state: State,
+    _: Buffer,
+    offset: Array,
+    buffer: Buffer,
+    index: Array,
+    count: Array,
 ) -> None:
     for group, own, at, first, size in _groups(state, offset, index, count):
         _require_aligned(op, at, 16)
@@ -189,6 +197,11 @@ def _mma(op: hardware.MmaOp, state: State, *operands: Array) -> list[Array]:
 # sm_90.
 
 
+def _elect(op: Operation, state: State) -> list[Array]:
+    _require_whole(op, state, 32)
+    return [state.threads.ids % 32 == 0]
+
+
 def _proxy_fence(op: Operation, state: State) -> None:
     for group, own in _groups(state) if state.engines else ():
         group.proxy_fence(own)
@@ -225,7 +238,10 @@ def _mbarrier(op: hardware.MbarrierOp, state: State, _: Buffer, offset: Array, n
         barrier = _barrier_at(op, group, place)
         if op.do.data == "wait":
             if barrier.phase % 2 == count:
-                fault(op, f"would wait for ever: {barrier.nbytes} bytes of its phase are not on their way")
+                fault(
+                    op,
+                    f"would wait for ever: {barrier.nbytes} bytes of its phase are not on their way",
+                )
             for cells in barrier.words.pop(barrier.phase - 1, ()):
                 group.set_written(cells, NEVER)
             barrier.waited = group.epoch
@@ -244,9 +260,16 @@ def _box(
     """For each element of a box: its item of workgroup memory, its index, and whether it exists."""
     function = op.operands[2].owner.parent_op()
     assert isinstance(function, kernel.FuncOp) and state.engines is not None
-    tensor, size, known = function.argument_of(op.operands[2]).tensor, buffer.data.itemsize, state.engines.arguments
+    tensor, size, known = (
+        function.argument_of(op.operands[2]).tensor,
+        buffer.data.itemsize,
+        state.engines.arguments,
+    )
     assert tensor is not None
-    extents, strides = ([int(known[x][0] if x in known else x) for x in names] for names in (tensor.extents, tensor.strides))
+    extents, strides = (
+        [int(known[x][0] if x in known else x) for x in names]
+        for names in (tensor.extents, tensor.strides)
+    )
     is_valid = all(0 < n <= 256 for n in tensor.box) and tensor.box[0] * size == tensor.swizzle
     if not is_valid or not all(extents) or any(not step or step * size % 16 for step in strides):
         fault(op, "has a tensor map that the driver refuses")
@@ -258,12 +281,17 @@ def _box(
     return (addresses - _BASE) // size, np.array([1, *strides]) @ grid, inside
 
 
-def _tensor_load(op: Operation, state: State, _: Buffer, offset: Array, __: Buffer, buffer: Buffer, *rest: Array) -> None:
+def _tensor_load(
+    op: Operation, state: State, _: Buffer, offset: Array, __: Buffer, buffer: Buffer, *rest: Array
+) -> None:
     for group, own, at, *corner, place in _groups(state, offset, *rest):
         if len(own) > 1:
             fault(op, "is modelled for one lane")
         items, index, inside = _box(op, state, buffer, at[0], corner)
-        cells, barrier = np.unique(items * buffer.data.itemsize // 4), _barrier_at(op, group, place[0])
+        cells, barrier = (
+            np.unique(items * buffer.data.itemsize // 4),
+            _barrier_at(op, group, place[0]),
+        )
         group.write(op, cells, SEVERAL, by_engine=True)
         values = np.zeros(len(items), buffer.data.dtype)
         values[inside] = buffer.data[index[inside]]
@@ -274,12 +302,22 @@ def _tensor_load(op: Operation, state: State, _: Buffer, offset: Array, __: Buff
         _settle(barrier)
 
 
-def _tensor_store(op: Operation, state: State, _: Buffer, offset: Array, __: Buffer, buffer: Buffer, *corner: Array) -> None:
+def _tensor_store(
+    op: Operation,
+    state: State,
+    _: Buffer,
+    offset: Array,
+    __: Buffer,
+    buffer: Buffer,
+    *corner: Array,
+) -> None:
     for group, own, at, *start in _groups(state, offset, *corner):
         if len(own) > 1 or min(x[0] for x in start) < 0:
             fault(op, "needs one lane, and no coordinate below zero")
         items, index, inside = _box(op, state, buffer, at[0], start)
-        group.read(op, cells := np.unique(items * buffer.data.itemsize // 4), SEVERAL, is_async=True)
+        group.read(
+            op, cells := np.unique(items * buffer.data.itemsize // 4), SEVERAL, is_async=True
+        )
         buffer.data[index[inside]] = group.words.view(buffer.data.dtype)[items[inside]]
         group.queues["bulk"].open.append([cells])
     state.changes += 1
@@ -363,6 +401,7 @@ MEANINGS: dict[type, Callable[..., list[Array] | None]] = {
     hardware.LdmatrixOp: _ldmatrix,
     hardware.MmaOp: _mma,
     hardware.AddressOp: lambda op, state, buffer: [np.array([_BASE], np.uint32)],
+    hardware.ElectOp: _elect,
     hardware.ProxyFenceOp: _proxy_fence,
     hardware.MbarrierOp: _mbarrier,
     hardware.TensorLoadOp: _tensor_load,

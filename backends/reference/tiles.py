@@ -76,11 +76,15 @@ class _Elementwise:
                 values[op.result] = Scalar.of(op.result).array(op.bits.data)
             elif type(op) is kernel.IfOp:
                 holds = values[op.condition]
-                mask = self.run(op.then, mask & holds, again) | self.run(op.otherwise, mask & ~holds, again)
+                mask = self.run(op.then, mask & holds, again) | self.run(
+                    op.otherwise, mask & ~holds, again
+                )
             elif isinstance(op, kernel.LoopLikeOp):
                 self.loop(op, mask)
             elif isinstance(op, kernel.JumpOp):
-                target = block.parent_op() if type(op) is kernel.YieldOp else kernel.enclosing_loop(op)
+                target = (
+                    block.parent_op() if type(op) is kernel.YieldOp else kernel.enclosing_loop(op)
+                )
                 assert target is not None
                 self.assign(target.results, op.operands, mask)
                 again += [mask] * (type(op) is kernel.ContinueOp)
@@ -129,7 +133,9 @@ def _dot(op: tile.DotOp, a: Array, b: Array, total: Array) -> Array:
         a, b = (widen(x.ravel()).reshape(x.shape) for x in (a, b))
     # In f64 a product of integers is exact, and one of floats hardly depends on the host's BLAS.
     exact = total.astype(np.float64) + a.astype(np.float64) @ b.astype(np.float64)
-    result: Array = (exact if total.dtype.kind == "f" else exact.astype(np.int64)).astype(total.dtype)
+    result: Array = (exact if total.dtype.kind == "f" else exact.astype(np.int64)).astype(
+        total.dtype
+    )
     return result
 
 
@@ -144,7 +150,9 @@ def _locate(
     """The elements that are inside the array, as if the workgroup's first thread reached them."""
     shape, rank = (len(groups.firsts), *op.moved.shape), len(op.axes.data)
     far = 1 << 40  # An origin beyond this is outside, and need not be exact.
-    near = (np.clip(x, -far * (x.dtype.kind == "i"), far) if x.itemsize == 8 else x for x in numbers)
+    near = (
+        np.clip(x, -far * (x.dtype.kind == "i"), far) if x.itemsize == 8 else x for x in numbers
+    )
     offset, *rest = (groups.stacked(x).astype(np.int64) for x in near)
     moves = {"r": np.arange(shape[1])[:, None], "c": np.arange(shape[2]), "-": 0}
     index, inside = offset, np.ones(shape, np.bool_)

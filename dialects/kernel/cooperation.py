@@ -322,8 +322,10 @@ def verify_template(template: str, count: int) -> None:
 
 
 def printed_line(template: str, values: Iterable[np.generic]) -> str:
-    """What a print shows. An f32 has the fewest digits that tell it from its neighbours."""
-    numbers = (float(str(x)) if isinstance(x, np.float32) else x.item() for x in values)
+    """What a print shows. A bare f32 has the fewest digits that tell it from its neighbours."""
+    specs = (spec for _, name, spec, _ in Formatter().parse(template) if name is not None)
+    pairs = zip(values, specs, strict=True)
+    numbers = (float(str(x)) if x.dtype == np.float32 and not y else x.item() for x, y in pairs)
     return template.format(*numbers)
 
 

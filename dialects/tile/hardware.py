@@ -171,6 +171,16 @@ class AddressOp(HardwareOp):
 
 
 @irdl_op_definition
+class ElectOp(HardwareOp):
+    """True in one thread of each subgroup, and always the same: `vyre.ptx.elect() : i1`."""
+
+    name = "vyre.ptx.elect"
+    SIGNATURE: ClassVar[str] = "-> bool"
+    SM: ClassVar[int] = 90
+    traits = traits_def(kernel.Convergent(), NoMemoryEffect(), kernel.Divergent())
+
+
+@irdl_op_definition
 class ProxyFenceOp(HopperOp):
     """Order a thread's writes before tensor copies and `wgmma`: `vyre.ptx.proxy_fence()`."""
 

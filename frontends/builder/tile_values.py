@@ -99,7 +99,9 @@ class Tile(ForeignValue):
     def __getitem__(self, index: Any) -> Tile:
         parts = index if isinstance(index, tuple) else (index,)
         is_whole = [isinstance(x, slice) and x.start is x.stop is x.step is None for x in parts]
-        form = "".join(":" if y else "+" if x is None else "?" for x, y in zip(parts, is_whole, strict=True))
+        form = "".join(
+            ":" if y else "+" if x is None else "?" for x, y in zip(parts, is_whole, strict=True)
+        )
         if self.ndim == 1 and form in ("+", "+:", ":+"):
             return self._turned(2) if form == ":+" else Tile(self.source, self.type, 2)
         if form not in (":", ":" * self.ndim):

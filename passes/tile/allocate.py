@@ -17,8 +17,8 @@ from vyre.dialects import kernel, tile
 from vyre.dialects.attributes import NaturalAttr
 from vyre.dialects.scalars import SUBGROUP_SIZE
 from vyre.dialects.tile import tile_of
-from vyre.passes.base import walk
-from vyre.passes.tile.base import ARENA, TilePass, ancestor_in, too_large
+from vyre.passes.base import ops_of, walk
+from vyre.passes.tile.base import ARENA, TilePass, ancestor_in, sums_at_once, too_large
 
 OFFSET, BARRIERS = "offset", "barriers"
 """The attributes: where an op's memory starts, and where its barriers do."""
@@ -27,6 +27,10 @@ ALIGNMENT = 1024
 BARRIER_BYTES = 8
 SLACK = 512
 """Room for the barriers."""
+RESIDENT = "vyre.resident"
+"""The attribute of a function: how many of its workgroups should fit on a multiprocessor."""
+_REGISTER_FILE, _OTHER_REGISTERS = 1 << 16, 56
+"""Of a multiprocessor, and what a thread needs beside its sums."""
 _MOST_SCRATCH = 16 << 10
 
 
@@ -113,3 +117,9 @@ class AllocateTilesPass(TilePass):
             why = f"tiles need {end:,} bytes of workgroup memory, and {room:,} are free"
             raise too_large(spans[0].op, spans[0].op.tile, end / room, why)
         function.attributes[ARENA] = NaturalAttr(end)
+        if self.sm >= 80 and (sums := sums_at_once(ops_of(function, tile.DotOp))):
+            # Left alone, `ptxas` may take a few registers too many for a second workgroup.
+            registers = sums + _OTHER_REGISTERS * function.interface.lanes
+            fitting = min(_REGISTER_FILE // registers, self.memory // (end + SLACK), 2)
+            if fitting > 1 and function.interface.lanes >= 256:
+                function.attributes[RESIDENT] = NaturalAttr(fitting)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -133,6 +134,15 @@ def ancestor_in(block: Block | None, op: Operation) -> Operation:
         assert parent is not None
         op = parent
     return op
+
+
+def sums_at_once(dots: Sequence[tile.DotOp]) -> int:
+    """About how many sums are alive together: those of the products in one block."""
+    sizes = Counter[Block | None]()
+    for dot in dots:
+        is_chained = type(dot.operands[2].owner) is tile.DotOp
+        sizes[dot.parent] += 0 if is_chained else dot.tile.size
+    return max(sizes.values(), default=0)
 
 
 def sweep(function: kernel.FuncOp) -> None:

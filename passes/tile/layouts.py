@@ -120,7 +120,9 @@ class _Assignment:
     def preference(self, op: Operation) -> list[_Preference | None]:
         held, found = tile_of(op.results[0]), [self.preferred.get(x) for x in op.operands]
         if type(op) is tile.DotOp:
-            return [_Preference(_Strength.PRODUCT, sums_layout(op, self.lanes, by_rows=self.by_rows))]
+            return [
+                _Preference(_Strength.PRODUCT, sums_layout(op, self.lanes, by_rows=self.by_rows))
+            ]
         if type(op) is tile.LoadOp:
             return [_Preference(_Strength.COALESCES, self.blocked(held, unit_axis(op)))]
         if type(op) is tile.ReduceOp:

@@ -51,7 +51,9 @@ def _is_regular(loop: kernel.LoopLikeOp) -> bool:
     test = _exit_test(loop)
     expected = [test.then.first_op] if test else []
     is_ended = test is not None or type(loop) is kernel.ForOp
-    leaves = any(KINDS[type(op)] is Kind.EXIT or type(op) is kernel.GridSyncOp for op in walk(loop.body))
+    leaves = any(
+        KINDS[type(op)] is Kind.EXIT or type(op) is kernel.GridSyncOp for op in walk(loop.body)
+    )
     is_plain = kernel.jumps_of(loop) == [*expected, loop.body.last_op]
     return is_ended and is_plain and type(loop.body.last_op) is kernel.ContinueOp and not leaves
 

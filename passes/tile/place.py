@@ -18,7 +18,7 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
 from vyre.dialects import kernel, tile
-from vyre.dialects.scalars import BOOL, Scalar
+from vyre.dialects.scalars import BOOL, SUBGROUP_SIZE, Scalar
 from vyre.dialects.tile import Swizzled, tile_of
 from vyre.passes.base import ops_of
 from vyre.passes.edits import erase, replace
@@ -39,10 +39,11 @@ class PlaceTilesPass(TilePass):
             layout = Swizzled(tile_of(stage.operands[0]).distributed.fastest)
             Rewriter.replace_value_with_new_type(stage.result, stage.tile.typed(layout))
         copies: dict[SSAValue, SSAValue] = {}
-        for stage in ops_of(function, tile.StageOp) if self.sm >= 80 else ():
+        is_whole = function.interface.lanes >= SUBGROUP_SIZE
+        for stage in ops_of(function, tile.StageOp) if self.sm >= 80 and is_whole else ():
             self._copy(function, stage, copies)
         sweep(function)
-        for store in ops_of(function, tile.StoreOp) if self.sm == 90 else ():
+        for store in ops_of(function, tile.StoreOp) if self.sm == 90 and is_whole else ():
             self._store_by_tensor(function, store)
 
     def _copy(

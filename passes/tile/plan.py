@@ -26,7 +26,15 @@ from vyre.dialects.tile.layouts import along
 from vyre.dialects.tile.values import SUMS
 from vyre.passes.base import ops_of, walk
 from vyre.passes.edits import replace
-from vyre.passes.tile.base import TilePass, mapped, remade, sweep, too_large, untransposed
+from vyre.passes.tile.base import (
+    TilePass,
+    mapped,
+    remade,
+    sums_at_once,
+    sweep,
+    too_large,
+    untransposed,
+)
 
 _DEFAULT_WORKGROUP = (256, 1, 1)
 _MOST_REGISTERS = 256
@@ -67,7 +75,9 @@ def _widened(b: kernel.Builder, value: SSAValue) -> SSAValue:
     return mapped(b, value, SUMS[element], lambda x: x if is_number else x.apply(f"from_{element}"))
 
 
-def _part(b: kernel.Builder, value: SSAValue, axis: int, start: kernel.Value, depth: int) -> SSAValue:
+def _part(
+    b: kernel.Builder, value: SSAValue, axis: int, start: kernel.Value, depth: int
+) -> SSAValue:
     """Part of a loaded operand, loaded by itself."""
     load, is_turned = _reloads(value), untransposed(value)[1]
     assert load is not None
@@ -112,12 +122,16 @@ class PlanTilesPass(TilePass):
         if self.sm < 80 or element is F32 or not fits or lanes < SUBGROUP_SIZE:
             return "fma"
         has_warpgroups = WARPGROUP_SIZE <= lanes <= 4 * WARPGROUP_SIZE
-        return "wgmma" if self.sm == 90 and element.bits == 16 and m >= 64 and has_warpgroups else "mma"
+        return (
+            "wgmma"
+            if self.sm == 90 and element.bits == 16 and m >= 64 and has_warpgroups
+            else "mma"
+        )
 
     def _lanes_for(self, dots: Sequence[tile.DotOp], largest: int) -> int:
         """Enough threads to hold the sums, and few enough that each has much to do."""
         sums = {self._instruction(dot, WARPGROUP_SIZE) for dot in dots}
-        total = sum(rows * columns for rows, columns in {dot.tile.shape for dot in dots})
+        total = sums_at_once(dots)
         if "wgmma" in sums:
             rows = max(dot.tile.shape[0] for dot in dots)
             return max(min(2 * rows, 256), _power_above(total // 192), largest // 128)
@@ -128,7 +142,9 @@ class PlanTilesPass(TilePass):
         return max(min(largest // 16, 512), largest // 64)
 
     def _size_workgroup(self, function: kernel.FuncOp, dots: Sequence[tile.DotOp]) -> None:
-        tiles = [op for op in ops_of(function, tile.TileOp) if op.results and tile.is_tile(op.result)]
+        tiles = [
+            op for op in ops_of(function, tile.TileOp) if op.results and tile.is_tile(op.result)
+        ]
         if not tiles:
             return
         largest, interface = max(tiles, key=lambda op: op.tile.size), function.interface

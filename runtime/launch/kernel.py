@@ -6,18 +6,20 @@ import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vyre.backends.device import Device
+from vyre.backends.device import Device, Executable
 from vyre.backends.ptx import interop
 from vyre.backends.target import MemoryKind
 from vyre.common.errors import DeviceError, LaunchError
 from vyre.dialects import kernel
 from vyre.dialects.interface import BUFFERS, Argument, Exchange, Interface, Role
 from vyre.dialects.scalars import Number
+from vyre.dialects.syntax import Size
 from vyre.runtime.launch import binding, grids
 from vyre.runtime.launch.arrays import DeviceArray, allocate
 from vyre.runtime.launch.dispatch import Launch
@@ -27,6 +29,18 @@ from vyre.runtime.launch.plan import LaunchPlan, Values
 from vyre.runtime.launch.replay import Replays
 from vyre.runtime.launch.variants import Variant, VariantTree
 from vyre.runtime.launch.views import View
+
+
+class _Deferred(Executable):
+    """Code that is loaded at its first launch, as most launches of tiles run a variant of it."""
+
+    def __init__(self, load: Callable[[], Executable]) -> None:
+        self._load = cache(load)
+
+    def dispatch(
+        self, arguments: Sequence[Any], workgroups: Size, grid: Size | None = None
+    ) -> None:
+        self._load().dispatch(arguments, workgroups, grid)
 
 
 class Kernel:
@@ -50,7 +64,9 @@ class Kernel:
         self._code, self._recipe = code, recipe
         self._parameters = self.interface.callers_arguments
         _check_limits(self.interface, device)
-        plan = LaunchPlan(device, device.load(code, **load_options), self.interface)
+        load = partial(device.load, code, **load_options)
+        is_fallback = self.interface.tiles and lay_out and not self.interface.cooperative
+        plan = LaunchPlan(device, _Deferred(load) if is_fallback else load(), self.interface)
         self.variants = VariantTree(plan, variants, specialize, lay_out)
         self._replays = Replays(device, self.interface) if self.interface.is_strided else None
 

@@ -73,7 +73,9 @@ def layout_of(
     return layout._replace(workgroup=_fitted(interface.callers_workgroup, threads))
 
 
-def with_rows(layout: Layout, interface: Interface, views: Mapping[str, View], at: Values) -> Layout:
+def with_rows(
+    layout: Layout, interface: Interface, views: Mapping[str, View], at: Values
+) -> Layout:
     """A layout, with the arrays that suit the fast copies of tiles."""
     aligned, whole = [], []
     for argument in (a for a in interface.arguments if a.shape is not None):

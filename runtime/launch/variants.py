@@ -45,6 +45,8 @@ class VariantTree:
         lay_out: Callable[[Layout], VariantTree] | None = None,
     ) -> None:
         self.plan, self._others, self._specialize, self._lay_out = plan, others, specialize, lay_out
+        self.fewest_threads = _FEWEST_THREADS
+        """The smallest launch that gets a variant for its layout."""
         self._layouts: dict[Layout, VariantTree] = {}
         self._coarse: VariantTree | None = None
         self._coarse_from = plan.interface.least_grid if Variant.COARSE in others else math.inf
@@ -70,7 +72,7 @@ class VariantTree:
 
     def for_layout(self, layout: Layout, grid: Size) -> VariantTree:
         """The variant for a layout of strided arrays, if the launch is large enough to pay."""
-        is_large = math.prod(grid) * self.plan.interface.lanes >= _FEWEST_THREADS
+        is_large = math.prod(grid) * self.plan.interface.lanes >= self.fewest_threads
         has_room = len(self._layouts) < _MOST_LAYOUTS
         if layout not in self._layouts and self._lay_out and is_large and has_room:
             self._layouts[layout] = self._lay_out(layout)

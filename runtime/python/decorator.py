@@ -120,7 +120,7 @@ class PythonKernel:
         """
         return self._with(self._described().generics.chosen(self._name, choices))
 
-    def _resolved(
+    def resolved(
         self, arguments: Sequence[Any], keywords: dict[str, Any], backend: str = "auto"
     ) -> tuple[PythonKernel, Sequence[Any]]:
         """The specialisation that a call runs, and its arguments. Options stay in `keywords`."""
@@ -212,7 +212,7 @@ class PythonKernel:
         kernel, given, current = self, cast("Sequence[Any]", arguments), self._current
         try:
             if not (len(given) == self._direct_count and current and current.captures.hold()):
-                kernel, given = self._resolved(given, keywords, backend)
+                kernel, given = self.resolved(given, keywords, backend)
                 current = kernel._translated()
             if backend == "auto":
                 for argument in given:
@@ -244,7 +244,7 @@ class PythonKernel:
         if not isinstance(inputs, Mapping) or not generics.open:
             named = convention.by_name(inputs) if isinstance(inputs, Mapping) else inputs
             return self.compile(**options).run(named, grid, threads, shape=shape)
-        kernel, flat = self._resolved((), others := dict(inputs))
+        kernel, flat = self.resolved((), others := dict(inputs))
         given = others | {name: x for (_, name), x in zip(generics.passed, flat, strict=True)}
         outputs = kernel.compile(**options).run(given, grid, threads, shape=shape)
         originals, records = convention.by_name(inputs), generics.records & outputs.keys()

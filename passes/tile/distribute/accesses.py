@@ -35,7 +35,9 @@ def window(origin: Value, extent: Value, length: int) -> Window:
 class Elements:
     """The index of each of a thread's elements of a box, and whether it is inside the array."""
 
-    def __init__(self, thread: Thread, op: tile.BoxOp, layout: Distributed, only: Value | None = None) -> None:
+    def __init__(
+        self, thread: Thread, op: tile.BoxOp, layout: Distributed, only: Value | None = None
+    ) -> None:
         b, (_, origin, (offset, extents, strides), axes) = thread.b, op.box
         self._first, tests = b[offset], [] if only is None else [only]
         self._windows: dict[int, tuple[Value, Window, Value]] = {}

@@ -33,7 +33,9 @@ def _slot(ring: tile.AllocOp, slot: Value) -> Shared:
     return Shared(ring.tile, slot * ring.tile.nbytes + number_of(ring, OFFSET))
 
 
-def _mbarrier(thread: Thread, ring: tile.AllocOp, slot: Value, do: str, number: Value | int) -> Value:
+def _mbarrier(
+    thread: Thread, ring: tile.AllocOp, slot: Value, do: str, number: Value | int
+) -> Value:
     at = slot * BARRIER_BYTES + number_of(ring, BARRIERS)
     thread.emit(hardware.MbarrierOp, thread.memory, at, number, do=do)
     return at
@@ -72,7 +74,9 @@ def _panels(thread: Thread, op: tile.BoxOp, shared: Shared) -> Iterator[list[Val
         is_inside = (near[k] >= 0) & (near[k].to(I64) < b[geometry.extents[k]].to(I64))
         outer = select(is_inside, outer, _FAR)
     major = held.swizzled.major
-    starts = (range(0, held.shape[k], n) for k, n in zip((major, 1 - major), described.box, strict=False))
+    starts = (
+        range(0, held.shape[k], n) for k, n in zip((major, 1 - major), described.box, strict=False)
+    )
     for x, y in product(*starts):
         at = shared.start + held.offset(along(major, x, y))
         yield [thread.memory, at, descriptor, buffer, inner + x, outer + y, *fixed]

@@ -78,11 +78,15 @@ def convert(thread: Thread, op: tile.ConvertOp, registers: Registers) -> Registe
             thread.before_writing()
             for point, index, holds in places(source, part):
                 mask = thread.is_original(source)
-                thread.write(index, [words[point][k]], mask if holds is None else _both(mask, holds))
+                thread.write(
+                    index, [words[point][k]], mask if holds is None else _both(mask, holds)
+                )
             thread.before_reading()
             for point, index, holds in places(target, part):
                 word, old = thread.read(index, 1)[0], results[point].get(k)
-                results[point][k] = word if holds is None or old is None else select(holds, word, old)
+                results[point][k] = (
+                    word if holds is None or old is None else select(holds, word, old)
+                )
     return {point: from_words(list(x.values()), op.tile.scalar) for point, x in results.items()}
 
 
@@ -113,7 +117,9 @@ def reduce_axis(thread: Thread, op: tile.ReduceOp, registers: Registers) -> Regi
     has_shuffles = thread.options.subgroups and thread.lanes >= SUBGROUP_SIZE
     while has_shuffles and bits and bits[0] < SUBGROUP_SIZE:
         partner = ((thread.id & SUBGROUP_SIZE - 1) ^ bits.pop(0)).ssa
-        totals = {p: combine(x, b.value(kernel.ShuffleOp(x.ssa, partner))) for p, x in totals.items()}
+        totals = {
+            p: combine(x, b.value(kernel.ShuffleOp(x.ssa, partner))) for p, x in totals.items()
+        }
     at_once = 4 if has_shuffles else 3
     for k in range(0, len(bits), at_once):
         gathered = _gather(thread, op, totals, bits[k : k + at_once])

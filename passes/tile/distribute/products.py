@@ -7,7 +7,7 @@ from itertools import product
 
 from vyre.dialects import kernel, tile
 from vyre.dialects.kernel import Value
-from vyre.dialects.scalars import F32, U32, U64
+from vyre.dialects.scalars import F32, SUBGROUP_SIZE, U32, U64
 from vyre.dialects.tile import Point, hardware, tile_of
 from vyre.dialects.tile.hardware import WARPGROUP_SIZE
 from vyre.dialects.tile.layouts import CHUNK_BYTES, along, steps
@@ -29,7 +29,8 @@ def _steps_on(op: tile.DotOp, axis: int) -> list[Point]:
 
 def by_fma(thread: Thread, op: tile.DotOp, a: Shared, b: Shared, sums: Registers) -> Registers:
     """A loop along the common axis. Each thread adds the outer product of its rows and columns."""
-    layout, shape, unrolled = op.tile.distributed, op.tile.shape, min(_depth(op), 4)
+    layout, shape, is_gpu = op.tile.distributed, op.tile.shape, thread.options.subgroups
+    unrolled = min(_depth(op), 4 if is_gpu else 1)  # so that an operand's loads are vectors
 
     def operand(shared: Shared, axis: int, counter: Value) -> Registers:
         held, major = shared.held, shared.held.swizzled.major
@@ -51,7 +52,9 @@ def by_fma(thread: Thread, op: tile.DotOp, a: Shared, b: Shared, sums: Registers
         for k, (row, column) in product(range(unrolled), sums):
             left, right, total = x[row, k], y[k, column], totals[row, column]
             is_fused = thread.options.fma and total.scalar is F32
-            totals[row, column] = left.apply("fma", right, total) if is_fused else left * right + total
+            totals[row, column] = (
+                left.apply("fma", right, total) if is_fused else left * right + total
+            )
         return list(totals.values())
 
     totals = thread.b.for_(0, _depth(op) // unrolled, body, list(sums.values()))
@@ -71,7 +74,9 @@ def _left_words(thread: Thread, op: tile.DotOp, a: Registers, row: int, k: int) 
     return thread.pack(held, [a[r, c + j] for r, c in corners for j in range(word)])
 
 
-def _matrices(thread: Thread, op: tile.DotOp, shared: Shared, axis: int) -> Callable[[Point], list[Value]]:
+def _matrices(
+    thread: Thread, op: tile.DotOp, shared: Shared, axis: int
+) -> Callable[[Point], list[Value]]:
     """What loads 16 rows of A, or 16 columns of B, by 32 bytes. Each thread points to a line."""
     held, major = shared.held, shared.held.swizzled.major
     half, across = along(1 - axis, CHUNK_BYTES // held.itemsize), along(axis, 8)
@@ -90,30 +95,38 @@ def by_mma(
 ) -> Registers:
     layout, sums, element = op.tile.distributed, dict(sums), b.held.element.name
     rows, columns = ([x for x in layout.positions(op.tile.shape, k) if not x % 16] for k in (0, 1))
-    load_a = _matrices(thread, op, a, 0) if isinstance(a, Shared) else lambda at: _left_words(thread, op, a, *at)
+    load_a = (
+        _matrices(thread, op, a, 0)
+        if isinstance(a, Shared)
+        else lambda at: _left_words(thread, op, a, *at)
+    )
     load_b = _matrices(thread, op, b, 1)
     for k in range(0, _depth(op), _STEP_BYTES // b.held.itemsize):
         x, y = {r: load_a((r, k)) for r in rows}, {c: load_b((k, c)) for c in columns}
         for row, column, half in product(rows, columns, (0, 1)):
             quad = _quad(row, column + 8 * half)
             operands = *x[row], *y[column][2 * half :][:2], *(sums[point] for point in quad)
-            added = thread.emit(hardware.MmaOp, *operands, gives=[op.tile.scalar] * 4, element=element)
+            added = thread.emit(
+                hardware.MmaOp, *operands, gives=[op.tile.scalar] * 4, element=element
+            )
             sums.update(zip(quad, added, strict=True))
     return sums
 
 
-def _descriptors(thread: Thread, op: tile.DotOp, shared: Shared, axis: int) -> Callable[[Point], Value]:
+def _descriptors(
+    thread: Thread, op: tile.DotOp, shared: Shared, axis: int
+) -> Callable[[Point], Value]:
     """What gives the matrix descriptor of the warpgroup's block of an operand, from a corner.
 
     Its fields count 16 bytes: the start, the step between panels at bit 16, the step between groups
     of eight lines at bit 32. Bit 62 has the swizzle.
     """
-    held, major, skipped = shared.held, shared.held.swizzled.major, WARPGROUP_SIZE.bit_length() - 1
+    held, major, skipped = shared.held, shared.held.swizzled.major, SUBGROUP_SIZE.bit_length() - 1
     width = held.swizzled.width(held.shape, held.itemsize)
     leading = held.shape[1 - major] * width if major == axis else CHUNK_BYTES
     start = thread.emit(hardware.AddressOp, thread.memory, gives=[U32])[0] + shared.start
-    if any(map(any, moves := _steps_on(op, axis)[skipped:])):
-        start += linear(thread.warpgroup, [held.offset(step) for step in moves])
+    moves = _steps_on(op, axis)[skipped + 2 :]  # The four subgroups of a warpgroup share it.
+    start += linear(thread.subgroup, [0, 0, *map(held.offset, moves)])
     low = (start & 0x3FFFF) >> 4 | leading >> 4 << 16
     high = 8 * width >> 4 << 32 | _SWIZZLE_MODES[width] << 62
     return lambda corner: (low + (held.offset(corner) >> 4)).to(U64) | high
@@ -134,7 +147,9 @@ def _sums_of(op: tile.DotOp, lanes: int) -> dict[Point, list[Point]]:
 
 def drain(thread: Thread, sums: Registers, later: int) -> Registers:
     values: Sequence[Value] = list(sums.values())
-    values = thread.emit(hardware.WaitOp, *values, gives=[F32] * len(values), queue="wgmma", later=later)
+    values = thread.emit(
+        hardware.WaitOp, *values, gives=[F32] * len(values), queue="wgmma", later=later
+    )
     thread.may_be_read = True
     return dict(zip(sums, values, strict=True))
 
@@ -146,7 +161,10 @@ def by_wgmma(
     corners, settings = list(product({r for r, _ in blocks}, depths)), {}
     if isinstance(a, Shared):
         describe_a = _descriptors(thread, op, a, 0)
-        left, settings["trans_a"] = {at: [describe_a(at)] for at in corners}, a.held.swizzled.major == 0
+        left, settings["trans_a"] = (
+            {at: [describe_a(at)] for at in corners},
+            a.held.swizzled.major == 0,
+        )
     else:
         left = {at: _left_words(thread, op, a, *at) for at in corners}
     describe_b, settings["trans_b"] = _descriptors(thread, op, b, 1), b.held.swizzled.major == 1

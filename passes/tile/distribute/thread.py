@@ -14,9 +14,8 @@ from vyre.dialects import kernel, tile
 from vyre.dialects.attributes import IdKind, NaturalAttr
 from vyre.dialects.kernel import Builder, Value, operator_of
 from vyre.dialects.operators import Flag
-from vyre.dialects.scalars import F32, U32, Element
+from vyre.dialects.scalars import BOOL, F32, SUBGROUP_SIZE, U32, Element
 from vyre.dialects.tile import Distributed, Point, hardware
-from vyre.dialects.tile.hardware import WARPGROUP_SIZE
 from vyre.dialects.tile.layouts import CHUNK_BYTES, along
 from vyre.passes.tile.allocate import ALIGNMENT, OFFSET
 from vyre.passes.tile.base import ARENA, TilePass
@@ -40,7 +39,11 @@ def linear(value: Value, images: Sequence[int]) -> Value:
             if image >> j & 1:
                 masks[j - k] |= 1 << k
     terms = [
-        (value & mask) << shift if shift > 0 else (value & mask) >> -shift if shift else value & mask
+        (value & mask) << shift
+        if shift > 0
+        else (value & mask) >> -shift
+        if shift
+        else value & mask
         for shift, mask in masks.items()
     ]
     return reduce(xor, terms) if terms else value.constant(0)
@@ -84,16 +87,23 @@ class Thread:
             self.memory, alloc.result.name_hint = alloc.result, "tiles"
             if options.sm == 90:
                 alloc.attributes["alignment"] = NaturalAttr(ALIGNMENT)
-        self.warpgroup = self.id >> WARPGROUP_SIZE.bit_length() - 1
-        """A shuffle tells `ptxas` that a subgroup agrees on this, as `wgmma` needs it to."""
-        if options.sm == 90 and self.lanes > WARPGROUP_SIZE:
-            first = kernel.ShuffleOp(self.warpgroup.ssa, self.b.ssa(0), all_threads=True)
-            self.warpgroup = self.b.value(first)
+        self.subgroup = self.id / SUBGROUP_SIZE
+        """A shuffle tells `ptxas` that its threads agree on this, as sm_90's instructions need."""
+        if options.sm == 90 and self.lanes > SUBGROUP_SIZE:
+            first = kernel.ShuffleOp(self.subgroup.ssa, self.b.ssa(0), all_threads=True)
+            self.subgroup = self.b.value(first)
         self.may_be_read, self.is_unpublished = False, False
         """Whether, since the last barrier, threads may have read that array, or written to it."""
-        self._unpacked: dict[SSAValue, tuple[Value, int]] = {}
+        self._unpacked: dict[tuple[SSAValue, int], tuple[Value, int]] = {}
+        """For an element of so many bytes: the word that it came from, and its position there."""
 
-    def emit(self, kind: type[hardware.HardwareOp], *operands: Value | SSAValue | int, gives: Sequence[Element] = (), **settings: bool | int | str) -> list[Value]:
+    def emit(
+        self,
+        kind: type[hardware.HardwareOp],
+        *operands: Value | SSAValue | int,
+        gives: Sequence[Element] = (),
+        **settings: bool | int | str,
+    ) -> list[Value]:
         """Insert a hardware op."""
         op = kind(list(map(self.b.ssa, operands)), [x.type for x in gives], (), **settings)
         return [self.b[result] for result in self.b.insert(op).results]
@@ -101,10 +111,14 @@ class Thread:
     def first_only(self, body: Callable[[], object], condition: Value | None = None) -> None:
         """Have one thread act for the workgroup."""
 
-        def arm() -> None:
+        def alone() -> None:
             body()
 
-        self.b.if_(self.id == 0 if condition is None else (self.id == 0) & condition, arm)
+        def elect() -> None:
+            self.b.if_(self.emit(hardware.ElectOp, gives=[BOOL])[0], alone)
+
+        is_first = self.subgroup == 0
+        self.b.if_(is_first if condition is None else is_first & condition, elect)
 
     def coordinate(self, layout: Distributed, axis: int) -> Value:
         """Of the thread's first element."""
@@ -160,21 +174,32 @@ class Thread:
 
     # Words.
 
-    def pack(self, held: tile.Tile, values: Sequence[Value], *, any_nan: bool = True) -> list[Value]:
+    def pack(
+        self, held: tile.Tile, values: Sequence[Value], *, any_nan: bool = True
+    ) -> list[Value]:
         """Neighbouring elements of up to 32 bits, as the words that they fill."""
         count = 4 // held.itemsize
-        return [self._word(held, values[k : k + count], any_nan) for k in range(0, len(values), count)]
+        return [
+            self._word(held, values[k : k + count], any_nan) for k in range(0, len(values), count)
+        ]
 
     def _word(self, held: tile.Tile, parts: Sequence[Value], any_nan: bool) -> Value:
         if held.element is F32:
             return parts[0].apply("bits", flag=Flag.ANY_NAN if any_nan else None)
-        sources = [self._unpacked.get(part.ssa, (part, -1)) for part in parts]
+        sources = [self._unpacked.get((part.ssa, held.itemsize), (part, -1)) for part in parts]
         if all(x.ssa is sources[0][0].ssa and at == k for k, (x, at) in enumerate(sources)):
             return sources[0][0]
         names, operands = zip(*(operator_of(part.ssa) for part in parts), strict=True)
-        if self.options.sm >= 80 and held.scalar is U32 and set(names) == {f"to_{held.element}"} and len(parts) == 2:
+        if (
+            self.options.sm >= 80
+            and held.scalar is U32
+            and set(names) == {f"to_{held.element}"}
+            and len(parts) == 2
+        ):
             floats, element = [x[0] for x in operands], held.element.name
-            return self.emit(hardware.PackOp, *floats, gives=[U32], element=element, any_nan=any_nan)[0]
+            return self.emit(
+                hardware.PackOp, *floats, gives=[U32], element=element, any_nan=any_nan
+            )[0]
         bits = 8 * held.itemsize
         fields = [x.to(U32) & (1 << bits) - 1 if bits < 32 else x.to(U32) for x in parts]
         return reduce(or_, (x << bits * k if k else x for k, x in enumerate(fields)))
@@ -182,13 +207,15 @@ class Thread:
     def unpack(self, held: tile.Tile, words: Sequence[Value]) -> list[Value]:
         """The inverse of `pack`."""
         if held.itemsize == 4:
-            return [x.apply("from_bits") if held.element is F32 else x.to(held.scalar) for x in words]
+            return [
+                x.apply("from_bits") if held.element is F32 else x.to(held.scalar) for x in words
+            ]
         values, unit = [], held.element.unit
         for word in words:
             for k in range(4 // held.itemsize):
                 field = (word >> unit.bits * k if k else word).to(held.scalar)
                 values.append(unit.narrow(field, lambda name, x, n: x.apply(name, n)))
-                self._unpacked[values[-1].ssa] = word, k
+                self._unpacked[values[-1].ssa, held.itemsize] = word, k
         return values
 
 
