@@ -32,6 +32,9 @@ _OP_SECTIONS = {
     "kernel.arithmetic": "`vyre.kernel`: values",
     "kernel.memory": "`vyre.kernel`: memory",
     "kernel.cooperation": "`vyre.kernel`: synchronisation, subgroups and the host",
+    "tile.values": "`vyre.tile`: values",
+    "tile.memory": "`vyre.tile`: memory",
+    "tile.hardware": "`vyre.ptx`: NVIDIA's instructions",
 }
 
 

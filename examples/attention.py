@@ -23,7 +23,7 @@ def attention(
     M: Const[int] = 128,
     N: Const[int] = 64,
 ) -> None:
-    """A workgroup takes M queries through all earlier keys, N at a time. The longest start first."""
+    """A workgroup takes M queries through all earlier keys, N at a time. The last go first."""
     head = vyre.workgroup_id(2), vyre.workgroup_id(1)
     first = (vyre.workgroup_count() - 1 - vyre.workgroup_id()) * M
     queries, scale = tile.load(q[head], (first, 0), (M, D)), math.log2(math.e) / q.shape[3] ** 0.5

@@ -140,7 +140,8 @@ class PtxEmitter(Emitter):
         interface = self.function.interface
         parameters = [self.parameter(argument) for argument in self.function.body.args]
         self.block(self.function.body)
-        resident = cast(NaturalAttr, self.function.attributes.get(RESIDENT, NaturalAttr(1)))
+        attributes = self.function.attributes
+        resident = cast(NaturalAttr, attributes.get(RESIDENT, NaturalAttr(1))).data
         used = {kind: name for kind, name in _REGISTERS.items() if self.counts[name]}
         lines = [
             f"// {interface.to_json()}",
@@ -155,7 +156,7 @@ class PtxEmitter(Emitter):
             ")",
             f".reqntid {', '.join(map(str, interface.workgroup))}",
             # To save registers, `ptxas` would serialise the loads of a batch.
-            *([f".minnctapersm {resident.data}"] if self.is_batched or resident.data > 1 else []),
+            *([f".minnctapersm {resident}"] if self.is_batched or resident > 1 else []),
             "{",
             *(f"\t.reg .{kind} {name}<{self.counts[name]}>;" for kind, name in used.items()),
             *self.declarations,

@@ -82,7 +82,7 @@ class TileEmitter(PtxEmitter):
         return is_own and sum(later) == 1
 
     def emit_operator(self, op: kernel.OperatorOp) -> None:
-        """Sums that are scaled between two products keep their registers, or `ptxas` copies them."""
+        """Sums scaled between two products keep their registers, or `ptxas` copies them."""
         use = op.result.first_use if self.suffix else None
         if use and type(use.operation) is hardware.WgmmaFenceOp and op.operator.name in _IN_PLACE:
             for operand in (x for x in op.operands if self.dies_at(x, op)):

@@ -30,7 +30,7 @@ _GROUP, _MEMBER = np.arange(32) >> 2, np.arange(32) % 4
 
 
 def _groups(state: State, *operands: Array) -> Iterator[tuple[Any, ...]]:
-    """For each workgroup here: its state, its threads' indices, and their values of the operands."""
+    """For each workgroup here: its state, its threads' indices, and their operands."""
     assert state.engines is not None
     values = [spread(x, state.threads.count) for x in operands]
     for group, part, own in state.engines.each(state.threads):
@@ -209,7 +209,8 @@ def _proxy_fence(op: Operation, state: State) -> None:
 
 def _swizzled(addresses: Array, width: int) -> Array:
     """Bits 4 and up of an address are xored with as many from bit 7 as number a row's chunks."""
-    return addresses ^ (addresses >> 7 & width // 16 - 1) << 4
+    swizzled: Array = addresses ^ (addresses >> 7 & width // 16 - 1) << 4
+    return swizzled
 
 
 def _settle(barrier: Mbarrier) -> None:
@@ -240,7 +241,7 @@ def _mbarrier(op: hardware.MbarrierOp, state: State, _: Buffer, offset: Array, n
             if barrier.phase % 2 == count:
                 fault(
                     op,
-                    f"would wait for ever: {barrier.nbytes} bytes of its phase are not on their way",
+                    f"waits for ever, with {barrier.nbytes} bytes of its phase outstanding",
                 )
             for cells in barrier.words.pop(barrier.phase - 1, ()):
                 group.set_written(cells, NEVER)
@@ -276,7 +277,7 @@ def _box(
     _require_aligned(op, np.array([offset + _BASE]), max(128, 8 * tensor.swizzle))
     _require_aligned(op, corner[0].astype(np.int64) * size, 16)
     grid = np.indices(tensor.box[::-1]).reshape(len(corner), -1)[::-1] + np.array(corner, np.int64)
-    inside = ((grid >= 0) & (grid < np.array(extents)[:, None])).all(0)
+    inside = np.logical_and.reduce((grid >= 0) & (grid < np.array(extents)[:, None]))
     addresses = _swizzled(_BASE + int(offset) + size * np.arange(grid.shape[1]), tensor.swizzle)
     return (addresses - _BASE) // size, np.array([1, *strides]) @ grid, inside
 
@@ -343,7 +344,7 @@ def _wgmma_fence(op: Operation, state: State, *sums: Array) -> list[Array]:
 def _described(
     op: hardware.WgmmaOp, group: Workgroup, descriptors: Array, extent: int, is_transposed: bool
 ) -> tuple[Array, Array]:
-    """For each warpgroup, the matrix of `extent` x 16 that its descriptor gives; and their words."""
+    """For each warpgroup, the `extent` x 16 matrix that its descriptor gives; and their words."""
     by_warpgroup = descriptors.reshape(-1, hardware.WARPGROUP_SIZE)
     if (by_warpgroup != by_warpgroup[:, :1]).any():
         fault(op, "needs one descriptor in all lanes of a warpgroup")

@@ -154,7 +154,7 @@ def _locate(
         np.clip(x, -far * (x.dtype.kind == "i"), far) if x.itemsize == 8 else x for x in numbers
     )
     offset, *rest = (groups.stacked(x).astype(np.int64) for x in near)
-    moves = {"r": np.arange(shape[1])[:, None], "c": np.arange(shape[2]), "-": 0}
+    moves: dict[str, Any] = {"r": np.arange(shape[1])[:, None], "c": np.arange(shape[2]), "-": 0}
     index, inside = offset, np.ones(shape, np.bool_)
     for k, letter in enumerate(op.axes.data):
         origin, extent, stride = rest[k::rank]

@@ -222,6 +222,8 @@ def describe(thing: object) -> str:
     """What an error calls a thing."""
     if isinstance(thing, Value):
         return thing.scalar.name if thing.is_typed else "float" if thing.scalar.is_float else "int"
+    if hasattr(type(thing), "lifted"):
+        return repr(thing)
     if isinstance(kind := getattr(thing, "type", None), Attribute):
         return f"a value of type {kind}"
     name = type(thing).__name__

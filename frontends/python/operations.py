@@ -144,7 +144,7 @@ def in_python(function: Callable[..., Any], *arguments: Any, **keywords: Any) ->
 
 def condition_of(thing: Any) -> bool | Value:
     """Python's truth of a thing: a bool if it is known now."""
-    if is_varying(thing):
+    if is_varying(thing) and not isinstance(thing, Tile):
         return truth(thing)
     return bool(thing.length() if isinstance(thing, Buffer) else in_python(observe, bool, thing))
 

@@ -9,7 +9,7 @@ gets an `mbarrier` for each slot, in memory that nothing else ever uses.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.ir import Operation, SSAValue
 
@@ -67,9 +67,8 @@ class Lifetimes:
             if type(op) is tile.StageOp or type(op) is tile.AllocOp:
                 slots = op.slots.data if type(op) is tile.AllocOp else 1
                 self.spans.append(Span(op, slots * op.tile.nbytes, k, self._end(op, op.result)))
-            elif isinstance(op, tile.TileOp):
-                if nbytes := scratch_bytes(op, function.interface.lanes, subgroups):
-                    self.spans.append(Span(op, nbytes, k, k))
+            elif nbytes := scratch_bytes(op, function.interface.lanes, subgroups):
+                self.spans.append(Span(cast(tile.TileOp, op), nbytes, k, k))
 
     def _end(self, origin: Operation, value: SSAValue) -> int:
         ends = [self._at[origin]]
@@ -97,7 +96,7 @@ class AllocateTilesPass(TilePass):
     FOLLOWS = "vyre-tile-place"
 
     def lower(self, function: kernel.FuncOp) -> None:
-        spans = sorted(Lifetimes(function, self.subgroups).spans, key=lambda x: -x.nbytes)
+        spans = sorted(Lifetimes(function, self.has_subgroups).spans, key=lambda x: -x.nbytes)
         placed: list[tuple[int, Span]] = []
         for span in spans:
             is_tile = type(span.op) in (tile.StageOp, tile.AllocOp)
@@ -120,6 +119,6 @@ class AllocateTilesPass(TilePass):
         if self.sm >= 80 and (sums := sums_at_once(ops_of(function, tile.DotOp))):
             # Left alone, `ptxas` may take a few registers too many for a second workgroup.
             registers = sums + _OTHER_REGISTERS * function.interface.lanes
-            fitting = min(_REGISTER_FILE // registers, self.memory // (end + SLACK), 2)
+            fitting = min(_REGISTER_FILE // registers, self.all_memory // (end + SLACK), 2)
             if fitting > 1 and function.interface.lanes >= 256:
                 function.attributes[RESIDENT] = NaturalAttr(fitting)

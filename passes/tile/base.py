@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -20,6 +21,8 @@ from vyre.dialects.tile.values import ValueOp
 from vyre.passes.base import KernelPass, ops_of
 from vyre.passes.edits import erase
 
+_LEAST_KIB = {91: 99, 90: 227, 80: 99, 70: 64, -math.inf: 32}
+"""Of workgroup memory, from each compute capability on."""
 ARENA = "vyre.tile.bytes"
 """The attribute of a function whose tiles have been allocated: the workgroup memory they take."""
 
@@ -48,15 +51,27 @@ class TilePass(KernelPass, ABC):
     sm: int = 0
     """NVIDIA's compute capability: from 80 `mma.sync`, at 90 `wgmma`. With 0 the code is plain."""
     subgroups: bool = False
-    """Whether the device has subgroups of 32 threads of its own."""
+    """Whether the device has subgroups of 32 threads of its own, as it does with any `sm`."""
     fma: bool = False
-    """Whether it has a fused multiply-add."""
+    """Whether it has a fused multiply-add, likewise."""
     lanes: int = 1024
     """The most threads in a workgroup."""
-    memory: int = 32 << 10
-    """The bytes of workgroup memory."""
+    memory: int = 0
+    """The bytes of workgroup memory. With 0, the least that such a device has."""
     stages: int = 0
     """How many tiles of each load a loop keeps in flight or in use. With 0 the pass chooses."""
+
+    @property
+    def has_subgroups(self) -> bool:
+        return self.subgroups or self.sm > 0
+
+    @property
+    def has_fma(self) -> bool:
+        return self.fma or self.sm > 0
+
+    @property
+    def all_memory(self) -> int:
+        return self.memory or next(n for sm, n in _LEAST_KIB.items() if self.sm >= sm) << 10
 
     @abstractmethod
     def lower(self, function: kernel.FuncOp) -> None:
@@ -77,7 +92,7 @@ class TilePass(KernelPass, ABC):
     def room(self, function: kernel.FuncOp) -> int:
         """The workgroup memory that the kernel's own arrays leave."""
         own = bytes_in(function, kernel.Space.WORKGROUP)
-        return self.memory - own - 16 * len(kernel.allocs_in(function, kernel.Space.WORKGROUP))
+        return self.all_memory - own - 16 * len(kernel.allocs_in(function, kernel.Space.WORKGROUP))
 
 
 def too_large(op: Operation, held: tile.Tile, excess: float, why: str) -> CompileError:

@@ -33,7 +33,7 @@ from vyre.passes.tile.boxes import unit_axis
 
 
 def sums_layout(dot: tile.DotOp, lanes: int, *, by_rows: bool) -> Distributed:
-    """The layout of a product. With `by_rows`, subgroups keep whole rows for as long as they can."""
+    """The layout of a product. With `by_rows`, subgroups keep whole rows if they can."""
     m, n = dot.tile.shape
     if dot.instruction == "fma":  # Eight threads read a line of B, and the next eight share it.
         rows, columns = steps(0, 1, m), steps(1, min(n, 4), n)
@@ -246,6 +246,7 @@ class _Assignment:
                 else:
                     new = remade(op, operands, tile_of(op.results[0])._replace(layout=layout))
                     self.made[op.results[0], layout] = b.insert(new).results[0]
+                    new.results[0].name_hint = op.results[0].name_hint
             old += [op] * (None not in layouts)
         for op, operands in operands_of.items():
             op.operands = operands

@@ -47,7 +47,7 @@ def _exit_test(loop: kernel.LoopLikeOp) -> kernel.IfOp | None:
 
 
 def _is_regular(loop: kernel.LoopLikeOp) -> bool:
-    """Whether only its count or its opening test ends a loop, and nothing cuts an iteration short."""
+    """Whether only its count or its opening test ends a loop, or cuts an iteration short."""
     test = _exit_test(loop)
     expected = [test.then.first_op] if test else []
     is_ended = test is not None or type(loop) is kernel.ForOp
@@ -154,9 +154,9 @@ class PipelineTilesPass(TilePass):
 
     def lower(self, function: kernel.FuncOp) -> None:
         for loop in ops_of(function, kernel.LoopLikeOp):
-            if _is_regular(loop) and (copies := self._early_copies(loop)):
-                if (slots := self._slots(function, loop, copies)) > 1:
-                    _pipeline(loop, copies, slots)
+            copies = self._early_copies(loop) if _is_regular(loop) else []
+            if copies and (slots := self._slots(function, loop, copies)) > 1:
+                _pipeline(loop, copies, slots)
         for ring in ops_of(function, tile.AllocOp):
             if ring.slots.data == 1:
                 _sink_wait(ring)
@@ -193,7 +193,7 @@ def _pipeline(loop: kernel.LoopLikeOp, copies: Sequence[tile.CopyOp], slots: int
         state = ahead.step(b, state, b.ssa(k))
     initial = [b.ssa(0), b.ssa(0), b.ssa(slots - 1), *state]
     added = [loop.body.insert_arg(x.type, len(loop.body.args)) for x in initial]
-    slot, lap, previous, *state = added
+    slot, lap, previous, *carried = added
     slot.name_hint, lap.name_hint, previous.name_hint = "slot", "lap", "previous"
 
     # Each thread's own copies are known to the others only past the barrier before the refill.
@@ -208,7 +208,7 @@ def _pipeline(loop: kernel.LoopLikeOp, copies: Sequence[tile.CopyOp], slots: int
     if in_flight:
         b = Builder.before(end)
         b.insert(tile.DrainOp(later=len(in_flight)))
-    following = ahead.step(b, state, previous)
+    following = ahead.step(b, carried, previous)
     b = Builder.before(end)
     wraps = b[slot] == slots - 1
     turned = select(wraps, 0, b[slot] + 1).ssa, (b[lap] ^ wraps.to(U32)).ssa, slot

@@ -76,7 +76,7 @@ class PlaceTilesPass(TilePass):
         replace(stage, shared)
 
     def _store_by_tensor(self, function: kernel.FuncOp, store: tile.StoreOp) -> None:
-        """Only where a thread's own stores would be short. The copy engine takes no origin below 0."""
+        """Where a thread's own stores would be short. The engine takes no negative origin."""
         held, axis = store.moved, unit_axis(store)
         run = held.distributed.run(held.shape, axis) * held.itemsize
         is_unsigned = not any(Scalar.of(x).is_signed for x in store.box.origin)

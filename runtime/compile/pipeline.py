@@ -75,17 +75,16 @@ def _optimizer_options(target: Target) -> dict[str, Any]:
 
 
 def _tile_options(target: Target, conversion: ModulePass | None) -> dict[str, Any]:
-    """`wgmma` is on sm_90 alone. Without a device, only the memory that is usual is assumed."""
+    """`wgmma` is on sm_90 alone. Without a device, the limit of memory says nothing."""
     sm, limits = getattr(conversion, "sm", 0), target.limits
     sm = sm if sm == 90 and "sm_90a" in target.features else min(sm, 89)
-    usual = {0: 32, 70: 64, 80: 99, 90: 227}[sm // 10 * 10] << 10
     return {
         "keep": conversion is None,
         "sm": sm,
         "subgroups": _optimizer_options(target)["subgroups"],
         "fma": target.fused_fma,
         "lanes": min(limits.lanes, limits.workgroup[0]),
-        "memory": usual if limits == Limits() else limits.workgroup_bytes,
+        "memory": 0 if limits == Limits() else limits.workgroup_bytes,
     }
 
 

@@ -51,10 +51,10 @@ class Elements:
                 own = thread.coordinate(layout, axis)
                 self._windows[axis] = own, part, b[stride]
                 self._first += (part.start + own) * b[stride]
-        own, part, stride = self._windows[1]
         if tests:
+            own, part, step = self._windows[1]
             part = part._replace(high=select(reduce(and_, tests), part.high, 0))
-            self._windows[1] = own, part, stride
+            self._windows[1] = own, part, step
         self.inner = unit_axis(op)
         self._inside, self._line = cache(self._is_inside), cache(self._line_start)
 

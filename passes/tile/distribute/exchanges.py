@@ -56,7 +56,7 @@ def convert(thread: Thread, op: tile.ConvertOp, registers: Registers) -> Registe
     """Through scratch memory, a word of each element and a part of the tile at a time."""
     source, target = tile_of(op.operands[0]).distributed, op.tile.distributed
     whole = tile.Tile(op.tile.shape, U32, Swizzled(source.fastest))
-    size = scratch_bytes(op, thread.lanes, thread.options.subgroups) // 4
+    size = scratch_bytes(op, thread.lanes, thread.options.has_subgroups) // 4
     start = thread.b.constant(number_of(op, OFFSET) // 4)
 
     def places(layout: tile.Distributed, part: int) -> list[tuple[Point, Value, Value | None]]:
@@ -114,7 +114,7 @@ def reduce_axis(thread: Thread, op: tile.ReduceOp, registers: Registers) -> Regi
     totals = {point: _tree(combine, values) for point, values in lines.items()}
     steps = tile_of(op.operands[0]).distributed.threads
     bits = [1 << k for k, step in enumerate(steps) if step[axis]]
-    has_shuffles = thread.options.subgroups and thread.lanes >= SUBGROUP_SIZE
+    has_shuffles = thread.options.has_subgroups and thread.lanes >= SUBGROUP_SIZE
     while has_shuffles and bits and bits[0] < SUBGROUP_SIZE:
         partner = ((thread.id & SUBGROUP_SIZE - 1) ^ bits.pop(0)).ssa
         totals = {
@@ -133,7 +133,7 @@ def _gather(
     """For each total, those of the threads whose indices differ from this one's in these bits."""
     scalar, lanes, start = op.tile.scalar, thread.lanes, number_of(op, OFFSET) // 4
     count = word_count(scalar)
-    batch = scratch_bytes(op, lanes, thread.options.subgroups) // (4 * lanes * count)
+    batch = scratch_bytes(op, lanes, thread.options.has_subgroups) // (4 * lanes * count)
     others = reduce(lambda known, bit: known + [x + bit for x in known], bits, [0])
     first, points, found = thread.id & ~sum(bits), list(totals), {}
     for k in range(0, len(points), batch):

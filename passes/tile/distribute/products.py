@@ -29,7 +29,7 @@ def _steps_on(op: tile.DotOp, axis: int) -> list[Point]:
 
 def by_fma(thread: Thread, op: tile.DotOp, a: Shared, b: Shared, sums: Registers) -> Registers:
     """A loop along the common axis. Each thread adds the outer product of its rows and columns."""
-    layout, shape, is_gpu = op.tile.distributed, op.tile.shape, thread.options.subgroups
+    layout, shape, is_gpu = op.tile.distributed, op.tile.shape, thread.options.has_subgroups
     unrolled = min(_depth(op), 4 if is_gpu else 1)  # so that an operand's loads are vectors
 
     def operand(shared: Shared, axis: int, counter: Value) -> Registers:
@@ -51,7 +51,7 @@ def by_fma(thread: Thread, op: tile.DotOp, a: Shared, b: Shared, sums: Registers
         totals = dict(zip(sums, carried, strict=True))
         for k, (row, column) in product(range(unrolled), sums):
             left, right, total = x[row, k], y[k, column], totals[row, column]
-            is_fused = thread.options.fma and total.scalar is F32
+            is_fused = thread.options.has_fma and total.scalar is F32
             totals[row, column] = (
                 left.apply("fma", right, total) if is_fused else left * right + total
             )
@@ -174,9 +174,9 @@ def by_wgmma(
     totals = dict(zip(sums, fenced, strict=False))
     for k, ((row, column), points) in product(depths, blocks.items()):
         known = [totals[point] for point in points if point in totals]
-        operands = thread.memory, describe_b((k, column)), *left[row, k], *known
+        operands = [describe_b((k, column)), *left[row, k], *known]
         element, gives = b.held.element.name, [F32] * len(points)
-        added = thread.emit(hardware.WgmmaOp, *operands, gives=gives, element=element, **settings)
+        added = thread.emit(hardware.WgmmaOp, thread.memory, *operands, gives=gives, element=element, **settings)
         totals.update(zip(points, added, strict=True))
     thread.emit(hardware.CommitOp, queue="wgmma")
     return totals if op.in_flight else drain(thread, totals, 0)

@@ -99,7 +99,7 @@ class _Rewrite:
 
     @singledispatchmethod
     def lower(self, op: Operation, *operands: Any) -> Registers | Shared | None:
-        """Insert the code of an op, given what its tiles have become, and give what its own does."""
+        """Insert the code of an op. It takes and gives tiles as what they have become."""
         raise NotImplementedError(op.name)
 
     @lower.register

@@ -1,4 +1,4 @@
-"""One thread's view of tiles: its registers, its addresses in workgroup memory, and its barriers."""
+"""One thread's view of tiles: its registers, its addresses in memory, and its barriers."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Shared(NamedTuple):
 
 
 def linear(value: Value, images: Sequence[int]) -> Value:
-    """The exclusive or of `images[k]` over the set bits k of a value. Bits that move alike share."""
+    """The exclusive or of `images[k]` over the set bits k of a value."""
     masks: dict[int, int] = defaultdict(int)
     for k, image in enumerate(images):
         for j in range(image.bit_length()):
@@ -125,7 +125,7 @@ class Thread:
         return linear(self.id, [step[axis] for step in layout.threads])
 
     def is_original(self, layout: Distributed) -> Value | None:
-        """Whether the thread is the first of those that hold the same elements, if any others do."""
+        """Whether the thread is the first of those with the same elements, if there are others."""
         copies = sum(1 << k for k, step in enumerate(layout.threads) if not any(step))
         return self.id & copies == 0 if copies else None
 
@@ -154,7 +154,7 @@ class Thread:
         return Shared(op.tile, self.b.constant(number_of(op, OFFSET)))
 
     def addresses(self, shared: Shared, steps: Sequence[Point], unit: int = 1) -> Addresses:
-        """In units of so many bytes, where each bit of the thread's index makes one of the steps."""
+        """In units of so many bytes, where each bit of the thread's index makes a step."""
         images = [shared.held.offset(step) // unit for step in steps]
         return Addresses(shared.start / unit, linear(self.id, images), images)
 
