@@ -20,7 +20,10 @@ ON_A_GPU = [CUDA, pytest.param("cuda80", marks=pytest.mark.gpu)]
 def options_for(way, fast_math=False):
     if way in SIMULATED:
         target = target_of("cuda", sm=int(way[2:]), emit=False)
-        return {"backend": "reference", "pipeline": vyre.Pipeline.default(target, 2, fast_math=fast_math)}
+        return {
+            "backend": "reference",
+            "pipeline": vyre.Pipeline.default(target, 2, fast_math=fast_math),
+        }
     if way == "cuda80":
         pipeline = vyre.Pipeline.default("cuda", fast_math=fast_math)
         return {"backend": "cuda", "pipeline": pipeline.configured(ConvertToPtxPass, sm=80)}

@@ -20,7 +20,9 @@ def increment(a: Array1D[f32], N: Const[int], STEP: Const[int] = 1):
 def test_trials_write_only_to_copies(backend):
     tuned = vyre.autotune(N=[32, 64, 1 << 20])(increment)
     host, device = np.zeros(200, np.float32), vyre.DeviceArray.zeros(100, np.float32, backend)
-    tuned.launch(host[::2], STEP=2, grid=lambda choice: -(-100 // choice["N"]), backend=backend, cache=False)
+    tuned.launch(
+        host[::2], STEP=2, grid=lambda choice: -(-100 // choice["N"]), backend=backend, cache=False
+    )
     tuned.launch(device, grid=lambda N: -(-100 // N), cache=False)
     assert host.tolist() == [2, 0] * 100
     assert device.numpy().tolist() == [1] * 100
@@ -35,7 +37,9 @@ def test_the_fastest_is_kept_for_each_shape_and_for_other_processes(monkeypatch)
 
     def best_for(length):
         tuned = vyre.autotune(N=[8, 16, 32])(increment)
-        tuned.launch(np.zeros(length, np.float32), grid=lambda x: length // x.N, backend="reference")
+        tuned.launch(
+            np.zeros(length, np.float32), grid=lambda x: length // x.N, backend="reference"
+        )
         return tuned.best
 
     monkeypatch.setattr(autotune, "_seconds", seconds)

@@ -22,7 +22,9 @@ def doubled(a: Array2D[f16], b: Array2D[f16]):
 
 
 @vyre.kernel
-def product(a: Array2D[f16], b: Array2D[f16], c: Array2D[f32], K: Const[int], in_registers: Const[bool]):
+def product(
+    a: Array2D[f16], b: Array2D[f16], c: Array2D[f32], K: Const[int], in_registers: Const[bool]
+):
     left = tile.load(a, (0, 0), (64, K))
     left = (left + 0).astype(f16) if in_registers else left
     tile.store(c, (0, 0), left @ tile.load(b, (0, 0), (K, 2 * K)))
@@ -67,7 +69,9 @@ def test_one_product(way, adds, k, left, right, out, in_registers):
 def test_matrix_product(way, dtype):
     a, b = integers(150, 200, dtype=dtype), integers(200, 72, dtype=dtype)
     sizes = (128, 64, 32) if way in (*SIMULATED, "cuda", "cuda80") else (16, 32, 16)
-    c = example("tile_matmul")["multiply"](a, b, np.empty((150, 72), dtype), *sizes, **options_for(way))
+    c = example("tile_matmul")["multiply"](
+        a, b, np.empty((150, 72), dtype), *sizes, **options_for(way)
+    )
     np.testing.assert_array_equal(c, a.astype(np.float32) @ b)
 
 
@@ -94,7 +98,9 @@ def test_causal_attention(way):
     length, depth, sizes = (200, 56, (128, 64)) if is_nvidia else (37, 7, (16, 8))
     q, k, v = np.random.default_rng(1).standard_normal((3, 2, 2, length, depth)).astype(np.float16)
     scores = np.exp(q.astype(np.float32) @ k.swapaxes(2, 3) / depth**0.5) * np.tri(length)
-    found = example("attention")["attend"](q, k, v, np.empty_like(q), *sizes, **options_for(way, True))
+    found = example("attention")["attend"](
+        q, k, v, np.empty_like(q), *sizes, **options_for(way, True)
+    )
     np.testing.assert_allclose(found, scores / scores.sum(3, keepdims=True) @ v, atol=3e-3)
 
 

@@ -35,16 +35,25 @@ def test_the_swizzle_xors_a_chunk_with_its_row():
 def gpu(monkeypatch):
     """A mock H100, with the text that it loads and the tensor maps that it is asked for."""
     monkeypatch.setitem(sys.modules, "cupy", cupy := two_gpus())
-    seen = SimpleNamespace(texts=[], maps=[], cupy=cupy, facts=cupy.cuda.runtime.getDeviceProperties(0))
+    seen = SimpleNamespace(
+        texts=[], maps=[], cupy=cupy, facts=cupy.cuda.runtime.getDeviceProperties(0)
+    )
     load = cupy.cuda.function.Module.load
 
     def encode(room, *given):
         assert room.value % 64 == 0
-        seen.maps.append([list(x) if isinstance(x, ctypes.Array) else getattr(x, "value", x) for x in given])
+        seen.maps.append(
+            [list(x) if isinstance(x, ctypes.Array) else getattr(x, "value", x) for x in given]
+        )
         return 0
 
-    cupy.cuda.function.Module.load = lambda self, text: (seen.texts.append(text.decode()), load(self, text))
-    monkeypatch.setattr(tensor_maps, "driver", lambda: SimpleNamespace(cuTensorMapEncodeTiled=encode))
+    cupy.cuda.function.Module.load = lambda self, text: (
+        seen.texts.append(text.decode()),
+        load(self, text),
+    )
+    monkeypatch.setattr(
+        tensor_maps, "driver", lambda: SimpleNamespace(cuTensorMapEncodeTiled=encode)
+    )
     monkeypatch.setattr(compiler, "get_device", lambda backend: device.CudaDevice(cupy))
     return seen
 
@@ -57,7 +66,9 @@ def assembled(text, tmp_path):
 
 
 def test_a_product_gets_its_tensor_maps_once(gpu, tmp_path):
-    a, b, c = (gpu.cupy.asarray(np.zeros(shape, "f2")) for shape in ((300, 80), (80, 520), (300, 520)))
+    a, b, c = (
+        gpu.cupy.asarray(np.zeros(shape, "f2")) for shape in ((300, 80), (80, 520), (300, 520))
+    )
     compiled = example("tile_matmul")["matmul"].specialize(T=vyre.f16, M=128, N=256, K=64)
     compiled = vyre.compile(compiled, "cuda", cache=False)
     for _ in range(3):
@@ -76,7 +87,9 @@ def test_a_product_gets_its_tensor_maps_once(gpu, tmp_path):
     assert "serialized" not in report
 
 
-@pytest.mark.parametrize(("major", "minor", "has"), [(9, 0, "wgmma"), (8, 0, "ldmatrix"), (12, 0, "ldmatrix")])
+@pytest.mark.parametrize(
+    ("major", "minor", "has"), [(9, 0, "wgmma"), (8, 0, "ldmatrix"), (12, 0, "ldmatrix")]
+)
 def test_attention_assembles_without_spills(gpu, tmp_path, major, minor, has):
     gpu.facts.update(major=major, minor=minor)
     arrays = [gpu.cupy.asarray(np.zeros((2, 2, 256, 64), "f2")) for _ in range(4)]
@@ -125,4 +138,6 @@ def test_the_reference_catches_a_broken_protocol(sm, sabotage, said):
     pipeline = pipeline.insert_after("vyre-lower-tiles", sabotage)
     arrays = integers(64, 80), integers(80, 32), np.zeros((64, 32), "f2")
     with pytest.raises(vyre.LaunchError, match=said):
-        example("tile_matmul")["multiply"](*arrays, 64, 32, 16, backend="reference", pipeline=pipeline)
+        example("tile_matmul")["multiply"](
+            *arrays, 64, 32, 16, backend="reference", pipeline=pipeline
+        )

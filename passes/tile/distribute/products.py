@@ -176,7 +176,9 @@ def by_wgmma(
         known = [totals[point] for point in points if point in totals]
         operands = [describe_b((k, column)), *left[row, k], *known]
         element, gives = b.held.element.name, [F32] * len(points)
-        added = thread.emit(hardware.WgmmaOp, thread.memory, *operands, gives=gives, element=element, **settings)
+        added = thread.emit(
+            hardware.WgmmaOp, thread.memory, *operands, gives=gives, element=element, **settings
+        )
         totals.update(zip(points, added, strict=True))
     thread.emit(hardware.CommitOp, queue="wgmma")
     return totals if op.in_flight else drain(thread, totals, 0)
