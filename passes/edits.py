@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from xdsl.dialects.builtin import UnrealizedConversionCastOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue, Use
 from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
+from vyre.dialects.kernel.builder import Input
 from vyre.dialects.operators import select
 from vyre.dialects.scalars import BY_TYPE
 from vyre.passes.base import OpT
@@ -85,6 +86,27 @@ def speculate(load: kernel.AccessOp) -> None:
     load.in_bounds = None
     if isinstance(index := load.index.owner, kernel.OPERATOR_OPS["add"]):
         index.no_wrap = None
+
+
+def retry_exchange(
+    first: kernel.Value,
+    buffer: SSAValue,
+    index: Input,
+    update: Callable[[kernel.Value], kernel.Value],
+    mask: SSAValue | None = None,
+    *,
+    in_bounds: bool,
+) -> kernel.Value:
+    """Update an element atomically, and give its old value. `first` is a guess at that."""
+    b = first.builder
+
+    def attempt(expected: kernel.Value) -> list[kernel.Value]:
+        new = update(expected)
+        seen = b.compare_exchange(buffer, index, expected, new, mask, in_bounds=in_bounds)
+        b.break_if(seen == expected, seen)
+        return [seen]
+
+    return b.loop(attempt, [first])[0]
 
 
 # Branches and loops.

@@ -126,7 +126,7 @@ class PtxEmitter(Emitter):
         self.declarations: list[str] = []
         self.globals: list[str] = []
         self.suffix = ""
-        """What follows the number of the target: `a` if the code runs on that architecture alone."""
+        """What follows the target's number: `a` if the code runs on that architecture alone."""
         self.is_dynamic = bytes_in(function, kernel.Space.WORKGROUP) > MOST_STATIC_SHARED_BYTES
         self.dynamic_offsets = dynamic_offsets(function)
         if self.is_dynamic:

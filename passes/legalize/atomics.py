@@ -2,43 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-
-from xdsl.ir import SSAValue
 
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order
 from vyre.dialects.kernel import Update
-from vyre.dialects.kernel.builder import Input
 from vyre.dialects.operators.fields import MAGNITUDE
 from vyre.dialects.scalars import F32
 from vyre.passes.base import KernelPass, ops_of
-from vyre.passes.edits import replace
+from vyre.passes.edits import replace, retry_exchange
 
 _ABSORBS_SUBNORMALS = F32.encode(2.0**-101)
 """From this size on, an addend is not changed by a subnormal, and no sum with it is one."""
-
-
-def retry_exchange(
-    first: kernel.Value,
-    buffer: SSAValue,
-    index: Input,
-    update: Callable[[kernel.Value], kernel.Value],
-    mask: SSAValue | None = None,
-    *,
-    in_bounds: bool,
-) -> kernel.Value:
-    """Update an element atomically, and give its old value. `first` is a guess at that."""
-    b = first.builder
-
-    def attempt(expected: kernel.Value) -> list[kernel.Value]:
-        new = update(expected)
-        seen = b.compare_exchange(buffer, index, expected, new, mask, in_bounds=in_bounds)
-        b.break_if(seen == expected, seen)
-        return [seen]
-
-    return b.loop(attempt, [first])[0]
 
 
 def _by_retrying(b: kernel.Builder, op: kernel.AtomicOp) -> kernel.Value:

@@ -16,8 +16,7 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import Order
 from vyre.dialects.scalars import U32
 from vyre.passes.base import KernelPass, ops_of
-from vyre.passes.edits import erase, replace
-from vyre.passes.legalize.atomics import retry_exchange
+from vyre.passes.edits import erase, replace, retry_exchange
 
 
 def _in_words(layout: kernel.Layout, floats: bool) -> kernel.Layout:

@@ -1,4 +1,4 @@
-"""The examples against NumPy at ragged sizes. On a GPU, each test adds one thing to those before."""
+"""The examples against NumPy at ragged sizes. On a GPU, each test adds one thing."""
 
 import runpy
 import sys

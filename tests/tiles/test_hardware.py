@@ -1,4 +1,4 @@
-"""NVIDIA's levels without a GPU: `ptxas`, the driver's arguments, and the strictness of the model."""
+"""NVIDIA's levels without a GPU: `ptxas`, the driver's arguments, and the strict model."""
 
 import ctypes
 import re

@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from vyre.dialects import kernel
 from vyre.dialects.attributes import Order
 from vyre.dialects.kernel import Update, Value
-from vyre.passes.legalize.atomics import retry_exchange
+from vyre.passes.edits import retry_exchange
 from vyre.passes.upstream.combiners import rmw_combiner
 from vyre.passes.upstream.errors import unsupported
 from vyre.passes.upstream.to_kernel import arith
