@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp, i1
 from vyre.common.errors import LaunchError
 from vyre.dialects.syntax import Size
 from vyre.passes.upstream.aliasing import is_written
+from vyre.passes.upstream.contractions import TILE_SIZES
 from vyre.passes.upstream.to_kernel.descriptors import StaticLayout
 from vyre.passes.upstream.to_kernel.driver import convert_kernel
 from vyre.passes.upstream.to_kernel.func import Slot, Specialization, slots_of
@@ -32,6 +33,14 @@ class Launcher:
             if isinstance(x, MemRefType)
         }
         self._written = {k for k in self._offsets if is_written(op.body.block.args[k])}
+        tiled = [x for x in op.body.block.ops if TILE_SIZES in x.attributes]
+        self.has_tiles = bool(tiled)
+        """Whether it is compiled for the alignment of its memrefs, and so at its first launch."""
+        self._in_tiles = [
+            k
+            for k in self._offsets
+            if all(x.operation in tiled for x in op.body.block.args[k].uses)
+        ]
         self.variants: dict[Specialization, tuple[Kernel, list[Callable[[Any], Any]]]] = {}
         """Each compiled kernel, with what gives each of its arguments."""
 
@@ -75,10 +84,15 @@ class Launcher:
 
     def _stays_splat(self, k: int, arguments: Sequence[Any]) -> bool:
         allocation = arguments[k].buffer.allocation
-        is_splat = allocation.is_untouched and allocation.fill is not None
+        is_splat = allocation.is_untouched and allocation.fill is not None and not self.has_tiles
         return is_splat and all(
             arguments[j].buffer.allocation is not allocation for j in self._written
         )
+
+    def _with_rows(self, known: Specialization, arguments: Sequence[MemRef]) -> Specialization:
+        aligned = tuple(k for k in self._in_tiles if arguments[k].has_aligned_rows)
+        whole = tuple(k for k in aligned if arguments[k].has_whole_rows)
+        return known._replace(aligned_rows=aligned, whole_rows=whole)
 
     def launch(
         self, grid: Size, workgroup: Size, shared_bytes: int, arguments: Sequence[Any]
@@ -93,8 +107,11 @@ class Launcher:
                 splats.append((k, int(allocation.fill[0]), buffer.count))
             if actual != offset and offset is not None:
                 shifted.append(k)
+        known = Specialization(
+            workgroup, shared_bytes, tuple(aliases), tuple(shifted), tuple(splats)
+        )
         kernel, getters = self.variant(
-            Specialization(workgroup, shared_bytes, tuple(aliases), tuple(shifted), tuple(splats))
+            self._with_rows(known, arguments) if self.has_tiles else known
         )
         if 0 not in grid:
             kernel.launch(*[get(arguments) for get in getters], grid=grid)

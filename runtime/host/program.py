@@ -70,10 +70,10 @@ class Program:
         for_each(filter(symbols.is_host_function, list(symbols.symbols_in(module))), self._load)
 
     def _compile(self, launch: Operation) -> None:
-        """A kernel whose block size is still open is converted, for the errors that that finds."""
+        """A kernel that waits for its launch is only converted, for the errors that that finds."""
         if (launcher := self.launchers.get(symbols.target_of(launch))) is None:
             raise InvalidIRError(launch, "it names no kernel")
-        if known := static_specialization(launch):
+        if (known := static_specialization(launch)) and not launcher.has_tiles:
             launcher.variant(known)
         else:
             launcher.converted(Specialization((1, 1, 1)))

@@ -19,7 +19,7 @@ from vyre.runtime.launch.views import View
 _MOST_IDLE = 1 / 8
 """The share of a row's threads that may fall past its end."""
 _MOST_ON_Z = 64
-_LONGEST_AXIS = 1 << 30
+LONGEST_ALIGNED_AXIS = 1 << 30
 
 
 class Layout(NamedTuple):
@@ -84,7 +84,7 @@ def with_rows(
         chunk = max(8 * CHUNK_BYTES // argument.bits, 1)
         is_regular = all(step == 1 or (step >= 0 and not step % chunk) for step in strides)
         is_aligned = is_regular and not span.location[1] % CHUNK_BYTES
-        if is_aligned and all(0 < n <= _LONGEST_AXIS for n in shape):
+        if is_aligned and all(0 < n <= LONGEST_ALIGNED_AXIS for n in shape):
             aligned.append(argument.name)
             if not any(n % chunk for n, step in zip(shape, strides, strict=True) if step == 1):
                 whole.append(argument.name)

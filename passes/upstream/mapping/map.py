@@ -19,11 +19,13 @@ from vyre.passes.edits import erase
 from vyre.passes.upstream.aliasing import ALLOCS, VIEWS, accesses, is_memref, may_alias
 from vyre.passes.upstream.base import Rules, captured_by, is_on_device
 from vyre.passes.upstream.builder import Builder, Values, memref_type
+from vyre.passes.upstream.contractions import TILE_SIZES
 from vyre.passes.upstream.mapping.linalg import LinalgNest
 from vyre.passes.upstream.mapping.nest import Nest, Tuning
 from vyre.passes.upstream.mapping.parallel import ParallelNest
 from vyre.passes.upstream.mapping.reductions import map_to_teams
 from vyre.passes.upstream.mapping.threads import map_to_threads
+from vyre.passes.upstream.mapping.tiles import map_to_tiles
 from vyre.passes.upstream.structured import (
     is_permutation,
     maps_of,
@@ -43,7 +45,7 @@ _SMALL_TILES = 1024
 
 
 def choose_mapping(nest: Nest) -> Callable[[Nest, Tuning], None]:
-    """The one place where a structured op gets its mapping.
+    """The mapping of a structured op that is no large matrix product.
 
     A reduction stays in order, in one thread, if that is about as fast: its sum is then MLIR's own.
     A dynamic extent counts as large.
@@ -67,7 +69,7 @@ def choose_mapping(nest: Nest) -> Callable[[Nest, Tuning], None]:
 def _can_be_kernel(op: Operation) -> bool:
     """Whether a loop is on the host, and all in it can run on the device."""
     known = {name for pattern in kernel_patterns() for name in pattern.names}
-    known |= {"scf.parallel", "linalg.generic", "linalg.index"}
+    known |= {"scf.parallel", "linalg.index"}
 
     def suits(inner: Operation) -> bool:
         if inner.name in ALLOCS:
@@ -153,7 +155,9 @@ class MapToGridPass(Tuning, ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         starts = _absorb_fills(op)
 
-        def map_generic(b: Builder, op: GenericOp) -> Values:
+        def map_generic(b: Builder, op: GenericOp) -> Values | None:
+            if TILE_SIZES in op.attributes and is_on_device(op):
+                return None
             initial, is_kernel = starts.get(op, {}), _can_be_kernel(op)
             for k, output in enumerate(op.outputs, len(op.inputs)):
                 alloc = producer(output)
@@ -163,7 +167,8 @@ class MapToGridPass(Tuning, ModulePass):
                     alloc.attributes[UNINITIALIZED] = UnitAttr()
             if is_kernel:
                 _require_distinct(b, op)
-            self._map(LinalgNest(b, op, initial), is_kernel)
+            if not (is_kernel and map_to_tiles(b, op, *initial.values())):
+                self._map(LinalgNest(b, op, initial), is_kernel)
             return []
 
         Rules({"linalg.generic": map_generic, "scf.parallel": self._map_parallel}).apply(op)

@@ -17,7 +17,17 @@ from vyre.passes.edits import erase
 from vyre.passes.upstream.accumulators import promote_accumulators
 from vyre.passes.upstream.base import rewrite_in_order
 from vyre.passes.upstream.errors import blaming, for_each, unsupported
-from vyre.passes.upstream.to_kernel import arith, gpu, index, math, memref, scf, storage, vector
+from vyre.passes.upstream.to_kernel import (
+    arith,
+    gpu,
+    index,
+    linalg,
+    math,
+    memref,
+    scf,
+    storage,
+    vector,
+)
 from vyre.passes.upstream.to_kernel.atomics import AtomicConversion
 from vyre.passes.upstream.to_kernel.base import Conversion
 from vyre.passes.upstream.to_kernel.func import Specialization, convert_signature, fold_splats
@@ -36,7 +46,7 @@ HOST_PATTERNS = (*_ANYWHERE, AtomicConversion(on_host=True))
 @cache
 def kernel_patterns(shared_bytes: int = 0) -> tuple[Conversion, ...]:
     own = AtomicConversion(), storage.DynamicSharedMemoryConversion(shared_bytes)
-    return (*_ANYWHERE, *gpu.PATTERNS, *storage.PATTERNS, *own)
+    return (*_ANYWHERE, *gpu.PATTERNS, *linalg.PATTERNS, *storage.PATTERNS, *own)
 
 
 def convert_body(function: Operation, patterns: Iterable[Conversion]) -> None:

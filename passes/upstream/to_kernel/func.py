@@ -50,6 +50,9 @@ class Specialization(NamedTuple):
     """The memrefs whose offsets are not those of their types, as after a `memref.view`."""
     splats: tuple[tuple[int, int, int], ...] = ()
     """Each memref whose buffer is one number many times, with those bits and that count."""
+    aligned_rows: tuple[int, ...] = ()
+    whole_rows: tuple[int, ...] = ()
+    """The memrefs of which these fields of `Argument` hold, so that tiles can be copied quickly."""
 
 
 class Slot(NamedTuple):
@@ -109,13 +112,17 @@ def convert_signature(op: Any, name: str, specialization: Specialization) -> ker
         k, part, axis = slot
         label, type = names[k], parameters[k].type
         if part == "buffer":
+            group = {j for j in range(len(parameters)) if aliases.get(j, j) == k}
             held: Attribute = _buffer_type(
-                [x for j, x in enumerate(parameters) if aliases.get(j, j) == k],
+                [parameters[j] for j in sorted(group)],
                 is_stored=all(k != splat[0] for splat in specialization.splats),
             )
             records.append(
                 replace(
-                    kernel.default_argument(label, held), dtype=dtype_for(type.element_type).name
+                    kernel.default_argument(label, held),
+                    dtype=dtype_for(type.element_type).name,
+                    aligned_rows=group.issubset(specialization.aligned_rows),
+                    whole_rows=group.issubset(specialization.whole_rows),
                 )
             )
         else:
