@@ -10,6 +10,7 @@ import vyre
 from vyre import Array1D, Array2D, Buffer, f16, f32, i32, tile
 from vyre.passes.tile.lower import LowerTilesPass
 from vyre.tools.fuzz import tiles as fuzzer
+from vyre.tools.fuzz.command import main as fuzz
 
 from support import CUDA
 from support.sources import run_cell
@@ -146,4 +147,12 @@ def test_a_tile_that_the_device_cannot_hold_is_refused_with_a_size_that_fits():
 
 @pytest.mark.parametrize("seed", range(6))
 def test_fuzzed_programs(seed):
-    assert list(fuzzer.failures(seed, ["reference", ("sm90", "sm80", "cpu")[seed % 3]])) == []
+    backends = ["reference", ("sm90", "sm80", "cpu")[seed % 3]]
+    assert fuzzer.examine(fuzzer.generate(seed), backends) == ("", 0)
+
+
+def test_the_fuzzer_saves_a_program_that_differs(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(fuzzer.NUMPY, "load", lambda array, origin, shape, fill: np.ones(shape))
+    assert fuzz(["--tiles", "--count", "1", "--backend", "reference", "-o", str(tmp_path)]) == 1
+    assert "differ from NumPy's" in capsys.readouterr().out
+    assert (tmp_path / "seed-0.py").read_text() == fuzzer.generate(0).source

@@ -22,6 +22,7 @@ import vyre
 from vyre.backends.registry import BACKENDS
 from vyre.common.errors import DeviceError, InputError, SourceLocation
 from vyre.tools.console import ArgumentParser, output_file, run_command
+from vyre.tools.fuzz import tiles
 from vyre.tools.fuzz.case import Case
 from vyre.tools.fuzz.compare import Comparison, routes_of
 from vyre.tools.fuzz.generate import generate
@@ -46,6 +47,7 @@ class Options:
     size: int
     each_pass: bool
     shrinks: bool
+    tiles: bool
 
 
 class Report(NamedTuple):
@@ -84,6 +86,9 @@ def _examine(case: Case, options: Options) -> Report:
 
 
 def _try_seed(seed: int, options: Options) -> Report:
+    if options.tiles:
+        problem, declined = tiles.examine(program := tiles.generate(seed), options.backends)
+        return Report(len(options.backends), declined, problem=problem, text=program.source)
     case = generate(seed, options.size)
     return _examine(replace(case, seed=seed) if options.random_steps else case, options)
 
@@ -129,7 +134,7 @@ def _fuzz(args: argparse.Namespace, options: Options) -> int:
             changes.update(report.changed_by)
             failed += bool(report.problem)
             if report.problem:
-                _save(report, args.output / f"seed-{seed}.mlir")
+                _save(report, args.output / f"seed-{seed}.{'py' if options.tiles else 'mlir'}")
             if failed == args.max_failures:
                 break
     finally:  # a long run that is interrupted still says how far it came
@@ -137,7 +142,7 @@ def _fuzz(args: argparse.Namespace, options: Options) -> int:
             f"{tried - failed:,} of {tried:,} programs agree on {', '.join(options.backends)}"
             f" ({declined:,} of {runs:,} runs declined) in {time.perf_counter() - start:.0f} s"
         )
-        for name in _insertions(options).names:
+        for name in () if options.tiles else _insertions(options).names:
             warning = "" if changes[name] else ", so they say nothing about it"
             print(f"`{name}` changed {changes[name]:,} of {tried:,} programs{warning}")
     return int(failed > 0)
@@ -154,13 +159,15 @@ def _replay(files: Sequence[str], options: Options) -> int:
 
 def _run(args: argparse.Namespace) -> int:
     if args.show:
-        print(generate(args.seed, args.size).text(), end="")
+        shown = tiles.generate(args.seed).source if args.tiles else None
+        print(shown or generate(args.seed, args.size).text(), end="")
         return 0
     if not args.output.is_dir():
         fix = "create it, or name another with `--output`."
         place = SourceLocation(str(args.output))
         raise InputError("there is no such folder", code="E-OUTPUT", fix=fix, place=place)
     backends = args.backend or sorted(device.backend for device in vyre.list_devices())
+    backends += ["sm80", "sm90"] if args.tiles and not args.backend else []
     options = Options(
         backends=tuple(dict.fromkeys(backends)),
         levels=tuple(args.opt_level or (0, 2)),
@@ -171,8 +178,10 @@ def _run(args: argparse.Namespace) -> int:
         size=args.size,
         each_pass=args.each_pass,
         shrinks=not (args.no_shrink or args.replay),
+        tiles=args.tiles,
     )
-    _insertions(options)
+    if not options.tiles:
+        _insertions(options)
     return _replay(args.replay, options) if args.replay else _fuzz(args, options)
 
 
@@ -192,6 +201,7 @@ def _parser() -> ArgumentParser:
     )
     add, positive = parser.add_argument, _at_least(1)
     add("--replay", nargs="+", metavar="FILE", help="replay these saved cases instead")
+    add("--tiles", action="store_true", help="run programs of tiles, and compare them with NumPy")
     add("--seed", type=_at_least(0), default=0, help="the first program's seed (default: 0)")
     add("--count", type=positive, default=100, help="how many programs (default: 100)")
     add("--size", type=positive, default=10, help="about how many statements (default: 10)")
@@ -199,7 +209,7 @@ def _parser() -> ArgumentParser:
         "--backend",
         action="extend",
         nargs="+",
-        choices=BACKENDS,
+        choices=[*BACKENDS, *tiles.SIMULATED],
         help="the backends to compare (default: all that have a device)",
     )
     add(
@@ -250,4 +260,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = (parser := _parser()).parse_args(argv)
     if args.random_steps and not args.passes:
         parser.error("--random-steps needs a --pass")
+    if args.tiles and (args.replay or args.passes or args.edits or args.opt_level):
+        parser.error("--tiles runs the default pipeline on the programs of seeds")
+    if not args.tiles and tiles.SIMULATED.keys() & (args.backend or ()):
+        parser.error("a simulated backend needs --tiles")
     return run_command(lambda: _run(args))

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import linecache
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -226,13 +226,7 @@ def _in_memory(type: str, numbers: Array, how: str) -> Array:
     *others, length = turned.shape
     padded = length if how == "packed" else -(-length // 16) * 16 + 16
     room = np.zeros((*others, padded), _DTYPES[type])[..., how == "odd" :][..., :length]
-    view = (
-        room.swapaxes(-1, -2)
-        if how == "columns"
-        else room[..., ::-1, :]
-        if how == "reversed"
-        else room
-    )
+    view = {"columns": room.swapaxes(-1, -2), "reversed": room[..., ::-1, :]}.get(how, room)
     view[...] = numbers
     return view
 
@@ -270,18 +264,19 @@ def result_of(program: Program, backend: str) -> Array:
     return arrays[-1]
 
 
-def failures(seed: int, backends: Sequence[str]) -> Iterator[str]:
-    """What goes wrong with one program. A device may refuse it as too large."""
-    program = generate(seed)
-    expected = expected_of(program)
+def examine(program: Program, backends: Sequence[str]) -> tuple[str, int]:
+    """The first thing that goes wrong, if any, and how many devices find the tiles too large."""
+    expected, declined = expected_of(program), 0
     for backend in backends:
         try:
             found = result_of(program, backend)
         except VyreError as error:
             if error.code != "E-LIMIT":
-                yield f"{backend}: {error}"
+                return f"{backend}: {error}", declined
+            declined += 1
             continue
         if found.dtype == np.uint16:  # bf16, whose zero may have either sign
             found = np.where(found == 0x8000, 0, found)
         if wrong := np.count_nonzero(found != expected):
-            yield f"{backend}: {wrong:,} of {found.size:,} elements differ from NumPy's"
+            return f"{backend}: {wrong:,} of {found.size:,} elements differ from NumPy's", declined
+    return "", declined
