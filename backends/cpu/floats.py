@@ -62,7 +62,7 @@ def _extremum(op: kernel.OperatorOp, a: Value, b: Value) -> Term:
     if abs(kernel.constant_value(b.ssa) or 0) > 0 or _is_winning_zero(name, b.ssa):
         return pick(a, b)
     if not _shows_sign_of_zero(op.result):
-        return select(b != b, a, pick(a, b))
+        return pick(a, select(b != b, a, b))
     a = select(a != a, b, a)
     b = select(b != b, a, b)
     return pattern(pick(a, b)).apply(signs, pattern(pick(b, a))).apply("from_bits")
