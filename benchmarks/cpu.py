@@ -31,6 +31,7 @@ class Contest:
 
     def milliseconds(self, *calls, repeats=5):
         def once(call):
+            time.sleep(0.02)  # OpenMP's workers spin for a while, on the cores of the next turn.
             start = self.clock()
             call()
             return 1e3 * (self.clock() - start)

@@ -1,13 +1,15 @@
 ; The launcher: it shares a grid's workgroups among cores, without the GIL.
 ;
-; The calling thread starts alone. Each core claims the next chunk of workgroups, in order, until
-; none is left. When a kernel has spent its fuel it polls, and the caller's poll does two things: it
-; wakes the helpers, so that a small launch never does, and now and then it runs Python's signal
-; handlers, so that Ctrl-C ends an endless one. Threads and locks are CPython's portable ones.
+; Each core claims the next share of the workgroups that are left (guided self-scheduling). So early
+; chunks are long, which keeps a stencil's planes in one cache, and late ones even out the load.
+;
+; The calling thread starts alone. When a kernel has spent its fuel it polls, and the caller's poll
+; does two things: it wakes the helpers, so that a small launch never does, and now and then it runs
+; Python's signal handlers, so that Ctrl-C ends an endless one. Threads and locks are CPython's.
 
 ; entry point, bytes of memory for a core, workgroups on x, y and z, the kernel's arguments
 %Request = type { ptr, i64, i64, i64, i64, [0 x i64] }
-; request, pool, workgroups in all, in a chunk, and claimed; whether to stop
+; request, pool, workgroups in all, shares, workgroups claimed; whether to stop
 %Job = type { ptr, ptr, i64, i64, i64, i64 }
 ; fuel, poll, job; and for the caller its Python thread, whether it has the pool, its last tick
 %Core = type { i64, ptr, ptr, ptr, i64, i64 }
@@ -44,14 +46,12 @@ define zeroext i1 @launch(ptr %pool, ptr %request) {
   %plane = mul i64 %x, %y
   %total = mul i64 %plane, %z
   %helpers = load i64, ptr %pool
-  %shares = shl i64 %helpers, 7
-  %chunks = add i64 %shares, 1
-  %whole = udiv i64 %total, %chunks
-  %chunk = add i64 %whole, 1
+  %helpers.shares = shl i64 %helpers, 4
+  %shares = add i64 %helpers.shares, 1
   %job.0 = insertvalue %Job zeroinitializer, ptr %request, 0
   %job.1 = insertvalue %Job %job.0, ptr %pool, 1
   %job.2 = insertvalue %Job %job.1, i64 %total, 2
-  %job.3 = insertvalue %Job %job.2, i64 %chunk, 3
+  %job.3 = insertvalue %Job %job.2, i64 %shares, 3
   store %Job %job.3, ptr %job
   %thread = call ptr @PyEval_SaveThread()
   %core.0 = insertvalue %Core { i64 262144, ptr @poll_as_caller, ptr null, ptr null, i64 0, i64 0 }, ptr %job, 2
@@ -73,10 +73,10 @@ define internal i1 @work(ptr %core, ptr %job) {
   %height = extractvalue %Request %asked, 3
   %arguments = getelementptr %Request, ptr %request, i32 0, i32 5
   %total.at = getelementptr %Job, ptr %job, i32 0, i32 2
-  %chunk.at = getelementptr %Job, ptr %job, i32 0, i32 3
+  %shares.at = getelementptr %Job, ptr %job, i32 0, i32 3
   %claimed = getelementptr %Job, ptr %job, i32 0, i32 4
   %total = load i64, ptr %total.at
-  %chunk = load i64, ptr %chunk.at
+  %shares = load i64, ptr %shares.at
   %padded = add i64 %bytes, 64
   %block = call ptr @calloc(i64 %padded, i64 1)
   %past = getelementptr i8, ptr %block, i64 64
@@ -84,6 +84,10 @@ define internal i1 @work(ptr %core, ptr %job) {
   %has_memory = icmp ne ptr %block, null
   br i1 %has_memory, label %claim, label %done
 claim:
+  %taken = load atomic i64, ptr %claimed monotonic, align 8
+  %left = call i64 @llvm.usub.sat.i64(i64 %total, i64 %taken)
+  %share = udiv i64 %left, %shares
+  %chunk = add i64 %share, 1
   %begin = atomicrmw add ptr %claimed, i64 %chunk monotonic
   %beyond = add i64 %begin, %chunk
   %end = call i64 @llvm.umin.i64(i64 %beyond, i64 %total)
