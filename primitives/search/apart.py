@@ -1,12 +1,17 @@
-"""The findings of many sources by one search after another, for a deep graph on a CPU.
+"""The findings of many sources by a search for each, for a deep graph on a CPU.
 
 Sources seldom meet at a node of such a graph, so a batch shares nothing. It only multiplies the
-frontier, which then leaves the cache. The first searches tell whether the graph is deep.
+frontier, which then leaves the cache. The first searches tell whether the graph is deep. A deep
+search keeps one core busy, so the others run side by side.
 """
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+
 import numpy as np
+from numpy.typing import NDArray
 
 from vyre.primitives.calls import UNREACHED, Call
 from vyre.primitives.csr import Csr
@@ -30,17 +35,30 @@ def findings(
         return None
     call.check()
     sinks = np.flatnonzero(np.isin(call.as_numpy(labels) >> 16 & 0xFF, SINK_KINDS))
-    tables, is_deep, rows = [], False, 0
-    for index, source in enumerate(call.as_numpy(sources).tolist()):
-        depths = call.as_numpy(single.depths_from(call, lists, parents, source, deepest))
-        if not is_deep:
-            reached = depths[depths != UNREACHED]
-            is_wide = len(reached) >= lists.nodes // 16
-            is_deep = is_wide and reached.max() >= _DEEP
-            if not is_deep and (is_wide or index + 1 >= _MOST_PROBES):
-                return None
+    starts, probes, tables, rows = call.as_numpy(sources).tolist(), [], [], 0
+
+    def search(index: int) -> NDArray[np.uint32]:
+        return call.as_numpy(single.depths_from(call, lists, parents, starts[index], deepest))
+
+    def table_of(index: int, depths: NDArray[np.uint32]) -> NDArray[np.uint32]:
         found = sinks[depths[sinks] - 1 < deepest]
-        check_rows(rows := rows + len(found))
-        columns = np.broadcast_arrays(source, found, depths[found], index)
-        tables.append(np.column_stack(columns).astype(np.uint32))
+        columns = np.broadcast_arrays(starts[index], found, depths[found], index)
+        return np.column_stack(columns).astype(np.uint32)
+
+    for index in range(len(starts)):
+        probes.append(table_of(index, depths := search(index)))
+        reached = depths[depths != UNREACHED]
+        is_wide = len(reached) >= lists.nodes // 16
+        if is_wide and reached.max() >= _DEEP:
+            break
+        if is_wide or index + 1 >= _MOST_PROBES:
+            return None
+    cores = ThreadPoolExecutor(call.target.multiprocessors)
+    try:
+        others = cores.map(lambda k: table_of(k, search(k)), range(len(probes), len(starts)))
+        for table in chain(probes, others):
+            check_rows(rows := rows + len(table))
+            tables.append(table)
+    finally:
+        cores.shutdown(cancel_futures=True)
     return call.words("findings", np.concatenate(tables).ravel())

@@ -195,10 +195,14 @@ def test_every_op_of_a_function_declares_its_effects():
 
 
 def test_the_ops_where_threads_meet_are_convergent():
-    names = {op.name.split(".")[-1] for op in Vyre.operations if op.has_trait(vyre.Convergent)}
+    convergent = {op.name for op in Vyre.operations if op.has_trait(vyre.Convergent)}
+    tiles = {op.name for op in Vyre.operations if op.name.startswith("vyre.tile.")}
+    assert tiles - convergent == {"vyre.tile.yield"}
+    names = {name.split(".")[-1] for name in convergent - tiles}
+    hardware = {"ldmatrix", "mma", "elect", "wgmma_fence", "wgmma"}
     subgroup = {f"subgroup_{name}" for name in ("ballot", "shuffle", "reduce", "barrier")}
     others = {"barrier", "grid_sync", "collective", "uniform_load", "assume_uniform", "call"}
-    assert names == subgroup | others
+    assert names == subgroup | others | hardware
 
 
 def foreign(*declared):

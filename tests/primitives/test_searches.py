@@ -320,3 +320,11 @@ def test_room_for_findings_follows_the_sources_and_is_given_back(monkeypatch, si
 
 def test_the_multi_source_search_keeps_its_op_id():
     assert '"graph.bfs"' in str(programs()["multi_source_search"])
+
+
+def test_a_cpu_searches_a_deep_graph_from_each_source_apart(monkeypatch):
+    monkeypatch.delattr(multiple, "findings")
+    a, b, nodes = lattice(80)
+    sources, labels = np.r_[nodes - 1, 0:nodes:300], np.full(nodes, SINK, np.uint32)
+    rows = Graph.from_edges(a, b, nodes, False, "cpu").multi_source_bfs(labels, sources, 100)
+    assert in_order(rows) == scipy_rows(matrix_of(a, b, nodes), labels, sources, 100)

@@ -184,7 +184,7 @@ def test_an_unknown_backend_is_refused():
         vyre.get_device("metal")
 
 
-def test_without_any_driver_a_named_backend_fails_and_auto_is_the_reference():
+def test_without_any_driver_a_named_backend_fails_and_auto_is_the_cpu():
     script = """
 import os, sys
 sys.modules["cupy"] = None
@@ -199,7 +199,7 @@ for backend in ("cuda", "spirv"):
         print(backend, "Fix:" in str(error))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout.split() == ["reference", "cuda", "True", "spirv", "True"], done.stderr
+    assert done.stdout.split() == ["cpu", "cuda", "True", "spirv", "True"], done.stderr
 
 
 @vyre.kernel(workgroup=8)
