@@ -6,7 +6,7 @@ from enum import IntEnum, auto
 
 from xdsl.ir import Operation, SSAValue
 
-from vyre.dialects import kernel, program
+from vyre.dialects import kernel, program, tile
 from vyre.dialects.attributes import IdKind, Threads
 from vyre.dialects.kernel import OPERATOR_NAMES
 from vyre.dialects.scalars import INTEGERS
@@ -55,7 +55,8 @@ def _choose_sizing_buffers(function: kernel.FuncOp) -> None:
 
     A buffer that is only read, and at another stride, counts only if there is no other: a matrix
     whose rows are summed, say, needs no thread for each item. Where a workgroup shares out the
-    work, the buffers that would size a blob's grid count too. Lengths say nothing of a second axis.
+    work, the buffers that would size a blob's grid count too. Lengths say nothing of a second axis,
+    or of the workgroups that tiles need.
     """
     follows: dict[SSAValue, _Dependence] = {}
     accesses: list[kernel.AccessOp] = []
@@ -68,7 +69,7 @@ def _choose_sizing_buffers(function: kernel.FuncOp) -> None:
             follows[op.result] = _Dependence.UNIT if is_global else _Dependence.OTHER
         elif type(op) is kernel.IndexOp and len(op.results) == 1:
             follows[op.results[0]] = _Dependence.UNIT
-        elif type(op) is kernel.IndexOp or _follows_on_a_later_axis(op, follows):
+        elif isinstance(op, kernel.IndexOp | tile.BoxOp) or _follows_on_a_later_axis(op, follows):
             function.update(infers_grid=False)
             return
         elif not follows.keys().isdisjoint(op.operands):

@@ -261,10 +261,10 @@ class Kernel:
         interface = self.interface
         if not interface.infers_grid:
             raise LaunchError(
-                f"`{interface.name}` has ids on several axes, or on a later axis of an array, so"
-                " its arguments' lengths do not tell how many threads it needs",
+                f"`{interface.name}` has tiles, or ids on several axes or on a later axis of an"
+                " array, so its arguments' lengths do not tell how many threads it needs",
                 code="E-GRID",
-                fix="pass `shape=a.shape`, `threads=(width, height)`, or `grid=`.",
+                fix="pass `shape=a.shape` or `threads=(width, height)`; for tiles, `grid=`.",
             )
         if interface.threads is None:
             return Grid(grids.inferred(interface.callers_workgroup, elements))

@@ -99,6 +99,11 @@ def test_the_sanitizer_sees_tiles_that_overlap():
         overlapping.launch(np.zeros(12, np.int32), grid=2, sanitize=True)
 
 
+def test_no_grid_is_inferred_for_tiles():
+    with pytest.raises(vyre.LaunchError, match="for tiles, `grid=`"):
+        overlapping.launch(np.zeros(12, np.int32))
+
+
 T = "tile.load(a, (0, 0), (16, 16))"
 
 
