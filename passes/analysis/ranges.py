@@ -267,7 +267,8 @@ class RangeAnalysis:
         for value, argument in zip(self.function.body.args, self.interface.arguments, strict=True):
             self._define(value)
             if (bounds := argument.bounds) is not None and value in self.known:
-                self.known[value] = max(bounds[0], self.known[value][0]), bounds[1]
+                least = max(bounds[0], self.known[value][0])  # A declared count may pass both.
+                self.known[value] = least, max(least, bounds[1])
         start = self.mark()
         self._visit(self.function.body)
         self.undo(start)
