@@ -29,7 +29,7 @@ class Contest:
     def __init__(self, table, clock, only):
         self.table, self.clock, self.only = table, clock, only
 
-    def milliseconds(self, *calls, repeats=5):
+    def milliseconds(self, *calls, repeats=15):
         def once(call):
             time.sleep(0.02)  # OpenMP's workers spin for a while, on the cores of the next turn.
             start = self.clock()
@@ -38,7 +38,7 @@ class Contest:
 
         return map(min, zip(*([once(call) for call in calls] for _ in range(repeats)), strict=True))
 
-    def add(self, work, case, ours, peer, theirs, repeats=5):
+    def add(self, work, case, ours, peer, theirs, repeats=15):
         ours, theirs = self.milliseconds(ours, theirs, repeats=repeats)
         self.table.add(work, case, ours, peer, theirs)
         return ours / theirs
@@ -117,7 +117,8 @@ def kernels(contest, peers):
         ours(mine), theirs(other)
         # Only the Monte Carlo may differ at all, by the last bits of its logarithms and cosines.
         require(np.allclose(mine, other, 0, 1e-3 * (workload is monte_carlo)), name)
-        ratios.append(contest.add(name, case, partial(ours, mine), "numba", partial(theirs, other)))
+        # Both are timed on one array, since its place in the caches' sets matters.
+        ratios.append(contest.add(name, case, partial(ours, mine), "numba", partial(theirs, mine)))
     if ratios:
         print(f"geometric mean {statistics.geometric_mean(ratios):.2f}, worst {max(ratios):.2f}")
 

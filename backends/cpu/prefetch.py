@@ -13,11 +13,14 @@ look ahead in. The threads of a workgroup count as a loop too, as they run one a
 load is total, so running ahead needs no clamp.
 
 Vector code gets one prefetch for each buffer that it streams through, which the processor's own
-would start too late for short rows.
+would start too late for short rows. It goes before the access that leads, as the next plane does in
+a stencil.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -28,12 +31,14 @@ from vyre.dialects.kernel import Builder, producer
 from vyre.dialects.scalars import INTEGERS
 from vyre.passes.analysis.affine import Linear, linear
 from vyre.passes.analysis.kinds import KINDS, LOOPS, PURE, Kind
+from vyre.passes.analysis.lane_strides import INTEGER_CASTS
 from vyre.passes.base import KernelPass, ops_of, walk
 from vyre.passes.cloning import Copies, copy
 from vyre.passes.gangs import gang_width
 
 _DISTANCE, _STREAM_BYTES = 16, 1024
 _MOST_PREFETCHES, _MOST_OPS = 4, 48
+_TYPICAL, _OF_INDICES = 1000, {"add", "sub", "mul", "shl", *INTEGER_CASTS}
 _INTEGER_TYPES = {scalar.type for scalar in INTEGERS}
 
 
@@ -115,10 +120,24 @@ def _counter_of(loop: kernel.LoopLikeOp) -> SSAValue | None:
     return None
 
 
+def _typical_values(function: kernel.FuncOp) -> Mapping[SSAValue, int]:
+    """Each integer, if all that are not computed from others were some modest number."""
+    values = defaultdict[SSAValue, int](lambda: _TYPICAL)
+    for op in walk(function.body):
+        if type(op) is kernel.ConstantOp:
+            values[op.result] = op.bits.data
+        elif isinstance(op, kernel.OperatorOp) and op.scalar.is_integer:
+            operator, operands = op.OPERATOR, [values[x] for x in op.operands]
+            if operator.name in _OF_INDICES:
+                values[op.result] = operator.fold(op.scalar, operands)
+    return values
+
+
 def _prefetch_streams(function: kernel.FuncOp) -> None:
     """An access is `in_bounds` only if a row of gangs streams through it, in the interior."""
     streams = (op for op in ops_of(function, kernel.OrderedOp) if op.in_bounds)
-    for op in {op.buffer: op for op in streams}.values():
+    typical = _typical_values(function)
+    for op in {op.buffer: op for op in sorted(streams, key=lambda op: typical[op.index])}.values():
         b = Builder.before(op)
         b.load(op.buffer, b[op.index] + 8 * _STREAM_BYTES // op.layout.element.bits)
 
