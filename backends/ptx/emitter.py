@@ -26,6 +26,7 @@ from vyre.backends.ptx.spellings import (
     typed,
     untyped,
 )
+from vyre.backends.ptx.tensor_maps import TENSOR_MAP_BYTES
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, NaturalAttr, Order, Reduction, Scope
 from vyre.dialects.interface import Role
@@ -183,7 +184,7 @@ class PtxEmitter(Emitter):
             self.names[value] = pointer = self.fresh("%rd")
             self.line(f"mov.b64 {pointer}, {name};")
             self.line(f"cvta.param.u64 {pointer}, {pointer};")
-            return f"\t.param .align 64 .b8 {name}[128]"
+            return f"\t.param .align 64 .b8 {name}[{TENSOR_MAP_BYTES}]"
         if isinstance(value.type, kernel.BufferType):
             self.names[value] = pointer = self.fresh("%rd")
             self.line(f"ld.param.u64 {pointer}, [{name}];")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from vyre.backends.ptx.emitter import PtxEmitter
 from vyre.common.errors import CompileError
@@ -13,7 +13,7 @@ from vyre.dialects import kernel
 from vyre.dialects.base import place_of
 from vyre.dialects.tile import hardware
 from vyre.passes.analysis.kinds import block_of
-from vyre.passes.base import walk
+from vyre.passes.base import ops_of, walk
 
 _CANONICAL_NAN = {"f16": 0x7E00, "bf16": 0x7FC0}
 _IN_PLACE = "add", "sub", "mul", "fma"
@@ -41,11 +41,10 @@ def _vector(registers: Iterable[str]) -> str:
 
 
 class TileEmitter(PtxEmitter):
-    def block(self, block: Block) -> None:
-        for op in block.ops:
-            if isinstance(op, hardware.HardwareOp):
-                self.require(op)
-        super().block(block)
+    def text(self) -> str:
+        for op in ops_of(self.function, hardware.HardwareOp):
+            self.require(op)
+        return super().text()
 
     def require(self, op: hardware.HardwareOp) -> None:
         if self.architecture < op.SM or (op.SM == 90 and self.architecture != 90):

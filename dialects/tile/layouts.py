@@ -38,6 +38,19 @@ def steps(axis: int, start: int, stop: int) -> list[Point]:
     return [along(axis, 1 << k) for k in range(start.bit_length() - 1, stop.bit_length() - 1)]
 
 
+def power_above(n: int) -> int:
+    """The least power of two that is at least `n`."""
+    return 1 << (max(n, 1) - 1).bit_length()
+
+
+def shrunk(shape: Point, most: float) -> Point:
+    """A shape of at most so many elements, by halving the longer axis."""
+    extents = list(shape)
+    while extents[0] * extents[1] > max(most, 1):
+        extents[extents[1] >= extents[0]] //= 2
+    return extents[0], extents[1]
+
+
 @dataclass(frozen=True)
 class Distributed:
     """A tile in registers. `threads[k]` is the step that bit k of the thread's index makes."""

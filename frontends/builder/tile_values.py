@@ -13,7 +13,7 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 
 from vyre.dialects import program, tile
 from vyre.dialects.scalars import BOOL, I32, U32, DataType, Element
-from vyre.dialects.tile.layouts import along
+from vyre.dialects.tile.layouts import along, shrunk
 from vyre.dialects.tile.types import MOST_ELEMENTS
 from vyre.dialects.tile.values import SUMS
 from vyre.frontends.builder.arithmetic import logical_not
@@ -22,6 +22,7 @@ from vyre.frontends.builder.foreign_values import ForeignValue
 from vyre.frontends.builder.types import DATA_TYPES, Cast, data_type_of
 from vyre.frontends.builder.values import (
     PYTHON_OPERATORS,
+    Operand,
     Value,
     apply,
     as_value,
@@ -31,6 +32,7 @@ from vyre.frontends.builder.values import (
     static,
 )
 
+_COMPARISONS = {"<", "<=", ">", ">=", "==", "!="}
 _COMPUTING = {
     *(program.ApplyOp, program.BitcastOp, program.CastOp, program.LiteralOp, program.VarOp),
     *(program.TypedOp, program.UntypedOp, program.LetOp, program.AssignOp, program.IfOp),
@@ -38,23 +40,10 @@ _COMPUTING = {
 }
 
 
-def _operator(name: str, *, reflected: bool = False, weak: bool = True) -> Callable[..., Any]:
-    def method(*operands: Any) -> Tile:
-        ordered = operands[::-1] if reflected else operands
-        return elementwise(PYTHON_OPERATORS[name], *ordered, weak=weak)
-
-    return method
-
-
-def _pair(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    return _operator(name), _operator(name, reflected=True)
-
-
-class Tile(ForeignValue):
+class Tile(Operand, ForeignValue):
     """An immutable array of one or two axes, which the threads of a workgroup hold together."""
 
     __slots__ = ("ndim",)
-    __array_ufunc__ = None
     ATTRIBUTES = ("shape", "ndim", "size", "dtype", "T", "astype", "sum", "max", "min")
 
     def __init__(self, source: SSAValue | str, type: Attribute, ndim: int = 2) -> None:
@@ -162,21 +151,9 @@ class Tile(ForeignValue):
         return dot(self, other)
 
     __bool__ = __format__ = __iter__ = __len__ = _refuse
-    __add__, __radd__ = _pair("+")
-    __sub__, __rsub__ = _pair("-")
-    __mul__, __rmul__ = _pair("*")
-    __truediv__, __rtruediv__ = _pair("/")
-    __floordiv__, __rfloordiv__ = _pair("//")
-    __mod__, __rmod__ = _pair("%")
-    __pow__, __rpow__ = _pair("**")
-    __and__, __rand__ = _pair("&")
-    __or__, __ror__ = _pair("|")
-    __xor__, __rxor__ = _pair("^")
-    __lshift__, __rlshift__ = _pair("<<")
-    __rshift__, __rrshift__ = _pair(">>")
-    __lt__, __le__, __gt__, __ge__ = (_operator(x, weak=False) for x in ("<", "<=", ">", ">="))
-    __eq__, __ne__ = (_operator(x, weak=False) for x in ("==", "!="))
-    __neg__, __pos__, __abs__ = map(_operator, ("neg", "pos", "abs"))
+
+    def _operate(self, name: str, *operands: Any) -> Tile:
+        return elementwise(PYTHON_OPERATORS[name], *operands, weak=name not in _COMPARISONS)
 
     def __invert__(self) -> Tile:
         return elementwise(logical_not if self.dtype.scalar is BOOL else Value.__invert__, self)
@@ -191,13 +168,11 @@ def made(op: tile.TileOp, ndim: int) -> Tile:
 def tile_type(shape: Sequence[int], element: DataType) -> tile.TileType:
     rows, columns = (1, *shape)[-2:]
     if rows * columns > MOST_ELEMENTS:
-        fitting = [rows, columns]
-        while fitting[0] * fitting[1] > MOST_ELEMENTS:
-            fitting[fitting[1] >= fitting[0]] //= 2
+        fitting = shrunk((rows, columns), MOST_ELEMENTS)
         raise refusal(
             f"a tile of {tuple(shape)} has more than the {MOST_ELEMENTS:,} elements that any"
             " device's workgroup holds",
-            f"make it smaller, such as {tuple(fitting[-len(shape) :])}, and loop.",
+            f"make it smaller, such as {fitting[-len(shape) :]}, and loop.",
             "E-LIMIT",
         )
     return tile.Tile((rows, columns), element).typed()

@@ -9,6 +9,7 @@ from typing import Any
 from vyre.dialects import kernel, tile
 from vyre.dialects.program import Access
 from vyre.dialects.scalars import BOOL, I32, U32
+from vyre.dialects.tile.layouts import power_above
 from vyre.frontends.builder.arithmetic import keeping_nan, table_operator
 from vyre.frontends.builder.arrays import Array
 from vyre.frontends.builder.emitter import current, emit, refusal, unsupported
@@ -47,7 +48,7 @@ def _shape(shape: Any) -> tuple[int, ...]:
         fix = "give powers of two, such as 64; a parameter can be a `vyre.Const[int]`."
         raise refusal("the shape of a tile is not constant integers", fix, "E-NOT-CONSTANT")
     if not all(n > 0 and n.bit_count() == 1 for n in extents):
-        rounded = tuple(1 << (max(n, 1) - 1).bit_length() for n in extents)
+        rounded = tuple(map(power_above, extents))
         fix = f"use {rounded}; what lies outside an array is filled or dropped."
         raise refusal(f"an extent of the tile {extents} is not a power of two", fix, "E-SHAPE")
     return extents

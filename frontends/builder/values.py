@@ -51,9 +51,7 @@ class Typing(IntEnum):
 
 def _method(name: str, *, reflected: bool = False) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
-        if hasattr(type(operands[-1]), "lifted"):
-            return NotImplemented
-        return PYTHON_OPERATORS[name](*(operands[::-1] if reflected else operands))
+        return operands[0]._operate(name, *(operands[::-1] if reflected else operands))
 
     return method
 
@@ -70,15 +68,37 @@ def _pair(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
     return _method(name), _method(name, reflected=True)
 
 
-class Value:
+class Operand:
+    """Has Python's operators. Each calls the subclass's `_operate(name, *operands)`."""
+
+    __slots__ = ()
+    __array_ufunc__ = None
+
+    __add__, __radd__ = _pair("+")
+    __sub__, __rsub__ = _pair("-")
+    __mul__, __rmul__ = _pair("*")
+    __truediv__, __rtruediv__ = _pair("/")
+    __floordiv__, __rfloordiv__ = _pair("//")
+    __mod__, __rmod__ = _pair("%")
+    __divmod__, __rdivmod__ = _pair("divmod")
+    __pow__, __rpow__ = _pair("**")
+    __and__, __rand__ = _pair("&")
+    __or__, __ror__ = _pair("|")
+    __xor__, __rxor__ = _pair("^")
+    __lshift__, __rlshift__ = _pair("<<")
+    __rshift__, __rrshift__ = _pair(">>")
+    __lt__, __le__, __gt__, __ge__ = map(_method, ("<", "<=", ">", ">="))
+    __eq__, __ne__ = _method("=="), _method("!=")
+    __neg__, __pos__, __invert__, __abs__ = map(_method, ("neg", "pos", "~", "abs"))
+
+
+class Value(Operand):
     """A number of each thread. Its operators emit ops that have Python's meaning.
 
     `source` is the result of an op, a constant, or the name of a variable that keeps its value for
     the rest of any block that reads it. `scalar` is the type that holds the number. An untyped
     integer counts as `nominal` where a width matters, as in `clz`.
     """
-
-    __array_ufunc__ = None
 
     def __init__(
         self,
@@ -174,22 +194,10 @@ class Value:
             )
         return self.constant
 
-    __add__, __radd__ = _pair("+")
-    __sub__, __rsub__ = _pair("-")
-    __mul__, __rmul__ = _pair("*")
-    __truediv__, __rtruediv__ = _pair("/")
-    __floordiv__, __rfloordiv__ = _pair("//")
-    __mod__, __rmod__ = _pair("%")
-    __divmod__, __rdivmod__ = _pair("divmod")
-    __pow__, __rpow__ = _pair("**")
-    __and__, __rand__ = _pair("&")
-    __or__, __ror__ = _pair("|")
-    __xor__, __rxor__ = _pair("^")
-    __lshift__, __rlshift__ = _pair("<<")
-    __rshift__, __rrshift__ = _pair(">>")
-    __lt__, __le__, __gt__, __ge__ = map(_method, ("<", "<=", ">", ">="))
-    __eq__, __ne__ = _method("=="), _method("!=")
-    __neg__, __pos__, __invert__, __abs__ = map(_method, ("neg", "pos", "~", "abs"))
+    def _operate(self, name: str, *operands: Any) -> Any:
+        if hasattr(type(operands[0]), "lifted") or hasattr(type(operands[-1]), "lifted"):
+            return NotImplemented
+        return PYTHON_OPERATORS[name](*operands)
 
 
 _NUMBERS = (Value, int, float, np.number, np.bool_)

@@ -17,6 +17,7 @@ from vyre.dialects import kernel, tile
 from vyre.dialects.base import place_of
 from vyre.dialects.kernel.storage import bytes_in
 from vyre.dialects.scalars import DataType
+from vyre.dialects.tile.layouts import shrunk
 from vyre.dialects.tile.values import ValueOp
 from vyre.passes.base import KernelPass, ops_of
 from vyre.passes.edits import erase
@@ -97,13 +98,10 @@ class TilePass(KernelPass, ABC):
 
 def too_large(op: Operation, held: tile.Tile, excess: float, why: str) -> CompileError:
     """The error for a tile that is `excess` times what the device can hold."""
-    shape = list(held.shape)
-    while shape[0] * shape[1] * excess > held.size and max(shape) > 1:
-        shape[shape[1] >= shape[0]] //= 2
     return CompileError(
         f"this tile of {held.shape} is too large for the device: {why}",
         code="E-LIMIT",
-        fix=f"use tiles of about {tuple(shape)}, and loop.",
+        fix=f"use tiles of about {shrunk(held.shape, held.size / excess)}, and loop.",
         place=place_of(op),
     )
 

@@ -22,7 +22,7 @@ from vyre.dialects.attributes import IdKind
 from vyre.dialects.base import place_of
 from vyre.dialects.scalars import F32, I64, SUBGROUP_SIZE, Element
 from vyre.dialects.tile.hardware import WARPGROUP_SIZE
-from vyre.dialects.tile.layouts import along
+from vyre.dialects.tile.layouts import along, power_above
 from vyre.dialects.tile.values import SUMS
 from vyre.passes.base import ops_of, walk
 from vyre.passes.edits import replace
@@ -53,10 +53,6 @@ def _observes_its_workgroup(function: kernel.FuncOp) -> bool:
         or (isinstance(op, kernel.AccessOp) and op.is_atomic)
         for op in walk(function.body)
     )
-
-
-def _power_above(n: int) -> int:
-    return 1 << (max(n, 1) - 1).bit_length()
 
 
 def _reloads(value: SSAValue) -> tile.LoadOp | None:
@@ -134,9 +130,9 @@ class PlanTilesPass(TilePass):
         total = sums_at_once(dots)
         if "wgmma" in sums:
             rows = max(dot.tile.shape[0] for dot in dots)
-            return max(min(2 * rows, 256), _power_above(total // 192), largest // 128)
+            return max(min(2 * rows, 256), power_above(total // 192), largest // 128)
         if "mma" in sums:
-            return max(min(total // 16, 128), _power_above(total // 128), largest // 128)
+            return max(min(total // 16, 128), power_above(total // 128), largest // 128)
         if sums:
             return max(min(largest // 16, 256), largest // 64)
         return max(min(largest // 16, 512), largest // 64)
@@ -149,7 +145,7 @@ class PlanTilesPass(TilePass):
             return
         largest, interface = max(tiles, key=lambda op: op.tile.size), function.interface
         if interface.workgroup == _DEFAULT_WORKGROUP and not _observes_its_workgroup(function):
-            wanted = max(_power_above(self._lanes_for(dots, largest.tile.size)), SUBGROUP_SIZE)
+            wanted = max(power_above(self._lanes_for(dots, largest.tile.size)), SUBGROUP_SIZE)
             lanes = min(wanted, 1 << self.lanes.bit_length() - 1)
             if lanes != interface.lanes:
                 function.update(workgroup=(lanes, 1, 1), declared_workgroup=interface.workgroup)
@@ -157,7 +153,7 @@ class PlanTilesPass(TilePass):
             raise CompileError(
                 f"tiles are shared among a power of two of lanes, and the workgroup has {lanes}",
                 code="E-SHAPE",
-                fix=f"leave `workgroup=` out, or make it {_power_above(lanes)}.",
+                fix=f"leave `workgroup=` out, or make it {power_above(lanes)}.",
                 place=place_of(tiles[0]),
             )
         if (excess := largest.tile.size / lanes / _MOST_REGISTERS) > 1:

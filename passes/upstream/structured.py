@@ -49,8 +49,8 @@ def overwrites(op: GenericOp, operand: int) -> bool:
     return op.body.block.args[operand].first_use is None and is_permutation(maps_of(op)[operand])
 
 
-def loop_extents(b: Builder, op: GenericOp, *, check: bool = False) -> list[Index]:
-    """The extent of each loop. With `check`, the operands are made to agree on it at run time."""
+def loop_extents(b: Builder, op: GenericOp) -> list[Index]:
+    """The extent of each loop. The operands are made to agree on it at run time."""
     found: dict[int, list[Index]] = {k: [] for k in range(len(op.iterator_types))}
     for operand, map in zip(op.operands, maps_of(op), strict=True):
         for extent, result in zip(
@@ -59,7 +59,7 @@ def loop_extents(b: Builder, op: GenericOp, *, check: bool = False) -> list[Inde
             if isinstance(result, AffineDimExpr):
                 found[result.position].append(extent)
     extents = [min(given, key=lambda n: not isinstance(n, int)) for given in found.values()]
-    for extent, given in zip(extents, found.values(), strict=True) if check else ():
+    for extent, given in zip(extents, found.values(), strict=True):
         for other in (n for n in given if n != extent):
             message = "the operands of a structured op differ in an extent"
             b.require(b.compare("eq", extent, other), message)

@@ -90,8 +90,8 @@ class Launcher:
         )
 
     def _with_rows(self, known: Specialization, arguments: Sequence[MemRef]) -> Specialization:
-        aligned = tuple(k for k in self._in_tiles if arguments[k].has_aligned_rows)
-        whole = tuple(k for k in aligned if arguments[k].has_whole_rows)
+        rows = {k: arguments[k].rows() for k in self._in_tiles}
+        aligned, whole = (tuple(k for k in rows if rows[k][j]) for j in range(2))
         return known._replace(aligned_rows=aligned, whole_rows=whole)
 
     def launch(

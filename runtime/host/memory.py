@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 from vyre.backends.device import Device
 from vyre.backends.target import MemoryKind
 from vyre.common.errors import DeviceError, LaunchError
-from vyre.dialects.tile.layouts import CHUNK_BYTES
 from vyre.runtime.launch.arrays import DeviceArray, allocate
-from vyre.runtime.launch.layouts import LONGEST_ALIGNED_AXIS
+from vyre.runtime.launch.layouts import rows_of
+from vyre.runtime.launch.views import View
 
 
 class Allocation:
@@ -164,22 +164,14 @@ class MemRef(NamedTuple):
         """The strides, with their signs."""
         return [stride - (stride >> 31 << 32) for stride in self.strides]
 
-    @property
-    def has_aligned_rows(self) -> bool:
-        """Whether it lies in its buffer as `Argument.aligned_rows` says, with one stride of 1."""
-        chunk, steps = CHUNK_BYTES // self.buffer.dtype.itemsize, self.steps
+    def rows(self) -> tuple[bool, bool]:
+        """As `rows_of`. A kernel also needs it inside its buffer, with exactly one stride of 1."""
+        steps, buffer = tuple(self.steps), self.buffer
         last = sum((n - 1) * step for n, step in zip(self.extents, steps, strict=True))
-        return (
-            [step for step in steps if step <= 0 or step % chunk] == [1]
-            and all(0 < n <= LONGEST_ALIGNED_AXIS for n in self.extents)
-            and 0 == self.offset <= last < self.buffer.count
-            and not self.buffer.on_device(writes=False).location[1] % CHUNK_BYTES
-        )
-
-    @property
-    def has_whole_rows(self) -> bool:
-        """Of one whose rows are aligned."""
-        return not self.extents[self.strides.index(1)] * self.buffer.dtype.itemsize % CHUNK_BYTES
+        if steps.count(1) != 1 or 0 in steps or not 0 == self.offset <= last < buffer.count:
+            return False, False
+        view = View(self.extents, steps)
+        return rows_of(view, buffer.on_device(writes=False), 8 * buffer.dtype.itemsize)
 
     def within(self, elements: NDArray[Any]) -> NDArray[Any]:
         """This view, of an array that stands for its buffer."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from vyre.dialects.attributes import Threads
 from vyre.dialects.interface import DYNAMIC, Interface, Role, geometry_name
@@ -19,7 +19,7 @@ from vyre.runtime.launch.views import View
 _MOST_IDLE = 1 / 8
 """The share of a row's threads that may fall past its end."""
 _MOST_ON_Z = 64
-LONGEST_ALIGNED_AXIS = 1 << 30
+_LONGEST_AXIS = 1 << 30
 
 
 class Layout(NamedTuple):
@@ -73,22 +73,26 @@ def layout_of(
     return layout._replace(workgroup=_fitted(interface.callers_workgroup, threads))
 
 
+def rows_of(view: View, array: DeviceArray, bits: int) -> tuple[bool, bool]:
+    """Whether `Argument.aligned_rows` holds of a view of an array, and whether `whole_rows`."""
+    (shape, strides), chunk = view, max(8 * CHUNK_BYTES // bits, 1)
+    is_aligned = (
+        all(step == 1 or (step >= 0 and not step % chunk) for step in strides)
+        and all(0 < n <= _LONGEST_AXIS for n in shape)
+        and not array.location[1] % CHUNK_BYTES
+    )
+    is_ragged = any(n % chunk for n, step in zip(shape, strides, strict=True) if step == 1)
+    return is_aligned, is_aligned and not is_ragged
+
+
 def with_rows(
     layout: Layout, interface: Interface, views: Mapping[str, View], at: Values
 ) -> Layout:
     """A layout, with the arrays that suit the fast copies of tiles."""
-    aligned, whole = [], []
-    for argument in (a for a in interface.arguments if a.shape is not None):
-        (shape, strides), span = views[argument.name], at[argument.name]
-        assert isinstance(span, DeviceArray)
-        chunk = max(8 * CHUNK_BYTES // argument.bits, 1)
-        is_regular = all(step == 1 or (step >= 0 and not step % chunk) for step in strides)
-        is_aligned = is_regular and not span.location[1] % CHUNK_BYTES
-        if is_aligned and all(0 < n <= LONGEST_ALIGNED_AXIS for n in shape):
-            aligned.append(argument.name)
-            if not any(n % chunk for n, step in zip(shape, strides, strict=True) if step == 1):
-                whole.append(argument.name)
-    return layout._replace(aligned_rows=tuple(aligned), whole_rows=tuple(whole))
+    arrays = (a for a in interface.arguments if a.shape is not None)
+    rows = {a.name: rows_of(views[a.name], cast(DeviceArray, at[a.name]), a.bits) for a in arrays}
+    aligned, whole = (tuple(name for name in rows if rows[name][k]) for k in range(2))
+    return layout._replace(aligned_rows=aligned, whole_rows=whole)
 
 
 def _idle(threads: int, extent: int) -> float:

@@ -26,7 +26,6 @@ from vyre.passes.upstream.mapping.nest import Combiner, Nest, Point
 from vyre.passes.upstream.structured import (
     element_type,
     inline_body,
-    loop_extents,
     maps_of,
     plain_dims,
     reductions_of,
@@ -86,12 +85,14 @@ def _told_apart(subscript: AffineExpr, extents: Sequence[Index]) -> set[int]:
 class LinalgNest(Nest):
     op: GenericOp
 
-    def __init__(self, b: Builder, op: GenericOp, fills: Mapping[SSAValue, SSAValue]) -> None:
+    def __init__(
+        self, b: Builder, op: GenericOp, extents: list[Index], fills: Mapping[SSAValue, SSAValue]
+    ) -> None:
         """`fills` gives the outputs that are known to be filled with one number."""
         self.b, self.op, self.first = b, op, len(op.inputs)
         self.operands, self.maps = list(op.operands), maps_of(op)
         self.fills = [fills.get(output) for output in op.operands]
-        self.extents = loop_extents(b, op, check=True)
+        self.extents = extents
         serial = set(range(len(self.extents))) - self._independent_loops()
         serial = self._collapse(serial)
         order = [k for result in self.maps[self.first].results for k in sorted(result.used_dims())]

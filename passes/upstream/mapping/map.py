@@ -28,6 +28,7 @@ from vyre.passes.upstream.mapping.threads import map_to_threads
 from vyre.passes.upstream.mapping.tiles import map_to_tiles
 from vyre.passes.upstream.structured import (
     is_permutation,
+    loop_extents,
     maps_of,
     overwrites,
     plain_dims,
@@ -167,8 +168,9 @@ class MapToGridPass(Tuning, ModulePass):
                     alloc.attributes[UNINITIALIZED] = UnitAttr()
             if is_kernel:
                 _require_distinct(b, op)
-            if not (is_kernel and map_to_tiles(b, op, *initial.values())):
-                self._map(LinalgNest(b, op, initial), is_kernel)
+            extents = loop_extents(b, op)
+            if not (is_kernel and map_to_tiles(b, op, extents, *initial.values())):
+                self._map(LinalgNest(b, op, extents, initial), is_kernel)
             return []
 
         Rules({"linalg.generic": map_generic, "scf.parallel": self._map_parallel}).apply(op)

@@ -15,8 +15,9 @@ from xdsl.ir.affine import AffineMap
 
 from vyre.passes.upstream.builder import Builder, ceil_div
 from vyre.passes.upstream.contractions import TILE_SIZES, contraction_of
+from vyre.passes.upstream.mapping.nest import Point
 from vyre.passes.upstream.mapping.threads import launch
-from vyre.passes.upstream.structured import generic, loop_extents, maps_of, reductions_of
+from vyre.passes.upstream.structured import generic, maps_of, reductions_of
 
 _SHORTEST = 64
 """With a shorter extent, a thread for each result is about as fast, and adds in MLIR's order."""
@@ -32,11 +33,10 @@ _SIZES = {
 """By the bits of an input, from the most efficient tile to the one that makes most workgroups."""
 
 
-def map_to_tiles(b: Builder, op: GenericOp, start: SSAValue | None = None) -> bool:
+def map_to_tiles(b: Builder, op: GenericOp, extents: Point, start: SSAValue | None = None) -> bool:
     """Launch an op as tiles, if it is a large contraction. A dynamic extent counts as large."""
     if len(op.inputs) != 2 or (found := contraction_of(op)) is None:
         return False
-    extents = loop_extents(b, op)
     static = [n if isinstance(n, int) else 1 << 16 for n in extents]
     m, n, k = (static[loop] for loop in found[:3])
     if min(m, n, k) < _SHORTEST or prod(static) < _FEWEST_PRODUCTS:
@@ -53,7 +53,6 @@ def map_to_tiles(b: Builder, op: GenericOp, start: SSAValue | None = None) -> bo
         tiled = generic(b, [*op.inputs, *starts], op.outputs, block, maps, reductions_of(op))
         tiled.attributes[TILE_SIZES] = DenseArrayBase.from_list(i32, sizes)
 
-    loop_extents(b, op, check=True)
     across, down = ceil_div(extents[found.n], sizes[1]), ceil_div(extents[found.m], sizes[0])
     launch(b, [across, down, prod(extents[loop] for loop in found.batch)], [_ANY_WORKGROUP], body)
     return True
