@@ -16,7 +16,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from vyre.common.errors import CompileError, SourceLocation
 from vyre.dialects import kernel
 from vyre.dialects.base import place_of
-from vyre.dialects.operators import Signature
+from vyre.dialects.operators import Flag, Signature
 from vyre.dialects.scalars import SCALARS, Scalar
 
 Row: TypeAlias = tuple[str, Iterable[Scalar], str]
@@ -95,7 +95,7 @@ class Emitter:
             found = own.get(cls.TARGET)
             return found.text if found and found.architecture <= architecture else None
         signature = op.signature
-        if op.flags and signature in cls.FLAGGED_SPELLINGS:
+        if signature in cls.FLAGGED_SPELLINGS and set(op.flags) - {Flag.NO_WRAP}:
             return cls.FLAGGED_SPELLINGS[signature]
         return cls.SPELLINGS.get(signature)
 

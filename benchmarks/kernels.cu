@@ -29,7 +29,12 @@ __device__ float normal(unsigned long long seed, unsigned high, unsigned low) {
     first += 0x9E3779B9, second += 0xBB67AE85;
   }
   float radius = sqrtf(-2 * logf((a + 0.5f) * 0x1p-32f));
-  return radius * cosf(((b >> 8) * 0x1p-24f - 0.5f) * 6.2831853f);
+  float t = (((int)b >> 8) + 0.5f) * 0x1p-24f;
+#ifdef FAST
+  return radius * sinf(t * 3.14159265f);
+#else
+  return radius * sinpif(t);
+#endif
 }
 
 extern "C" __global__ void monte_carlo(float* payoffs, int n, float spot, float strike, float rate,

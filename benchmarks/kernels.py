@@ -89,7 +89,8 @@ def main():
     for case in (nbody, monte_carlo, stencil, tree):
         launch, arguments, out = case()
         for fast in (False, True):
-            module = cp.RawModule(code=source, options=("--use_fast_math",) * fast, backend="nvcc")
+            options = ("--use_fast_math", "-DFAST") * fast
+            module = cp.RawModule(code=source, options=options, backend="nvcc")
             calls = (
                 partial(launch, fast_math=fast),
                 partial(module.get_function(case.__name__), *arguments),

@@ -69,7 +69,7 @@ extern "C" __global__ void heat(const float* __restrict__ u, float* __restrict__
 }"""
 BLOCKS = (32, 8, 1), (128, 2, 1), (256, 1, 1), (32, 4, 4)
 TUNINGS = {
-    "sums": [{"workgroups": 1024}, {"workgroups": 2048}, {"workgroups": 8192}, {"threads": 512}],
+    "sums": [{"workgroups": 512}, {"workgroups": 2048}, {"workgroups": 4096}, {"threads": 512}],
     "columns": [{"columns": 32}, {"columns": 128}, {"columns": 256}],
     "stencil": [{"unroll": 1}, {"unroll": 2}, {"unroll": 6}, {"row_threads": 32}, {"threads": 512}],
 }

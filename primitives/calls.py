@@ -186,7 +186,7 @@ class Call:
 
     def _as_it_is(self, given: Array) -> DeviceArray | None:
         """The usual argument, a contiguous row on this device."""
-        row = binding.as_it_is(given, self.device)
+        row = None if is_tensor(given) else binding.as_it_is(given, self.device)
         return row if row is not None and len(row.shape) == 1 and row.shape[0] <= LONGEST else None
 
     def flat(self, name: str, given: Array) -> Array:

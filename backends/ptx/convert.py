@@ -10,6 +10,7 @@ from vyre.backends.legalization import legalize_structure
 from vyre.backends.ptx.emitter import PtxEmitter
 from vyre.backends.ptx.floats import ExactFloatsPass
 from vyre.backends.ptx.memory import MOST_EMBEDDED_BYTES, PlaceMemoryPass
+from vyre.backends.ptx.products import WidenProductsPass
 from vyre.backends.ptx.tiles import TileEmitter
 from vyre.common.errors import InputError
 from vyre.dialects import kernel
@@ -48,6 +49,7 @@ class ConvertToPtxPass(ConversionPass):
             GuardOperatorsPass(casts=False),
             ExactFloatsPass(),
             CsePass(),
+            WidenProductsPass(),
             DcePass(),
             PlaceMemoryPass(),
             MarkUniformPass(),

@@ -200,6 +200,12 @@ class CudaDevice(Device[Any]):
             memory.data.memset_async(0, nbytes)
         return memory
 
+    def adopt(self, address: int, nbytes: int, owner: object) -> Any:
+        """Memory that belongs to another object, which it keeps alive."""
+        cuda = self.cupy.cuda
+        memory = cuda.UnownedMemory(address, nbytes, owner, self.ordinal)
+        return self.cupy.ndarray((nbytes,), _BYTE, cuda.MemoryPointer(memory, 0))
+
     def locate(self, memory: Any) -> tuple[Any, int]:
         return (address := memory.data.ptr), address
 
@@ -247,11 +253,10 @@ class CudaDevice(Device[Any]):
         An interrupted call frees its mailbox while kernels still write to it, so only work that
         follows them in their stream may have it next.
         """
-        cuda, stream = self.cupy.cuda, self._uncaptured_stream().ptr
+        stream = self._uncaptured_stream().ptr
         key = stream, threading.get_ident() if stream == _PER_THREAD_STREAM else None
         pinned = self._mailboxes[key].malloc(nbytes)
-        mapped = cuda.UnownedMemory(pinned.ptr, nbytes, pinned, self.ordinal)
-        return self.cupy.ndarray((nbytes,), _BYTE, cuda.MemoryPointer(mapped, 0))
+        return self.adopt(pinned.ptr, nbytes, pinned)
 
     @_operation("finish its work")
     def read_later(self, mailbox: Any, nbytes: int) -> Callable[[], NDArray[np.uint8]]:

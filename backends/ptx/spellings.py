@@ -164,6 +164,10 @@ FLAGGED_SPELLINGS: dict[Signature, str] = {
     },
     **{("bits", scalar): _unary(f"mov.b{scalar.bits}") for scalar in FLOATS},
     **{(name, F32): _unary(f"{name}.approx.ftz.f32") for name in ("sqrt", "sin", "cos")},
+    **{
+        (name, U32): _with("b64 p", "mul.wide.u32 p, {0}, {1};", f"mov.b64 {halves}, p;")
+        for name, halves in (("mul", "{{{d}, _}}"), ("mul_high", "{{_, {d}}}"))
+    },
     ("inverse_sqrt", F32): _unary("rsqrt.approx.ftz.f32"),
     ("reciprocal", F32): _unary("rcp.approx.ftz.f32"),
     ("exp2", F32): _unary("ex2.approx.ftz.f32"),

@@ -6,11 +6,11 @@ the counter is the low two words of the generator's.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
-from vyre.dialects.scalars import F32, U32, U64
+from vyre.dialects.scalars import F32, I32, U32, U64
 from vyre.frontends.builder.emitter import is_building
 from vyre.frontends.builder.values import Value, apply, as_integer, literal
 
@@ -18,6 +18,8 @@ _ROUNDS = 10
 _MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 _KEY_STEPS = 0x9E3779B9, 0xBB67AE85
 _FRACTION_BITS = 24
+_SIN_PI = 3.1415927, -5.167721, 2.5502698, -0.59943736, 0.079835765
+"""sin(πt) / t as a polynomial in t², for |t| ≤ ½. It spares `sin` its reduction of any angle."""
 
 
 def philox(counter: Sequence[Value], key: Sequence[Value]) -> Sequence[Value]:
@@ -68,4 +70,6 @@ def random_normal(seed: int, counter: int) -> Any:
     first, second, *_ = _block(seed, counter)
     above_zero = (first.to(F32) + 0.5) * 2.0**-32  # All 32 bits, so that the tails reach 6.7.
     radius = apply("sqrt", -2.0 * apply("log", above_zero))
-    return _given(radius * apply("cos", (_fraction(second) - 0.5) * math.tau))
+    t = ((second.to(I32) >> 32 - _FRACTION_BITS).to(F32) + 0.5) * 2.0**-_FRACTION_BITS
+    square = t * t
+    return _given(radius * (t * reduce(lambda sum, c: sum * square + c, reversed(_SIN_PI))))

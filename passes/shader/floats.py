@@ -25,7 +25,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, SSAValue, Use
 
 from vyre.dialects import kernel
 from vyre.dialects.interface import Role
@@ -353,13 +353,22 @@ def _on_patterns(formula: Callable[..., Term]) -> Rule:
     return lambda *operands: number(formula(*map(_word, operands)))
 
 
+def _is_fast(use: Use) -> bool:
+    """Fast math takes an operand as it is: neither flushed nor hidden."""
+    return isinstance(use.operation, kernel.OperatorOp) and use.operation.fast is not None
+
+
 def _flush(b: kernel.Builder, value: SSAValue) -> None:
     """Flush an f32 that comes from outside the kernel."""
-    if value.type == F32.type and (uses := list(value.uses)):
+    if value.type == F32.type and (uses := [use for use in value.uses if not _is_fast(use)]):
         redirect(uses, _word(b[value]).apply("from_bits").ssa)
 
 
 def _flush_inputs(function: kernel.FuncOp, accesses: Sequence[kernel.OrderedOp]) -> None:
+    for cast in ops_of(function, kernel.OPERATOR_OPS["from_bits"]):
+        if uses := list(filter(_is_fast, cast.result.uses)):
+            word = kernel.Builder.before(cast)[cast.operands[0]]
+            redirect(uses, word.apply("from_bits", flag=Flag.NATIVE).ssa)
     for argument in function.body.args:
         _flush(kernel.Builder.at_start(function), argument)
     defined = [op for op in ops_of(function, kernel.OperatorOp) if not op.operator.is_built_in]

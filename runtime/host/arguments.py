@@ -13,7 +13,6 @@ from xdsl.dialects.builtin import IntegerType, MemRefType, Signedness, VectorTyp
 from xdsl.ir import Attribute
 
 from vyre.backends.device import Device
-from vyre.backends.ptx import interop
 from vyre.backends.target import MemoryKind
 from vyre.dialects.interface import DYNAMIC, Argument, Role
 from vyre.dialects.operators.terms import ArrayTerm
@@ -76,7 +75,7 @@ class ArrayParameter:
 
     def resident(self, value: Any) -> MemRef | None:
         """The quick way, for a contiguous array on the device that is like an earlier one."""
-        array = None if interop.is_tensor(value) else binding.as_it_is(value, self.device)
+        array = binding.as_it_is(value, self.device, writes=self.writes)
         if (
             array is None
             or array.dtype != self.dtype

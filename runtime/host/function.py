@@ -41,7 +41,7 @@ from vyre.runtime.host.arguments import ArrayParameter, NumberParameter, are_sam
 from vyre.runtime.host.emitter import place_in_host_code
 from vyre.runtime.host.memory import MemRef
 from vyre.runtime.host.program import Program
-from vyre.runtime.launch import binding, grids
+from vyre.runtime.launch import binding, foreign, grids
 from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.launch.grids import Extent
 from vyre.runtime.launch.kernel import Kernel
@@ -156,6 +156,9 @@ class _Entry:
             )
         if self._arrays and (values := self._resident(arguments)) is not None:
             write_backs = [values[k].buffer.allocation.to_device for k in self._arrays]
+            for k in self._arrays:
+                if self._parameters[k].writes and interop.is_tensor(arguments[k]):
+                    foreign.note_write(arguments[k])
             return self._run(values, own, write_backs, True)
         with ExitStack() as cleanup:
             values, on_device = self._bind(arguments, cleanup, write_backs := [])

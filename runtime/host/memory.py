@@ -19,7 +19,7 @@ from vyre.backends.device import Device
 from vyre.backends.target import MemoryKind
 from vyre.common.errors import DeviceError, LaunchError
 from vyre.runtime.launch.arrays import DeviceArray, allocate
-from vyre.runtime.launch.layouts import rows_of
+from vyre.runtime.launch.layouts import rows_of, starts_on_chunk
 from vyre.runtime.launch.views import View
 
 
@@ -171,7 +171,7 @@ class MemRef(NamedTuple):
         if steps.count(1) != 1 or 0 in steps or not 0 == self.offset <= last < buffer.count:
             return False, False
         view = View(self.extents, steps)
-        return rows_of(view, buffer.on_device(writes=False), 8 * buffer.dtype.itemsize)
+        return rows_of(view, starts_on_chunk(buffer.on_device(False)), 8 * buffer.dtype.itemsize)
 
     def within(self, elements: NDArray[Any]) -> NDArray[Any]:
         """This view, of an array that stands for its buffer."""

@@ -9,18 +9,21 @@ from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from math import inf, prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from vyre.backends.device import Device
 from vyre.backends.ptx import interop
+from vyre.backends.ptx.device import CudaDevice
 from vyre.backends.target import MemoryKind
 from vyre.common.errors import LaunchError
 from vyre.dialects.interface import DYNAMIC, Argument, Role, shape_text
 from vyre.dialects.scalars import BOOL, BY_DTYPE, Number
 from vyre.runtime.launch import foreign
 from vyre.runtime.launch.arrays import DeviceArray, upload
+from vyre.runtime.launch.locators import locators
+from vyre.runtime.launch.tensors import is_plain_tensor, stream_test
 from vyre.runtime.launch.views import View, overlaps_itself, share_elements, span_of
 
 
@@ -168,12 +171,18 @@ def _overlap(a: Any, b: Any) -> bool:
     return (on_host or (interop.is_on_cuda(a) and interop.is_on_cuda(b))) and share_elements(a, b)
 
 
-def as_it_is(value: Any, device: Device[Any]) -> DeviceArray | None:
+def as_it_is(value: Any, device: Device[Any], *, writes: bool = False) -> DeviceArray | None:
     """The array, if the device can use it with no conversion, as the fast launch does."""
     if type(value) is DeviceArray:
         return value if value.device is device else None
     if (locate := device.locators.get(type(value))) and locate(value):
         return DeviceArray(device, value, value.dtype, value.shape)
+    if device.target.memory is MemoryKind.CUDA and is_plain_tensor(type(value)):
+        location = locators(device, writes)[type(value)](value)
+        if location and stream_test(device)():
+            address, _, dtype, nbytes = location
+            memory = cast("CudaDevice", device).adopt(address, nbytes, value)
+            return DeviceArray(device, memory, dtype, tuple(value.shape))
     return None
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple, cast
 
@@ -73,13 +74,18 @@ def layout_of(
     return layout._replace(workgroup=_fitted(interface.callers_workgroup, threads))
 
 
-def rows_of(view: View, array: DeviceArray, bits: int) -> tuple[bool, bool]:
-    """Whether `Argument.aligned_rows` holds of a view of an array, and whether `whole_rows`."""
+def starts_on_chunk(array: object) -> bool:
+    return not cast(DeviceArray, array).location[1] % CHUNK_BYTES
+
+
+@lru_cache(maxsize=1024)
+def rows_of(view: View, is_on_chunk: bool, bits: int) -> tuple[bool, bool]:
+    """Whether `Argument.aligned_rows` holds of a view, and whether `whole_rows`."""
     (shape, strides), chunk = view, max(8 * CHUNK_BYTES // bits, 1)
     is_aligned = (
         all(step == 1 or (step >= 0 and not step % chunk) for step in strides)
         and all(0 < n <= _LONGEST_AXIS for n in shape)
-        and not array.location[1] % CHUNK_BYTES
+        and is_on_chunk
     )
     is_ragged = any(n % chunk for n, step in zip(shape, strides, strict=True) if step == 1)
     return is_aligned, is_aligned and not is_ragged
@@ -90,7 +96,7 @@ def with_rows(
 ) -> Layout:
     """A layout, with the arrays that suit the fast copies of tiles."""
     arrays = (a for a in interface.arguments if a.shape is not None)
-    rows = {a.name: rows_of(views[a.name], cast(DeviceArray, at[a.name]), a.bits) for a in arrays}
+    rows = {a.name: rows_of(views[a.name], starts_on_chunk(at[a.name]), a.bits) for a in arrays}
     aligned, whole = (tuple(name for name in rows if rows[name][k]) for k in range(2))
     return layout._replace(aligned_rows=aligned, whole_rows=whole)
 

@@ -5,6 +5,7 @@
 import numpy as np
 import pytest
 
+from support import CUDA
 from support.mlir import compiled
 from support.tiles import ON_A_GPU, SIMULATED, integers, options_for
 
@@ -87,7 +88,7 @@ def test_another_body_or_a_small_product_has_no_tiles():
     assert has_tiles([*other.kernels, *small.kernels]) == [False, False]
 
 
-@pytest.mark.parametrize("way", ["sm90", *ON_A_GPU])
+@pytest.mark.parametrize("way", ["sm90", CUDA])
 def test_only_aligned_memrefs_get_the_fast_copies(way):
     room, c = integers(128 * 128 + 1), np.zeros((128, 128), np.float32)
     views = room[:-1].reshape(128, 128), room[1:].reshape(128, 128)

@@ -68,10 +68,14 @@ def test_cupy_and_torch_arrays_are_used_in_place(backend):
         cupy.asarray,
         lambda x: cupy.asarray(x.T.copy()).T,
         lambda x: torch.tensor(x, device="cuda"),
+        lambda x: torch.tensor(x.T.copy(), device="cuda").T,
     ):
         old = f(array := make(before), 0.1, 0)[0]
         assert np.array_equal(cupy.asarray(old).get(), before)
         assert np.array_equal(cupy.asarray(array).get(), scaled(before))
+        assert getattr(array, "_version", 1) == 1
+    with pytest.raises(vyre.LaunchError, match="requires a gradient"):
+        f(torch.ones(4, 2, device="cuda", requires_grad=True), 0.1, 0)
 
 
 def test_data_stays_on_the_device_between_launches(monkeypatch):

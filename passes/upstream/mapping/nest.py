@@ -29,8 +29,8 @@ class Tuning:
     """The most iterations of the outermost of several parallel loops that a thread runs."""
     columns: int = 64
     """How many neighbouring results a workgroup computes, in a reduction along columns."""
-    workgroups: int = 4096
-    """How many a long reduction is spread over."""
+    workgroups: int = 1024
+    """How many a long reduction is spread over: about as many as a large GPU holds at once."""
 
 
 class Combiner(NamedTuple):

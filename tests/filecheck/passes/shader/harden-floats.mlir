@@ -44,3 +44,17 @@ vyre.kernel.func "fast"(%i: ui32, %x: f64, %out: !vyre.kernel.buffer<f64, read_w
   %z = vyre.kernel.load %tile[%zero] : f64
   vyre.kernel.store %out[%i], %z : f64
 }
+
+// -----
+
+// Fast math takes what is loaded, or made from bits, with no flush.
+// CHECK-LABEL: "unflushed"
+// CHECK: %x = vyre.kernel.load %a[%i]
+// CHECK-NEXT: %[[Y:.*]] = vyre.kernel.from_bits native %i
+// CHECK-NEXT: vyre.kernel.mul fast %x, %[[Y]]
+vyre.kernel.func "unflushed"(%a: !vyre.kernel.buffer<f32, read_write>, %i: ui32) workgroup(1) {
+  %x = vyre.kernel.load %a[%i] : f32
+  %y = vyre.kernel.from_bits %i : ui32
+  %z = vyre.kernel.mul fast %x, %y : f32
+  vyre.kernel.store %a[%i], %z : f32
+}
