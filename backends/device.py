@@ -107,6 +107,10 @@ class Device(ABC, Generic[MemoryT]):
     def read(self, memory: MemoryT, start: int, nbytes: int) -> NDArray[np.uint8]:
         """Wait for all earlier work, and give a new array with a copy of these bytes."""
 
+    def stream(self) -> int:
+        """A number for the caller's stream. Within one thread, work of one stream runs in order."""
+        return 0
+
     def mailbox(self, nbytes: int) -> MemoryT:
         """New memory for a few words that kernels write, and the host takes with `read_later`."""
         return self.allocate(nbytes, zeroed=False)

@@ -5,6 +5,7 @@ from .calls import UNREACHED as UNREACHED
 from .catalog import programs as programs
 from .components import connected_components as connected_components
 from .components import union_find as union_find
+from .disjoint_set import DisjointSet as DisjointSet
 from .distributed.files import read_share as read_share
 from .forest import find as find
 from .forest import union as union
@@ -12,6 +13,7 @@ from .graph import Graph as Graph
 from .graph import bfs as bfs
 from .graph import multi_source_bfs as multi_source_bfs
 from .reduction import reduce as reduce
+from .search.load_balance import for_each_edge as for_each_edge
 from .sorting import sort as sort
 from .workgroup import subgroup_scan as subgroup_scan
 from .workgroup import workgroup_reduce as workgroup_reduce

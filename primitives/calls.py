@@ -16,8 +16,9 @@ from __future__ import annotations
 import operator
 import sys
 import weakref
-from functools import partial
+from functools import cache, lru_cache, partial
 from numbers import Integral, Real
+from threading import get_ident
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -25,6 +26,7 @@ from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
 import vyre
+from vyre.backends.device import Device
 from vyre.backends.ptx.device import import_cupy
 from vyre.backends.ptx.interop import is_on_cuda, is_read_only, is_tensor
 from vyre.backends.target import MemoryKind
@@ -77,12 +79,34 @@ def whole_number(name: str, value: Any, below: int = LONGEST + 1) -> int:
     return number
 
 
+def is_one_number(value: Any) -> bool:
+    """Whether an argument that may be several numbers is meant as one."""
+    return isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
+
+
+@cache
+def nothing(device: Device[Any]) -> DeviceArray:
+    """An empty array, for an argument that a launch does without."""
+    return DeviceArray(device, device.allocate(0), _U32, (0,))
+
+
+@lru_cache(maxsize=256)
+def _kept(
+    device: Device[Any], thread: int, stream: int, count: int, dtype: Any, is_mailbox: bool
+) -> DeviceArray:
+    nbytes = count * dtype.itemsize
+    memory = device.mailbox(nbytes) if is_mailbox else device.allocate(nbytes, zeroed=False)
+    return DeviceArray(device, memory, dtype, (count,))
+
+
 def same_length(**arrays: DeviceArray) -> None:
     """Refuse two arrays that should pair up and do not."""
     (first, a), (second, b) = arrays.items()
     if len(a) != len(b):
+        extra = f"{first if len(a) > len(b) else second}[{min(len(a), len(b))}]"
         raise InputError(
-            f"`{first}` has {len(a):,} items, and `{second}` has {len(b):,}",
+            f"`{first}` has {len(a):,} items, and `{second}` has {len(b):,}:"
+            f" `{extra}` has no partner",
             code="E-LENGTH",
             fix="pass arrays of the same length.",
         )
@@ -186,7 +210,7 @@ class Call:
 
     def _as_it_is(self, given: Array) -> DeviceArray | None:
         """The usual argument, a contiguous row on this device."""
-        row = None if is_tensor(given) else binding.as_it_is(given, self.device)
+        row = binding.as_it_is(given, self.device)
         return row if row is not None and len(row.shape) == 1 and row.shape[0] <= LONGEST else None
 
     def flat(self, name: str, given: Array) -> Array:
@@ -195,7 +219,7 @@ class Call:
         if isinstance(given, DeviceArray) and given.device is self.device:
             array = _as_cupy(given, given.shape) if self.target.memory is MemoryKind.CUDA else given
         elif isinstance(given, (DeviceArray, *_SEQUENCES)):
-            array = _on_host(name, given)
+            array = on_host(name, given)
         else:
             array = foreign.take(given, refusal, self.device)
         if len(array.shape) != 1:
@@ -221,7 +245,7 @@ class Call:
     def refuse(self) -> NoReturn:
         """Name the first value that is out of bounds, once a kernel has seen that there is one."""
         for name, array, _, below in self._unchecked:
-            _check_range(name, _on_host(name, array), below)
+            _check_range(name, on_host(name, array), below)
         raise InputError(
             "a kernel saw a value out of range, which is no longer in the array",
             code="E-RANGE",
@@ -240,9 +264,13 @@ class Call:
     def zeros(self, count: int, dtype: np.dtype[Any] = _U32) -> DeviceArray:
         return self.empty(count, dtype, zeroed=True)
 
+    def scratch(self, count: int, dtype: np.dtype[Any] = _U32) -> DeviceArray:
+        """A few items for a call that waits. The thread's next call gets the same, to save time."""
+        return _kept(self.device, get_ident(), self.device.stream(), count, dtype, False)
+
     def mailbox(self, count: int) -> DeviceArray:
-        """A few words for `Device.read_later`."""
-        return DeviceArray(self.device, self.device.mailbox(4 * count), _U32, (count,))
+        """The same, for `Device.read_later`."""
+        return _kept(self.device, get_ident(), self.device.stream(), count, _U32, True)
 
     def head(self, array: DeviceArray, count: int) -> DeviceArray:
         """The first items of an array, in the same memory."""
@@ -275,11 +303,13 @@ class Call:
     ) -> None:
         """Launch on this call's arrays and on numbers. An empty grid does nothing."""
         if threads or grid:
-            self.compiled(kernel).launch(*arguments, threads=threads, grid=grid)
+            compiled = self.compiled(kernel)
+            if not compiled.variants.launch_fast(arguments, grid, threads):
+                compiled.launch(*arguments, threads=threads, grid=grid)
 
     def launch_with_retry(self, kernel: vyre.PythonKernel, *arguments: Any, threads: int) -> None:
         """Launch again while the device cuts loops short. Each attempt must leave them shorter."""
-        for attempts_left in reversed(range(_MOST_ATTEMPTS)):
+        for attempts_left in range(_MOST_ATTEMPTS - 1, -1, -1):
             try:
                 self.launch(kernel, *arguments, threads=threads)
                 return
@@ -320,7 +350,7 @@ def _unusable(name: str, cause: str, fix: str) -> InputError:
     return InputError(f"`{name}` {cause}", code="E-ARGUMENT", fix=fix)
 
 
-def _on_host(name: str, given: Array) -> NDArray[Any]:
+def on_host(name: str, given: Array) -> NDArray[Any]:
     if isinstance(given, DeviceArray):
         return given.numpy()
     if not isinstance(given, _SEQUENCES):
@@ -389,6 +419,6 @@ def _check_range(name: str, array: Array, below: int) -> None:
     if not len(array) or (array.dtype == _U32 and below == _ALL_WORDS):
         return
     if (array.dtype.kind != "u" and int(array.min()) < 0) or int(array.max()) >= below:
-        array = _on_host(name, array)
+        array = on_host(name, array)
         position = int(((array < 0) | (array >= below)).argmax())
         raise _refusal(name, position, int(array[position]), below)

@@ -18,9 +18,12 @@ _MODULES = (
     "forest",
     "components",
     "csr",
+    "csr_components",
+    "disjoint_set",
     "graph",
     "search.single",
     "search.multiple",
+    "search.paths",
     "distributed.components",
     "distributed.search",
 )

@@ -39,11 +39,11 @@ from vyre.primitives.workgroup import is_solo, stretch, workgroup_reduce
 from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.team import Communicator, together
 
-_EACH, _GIANT = range(2)
-"""The words of a plan: how many edges a thread takes, and a root of the giant or `_NONE`."""
-_BAD_END, _UNFINISHED = range(2)
+_EACH, GIANT = range(2)
+"""The words of a plan: how many edges a thread takes, and a root of the giant or `NONE`."""
+_BAD_END, UNFINISHED = range(2)
 """The flags that kernels raise for the host."""
-_NONE = 0xFFFFFFFF
+NONE = 0xFFFFFFFF
 _BUSY_THREADS = 1 << 18
 """About as many as a large GPU runs at once. Longer stretches pay only once these have work."""
 _CPU_STRETCH = 4096
@@ -78,12 +78,12 @@ def _ends(edge_a: Words, edge_b: Words, edge: int, nodes: int, flags: Words) -> 
     return a, b
 
 
-def _unite(parent: Words, a: int, b: int, flags: Words) -> None:
+def unite(parent: Words, a: int, b: int, flags: Words) -> None:
     if link(parent, a, b, _PATIENCE) == GAVE_UP:
-        vyre.atomic_store(flags, _UNFINISHED, 1)
+        vyre.atomic_store(flags, UNFINISHED, 1)
 
 
-def _is_marked(marks: Words, node: int) -> bool:
+def is_marked(marks: Words, node: int) -> bool:
     return vyre.load_stale(marks, node // 32) & (1 << node % 32) != 0
 
 
@@ -98,7 +98,7 @@ def prepare(parent: Words, edge_a: Words, edge_b: Words, plan: Words, flags: Wor
         if vyre.local_id() == 0:
             each = min(16, len(edge_a) // _BUSY_THREADS + 1)
             plan[_EACH] = each if near >= THREADS * 3 // 4 else 1
-            flags[_BAD_END] = flags[_UNFINISHED] = 0
+            flags[_BAD_END] = flags[UNFINISHED] = 0
 
 
 @cache
@@ -109,7 +109,7 @@ def _edge_kernels(is_cpu: bool) -> tuple[vyre.PythonKernel, vyre.PythonKernel]:
     ) -> None:
         for edge in range(*_own_edges(0, end, plan)):
             a, b = _ends(edge_a, edge_b, edge, len(parent), flags)
-            _unite(parent, a, b, flags)
+            unite(parent, a, b, flags)
 
     @vyre.kernel(workgroup=1 if is_cpu else 2 * THREADS)
     def spread(
@@ -124,13 +124,13 @@ def _edge_kernels(is_cpu: bool) -> tuple[vyre.PythonKernel, vyre.PythonKernel]:
         for edge in range(*_own_edges(begin, len(edge_a), plan)):
             a, b = _ends(edge_a, edge_b, edge, len(parent), flags)
             a_marked = b_marked = False
-            if plan[_GIANT] != _NONE:
-                a_marked, b_marked = _is_marked(marks, a), _is_marked(marks, b)
+            if plan[GIANT] != NONE:
+                a_marked, b_marked = is_marked(marks, a), is_marked(marks, b)
             if a_marked != b_marked:
                 other = b if a_marked else a
                 vyre.atomic_or(marks, other // 32, 1 << other % 32)
             elif not a_marked:
-                _unite(parent, a, b, flags)
+                unite(parent, a, b, flags)
 
     return hook, spread
 
@@ -147,15 +147,15 @@ def elect(parent: Words, edge_a: Words, begin: vyre.u32, plan: Words) -> None:
     votes = vyre.atomic_add(tally, (root * _GOLDEN_RATIO) >> 22, 1) + 1
     votes, winner = divmod(workgroup_reduce(votes * THREADS + lane, "max"), THREADS)
     if lane == winner:
-        plan[_GIANT] = root if votes >= THREADS // 4 else _NONE
+        plan[GIANT] = root if votes >= THREADS // 4 else NONE
 
 
 @vyre.kernel(workgroup=THREADS)
 def mark(parent: Words, plan: Words, marks: Words) -> None:
-    if plan[_GIANT] != _NONE:
+    if plan[GIANT] != NONE:
         nodes = own_nodes()
         for node, root in zip(nodes, jump_to_roots(parent, nodes), strict=True):
-            word = vyre.subgroup_ballot(root == plan[_GIANT])
+            word = vyre.subgroup_ballot(root == plan[GIANT])
             if node % 32 == 0:
                 marks[node // 32] = word
 
@@ -163,11 +163,11 @@ def mark(parent: Words, plan: Words, marks: Words) -> None:
 @vyre.kernel(workgroup=THREADS)
 def absorb(parent: Words, plan: Words, marks: Words) -> None:
     """Few threads read the giant's own word, which WGSL could not serve from a near cache."""
-    node, giant = vyre.global_id(), plan[_GIANT]
-    if node >= len(parent) or giant == _NONE or vyre.load_stale(parent, node) == giant:
+    node, giant = vyre.global_id(), plan[GIANT]
+    if node >= len(parent) or giant == NONE or vyre.load_stale(parent, node) == giant:
         return
-    is_marked, [root] = _is_marked(marks, node), jump_to_roots(parent, [node])
-    if not is_marked or root == giant:
+    is_member, [root] = is_marked(marks, node), jump_to_roots(parent, [node])
+    if not is_member or root == giant:
         return
     if root < giant or vyre.atomic_compare_exchange(parent, root, root, giant) != root:
         link(parent, root, giant)
@@ -185,7 +185,7 @@ def _threads_for(call: Call, edges: int) -> int:
 
 
 def _label(call: Call, a: DeviceArray, b: DeviceArray, nodes: int) -> DeviceArray:
-    parent, plan, flags, edges = call.empty(nodes), call.empty(2), call.mailbox(2), len(a)
+    parent, plan, flags, edges = call.empty(nodes), call.scratch(2), call.mailbox(2), len(a)
     hook, spread = _edge_kernels(call.target.is_cpu)
     call.launch(prepare, parent, a, b, plan, flags, threads=forest.threads_for(max(nodes, 1)))
     # In a random graph the giant appears after nodes / 2 edges, and soon holds half of the nodes.
@@ -216,7 +216,7 @@ def _label(call: Call, a: DeviceArray, b: DeviceArray, nodes: int) -> DeviceArra
         raised = read_flags().view(np.uint32)
         if raised[_BAD_END]:
             call.refuse()
-        if not raised[_UNFINISHED]:
+        if not raised[UNFINISHED]:
             return parent
         flags.clear()
         call.launch_with_retry(

@@ -74,7 +74,7 @@ def tuning_for(target: Target, item_bytes: int) -> Tuning:
     """The shape for a device. Off GPUs long tiles gain little, and are slow to compile."""
     wanted = Tuning(
         threads=256,
-        rows=32 if target.is_gpu else 8,
+        rows=38 if target.is_gpu else 8,
         window=4 if target.forward_progress else 0,
         ballots=target.subgroup_width == 32,
     )
@@ -313,17 +313,20 @@ def kernels_for(key: Element, value: Element | None, tuning: Tuning) -> Kernels:
 count_all_digits, scatter_by_digit = kernels_for(U32, None, Tuning(RADIX, 8, 4, True))
 
 
-def _sort(call: Call, arrays: list[DeviceArray]) -> list[DeviceArray]:
-    """The keys, and the values if there are any. Passes go back and forth between two copies."""
+def sort_arrays(call: Call, arrays: list[DeviceArray], places: int = 0) -> list[DeviceArray]:
+    """The keys, and the values if there are any. With `places`, only so many low bytes are set.
+
+    The list is emptied, so that arrays which nothing else holds are freed after the first pass.
+    """
     key, *others = elements = [element_of(array.dtype) for array in arrays]
     tuning = tuning_for(call.target, sum(each.computed.dtype.itemsize for each in elements))
     kernels = kernels_for(key, others[0].unsigned if others else None, tuning)
-    places, tiles = key.dtype.itemsize, tiles_in(arrays[0], tuning.tile)
+    places, tiles = places or key.dtype.itemsize, tiles_in(arrays[0], tuning.tile)
     source = [call.view(array, element_of(array.dtype).unsigned.dtype) for array in arrays]
-    copies = [[call.empty(len(a), a.dtype) for a in source] for _ in range(min(places, 2))]
+    arrays.clear()
     unused = call.empty(1)
     if tuning.window:
-        counts, chain = call.zeros(places * RADIX), call.empty((1 + tiles) * RADIX)
+        counts, chain = call.zeros(key.dtype.itemsize * RADIX), call.empty((1 + tiles) * RADIX)
         call.launch(kernels.count, source[0], counts, grid=max(tiles // 8, min(tiles, 1024)))
         starts = scan(counts, pipeline=call.pipeline)
     else:
@@ -334,11 +337,11 @@ def _sort(call: Call, arrays: list[DeviceArray]) -> list[DeviceArray]:
         else:
             call.launch(kernels.count, source[0], counts, place, grid=tiles)
             starts = scan(counts, pipeline=call.pipeline)
-        moved = copies[place % 2]
+        moved = [call.empty(len(array), array.dtype) for array in source]
         values = (source[1], moved[1]) if others else (unused, unused)
         call.launch(kernels.scatter, source[0], moved[0], *values, starts, chain, place, grid=tiles)
-        source = moved
-    return [call.view(bits, array.dtype) for bits, array in zip(source, arrays, strict=True)]
+        source, values = moved, (unused, unused)
+    return [call.view(bits, each.dtype) for bits, each in zip(source, elements, strict=True)]
 
 
 def sort(
@@ -352,7 +355,7 @@ def sort(
     call = Call(backend, pipeline, keys, values)
     arrays = [call.numbers("keys", keys)]
     if values is None:
-        return call.result(_sort(call, arrays)[0])
+        return call.result(sort_arrays(call, arrays)[0])
     arrays.append(call.numbers("values", values))
     same_length(keys=arrays[0], values=arrays[1])
-    return tuple(map(call.result, _sort(call, arrays)))
+    return tuple(map(call.result, sort_arrays(call, arrays)))

@@ -18,18 +18,17 @@ import numpy as np
 import vyre
 from vyre.common.errors import InputError, SourceLocation
 from vyre.primitives.files import GraphFile, read_graph, read_nodes
-from vyre.primitives.files.columns import Column, from_numpy
+from vyre.primitives.files.columns import Column, from_numpy, lists_of
 from vyre.primitives.files.reader import FORMATS
 from vyre.primitives.files.text import quoted
 from vyre.tools.console import ArgumentParser, check_output, output_file
-from vyre.tools.graph_output import writer_for
+from vyre.tools.graph_output import ARROW, writer_for
 from vyre.tools.ranks import FLAG, run_anywhere
 
 if TYPE_CHECKING:
     from vyre.primitives import Graph
     from vyre.runtime.team import Team
 
-_SINK_LABEL = 2 << 16
 _SHOWN_ROWS = 10
 _QUIET_SECONDS = 1.0
 
@@ -41,6 +40,8 @@ class Result:
     figures: dict[str, int]
     table: Callable[[], dict[str, Column]]
     details: Callable[[], list[str]] = list
+    paths: Callable[[], dict[str, Any]] = dict
+    """What `--json` prints in place of the details."""
 
 
 def _components(file: GraphFile, args: argparse.Namespace) -> Result:
@@ -66,38 +67,65 @@ def _components(file: GraphFile, args: argparse.Namespace) -> Result:
     )
 
 
+def _node(file: GraphFile, args: argparse.Namespace, option: str) -> int:
+    """The node whose id an option gives."""
+    node = int(file.ids.find([(given := vars(args)[option]).strip()])[0])
+    if node < 0:
+        examples = " or ".join(_printable(file, np.unique([0, file.nodes - 1])[: file.nodes]))
+        raise InputError(
+            f"the graph has no node {quoted(given)}",
+            code="E-GRAPH-ID",
+            fix=f"give --{option} one of its ids, such as {examples}."
+            if examples
+            else "add edges.",
+            place=SourceLocation(args.file),
+        )
+    return node
+
+
 def _bfs(file: GraphFile, args: argparse.Namespace) -> Result:
     from vyre.primitives import UNREACHED
 
-    source = int(file.ids.find([args.source.strip()])[0])
-    if source < 0:
-        examples = " or ".join(_printable(file, np.unique([0, file.nodes - 1])[: file.nodes]))
-        raise InputError(
-            f"the graph has no node {quoted(args.source)}",
-            code="E-GRAPH-ID",
-            fix=f"give --source one of its ids, such as {examples}." if examples else "add edges.",
-            place=SourceLocation(args.file),
-        )
-    depths = _graph(file, args).bfs(source)
-    reached = np.flatnonzero(depths != UNREACHED)
+    source, graph = _node(file, args, "source"), _graph(file, args)
+    target = None if args.target is None else _node(file, args, "target")
+    depths = graph.bfs(source)
+    shown = np.flatnonzero(depths != UNREACHED)
+    figures, lines, paths = {"reached": len(shown), "depth": int(depths[shown].max())}, [], {}
+    if target is not None:
+        shown = np.array([source][: source == target], np.uint32)
+        if 0 < depths[target] < UNREACHED:
+            _, shown = graph.paths([[source, target, int(depths[target]), 0]])
+        ends = " to ".join(_printable(file, np.array([source, target])))
+        lines = [ARROW.join(_printable(file, shown)) or f"no path leads from {ends}"]
+        paths = {"path": file.ids.ids_of(shown).to_pylist() or None}
     return Result(
-        {"reached": len(reached), "depth": int(depths[reached].max())},
-        lambda: {"node": file.ids.ids_of(reached), "depth": from_numpy(depths[reached])},
+        figures,
+        lambda: {"node": file.ids.ids_of(shown), "depth": from_numpy(depths[shown])},
+        lambda: lines,
+        lambda: paths,
     )
 
 
 def _sinks(file: GraphFile, args: argparse.Namespace) -> Result:
     sources, sinks = read_nodes(args.sources, file.ids), read_nodes(args.sinks, file.ids)
-    labels = np.zeros(file.nodes, np.uint32)
-    labels[sinks] = _SINK_LABEL
-    found = _graph(file, args).multi_source_bfs(labels, sources, args.max_depth)
+    is_sink, graph = np.zeros(file.nodes, np.bool_), _graph(file, args)
+    is_sink[sinks] = True
+    found = graph.multi_source_bfs(is_sink, sources, args.max_depth)
     start, sink, depth, index = found.T
-    start, sink, depth, index = found[np.lexsort((sink, depth, index))].T
+    start, sink, depth, index = (found := found[np.lexsort((sink, depth, index))]).T
+    paths = {}
+    if args.paths:
+        offsets, nodes = graph.paths(found)
+        paths["path"] = lists_of(offsets, file.ids.ids_of(nodes))
 
     def details() -> list[str]:
-        ends = (_printable(file, nodes[:_SHOWN_ROWS]) for nodes in (start, sink))
-        rows = zip(*ends, depth, strict=False)
-        return _listing([f"{a} -> {b}: depth {steps}" for a, b, steps in rows], len(found))
+        count = len(found) if args.paths and args.output is None else min(_SHOWN_ROWS, len(found))
+        routes = found[:count, :2]
+        if args.paths:
+            routes = np.split(nodes[: offsets[count]], offsets[1:count])
+        rows = zip(routes, depth[:count], strict=False)
+        lines = [f"{ARROW.join(_printable(file, route))}: depth {steps}" for route, steps in rows]
+        return _listing(lines, len(found))
 
     return Result(
         {"sources": len(sources), "sinks": len(np.unique(sinks)), "findings": len(found)},
@@ -106,8 +134,10 @@ def _sinks(file: GraphFile, args: argparse.Namespace) -> Result:
             "sink": file.ids.ids_of(sink),
             "depth": from_numpy(depth),
             "source_index": from_numpy(index),
+            **paths,
         },
         details,
+        lambda: {"paths": paths["path"].to_pylist()} if paths else {},
     )
 
 
@@ -117,7 +147,11 @@ _COMMANDS = {
         "find the connected components, ignoring direction",
         "each node and the least id in its component",
     ),
-    "bfs": (_bfs, "find the depth of each node from one", "each node reached and its depth"),
+    "bfs": (
+        _bfs,
+        "find the depth of each node from one",
+        "each node reached, or on the path to --target, and its depth",
+    ),
     "sinks": (
         _sinks,
         "find the sinks that each of several sources reaches",
@@ -193,11 +227,16 @@ def _read_together(args: argparse.Namespace, team: Team) -> tuple[GraphFile, Any
 
 
 def _reading(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: vars(args)[name] for name in ("format", "columns", "header", "text_ids")}
+    given = {name: vars(args)[name] for name in ("format", "columns", "header", "text_ids")}
+    return given | {"weights": False}
 
 
 def _run(args: argparse.Namespace, team: Team | None) -> None:
     args.comm, speaks = team, team is None or team.rank == 0
+    for option in ("paths", "target") if team else ():
+        if vars(args).get(option) not in (None, False):
+            cause, fix = f"--{option} does not work with {FLAG}", "find the paths in one process."
+            raise InputError(cause, code="E-OPTION", fix=fix)
     if speaks and args.output is not None:  # checked first, so that a bad name costs no read
         writer_for(args.output)
         _check_not_an_input(args, team.size if team else 0)
@@ -220,7 +259,11 @@ def _run(args: argparse.Namespace, team: Team | None) -> None:
             writer_for(args.output)(result.table(), stream)
     figures = {"nodes": file.nodes, "edges": edges, **result.figures}
     if args.json:
-        print(json.dumps({**figures, "backend": device.backend, "device": device.name}))
+        print(
+            json.dumps(
+                figures | result.paths() | {"backend": device.backend, "device": device.name}
+            )
+        )
         return
     for name, figure in figures.items():
         print(f"{name + ':':<12}{figure:,}")
@@ -265,7 +308,7 @@ def _add_command(
         "--backend",
         choices=("auto", "reference", "cpu", "cuda", "wgsl", "spirv"),
         default="auto",
-        help="where to run (default: auto, which is CUDA, else a hardware GPU, else the reference)",
+        help="where to run (default: auto, which is CUDA, else a hardware GPU, else the CPU)",
     )
     add("-o", "--output", metavar="FILE", help=f"write {rows}, as .csv, .json or .npy")
     add("--json", action="store_true", help="print the figures as one JSON object")
@@ -303,6 +346,8 @@ def _parser() -> ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     _, bfs, sinks = (_add_command(commands, name, *row) for name, row in _COMMANDS.items())
     bfs.add_argument("--source", metavar="ID", required=True, help="the id to start from")
+    bfs.add_argument("--target", metavar="ID", help="show a shortest path to this id")
+    sinks.add_argument("--paths", action="store_true", help="show a shortest path for each finding")
     for name, what in (("--sources", "to start from"), ("--sinks", "to look for")):
         sinks.add_argument(name, metavar="FILE", required=True, help=f"the ids {what}, one a line")
     sinks.add_argument(

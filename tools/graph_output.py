@@ -16,10 +16,26 @@ from vyre.common.errors import InputError, SourceLocation
 from vyre.primitives.files.columns import Column, is_text
 from vyre.primitives.files.node_list import FORMULA
 
+ARROW = " -> "
 _BATCH_ROWS = 1 << 16
 _BATCH_BYTES = 1 << 24
 
 Writer = Callable[[dict[str, Column], BinaryIO], None]
+
+
+def _flat(columns: dict[str, Column]) -> dict[str, Column]:
+    """Each path as text. An id that holds an arrow or a quote is quoted as in CSV."""
+
+    def joined(paths: Column) -> Column:
+        ids = paths.values.cast(pa.large_string())
+        quoted = pc.replace_substring_regex(
+            pc.replace_substring(ids, '"', '""'), "(?s)^.*$", r'"\0"'
+        )
+        ids = pc.if_else(pc.match_substring_regex(ids, '->|"'), quoted, ids)
+        lists = pa.LargeListArray.from_arrays(paths.offsets, ids)
+        return pc.binary_join(lists, pa.scalar(ARROW, pa.large_string()))
+
+    return {k: joined(x) if pa.types.is_large_list(x.type) else x for k, x in columns.items()}
 
 
 def _write_csv(columns: dict[str, Column], stream: BinaryIO) -> None:
@@ -29,7 +45,7 @@ def _write_csv(columns: dict[str, Column], stream: BinaryIO) -> None:
     """
     guarded = {
         name: pc.replace_substring_regex(ids, f"^{FORMULA}", r"'\0") if is_text(ids) else ids
-        for name, ids in columns.items()
+        for name, ids in _flat(columns).items()
     }
     stream.write(",".join(columns).encode() + b"\n")
     csv.write_csv(pa.table(guarded), stream, csv.WriteOptions(include_header=False))
@@ -47,6 +63,7 @@ def _write_json(columns: dict[str, Column], stream: BinaryIO) -> None:
 
 def _write_npy(columns: dict[str, Column], stream: BinaryIO) -> None:
     """A structured array with a field for each column, which loads without pickle."""
+    columns = _flat(columns)
     record = np.dtype([(name, _field_type(column)) for name, column in columns.items()])
     table = pa.table(columns)
     header = {"descr": record.descr, "fortran_order": False, "shape": (len(table),)}

@@ -223,13 +223,13 @@ class CudaDevice(Device[Any]):
 
     def _uncaptured_stream(self) -> Any:
         """The current stream, for work that involves the host."""
-        if self._is_capturing():
+        if (stream := self._current_stream(self.ordinal)).ptr and stream.is_capturing():
             raise LaunchError(
                 "this launch involves the host, and a CUDA graph is being captured",
                 code="E-CAPTURE",
                 fix="capture kernels that neither trap nor print, on device arrays.",
             )
-        return self._current_stream(self.ordinal)
+        return stream
 
     @_operation("copy to the device")
     def write(self, memory: Any, data: NDArray[np.uint8]) -> None:
@@ -246,6 +246,9 @@ class CudaDevice(Device[Any]):
         stream.synchronize()
         return data
 
+    def stream(self) -> int:
+        return int(self._uncaptured_stream().ptr)
+
     @_operation("map the host's memory")
     def mailbox(self, nbytes: int) -> Any:
         """Pinned memory of the host, which has the same address on both sides and needs no copy.
@@ -253,7 +256,7 @@ class CudaDevice(Device[Any]):
         An interrupted call frees its mailbox while kernels still write to it, so only work that
         follows them in their stream may have it next.
         """
-        stream = self._uncaptured_stream().ptr
+        stream = self.stream()
         key = stream, threading.get_ident() if stream == _PER_THREAD_STREAM else None
         pinned = self._mailboxes[key].malloc(nbytes)
         return self.adopt(pinned.ptr, nbytes, pinned)

@@ -8,6 +8,7 @@ from typing import Any
 from vyre.dialects.attributes import RANK_REDUCTIONS, Reduction
 from vyre.dialects.operators.intervals import EXACT, FULL, Interval, hull
 from vyre.dialects.scalars import I64
+from vyre.frontends.builder.emitter import refusal
 from vyre.frontends.builder.types import DATA_TYPES
 from vyre.frontends.builder.values import (
     Promotion,
@@ -24,6 +25,12 @@ from vyre.frontends.builder.values import (
 def type_of(value: float) -> Any:
     """The data type that a number is held in: a cast, and an element type for an array."""
     return DATA_TYPES[as_number(value).scalar.name]
+
+
+def require(holds: bool, cause: str, fix: str) -> None:
+    """Refuse the kernel that calls the helper, unless a constant condition holds."""
+    if not holds:
+        raise refusal(cause, fix, "E-UNSUPPORTED")
 
 
 def is_float(value: float) -> bool:

@@ -1,8 +1,9 @@
 """What a name can stand for, and how paths that give it different values join.
 
-A binding is a tree. Tuples, named or not, lists and views of arrays are its branches. Its leaves
-are values of the thread and things known at translation: numbers, types, buffers, functions. Where
-paths join, each leaf that differs gets a *slot*: a variable of a type that holds all that arrives.
+A binding is a tree. Tuples, named or not, their bound methods, lists and views of arrays are its
+branches. Its leaves are values of the thread and things known at translation: numbers, types,
+buffers, functions. Where paths join, each leaf that differs gets a *slot*: a variable of a type
+that holds all that arrives.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from types import MethodType
 from typing import Any
 
 from xdsl.dialects.builtin import UnrealizedConversionCastOp
@@ -53,15 +55,21 @@ class MismatchError(Exception):
 
 def _is_branch(tree: object) -> bool:
     kind = type(tree)
+    if type(tree) is MethodType:
+        return is_record(type(tree.__self__))
     return kind in _BRANCHES or (isinstance(tree, tuple) and is_record(kind))
 
 
 def _children(branch: Any) -> Sequence[Any]:
+    if type(branch) is MethodType:
+        return (branch.__self__,)
     return branch.parts if type(branch) is Array else branch
 
 
 def _class_of(branch: Any) -> Hashable:
     """What branches must share in order to join. Plain tuples and lists join with any tuple."""
+    if type(branch) is MethodType:
+        return branch.__func__
     return branch.form if type(branch) is Array else is_record(type(branch)) and id(type(branch))
 
 
@@ -69,6 +77,8 @@ def _like(branch: Any, items: Iterable[Any], list_type: type | None = None) -> A
     kind = type(branch)
     if kind is Array:
         return branch.with_parts(items)
+    if kind is MethodType:
+        return MethodType(branch.__func__, *items)
     if isinstance(branch, list):
         return (list_type or kind)(items)
     return kind._make(items) if is_record(kind) else tuple(items)
@@ -98,7 +108,7 @@ def map_leaves(function: Callable[..., Any], *trees: Any) -> Any:
     if not all(map(_is_branch, trees)) or len({len(_children(tree)) for tree in trees}) > 1:
         raise MismatchError("it has different lengths on different paths")
     classes = set(map(_class_of, trees))
-    if len(classes if Array in map(type, trees) else classes - {False}) > 1:
+    if len(classes if {Array, MethodType} & {*map(type, trees)} else classes - {False}) > 1:
         raise MismatchError("it has different classes on different paths")
     rows = zip(*map(_children, trees), strict=True)
     return _like(first, (map_leaves(function, *items) for items in rows))

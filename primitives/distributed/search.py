@@ -213,13 +213,16 @@ class _Search:
         self.link.call.launch(post_news, news, are_pairs, *state, threads=threads)
 
 
-def depths_from(comm: Communicator, call: Call, share: Csr, source: int) -> DeviceArray:
-    """Each node's distance from the source."""
-    facts = {"the number of nodes": share.nodes, "the source": source}
+def depths_from(
+    comm: Communicator, call: Call, share: Csr, source: int | DeviceArray
+) -> DeviceArray:
+    """Each node's distance from the nearest source."""
+    starts = np.array([source], np.uint32) if isinstance(source, int) else source.numpy()
+    told = source if isinstance(source, int) else f"of checksum {fingerprint(starts.tobytes())}"
+    facts = {"the number of nodes": share.nodes, "the source": told}
     search = _Search(Link(comm, call, "a search", facts), share, _ONE_BIT)
     depths = call.words("depths", np.full(share.nodes, UNREACHED, np.uint32))
-    start = np.array([source // 32]), np.array([1 << source % 32])
-    for depth, slots in enumerate(search.levels(*start)):
+    for depth, slots in enumerate(search.levels(starts // 32, 1 << starts % 32)):
         call.launch(record_depths, slots, depth, depths, threads=len(slots))
     return depths
 

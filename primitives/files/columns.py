@@ -23,7 +23,7 @@ def from_numpy(values: NDArray[Any]) -> Column:
 
 
 def to_numpy(column: Column) -> NDArray[Any]:
-    """A read-only view of a column of integers that has no nulls."""
+    """A read-only view of a column of numbers that has no nulls."""
     return np.from_dlpack(column)
 
 
@@ -32,6 +32,10 @@ def from_texts(texts: Sequence[str]) -> Column:
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
+def lists_of(offsets: NDArray[Any], items: Column) -> Column:
+    return pa.LargeListArray.from_arrays(from_numpy(offsets.astype(np.int64)), items)
 
 
 def is_text(column: Column) -> bool:

@@ -27,6 +27,9 @@ from vyre.primitives.files.text import BLANKS, Block, Row, is_comment, quoted, r
 # A cell that starts so may be a comment, a padded quotation or a joined file's byte-order mark.
 _SUSPECT_STARTS = np.frombuffer(b'#%/"\xef', np.uint8)
 _FLOAT = re.compile(r"\+?[0-9]{1,19}(\.[0-9]{0,20})?([eE]\+?[0-9]{1,2})?")
+_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+_DECIMAL_COMMA = r"^(?:([-+]?\d+),(\d{1,2}|\d{4,}|\d+[eE].*)|([-+]?0),(\d+))$"
+_UNDIRECTED = r"(?i)^\s*undirected\s*$"
 _MISSING = from_texts(["", *text.NULLS, *text.SPREADSHEET_ERRORS])
 
 
@@ -36,6 +39,8 @@ class EdgeBatch(NamedTuple):
     a: Column
     b: Column
     undirected: Column | None = None  # where rows have a `Type`, whether each says `Undirected`
+    weights: Column | None = None
+    fault: InputError | None = None  # about the first weight that is no number
 
 
 def parse_edges(block: Block, layout: Layout) -> EdgeBatch:
@@ -45,15 +50,32 @@ def parse_edges(block: Block, layout: Layout) -> EdgeBatch:
     if batch is None:
         every = text.read_rows(block, layout.separator, lambda line: _is_skipped(layout, line))
         rows = [_checked(row, layout) for row in every if tuple(row.cells) != layout.header]
-        lines, *cells = ([row[i] for row in rows] for i in range(1 + len(layout.columns)))
+        lines, *cells = ([row[i] for row in rows] for i in range(1 + len(layout.wanted)))
         batch = edge_batch(list(map(from_texts, cells)), lines, layout)
     return batch
 
 
 def edge_batch(cells: list[Column], lines: Sequence[int], layout: Layout) -> EdgeBatch:
-    """The edges in the cells of `layout.columns`, which stand on `lines`."""
-    types = [pc.match_substring_regex(c, r"(?i)^\s*undirected\s*$") for c in cells[2:]]
-    return EdgeBatch(_ids(cells[0], 0, lines, layout), _ids(cells[1], 1, lines, layout), *types)
+    """The edges in the cells of `layout.wanted`, which stand on `lines`."""
+    batch = EdgeBatch(_ids(cells[0], 0, lines, layout), _ids(cells[1], 1, lines, layout))
+    if len(layout.columns) > 2:
+        batch = batch._replace(undirected=pc.match_substring_regex(cells[2], _UNDIRECTED))
+    return batch if layout.weight is None else with_weights(batch, cells[-1], lines, layout)
+
+
+def with_weights(
+    batch: EdgeBatch, cells: Column, lines: Sequence[int], layout: Layout
+) -> EdgeBatch:
+    """A bad weight is an error only to someone who uses the weights, so it is kept for then."""
+    numbers = pc.utf8_trim_whitespace(cells)
+    if layout.separator != ",":  # A decimal comma, unless it could part thousands.
+        numbers = pc.replace_substring_regex(numbers, _DECIMAL_COMMA, r"\1\3.\2\4")
+    faults = pc.indices_nonzero(pc.invert(pc.match_substring_regex(numbers, _NUMBER)))
+    if not len(faults):
+        return batch._replace(weights=numbers.cast(pa.float64()))
+    cause = f"the weight {quoted(cells[first := faults[0].as_py()].as_py())} is not a plain number"
+    fix = "write it as in `1234.5`, or read the file with `weights=False`."
+    return batch._replace(fault=refusal(layout.file, lines[first], cause, fix, "E-GRAPH-WEIGHT"))
 
 
 def _parse_regular(data: bytes, lines: int, layout: Layout) -> EdgeBatch | None:
@@ -62,7 +84,9 @@ def _parse_regular(data: bytes, lines: int, layout: Layout) -> EdgeBatch | None:
     if b'"' in data and not _quotes_enclose_cells(data, layout.separator):
         return None
     names = [str(column) for column in range(layout.width)]
-    wanted = dict.fromkeys(names[: max(layout.columns) + 1], pa.string())
+    if max(layout.wanted) >= layout.width:
+        return None
+    wanted = dict.fromkeys(names[: max(layout.wanted) + 1], pa.string())
     with suppress(pa.ArrowInvalid, InputError):
         table = csv.read_csv(
             pa.BufferReader(data),
@@ -74,7 +98,8 @@ def _parse_regular(data: bytes, lines: int, layout: Layout) -> EdgeBatch | None:
             return None
         cells = [column.chunk(0) for column in table.combine_chunks().columns]
         if _are_plain(cells, layout):
-            return edge_batch([cells[c] for c in layout.columns], range(lines), layout)
+            batch = edge_batch([cells[c] for c in layout.wanted], range(lines), layout)
+            return None if batch.fault else batch
     return None
 
 
@@ -120,7 +145,7 @@ def _is_skipped(layout: Layout, line: str) -> bool:
 
 
 def _checked(row: Row, layout: Layout) -> tuple[Any, ...]:
-    """The row's line and its cells of `layout.columns`. It may add a weight or a remark."""
+    """The row's line and its cells of `layout.wanted`. It may add a weight or a remark."""
     if layout.separator == "\t" and layout.numeric and len(row.cells) != layout.width:
         words = " ".join(row.cells).split()  # among numbers, any blanks may stand for one tab
         row = Row(row.line, words) if len(words) == layout.width else row
@@ -142,7 +167,7 @@ def _checked(row: Row, layout: Layout) -> tuple[Any, ...]:
         code, cause = "E-GRAPH-ID", "an id is not UTF-8 text, or runs over several lines"
         fix = "save the file as UTF-8, and close each quote on its line."
     else:
-        return row.line, *map(row.cell, layout.columns)
+        return row.line, *map(row.cell, layout.wanted)
     shown = quoted(layout.separator.join(cells))
     raise refusal(layout.file, row.line, f"{cause}: {shown}", fix, code)
 

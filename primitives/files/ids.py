@@ -1,4 +1,4 @@
-"""Ids, as a file spells them, to node numbers and back.
+"""Ids, as a file or a column has them, to node numbers and back.
 
 Nodes are numbered in the order of their ids: by value if all are plain integers, else by their
 UTF-8 bytes. The numbering thus depends only on the set of ids, and not on who read which edge.
@@ -7,10 +7,12 @@ UTF-8 bytes. The numbering thus depends only on the set of ids, and not on who r
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +20,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from vyre.primitives.files.columns import THREADS, Column, from_numpy, from_texts, is_text, to_numpy
+from vyre.primitives.files.id_columns import as_column
 
 Nodes = NDArray[np.uint32]
 
@@ -39,16 +42,37 @@ class IdTable:
             return from_numpy(nodes.astype(np.int64) + 1)
         return self.column.take(from_numpy(nodes))
 
-    def find(self, ids: Sequence[str | int]) -> NDArray[np.int64]:
+    def __len__(self) -> int:
+        return self.nodes
+
+    def __getitem__(self, nodes: Any) -> Any:
+        """The id of a node, or a NumPy array of the ids of several."""
+        if isinstance(nodes, slice):
+            nodes = np.arange(*nodes.indices(self.nodes))
+        nodes = np.asarray(nodes.get() if type(nodes).__module__ == "cupy" else nodes)
+        if len(outside := np.flatnonzero((nodes < 0) | (nodes >= self.nodes))):
+            raise IndexError(f"there is no node {nodes.flat[outside[0]]} among {self.nodes:,}")
+        ids = np.asarray(self.ids_of(nodes.ravel() if nodes.size else np.empty(0, np.int64)))
+        return ids.reshape(nodes.shape) if nodes.ndim else ids.tolist()[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self[:], dtype)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self[:].tolist())
+
+    def find(self, ids: Iterable[Any]) -> NDArray[np.int64]:
         """The node of each id, and -1 for an id that the graph does not have."""
         if self.is_text:
             return self._index(from_texts(list(map(str, ids))))
-        matches = (re.fullmatch(r"\+?0*([0-9]{1,19})(\.0*)?", str(one)) for one in ids)
-        values = (int(match[1]) if match else -1 for match in matches)
-        numbers = np.array([value if value < 2**63 else -1 for value in values], np.int64)
+        type = np.int64 if self.column is None else to_numpy(self.column).dtype
+        matches = (re.fullmatch(r"([-+]?)0*([0-9]{1,20})(\.0*)?", str(one)) for one in ids)
+        values, limits = [int(m[1] + m[2]) if m else None for m in matches], np.iinfo(type)
+        fits = [value is not None and limits.min <= value <= limits.max for value in values]
+        numbers = np.array([x if ok else 0 for x, ok in zip(values, fits, strict=True)], type)
         if self.column is None:
             return np.where((numbers >= 1) & (numbers <= self.nodes), numbers - 1, -1)
-        return self._index(from_numpy(numbers))
+        return np.where(fits, self._index(from_numpy(numbers)), -1)
 
     def _index(self, ids: Column) -> NDArray[np.int64]:
         """Hashes the ids sought rather than the table, which is usually far larger."""
@@ -80,6 +104,38 @@ class IdTable:
         return table, np.split(nodes, np.cumsum([table.nodes for table in tables[:-1]], dtype=int))
 
 
+class ObjectTable(IdTable):
+    """Ids that are neither all integers nor all text, in a NumPy array of Python's objects."""
+
+    is_text = False
+
+    def ids_of(self, nodes: NDArray[Any]) -> Column:
+        return cast("NDArray[Any]", self.column)[nodes]
+
+    @cached_property
+    def _node_of(self) -> dict[Any, int]:
+        return {one: node for node, one in enumerate(self)}
+
+    def find(self, ids: Iterable[Any]) -> NDArray[np.int64]:
+        return np.array([self._node_of.get(one, -1) for one in ids], np.int64)
+
+
+def number_columns(**given: Any) -> tuple[IdTable, list[Nodes]]:
+    """The table of the ids in columns of NumPy, pandas, Arrow or Python, and each one's nodes."""
+    columns = [as_column(name, values) for name, values in given.items()]
+    splits = np.cumsum([len(column) for column in columns[:-1]], dtype=int)
+    kinds = {str(getattr(column, "type", "objects")) for column in columns if len(column)}
+    if "objects" not in kinds and not {"int64", "uint64"} <= kinds:
+        table, nodes = number_ids(columns)
+        return table, np.split(nodes, splits)
+    ids = [one for x in columns for one in (x if isinstance(x, list) else x.to_pylist())]
+    distinct = list(dict.fromkeys(ids))
+    with suppress(TypeError):  # Ids that do not compare stay in the order of their first use.
+        distinct = sorted(distinct)
+    table = ObjectTable(len(distinct), np.fromiter(distinct, object, len(distinct)))
+    return table, np.split(table.find(ids).astype(np.uint32), splits)
+
+
 def number_ids(columns: list[Column], declared: int | None = None) -> tuple[IdTable, Nodes]:
     """The table of the ids in `columns` and the nodes of all of them, end to end.
 
@@ -92,15 +148,22 @@ def number_ids(columns: list[Column], declared: int | None = None) -> tuple[IdTa
         nodes -= 1
         return IdTable(declared), nodes
     if any(map(is_text, columns)):
-        # 32-bit offsets are leaner, and reach 2 GiB. An integer takes at most 19 digits.
-        size = sum(c.nbytes if is_text(c) else 19 * len(c) for c in columns)
+        # 32-bit offsets are leaner, and reach 2 GiB. An integer takes at most 20 bytes.
+        size = sum(c.nbytes if is_text(c) else 20 * len(c) for c in columns)
         ids, node_of = _hashed(columns, pa.string() if size < 2**31 else pa.large_string())
-    elif (span := max((int(to_numpy(c).max()) + 1 for c in columns), default=0)) > 2 * len(nodes):
-        ids, node_of = _hashed(columns, pa.int64())
+    elif (span := max(map(_span, columns), default=0)) > 2 * len(nodes):
+        is_unsigned = any(column.type == pa.uint64() for column in columns)
+        ids, node_of = _hashed(columns, pa.uint64() if is_unsigned else pa.int64())
     else:
         ids, node_of = _marked(columns, span)
     _drain(columns, nodes, node_of)
     return IdTable(len(ids), ids), nodes
+
+
+def _span(column: Column) -> int:
+    """How many numbers from 0 take in all of a column's. None do if one is negative."""
+    values = to_numpy(column)
+    return 1 << 64 if values.dtype.kind == "i" and values.min() < 0 else int(values.max()) + 1
 
 
 def _marked(columns: list[Column], span: int) -> tuple[Column, Nodes | None]:

@@ -25,6 +25,7 @@ class Options(NamedTuple):
     columns: Sequence[str | int] | None = None
     header: bool | None = None
     text_ids: bool = False
+    weights: bool | str | int = True
 
 
 class Declared(NamedTuple):
@@ -45,6 +46,7 @@ class Layout(NamedTuple):
     symmetric: bool = False
     width: int = 2  # the cells in a regular row
     columns: tuple[int, ...] = (0, 1)  # the two ends, then Gephi's `Type` if there is one
+    weight: int | None = None  # the column of the weights that are wanted, if there is one
     tag: str = ""  # the letter that opens each edge of a DIMACS file
     separator: str = BLANKS
     numeric: bool = True  # whether an id that is not a whole number is a fault
@@ -52,6 +54,11 @@ class Layout(NamedTuple):
     header: tuple[str, ...] = ()  # the cells of the header row, which is skipped where it recurs
     possible_edge_count: int | None = None  # EDGES, if the first row could be `NODES EDGES`
     options: Options = Options()
+
+    @property
+    def wanted(self) -> tuple[int, ...]:
+        """The columns that are read."""
+        return self.columns if self.weight is None else (*self.columns, self.weight)
 
 
 def announced_format(head: Block) -> str | None:
@@ -81,11 +88,14 @@ def matrix_market_layout(head: Block) -> Layout:
         raise refusal(head.file, sizes.line, cause, fix)
     has_values = len(next(rows, Row(0, [])).cells) == 3  # even some files that say `pattern` do
     width = 3 if has_values else _WIDTHS[field]
-    return Layout(head.file, "mtx", sizes.line + 1, sizes, symmetry != "general", width)
+    # The reverse of an entry of a skew-symmetric matrix has another value.
+    weight = 2 if width == 3 and field != "pattern" and symmetry != "skew-symmetric" else None
+    is_symmetric = symmetry != "general"
+    return Layout(head.file, "mtx", sizes.line + 1, sizes, is_symmetric, width, weight=weight)
 
 
 def is_dimacs_comment(text: str) -> bool:
-    """`n` lines give a node's weight or role, which matter no more than an edge's weight."""
+    """`n` lines give a node's weight or role, which is not read."""
     return text.startswith(("c", "C", "n ", "N ", "n\t", "N\t")) or is_comment(text)
 
 
@@ -103,7 +113,8 @@ def dimacs_layout(head: Block) -> Layout:
         return Layout(head.file, "dimacs", line + 1, sizes, symmetric=True)
     tag = "e" if edge[0].lower() == "e" else "a"
     symmetric = tag == "e" or problem in ("edge", "edges", "col")
-    return Layout(head.file, "dimacs", line + 1, sizes, symmetric, max(len(edge), 3), (1, 2), tag)
+    width, weight = max(len(edge), 3), 3 if len(edge) == 4 else None
+    return Layout(head.file, "dimacs", line + 1, sizes, symmetric, width, (1, 2), weight, tag)
 
 
 def stated_layout(file: str, comments: str) -> Layout:

@@ -8,12 +8,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import compress
 
 import numpy as np
 
 from vyre.common.errors import InputError
 from vyre.primitives.files.columns import from_numpy, from_texts, to_numpy
-from vyre.primitives.files.edges import EdgeBatch, edge_batch
+from vyre.primitives.files.edges import EdgeBatch, edge_batch, with_weights
 from vyre.primitives.files.layout import OR_EDGES, Layout, declare
 from vyre.primitives.files.text import Block, Row, is_comment, refusal
 
@@ -26,7 +27,8 @@ def metis_layout(head: Block) -> Layout:
     size, weights, edge_weight = map(int, (header[1] or "").zfill(3))
     columns = size + weights * (int(header[2] or 1) or 1), 1 + edge_weight
     sizes = declare(head.file, Row(line, cells[:2]), "NODES EDGES")
-    return Layout(head.file, "metis", line + 1, sizes, symmetric=True, columns=columns)
+    weight = columns[0] + 1 if edge_weight else None
+    return Layout(head.file, "metis", line + 1, sizes, True, columns=columns, weight=weight)
 
 
 def is_metis(head: Block, is_named_so: bool) -> bool:
@@ -50,7 +52,15 @@ def parse_lists(blocks: Iterable[Block], layout: Layout) -> Iterator[EdgeBatch]:
         (a, b), node = _arcs(lists, node, layout), node + len(lists)
         keys = (np.minimum(a, b) << 32 | np.maximum(a, b)) * 0x2545F4914F6CDD1D
         balance += int(((keys ^ keys >> 29) ** 3 * np.sign(b - a)).sum())
-        yield EdgeBatch(*(from_numpy(end[a <= b].astype(np.uint32)) for end in (a, b)))
+        batch = EdgeBatch(*(from_numpy(end[a <= b].astype(np.uint32)) for end in (a, b)))
+        if layout.weight is not None:
+            places = [
+                (row, c) for row in lists for c in range(layout.weight, len(row.cells) + 1, 2)
+            ]
+            kept = list(compress(places, a <= b))
+            cells = from_texts([row.cell(c) for row, c in kept])
+            batch = with_weights(batch, cells, [row.line for row, _ in kept], layout)
+        yield batch
     if balance % 2**64:
         cause = "in this METIS graph, a node lists a neighbour that does not list it"
         raise refusal(layout.file, 0, cause, f"fetch it again if it was cut short, {OR_EDGES}")
@@ -66,4 +76,5 @@ def _arcs(lists: list[Row], node: int, layout: Layout) -> list[np.ndarray]:
     owners = np.repeat(np.arange(len(lists)), np.fromiter(map(len, neighbours), int))
     ends = [from_numpy(owners + node), from_texts([cell for cells in neighbours for cell in cells])]
     lines = np.array([row.line for row in lists], int)[owners].tolist()
-    return [to_numpy(end).astype(np.int64) for end in edge_batch(ends, lines, layout)[:2]]
+    batch = edge_batch(ends, lines, layout._replace(weight=None))
+    return [to_numpy(end).astype(np.int64) for end in batch[:2]]

@@ -17,6 +17,7 @@ _PAIRS = [
     *(("sender", "receiver"), ("follower", "followee"), ("nodea", "nodeb")),
     *((f"{n}1", f"{n}2") for n in ("node", "vertex", "id", "user", "person", "protein", "gene")),
 ]
+_WEIGHTS = "weight", "weights"
 _FORMS = ("{}", "{}id", "{}name", "{}node", "{}nodeid", "{}vertex", "{}user", "{}userid", "node{}")
 _KINDS = re.compile(
     r"(?P<date>(\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d?:\d\d)([ T:].*)?)"
@@ -52,20 +53,36 @@ def choose_columns(file: str, header: Row, rows: list[Row], options: Options) ->
     return ends
 
 
-def _column(file: str, header: Row, column: str) -> int:
+def choose_weight(
+    file: str, header: Row, rows: list[Row], ends: tuple[int, ...], wanted: str | int | bool
+) -> int | None:
+    """The column that the user names, or that is named `weight`, or the numbers of `u v weight`."""
+    if not isinstance(wanted, bool):
+        return _column(file, header, str(wanted), "weights= a name, or a position from 1")
+    if header.cells:
+        named = [c for c, name in enumerate(header.cells) if plain_name(name) in _WEIGHTS]
+        return named[0] if len(named) == 1 and named[0] not in ends else None
+    column = max(ends) + 1
+    has_numbers = 2 * sum(is_number(row.cell(column)) for row in rows) > len(rows)
+    return column if has_numbers and ends[0] == 0 and _kinds(rows, column) != {"time"} else None
+
+
+def _column(
+    file: str, header: Row, column: str, option: str = "--columns two names, or positions from 1"
+) -> int:
     if re.fullmatch("[1-9][0-9]{0,3}", column):
         return int(column) - 1
     for spell in (str, plain_name):
         if (spelled := list(map(spell, header.cells))).count(spell(column)) == 1:
             return spelled.index(spell(column))
     cause = f"no single column is named {quoted(column)}; the names are {quoted(*header.cells)}"
-    raise refusal(file, header.line, cause, "give --columns two names, or positions from 1.")
+    raise refusal(file, header.line, cause, f"give {option}.")
 
 
 def _by_name(file: str, header: Row, rows: list[Row]) -> tuple[int, ...]:
     """The one pair of usual names, or the only two columns beside a weight and an index."""
     plain = {c: plain_name(header.cell(c)) for c in range(max(len(header.cells), 2))}
-    spare = [c for c, name in plain.items() if name in ("weight", "weights")]
+    spare = [c for c, name in plain.items() if name in _WEIGHTS]
     for c in (c for c, name in plain.items() if re.fullmatch(INDEX, name)):
         if all(re.fullmatch(r"\d*" if plain[c] or not c else "", row.cell(c)) for row in rows):
             spare.append(c)

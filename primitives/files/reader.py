@@ -15,8 +15,9 @@ from itertools import chain, islice
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from vyre.common.errors import SourceLocation, warn
+from vyre.common.errors import InputError, SourceLocation, warn
 from vyre.primitives.files import layout as layouts
 from vyre.primitives.files.columns import THREADS, to_numpy
 from vyre.primitives.files.edges import EdgeBatch, parse_edges
@@ -47,10 +48,18 @@ class GraphFile:
     edges: int  # as listed: unless `symmetric`, the arrays add each `Undirected` row's reverse
     layout: Layout
     checksum: int = 0  # for a share, a CRC of all the edges, to show that shares are of one file
+    _weights: NDArray[np.float64] | InputError | None = None
 
     @property
     def nodes(self) -> int:
         return self.ids.nodes
+
+    @property
+    def weights(self) -> NDArray[np.float64] | None:
+        """The weight of each edge, if the file has any. One that is no number is refused here."""
+        if isinstance(self._weights, InputError):
+            raise self._weights
+        return self._weights
 
 
 def read_graph(
@@ -60,6 +69,7 @@ def read_graph(
     columns: Sequence[str | int] | None = None,
     header: bool | None = None,
     text_ids: bool = False,
+    weights: bool | str | int = True,
     share: tuple[int, int] = (0, 1),
     on_progress: Callable[[int, int], None] | None = None,
 ) -> GraphFile:
@@ -67,6 +77,7 @@ def read_graph(
 
     For an edge list, `columns` gives the two columns of ids by name or by position from 1, `header`
     says whether the first row names the columns, and `text_ids` takes every id as it is written.
+    `weights` may name the column of the weights likewise; if it is false, none are read.
 
     `share=(rank, ranks)` keeps a part of the edges, and numbers the nodes within it; `read_share`
     joins the numberings and checks the whole. `on_progress` is told the bytes read and the size.
@@ -84,11 +95,12 @@ def read_graph(
 
     def part(batch: EdgeBatch) -> EdgeBatch:
         start, stop = (-(-k * len(batch.a) // ranks) for k in (rank, rank + 1))
-        return EdgeBatch(*(column[start:stop] for column in batch if column is not None))
+        return EdgeBatch(*(x if x is None else x[start:stop] for x in batch[:-1]), batch.fault)
 
     with closing(read_blocks(file, on_progress)) as blocks:
         head = next(blocks, Block(file, 1, 0, b""))
-        layout = _layout(head, Options(format, columns, header, text_ids))
+        layout = _layout(head, Options(format, columns, header, text_ids, weights))
+        layout = layout._replace(weight=None) if weights is False else layout
         body = map(summed, chain([head.from_line(layout.first_line)], blocks))
         if layout.format == "metis":  # a line's node is known only by counting all before it
             batches: Iterable[EdgeBatch] = map(part, parse_lists(body, layout))
@@ -147,7 +159,7 @@ def _layout(head: Block, options: Options) -> Layout:
     extension = re.sub(r"\.(gz|bz2|xz)$", "", head.file.lower()).rpartition(".")[2]
     format = options.format or layouts.announced_format(head) or _EXTENSIONS.get(extension)
     format = format or ("metis" if is_metis(head, extension in ("graph", "metis")) else "edges")
-    if format in _SIZED and options != Options(options.format):
+    if format in _SIZED and options != Options(options.format, weights=bool(options.weights)):
         cause = f"--columns, --header and --text-ids are for edge lists, and this is {format}"
         raise refusal(head.file, 0, cause, f"leave them out, {layouts.OR_EDGES}", "E-USAGE")
     return _SIZED[format](head) if format in _SIZED else table_layout(head, options)
@@ -162,6 +174,7 @@ def _numbered(batches: Iterable[EdgeBatch], layout: Layout, is_whole: bool) -> G
             cause = f"the file has more edges than the limit of {MOST_EDGES:,}"
             raise refusal(layout.file, 0, cause, "split the graph.", "E-LIMIT")
     types = [one.undirected for one in kept if one.undirected is not None]
+    weights = _weights_of(kept) if layout.weight is not None else None
     ends, count = [one.a for one in kept] + [one.b for one in kept], len(kept)
     kept.clear()  # so that numbering can free each column
     sizes = layout.declared.nodes if layout.declared else (None, None)
@@ -176,4 +189,11 @@ def _numbered(batches: Iterable[EdgeBatch], layout: Layout, is_whole: bool) -> G
     symmetric = layout.symmetric or (is_whole and 0 < len(both) == edges)
     if len(both) and not symmetric:
         a, b = np.concatenate([a, b[both]]), np.concatenate([b, a[both]])
-    return GraphFile(a, b, ids, symmetric, edges, layout)
+        if isinstance(weights, np.ndarray):
+            weights = np.concatenate([weights, weights[both]])
+    return GraphFile(a, b, ids, symmetric, edges, layout, _weights=weights)
+
+
+def _weights_of(batches: Sequence[EdgeBatch]) -> NDArray[np.float64] | InputError:
+    faults = [batch.fault for batch in batches if batch.fault]
+    return faults[0] if faults else np.concatenate([[], *(to_numpy(x.weights) for x in batches)])

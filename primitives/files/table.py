@@ -13,7 +13,13 @@ from statistics import multimode
 from vyre.common.errors import InputError
 from vyre.primitives.files import text
 from vyre.primitives.files.layout import Layout, Options, stated_layout
-from vyre.primitives.files.names import NEO4J, choose_columns, plain_name, usual_pairs
+from vyre.primitives.files.names import (
+    NEO4J,
+    choose_columns,
+    choose_weight,
+    plain_name,
+    usual_pairs,
+)
 from vyre.primitives.files.text import AMBIGUOUS, BLANKS, Block, Row, is_number, quoted, refusal
 
 TITLE_ROWS, _SAMPLE_ROWS = 20, 1000
@@ -51,6 +57,7 @@ def table_layout(head: Block, options: Options) -> Layout:
         first_line=line + 1 + "".join(cells).count("\n"),
         width=max(len(names.cells), _usual_width(rows), max(ends) + 1),
         columns=(*ends, *types[:1]),
+        weight=choose_weight(head.file, names, rows, ends, options.weights),
         separator=separator,
         numeric=bool(layout.declared) or (not options.text_ids and _mostly_numbers(rows, ends)),
         sides=spaces if len(set(spaces)) == 2 else layout.sides,

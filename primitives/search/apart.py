@@ -38,7 +38,7 @@ def findings(
     starts, probes, tables, rows = call.as_numpy(sources).tolist(), [], [], 0
 
     def search(index: int) -> NDArray[np.uint32]:
-        return call.as_numpy(single.depths_from(call, lists, parents, starts[index], deepest))
+        return call.as_numpy(single.search(call, lists, parents, starts[index], deepest)[0])
 
     def table_of(index: int, depths: NDArray[np.uint32]) -> NDArray[np.uint32]:
         found = sinks[depths[sinks] - 1 < deepest]

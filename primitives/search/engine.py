@@ -6,6 +6,8 @@
     COUNT    add up the marked nodes' edges
     PULL     each node looks among its parents for a marked one (Beamer, Asanović, Patterson, 2012)
     GATHER   queue the marked nodes
+    RELAX    in a deep search from one source, every workgroup goes on alone for several levels
+    REWIND   undo the levels of a RELAX that some workgroup had no room for; then COUNT
 
 A search of a social graph runs PUSH, SPREAD, COUNT, PULL, PULL, GATHER, PUSH, CRAWL. On a CPU
 a workgroup is one thread. Cores would contend for the queue, so there CRAWL takes PUSH's place.
@@ -22,12 +24,13 @@ from typing import Any, NamedTuple, Protocol
 
 import vyre
 from vyre.primitives.calls import Call, Words
+from vyre.primitives.search import relaxation
 from vyre.primitives.search.frontier import (
     EDGES,
     LEVEL,
     PAGE,
-    PIECE,
     PIECES,
+    RESUME,
     STEP,
     WASTE,
     Lists,
@@ -35,11 +38,12 @@ from vyre.primitives.search.frontier import (
     Page,
     Queue,
 )
-from vyre.primitives.search.load_balance import deal, grid_threads, lanes, share
+from vyre.primitives.search.load_balance import PIECE, deal, grid_threads, lanes, share
+from vyre.primitives.search.relaxation import Relaxation
 from vyre.primitives.workgroup import is_solo
 from vyre.runtime.launch.arrays import DeviceArray
 
-PUSH, CRAWL, SPREAD, COUNT, PULL, GATHER, DONE = range(7)
+PUSH, CRAWL, SPREAD, COUNT, PULL, GATHER, RELAX, REWIND, DONE = range(9)
 NEVER = 0xFFFFFFFF
 JOURNAL = 3 * PAGE
 """Its words. A search begins with them zero, and queues its sources as level 0 on page 0."""
@@ -98,6 +102,7 @@ class Engine(NamedTuple):
     queue: Queue
     marks: Marks
     limits: Limits
+    relaxation: Relaxation | None = None
 
     def run(self, journal: Words, step: int, is_cooperative: bool) -> None:
         while self._step(journal, step) and is_cooperative:
@@ -106,13 +111,19 @@ class Engine(NamedTuple):
 
     def _step(self, journal: Words, step: int) -> bool:
         last, page, later = [Page(journal, (step + k) % 3 * PAGE) for k in (2, 0, 1)]
-        done, level, pieces, edges, waste = [
+        done, level, pieces, edges, waste, resume = [
             vyre.assume_uniform(last.read(field), "grid")
-            for field in (STEP, LEVEL, PIECES, EDGES, WASTE)
+            for field in (STEP, LEVEL, PIECES, EDGES, WASTE, RESUME)
         ]
         for word in range(vyre.global_id(), PAGE, grid_threads()):
             journal[later.start + word] = 0
         kind = self._choose(done, level, pieces, edges, waste)
+        if self.relaxation is not None:
+            if done == RELAX and waste:
+                kind = REWIND
+                level, resume = self.relaxation.rewind(level, waste)
+            elif kind == PUSH and self._may_relax(level, pieces, edges, resume):
+                kind, level = RELAX, self.relaxation.run(level, page, pieces)
         has_moved = kind in (PUSH, CRAWL, SPREAD, PULL)
         level += has_moved
         if kind in (PUSH, SPREAD):
@@ -125,13 +136,14 @@ class Engine(NamedTuple):
             level = self._crawl(level, page, pieces)
         self.search.close(last, page, has_moved)
         if vyre.global_id() == 0:
-            journal[page.start + STEP], journal[page.start + LEVEL] = kind, level
+            for field, value in ((STEP, kind), (LEVEL, level), (RESUME, resume)):
+                journal[page.start + field] = value
         return kind != DONE
 
     def _choose(self, done: int, level: int, pieces: int, edges: int, waste: int) -> int:
-        if level >= self.limits.deepest or (pieces == 0 and done != SPREAD):
+        if level >= self.limits.deepest or (pieces == 0 and done not in (SPREAD, REWIND)):
             return DONE
-        if done == SPREAD:
+        if done in (SPREAD, REWIND):
             return COUNT
         if done == PULL:
             return PULL if edges > waste // _PULL_GAIN else GATHER
@@ -142,6 +154,10 @@ class Engine(NamedTuple):
         if self._is_thin(pieces, edges):
             return CRAWL
         return SPREAD if edges > self.limits.wide else PUSH
+
+    def _may_relax(self, level: int, pieces: int, edges: int, resume: int) -> bool:
+        is_due = resume <= level < vyre.saturating_sub(self.limits.deepest, relaxation.LEVELS)
+        return is_due and edges <= _CRAWL_DEGREE * pieces and relaxation.suits(level, pieces)
 
     def _is_thin(self, pieces: int, edges: int) -> bool:
         if is_solo():
@@ -302,6 +318,6 @@ def drive(
             step = (step + 1) % 3
             call.launch(kernel, *arguments, journal, step, grid=grid)
         page = journal.read(step * PAGE, (step + 1) * PAGE)
-        if page[PIECES] == 0 and page[STEP] != SPREAD:
+        if page[PIECES] == 0 and page[STEP] not in (SPREAD, RELAX, REWIND):
             return
         ahead = min(2 * ahead, 64)

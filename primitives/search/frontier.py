@@ -7,15 +7,12 @@ from typing import NamedTuple
 import vyre
 from vyre.common.errors import InputError
 from vyre.primitives.calls import Call, Words
-from vyre.primitives.search.load_balance import Deal, deal, lanes
+from vyre.primitives.search.load_balance import PIECE, Deal, deal, lanes
 from vyre.primitives.workgroup import is_solo, workgroup_reduce
 from vyre.runtime.launch.arrays import DeviceArray
 
-PIECE = 256
-"""The most edges in an entry of the queue, so that many subgroups share a long list."""
-
 PAGE = 96
-PIECES, WASTE, STEP, LEVEL, EDGES, EXTRA = 0, 1, 2, 3, 32, 64
+PIECES, WASTE, STEP, LEVEL, RESUME, EDGES, EXTRA = 0, 1, 2, 3, 4, 32, 64
 """The words of a page. The busy counters have a cache line each, and `EXTRA` is the search's."""
 
 

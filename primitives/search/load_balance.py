@@ -13,10 +13,16 @@ subgroup is itself. It gets its own cards one at a time, and takes a stretch of 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import vyre
+from vyre.frontends.builder.generic import require
+from vyre.primitives.calls import Words
 from vyre.primitives.workgroup import stretch, subgroup_scan
+
+PIECE = 256
+"""The most edges that a lane holds at once, so that many subgroups share a long list."""
 
 
 def grid_threads() -> int:
@@ -98,3 +104,50 @@ def chosen_bits(word: int, verdicts: int) -> int:
         chosen |= word ^ rest if verdicts & 1 else 0
         word, verdicts = rest, verdicts >> 1
     return chosen
+
+
+def tail_of(offsets: Words, edge: int) -> int:
+    """The node whose list holds an edge."""
+    low, high = vyre.u32(0), vyre.u32(len(offsets)) - 1
+    while high - low > 1:
+        middle = low + (high - low) // 2
+        low, high = (middle, high) if offsets[middle] <= edge else (low, middle)
+    return low
+
+
+def _piece(offsets: Words, item: int, is_first: bool) -> tuple[int, int, int]:
+    """Lists are cut at each multiple of `PIECE`. Give a node's first piece, or that at a cut."""
+    node = item if is_first else tail_of(offsets, item * PIECE)
+    begin = offsets[node] if is_first else item * PIECE
+    return node, begin, min(offsets[node + 1], begin + ((0 - begin) % PIECE if is_first else PIECE))
+
+
+@vyre.function
+def for_each_edge(
+    offsets: Words,
+    visit: Callable[[int, int], object],
+    where: Callable[[int], bool] = lambda node: True,
+) -> None:
+    """Call `visit(node, edge)` once for each edge of each node for which `where(node)` is true.
+
+    The threads of the grid share the edges evenly, however uneven the lists are, and neighbouring
+    threads get neighbouring edges. Every thread must make the call. Any grid along x will do.
+    """
+    width, rows = vyre.workgroup_size(), vyre.workgroup_size(1) * vyre.workgroup_size(2)
+    require(
+        rows == 1 and (width % 32 == 0 or 32 % width == 0),
+        "`for_each_edge` needs a workgroup of one axis, in whole subgroups",
+        "make `workgroup=` a multiple of 32, or a power of two.",
+    )
+    nodes = vyre.u32(len(offsets)) - 1
+    for is_first, count in ((True, nodes), (False, (offsets[nodes] + (PIECE - 1)) // PIECE)):
+        items = share(count)
+        for turn in range(*items.turns()):
+            item, has_item = items.item(turn)
+            node, begin, end = _piece(offsets, item, is_first) if has_item else (0, 0, 0)
+            cards = deal(end - begin if begin < end and where(node) else 0)
+            for first in range(0, cards.total, lanes()):
+                owner, rank, is_dealt = cards.card(first)
+                tail, start = [vyre.subgroup_shuffle(x, owner) for x in (node, begin)]
+                if is_dealt:
+                    visit(tail, start + rank)

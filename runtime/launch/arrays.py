@@ -61,17 +61,10 @@ class DeviceArray:
     def __init__(
         self, device: Device[Any], memory: Any, dtype: np.dtype[Any], shape: tuple[int, ...]
     ) -> None:
-        # Every launch asks for the last two. One update is quicker than a frozen class's setters.
-        nbytes = prod(shape) * dtype.itemsize
-        handle, address = device.locate(memory)
-        vars(self).update(
-            device=device,
-            memory=memory,
-            dtype=dtype,
-            shape=shape,
-            nbytes=nbytes,
-            location=(handle, address, dtype, nbytes),
-        )
+        # Every launch asks for the last two. The dict is quicker than a frozen class's setters.
+        own, nbytes = self.__dict__, prod(shape) * dtype.itemsize
+        own["device"], own["memory"], own["dtype"], own["shape"] = device, memory, dtype, shape
+        own["nbytes"], own["location"] = nbytes, (*device.locate(memory), dtype, nbytes)
 
     @classmethod
     def of(cls, array: ArrayLike, backend: str = "auto") -> DeviceArray:

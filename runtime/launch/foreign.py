@@ -72,11 +72,18 @@ def _has_missing_items(value: Any) -> bool:
     return getattr(value, "__cuda_array_interface__", {}).get("mask") is not None
 
 
+def _first_missing(value: Any) -> str:
+    """Its position in words, for the arrays that tell it."""
+    test = getattr(value, "is_null", None) or getattr(value, "isna", None)
+    mask = np.ma.getmaskarray(value) if isinstance(value, np.ndarray) else test and test()
+    return "" if mask is None else f", the first at position {np.asarray(mask).argmax()}"
+
+
 def check_complete(value: Any, refusal: Refusal) -> None:
     """Refuse an array with masked or null items, whose memory holds arbitrary values."""
     if _has_missing_items(value):
         raise refusal(
-            "has masked or missing items",
+            f"has masked or missing items{_first_missing(value)}",
             "fill them in or leave them out, as NumPy's `.filled(0)` and `.compressed()` do.",
         )
 

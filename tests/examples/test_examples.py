@@ -4,10 +4,12 @@ import runpy
 import sys
 from functools import cache
 
+import networkx as nx
 import numpy as np
 import pytest
 
 import vyre
+from vyre.primitives import Graph
 
 from support import BACKENDS, ROOT
 
@@ -21,6 +23,28 @@ def example(name):
 
 def floats(*shape):
     return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+@on_every_backend
+def test_pagerank_and_shortest_paths_equal_networkxs(backend):
+    network = nx.gnp_random_graph(150, 0.02, seed=1, directed=True)
+    network.add_edges_from((7, node) for node in range(0, 150, 2))
+    for a, b, facts in network.edges(data=True):
+        facts["weight"] = (7 * a + b) % 23
+    graph = Graph(network, backend=backend)
+    ranks = nx.pagerank(network, weight=None, tol=1e-9, max_iter=500)
+    np.testing.assert_allclose(example("pagerank")["pagerank"](graph), [*ranks.values()], 2e-3)
+    far = nx.single_source_dijkstra_path_length(network, 7)
+    wanted = [far.get(node, np.inf) for node in network]
+    assert example("shortest_paths")["distances_from"](graph, 7).tolist() == wanted
+
+
+@on_every_backend
+def test_taint_analysis(backend):
+    assert example("taint")["findings"](backend) == [
+        "argv -> config = options -> tool -> shell",
+        "request -> fields = form -> name -> query -> run_sql",
+    ]
 
 
 @on_every_backend

@@ -1,5 +1,7 @@
 """Random numbers, float atomics, NumPy's functions on numbers, `:=` and `lambda`."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -161,13 +163,26 @@ def late_binding(n):
     return 100 * late[0]() + early[1]() + (lambda *items: len(items))(n, n)
 
 
+class Line(NamedTuple):
+    slope: int
+
+    def step(self, total, k):
+        return total + self.slope * k
+
+
+def bound_methods(n):
+    step = Line(n).step if n % 2 else Line(-3 * n).step
+    return fold(step, n, 0)
+
+
 def keys(n):
     nearest = min([3, 8, n, -n], key=lambda x: abs(x - 5))
     return nearest + max(((k, n % k) for k in (2, 3, 4)), key=lambda pair: pair[1])[0]
 
 
 @pytest.mark.parametrize(
-    "function", [collatz, short_circuits, in_comprehensions, closures, late_binding, keys]
+    "function",
+    [collatz, short_circuits, in_comprehensions, closures, late_binding, bound_methods, keys],
 )
 def test_it_gives_what_python_gives(function):
     @vyre.kernel

@@ -1,11 +1,11 @@
 """Both searches against SciPy, on graphs that lead them through every kind of step."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import scipy.sparse
-from scipy.sparse.csgraph import shortest_path
 
 import vyre
 from vyre.backends.target import Target
@@ -14,18 +14,18 @@ from vyre.primitives.calls import Call
 from vyre.primitives.search import engine, frontier, multiple
 
 from support import BACKENDS
+from support.graphs import (
+    GRAPHS,
+    lattice,
+    lattice_with_a_hub,
+    least_parents,
+    matrix_of,
+    random_edges,
+    scipy_depths,
+)
 
 SINK = 2 << 16
 every_backend = pytest.mark.parametrize("backend", BACKENDS)
-
-
-def matrix_of(a, b, nodes):
-    return scipy.sparse.coo_array((np.ones(len(a)), (a, b)), shape=(nodes, nodes)).tocsr()
-
-
-def scipy_depths(matrix, sources, directed=True):
-    depths = shortest_path(matrix, "D", directed, unweighted=True, indices=sources)
-    return np.where(np.isinf(depths), UNREACHED, depths).astype(np.uint32)
 
 
 def scipy_rows(matrix, labels, sources, max_depth, directed=True):
@@ -39,33 +39,11 @@ def in_order(rows):
     return rows[np.lexsort(rows.T)].tolist()
 
 
-def random_edges(seed, nodes, edges):
-    """Skewed, so that there are hubs, self-loops, repeated edges and nodes without parents."""
-    rng = np.random.default_rng(seed)
-    a, b = rng.permutation(nodes)[(nodes * rng.random((2, edges)) ** 3).astype(int)]
-    return a, b, nodes
-
-
-def hub_with_one_reached_parent():
-    """A pull has to look through the hub's whole list, and past a node with no parent."""
-    a, b, nodes = random_edges(1, 400, 4000)
-    idle = np.arange(401, 900)
-    return np.r_[a, idle, 7, 400], np.r_[b, np.full(len(idle), 400), 400, 900], nodes + 501
-
-
-def lattice(side=40):
-    node = np.arange(side * side).reshape(side, side)
-    a = np.r_[node[:, :-1].ravel(), node[:-1].ravel()]
-    return a, np.r_[node[:, 1:].ravel(), node[1:].ravel()], side * side
-
-
-GRAPHS = {
-    "tiny": random_edges(0, 33, 60),
-    "sparse": random_edges(2, 9000, 14_000),
-    "dense": random_edges(3, 2000, 30_000),
-    "hub": hub_with_one_reached_parent(),
-    "lattice": lattice(),
-}
+def check_tree(graph, matrix, sources):
+    wanted = scipy_depths(matrix, sources, nearest=True)
+    depths, parents = graph.bfs_tree(sources)
+    assert depths.tolist() == graph.bfs(sources).tolist() == wanted.tolist()
+    assert parents.tolist() == least_parents(matrix, wanted).tolist()
 
 
 def check_both(name, symmetric, backend, count=70):
@@ -80,6 +58,7 @@ def check_both(name, symmetric, backend, count=70):
         depths = graph.bfs(source)
         assert depths.dtype == np.uint32
         assert depths.tolist() == scipy_depths(matrix, source, not symmetric).tolist()
+    check_tree(graph, matrix + matrix.T if symmetric else matrix, sources[:3])
     for max_depth in (3, 12):
         rows = graph.multi_source_bfs(labels, sources, max_depth)
         assert rows.dtype == np.uint32
@@ -93,20 +72,63 @@ def test_searches_equal_scipys(name, symmetric, backend):
     check_both(name, symmetric, backend)
 
 
-def test_no_kind_of_step_races(sanitized, monkeypatch):
-    kinds, launch = set(), Call.launch
+@pytest.fixture
+def steps(monkeypatch):
+    """The kinds of step that each search kernel takes."""
+    kinds, launch = defaultdict(set), Call.launch
 
     def noting_steps(call, kernel, *arguments, **extent):
         launch(call, kernel, *arguments, **extent)
         if kernel.__name__.endswith("_search"):
             journal, step = arguments[-2:]
-            kinds.add((kernel.__name__, journal.numpy()[step * frontier.PAGE + frontier.STEP]))
+            kinds[kernel.__name__].add(journal.numpy()[step * frontier.PAGE + frontier.STEP])
 
     monkeypatch.setattr(Call, "launch", noting_steps)
+    return kinds
+
+
+def test_no_kind_of_step_races(sanitized, steps):
     for name in ("sparse", "hub"):
         check_both(name, True, "reference", count=5)
-    for kernel in ("bfs_search", "multi_source_search"):
-        assert {(kernel, kind) for kind in range(engine.DONE)} <= kinds
+    assert steps["bfs_search"] & steps["multi_source_search"] >= {*range(engine.RELAX)}
+
+
+def check_deep_search(backend, symmetric=True):
+    a, b, nodes = lattice_with_a_hub()
+    graph, matrix = Graph.from_edges(a, b, nodes, symmetric, backend), matrix_of(a, b, nodes)
+    check_tree(graph, matrix + matrix.T if symmetric else matrix, np.arange(150))
+
+
+@every_backend
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_a_deep_search_relaxes_and_rewinds_at_a_hub(symmetric, backend, steps):
+    check_deep_search(backend, symmetric)
+    if backend not in ("cpu", "cuda") and symmetric:
+        assert {engine.RELAX, engine.REWIND} <= steps["bfs_search"]
+
+
+def test_relaxation_is_free_of_races(sanitized):
+    check_deep_search("reference")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("backend", ["cuda", "wgsl", "spirv"])
+def test_deep_searches_of_a_mesh_that_fills_a_gpu(backend):
+    (a, b, nodes), rng = lattice(1200, 1000), np.random.default_rng(7)
+    far, is_kept = rng.integers(0, nodes, (2, 30)), rng.random(len(a)) < 0.7
+    a, b = np.r_[a[is_kept], far[0]], np.r_[b[is_kept], far[1]]
+    graph, matrix = Graph.from_edges(a, b, nodes, True, backend), matrix_of(a, b, nodes)
+    for count in (1, 5):
+        check_tree(graph, matrix + matrix.T, rng.integers(0, nodes, count))
+
+
+@every_backend
+def test_no_sources_reach_nothing_and_repeated_ones_count_once(backend):
+    graph = Graph.from_edges([0, 1, 3], [1, 2, 2], 4, backend=backend)
+    assert graph.bfs([]).tolist() == [UNREACHED] * 4
+    depths, parents = graph.bfs_tree([3, 1] * 300)
+    assert depths.tolist() == [UNREACHED, 0, 1, 0]
+    assert parents.tolist() == [UNREACHED, UNREACHED, 1, UNREACHED]
 
 
 def test_the_shape_for_a_cpu_is_free_of_races(sanitized, monkeypatch):
@@ -269,6 +291,9 @@ def test_bad_arguments_are_refused_by_name():
     on_device = vyre.DeviceArray.of(np.uint32([0, 9]))
     for call, message in [
         (lambda: graph.bfs(9), "`source` is 9"),
+        (lambda: graph.bfs([0, 9]), r"`source\[1\]` is 9"),
+        (lambda: graph.bfs_tree(on_device), r"`source\[1\]` is 9"),
+        (lambda: graph.bfs("Ada"), "`source` is 'Ada'"),
         (lambda: graph.bfs(-1), "`source` is -1"),
         (lambda: graph.multi_source_bfs([0], [0], 3), "`labels` has 1 items, and the graph has 2"),
         (lambda: graph.multi_source_bfs([0, 0], [0, 9], 3), r"`sources\[1\]` is 9"),

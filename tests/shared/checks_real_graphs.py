@@ -30,6 +30,8 @@ def check_shares_give_the_whole_graphs_answers(comm, backend):
             found = connected_components(*share, nodes, **options)
             assert found.tolist() == least_nodes(edges, nodes).tolist()
             graph = Graph.from_edges(*share, nodes, whole.symmetric, **options)
+            assert graph.components().tolist() == found.tolist()
+            assert graph.bfs(sources).tolist() == depths.min(0).tolist()
             assert graph.bfs(sources[0]).tolist() == depths[0].tolist()
             assert sorted(graph.multi_source_bfs(SINK * is_sink, sources, 4).tolist()) == rows
 

@@ -4,13 +4,15 @@ import json
 
 import numpy as np
 import pytest
-from scipy.sparse import coo_array, csgraph
+from scipy.io import mmread
+from scipy.sparse import coo_array, csgraph, csr_array
 
-from vyre.primitives import Graph
+from vyre.primitives import DisjointSet, Graph
 from vyre.primitives.files import read_graph
 from vyre.tools.graph import main
 
 from support import SHARED
+from support.graphs import check_paths, least_parents, matrix_of, scipy_components, scipy_depths
 
 BACKENDS = ["reference", "cpu", "wgsl", "spirv", pytest.param("cuda", marks=pytest.mark.gpu)]
 GRAPHS = {
@@ -67,3 +69,31 @@ def test_findings_equal_scipys(name, backend):
     expected = np.stack([sources[index], sinks[sink], depths[index, sink], index], 1)
     found = graph.multi_source_bfs(labels, sources, 20)
     assert sorted(found.tolist()) == sorted(expected.tolist())
+    some = found[found[:, 3] < 8]
+    check_paths(matrix + matrix.T if file.symmetric else matrix, some, *graph.paths(some))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("name", GRAPHS)
+def test_trees_components_and_sets_equal_scipys(name, backend):
+    file = read_graph(SHARED / "graphs" / name)
+    graph, matrix = Graph(file, backend=backend), matrix_of(file.edge_a, file.edge_b, file.nodes)
+    matrix, sources = matrix + matrix.T if file.symmetric else matrix, file.edge_a[::4000]
+    depths, parents = graph.bfs_tree(sources)
+    assert depths.tolist() == scipy_depths(matrix, sources, nearest=True).tolist()
+    assert parents.tolist() == least_parents(matrix, depths).tolist()
+    sets, least = DisjointSet(file.nodes, backend=backend), scipy_components(matrix).tolist()
+    for k in range(3):
+        sets.merge(file.edge_a[k::3], file.edge_b[k::3])
+    both_ways = Graph.from_edges(file.edge_a, file.edge_b, file.nodes, True, backend)
+    assert sets.find(range(file.nodes)).tolist() == least
+    assert graph.components().tolist() == both_ways.components().tolist() == least
+
+
+def test_weights_equal_scipys():
+    graph = Graph(read_graph(path := SHARED / "graphs" / "netscience.mtx"), backend="cpu")
+    ours = csr_array((graph.weights.numpy(), graph.targets.numpy(), graph.offsets.numpy()))
+    assert (ours != csr_array(mmread(path))).nnz == 0
+    arcs = (line.split() for line in (SHARED / "graphs" / "rome99.gr").read_text().splitlines())
+    lengths = [int(cells[3]) for cells in arcs if cells[:1] == ["a"]]
+    assert read_graph(SHARED / "graphs" / "rome99.gr").weights.tolist() == lengths
