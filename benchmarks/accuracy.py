@@ -11,6 +11,7 @@ import argparse
 import mpmath as mp
 import numpy as np
 from scipy import special
+from table import print_head, print_row
 
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.operators.transcendental import ROUTINES
@@ -116,16 +117,17 @@ def main():
         parser.error("--samples must be positive, and --seed must not be negative")
     if np.finfo(np.longdouble).nmant < 63:
         parser.error("this platform's `longdouble` is too narrow to judge f64")
-    print("| Operator | f32 (ULP) | At | f64 (ULP) | At |\n|---|---|---|---|---|")
+    rows = []
     for name in arguments.only:
-        cells = []
+        rows.append(cells := [f"`{name}`"])
         for scalar in (F32, F64):
-            if scalar not in OPERATORS[name].types:
-                cells += ["", ""]
-                continue
             error, operands = worst(name, scalar, arguments.samples, arguments.seed)
-            cells += [f"{error:.3f}", ", ".join(map(str, operands))]
-        print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
+            cells.append(f"{error:.3f}")
+            print(f"{name} of {scalar}: {error:.3f} at {', '.join(map(str, operands))}", flush=True)
+    print_head(*["Operator", "f32>", "f64>"] * 3)
+    height = -(-len(rows) // 3)
+    for k in range(height):
+        print_row(*(cell for cells in rows[k::height] for cell in cells))
 
 
 if __name__ == "__main__":

@@ -4,17 +4,14 @@ The whole public call is timed, with its allocations and any read of a count or 
 buffers are made beforehand, and its results stay on the device. Its sum wraps, and ours is exact.
 """
 
-import ctypes
-import sys
 from functools import partial
 
 import cupy as cp
-from table import REPEATS, Table, import_baselines, parser_for
+from peers import workloads
+from peers.cuda import cub, time_ms
+from table import REPEATS, Table, parser_for, require_equal
 
-import vyre
 from vyre.primitives import histogram, reduce, scan, select
-
-WORDS = 1 << 28
 
 
 def is_odd(value):
@@ -22,32 +19,28 @@ def is_odd(value):
 
 
 def main():
-    args = parser_for(__doc__).parse_args()
-    baselines, workloads = import_baselines(args.shared)
-    library = baselines._nvcc("cub_baselines.cu", "cub.so", "-shared", "-Xcompiler", "-fPIC")
-    cub = ctypes.CDLL(library).run
-    cub.argtypes = [ctypes.c_int, *[ctypes.c_void_p] * 5, ctypes.c_int]
-    words = workloads.hashes(WORDS, 500, cp)
-    out, count = cp.empty_like(words), cp.empty(1, cp.uint32)
-    cases = {  # in the order of CUB's operation numbers: the input, our call, and CUB's result
-        "reduce": (words, lambda values: reduce(values) % 2**32, lambda: out[0]),
-        "scan": (words, scan, lambda: out),
-        "histogram": (words & cp.uint32(255), partial(histogram, bins=256), lambda: out[:256]),
-        "select": (words, partial(select, keep=is_odd), lambda: out[: int(count[0])]),
+    parser_for(__doc__).parse_args()
+    words = workloads.hashes(1 << 28, 500, cp)
+    small, out, count = words & cp.uint32(255), cp.empty_like(words), cp.empty(1, cp.uint32)
+    cases = {  # our call, CUB's, and its result
+        "reduce": (partial(reduce, words), cub("reduce", words, out), lambda: out[0]),
+        "scan": (partial(scan, words), cub("scan", words, out), lambda: out),
+        "histogram": (
+            partial(histogram, small, 256),
+            cub("histogram", small, out),
+            lambda: out[:256],
+        ),
+        "select": (
+            partial(select, words, is_odd),
+            cub("select_odd", words, out, count),
+            lambda: out[: int(count[0])],
+        ),
     }
-    if reduce(words) != int(words.sum(dtype=cp.uint64)):
-        sys.exit("the sum is not exact")
-    print(vyre.get_device("cuda").name)
-    table = Table(args.json)
-    for number, (name, (values, run, result)) in enumerate(cases.items()):
-        size = ctypes.c_size_t()
-        operands = ctypes.addressof(size), values.data.ptr, out.data.ptr, count.data.ptr, WORDS
-        cub(number, None, *operands)
-        scratch = cp.empty(size.value, cp.uint8)
-        theirs = baselines.time_ms(partial(cub, number, scratch.data.ptr, *operands), REPEATS)
-        ours = baselines.time_ms(partial(run, values), REPEATS)
-        if not cp.array_equal(cp.asarray(run(values)), result()):
-            sys.exit(f"the results of {name} differ")
+    require_equal(reduce(words) == int(words.sum(dtype=cp.uint64)), "the exact sum")
+    table = Table()
+    for name, (run, peer, result) in cases.items():
+        ours, theirs = time_ms(run, REPEATS), time_ms(peer, REPEATS)
+        require_equal(cp.array_equal(cp.asarray(run()).astype(cp.uint32), result()), name)
         table.add(name, "2^28 words", ours, "CUB", theirs)
 
 

@@ -4,19 +4,18 @@ The whole public call is timed, with its checks and its allocations, and its lab
 peer's. The first four graphs are those that the peer was tuned for, one setting for each.
 """
 
-import statistics
-import sys
-import time
 from functools import partial
 
 import cupy as cp
-from table import REPEATS, Table, import_baselines, parser_for
+from peers import graphs, workloads
+from peers.cuda import time_ms
+from table import REPEATS, Table, host_ms, parser_for, require_equal
 
 import vyre
 from vyre.primitives import connected_components
 
 
-def other_graphs(workloads):
+def other_graphs():
     """Graphs of other sizes, densities and orders."""
 
     def sorted_both_ways():
@@ -46,11 +45,6 @@ def other_graphs(workloads):
     }
 
 
-def require_equal(name, ours, theirs):
-    if not bool((cp.asarray(ours) == theirs).all()):
-        sys.exit(f"the labels of {name} differ")
-
-
 def bytes_a_node(run, nodes):
     """The most device memory that the call holds, its result included."""
     pool = cp.cuda.MemoryPool()
@@ -59,40 +53,25 @@ def bytes_a_node(run, nodes):
     return pool.total_bytes() / nodes
 
 
-def on_shaders(edges, backend, expected):
-    """The median time on the host's clock, from the call until the device is idle."""
-    a, b = (vyre.DeviceArray.of(ends.get(), backend) for ends in (edges.src, edges.dst))
-    require_equal(backend, connected_components(a, b, edges.nodes).numpy(), expected)
-    times = []
-    for _ in range(41):
-        start = time.perf_counter()
-        connected_components(a, b, edges.nodes).device.wait()
-        times.append(1e3 * (time.perf_counter() - start))
-    return statistics.median(times)
-
-
 def main():
-    args = parser_for(__doc__).parse_args()
-    baselines, workloads = import_baselines(args.shared)
-    graphs = {name: partial(make, xp=cp) for name, make in workloads.GRAPHS.items()}
-    print(vyre.get_device("cuda").name)
-    table, memory = Table(args.json), 0.0
-    for name, make in (graphs | other_graphs(workloads)).items():
+    parser_for(__doc__).parse_args()
+    tuned = {name: partial(make, xp=cp) for name, make in workloads.GRAPHS.items()}
+    table, memory = Table(), 0.0
+    for name, make in (tuned | other_graphs()).items():
         edges = make()
         run = partial(connected_components, edges.src, edges.dst, edges.nodes)
-        peers = {"hand-written, plain": baselines.UnionFind(edges)}
-        if name in graphs:
-            peers["hand-written, tuned"] = baselines.UnionFind(edges, *baselines.UF_SETTINGS[name])
-        ours = baselines.time_ms(run, REPEATS)
-        for peer, run_peer in peers.items():
-            theirs = baselines.time_ms(run_peer, REPEATS)
-            require_equal(name, run(), run_peer())
-            table.add("components", name, ours, peer, theirs)
-        for backend in ("wgsl", "spirv") if name == "rmat" else ():
-            ours = on_shaders(edges, backend, run_peer())
-            table.add("components", f"{name}, {backend}", ours, peer, theirs)
+        peer = graphs.UnionFind(edges, *graphs.UF_SETTINGS.get(name, ()))
+        label = f"hand-written, {'tuned' if name in tuned else 'plain'}"
+        require_equal(cp.array_equal(run(), peer()), name)
+        ours, theirs = time_ms(run, REPEATS), time_ms(peer, REPEATS)
+        table.add("components", name, ours, label, theirs)
         memory = max(memory, bytes_a_node(run, edges.nodes))
-    print(f"device memory beyond the inputs: at most {memory:.2f} bytes a node")
+        for backend in ("wgsl", "spirv") if name == "rmat" else ():
+            ends = (vyre.DeviceArray.of(x.get(), backend) for x in (edges.src, edges.dst))
+            run = partial(connected_components, *ends, edges.nodes)
+            require_equal(cp.array_equal(cp.asarray(run().numpy()), peer()), backend)
+            table.add("components", f"{name}, {backend}", host_ms(run, 41), label, theirs)
+    print(f"Device memory beyond the inputs: at most {memory:.2f} bytes a node")
 
 
 if __name__ == "__main__":

@@ -15,8 +15,9 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+from peers import workloads
 from scipy.sparse import csgraph, csr_array
-from table import Table, parser_for
+from table import Table, parser_for, require_equal
 
 import vyre
 from vyre.primitives import UNREACHED, Graph, connected_components
@@ -42,11 +43,6 @@ class Contest:
         ours, theirs = self.milliseconds(ours, theirs, repeats=repeats)
         self.table.add(work, case, ours, peer, theirs)
         return ours / theirs
-
-
-def require(holds, name):
-    if not holds:
-        sys.exit(f"the results of {name} differ")
 
 
 def example(name):
@@ -116,7 +112,7 @@ def kernels(contest, peers):
         mine, other, name = start.copy(), start.copy(), workload.__name__
         ours(mine), theirs(other)
         # Only the Monte Carlo may differ at all, by the last bits of its logarithms and cosines.
-        require(np.allclose(mine, other, 0, 1e-3 * (workload is monte_carlo)), name)
+        require_equal(np.allclose(mine, other, 0, 1e-3 * (workload is monte_carlo)), name)
         # Both are timed on one array, since its place in the caches' sets matters.
         ratios.append(contest.add(name, case, partial(ours, mine), "numba", partial(theirs, mine)))
     if ratios:
@@ -154,7 +150,7 @@ def compiling(contest, peers):
                 y[i] = constant * x[i] + 1
 
         scale.launch(x, y, threads=len(y), backend="cpu")
-        require(y[-1] == constant + 1, "a new kernel")
+        require_equal(y[-1] == constant + 1, "a new kernel")
         return scale
 
     def theirs(**options):
@@ -166,7 +162,7 @@ def compiling(contest, peers):
                 y[i] = constant * x[i] + 1
 
         scale(x, y)
-        require(y[-1] == constant + 1, "a new kernel")
+        require_equal(y[-1] == constant + 1, "a new kernel")
 
     contest.add("a new kernel", "source to result", ours, "numba", partial(theirs, parallel=True))
     contest.add("a new kernel", "source to result", ours, "numba, serial", theirs)
@@ -194,7 +190,7 @@ def components(contest, workloads, count=10_000_000):
         ours = partial(connected_components, a, b, nodes, backend="cpu")
         theirs = partial(csgraph.connected_components, matrix, directed=False)
         labels = theirs()[1]
-        require(np.array_equal(ours(), np.unique(labels, return_index=True)[1][labels]), name)
+        require_equal(np.array_equal(ours(), np.unique(labels, return_index=True)[1][labels]), name)
         contest.add("components", f"{name}, 10M edges", ours, "SciPy", theirs, repeats=2)
 
 
@@ -214,7 +210,7 @@ def searches(contest, workloads):
         graph, matrix = Graph(csr.offsets, csr.targets, True, "cpu"), matrix_of(csr)
         sources, labels = workloads.sources(csr, 64), workloads.sink_labels(csr.nodes)
         depths = depths_of(matrix, source := int(sources[0]))
-        require(np.array_equal(graph.bfs(source), depths), name)
+        require_equal(np.array_equal(graph.bfs(source), depths), name)
         search = partial(csgraph.breadth_first_order, matrix, return_predecessors=False)
         case = f"{name}, depth {depths[depths != UNREACHED].max()}"
         contest.add("bfs", case, partial(graph.bfs, source), "SciPy", partial(search, source))
@@ -223,8 +219,8 @@ def searches(contest, workloads):
         for k in range(0, len(sources), 21):
             depths, found = depths_of(matrix, int(sources[k])), rows[rows[:, 3] == k]
             sinks = np.flatnonzero((labels > 0) & (depths > 0) & (depths != UNREACHED))
-            require(np.array_equal(np.sort(found[:, 1]), sinks), name)
-            require(np.array_equal(found[:, 2], depths[found[:, 1]]), name)
+            require_equal(np.array_equal(np.sort(found[:, 1]), sinks), name)
+            require_equal(np.array_equal(found[:, 2], depths[found[:, 1]]), name)
         theirs = partial(lambda search, sources: [search(s) for s in sources], search, sources)
         contest.add("bfs from 64 sources", name, ours, "SciPy", theirs, repeats=2)
 
@@ -236,11 +232,10 @@ def main():
     parser.add_argument("--only", nargs="+", default=(), help="some sections or kernels, by name")
     args = parser.parse_args()
     os.environ["VYRE_NUM_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = str(args.threads)
-    sys.path.append(str(args.shared / "bench"))
-    peers, workloads = import_module("cpu_peers"), import_module("workloads")
+    peers = import_module("peers.numba_kernels")  # numba reads its threads as it is imported
     print(f"{vyre.get_device('cpu').name}, {args.threads} threads")
     clock = time.process_time if args.cpu_time else time.perf_counter
-    contest = Contest(Table(args.json), clock, set(args.only))
+    contest = Contest(Table(), clock, set(args.only))
     with tempfile.TemporaryDirectory() as os.environ["VYRE_CACHE_DIR"]:
         kernels(contest, peers)
         for section, helpers in (

@@ -8,6 +8,7 @@ import argparse
 import statistics
 
 import numpy as np
+from table import print_head, print_row
 
 import vyre
 
@@ -73,14 +74,12 @@ def main():
     parser.add_argument("--elements", type=int, default=1 << 26)
     args = parser.parse_args()
     host = np.resize(1 + np.random.default_rng(0).random(1 << 20, np.float32), args.elements)
-    print(f"{'':18}" + "".join(f"{name:>7}" for name in FUNCTIONS))
+    print_head("Backend", "Times applied>", *(f"`{name}`>" for name in FUNCTIONS))
     for backend in args.backends:
         given, out = (vyre.DeviceArray.of(host, backend) for _ in range(2))
         for count in (1, MANY):
             costs = (cost(repeating(f, count), backend, given, out) for f in FUNCTIONS.values())
-            print(
-                f"{backend:6}{count:3} times   " + "".join(f"{c:7.2f}" for c in costs), flush=True
-            )
+            print_row(backend, count, *(f"{c:.1f}" for c in costs))
 
 
 if __name__ == "__main__":

@@ -17,6 +17,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from table import figure, print_head, print_row
+
 PEER = """
 import json, sys
 import numpy as np, pandas as pd
@@ -90,11 +92,11 @@ def main() -> None:
     if not theirs.items() <= ours.items():
         sys.exit(f"the results differ: {ours} and {theirs}")
     print(f"{ours['backend']} ({ours['device']}); both find {theirs}")
-    print(f"{'':<18}{'first s':>9}{'median s':>10}{'CPU s':>8}{'peak MiB':>10}")
+    print_head("", "First run, s>", "Later runs, s>", "CPU time, s>", "Peak host memory, MiB>")
     for name in commands:
         _, seconds, cpu, peak = zip(*(one[name] for one in rounds), strict=True)
         wall, busy = statistics.median(seconds[1:]), statistics.median(cpu[1:])
-        print(f"{name:<18}{seconds[0]:>9.2f}{wall:>10.2f}{busy:>8.2f}{max(peak):>10.0f}")
+        print_row(name, *map(figure, (seconds[0], wall, busy, max(peak))))
 
 
 if __name__ == "__main__":

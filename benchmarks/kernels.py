@@ -12,6 +12,7 @@ from pathlib import Path
 
 import cupy as cp
 import numpy as np
+from peers.cuda import kernel
 from table import Table, parser_for
 
 import vyre
@@ -40,9 +41,9 @@ def nbody(count=1 << 17):
 
 def monte_carlo(paths=1 << 22, steps=64):
     out, option = cp.empty(paths, "f4"), (100, 100, 0.05, 0.2, 1)
-    kernel = example("monte_carlo")["monte_carlo"]
+    launch = example("monte_carlo")["monte_carlo"].launch
     numbers = np.int32(paths), *np.float32(option), np.int32(steps), np.uint64(7)
-    ours = partial(kernel.launch, out, option, steps, 7, threads=paths)
+    ours = partial(launch, out, option, steps, 7, threads=paths)
     return ours, ((paths // 256,), (256,), (out, *numbers)), out
 
 
@@ -84,17 +85,13 @@ def milliseconds(*calls):
 
 
 def main():
-    table = Table(parser_for(__doc__, shared=False).parse_args().json)
-    source = (HERE / "kernels.cu").read_text()
+    parser_for(__doc__).parse_args()
+    table = Table()
     for case in (nbody, monte_carlo, stencil, tree):
         launch, arguments, out = case()
         for fast in (False, True):
-            options = ("--use_fast_math", "-DFAST") * fast
-            module = cp.RawModule(code=source, options=options, backend="nvcc")
-            calls = (
-                partial(launch, fast_math=fast),
-                partial(module.get_function(case.__name__), *arguments),
-            )
+            peer = kernel("examples.cu", case.__name__, *("--use_fast_math", "-DFAST") * fast)
+            calls = (partial(launch, fast_math=fast), partial(peer, *arguments))
             results = []
             for call in calls:
                 out.fill(0)

@@ -15,6 +15,8 @@ import time
 from importlib import import_module
 from pathlib import Path
 
+from table import figure, print_head, print_row
+
 SOURCES = {
     "vyre": """
 import vyre
@@ -95,7 +97,7 @@ def first_launches(peer, folder):
 
 
 def overheads():
-    print(f"{'':18}{'warm launch, µs':>18}{'new kernel, ms':>18}{'from disk, ms':>18}")
+    print_head("", "Warm launch, µs>", "Source to first launch, ms>", "From the disk cache, ms>")
     for peer in CASES:
         with tempfile.TemporaryDirectory() as folder:
             caches = ("VYRE_CACHE_DIR", "TRITON_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH")
@@ -105,7 +107,7 @@ def overheads():
                 map(float, subprocess.check_output(command, env=environment).split())
                 for _ in range(2)
             )
-        print(f"{peer:18}{launch:18.1f}{cold:18.1f}{cached:18.1f}", flush=True)
+        print_row(peer, *map(figure, (launch, cold, cached)))
 
 
 def bandwidth_and_growth():
@@ -133,7 +135,7 @@ def bandwidth_and_growth():
         lambda: target.data.copy_from_device_async(source.data, host.nbytes),
     )
     copy = 2 * host.nbytes / seconds
-    print(f"copy of 1 GiB: {copy / 1e9:.0f} GB/s")
+    print_head("Backend", "saxpy, GB/s>", "Of a copy's>", "Host's growth, KiB>", "GPU's, KiB>")
     for backend in ("cuda", "wgsl", "spirv"):
         kernel = saxpy.compile(backend)
         x, y = (vyre.DeviceArray.of(host, backend) for _ in range(2))
@@ -152,11 +154,8 @@ def bandwidth_and_growth():
             kernel.device.wait()
             used.append((resident_bytes(), -cupy.cuda.runtime.memGetInfo()[0]))
         grown_host, grown_device = ((b - a) / 1024 for a, b in zip(*used, strict=True))
-        print(
-            f"saxpy on {backend:6}{rate / 1e9:6.0f} GB/s, {rate / copy:.1%} of the copy;"
-            f" 100,000 launches grew the host {grown_host:.0f} KiB, the GPU {grown_device:.0f} KiB",
-            flush=True,
-        )
+        growth = f"{grown_host:.0f}", f"{grown_device:.0f}"
+        print_row(backend, figure(rate / 1e9), f"{rate / copy:.0%}", *growth)
 
 
 def import_time():

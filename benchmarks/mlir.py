@@ -80,7 +80,7 @@ class Bench:
         self.device, self.tunes = vyre.get_device(args.backend), args.tune
         self.on_gpu = args.backend == "cuda"
         print(self.device.name)
-        self.table = Table(args.json)
+        self.table = Table()
 
     def integers(self, *shape):
         """Small ones, so that every order of additions gives the same sum."""
@@ -194,7 +194,7 @@ class Bench:
 
 
 def main():
-    parser = parser_for(__doc__, shared=False)
+    parser = parser_for(__doc__)
     parser.add_argument("--backend", default="cuda")
     parser.add_argument("--small", action="store_true", help="use sizes that any machine runs")
     parser.add_argument("--tune", action="store_true", help="also try other mappings")
@@ -202,7 +202,7 @@ def main():
     bench = Bench(args)
     bench.chain(1 << (16 if args.small else 28))
     bench.sums(512 if args.small else 8192)
-    for n in (34,) if args.small else (512, 514):
+    for n in (34,) if args.small else (512,):
         bench.stencil(n)
 
 

@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from table import figure, print_head, print_row
 
 import vyre
 from vyre.dialects.verifier import verify
@@ -85,10 +86,12 @@ def is_right(buffers, checksum):
 def time_programs(bench, names, unoptimised):
     import cupy
 
-    sys.path.insert(0, str(bench))
+    sys.path.append(str(bench))
     launch = importlib.import_module("program_inputs").launch
     print(vyre.get_device("cuda").name)
-    print(f"{'program':28}{'original':>10}{'-O0':>10}{'-O2':>10}{'speed-up':>10}  (ms)")
+    print_head(
+        "Program", "Original, ms>", *["Level 0, ms>"] * unoptimised, "vyre, ms>", "Speed-up>"
+    )
     gains, all_right = [], True
     for name, (original, checksum) in listed_results(bench).items():
         if names and name not in names:
@@ -97,24 +100,23 @@ def time_programs(bench, names, unoptimised):
             vyre.load(bench / f"programs/{name}.vir"),
             launch(name, cupy),
         )
-        times, notes = {}, []
+        times = {}
         for level in (0, 2) if unoptimised else (2,):
             kernel = vyre.compile(program, backend="cuda", opt_level=level)
             repeats = 2 if level == 0 and (original or 0) > 100 else 10
             times[level], buffers = measure(kernel, workgroups, inputs, repeats)
             if not is_right(buffers, checksum):
-                notes.append(f"WRONG at -O{level}")
+                print(f"{name} is wrong at level {level}")
                 all_right = False
         gain = original and original / times[2]
-        if original and times[2] > 1.05 * original + 0.005:
-            notes.append("slower than 1.05 × the original + 5 µs")
         if gain and "parent" not in inputs:
             gains.append(gain)
-        cells = ("-" if x is None else f"{x:.4g}" for x in (original, times.get(0), times[2], gain))
-        print(f"{name:28}{''.join(f'{cell:>10}' for cell in cells)}  {', '.join(notes)}".rstrip())
+        print_row(
+            name, *("" if x is None else figure(x) for x in (original, *times.values(), gain))
+        )
     if gains:
         mean = statistics.geometric_mean(gains)
-        print(f"Geometric mean of the {len(gains)} that are not union-find: {mean:.2f}×")
+        print_row("Geometric mean, without union-find", *[""] * (2 + unoptimised), figure(mean))
     return all_right
 
 
@@ -129,10 +131,8 @@ def time_compiles(catalog):
         verify(module)
         times.append(1000 * (time.process_time() - start))
     deciles = statistics.quantiles(times, n=10)
-    print(
-        f"{len(times)} programs to PTX at level 2, in CPU time: median {deciles[4]:.1f} ms,"
-        f" 90th percentile {deciles[8]:.0f} ms, slowest {max(times):.0f} ms"
-    )
+    print_head("Programs>", "Median, ms>", "90th percentile, ms>", "Slowest, ms>")
+    print_row(len(times), *map(figure, (deciles[4], deciles[8], max(times))))
 
 
 def main():

@@ -20,10 +20,10 @@ import time
 from pathlib import Path
 
 import numpy as np
+from table import print_head, print_row
 
 DEGREE, SMALL = 16, 1000
 JOBS = ("components", "bfs", "components FILE", "bfs FILE")
-LINE = "{:<16}{:>5}" + "{:>11}" * 6
 MPIEXEC = "mpiexec --oversubscribe --bind-to none --timeout 1800 --mca pml ob1 --mca btl self,vader"
 MPIEXEC += " --mca btl_vader_single_copy_mechanism none --mca oob_tcp_if_include lo"
 
@@ -115,7 +115,6 @@ def main() -> None:
     parser.add_argument("--backend", default="reference")
     parser.add_argument("--ranks", type=int, nargs="+", choices=(2, 4, 8, 16), default=[2, 4])
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=JOBS)
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the rows here")
     for internal in ("--job", "--folder"):
         parser.add_argument(internal, help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -123,23 +122,19 @@ def main() -> None:
         measure(args)
         return
     print(f"{args.nodes:,} nodes and {DEGREE * args.nodes:,} edges on {args.backend}")
-    headings = "job,ranks,of 1 rank,peak MB,model,sent MB,model,CPU s"
-    print(LINE.format(*headings.split(",")))
-    rows = []
+    print_head("Job", "Ranks>", "Of one rank's>", "Memory>", "Model>", "Sent>", "Model>", "CPU s>")
     with tempfile.TemporaryDirectory() as folder:
         for nodes in (SMALL, args.nodes) if any("FILE" in job for job in args.jobs) else ():
             write_graph(Path(folder, f"{nodes}.csv"), nodes)
         for job in args.jobs:
             for ranks in (1, *args.ranks):
-                rows.append(row := launch(job, ranks, args, folder))
+                row = launch(job, ranks, args, folder)
                 if ranks == 1:
                     alone = row["peak_bytes"]
                 sizes = ("peak_bytes", "model_peak", "sent_bytes", "model_sent")
                 cells = [ranks, f"{row['peak_bytes'] / alone:.0%}"]
                 cells += [*(megabytes(row[size]) for size in sizes), f"{row['cpu_seconds']:.1f}"]
-                print(LINE.format(job, *cells), flush=True)
-    if args.json:
-        args.json.write_text(json.dumps(rows, indent=1) + "\n")
+                print_row(job, *cells)
 
 
 if __name__ == "__main__":

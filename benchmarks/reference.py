@@ -28,8 +28,8 @@ def milliseconds(run):
 
 
 def main():
-    args = parser_for(__doc__, shared=False).parse_args()
-    table, notes = Table(args.json), []
+    parser_for(__doc__).parse_args()
+    table, notes = Table(), []
     for nodes in (250_000, 2_500_000):
         a, b = np.random.default_rng(0).integers(nodes, size=(2, 4 * nodes), dtype=np.uint32)
         run = partial(connected_components, a, b, nodes, backend="reference")
@@ -44,8 +44,7 @@ def main():
             for work in (run, partial(with_scipy, a, b, nodes))
         )
         table.add("reference components", f"{len(a):,} edges", ours, "SciPy", theirs)
-    small, large = (row["vyre_ms"] for row in table.rows)
-    print(*notes, f"ten times the graph takes {large / small:.1f} times as long", sep="\n")
+    print(*notes, sep="\n")
 
 
 if __name__ == "__main__":

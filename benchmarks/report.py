@@ -1,75 +1,84 @@
-"""Runs the primitives' benchmarks, and rewrites their table in docs/benchmarks.md and the chart.
+"""Runs the benchmarks, and rewrites their tables in the manual and the README's chart.
 
-Needs an NVIDIA GPU, CuPy, nvcc and matplotlib. `--rows FILE` draws rows that `--json` saved.
+A table stands between `<!-- benchmarks/SCRIPT ARGUMENTS -->` and `<!-- end -->`. Name scripts to
+run only those. A script that fails, as one does without its GPU, leaves its table as it was.
 """
 
-import json
 import re
+import shlex
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 from table import parser_for
 
-HERE = Path(__file__).resolve().parent
-DOCS = HERE.parent / "docs"
-SCRIPTS = ("components.py", "search.py", "blocks.py")
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = sorted((ROOT / "docs").glob("*.md"))
+BLOCK = re.compile(r"<!-- benchmarks/(.*) -->\n((?:\|.*\n)*)<!-- end -->")
+PANELS = {
+    "Dense work": ("tiles.py", "mlir.py", "kernels.py"),
+    "Graphs and blocks": ("components.py", "search.py", "blocks.py", "sort.py"),
+}
+_NOT_CHARTED = re.compile("wgsl|spirv|plain|flat kernel|compiling|exact|bfs_tree|dynamic|sm_80")
 
 
-def measure(shared):
-    rows = []
-    with tempfile.TemporaryDirectory() as folder:
-        for script in SCRIPTS:
-            saved = Path(folder, "rows.json")
-            subprocess.run([sys.executable, HERE / script, shared, "--json", saved], check=True)
-            rows += json.loads(saved.read_text())
-    return rows
+def tables():
+    """Each command of the manual, with its table."""
+    return {m[1]: m[2] for page in PAGES for m in BLOCK.finditer(page.read_text("utf-8"))}
 
 
-def ratio(row):
-    return row["vyre_ms"] / row["peer_ms"]
+def rewrite(command, output):
+    table = "".join(line for line in output.splitlines(keepends=True) if line.startswith("|"))
+    block = f"<!-- benchmarks/{command} -->\n{table}<!-- end -->"
+    for page in PAGES:
+        text = BLOCK.sub(lambda m: block if m[1] == command else m[0], page.read_text("utf-8"))
+        page.write_text(text, "utf-8")
 
 
-def write_table(rows):
-    lines = ["| Work | Case | vyre, ms | Peer, ms | Ratio | Peer |", "|---|---|--:|--:|--:|---|"]
-    lines += [
-        f"| {r['work']} | {r['case']} | {r['vyre_ms']:.3f} | {r['peer_ms']:.3f} | {ratio(r):.2f}"
-        f" | {r['peer']} |"
-        for r in rows
-    ]
-    page = DOCS / "benchmarks.md"
-    table = "\n".join(["<!-- table -->", *lines, "<!-- end -->"])
-    page.write_text(re.sub(r"(?s)<!-- table -->.*<!-- end -->", lambda _: table, page.read_text()))
+def bars_of(table):
+    """Each case on CUDA, beside its fastest peer."""
+    bars = {}
+    for line in table.splitlines()[2:]:
+        work, case, _, _, ratio, peer = line.strip("| ").split(" | ")
+        if not _NOT_CHARTED.search(line):
+            bars[work, case] = max(bars.get((work, case), (0, "")), (float(ratio), peer))
+    return {f"{work}, {case} ({peer})": ratio for (work, case), (ratio, peer) in bars.items()}
 
 
-def draw_chart(rows):
-    """Each piece of work on CUDA, beside the strongest peer that there is for it."""
-    shown = [r for r in rows if "plain" not in r["peer"] and not re.search("wgsl|spirv", r["case"])]
-    figure = Figure(figsize=(7, 0.28 * len(shown) + 1), layout="constrained")
-    axes = figure.subplots()
-    labels = [f"{row['work']}: {row['case']}" for row in shown]
-    bars = axes.barh(labels, [ratio(row) for row in shown], color="#4878a8")
-    axes.bar_label(bars, [f"{ratio(row):.2f}" for row in shown], label_type="center", color="white")
-    axes.axvline(1, color="black", linewidth=1)
-    axes.invert_yaxis()
-    axes.set_xlabel("Time ÷ that of hand-tuned CUDA or CUB (lower is better)")
-    axes.spines[["top", "right"]].set_visible(False)
+def draw_chart():
+    figure, known = Figure(figsize=(13, 6), layout="constrained"), tables()
+    for axes, (title, scripts) in zip(figure.subplots(1, 2), PANELS.items(), strict=True):
+        bars = {label: x for script in scripts for label, x in bars_of(known[script]).items()}
+        drawn = axes.barh(list(bars), list(bars.values()), color="#4878a8")
+        axes.bar_label(drawn, fmt="%.2f", label_type="center", color="white")
+        axes.axvline(1, color="black", linewidth=1)
+        axes.set(title=title, xlabel="Time ÷ the peer's (lower is better)")
+        axes.invert_yaxis()
+        axes.spines[["top", "right"]].set_visible(False)
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "vyre"}):
-        figure.savefig(DOCS / "speed.svg", metadata={"Date": None})
+        figure.savefig(ROOT / "docs" / "speed.svg", metadata={"Date": None})
 
 
 def main():
+    commands, failed = {command: shlex.split(command) for command in tables()}, []
+    known = sorted({words[0] for words in commands.values()})
     parser = parser_for(__doc__)
-    parser.add_argument("--rows", type=Path, metavar="FILE", help="draw these; measure nothing")
-    args = parser.parse_args()
-    rows = json.loads(args.rows.read_text()) if args.rows else measure(args.shared)
-    if args.json:
-        args.json.write_text(json.dumps(rows, indent=1) + "\n")
-    write_table(rows)
-    draw_chart(rows)
+    parser.add_argument("scripts", nargs="*", metavar="SCRIPT", help=", ".join(known))
+    chosen = parser.parse_args().scripts or known
+    if unknown := sorted({*chosen} - {*known}):
+        parser.error(f"no table comes from {unknown[0]}")
+    for command, (script, *arguments) in commands.items():
+        if script in chosen:
+            print(f"== {command}", flush=True)
+            words = [sys.executable, "-Xutf8", ROOT / "benchmarks" / script, *arguments]
+            ran = subprocess.run(words, stdout=subprocess.PIPE, encoding="utf-8", cwd=ROOT)
+            print(ran.stdout)
+            failed.append(command) if ran.returncode else rewrite(command, ran.stdout)
+    draw_chart()
+    if failed:
+        sys.exit(f"These failed, and keep their tables: {'; '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 
 import numpy as np
+from table import figure, print_head, print_row
 
 import vyre
 
@@ -19,6 +20,7 @@ LANES = 256
 
 @vyre.kernel(workgroup=LANES)
 def elementwise(data: Words, out: Words):
+    """Elementwise."""
     i = vyre.global_id()
     if i < len(data):
         out[i] += 3 * data[i]
@@ -26,11 +28,13 @@ def elementwise(data: Words, out: Words):
 
 @vyre.kernel(workgroup=LANES)
 def histogram(data: Words, out: Words):
+    """A histogram."""
     vyre.atomic_add(out, data[vyre.global_id()] & 255, 1)
 
 
 @vyre.kernel(workgroup=LANES)
 def tree_sum(data: Words, out: Words):
+    """A sum by a tree in workgroup memory."""
     tile, lane = vyre.workgroup_array(vyre.u32, LANES), vyre.local_id()
     tile[lane] = data[vyre.global_id()]
     for level in range(8):
@@ -44,7 +48,7 @@ def tree_sum(data: Words, out: Words):
 
 @vyre.kernel(workgroup=LANES)
 def shared_reads(data: Words, out: Words):
-    """Many lanes read each element of a tile, as in a matrix product."""
+    """Many threads read each element of a tile, as in a matrix product."""
     tile, lane = vyre.workgroup_array(vyre.u32, LANES), vyre.local_id()
     tile[lane] = data[vyre.global_id()]
     vyre.barrier()
@@ -56,6 +60,7 @@ def shared_reads(data: Words, out: Words):
 
 @vyre.kernel(workgroup=LANES)
 def grid_gather(data: Words, out: Words):
+    """A gather between grid syncs."""
     i = vyre.global_id()
     out[i] = i
     vyre.grid_sync()
@@ -81,7 +86,7 @@ def look_back(data: Words, out: Words):
 
 @vyre.kernel(workgroup=LANES)
 def messages(data: Words, out: Words):
-    """The worst case: every lane releases and acquires, and does little else."""
+    """The worst case: every thread releases and acquires, and does little else."""
     i = vyre.global_id()
     out[i] = i
     vyre.atomic_store(data, i, len(data), "release")
@@ -108,11 +113,11 @@ def main() -> None:
     size = parser.parse_args().workgroups * LANES
     data = np.random.default_rng(0).integers(0, size, size, np.uint32)
     inputs = {"data": data, "out": np.zeros(size, np.uint32)}
-    print(f"{size:,} lanes\n{'kernel':<14}{'plain':>9}{'sanitized':>11}{'ratio':>7}")
+    print_head("Kernel", "Plain, s>", "Sanitized, s>", "Ratio>")
     for kernel in KERNELS:
         compiled = (kernel.compile("reference", sanitize=watch) for watch in (False, True))
         plain, watched = (seconds(lambda k=k: k.run(inputs, threads=size)) for k in compiled)
-        print(f"{kernel.__name__:<14}{plain:>9.3f}{watched:>11.3f}{watched / plain:>7.1f}")
+        print_row(kernel.__doc__.rstrip("."), *map(figure, (plain, watched, watched / plain)))
 
 
 if __name__ == "__main__":

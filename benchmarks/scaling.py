@@ -13,6 +13,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
+from table import figure, print_head, print_row
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
@@ -97,12 +98,15 @@ def main() -> None:
     parser.add_argument("--opt-level", type=int, default=2)
     args = parser.parse_args()
     blobs = [alone(blob_of, statements) for statements in args.statements]
+    print_head(
+        "Backend", *(f"{n:,} statements, s>" for n in args.statements), "Ratio>", "Peak MiB>"
+    )
     for backend in args.backends:
         small, large = (alone(measure, blob, backend, args.opt_level) for blob in blobs)
-        print(f"{backend:28}", *(f"{n:10,}" for n in args.statements), f"{'ratio':>7}")
         for name in small:
-            ratio = large[name] / max(small[name], 1e-9)
-            print(f"  {name:26} {small[name]:10.2f} {large[name]:10.2f} {ratio:7.1f}", flush=True)
+            print(f"  {name:26} {small[name]:10.2f} {large[name]:10.2f}")
+        totals = small["total"], large["total"], large["total"] / small["total"]
+        print_row(backend, *map(figure, (*totals, large["peak MiB"])))
 
 
 if __name__ == "__main__":

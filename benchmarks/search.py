@@ -5,24 +5,19 @@ allocations, and its result must equal the peer's. The peer has one setting for 
 """
 
 import statistics
-import sys
-import time
 from functools import partial
 
 import cupy as cp
 import numpy as np
-from table import REPEATS, Table, import_baselines, parser_for
+from peers import graphs, workloads
+from peers.cuda import time_ms
+from table import REPEATS, Table, host_ms, parser_for, require_equal
 
 import vyre
 from vyre.primitives import Graph
 
 PEER = "hand-written, tuned"
 DEEPEST = 8
-
-
-def require_equal(name, ours, theirs):
-    if not np.array_equal(ours, theirs):
-        sys.exit(f"the results of {name} differ")
 
 
 def report_memory(name, run, csr):
@@ -39,28 +34,25 @@ def on_shaders(csr, backend, sources, peer):
     arrays = (vyre.DeviceArray.of(array.get(), backend) for array in (csr.offsets, csr.targets))
     graph, medians = Graph(*arrays, symmetric=True), []
     for source in sources:
-        require_equal(backend, graph.bfs(source).numpy(), peer(source).get())
-        times = []
-        for _ in range(5):
-            start = time.perf_counter()
-            graph.bfs(source).device.wait()
-            times.append(1e3 * (time.perf_counter() - start))
-        medians.append(statistics.median(times))
+        require_equal(np.array_equal(graph.bfs(source).numpy(), peer(source).get()), backend)
+        medians.append(host_ms(partial(graph.bfs, source), 5))
     return statistics.median(medians)
 
 
-def single_source(table, baselines, workloads):
-    for name, settings in baselines.BFS_SETTINGS.items():
+def single_source(table):
+    for name, settings in graphs.BFS_SETTINGS.items():
         csr = workloads.to_csr(workloads.GRAPHS[name](xp=cp), cp)
-        graph, peer = Graph(csr.offsets, csr.targets, symmetric=True), baselines.Bfs(csr, *settings)
+        graph, peer = Graph(csr.offsets, csr.targets, symmetric=True), graphs.Bfs(csr, *settings)
         sources = workloads.sources(csr, 8, cp).tolist()
-        ours, theirs = (
-            statistics.median(baselines.time_ms(partial(run, source), 5) for source in sources)
-            for run in (graph.bfs, peer)
+        ours, tree, theirs = (
+            statistics.median(time_ms(partial(run, source), 5) for source in sources)
+            for run in (graph.bfs, graph.bfs_tree, peer)
         )
         for source in sources:
-            require_equal(name, graph.bfs(source).get(), peer(source).get())
+            require_equal(cp.array_equal(graph.bfs(source), peer(source)), name)
+            require_equal(cp.array_equal(graph.bfs_tree(source)[0], peer(source)), name)
         table.add("bfs", name, ours, PEER, theirs)
+        table.add("bfs_tree", name, tree, "vyre's bfs", ours)
         for backend in ("wgsl", "spirv") if name == "rmat" else ():
             ours = on_shaders(csr, backend, sources, peer)
             table.add("bfs", f"{name}, {backend}", ours, PEER, theirs)
@@ -72,27 +64,25 @@ def in_order(rows):
     return rows[np.lexsort(rows.T)]
 
 
-def multi_source(table, baselines, workloads):
+def multi_source(table):
     csr = workloads.to_csr(workloads.rmat(20, xp=cp), cp)
     graph = Graph(csr.offsets, csr.targets, symmetric=True)
     labels = workloads.sink_labels(csr.nodes, xp=cp)
-    for count, settings in baselines.MSBFS_SETTINGS.items():
+    for count, settings in graphs.MSBFS_SETTINGS.items():
         sources, name = workloads.sources(csr, count, cp), f"{count:,} sources"
         run = partial(graph.multi_source_bfs, labels, sources, DEEPEST + 1)
-        peer = baselines.MultiSourceBfs(csr, labels, sources, DEEPEST, *settings)
-        require_equal(name, in_order(run()), in_order(peer()))
-        ours, theirs = (baselines.time_ms(call, REPEATS) for call in (run, peer))
+        peer = graphs.MultiSourceBfs(csr, labels, sources, DEEPEST, *settings)
+        require_equal(np.array_equal(in_order(run()), in_order(peer())), name)
+        ours, theirs = (time_ms(call, REPEATS) for call in (run, peer))
         table.add("multi-source bfs", name, ours, PEER, theirs)
         report_memory(name, run, csr)
 
 
 def main():
-    args = parser_for(__doc__).parse_args()
-    baselines, workloads = import_baselines(args.shared)
-    print(vyre.get_device("cuda").name)
-    table = Table(args.json)
-    single_source(table, baselines, workloads)
-    multi_source(table, baselines, workloads)
+    parser_for(__doc__).parse_args()
+    table = Table()
+    single_source(table)
+    multi_source(table)
 
 
 if __name__ == "__main__":

@@ -1,42 +1,53 @@
-"""Rows that set vyre's time beside a peer's, printed as they come and saved with `--json`."""
+"""Each script prints a Markdown table, a row at a time, which `report.py` copies to the manual."""
 
 import argparse
-import json
+import statistics
 import sys
-from importlib import import_module
-from pathlib import Path
+import time
 
 REPEATS = 201
 """The host's part of a short call varies too much for the median of a few to hold still."""
 
 
-def parser_for(description: str, *, shared: bool = True) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description.splitlines()[0])
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the rows here")
-    if shared:
-        default = Path(__file__).resolve().parents[2] / "shared"
-        about = "the folder whose bench/ holds the baselines"
-        parser.add_argument("shared", type=Path, nargs="?", default=default, help=about)
-    return parser
+def parser_for(description):
+    return argparse.ArgumentParser(description=description.splitlines()[0])
 
 
-def import_baselines(shared: Path):
-    """The modules `baselines` and `workloads`."""
-    if not (shared / "bench" / "baselines.py").is_file():
-        sys.exit(f"{shared} has no bench/baselines.py; name the folder that does.")
-    sys.path.insert(0, str(shared / "bench"))
-    return import_module("baselines"), import_module("workloads")
+def print_row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def print_head(*names):
+    """A name that ends in `>` heads a column of numbers."""
+    print_row(*(name.rstrip(">") for name in names))
+    print(f"|{'|'.join('--:' if name.endswith('>') else '---' for name in names)}|")
+
+
+def figure(number):
+    """Three significant digits, or all before the point."""
+    return f"{number:,.0f}" if number >= 100 else f"{number:#.3g}"
+
+
+def require_equal(is_equal, name):
+    if not is_equal:
+        sys.exit(f"the results of {name} differ")
+
+
+def host_ms(run, repeats):
+    """The median time on the host's clock, from a call until its result's device is idle."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        run().device.wait()
+        times.append(1e3 * (time.perf_counter() - start))
+    return statistics.median(times)
 
 
 class Table:
-    def __init__(self, path: Path | None) -> None:
-        self.path, self.rows = path, []
-        print(f"{'work':<22}{'case':<22}{'vyre ms':>10}{'peer ms':>10}{'ratio':>7}  peer")
+    """vyre's time beside a peer's."""
 
-    def add(self, work: str, case: str, vyre_ms: float, peer: str, peer_ms: float) -> None:
-        row = {"work": work, "case": case, "vyre_ms": vyre_ms, "peer": peer, "peer_ms": peer_ms}
-        self.rows.append(row)
-        figures = f"{vyre_ms:>10.3f}{peer_ms:>10.3f}{vyre_ms / peer_ms:>7.2f}"
-        print(f"{work:<22}{case:<22}{figures}  {peer}", flush=True)
-        if self.path is not None:
-            self.path.write_text(json.dumps(self.rows, indent=1) + "\n")
+    def __init__(self):
+        print_head("Work", "Case", "vyre, ms>", "Peer, ms>", "Ratio>", "Peer")
+
+    def add(self, work, case, vyre_ms, peer, peer_ms):
+        print_row(work, case, figure(vyre_ms), figure(peer_ms), f"{vyre_ms / peer_ms:.2f}", peer)

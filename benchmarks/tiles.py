@@ -4,6 +4,7 @@ Each side gets the best of a few tile sizes. More than twice Triton's error is a
 """
 
 import os
+import statistics
 import sys
 import tempfile
 import time
@@ -12,6 +13,7 @@ from importlib import import_module
 from pathlib import Path
 
 import torch
+from peers import dense
 from table import Table, parser_for
 
 import vyre
@@ -49,7 +51,7 @@ def blank(case):
     return torch.full_like(case.expected, float("nan"), dtype=case.inputs[0].dtype)
 
 
-def best_ms(dense, name, case, run, sizes, **options):
+def best_ms(name, case, run, sizes, **options):
     times = {}
     for size in sizes:
         call = partial(run, *case.inputs, blank(case), *size, **options)
@@ -59,23 +61,23 @@ def best_ms(dense, name, case, run, sizes, **options):
     return min(times.values())
 
 
-def examples(table, dense):
+def examples(table):
     for name, make in dense.CASES.items():
         case, (run, sizes) = make(), next(x for k, x in EXAMPLES.items() if name.startswith(k))
-        ours = best_ms(dense, name, case, run, sizes)
+        ours = best_ms(name, case, run, sizes)
         for peer, theirs in case.peers.items():
             table.add(*name.split(" ", 1), ours, peer, dense.time_ms(theirs))
 
 
-def sm80(table, dense):
+def sm80(table):
     case = dense.CASES["matmul f16 4096^3"]()
     pipeline = vyre.Pipeline.default("cuda").configured(ConvertToPtxPass, sm=80)
-    ours = best_ms(dense, "sm_80", case, multiply, HALVES, pipeline=pipeline)
-    theirs = import_module("tensor_cores").mma(*case.inputs, blank(case))
+    ours = best_ms("sm_80", case, multiply, HALVES, pipeline=pipeline)
+    theirs = dense.hand_written_sm80(*case.inputs, blank(case))
     table.add("matmul", "f16 4096^3, sm_80", ours, "hand-written mma.sync", dense.time_ms(theirs))
 
 
-def linalg(table, dense):
+def linalg(table):
     case, c = dense.CASES["matmul f16 4096^3"](), torch.empty(4096, 4096, device="cuda")
     (call := partial(vyre.compile(parse_text(LINALG, "matmul.mlir"), "cuda"), *case.inputs, c))()
     require_accurate("linalg.matmul", case, c)
@@ -83,7 +85,7 @@ def linalg(table, dense):
     table.add("linalg.matmul", "f16 4096^3", dense.time_ms(call), "cuBLAS", theirs)
 
 
-def shaders(table, dense):
+def shaders(table):
     """On the host's clock, over five launches and one wait."""
     case = dense.CASES["matmul f32 4096^3"]()
     for backend in ("wgsl", "spirv"):
@@ -103,8 +105,8 @@ def shaders(table, dense):
         table.add("matmul", f"f32 4096^3, {backend}", min(times), "cuBLAS", theirs)
 
 
-def compiling(table, dense):
-    """From source to the end of the first launch, after another configuration has warmed both."""
+def compiling(table):
+    """From source to the end of the first launch. A median of three, after one to warm up."""
     a, b, c = (torch.ones(1024, 1024, device="cuda", dtype=torch.float16) for _ in range(3))
 
     def theirs(m, n, k):
@@ -112,11 +114,14 @@ def compiling(table, dense):
         dense._matmul.fn[grid](a, b, c, 1024, 1024, 1024, m, n, k, num_warps=8, num_stages=3)
 
     def milliseconds(run):
-        run(128, 64, 32)
-        start = time.perf_counter()
-        run(128, 256, 32)
-        torch.cuda.synchronize()
-        return 1e3 * (time.perf_counter() - start)
+        def once(*size):
+            start = time.perf_counter()
+            run(*size)
+            torch.cuda.synchronize()
+            return 1e3 * (time.perf_counter() - start)
+
+        once(128, 64, 32)
+        return statistics.median([once(128, 256, 32), once(256, 64, 64), once(64, 256, 64)])
 
     ours = milliseconds(partial(multiply, a, b, c))
     table.add("compiling", "one product", ours, "Triton", milliseconds(theirs))
@@ -129,13 +134,12 @@ def main():
     parser = parser_for(__doc__)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     args = parser.parse_args()
-    sys.path.append(str(args.shared / "bench"))
     with tempfile.TemporaryDirectory() as folder:
         for name in ("VYRE_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH"):
             os.environ[name] = str(Path(folder, name))
-        table, dense = Table(args.json), import_module("dense_baselines")
+        table = Table()
         for name in args.only:
-            SECTIONS[name](table, dense)
+            SECTIONS[name](table)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,8 @@ from vyre.backends.interrupts import uninterrupted
 from vyre.common import disk_cache
 from vyre.common.errors import DeviceError
 
-_PASSES = ("sroa", "instruction_combine", "simplify_cfg", "new_gvn")
+_PASSES = ("sroa", "instruction_combine", "simplify_cfg")
+"""Not `new_gvn`, which fails to converge on some loops, and then aborts the process."""
 _VECTOR_BITS = {"avx512f": 512, "avx2": 256}
 """The features that make registers wider than the 128 bits that every 64-bit processor has."""
 _TUNING = {"avx2": "+fast-gather"}

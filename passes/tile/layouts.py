@@ -104,6 +104,8 @@ class _Assignment:
 
     def own(self, value: SSAValue) -> Distributed:
         """The layout that a tile has unless another is demanded."""
+        if type(op := value.owner) is tile.ReduceOp:  # Its operand's may have changed since.
+            return self.own(op.operands[0]).within(op.tile.shape)
         found = self.preferred.get(value)
         return found.layout if found else self.blocked(tile_of(value))
 
@@ -127,7 +129,7 @@ class _Assignment:
             return [_Preference(_Strength.COALESCES, self.blocked(held, unit_axis(op)))]
         if type(op) is tile.ReduceOp:
             strength = max(found[0].strength if found[0] else _Strength.REDUCED, _Strength.REDUCED)
-            return [_Preference(strength, self.own(op.operands[0]).within(held.shape))]
+            return [_Preference(strength, self.own(op.result))]
         if type(op) is tile.TransposeOp:
             return [found[0] and found[0]._replace(layout=found[0].layout.T)]
         pairs = zip(op.operands, found, strict=True) if type(op) is tile.MapOp else ()

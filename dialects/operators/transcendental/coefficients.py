@@ -1,4 +1,4 @@
-"""Constants and polynomials, as `benchmarks/polynomials.py` prints them."""
+"""Constants and polynomials, as `scripts/polynomials.py` prints them."""
 
 from fractions import Fraction
 

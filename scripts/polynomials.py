@@ -145,7 +145,7 @@ def constants():
 
 
 HEADER = '''\
-"""Constants and polynomials, as `benchmarks/polynomials.py` prints them."""
+"""Constants and polynomials, as `scripts/polynomials.py` prints them."""
 
 from fractions import Fraction
 

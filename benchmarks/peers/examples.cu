@@ -1,4 +1,4 @@
-// The examples' algorithms in CUDA C, for kernels.py.
+// The examples' algorithms in CUDA C, for ../kernels.py.
 #define TILE 256
 
 extern "C" __global__ void nbody(const float4* __restrict__ bodies, float* __restrict__ out, int n) {

@@ -67,7 +67,7 @@ def random_normal(low, high):
         )
         key, other_key = u32(key + u32(0x9E3779B9)), u32(other_key + u32(0xBB67AE85))
     radius = np.sqrt(f32(-2) * np.log((f32(a) + f32(0.5)) * f32(2.0**-32)))
-    return radius * np.cos((f32(b >> 8) * f32(2.0**-24) - f32(0.5)) * f32(math.tau))
+    return radius * np.sin((f32(np.int32(b) >> 8) + f32(0.5)) * f32(math.pi * 2.0**-24))
 
 
 @parallel
