@@ -107,9 +107,12 @@ class Device(ABC, Generic[MemoryT]):
     def read(self, memory: MemoryT, start: int, nbytes: int) -> NDArray[np.uint8]:
         """Wait for all earlier work, and give a new array with a copy of these bytes."""
 
-    def stream(self) -> int:
-        """A number for the caller's stream. Within one thread, work of one stream runs in order."""
+    def stream(self) -> int | None:
+        """A number for the caller's stream, whose work runs in order; None while it is captured."""
         return 0
+
+    def flush(self) -> None:
+        """Let the device start on the work so far, if it would otherwise wait for more."""
 
     def mailbox(self, nbytes: int) -> MemoryT:
         """New memory for a few words that kernels write, and the host takes with `read_later`."""
@@ -120,6 +123,7 @@ class Device(ABC, Generic[MemoryT]):
 
         Where the device can, the read does not wait for that work.
         """
+        self.flush()
         return lambda: self.read(mailbox, 0, nbytes)
 
     @abstractmethod

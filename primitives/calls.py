@@ -16,7 +16,7 @@ from __future__ import annotations
 import operator
 import sys
 import weakref
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from numbers import Integral, Real
 from threading import get_ident
 from typing import Any, NoReturn, TypeAlias
@@ -34,7 +34,7 @@ from vyre.common.errors import DeviceError, InputError
 from vyre.primitives.elements import is_element
 from vyre.runtime.devices import get_device
 from vyre.runtime.launch import binding, foreign
-from vyre.runtime.launch.arrays import DeviceArray, allocate
+from vyre.runtime.launch.arrays import DeviceArray, allocate, reusable
 
 Words: TypeAlias = vyre.Buffer[vyre.u32]
 Array: TypeAlias = Any
@@ -50,6 +50,8 @@ _USUAL = frozenset(map(np.dtype, ("u4", "i4", "u8", "i8", "f4", "f8")))
 _SEQUENCES = list, tuple, range
 _ALL_WORDS = 1 << 32
 _MOST_ATTEMPTS = 64
+_MOST_KEPT = 1 << 24
+"""Words. A call that needs more is too long for its allocations to show."""
 _by_pipeline: dict[int, dict[tuple[ModuleOp, str], vyre.Kernel]] = {}
 """Kernels by the identity of a living pipeline, since a user's passes need not compare or hash."""
 
@@ -90,15 +92,6 @@ def nothing(device: Device[Any]) -> DeviceArray:
     return DeviceArray(device, device.allocate(0), _U32, (0,))
 
 
-@lru_cache(maxsize=256)
-def _kept(
-    device: Device[Any], thread: int, stream: int, count: int, dtype: Any, is_mailbox: bool
-) -> DeviceArray:
-    nbytes = count * dtype.itemsize
-    memory = device.mailbox(nbytes) if is_mailbox else device.allocate(nbytes, zeroed=False)
-    return DeviceArray(device, memory, dtype, (count,))
-
-
 def same_length(**arrays: DeviceArray) -> None:
     """Refuse two arrays that should pair up and do not."""
     (first, a), (second, b) = arrays.items()
@@ -132,12 +125,14 @@ class Call:
         self.device = get_device(backend)
         self.backend, self.target = self.device.backend, self.device.target
         self._unchecked: list[tuple[str, Array, DeviceArray, int]] = []
+        self._kept: dict[str, tuple[tuple[int, ...], DeviceArray]] = {}
 
     def again(self, *given: Array) -> Call:
         """Another call on this device, whose results are on the device if this one's are."""
         call = Call(self.backend, self.pipeline, *given)
         if call._kind == "numpy":
             call._kind = self._kind
+        call._kept = self._kept
         return call
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -264,13 +259,21 @@ class Call:
     def zeros(self, count: int, dtype: np.dtype[Any] = _U32) -> DeviceArray:
         return self.empty(count, dtype, zeroed=True)
 
-    def scratch(self, count: int, dtype: np.dtype[Any] = _U32) -> DeviceArray:
-        """A few items for a call that waits. The thread's next call gets the same, to save time."""
-        return _kept(self.device, get_ident(), self.device.stream(), count, dtype, False)
+    def few(self, purpose: str, count: int, dtype: np.dtype[Any] = _U32) -> DeviceArray:
+        """A few items that do not outlive the call. A "mailbox" is for `Device.read_later`."""
+        return reusable(self.device, purpose, count, dtype)
 
-    def mailbox(self, count: int) -> DeviceArray:
-        """The same, for `Device.read_later`."""
-        return _kept(self.device, get_ident(), self.device.stream(), count, _U32, True)
+    def working(self, purpose: str, count: int, *, zeroed: bool = False) -> DeviceArray:
+        """Words that do not outlive the call. A `Graph` on a GPU keeps them for its next."""
+        if count > _MOST_KEPT or not self.target.is_gpu or (stream := self.device.stream()) is None:
+            return self.empty(count, zeroed=zeroed)
+        key = count, get_ident(), stream
+        known, array = self._kept.get(purpose) or (None, None)
+        if array is None or known != key:
+            self._kept[purpose] = key, (array := self.empty(count))
+        if zeroed:
+            array.clear()
+        return array
 
     def head(self, array: DeviceArray, count: int) -> DeviceArray:
         """The first items of an array, in the same memory."""

@@ -185,7 +185,12 @@ def _threads_for(call: Call, edges: int) -> int:
 
 
 def _label(call: Call, a: DeviceArray, b: DeviceArray, nodes: int) -> DeviceArray:
-    parent, plan, flags, edges = call.empty(nodes), call.scratch(2), call.mailbox(2), len(a)
+    parent, plan, flags, edges = (
+        call.empty(nodes),
+        call.few("plan", 2),
+        call.few("mailbox", 2),
+        len(a),
+    )
     hook, spread = _edge_kernels(call.target.is_cpu)
     call.launch(prepare, parent, a, b, plan, flags, threads=forest.threads_for(max(nodes, 1)))
     # In a random graph the giant appears after nodes / 2 edges, and soon holds half of the nodes.

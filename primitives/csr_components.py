@@ -28,7 +28,7 @@ from vyre.runtime.launch.arrays import DeviceArray
 _FIRST_NEIGHBOURS = 4
 _SAMPLED = 4
 """One node in so many links to its last neighbour."""
-_NODES_A_CORE = 1 << 12
+_NODES_A_CORE, _MOST_THREADS = 1 << 12, 1 << 21
 
 
 @vyre.kernel(workgroup=THREADS)
@@ -89,18 +89,22 @@ link_rest = _linker(True, THREADS)
 
 def labels(call: Call, csr: Csr, is_symmetric: bool) -> DeviceArray:
     """For each node, the least node of its component."""
-    nodes, parent, flags = csr.nodes, call.empty(csr.nodes), call.mailbox(2)
+    nodes, parent, flags = csr.nodes, call.empty(csr.nodes), call.few("mailbox", 2)
     call.launch(adopt_least, *csr, parent, flags, threads=nodes)
     if not csr.edges:
         return parent
     call.launch_with_retry(link_samples, *csr, parent, threads=nodes // _SAMPLED)
-    plan, marks, flat = call.scratch(2), call.empty(-(-nodes // 32)), forest.threads_for(nodes)
+    plan, marks, flat = (
+        call.few("plan", 2),
+        call.working("giant", -(-nodes // 32)),
+        forest.threads_for(nodes),
+    )
     call.launch_with_retry(forest.flatten, parent, threads=flat)
     call.launch(elect, parent, csr.targets, 0, plan, grid=1)
     call.launch(mark, parent, plan, marks, threads=flat)
     kernel = _linker(is_symmetric, 1 if call.target.is_cpu else THREADS)
     threads = nodes + csr.edges // PIECE
-    threads = -(-threads // _NODES_A_CORE) if call.target.is_cpu else threads
+    threads = -(-threads // _NODES_A_CORE) if call.target.is_cpu else min(threads, _MOST_THREADS)
     while True:
         call.launch_with_retry(kernel, *csr, parent, plan, marks, flags, threads=threads)
         read_flags = call.device.read_later(flags.memory, flags.nbytes)

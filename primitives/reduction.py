@@ -83,7 +83,7 @@ def _identity(element: Element, by: str) -> float:
 
 
 def _exact_sum(call: Call, values: DeviceArray, element: Element) -> int:
-    (digits := call.scratch(len(_PLACES), _I32)).clear()
+    (digits := call.few("digits", len(_PLACES), _I32)).clear()
     call.launch(_summer(element), values, digits, grid=tiles_in(values))
     return sum(map(int.__lshift__, digits.read().tolist(), _PLACES))
 

@@ -42,6 +42,7 @@ _MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
 """Of `CUfunction_attribute`."""
 _NEWEST_SM = 90
 _MOST_PARAMETER_BYTES = 4096
+_SMALL_READ = 512
 _BYTE = np.dtype(np.uint8)
 _FORMATS = {"bool": "I", "uint32": "I", "int32": "i", "uint64": "Q", "int64": "q"} | {
     "float32": "f",
@@ -164,7 +165,7 @@ class CudaDevice(Device[Any]):
         self._loaded: WeakSet[CudaExecutable] = WeakSet()
         cuda = cupy.cuda
         self._current_gpu, self._current_stream = cuda.runtime.getDevice, cuda.get_current_stream
-        self._mailboxes: defaultdict[Any, Any] = defaultdict(cuda.PinnedMemoryPool)
+        self._pinned_pools: defaultdict[Any, Any] = defaultdict(cuda.PinnedMemoryPool)
         self.errors = MemoryError, cuda.driver.CUDADriverError, cuda.runtime.CUDARuntimeError
 
     def failure(self, doing: str, error: Exception) -> DeviceError:
@@ -182,10 +183,6 @@ class CudaDevice(Device[Any]):
         is_current = self._current_gpu() == self.ordinal
         return nullcontext() if is_current else self.cupy.cuda.Device(self.ordinal)
 
-    def _is_capturing(self) -> bool:
-        stream = self._current_stream(self.ordinal)
-        return bool(stream.ptr and stream.is_capturing())
-
     def allocate(self, nbytes: int, *, zeroed: bool = True) -> Any:
         if self._current_gpu() != self.ordinal:  # A short call allocates too often for a wrapper.
             with self.selected():
@@ -194,7 +191,7 @@ class CudaDevice(Device[Any]):
             memory = self.cupy.ndarray((nbytes,), _BYTE)
         except self.errors as error:
             raise self.failure(f"allocate {nbytes:,} bytes", error) from None
-        if self._is_capturing():
+        if self.stream() is None:
             self._captured.append(memory)  # the graph will use it whenever it is launched
         if zeroed and nbytes:
             memory.data.memset_async(0, nbytes)
@@ -231,6 +228,11 @@ class CudaDevice(Device[Any]):
             )
         return stream
 
+    def _pinned_pool(self, stream: Any) -> Any:
+        """An interrupted call frees memory that is still written to, so a stream has its own."""
+        thread = threading.get_ident() if stream.ptr == _PER_THREAD_STREAM else None
+        return self._pinned_pools[stream.ptr, thread]
+
     @_operation("copy to the device")
     def write(self, memory: Any, data: NDArray[np.uint8]) -> None:
         stream = self._uncaptured_stream()
@@ -240,25 +242,26 @@ class CudaDevice(Device[Any]):
 
     @_operation("finish its work")
     def read(self, memory: Any, start: int, nbytes: int) -> NDArray[np.uint8]:
-        stream, data = self._uncaptured_stream(), np.empty(nbytes, np.uint8)
+        stream = self._uncaptured_stream()
+        if 0 < nbytes <= _SMALL_READ:  # The driver would stage it, which takes as long again.
+            pinned = self._pinned_pool(stream).malloc(_SMALL_READ)
+            (memory.data + start).copy_to_host_async(pinned.ptr, nbytes)
+            stream.synchronize()
+            return np.frombuffer(bytearray(ctypes.string_at(pinned.ptr, nbytes)), _BYTE)
+        data = np.empty(nbytes, np.uint8)
         if nbytes:
             (memory.data + start).copy_to_host_async(data.ctypes.data, nbytes)
         stream.synchronize()
         return data
 
-    def stream(self) -> int:
-        return int(self._uncaptured_stream().ptr)
+    def stream(self) -> int | None:
+        stream = self._current_stream(self.ordinal)
+        return None if stream.ptr and stream.is_capturing() else stream.ptr
 
     @_operation("map the host's memory")
     def mailbox(self, nbytes: int) -> Any:
-        """Pinned memory of the host, which has the same address on both sides and needs no copy.
-
-        An interrupted call frees its mailbox while kernels still write to it, so only work that
-        follows them in their stream may have it next.
-        """
-        stream = self.stream()
-        key = stream, threading.get_ident() if stream == _PER_THREAD_STREAM else None
-        pinned = self._mailboxes[key].malloc(nbytes)
+        """Pinned memory of the host, which has the same address on both sides and needs no copy."""
+        pinned = self._pinned_pool(self._uncaptured_stream()).malloc(nbytes)
         return self.adopt(pinned.ptr, nbytes, pinned)
 
     @_operation("finish its work")

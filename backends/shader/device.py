@@ -164,9 +164,8 @@ class ShaderDevice(Device[Memory]):
         return words[skipped : skipped + nbytes]
 
     @_command
-    def read_later(self, mailbox: Memory, nbytes: int) -> Callable[[], NDArray[np.uint8]]:
-        self._queue.submit()  # the device works while the host records what comes before the read
-        return super().read_later(mailbox, nbytes)
+    def flush(self) -> None:
+        self._queue.submit()
 
     @_command
     def load(self, code: Operation) -> Shader:

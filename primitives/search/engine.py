@@ -270,6 +270,8 @@ _GPU_THREADS, _OTHER_THREADS = 256, 32
 _WIDE, _DENSE, _CPU_WIDE = 256, 8, 1 << 14
 _AHEAD = 10
 """The steps that a GPU is first given without a wait: enough for a small world."""
+_HEAD_START = 4
+"""It starts on so many, while the host records the rest."""
 
 
 def limits(call: Call, nodes: int, edges: int, can_pull: bool, deepest: int = NEVER) -> Limits:
@@ -314,7 +316,9 @@ def drive(
         return
     step, ahead = 0, _AHEAD
     while True:
-        for _ in range(ahead if call.target.is_gpu else 1):
+        for launches in range(ahead if call.target.is_gpu else 1):
+            if launches == _HEAD_START:
+                call.device.flush()
             step = (step + 1) % 3
             call.launch(kernel, *arguments, journal, step, grid=grid)
         page = journal.read(step * PAGE, (step + 1) * PAGE)

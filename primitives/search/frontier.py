@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import vyre
 from vyre.common.errors import InputError
-from vyre.primitives.calls import Call, Words
+from vyre.primitives.calls import Words
 from vyre.primitives.search.load_balance import PIECE, Deal, deal, lanes
 from vyre.primitives.workgroup import is_solo, workgroup_reduce
-from vyre.runtime.launch.arrays import DeviceArray
 
 PAGE = 96
 PIECES, WASTE, STEP, LEVEL, RESUME, EDGES, EXTRA = 0, 1, 2, 3, 4, 32, 64
@@ -148,9 +147,7 @@ class Queue(NamedTuple):
                 self.write(level, at, whose, start + rank * self.piece, stop)
 
 
-def new_queue(
-    call: Call, nodes: int, edges: int, copies: int = 1, piece: int = PIECE
-) -> DeviceArray:
+def queue_words(nodes: int, edges: int, copies: int = 1, piece: int = PIECE) -> int:
     """Room for `copies` of every list."""
     words = 3 * copies * (min(nodes, edges) + edges // piece + 1)
     if words >= 1 << 32:
@@ -160,4 +157,4 @@ def new_queue(
             code="E-LIMIT",
             fix="search a part of the graph.",
         )
-    return call.empty(words)
+    return words

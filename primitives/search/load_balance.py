@@ -115,11 +115,16 @@ def tail_of(offsets: Words, edge: int) -> int:
     return low
 
 
-def _piece(offsets: Words, item: int, is_first: bool) -> tuple[int, int, int]:
+def _piece(
+    offsets: Words, item: int, is_first: bool, where: Callable[[int], bool]
+) -> tuple[int, int, int]:
     """Lists are cut at each multiple of `PIECE`. Give a node's first piece, or that at a cut."""
     node = item if is_first else tail_of(offsets, item * PIECE)
+    if not where(node):
+        return node, 0, 0
     begin = offsets[node] if is_first else item * PIECE
-    return node, begin, min(offsets[node + 1], begin + ((0 - begin) % PIECE if is_first else PIECE))
+    length = min(offsets[node + 1] - begin, (0 - begin) % PIECE if is_first else PIECE)
+    return node, begin, length
 
 
 @vyre.function
@@ -139,15 +144,21 @@ def for_each_edge(
         "`for_each_edge` needs a workgroup of one axis, in whole subgroups",
         "make `workgroup=` a multiple of 32, or a power of two.",
     )
-    nodes = vyre.u32(len(offsets)) - 1
-    for is_first, count in ((True, nodes), (False, (offsets[nodes] + (PIECE - 1)) // PIECE)):
-        items = share(count)
-        for turn in range(*items.turns()):
+    nodes, subgroups = vyre.u32(len(offsets)) - 1, grid_threads() // lanes()
+    cuts = (offsets[nodes] + (PIECE - 1)) // PIECE
+    # Finding a cut's node is a search, so no more subgroups do that than a GPU runs at once.
+    for is_first, items in ((False, share(cuts, cuts >> 13)), (True, Share(nodes, lanes()))):
+        own = vyre.u32(vyre.global_id()) // lanes() * items.span
+        for turn in range(*stretch(own, items.items, subgroups * items.span)):
             item, has_item = items.item(turn)
-            node, begin, end = _piece(offsets, item, is_first) if has_item else (0, 0, 0)
-            cards = deal(end - begin if begin < end and where(node) else 0)
-            for first in range(0, cards.total, lanes()):
-                owner, rank, is_dealt = cards.card(first)
-                tail, start = [vyre.subgroup_shuffle(x, owner) for x in (node, begin)]
-                if is_dealt:
-                    visit(tail, start + rank)
+            node, begin, length = _piece(offsets, item, is_first, where) if has_item else (0, 0, 0)
+            if vyre.subgroup_any(length > 0):
+                _visit_all(deal(length), node, begin, visit)
+
+
+def _visit_all(cards: Deal, node: int, begin: int, visit: Callable[[int, int], object]) -> None:
+    for first in range(0, cards.total, lanes()):
+        owner, rank, is_dealt = cards.card(first)
+        tail, start = [vyre.subgroup_shuffle(x, owner) for x in (node, begin)]
+        if is_dealt:
+            visit(tail, start + rank)

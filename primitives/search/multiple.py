@@ -25,7 +25,7 @@ from vyre.primitives.search.frontier import (
     Marks,
     Page,
     Queue,
-    new_queue,
+    queue_words,
     set_bits,
 )
 from vyre.primitives.search.load_balance import grid_threads, lanes
@@ -297,7 +297,7 @@ class Parents(NamedTuple):
     @classmethod
     def cut(cls, call: Call, offsets: DeviceArray, parents: DeviceArray) -> Parents:
         nodes, counts = len(offsets) - 1, call.zeros(engine.JOURNAL)
-        pieces = new_queue(call, nodes, len(parents), piece=_PULL_PIECE)
+        pieces = call.empty(queue_words(nodes, len(parents), piece=_PULL_PIECE))
         for is_head in (True, False):
             call.launch(cut_lists, offsets, is_head, pieces, counts, threads=nodes)
         return cls(parents, call.head(pieces, 3 * int(counts.read(PIECES, PIECES + 1)[0])))
@@ -319,7 +319,7 @@ class _Batches:
         self.nodes, self.edges = lists.nodes, lists.edges
         self.inputs = (*lists, *(parents or lists), labels, sources)
         self.limits = engine.limits(call, self.nodes, self.edges, parents is not None, deepest)
-        self.queue = new_queue(call, self.nodes, self.edges, copies=2)
+        self.queue = call.working("queue", queue_words(self.nodes, self.edges, copies=2))
         # A batch's sets take at most 1 GiB, and so its findings can be counted in 32 bits.
         bits = 4 * min(1 << 30, call.target.limits.buffer_bytes)
         self.size = min(MOST_SOURCES, 1 << max(0, (bits // self.nodes).bit_length() - 1))
@@ -340,11 +340,13 @@ class _Batches:
         return self.search(first)
 
     def _start(self, first: int) -> tuple[DeviceArray, DeviceArray]:
-        """Queue a batch, and give its rows and journal. Its sets are freed as the device works."""
+        """Queue a batch, and give its rows and journal."""
         call, count = self.call, min(self.size, len(self.sources) - first)
         shift = max(1, ((count - 1) // 32).bit_length())
-        reach, marks = call.zeros(2 * self.nodes << shift), call.zeros(2 * -(-self.nodes // 32))
-        state, journal = (shift, reach, marks, self.queue), call.zeros(_FAULT + 1)
+        reach = call.working("reach", 2 * self.nodes << shift, zeroed=True)
+        marks = call.working("marks", 2 * -(-self.nodes // 32), zeroed=True)
+        journal = call.working("journal", _FAULT + 1, zeroed=True)
+        state = shift, reach, marks, self.queue
         if not call.target.cooperative:
             batch = self.offsets, self.sources, first, count
             call.launch(multi_source_start, *batch, *state, journal, threads=count)

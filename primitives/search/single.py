@@ -17,7 +17,7 @@ from vyre.primitives.calls import UNREACHED, Call, Words, nothing
 from vyre.primitives.csr import Csr
 from vyre.primitives.search import engine
 from vyre.primitives.search.engine import Engine, Limits
-from vyre.primitives.search.frontier import Lists, Marks, Page, Queue, new_queue, set_bit
+from vyre.primitives.search.frontier import Lists, Marks, Page, Queue, queue_words, set_bit
 from vyre.primitives.search.load_balance import chosen_bits, deal, for_each_edge, lanes, share
 from vyre.primitives.search.relaxation import FIRST_LEVEL, Relaxation
 from vyre.primitives.workgroup import is_solo
@@ -249,9 +249,10 @@ def search(
 ) -> tuple[DeviceArray, DeviceArray]:
     """The depths, and the tree or an empty array. Without `parents`, the search never pulls."""
     nodes, edges, is_one = lists.nodes, lists.edges, isinstance(source, int)
-    words, journal = -(-nodes // 32), call.empty(_RELAXED + 1)
+    words, journal = -(-nodes // 32), call.working("journal", _RELAXED + 1)
     depths, tree = call.empty(nodes), call.empty(nodes) if has_tree else nothing(call.device)
-    state = call.empty(words), call.empty(2 * words), new_queue(call, nodes, edges)
+    sizes = ("seen", words), ("marks", 2 * words), ("queue", queue_words(nodes, edges))
+    state = [call.working(*size) for size in sizes]
     first = source if is_one else UNREACHED
     call.launch(bfs_start, lists.offsets, first, depths, tree, *state, journal, threads=words)
     if isinstance(source, DeviceArray):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from math import prod
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -133,3 +135,22 @@ class DeviceArray:
 
     def __repr__(self) -> str:
         return f"<DeviceArray {self.dtype}{list(self.shape)} on {self.device.backend}>"
+
+
+def reusable(device: Device[Any], purpose: str, count: int, dtype: np.dtype[Any]) -> DeviceArray:
+    """A few items, which the thread's next work for that purpose in this stream gets again.
+
+    That spares a short call an allocation. The purpose `"mailbox"` gives a `Device.mailbox`.
+    """
+    stream = device.stream()
+    make = _kept.__wrapped__ if stream is None else _kept
+    return make(device, purpose, count, dtype, get_ident(), stream)
+
+
+@lru_cache(maxsize=256)
+def _kept(
+    device: Device[Any], purpose: str, count: int, dtype: np.dtype[Any], *owner: object
+) -> DeviceArray:
+    nbytes, is_mailbox = count * dtype.itemsize, purpose == "mailbox"
+    memory = device.mailbox(nbytes) if is_mailbox else device.allocate(nbytes, zeroed=False)
+    return DeviceArray(device, memory, dtype, (count,))

@@ -21,7 +21,7 @@ from vyre.dialects.attributes import Threads
 from vyre.dialects.interface import BUFFERS, Argument, Interface, Role
 from vyre.dialects.scalars import Number
 from vyre.dialects.syntax import Size
-from vyre.runtime.launch.arrays import DeviceArray, allocate, upload
+from vyre.runtime.launch.arrays import DeviceArray, allocate, reusable, upload
 
 Values: TypeAlias = Mapping[str, DeviceArray | Number]
 """Arguments by name, checked and on the device."""
@@ -77,6 +77,9 @@ class LaunchPlan:
                 code="E-LIMIT",
                 fix="launch fewer workgroups, so that it needs fewer than 2^32.",
             )
+        if argument.role is Role.SCRATCH and words == 1 and self.interface.cooperative:
+            (counter := reusable(self.device, argument.name, 1, _WORD)).clear()
+            return counter
         memory = allocate(self.device, 4 * words, f"the kernel's {argument.role}")
         return DeviceArray(self.device, memory, _WORD, (words,))
 
