@@ -28,7 +28,7 @@ FLOATS = (128, 128, 16), (128, 128, 32), (128, 256, 16), (64, 128, 32)
 EXAMPLES = {
     "matmul f32": (multiply, FLOATS),
     "matmul": (multiply, HALVES),
-    "attention": (import_module("attention").attend, ((128, 64), (128, 128), (64, 64))),
+    "attention": (import_module("attention").attend, ((128, 64), (128, 128), (64, 64), (64, 128))),
     "softmax": (import_module("softmax").by_rows, ((),)),
     "layernorm": (import_module("layer_norm").by_rows, ((),)),
 }

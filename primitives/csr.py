@@ -107,8 +107,8 @@ def measure_runs(tails: Words, degrees: Words) -> None:
 @vyre.kernel(workgroup=1)
 def count_own_degrees(tails: Words, degrees: Words) -> None:
     first, last, _ = stretch(vyre.global_id(), len(degrees), vyre.workgroup_count())
-    for tail in tails:
-        if first <= tail < last:
+    for edge in range(len(tails)):
+        if first <= (tail := tails[edge]) < last:
             degrees[tail] += 1
 
 

@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import wraps
+from functools import lru_cache, partial, wraps
 from itertools import accumulate
 from typing import Any, TypeVar, cast
 from weakref import WeakSet
@@ -43,6 +43,7 @@ _MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
 _NEWEST_SM = 90
 _MOST_PARAMETER_BYTES = 4096
 _SMALL_READ = 512
+_SMALL_BYTES = ctypes.c_char * _SMALL_READ
 _BYTE = np.dtype(np.uint8)
 _FORMATS = {"bool": "I", "uint32": "I", "int32": "i", "uint64": "Q", "int64": "q"} | {
     "float32": "f",
@@ -166,6 +167,7 @@ class CudaDevice(Device[Any]):
         cuda = cupy.cuda
         self._current_gpu, self._current_stream = cuda.runtime.getDevice, cuda.get_current_stream
         self._pinned_pools: defaultdict[Any, Any] = defaultdict(cuda.PinnedMemoryPool)
+        self._staging = lru_cache(maxsize=64)(partial(self._pinned, _SMALL_READ))
         self.errors = MemoryError, cuda.driver.CUDADriverError, cuda.runtime.CUDARuntimeError
 
     def failure(self, doing: str, error: Exception) -> DeviceError:
@@ -228,10 +230,10 @@ class CudaDevice(Device[Any]):
             )
         return stream
 
-    def _pinned_pool(self, stream: Any) -> Any:
+    def _pinned(self, nbytes: int, stream: int, thread: int) -> Any:
         """An interrupted call frees memory that is still written to, so a stream has its own."""
-        thread = threading.get_ident() if stream.ptr == _PER_THREAD_STREAM else None
-        return self._pinned_pools[stream.ptr, thread]
+        key = stream, thread if stream == _PER_THREAD_STREAM else None
+        return self._pinned_pools[key].malloc(nbytes)
 
     @_operation("copy to the device")
     def write(self, memory: Any, data: NDArray[np.uint8]) -> None:
@@ -244,10 +246,10 @@ class CudaDevice(Device[Any]):
     def read(self, memory: Any, start: int, nbytes: int) -> NDArray[np.uint8]:
         stream = self._uncaptured_stream()
         if 0 < nbytes <= _SMALL_READ:  # The driver would stage it, which takes as long again.
-            pinned = self._pinned_pool(stream).malloc(_SMALL_READ)
+            pinned = self._staging(stream.ptr, threading.get_ident())
             (memory.data + start).copy_to_host_async(pinned.ptr, nbytes)
             stream.synchronize()
-            return np.frombuffer(bytearray(ctypes.string_at(pinned.ptr, nbytes)), _BYTE)
+            return np.frombuffer(bytearray(_SMALL_BYTES.from_address(pinned.ptr)), _BYTE, nbytes)
         data = np.empty(nbytes, np.uint8)
         if nbytes:
             (memory.data + start).copy_to_host_async(data.ctypes.data, nbytes)
@@ -261,7 +263,7 @@ class CudaDevice(Device[Any]):
     @_operation("map the host's memory")
     def mailbox(self, nbytes: int) -> Any:
         """Pinned memory of the host, which has the same address on both sides and needs no copy."""
-        pinned = self._pinned_pool(self._uncaptured_stream()).malloc(nbytes)
+        pinned = self._pinned(nbytes, self._uncaptured_stream().ptr, threading.get_ident())
         return self.adopt(pinned.ptr, nbytes, pinned)
 
     @_operation("finish its work")

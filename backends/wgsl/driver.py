@@ -121,7 +121,7 @@ class WgpuDriver(Driver):
         return self._layouts[layout]
 
     def _shader_module(self, text: str) -> Any:
-        """Without the 64-bit counter that wgpu puts in each loop, and that stops unrolling.
+        """Without wgpu's loop counters, which stop unrolling, or a second check of each index.
 
         wgpu-native offers that choice, and its Python binding does not pass it on.
         """
@@ -133,7 +133,7 @@ class WgpuDriver(Driver):
             nextInChain=native.ffi.cast("WGPUChainedStruct *", source),
         )
         handle = native.libf.wgpuDeviceCreateShaderModuleTrusted(
-            self.device._internal, descriptor, native.lib.WGPUShaderRuntimeChecks_BoundsChecks
+            self.device._internal, descriptor, native.lib.WGPUShaderRuntimeChecks_None
         )
         return native.GPUShaderModule("kernel", handle, self.device)
 

@@ -170,13 +170,18 @@ class PipelineTilesPass(TilePass):
     def _slots(
         self, function: kernel.FuncOp, loop: kernel.LoopLikeOp, copies: Sequence[tile.CopyOp]
     ) -> int:
-        """Three if two workgroups can then share a multiprocessor, and else up to four."""
+        """Three if two workgroups can then share a multiprocessor, and else up to four.
+
+        Two will do where each `wgmma` is waited for: there only other workgroups hide the waits.
+        """
         rings, lifetimes = {op.ring for op in copies}, Lifetimes(function)
         lifetimes.spans = [span for span in lifetimes.spans if span.op not in rings]
         each, others = sum(op.moved.nbytes for op in copies), lifetimes.peak(loop) + SLACK
         fitting = (self.room(function) - others) // each
         is_halved = others + 3 * each <= (self.room(function) - _RESERVED) // 2
-        return min(self.stages or (3 if is_halved else 4), fitting)
+        has_wgmma = any(type(x) is tile.DotOp and x.instruction == "wgmma" for x in walk(loop.body))
+        waits = has_wgmma and not _may_stay_in_flight(loop, [ring.result for ring in rings])
+        return min(self.stages or (2 if waits else 3 if is_halved else 4), fitting)
 
 
 def _pipeline(loop: kernel.LoopLikeOp, copies: Sequence[tile.CopyOp], slots: int) -> None:

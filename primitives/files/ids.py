@@ -59,7 +59,7 @@ class IdTable:
         return np.asarray(self[:], dtype)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self[:].tolist())
+        yield from self[:].tolist()
 
     def find(self, ids: Iterable[Any]) -> NDArray[np.int64]:
         """The node of each id, and -1 for an id that the graph does not have."""
@@ -128,7 +128,7 @@ def number_columns(**given: Any) -> tuple[IdTable, list[Nodes]]:
     if "objects" not in kinds and not {"int64", "uint64"} <= kinds:
         table, nodes = number_ids(columns)
         return table, np.split(nodes, splits)
-    ids = [one for x in columns for one in (x if isinstance(x, list) else x.to_pylist())]
+    ids: list[Any] = [one for x in columns for one in (x if isinstance(x, list) else x.to_pylist())]
     distinct = list(dict.fromkeys(ids))
     with suppress(TypeError):  # Ids that do not compare stay in the order of their first use.
         distinct = sorted(distinct)

@@ -95,7 +95,8 @@ def read_graph(
 
     def part(batch: EdgeBatch) -> EdgeBatch:
         start, stop = (-(-k * len(batch.a) // ranks) for k in (rank, rank + 1))
-        return EdgeBatch(*(x if x is None else x[start:stop] for x in batch[:-1]), batch.fault)
+        columns = zip(batch._fields, batch[:-1], strict=False)
+        return batch._replace(**{name: x[start:stop] for name, x in columns if x is not None})
 
     with closing(read_blocks(file, on_progress)) as blocks:
         head = next(blocks, Block(file, 1, 0, b""))

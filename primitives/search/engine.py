@@ -266,7 +266,7 @@ class Engine(NamedTuple):
 
 # The host's side.
 
-_GPU_THREADS, _OTHER_THREADS = 256, 32
+_GPU_THREADS, _OTHER_THREADS = 512, 32
 _WIDE, _DENSE, _CPU_WIDE = 256, 8, 1 << 14
 _AHEAD = 10
 """The steps that a GPU is first given without a wait: enough for a small world."""
@@ -292,7 +292,7 @@ def _shape(call: Call, nodes: int, edges: int) -> tuple[int, int]:
         return _OTHER_THREADS, size // (256 * _OTHER_THREADS) + 1
     # Short lists make for many small levels, whose cost grows with the threads to synchronise.
     each = 512 if edges < 4 * nodes else 1024
-    threads = each if call.target.cooperative else _GPU_THREADS
+    threads = each if call.target.cooperative else min(_GPU_THREADS, call.target.limits.lanes)
     return threads, min(size // (4 * threads) + 1, each // threads * call.target.multiprocessors)
 
 

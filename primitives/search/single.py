@@ -256,8 +256,9 @@ def search(
     first = source if is_one else UNREACHED
     call.launch(bfs_start, lists.offsets, first, depths, tree, *state, journal, threads=words)
     if isinstance(source, DeviceArray):
-        arguments = lists.offsets, source, depths, *state, journal
-        call.launch(bfs_add_sources, *arguments, threads=len(source))
+        call.launch(
+            bfs_add_sources, lists.offsets, source, depths, *state, journal, threads=len(source)
+        )
     limits = engine.limits(call, nodes, edges, parents is not None, deepest)
     arguments = (*lists, *(parents or lists), depths, tree, *state, *limits)
     engine.drive(call, partial(_kernel, has_tree), arguments, journal, nodes, edges)

@@ -7,7 +7,8 @@ launch runs the kernel or raises the error.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import combinations
+from itertools import combinations, groupby
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,7 +40,8 @@ def fast_launcher(
     if len(given) > len(interface.callers_arguments) or not is_one_dispatch(plan):
         return decline
 
-    numbers, apart = number_checks(plan), pairs_apart(plan)
+    numbers = number_checks(plan)
+    apart = [(j, [k for _, k in pairs]) for j, pairs in groupby(pairs_apart(plan), itemgetter(0))]
     buffers = [
         (k, locators(device, a.role is not Role.INPUT), *_buffer_range(a))
         for k, a in given
@@ -81,7 +83,7 @@ def fast_launcher(
             return False
         if x >= large:
             return when_large(values, grid, threads)
-        words, starts = [*values], facts.copy()
+        words, starts, ends = [*values], facts.copy(), facts.copy()
         for k, locator_of, dtype, least, most, misalignment in buffers:
             array = words[k]
             if not (location := locator_of[type(array)](array)):
@@ -91,10 +93,12 @@ def fast_launcher(
                 return False
             if not least <= nbytes < most or address & misalignment:
                 return False
-            starts[k], facts[k] = address, nbytes
-        for j, k in apart:
-            if starts[j] < starts[k] + facts[k] and starts[k] < starts[j] + facts[j]:
-                return False
+            starts[k], ends[k], facts[k] = address, address + nbytes, nbytes
+        for j, others in apart:
+            start, end = starts[j], ends[j]
+            for k in others:
+                if start < ends[k] and starts[k] < end:
+                    return False
         for k, kinds, lowest, highest in numbers:
             if type(value := values[k]) not in kinds or not lowest <= value <= highest:
                 return False

@@ -161,3 +161,19 @@ def test_the_fuzzer_saves_a_program_that_differs(monkeypatch, tmp_path, capsys):
     assert fuzz(["--tiles", "--count", "1", "--backend", "reference", "-o", str(tmp_path)]) == 1
     assert "differ from NumPy's" in capsys.readouterr().out
     assert (tmp_path / "seed-0.py").read_text() == fuzzer.generate(0).source
+
+
+@vyre.kernel
+def centred(a: Array2D[vyre.i64], b: Array2D[f32], out: Array2D[f32], count: int):
+    total = tile.zeros((32, 64), f32)
+    for _ in range(count):
+        total += tile.load(a, (0, 0), (32, 64)).astype(f32)
+    product = tile.load(b, (0, 0), (32, 32)) @ tile.load(b, (0, 0), (32, 64))
+    tile.store(out, (0, 0), product + (total - total.sum(1)[:, None]))
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_reduction_follows_the_layout_that_a_loop_gives_its_operand(way):
+    a, b, out = integers(32, 64, dtype="i8"), integers(32, 64, dtype="f4"), np.zeros((32, 64), "f4")
+    centred.launch(a, b, out, 2, grid=1, **options_for(way))
+    np.testing.assert_array_equal(out, b[:, :32] @ b + 2 * (a - a.sum(1)[:, None]))
