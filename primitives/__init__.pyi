@@ -12,8 +12,8 @@ from .forest import union as union
 from .graph import Graph as Graph
 from .graph import bfs as bfs
 from .graph import multi_source_bfs as multi_source_bfs
+from .load_balance import for_each_edge as for_each_edge
 from .reduction import reduce as reduce
-from .search.load_balance import for_each_edge as for_each_edge
 from .sorting import sort as sort
 from .workgroup import subgroup_scan as subgroup_scan
 from .workgroup import workgroup_reduce as workgroup_reduce

@@ -19,7 +19,7 @@ from vyre.common.errors import InputError
 from vyre.primitives.blocks import scan
 from vyre.primitives.calls import LONGEST, Array, Call, Words, same_length
 from vyre.primitives.elements import U32, Element, element_of
-from vyre.primitives.search.load_balance import tail_of
+from vyre.primitives.load_balance import tail_of
 from vyre.primitives.sorting import sort_arrays
 from vyre.primitives.workgroup import stretch, workgroup_reduce
 from vyre.runtime.launch.arrays import DeviceArray

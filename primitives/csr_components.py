@@ -22,7 +22,7 @@ from vyre.primitives.calls import Call, Words
 from vyre.primitives.components import GIANT, NONE, UNFINISHED, elect, is_marked, mark, unite
 from vyre.primitives.csr import Csr
 from vyre.primitives.forest import THREADS
-from vyre.primitives.search.load_balance import PIECE, for_each_edge
+from vyre.primitives.load_balance import PIECE, for_each_edge
 from vyre.runtime.launch.arrays import DeviceArray
 
 _FIRST_NEIGHBOURS = 4

@@ -1,8 +1,9 @@
-"""The manual's examples run as they stand, and its links lead somewhere.
+"""The manual's examples run as they stand and print what it shows, and its links lead somewhere.
 
-A page's `python` and `sh` blocks run in order, in a folder that holds only `examples/`. The Python
-blocks share their names, and one that follows "in `NAME.py`:" is also saved as that file. What is
-only a synopsis, or needs a GPU or the network, is a `text` or `console` block.
+A page's `python` and `sh` blocks run in order, in a folder that holds only `examples/`; for a
+tutorial, nothing. The Python blocks share their names. A block that follows "in `NAME`:" is saved
+as that file. One that directly follows a `sh` block is a part of its output, in which `…` stands
+for anything. What is only a synopsis, or needs a GPU or the network, is `text` or `console`.
 """
 
 import os
@@ -11,13 +12,17 @@ import runpy
 import shutil
 import subprocess
 import sysconfig
+from pathlib import Path
 
 import pytest
 
-from support import ROOT
-
+ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(?:in `(\w+\.py)`:\n\n)?^```(python|sh)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(
+    r"(?:in `(?P<name>[\w.]+)`:\n\n)?^```(?P<language>\w+)\n(?P<text>.*?)^```$"
+    r"(?:\n\n```(?:text|mlir)\n(?P<shown>.*?)^```$)?",
+    re.DOTALL | re.MULTILINE,
+)
 
 
 def run_shell(text):
@@ -25,26 +30,42 @@ def run_shell(text):
     text = re.sub(r"(?m)^(?:scripts|\.ci)/.*$", "", text.replace("scripts/run ", ""))
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
     command = ["bash", "-e", "-o", "pipefail", "-c", text]
-    subprocess.run(command, check=True, timeout=300, env=os.environ | {"PATH": path})
+    return subprocess.check_output(command, text=True, timeout=300, env=os.environ | {"PATH": path})
+
+
+def pattern_of(shown):
+    """Blanks may differ."""
+    parts = (r"\s+".join(map(re.escape, part.split())) for part in shown.split("…"))
+    return "(?s)" + ".*?".join(parts)
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if re.search("```(python|sh)", page.read_text())],
+    ids=lambda page: page.name,
 )
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    names = {}
-    for number, (name, language, text) in enumerate(BLOCK.findall(page.read_text())):
+    is_tutorial, names = page.name.startswith("tutorial"), {}
+    if not is_tutorial:
+        shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    for number, (name, language, text, shown) in enumerate(BLOCK.findall(page.read_text())):
+        (file := tmp_path / (name or f"block{number}.py")).write_text(text)
         if language == "sh":
-            run_shell(text)
-        else:
-            (file := tmp_path / (name or f"block{number}.py")).write_text(text)
+            output = run_shell(text)
+            assert re.search(pattern_of(shown), output), output
+        elif language == "python" and not is_tutorial:  # A tutorial's commands run its files.
             names = runpy.run_path(str(file), names, "__main__")
 
 
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", re.sub(r"(?s)```.*?```", "", page.read_text()))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
+def test_links_lead_to_files_and_headings(page):
     prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text())
-    links = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", prose)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for link, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", prose):
+        target = page.parent / link if link else page
+        assert target.exists() and (not anchor or anchor in anchors_of(target)), (link, anchor)

@@ -80,11 +80,6 @@ class Jit:
         manager.run(module, llvm.create_pass_builder(self._machine, options))
         return module
 
-    def assembly(self, text: str) -> str:
-        """The machine code, to be read."""
-        with self._lock:
-            return str(self._machine.emit_assembly(self._optimized(text)))
-
     @uninterrupted
     def compile(self, text: str, *, cache: bool) -> bytes:
         key = blake3((self._identity + text).encode()).hexdigest()

@@ -24,6 +24,7 @@ from typing import Any, NamedTuple, Protocol
 
 import vyre
 from vyre.primitives.calls import Call, Words
+from vyre.primitives.load_balance import PIECE, deal, grid_threads, lanes, share
 from vyre.primitives.search import relaxation
 from vyre.primitives.search.frontier import (
     EDGES,
@@ -38,7 +39,6 @@ from vyre.primitives.search.frontier import (
     Page,
     Queue,
 )
-from vyre.primitives.search.load_balance import PIECE, deal, grid_threads, lanes, share
 from vyre.primitives.search.relaxation import Relaxation
 from vyre.primitives.workgroup import is_solo
 from vyre.runtime.launch.arrays import DeviceArray

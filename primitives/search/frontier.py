@@ -7,7 +7,7 @@ from typing import NamedTuple
 import vyre
 from vyre.common.errors import InputError
 from vyre.primitives.calls import Words
-from vyre.primitives.search.load_balance import PIECE, Deal, deal, lanes
+from vyre.primitives.load_balance import PIECE, Deal, deal, lanes
 from vyre.primitives.workgroup import is_solo, workgroup_reduce
 
 PAGE = 96

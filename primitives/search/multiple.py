@@ -16,6 +16,7 @@ import vyre
 from vyre.common.errors import InputError
 from vyre.primitives.calls import LONGEST, Call, Words
 from vyre.primitives.csr import Csr
+from vyre.primitives.load_balance import grid_threads, lanes
 from vyre.primitives.search import engine
 from vyre.primitives.search.engine import Engine, Limits
 from vyre.primitives.search.frontier import (
@@ -28,7 +29,6 @@ from vyre.primitives.search.frontier import (
     queue_words,
     set_bits,
 )
-from vyre.primitives.search.load_balance import grid_threads, lanes
 from vyre.primitives.workgroup import stretch
 from vyre.runtime.launch.arrays import DeviceArray
 

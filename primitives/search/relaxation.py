@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import vyre
 from vyre.primitives.calls import UNREACHED, Words
+from vyre.primitives.load_balance import grid_threads
 from vyre.primitives.search.frontier import WASTE, Lists, Marks, Page, Queue, set_bit
-from vyre.primitives.search.load_balance import grid_threads
 
 LEVELS = 15
 """In a step. It is odd, since the queue's ends take turns."""

@@ -15,10 +15,10 @@ from typing import NamedTuple
 import vyre
 from vyre.primitives.calls import UNREACHED, Call, Words, nothing
 from vyre.primitives.csr import Csr
+from vyre.primitives.load_balance import chosen_bits, deal, for_each_edge, lanes, share
 from vyre.primitives.search import engine
 from vyre.primitives.search.engine import Engine, Limits
 from vyre.primitives.search.frontier import Lists, Marks, Page, Queue, queue_words, set_bit
-from vyre.primitives.search.load_balance import chosen_bits, deal, for_each_edge, lanes, share
 from vyre.primitives.search.relaxation import FIRST_LEVEL, Relaxation
 from vyre.primitives.workgroup import is_solo
 from vyre.runtime.launch.arrays import DeviceArray

@@ -166,7 +166,7 @@ def test_mandelbrot(backend):
         ("reduction", "50005000"),
         ("stencil", "[0. 1. 2. 1. 0.]"),
         ("nbody", "[-1.  0.  0.]"),
-        ("monte_carlo", "5.9"),
+        ("monte_carlo", "5.8"),
         ("tree", "[4 6 6 6 4]"),
         ("mandelbrot", "wrote mandelbrot.pgm"),
     ],

@@ -155,7 +155,7 @@ def test_the_plan_follows_the_data(sampling, monkeypatch):
     giant, _, _, islands, near = dense_graphs(1 << 16)
     for a, b in (giant, islands, near):
         connected_components(a, b, 1 << 16, backend="reference")
-    assert [plan[components._GIANT] != components._NONE for plan in plans] == [True, False, False]
+    assert [plan[components.GIANT] != components.NONE for plan in plans] == [True, False, False]
     assert [plan[components._EACH] > 1 for plan in plans] == [False, False, True]
 
 

@@ -146,3 +146,9 @@ def check_graph_fails_once_and_leaves_no_output(comm, backend):
     for name, expected in [("other.txt", "checksum is"), ("absent.txt", "rank 1: cannot read")]:
         words = ["components", name if comm.rank == 1 else "one.txt", *options]
         assert_refused(comm, graph.main, words, expected, "rank 1")
+
+
+def check_graph_refuses_to_find_paths(comm, backend):
+    write(comm, "one.txt", "1 2\n")
+    words = ["bfs", "one.txt", "--source", 1, "--target", 2, "--backend", backend]
+    assert_refused(comm, graph.main, words, "--target does not work with --distributed")

@@ -3,6 +3,7 @@
 import warnings
 from unittest import mock
 
+import networkx
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
@@ -145,3 +146,24 @@ def check_bad_input_on_one_rank_is_raised_on_all(comm, backend):
         assert named in message(connected_components, [0], [1], 4 + odd)
         assert f"the source is 1 on rank {last}" in message(bfs, *rows, odd)
         assert "`labels`" in message(multi_source_bfs, *rows, [0, SINK * odd], [0], 3)
+
+
+def check_a_graphs_components_and_several_sources_equal_scipys(comm, backend):
+    nodes, edges = 300, random_edges(300, 280)
+    for share in shares(comm, edges):
+        graph = Graph.from_edges(*share, nodes, backend=backend, weights=share[0], comm=comm)
+        assert graph.components().tolist() == least_nodes(edges, nodes).tolist()
+        nearest = distances(edges, nodes, edges[0, :5]).min(0)
+        assert graph.bfs(edges[0, :5]).tolist() == nearest.tolist()
+
+
+def check_a_call_that_needs_all_edges_is_bad_input(comm, backend):
+    graph = Graph.from_edges([0], [1], 2, backend=backend, comm=comm)
+    calls = {
+        "`bfs_tree`": lambda: graph.bfs_tree(0),
+        "`paths`": lambda: graph.paths([[0, 1, 1, 0]]),
+        "without `nodes`": lambda: Graph.from_edges(["a"], ["b"], backend=backend, comm=comm),
+        "NetworkX": lambda: Graph(networkx.path_graph(2), backend=backend, comm=comm),
+    }
+    for name, call in calls.items():
+        assert name in str(refusal(comm, call, vyre.InputError))

@@ -211,3 +211,38 @@ def test_progress_shows_only_on_a_terminal_during_a_long_read(
     monkeypatch.setattr(graph, "_QUIET_SECONDS", quiet_seconds)
     run("components", FRIENDS)
     assert ("friends.csv" in stderr.getvalue()) == shown
+
+
+def test_each_finding_is_printed_and_saved_with_its_path(run):
+    words = "sinks", FRIENDS, *LISTS, "--max-depth", 4, "--paths"
+    paths = [["Ada", "Bruno", "Dmitri"], ["Hana", "Ivo", "Jun", "Mary Ann"]]
+    assert "Hana -> Ivo -> Jun -> Mary Ann: depth 3" in run(*words).out
+    assert json.loads(run(*words, "--json").out)["paths"] == paths
+    for name in ("out.csv", "out.json", "out.npy"):
+        run(*words, "--output", name)
+    assert [row["path"] for row in json.loads(Path("out.json").read_text())] == paths
+    joined = list(map(" -> ".join, paths))
+    assert [row[-1] for row in rows("out.csv")[1:]] == np.load("out.npy")["path"].tolist() == joined
+
+
+def test_a_saved_path_is_no_formula_and_splits_one_way(run):
+    file = saved("from,to\n=a,b->c\nb->c,d\n")
+    lists = "--sources", saved("=a\n", "a.txt"), "--sinks", saved("d\n", "d.txt")
+    run("sinks", file, *lists, "--max-depth", 9, "--paths", "--output", "out.csv")
+    assert rows("out.csv")[1][-1] == "'=a -> \"b->c\" -> d"
+
+
+@pytest.mark.parametrize(
+    ("target", "path", "printed"),
+    [(40, [10, 20, 40], "10 -> 20 -> 40"), (10, [10], "  10\n"), (5, None, "no path leads")],
+)
+def test_a_target_gets_the_path_through_the_least_ids(run, target, path, printed):
+    words = "bfs", saved("10 30\n10 20\n30 40\n20 40\n5 10\n"), "--source", 10, "--target", target
+    assert printed in run(*words, "--output", "out.npy").out
+    assert np.load("out.npy").tolist() == [(id_, depth) for depth, id_ in enumerate(path or [])]
+    assert json.loads(run(*words, "--json").out)["path"] == path
+
+
+def test_an_unknown_target_is_refused(run):
+    err = run("bfs", FRIENDS, "--source", "Ada", "--target", "Zed", status=1).err
+    assert "no node" in err and "--target one of its ids" in err

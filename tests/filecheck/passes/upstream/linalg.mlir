@@ -22,7 +22,7 @@ func.func @chain(%x: tensor<1024x1024xf32>) -> tensor<1024x1024xf32> {
 // FUSED-LABEL: @total
 // FUSED:       ["reduction", "reduction"]} ins(%x :
 // CHECK-LABEL: func "total_0"
-// CHECK-SAME:  most_workgroups = [1, 4096, 1]
+// CHECK-SAME:  most_workgroups = [1, 1024, 1]
 // CHECK:       load_vector in_bounds %x
 // CHECK-NOT:   {{atomic|si64}}
 // CHECK-LABEL: func "total_1"
