@@ -160,6 +160,7 @@ def test_mandelbrot(backend):
 @pytest.mark.parametrize(
     ("name", "shown"),
     [
+        ("tour", "[0 1 2 3 4 5 5 5]"),
         ("saxpy", "[1. 3. 5. 7. 9.]"),
         ("histogram", "{'a': 5, 'b': 2, 'c': 1, 'd': 1, 'r': 2}"),
         ("matmul", "[14. 50.]"),
