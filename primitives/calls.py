@@ -35,6 +35,7 @@ from vyre.primitives.elements import is_element
 from vyre.runtime.devices import get_device
 from vyre.runtime.launch import binding, foreign
 from vyre.runtime.launch.arrays import DeviceArray, allocate, reusable
+from vyre.runtime.launch.fast_launch import Launched
 
 Words: TypeAlias = vyre.Buffer[vyre.u32]
 Array: TypeAlias = Any
@@ -303,12 +304,14 @@ class Call:
         *arguments: Any,
         threads: int | None = None,
         grid: int | None = None,
-    ) -> None:
+    ) -> Launched:
         """Launch on this call's arrays and on numbers. An empty grid does nothing."""
-        if threads or grid:
-            compiled = self.compiled(kernel)
-            if not compiled.variants.launch_fast(arguments, grid, threads):
-                compiled.launch(*arguments, threads=threads, grid=grid)
+        if not (threads or grid):
+            return False
+        compiled = self.compiled(kernel)
+        if not (launched := compiled.variants.launch_fast(arguments, grid, threads)):
+            compiled.launch(*arguments, threads=threads, grid=grid)
+        return launched or True
 
     def launch_with_retry(self, kernel: vyre.PythonKernel, *arguments: Any, threads: int) -> None:
         """Launch again while the device cuts loops short. Each attempt must leave them shorter."""

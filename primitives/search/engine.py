@@ -42,6 +42,7 @@ from vyre.primitives.search.frontier import (
 from vyre.primitives.search.relaxation import Relaxation
 from vyre.primitives.workgroup import is_solo
 from vyre.runtime.launch.arrays import DeviceArray
+from vyre.runtime.launch.fast_launch import Launched
 
 PUSH, CRAWL, SPREAD, COUNT, PULL, GATHER, RELAX, REWIND, DONE = range(9)
 NEVER = 0xFFFFFFFF
@@ -315,12 +316,16 @@ def drive(
         call.launch(kernel, *arguments, journal, 1, grid=grid)
         return
     step, ahead = 0, _AHEAD
+    earlier: list[Launched] = [False] * 3
     while True:
         for launches in range(ahead if call.target.is_gpu else 1):
             if launches == _HEAD_START:
                 call.device.flush()
             step = (step + 1) % 3
-            call.launch(kernel, *arguments, journal, step, grid=grid)
+            if callable(again := earlier[step]):  # The host's time is most of a small step's.
+                again()
+            else:
+                earlier[step] = call.launch(kernel, *arguments, journal, step, grid=grid)
         page = journal.read(step * PAGE, (step + 1) * PAGE)
         if page[PIECES] == 0 and page[STEP] not in (SPREAD, RELAX, REWIND):
             return

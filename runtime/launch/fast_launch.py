@@ -7,6 +7,7 @@ launch runs the kernel or raises the error.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations, groupby
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -21,8 +22,10 @@ from vyre.runtime.launch.locators import locators
 from vyre.runtime.launch.plan import LaunchPlan
 from vyre.runtime.launch.tensors import TENSOR_TYPES, stream_test
 
-Launcher: TypeAlias = Callable[[Sequence[Any], Any, Any], bool]
-"""A function of (arguments, grid, threads) that says whether it launched."""
+Launched: TypeAlias = Callable[[], object] | bool
+"""Whether there was a launch. A function makes the same again, while its arrays are alive."""
+Launcher: TypeAlias = Callable[[Sequence[Any], Any, Any], Launched]
+"""A function of (arguments, grid, threads)."""
 
 
 def decline(arguments: Sequence[Any], grid: Any, threads: Any) -> bool:
@@ -60,7 +63,7 @@ def fast_launcher(
     count, coarsening, dispatch = len(given), interface.coarsening, plan.executable.dispatch
     blank, supplied, own = plan.blank, plan.supplied, plan.own
 
-    def launch(values: Sequence[Any], grid: Any, threads: Any) -> bool:
+    def launch(values: Sequence[Any], grid: Any, threads: Any) -> Launched:
         if grid is None and type(threads) is int:
             x, y, z = -(-threads // width), 1, 1
             facts = [*blank, x, 1, 1, threads, 1, 1]
@@ -121,7 +124,7 @@ def fast_launcher(
         for k in written if has_tensors else ():
             if type(values[k]) in TENSOR_TYPES:
                 note_write(values[k])
-        return True
+        return True if own or has_tensors else partial(dispatch, words, size, callers)
 
     return launch
 

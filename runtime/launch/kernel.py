@@ -96,7 +96,7 @@ class Kernel:
             if not is_flat or threads is not None:
                 return False
             threads = shape if type(shape) is int else shape[0]
-        return self.variants.launch_fast(arguments, grid, threads)
+        return self.variants.launch_fast(arguments, grid, threads) is not False
 
     def launch(
         self,

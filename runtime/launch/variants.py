@@ -12,7 +12,7 @@ from vyre.common.errors import LaunchError
 from vyre.dialects.syntax import Size
 from vyre.passes.optimize.specialize import size_class
 from vyre.runtime.launch.arrays import DeviceArray
-from vyre.runtime.launch.fast_launch import Launcher, decline, fast_launcher
+from vyre.runtime.launch.fast_launch import Launched, Launcher, decline, fast_launcher
 from vyre.runtime.launch.grids import Grid
 from vyre.runtime.launch.layouts import Layout, coarsenable
 from vyre.runtime.launch.plan import LaunchPlan, Values
@@ -62,10 +62,10 @@ class VariantTree:
         own = fast_launcher(self.plan, self._coarse_from, coarse, self._narrow_from - 1)
         narrow = self._narrow
 
-        def launch(arguments: Sequence[Any], grid: Any, threads: Any) -> bool:
+        def launch(arguments: Sequence[Any], grid: Any, threads: Any) -> Launched:
             for variant in narrow:
-                if variant.launch_fast(arguments, grid, threads):
-                    return True
+                if launched := variant.launch_fast(arguments, grid, threads):
+                    return launched
             return own(arguments, grid, threads)
 
         self.launch_fast = launch if narrow else own

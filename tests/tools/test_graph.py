@@ -229,7 +229,7 @@ def test_a_saved_path_is_no_formula_and_splits_one_way(run):
     file = saved("from,to\n=a,b->c\nb->c,d\n")
     lists = "--sources", saved("=a\n", "a.txt"), "--sinks", saved("d\n", "d.txt")
     run("sinks", file, *lists, "--max-depth", 9, "--paths", "--output", "out.csv")
-    assert rows("out.csv")[1][-1] == "'=a -> \"b->c\" -> d"
+    assert rows("out.csv")[1][-1] == '\'=a -> "b->c" -> d'
 
 
 @pytest.mark.parametrize(
