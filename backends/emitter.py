@@ -1,4 +1,4 @@
-"""What the three emitters share: the walk, the name of each value, and the choice of a spelling.
+"""What all emitters share: the walk, the name of each value, and the choice of a spelling.
 
 An emitter prints `vyre.kernel.NAME` with its method `emit_NAME`, and every operator with
 `emit_operator`. An op that it has no method for is an error.

@@ -24,7 +24,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 import vyre
-from vyre.primitives.calls import Array, Call, Words, same_length, whole_number
+from vyre.primitives.arguments import Array, same_length, whole_number
+from vyre.primitives.calls import Call, Words
 from vyre.primitives.elements import U32, Element, element_of
 from vyre.primitives.workgroup import next_tile, workgroup_reduce, workgroup_scan
 from vyre.runtime.launch.arrays import DeviceArray

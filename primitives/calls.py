@@ -13,11 +13,9 @@ the same on every backend and under every schedule.
 
 from __future__ import annotations
 
-import operator
 import sys
 import weakref
 from functools import cache, partial
-from numbers import Integral, Real
 from threading import get_ident
 from typing import Any, NoReturn, TypeAlias
 
@@ -31,6 +29,17 @@ from vyre.backends.ptx.device import import_cupy
 from vyre.backends.ptx.interop import is_on_cuda, is_read_only, is_tensor
 from vyre.backends.target import MemoryKind
 from vyre.common.errors import DeviceError, InputError
+from vyre.primitives.arguments import (
+    ALL_WORDS,
+    LONGEST,
+    SEQUENCES,
+    Array,
+    check_integers,
+    check_range,
+    on_host,
+    typed,
+    unusable,
+)
 from vyre.primitives.elements import is_element
 from vyre.runtime.devices import get_device
 from vyre.runtime.launch import binding, foreign
@@ -38,18 +47,11 @@ from vyre.runtime.launch.arrays import DeviceArray, allocate, reusable
 from vyre.runtime.launch.fast_launch import Launched
 
 Words: TypeAlias = vyre.Buffer[vyre.u32]
-Array: TypeAlias = Any
-"""A list, or a NumPy, CuPy or `vyre.DeviceArray` array, or another library's."""
 
 UNREACHED = 0xFFFFFFFF
 """The depth of a node that a search does not reach."""
-LONGEST = (1 << 32) - (1 << 16)
-"""The most items or nodes. An index that runs past them to the end of a tile is still a u32."""
-
 _U32, _U8 = np.dtype(np.uint32), np.dtype(np.uint8)
 _USUAL = frozenset(map(np.dtype, ("u4", "i4", "u8", "i8", "f4", "f8")))
-_SEQUENCES = list, tuple, range
-_ALL_WORDS = 1 << 32
 _MOST_ATTEMPTS = 64
 _MOST_KEPT = 1 << 24
 """Words. A call that needs more is too long for its allocations to show."""
@@ -65,45 +67,10 @@ def check_below(values: Words, bound: vyre.u32, fault: Words) -> None:
         vyre.atomic_store(fault, 0, 1)
 
 
-def whole_number(name: str, value: Any, below: int = LONGEST + 1) -> int:
-    """An argument that counts or names something."""
-    if isinstance(value, np.ndarray):
-        foreign.check_complete(value, partial(_unusable, name))
-    try:
-        number = -1 if isinstance(value, bool) else operator.index(value)
-    except TypeError:
-        number = -1
-    if not 0 <= number < below:
-        raise InputError(
-            f"`{name}` is {value!r}, which is not {_wanted(below)}",
-            code="E-RANGE",
-            fix=f"pass {_wanted(below)}." if below else "pass a graph that has nodes.",
-        )
-    return number
-
-
-def is_one_number(value: Any) -> bool:
-    """Whether an argument that may be several numbers is meant as one."""
-    return isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
-
-
 @cache
 def nothing(device: Device[Any]) -> DeviceArray:
     """An empty array, for an argument that a launch does without."""
     return DeviceArray(device, device.allocate(0), _U32, (0,))
-
-
-def same_length(**arrays: DeviceArray) -> None:
-    """Refuse two arrays that should pair up and do not."""
-    (first, a), (second, b) = arrays.items()
-    if len(a) != len(b):
-        extra = f"{first if len(a) > len(b) else second}[{min(len(a), len(b))}]"
-        raise InputError(
-            f"`{first}` has {len(a):,} items, and `{second}` has {len(b):,}:"
-            f" `{extra}` has no partner",
-            code="E-LENGTH",
-            fix="pass arrays of the same length.",
-        )
 
 
 class Call:
@@ -142,7 +109,7 @@ class Call:
 
     # Arrays in.
 
-    def words(self, name: str, given: Array, below: int = _ALL_WORDS) -> DeviceArray:
+    def words(self, name: str, given: Array, below: int = ALL_WORDS) -> DeviceArray:
         """Integers as u32 on the device. It may share the caller's memory, so only read it.
 
         If the caller's array is on the device too, `below` is not checked yet: either call
@@ -156,10 +123,10 @@ class Call:
                 is_alike = array.dtype == _U32 or (array.dtype == np.int32 and below <= 1 << 31)
                 if isinstance(array, np.ndarray) or not is_alike or not below:
                     array = np.asarray(array) if isinstance(array, DeviceArray) else array
-                    _check_range(name, array, below)
+                    check_range(name, array, below)
                     return binding.place(name, array.astype(_U32, copy=False), self.device, _U32)
                 words = binding.place(name, array, self.device, _U32)
-        if below < _ALL_WORDS:
+        if below < ALL_WORDS:
             self._unchecked.append((name, array, words, below))
         return words
 
@@ -170,12 +137,12 @@ class Call:
             return numbers
         with self.device.selected():
             array = self.flat(name, given)
-            if array.dtype == object or isinstance(given, _SEQUENCES):
-                array = _typed(name, array)
+            if array.dtype == object or isinstance(given, SEQUENCES):
+                array = typed(name, array)
             if not is_element(array.dtype):
                 cause = f"holds {array.dtype}, and integers or floats of up to 64 bits are needed"
                 kind = "uint32" if array.dtype == np.bool_ else "float64"
-                raise _unusable(name, cause, f'convert it, as with `.astype("{kind}")`.')
+                raise unusable(name, cause, f'convert it, as with `.astype("{kind}")`.')
             if not array.dtype.isnative:
                 array = np.asarray(array).astype(array.dtype.newbyteorder())
             return binding.place(name, array, self.device, array.dtype)
@@ -186,7 +153,7 @@ class Call:
             array = self.flat(name, given)
             if array.dtype != np.bool_:
                 array = np.asarray(array) if isinstance(array, DeviceArray) else array
-                _check_integers(name, array)
+                check_integers(name, array)
                 array = array != 0
             return binding.place(name, array, self.device, _U8)
 
@@ -200,7 +167,7 @@ class Call:
             is_writable = is_shared and not is_read_only(given)
         if not is_writable or array.dtype != _U32:
             fix = f"pass uint32: a writable NumPy array, or a contiguous one on {self.backend}."
-            raise _unusable(name, "cannot be changed in place", fix)
+            raise unusable(name, "cannot be changed in place", fix)
         if is_tensor(given):
             foreign.note_write(given)
 
@@ -211,10 +178,10 @@ class Call:
 
     def flat(self, name: str, given: Array) -> Array:
         """An array of one dimension, which is on this device or else on the host."""
-        refusal = partial(_unusable, name)
+        refusal = partial(unusable, name)
         if isinstance(given, DeviceArray) and given.device is self.device:
             array = _as_cupy(given, given.shape) if self.target.memory is MemoryKind.CUDA else given
-        elif isinstance(given, (DeviceArray, *_SEQUENCES)):
+        elif isinstance(given, (DeviceArray, *SEQUENCES)):
             array = on_host(name, given)
         else:
             array = foreign.take(given, refusal, self.device)
@@ -241,7 +208,7 @@ class Call:
     def refuse(self) -> NoReturn:
         """Name the first value that is out of bounds, once a kernel has seen that there is one."""
         for name, array, _, below in self._unchecked:
-            _check_range(name, on_host(name, array), below)
+            check_range(name, on_host(name, array), below)
         raise InputError(
             "a kernel saw a value out of range, which is no longer in the array",
             code="E-RANGE",
@@ -350,81 +317,3 @@ def _kind_of(array: Array) -> str:
     if isinstance(array, DeviceArray):
         return "device"
     return "cupy" if type(array).__module__ == "cupy" or is_on_cuda(array) else "numpy"
-
-
-def _unusable(name: str, cause: str, fix: str) -> InputError:
-    return InputError(f"`{name}` {cause}", code="E-ARGUMENT", fix=fix)
-
-
-def on_host(name: str, given: Array) -> NDArray[Any]:
-    if isinstance(given, DeviceArray):
-        return given.numpy()
-    if not isinstance(given, _SEQUENCES):
-        return np.asarray(foreign.take(given, partial(_unusable, name)))
-    # NumPy would make floats of large integers, and refuses ragged lists without a position.
-    try:
-        array = np.asarray(given)
-    except ValueError:
-        return np.fromiter(given, object)
-    return array if array.dtype.kind in "iub" else np.asarray(given, object)
-
-
-def _typed(name: str, array: NDArray[Any]) -> NDArray[Any]:
-    """Python's numbers: as the first of u32, i64 and u64 that holds them all, or else as f64."""
-    kinds = set(map(type, array)) if array.dtype == object else {array.dtype.type}
-    if not len(array) or all(issubclass(kind, Integral) for kind in kinds):
-        least, most = (int(array.min()), int(array.max())) if len(array) else (0, 0)
-        for dtype in (np.uint32, np.int64, np.uint64):
-            if np.iinfo(dtype).min <= least and most <= np.iinfo(dtype).max:
-                return array.astype(dtype, copy=False)
-        position = int(array.argmin() if least < -(1 << 63) else array.argmax())
-        wanted = "and no integer type of 64 bits holds all the values"
-    elif array.dtype != object:
-        return array
-    else:
-        misfits = (k for k, value in enumerate(array) if not _is_f64(value))
-        if (position := next(misfits, -1)) < 0:
-            return array.astype(np.float64)
-        wanted = "which is not an integer or a float"
-    cause = f"`{name}[{position}]` is {array[position]!r:.40}, {wanted}"
-    raise InputError(cause, code="E-RANGE", fix="correct it, or leave it out.")
-
-
-def _is_f64(value: Any) -> bool:
-    if isinstance(value, Integral):
-        return abs(int(value)) <= sys.float_info.max
-    return isinstance(value, Real)
-
-
-def _wanted(below: int) -> str:
-    return f"an integer from 0 to {below - 1:,}" if below else "allowed: the range is empty"
-
-
-def _refusal(name: str, position: int, value: object, below: int) -> InputError:
-    return InputError(
-        f"`{name}[{position}]` is {value!r:.40}, which is not {_wanted(below)}",
-        code="E-RANGE",
-        fix="correct it, or the size that bounds it; ids count from 0.",
-    )
-
-
-def _check_integers(name: str, array: Array, below: int = _ALL_WORDS) -> None:
-    if array.dtype == object:
-        for position, value in enumerate(array):
-            if not isinstance(value, Integral):
-                raise _refusal(name, position, value, below)
-    elif array.dtype.kind not in "iu" and len(array):
-        fix = 'if the values are whole numbers, convert them with `.astype("int64")`.'
-        if array.dtype == np.bool_:
-            fix = "for the positions where a mask is true, pass `np.flatnonzero(mask)`."
-        raise _unusable(name, f"holds {array.dtype}, and integers are needed", fix)
-
-
-def _check_range(name: str, array: Array, below: int) -> None:
-    _check_integers(name, array, below)
-    if not len(array) or (array.dtype == _U32 and below == _ALL_WORDS):
-        return
-    if (array.dtype.kind != "u" and int(array.min()) < 0) or int(array.max()) >= below:
-        array = on_host(name, array)
-        position = int(((array < 0) | (array >= below)).argmax())
-        raise _refusal(name, position, int(array[position]), below)

@@ -33,7 +33,8 @@ from numpy.typing import NDArray
 import vyre
 from vyre.common.errors import InputError, TrapError
 from vyre.primitives import forest
-from vyre.primitives.calls import Array, Call, Words, same_length, whole_number
+from vyre.primitives.arguments import Array, same_length, whole_number
+from vyre.primitives.calls import Call, Words
 from vyre.primitives.forest import GAVE_UP, THREADS, ascend, jump_to_roots, link, own_nodes
 from vyre.primitives.workgroup import is_solo, stretch, workgroup_reduce
 from vyre.runtime.launch.arrays import DeviceArray
@@ -140,11 +141,11 @@ hook, spread = _edge_kernels(False)
 
 @vyre.kernel(workgroup=THREADS)
 def elect(parent: Words, edge_a: Words, begin: vyre.u32, plan: Words) -> None:
-    tally, lane = vyre.workgroup_array(vyre.u32, 1024), vyre.local_id()
+    counts, lane = vyre.workgroup_array(vyre.u32, 1024), vyre.local_id()
     root = edge_a[_sample(begin, len(edge_a))]
     for _ in range(4):
         root = ascend(parent, root, vyre.load_stale(parent, root))
-    votes = vyre.atomic_add(tally, (root * _GOLDEN_RATIO) >> 22, 1) + 1
+    votes = vyre.atomic_add(counts, (root * _GOLDEN_RATIO) >> 22, 1) + 1
     votes, winner = divmod(workgroup_reduce(votes * THREADS + lane, "max"), THREADS)
     if lane == winner:
         plan[GIANT] = root if votes >= THREADS // 4 else NONE

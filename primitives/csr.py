@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 
 import vyre
 from vyre.common.errors import InputError
+from vyre.primitives.arguments import LONGEST, Array, same_length
 from vyre.primitives.blocks import scan
-from vyre.primitives.calls import LONGEST, Array, Call, Words, same_length
+from vyre.primitives.calls import Call, Words
 from vyre.primitives.elements import U32, Element, element_of
 from vyre.primitives.load_balance import tail_of
 from vyre.primitives.sorting import sort_arrays

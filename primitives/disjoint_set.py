@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import vyre
 from vyre.primitives import forest
-from vyre.primitives.calls import Array, Call, Words, is_one_number, same_length, whole_number
+from vyre.primitives.arguments import Array, is_one_number, same_length, whole_number
+from vyre.primitives.calls import Call, Words
 from vyre.primitives.csr import count_up
 from vyre.primitives.forest import THREADS
 from vyre.runtime.launch.arrays import DeviceArray

@@ -11,12 +11,13 @@ import vyre
 from vyre.backends.ptx.interop import is_on_cuda
 from vyre.common.errors import InputError, warn
 from vyre.primitives import csr, csr_components, graph_inputs
-from vyre.primitives.calls import Array, Call, Words, is_one_number, same_length, whole_number
+from vyre.primitives.arguments import Array, is_one_number, same_length, whole_number
+from vyre.primitives.calls import Call, Words
 from vyre.primitives.distributed import search as shared
 from vyre.primitives.distributed.components import merge_labels
 from vyre.primitives.graph_inputs import Edges
 from vyre.primitives.reduction import reduce
-from vyre.primitives.search import apart, multiple, single
+from vyre.primitives.search import multiple, per_source, single
 from vyre.primitives.search.paths import paths
 from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.team import Communicator, together
@@ -225,7 +226,7 @@ class Graph:
         self, call: Call, labels: DeviceArray, sources: DeviceArray, deepest: int
     ) -> DeviceArray:
         search = labels, sources, deepest
-        if (table := apart.findings(call, self._csr, self._parents, *search)) is not None:
+        if (table := per_source.findings(call, self._csr, self._parents, *search)) is not None:
             return table
         return multiple.findings(call, self._csr, self._parents_in_pieces, *search)
 

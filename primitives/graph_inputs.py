@@ -8,7 +8,7 @@ import numpy as np
 
 from vyre.backends.ptx.interop import is_on_cuda, is_tensor
 from vyre.common.errors import InputError
-from vyre.primitives.calls import Array, on_host
+from vyre.primitives.arguments import Array, on_host
 from vyre.primitives.elements import is_element
 from vyre.runtime.launch.arrays import DeviceArray
 

@@ -1,14 +1,15 @@
 """Spreading uneven work evenly over the threads of a subgroup.
 
-Each lane of a subgroup holds some *cards*: the edges of a node, say, or the set bits of a word.
-A `Deal` numbers them all, and hands them out 32 at a time.
+Each lane of a subgroup owns a *segment* of elements: the edges of a node, say, or the set bits of
+a word. `Segments` numbers all elements by a prefix sum, and the lanes take them 32 at a time. Each
+finds its element's owner by a binary search, which is ModernGPU's load-balancing search.
 
-    lane         0  1  2  3          card    0  1  2  3  4  5
-    cards held   2  0  3  1          owner   0  0  2  2  2  3
-    before       0  2  2  5          rank    0  1  0  1  2  0
+    lane     0  1  2  3          element   0  1  2  3  4  5
+    length   2  0  3  1          owner     0  0  2  2  2  3
+    before   0  2  2  5          rank      0  1  0  1  2  0
 
 Every lane of the subgroup must make each call. On a CPU a workgroup is a single thread, whose
-subgroup is itself. It gets its own cards one at a time, and takes a stretch of the items.
+subgroup is itself. It gets its own elements one at a time, and takes a range of the items.
 """
 
 from __future__ import annotations
@@ -63,37 +64,37 @@ def share(items: vyre.u32, least: int = 1) -> Share:
     return Share(items, min(lanes(), max(least, items // (grid_threads() // lanes()) + 1)))
 
 
-class Deal(NamedTuple):
+class Segments(NamedTuple):
     before: int
     total: int
 
-    def card(self, first: vyre.u32) -> tuple[int, int, bool]:
-        """The owner and rank of the lane's card in the hand from `first`, and if there is one."""
-        card, owner, before = first + vyre.subgroup_lane(), vyre.u32(0), vyre.u32(0)
+    def element(self, first: vyre.u32) -> tuple[int, int, bool]:
+        """The owner and rank of the lane's element among the 32 from `first`, and if it exists."""
+        element, owner, before = first + vyre.subgroup_lane(), vyre.u32(0), vyre.u32(0)
         for step in _halves(lanes()):
             theirs = vyre.subgroup_shuffle(self.before, owner + step)
-            if theirs <= card:
+            if theirs <= element:
                 owner, before = owner + step, theirs
-        return owner, card - before, card < self.total
+        return owner, element - before, element < self.total
 
     def bit(self, word: int, first: int) -> tuple[int, bool]:
-        """Where cards are set bits: the place of the lane's card among the subgroup's 1,024."""
-        owner, rank, is_dealt = self.card(first)
+        """Where elements are set bits: the place of the lane's among the subgroup's 1,024."""
+        owner, rank, is_valid = self.element(first)
         word, place = vyre.subgroup_shuffle(word, owner), vyre.u32(0)
         for step in _halves(32):
             below = vyre.popcount(word & (1 << step) - 1)
             if below <= rank:
                 word, rank, place = word >> step, rank - below, place + step
-        return 32 * owner + place, is_dealt
+        return 32 * owner + place, is_valid
 
     def verdicts(self, verdict: bool, first: vyre.u32) -> int:
-        """A hand's verdicts, back with the owners: bit `rank` is that on the card of that rank."""
-        hand = vyre.subgroup_ballot(verdict)
-        return hand >> (self.before - first) | hand << (first - self.before)
+        """Give each owner the verdicts on its elements, as a bit for each rank."""
+        ballot = vyre.subgroup_ballot(verdict)
+        return ballot >> (self.before - first) | ballot << (first - self.before)
 
 
-def deal(cards: int) -> Deal:
-    return Deal(subgroup_scan(cards), vyre.subgroup_sum(cards))
+def segments_of(length: int) -> Segments:
+    return Segments(subgroup_scan(length), vyre.subgroup_sum(length))
 
 
 def chosen_bits(word: int, verdicts: int) -> int:
@@ -153,12 +154,14 @@ def for_each_edge(
             item, has_item = items.item(turn)
             node, begin, length = _piece(offsets, item, is_first, where) if has_item else (0, 0, 0)
             if vyre.subgroup_any(length > 0):
-                _visit_all(deal(length), node, begin, visit)
+                _visit_all(segments_of(length), node, begin, visit)
 
 
-def _visit_all(cards: Deal, node: int, begin: int, visit: Callable[[int, int], object]) -> None:
-    for first in range(0, cards.total, lanes()):
-        owner, rank, is_dealt = cards.card(first)
+def _visit_all(
+    segments: Segments, node: int, begin: int, visit: Callable[[int, int], object]
+) -> None:
+    for first in range(0, segments.total, lanes()):
+        owner, rank, is_valid = segments.element(first)
         tail, start = [vyre.subgroup_shuffle(x, owner) for x in (node, begin)]
-        if is_dealt:
+        if is_valid:
             visit(tail, start + rank)

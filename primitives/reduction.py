@@ -22,8 +22,9 @@ import numpy as np
 
 import vyre
 from vyre.common.errors import InputError
+from vyre.primitives.arguments import Array
 from vyre.primitives.blocks import THREADS, stripes, tiles_in
-from vyre.primitives.calls import Array, Call
+from vyre.primitives.calls import Call
 from vyre.primitives.elements import U32, Element, element_of
 from vyre.primitives.workgroup import REDUCTIONS, combine, workgroup_reduce
 from vyre.runtime.launch.arrays import DeviceArray

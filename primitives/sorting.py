@@ -28,8 +28,9 @@ import numpy as np
 
 import vyre
 from vyre.backends.target import Target
+from vyre.primitives.arguments import Array, same_length
 from vyre.primitives.blocks import scan, tiles_in
-from vyre.primitives.calls import Array, Call, Words, same_length
+from vyre.primitives.calls import Call, Words
 from vyre.primitives.elements import U32, Element, element_of
 from vyre.primitives.workgroup import next_tile, workgroup_scan
 from vyre.runtime.launch.arrays import DeviceArray

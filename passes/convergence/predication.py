@@ -38,7 +38,7 @@ from vyre.passes.analysis.kinds import is_speculatable
 from vyre.passes.base import KernelPass, mark_around, statements, walk
 from vyre.passes.convergence.predication_analysis import Plan
 from vyre.passes.convergence.structure import carry_more, hoist_returns, uncount, vouch
-from vyre.passes.convergence.workgroup_vote import tally
+from vyre.passes.convergence.workgroup_vote import workgroup_vote
 from vyre.passes.edits import (
     add_results,
     allocate,
@@ -380,7 +380,7 @@ class Predication:
     def _any(self, b: Builder, scope: Scope, mask: SSAValue) -> SSAValue:
         if scope is Scope.SUBGROUP:
             return (b.value(kernel.BallotOp(mask)) != 0).ssa
-        votes = tally(self._votes, b.constant(0), Update.ADD, b.constant(1), b[mask])
+        votes = workgroup_vote(self._votes, b.constant(0), Update.ADD, b.constant(1), b[mask])
         return b.insert(kernel.AssumeUniformOp(scope, (votes != 0).ssa)).result
 
     @cached_property

@@ -22,7 +22,7 @@ from vyre.dialects.operators import select
 from vyre.dialects.operators.intervals import FULL, Interval, transfer
 from vyre.dialects.scalars import BOOL, I32, SUBGROUP_SIZE, U32
 from vyre.passes.base import KernelPass, ops_of
-from vyre.passes.convergence.workgroup_vote import tally
+from vyre.passes.convergence.workgroup_vote import workgroup_vote
 from vyre.passes.edits import allocate, replace
 from vyre.passes.words import from_words, to_words
 
@@ -184,7 +184,9 @@ class _Emulated(_Lowering):
     def ballot(self, condition: Value) -> Value:
         linear = condition.builder.id(IdKind.LINEAR)
         bit = 1 << (linear & _LAST_LANE)
-        return tally(self._ballots, linear >> _LAST_LANE.bit_length(), Update.XOR, bit, condition)
+        return workgroup_vote(
+            self._ballots, linear >> _LAST_LANE.bit_length(), Update.XOR, bit, condition
+        )
 
     def exchange_word(self, word: Value, lanes: Sequence[Value]) -> list[Value]:
         b = word.builder

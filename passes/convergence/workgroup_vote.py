@@ -8,7 +8,9 @@ from vyre.dialects import kernel
 from vyre.dialects.kernel import Update, Value
 
 
-def tally(words: SSAValue, index: Value, update: Update, amount: Value, voting: Value) -> Value:
+def workgroup_vote(
+    words: SSAValue, index: Value, update: Update, amount: Value, voting: Value
+) -> Value:
     """The bits of a word that change when the voting threads each update it.
 
     Reading the word before and after spares resetting it, and so a third barrier.

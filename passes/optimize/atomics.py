@@ -28,7 +28,7 @@ from vyre.passes.analysis.uniformity.analysis import Uniformity
 from vyre.passes.base import RewritePass, ops_of
 from vyre.passes.edits import erase, masked, replace, set_mask
 from vyre.passes.legalize.threads import GuardThreadsPass
-from vyre.passes.optimize.loop_carried import Carrier, State
+from vyre.passes.optimize.loop_carried import CarriedState, State
 from vyre.passes.thread_guard import guard_lifted
 
 _REDUCTIONS = {kernel.Update(r): r for r in Reduction if r is not Reduction.MUL}
@@ -82,7 +82,7 @@ def _accumulate(loop: kernel.LoopLikeOp, words: list[list[kernel.AtomicOp]]) -> 
 
     b = kernel.Builder.before(loop)
     start = [b.ssa(_identity(op), Scalar.of(op.value)) for op, *_ in words]
-    new, totals = Carrier(loop, slots, step).through_loop(loop, start)
+    new, totals = CarriedState(loop, slots, step).through_loop(loop, start)
     b = kernel.Builder.after(new)
     for (op, *_), total, nothing in zip(words, totals, start, strict=True):
         b.location = op.location

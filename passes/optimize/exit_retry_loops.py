@@ -37,7 +37,7 @@ from vyre.passes.analysis.block_summary import BlockSummary, counted_loops, like
 from vyre.passes.analysis.kinds import KINDS, Kind, reads_constant_memory
 from vyre.passes.base import RewritePass
 from vyre.passes.optimize.atomics import only_reads
-from vyre.passes.optimize.loop_carried import Carrier, State
+from vyre.passes.optimize.loop_carried import CarriedState, State
 
 _LOG = 8
 _EMPTY = U32.highest
@@ -119,7 +119,7 @@ def _watch(loop: kernel.ForOp) -> bool:
 
     b = kernel.Builder.before(loop)
     start = [b.ssa(False, BOOL), *[b.ssa(_EMPTY)] * (2 * _LOG)]
-    Carrier(loop, sites, step).through_block(loop.body, start, leave_if_idle)
+    CarriedState(loop, sites, step).through_block(loop.body, start, leave_if_idle)
     return True
 
 

@@ -15,7 +15,7 @@ from vyre.passes.edits import add_results
 State: TypeAlias = list[SSAValue]
 
 
-class Carrier:
+class CarriedState:
     """Carries variables through a loop, at any depth, as more results and carried values.
 
     At each site, `step(site, state)` inserts what it likes and gives the new state.
@@ -28,10 +28,10 @@ class Carrier:
         step: Callable[[Operation, State], State],
     ) -> None:
         self.sites, self.step = set(sites), step
-        self.holders: set[Operation] = {loop}
+        self.ancestors: set[Operation] = {loop}
         """The sites, and the branches and loops around them."""
         for site in self.sites:
-            mark_around(site, self.holders, loop)
+            mark_around(site, self.ancestors, loop)
 
     def through_loop(self, loop: Operation, state: State) -> tuple[Operation, State]:
         """Make the state loop-carried. Gives the new loop, and the state after it."""
@@ -44,7 +44,7 @@ class Carrier:
         self, block: Block, state: State, at_jump: Callable[[Operation, State], None]
     ) -> None:
         """Carry the state to each `break` and `continue` of the loop that the block is in."""
-        is_held = block.parent_op() in self.holders
+        is_ancestor = block.parent_op() in self.ancestors
         for op in list(block.ops):
             kind = KINDS[type(op)]
             if op in self.sites:
@@ -52,11 +52,11 @@ class Carrier:
             elif kind is Kind.IF:
                 for arm in op.regions:
                     self.through_block(arm.block, state, at_jump)
-                if op in self.holders:
+                if op in self.ancestors:
                     _, state = _extend(op, state, [])
-            elif kind in LOOPS and op in self.holders:
+            elif kind in LOOPS and op in self.ancestors:
                 _, state = self.through_loop(op, state)
-            elif kind is Kind.YIELD and is_held:
+            elif kind is Kind.YIELD and is_ancestor:
                 _hand_over(op, state)
             elif kind is Kind.JUMP:
                 at_jump(op, state)

@@ -19,8 +19,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vyre
+from vyre.primitives.arguments import LONGEST
 from vyre.primitives.blocks import scan
-from vyre.primitives.calls import LONGEST, UNREACHED, Call, Words
+from vyre.primitives.calls import UNREACHED, Call, Words
 from vyre.primitives.csr import Csr
 from vyre.primitives.distributed.link import Link
 from vyre.runtime.launch.arrays import DeviceArray

@@ -24,7 +24,7 @@ from typing import Any, NamedTuple, Protocol
 
 import vyre
 from vyre.primitives.calls import Call, Words
-from vyre.primitives.load_balance import PIECE, deal, grid_threads, lanes, share
+from vyre.primitives.load_balance import PIECE, grid_threads, lanes, segments_of, share
 from vyre.primitives.search import relaxation
 from vyre.primitives.search.frontier import (
     EDGES,
@@ -50,7 +50,7 @@ JOURNAL = 3 * PAGE
 """Its words. A search begins with them zero, and queues its sources as level 0 on page 0."""
 
 _CRAWL_ITEMS, _CRAWL_DEGREE, _CRAWL_LEVELS = 128, 8, 128
-_HANDS = PIECE // 32
+_CHUNKS = PIECE // 32
 _PULL_GAIN = 8
 """About how many looks at a parent cost as much as pushing along an edge."""
 
@@ -174,39 +174,39 @@ class Engine(NamedTuple):
         return word, bits, begin, end if bits else begin
 
     def _push(self, level: int, page: Page, pieces: int, edges: int, is_queueing: bool) -> None:
-        """A subgroup takes about 32 edges' worth of items or more, and deals their edges out.
+        """A subgroup takes about 32 edges' worth of items or more, and its lanes share the edges.
 
-        If items are long and few, each is split into hands of 32 edges, for as many subgroups.
+        If items are long and few, each is split into chunks of 32 edges, for as many subgroups.
         """
         count, least = pieces << self.search.shift, 32 >> ((edges - 1) // pieces).bit_length()
         is_split = least <= 1 and count <= grid_threads() // PIECE
-        items = share(count * _HANDS if is_split else count, least)
+        items = share(count * _CHUNKS if is_split else count, least)
         for turn in range(*items.turns()):
             item, has_item = items.item(turn)
             own_word, own_bits, own_begin, own_end = (
-                self._take(level, item // _HANDS if is_split else item)
+                self._take(level, item // _CHUNKS if is_split else item)
                 if has_item
                 else (0, 0, 0, 0)
             )
             if is_split:
-                own_begin += min(32 * (item % _HANDS), own_end - own_begin)
+                own_begin += min(32 * (item % _CHUNKS), own_end - own_begin)
                 own_end = min(own_end, own_begin + 32)
-            cards = deal(own_end - own_begin)
-            for first in range(0, cards.total, lanes()):
-                owner, rank, is_dealt = cards.card(first)
+            segments = segments_of(own_end - own_begin)
+            for first in range(0, segments.total, lanes()):
+                owner, rank, is_valid = segments.element(first)
                 edge = vyre.subgroup_shuffle(own_begin, owner) + rank
                 word = vyre.subgroup_shuffle(own_word, owner)
                 bits = vyre.subgroup_shuffle(own_bits, owner)
-                node = self.graph.targets[edge] if is_dealt else 0
+                node = self.graph.targets[edge] if is_valid else 0
                 if is_queueing:
                     begin, end = self.graph.edges(node)
-                    is_new = is_dealt and self.search.claim(level, node, word, bits)
+                    is_new = is_valid and self.search.claim(level, node, word, bits)
                     self.queue.append(level, page, node, begin, end if is_new else begin)
-                elif is_dealt:
+                elif is_valid:
                     self.search.mark(level, node, word, bits)
 
     def _sweep(self, level: int, page: Page, is_queueing: bool) -> None:
-        """Deal out the marked nodes, to queue them or else to settle and count them."""
+        """Queue the marked nodes, or else settle and count them."""
         words, edges = share(self.marks.words()), vyre.u32(0)
         for turn in range(*words.turns()):
             word, has_word = words.item(turn)
@@ -215,14 +215,14 @@ class Engine(NamedTuple):
                 marked = self.marks.bits[self.marks.at(level, word)]
             elif has_word:
                 marked = self.search.settle_word(level, word)
-            cards = deal(vyre.popcount(marked))
-            for first in range(0, cards.total, lanes()):
-                place, is_dealt = cards.bit(marked, first)
+            segments = segments_of(vyre.popcount(marked))
+            for first in range(0, segments.total, lanes()):
+                place, is_valid = segments.bit(marked, first)
                 node = 32 * vyre.u32(turn) + place
-                begin, end = self.graph.edges(node) if is_dealt else (0, 0)
+                begin, end = self.graph.edges(node) if is_valid else (0, 0)
                 if is_queueing:
                     self.queue.append(level, page, node, begin, end)
-                elif is_dealt:
+                elif is_valid:
                     self.search.settle(level, node)
                     edges += end - begin
         if not is_queueing:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import vyre
 from vyre.common.errors import InputError
 from vyre.primitives.calls import Words
-from vyre.primitives.load_balance import PIECE, Deal, deal, lanes
+from vyre.primitives.load_balance import PIECE, Segments, lanes, segments_of
 from vyre.primitives.workgroup import is_solo, workgroup_reduce
 
 PAGE = 96
@@ -134,16 +134,18 @@ class Queue(NamedTuple):
             page.add(EDGES, edges)
         appending, index = vyre.subgroup_ballot(own > 0), vyre.subgroup_shuffle(index, 0)
         if total > vyre.popcount(appending):
-            self._fill(level, index, deal(own), node, begin, end)
+            self._fill(level, index, segments_of(own), node, begin, end)
         elif own:
             self.write(level, index + vyre.popcount(appending & (1 << lane) - 1), node, begin, end)
 
-    def _fill(self, level: int, index: int, pieces: Deal, node: int, begin: int, end: int) -> None:
+    def _fill(
+        self, level: int, index: int, pieces: Segments, node: int, begin: int, end: int
+    ) -> None:
         for first in range(0, pieces.total, lanes()):
-            owner, rank, is_dealt = pieces.card(first)
+            owner, rank, is_valid = pieces.element(first)
             whose, start, stop = [vyre.subgroup_shuffle(x, owner) for x in (node, begin, end)]
             at = index + first + vyre.subgroup_lane()
-            if is_dealt:
+            if is_valid:
                 self.write(level, at, whose, start + rank * self.piece, stop)
 
 

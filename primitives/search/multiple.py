@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import vyre
 from vyre.common.errors import InputError
-from vyre.primitives.calls import LONGEST, Call, Words
+from vyre.primitives.arguments import LONGEST
+from vyre.primitives.calls import Call, Words
 from vyre.primitives.csr import Csr
 from vyre.primitives.load_balance import grid_threads, lanes
 from vyre.primitives.search import engine

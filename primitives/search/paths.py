@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 import vyre
 from vyre.common.errors import InputError
-from vyre.primitives.calls import LONGEST, Array, Call, Words, on_host
+from vyre.primitives.arguments import LONGEST, Array, on_host
+from vyre.primitives.calls import Call, Words
 from vyre.primitives.csr import Csr
 from vyre.primitives.search import single
 from vyre.runtime.launch.arrays import DeviceArray

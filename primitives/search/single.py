@@ -15,7 +15,7 @@ from typing import NamedTuple
 import vyre
 from vyre.primitives.calls import UNREACHED, Call, Words, nothing
 from vyre.primitives.csr import Csr
-from vyre.primitives.load_balance import chosen_bits, deal, for_each_edge, lanes, share
+from vyre.primitives.load_balance import chosen_bits, for_each_edge, lanes, segments_of, share
 from vyre.primitives.search import engine
 from vyre.primitives.search.engine import Engine, Limits
 from vyre.primitives.search.frontier import Lists, Marks, Page, Queue, queue_words, set_bit
@@ -84,16 +84,16 @@ class Depths(NamedTuple):
         self.depths[node] = level
 
     def pull(self, level: int, last: Page) -> tuple[int, int]:
-        """Deal out the nodes not yet seen. Those that have no parent count as seen from now on."""
+        """Each node not yet seen looks for a marked parent. One with no parent counts as seen."""
         words, gain, waste = share(len(self.seen)), vyre.u32(0), vyre.u32(0)
         for turn in range(*words.turns()):
             word, has_word = words.item(turn)
             unseen = ~self.seen[word] if has_word else 0
-            cards, found, orphans = deal(vyre.popcount(unseen)), vyre.u32(0), vyre.u32(0)
-            for first in range(0, cards.total, lanes()):
-                place, is_dealt = cards.bit(unseen, first)
+            segments, found, orphans = segments_of(vyre.popcount(unseen)), vyre.u32(0), vyre.u32(0)
+            for first in range(0, segments.total, lanes()):
+                place, is_valid = segments.bit(unseen, first)
                 node = 32 * vyre.u32(turn) + place
-                is_node = is_dealt and node < len(self.depths)
+                is_node = is_valid and node < len(self.depths)
                 begin, end = self.parents.edges(node) if is_node else (0, 0)
                 is_found, parent = self._marked_parent(level - 1, begin, end)
                 if is_found:
@@ -103,8 +103,8 @@ class Depths(NamedTuple):
                     gain += end - begin
                 else:
                     waste += end - begin
-                found |= cards.verdicts(is_found, first)
-                orphans |= cards.verdicts(begin == end, first)
+                found |= segments.verdicts(is_found, first)
+                orphans |= segments.verdicts(begin == end, first)
             if has_word:
                 self.marks.bits[self.marks.at(level, word)] = new = chosen_bits(unseen, found)
                 self.seen[word] = ~unseen | new | chosen_bits(unseen, orphans)

@@ -6,7 +6,8 @@ import pytest
 import vyre
 from vyre.backends.registry import target_of
 from vyre.primitives import sort, sorting
-from vyre.primitives.calls import LONGEST, Words
+from vyre.primitives.arguments import LONGEST
+from vyre.primitives.calls import Words
 from vyre.primitives.elements import element_of
 from vyre.primitives.sorting import RADIX, Tuning, look_back, publish
 from vyre.runtime.compile.pipeline import code_of

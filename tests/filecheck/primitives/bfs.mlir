@@ -9,7 +9,7 @@
 // REPORT-NEXT: I-BRANCH-UNIFORM: `loop`; lanes agree in the grid
 // REPORT:      W-BRANCH-DIVERGENT
 
-// One launch, whose subgroups deal with the hardware's shuffles. A node is claimed by its bit.
+// One launch, whose subgroups share edges by the hardware's shuffles. A node is claimed by its bit.
 // PTX:     "cooperative": true
 // PTX-DAG: shfl.sync.idx.b32
 // PTX-DAG: atom.relaxed.gpu.global.or.b32
