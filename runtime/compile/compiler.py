@@ -6,14 +6,17 @@ import functools
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 from vyre.backends.conversion import ConversionPass
 from vyre.backends.device import Device
 from vyre.common.errors import InputError, collect_warnings, warn_caller
 from vyre.dialects.kernel import FuncOp, ObjectOp
+from vyre.dialects.symbols import entry_of
+from vyre.dialects.tile import TileOp
 from vyre.dialects.verifier import verify
 from vyre.passes.arrays.lower import LowerArraysPass
 from vyre.passes.cloning import copy_module
@@ -23,13 +26,14 @@ from vyre.passes.legalize.vectors import SplitVectorsPass
 from vyre.passes.lower.calls import registered_functions
 from vyre.passes.lower.lower import LowerPass
 from vyre.passes.optimize.optimize import OptimizePass
+from vyre.passes.tile.lower import LowerTilesPass
 from vyre.runtime.compile import cache as disk
 from vyre.runtime.compile.garbage import collecting_rarely
 from vyre.runtime.compile.pass_manager import is_built_in, run_passes, with_inserted
 from vyre.runtime.compile.pickling import from_text, to_text
 from vyre.runtime.compile.pipeline import Pipeline, code_of
 from vyre.runtime.devices import get_device
-from vyre.runtime.launch.kernel import Kernel
+from vyre.runtime.launch.kernel import Kernel, TileKernel
 from vyre.runtime.launch.layouts import Layout
 from vyre.runtime.launch.variants import Variant, VariantTree
 
@@ -67,13 +71,29 @@ def compile_locally(
         pipeline = pipeline.configured(LowerPass, check_lists=True)
         pipeline = pipeline.configured(LowerArraysPass, keep_axes=True)
     # A user's pass may depend on anything, and so may one that reads a file.
-    passes = with_inserted(pipeline)
-    cache &= not watches and all(is_built_in(type(s)) and not hasattr(s, "file") for s in passes)
+    is_pure = all(is_built_in(type(s)) and not hasattr(s, "file") for s in with_inserted(pipeline))
+    cache &= is_pure and not watches
     coarsens = any(isinstance(step, OptimizePass) and step.coarsen for step in pipeline)
     if may_coarsen := coarsens and pipeline.backend is not None:
         pipeline = pipeline.configured(OptimizePass, coarsen=False)
     compiler = _Compiler(device, watches, cache)
+    may_defer = is_pure and not (distributed or device.target.interprets)
+    if may_defer and _lays_out_tiles(module, pipeline):
+        return compiler.tile_kernel(module, pipeline, may_coarsen)
     return compiler.kernel(_Source(module), pipeline, may_coarsen=may_coarsen)
+
+
+def _lays_out_tiles(module: ModuleOp, pipeline: Pipeline) -> bool:
+    lowers = LowerArraysPass() in pipeline and LowerTilesPass.name in pipeline.names
+    return lowers and any(isinstance(op, TileOp) for op in module.walk())
+
+
+def _run_passes(passes: list[ModulePass], module: ModuleOp) -> bool:
+    """Whether they warned. A warning points at the caller's line."""
+    caught = collect_warnings(lambda: run_passes(passes, module))
+    for warning in caught:
+        warn_caller(warning)
+    return bool(caught)
 
 
 def _without_vectors(pipeline: Pipeline) -> Pipeline:
@@ -129,16 +149,36 @@ class _Compiler:
                 _kernels.popitem(last=False)
         return made
 
+    @collecting_rarely()
+    def tile_kernel(self, module: ModuleOp, pipeline: Pipeline, may_coarsen: bool) -> Kernel:
+        """Run only the passes that check and allocate tiles, and leave the rest to a launch."""
+        verify(module)
+        source = _Source(module.clone(), is_kept=True)
+        general = functools.partial(self.kernel, source, pipeline, may_coarsen=may_coarsen)
+        *before, tiles = list(pipeline)[: pipeline.names.index(LowerTilesPass.name) + 1]
+        assert isinstance(tiles, LowerTilesPass)
+        _run_passes([*before, *tiles.steps()[:-1]], allocated := copy_module(module))
+        declared = cast(FuncOp, entry_of(allocated)).interface
+        if not declared.is_strided:
+            return general()
+        recipe = functools.partial(self._recipe, source.module, pipeline, may_coarsen)
+        lay_out = functools.partial(self._laid_out, source, pipeline, may_coarsen)
+        return TileKernel(self.device, declared, general, recipe, lay_out)
+
+    def _laid_out(
+        self, source: _Source, pipeline: Pipeline, may_coarsen: bool, layout: Layout
+    ) -> VariantTree:
+        fitted = pipeline.configured(LowerArraysPass, **layout._asdict())
+        return self.kernel(source, fitted, may_coarsen=may_coarsen).variants
+
     def _run(self, source: _Source, pipeline: Pipeline) -> tuple[ObjectOp | FuncOp, bool]:
         if not source.is_kept:
             verify(source.module)
         module = copy_module(source.module)
         # A conversion has guarded the threads already, and so has the optimiser.
-        caught = collect_warnings(lambda: run_passes([*pipeline, GuardThreadsPass()], module))
-        for warning in caught:
-            warn_caller(warning)
+        has_warned = _run_passes([*pipeline, GuardThreadsPass()], module)
         verify(module)
-        return code_of(module, self.device.backend), bool(caught)
+        return code_of(module, self.device.backend), has_warned
 
     def _loaded(
         self, code: ObjectOp | FuncOp, source: _Source, pipeline: Pipeline, may_coarsen: bool
@@ -170,10 +210,7 @@ class _Compiler:
             sized = pipeline.configured(OptimizePass, sizes=sizes)
             return self.kernel(source, sized, may_coarsen=may_coarsen).variants
 
-        def laid_out(layout: Layout) -> VariantTree:
-            fitted = pipeline.configured(LowerArraysPass, **layout._asdict())
-            return self.kernel(source, fitted, may_coarsen=may_coarsen).variants
-
+        laid_out = functools.partial(self._laid_out, source, pipeline, may_coarsen)
         variants = {
             variant: functools.cache(functools.partial(compiled, variant))
             for variant in applies

@@ -6,20 +6,19 @@ import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from functools import cache, partial
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vyre.backends.device import Device, Executable
+from vyre.backends.device import Device
 from vyre.backends.ptx import interop
 from vyre.backends.target import MemoryKind
 from vyre.common.errors import DeviceError, LaunchError
 from vyre.dialects import kernel
 from vyre.dialects.interface import BUFFERS, Argument, Exchange, Interface, Role
 from vyre.dialects.scalars import Number
-from vyre.dialects.syntax import Size
 from vyre.runtime.launch import binding, grids
 from vyre.runtime.launch.arrays import DeviceArray, allocate
 from vyre.runtime.launch.dispatch import Launch
@@ -27,20 +26,8 @@ from vyre.runtime.launch.grids import Extent, Grid
 from vyre.runtime.launch.layouts import Layout, geometry_arguments, layout_of, with_rows
 from vyre.runtime.launch.plan import LaunchPlan, Values
 from vyre.runtime.launch.replay import Replays
-from vyre.runtime.launch.variants import Variant, VariantTree
+from vyre.runtime.launch.variants import LayoutVariants, Variant, VariantTree
 from vyre.runtime.launch.views import View
-
-
-class _Deferred(Executable):
-    """Code that is loaded at its first launch, as most launches of tiles run a variant of it."""
-
-    def __init__(self, load: Callable[[], Executable]) -> None:
-        self._load = cache(load)
-
-    def dispatch(
-        self, arguments: Sequence[Any], workgroups: Size, grid: Size | None = None
-    ) -> None:
-        self._load().dispatch(arguments, workgroups, grid)
 
 
 class Kernel:
@@ -60,15 +47,23 @@ class Kernel:
         specialize: Callable[[tuple[int, ...]], VariantTree] | None = None,
         lay_out: Callable[[Layout], VariantTree] | None = None,
     ) -> None:
-        self.device, self.interface = device, code.interface
-        self._code, self._recipe = code, recipe
-        self._parameters = self.interface.callers_arguments
+        self.interface, self._code = code.interface, code
         _check_limits(self.interface, device)
-        load = partial(device.load, code, **load_options)
-        is_fallback = self.interface.tiles and lay_out and not self.interface.cooperative
-        plan = LaunchPlan(device, _Deferred(load) if is_fallback else load(), self.interface)
-        self.variants = VariantTree(plan, variants, specialize, lay_out)
-        self._replays = Replays(device, self.interface) if self.interface.is_strided else None
+        plan = LaunchPlan(device, device.load(code, **load_options), self.interface)
+        self.variants = VariantTree(plan, variants, specialize)
+        self._declare(device, self.interface, recipe, lay_out)
+
+    def _declare(
+        self,
+        device: Device[Any],
+        declared: Interface,
+        recipe: Callable[[], tuple[Any, ...]] | None,
+        lay_out: Callable[[Layout], VariantTree] | None,
+    ) -> None:
+        """Set up what a launch needs before it has chosen its variant."""
+        self.device, self._declared, self._recipe = device, declared, recipe
+        self.parameters, self.layouts = declared.callers_arguments, LayoutVariants(lay_out)
+        self._replays = Replays(device, declared) if declared.is_strided else None
 
     @property
     def backend(self) -> str:
@@ -112,9 +107,9 @@ class Kernel:
         """
         if self.launch_fast(arguments, grid, threads, shape):
             return
-        if len(arguments) != len(self._parameters):
+        if len(arguments) != len(self.parameters):
             raise LaunchError(
-                f"`{self.interface.name}` takes {len(self._parameters)} arguments,"
+                f"`{self._declared.name}` takes {len(self.parameters)} arguments,"
                 f" and {len(arguments)} are given",
                 code="E-ARGUMENT",
                 fix=f"pass ({self._signature()}), then `threads=`, `shape=` or `grid=` by name.",
@@ -124,7 +119,7 @@ class Kernel:
                 is_torchs = interop.enter_callers_stream(arguments, self.device, cleanup)
                 if is_torchs and self.launch_fast(arguments, grid, threads, shape):
                     return
-            values, arrays = self._convert(zip(self._parameters, arguments, strict=True), cleanup)
+            values, arrays = self._convert(zip(self.parameters, arguments, strict=True), cleanup)
             binding.check_overlaps(arrays)
             write_backs: list[Callable[[], object]] = []
             views = {}
@@ -153,7 +148,7 @@ class Kernel:
         self._launch(values, views, grid, threads, shape)
         return {
             argument.name: self._copy_out(argument, buffer, inputs.get(argument.name))
-            for argument in self._parameters
+            for argument in self.parameters
             if argument.role is not Role.INPUT
             and isinstance(buffer := values[argument.name], DeviceArray)
         }
@@ -177,7 +172,7 @@ class Kernel:
         return statistics.median(once() for _ in range(max(repeats, 1)))
 
     def _signature(self) -> str:
-        return ", ".join(argument.name for argument in self._parameters)
+        return ", ".join(argument.name for argument in self.parameters)
 
     def _convert(
         self, pairs: Any, cleanup: ExitStack
@@ -195,14 +190,14 @@ class Kernel:
         return numbers, arrays
 
     def _copy_in(self, inputs: Mapping[str, Any]) -> tuple[Values, dict[str, View]]:
-        needed = [argument for argument in self._parameters if argument.role is not Role.OUTPUT]
+        needed = [argument for argument in self.parameters if argument.role is not Role.OUTPUT]
         self._check_names(inputs, needed)
         with self.device.selected(), ExitStack() as cleanup:
             # Only copies are written, so an immutable array will do for any buffer.
             pairs = [(binding.as_input(argument), inputs[argument.name]) for argument in needed]
             values, arrays = self._convert(pairs, cleanup)
             values |= {a.name: binding.bind_copy(a, array, self.device) for a, array in arrays}
-        for argument in self._parameters:
+        for argument in self.parameters:
             if argument.role is Role.OUTPUT:
                 name, nbytes = argument.name, argument.least_bytes
                 memory = allocate(self.device, nbytes, f"`{name}`")
@@ -214,7 +209,7 @@ class Kernel:
         fix = f"give these inputs by name: {names}." if needed else "give no inputs."
         if not isinstance(inputs, Mapping):
             raise LaunchError("the inputs are not a dict", code="E-ARGUMENT", fix=fix)
-        known = {argument.name for argument in self._parameters}
+        known = {argument.name for argument in self.parameters}
         for name in inputs:
             if name not in known:
                 raise LaunchError(f"the kernel has no input `{name}`", code="E-ARGUMENT", fix=fix)
@@ -236,7 +231,7 @@ class Kernel:
 
     def _grid(self, values: Values, views: Mapping[str, View], size: Grid | None) -> Grid:
         """The grid that a buffer holds, or that the caller asks for, or else an inferred one."""
-        interface = self.interface
+        interface = self._declared
         buffers = {name: value for name, value in values.items() if isinstance(value, DeviceArray)}
         if (indirect := interface.indirect) is not None:
             source = buffers[indirect.buffer]
@@ -249,7 +244,7 @@ class Kernel:
             words = self.device.read(source.memory, indirect.offset, 12).view("u4")
             size = Grid(tuple(words.tolist()))
         if size is None:
-            sizing = (a for a in self._parameters if a.sizes_grid and a.name in buffers)
+            sizing = (a for a in self.parameters if a.sizes_grid and a.name in buffers)
             lengths = (
                 views[a.name].shape[0] if a.shape else a.elements_in(buffers[a.name].nbytes)
                 for a in sizing
@@ -258,7 +253,7 @@ class Kernel:
         return size
 
     def _inferred(self, elements: int) -> Grid:
-        interface = self.interface
+        interface = self._declared
         if not interface.infers_grid:
             raise LaunchError(
                 f"`{interface.name}` has tiles, or ids on several axes or on a later axis of an"
@@ -278,7 +273,7 @@ class Kernel:
         threads: Extent | None,
         shape: Extent | None,
     ) -> Launch:
-        interface, variants = self.interface, self.variants
+        interface, variants = self._declared, None
         extents = grids.shape_of(interface, shape)
         size = grids.requested(interface.callers_workgroup, grid, threads, extents)
         size = self._grid(values, views, size)
@@ -287,8 +282,9 @@ class Kernel:
             layout = layout_of(interface, views, extents, size.threads)
             if interface.tiles:
                 layout = with_rows(layout, interface, views, values)
-            variants = variants.for_layout(layout, size.workgroups)
-            size = grids.refitted(size, interface, variants.plan.interface)
+            variants = self.layouts.get(layout, math.prod(size.workgroups) * interface.lanes)
+        variants = variants or self.variants
+        size = grids.refitted(size, interface, variants.plan.interface)
         grids.check(variants.plan.interface.callers_workgroup, size.workgroups)
         plan = variants.choose(values, size)
         launch = Launch(plan, values, size, self._exchanger(values))
@@ -309,7 +305,37 @@ class Kernel:
         return self._recipe()
 
     def __repr__(self) -> str:
-        return f"<Kernel {self.interface.name}({self._signature()}) on {self.backend}>"
+        return f"<Kernel {self._declared.name}({self._signature()}) on {self.backend}>"
+
+
+class TileKernel(Kernel):
+    """Most launches of tiles run a variant for their layout, so the general code waits for a use.
+
+    `declared` is the interface once the tiles are allocated, and before any code is made.
+    """
+
+    def __init__(
+        self,
+        device: Device[Any],
+        declared: Interface,
+        general: Callable[[], Kernel],
+        recipe: Callable[[], tuple[Any, ...]],
+        lay_out: Callable[[Layout], VariantTree],
+    ) -> None:
+        self._general = cache(general)
+        self._declare(device, declared, recipe, lay_out)
+
+    @cached_property
+    def interface(self) -> Interface:  # type: ignore[override]
+        return self._general().interface
+
+    @cached_property
+    def variants(self) -> VariantTree:  # type: ignore[override]
+        return self._general().variants
+
+    @property
+    def text(self) -> str:
+        return self._general().text
 
 
 def _check_limits(interface: Interface, device: Device[Any]) -> None:

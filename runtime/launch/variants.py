@@ -42,12 +42,8 @@ class VariantTree:
         plan: LaunchPlan,
         others: Mapping[Variant, Callable[[], VariantTree]],
         specialize: Callable[[tuple[int, ...]], VariantTree] | None = None,
-        lay_out: Callable[[Layout], VariantTree] | None = None,
     ) -> None:
-        self.plan, self._others, self._specialize, self._lay_out = plan, others, specialize, lay_out
-        self.fewest_threads = _FEWEST_THREADS
-        """The smallest launch that gets a variant for its layout."""
-        self._layouts: dict[Layout, VariantTree] = {}
+        self.plan, self._others, self._specialize = plan, others, specialize
         self._coarse: VariantTree | None = None
         self._coarse_from = plan.interface.least_grid if Variant.COARSE in others else math.inf
         self._narrow: list[VariantTree] = []
@@ -69,14 +65,6 @@ class VariantTree:
             return own(arguments, grid, threads)
 
         self.launch_fast = launch if narrow else own
-
-    def for_layout(self, layout: Layout, grid: Size) -> VariantTree:
-        """The variant for a layout of strided arrays, if the launch is large enough to pay."""
-        is_large = math.prod(grid) * self.plan.interface.lanes >= self.fewest_threads
-        has_room = len(self._layouts) < _MOST_LAYOUTS
-        if layout not in self._layouts and self._lay_out and is_large and has_room:
-            self._layouts[layout] = self._lay_out(layout)
-        return self._layouts.get(layout, self)
 
     def choose(self, values: Values, size: Grid) -> LaunchPlan:
         """The plan of the best variant that can run a launch."""
@@ -115,6 +103,23 @@ class VariantTree:
             self._coarse, self._coarse_from = coarse, pays_from
             self._update_launcher()
         return coarse if workgroups >= pays_from else self
+
+
+class LayoutVariants:
+    """A kernel's variants for the layouts of strided arrays."""
+
+    def __init__(self, lay_out: Callable[[Layout], VariantTree] | None) -> None:
+        self.fewest_threads = _FEWEST_THREADS
+        """The smallest launch that gets one."""
+        self._lay_out = lay_out
+        self._known: dict[Layout, VariantTree] = {}
+
+    def get(self, layout: Layout, threads: int) -> VariantTree | None:
+        """The variant for a layout, if there is one or the launch is large enough to pay."""
+        is_worth_it = threads >= self.fewest_threads and len(self._known) < _MOST_LAYOUTS
+        if layout not in self._known and self._lay_out and is_worth_it:
+            self._known[layout] = self._lay_out(layout)
+        return self._known.get(layout)
 
 
 def _needed(plan: LaunchPlan, values: Values, grid: Size) -> Variant | None:

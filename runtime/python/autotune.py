@@ -168,10 +168,7 @@ def _seconds(kernel: Kernel, arguments: Sequence[Any], extents: Mapping[str, Any
 
     Each timed launch follows another, so that a GPU is still busy while the host prepares it.
     """
-    device, pairs = (
-        kernel.device,
-        list(zip(kernel.interface.callers_arguments, arguments, strict=True)),
-    )
+    device, pairs = kernel.device, list(zip(kernel.parameters, arguments, strict=True))
     best = math.inf
     with ExitStack() as cleanup:
         if device.target.memory is MemoryKind.CUDA:

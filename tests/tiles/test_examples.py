@@ -1,5 +1,6 @@
 """The examples against NumPy at ragged sizes. On a GPU, each test adds one thing."""
 
+import pickle
 import runpy
 import sys
 
@@ -117,3 +118,24 @@ def test_an_example_runs_as_a_script(name, shown, capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", [name, "reference"])
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     assert shown in capsys.readouterr().out
+
+
+@vyre.kernel
+def tripled(a: Array2D[f32], b: Array2D[f32]):
+    origin = 8 * vyre.workgroup_id(), 0
+    tile.store(b, origin, 3 * tile.load(a, origin, (8, 8)))
+
+
+@pytest.mark.parametrize("backend", DEVICE_BACKENDS)
+def test_the_general_code_is_compiled_only_when_it_is_used(backend, monkeypatch):
+    device, loaded = vyre.get_device(backend), []
+    load = device.load
+    monkeypatch.setattr(device, "load", lambda code, **k: loaded.append(code) or load(code, **k))
+    compiled, a = vyre.compile(tripled, backend), integers(2048, 8, dtype="f4")
+    compiled.layouts.fewest_threads = 4096
+    for given, loads in ((a, 1), (a, 1), (a[:8, :7].copy(), 2)):
+        compiled.launch(given, b := np.zeros_like(given), grid=len(given) // 8)
+        assert len(loaded) == loads and (b == 3 * given).all()
+    assert (compiled.text, compiled.interface) == (loaded[1].text.data, loaded[1].interface)
+    again = pickle.loads(pickle.dumps(compiled))
+    assert (again.run({"a": a, "b": 0 * a}, grid=256)["b"] == 3 * a).all()

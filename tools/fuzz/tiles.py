@@ -259,7 +259,7 @@ def result_of(program: Program, backend: str) -> Array:
         target = target_of("cuda", sm=SIMULATED[backend], emit=False)
         options |= {"backend": "reference", "pipeline": vyre.Pipeline.default(target)}
     compiled, arrays = kernel.compile(**options), [_in_memory(*x) for x in program.arrays.values()]
-    compiled.variants.fewest_threads = 0
+    compiled.layouts.fewest_threads = 0
     compiled.launch(*arrays, 5, grid=2)
     return arrays[-1]
 
