@@ -29,6 +29,8 @@ CHOICES = {
 """What an example leaves to its launch."""
 NEED_64_BITS = {"scan_chained", "select_chained", "stencil.stencil"}
 """WGSL and Metal have no f64 and no 64-bit atomic sums. Only CUDA runs the chained kernels."""
+TAKES_A_U64 = "monte_carlo.monte_carlo"
+"""Its seed. Metal has that type, and standard WGSL does not."""
 NEED_HIGHER_LIMITS = {
     *("bfs_search", "follow_share", "multi_source_search"),  # storage buffers
     *("scan_tiles", "scatter_by_digit", "select_tiles"),  # workgroup memory
@@ -70,9 +72,10 @@ def test_dawn_refuses_a_barrier_under_divergent_control_flow():
 
 @pytest.mark.parametrize("name", sorted(programs()))
 def test_dawn_compiles_the_wgsl(name):
-    of_module, of_pipeline = by_dawn(finish(programs()[name].clone(), "wgsl").text.data)
-    if name in NEED_64_BITS:
-        assert of_module
+    binary = finish(programs()[name].clone(), "wgsl")
+    of_module, of_pipeline = by_dawn(binary.text.data)
+    if name in NEED_64_BITS or name == TAKES_A_U64:
+        assert of_module and "shader-int64" in binary.interface.features
     else:
         assert not of_module
         assert "the maximum" in of_pipeline if name in NEED_HIGHER_LIMITS else not of_pipeline
