@@ -8,7 +8,7 @@ from functools import partial
 
 import cupy as cp
 from peers import graphs, workloads
-from peers.cuda import time_ms
+from peers.cuda import held_bytes, time_ms
 from table import REPEATS, Table, host_ms, parser_for, require_equal
 
 import vyre
@@ -45,14 +45,6 @@ def other_graphs():
     }
 
 
-def bytes_a_node(run, nodes):
-    """The most device memory that the call holds, its result included."""
-    pool = cp.cuda.MemoryPool()
-    with cp.cuda.using_allocator(pool.malloc):
-        run()
-    return pool.total_bytes() / nodes
-
-
 def main():
     parser_for(__doc__).parse_args()
     tuned = {name: partial(make, xp=cp) for name, make in workloads.GRAPHS.items()}
@@ -65,7 +57,7 @@ def main():
         require_equal(cp.array_equal(run(), peer()), name)
         ours, theirs = time_ms(run, REPEATS), time_ms(peer, REPEATS)
         table.add("components", name, ours, label, theirs)
-        memory = max(memory, bytes_a_node(run, edges.nodes))
+        memory = max(memory, held_bytes(run) / edges.nodes)
         for backend in ("wgsl", "spirv") if name == "rmat" else ():
             ends = (vyre.DeviceArray.of(x.get(), backend) for x in (edges.src, edges.dst))
             run = partial(connected_components, *ends, edges.nodes)

@@ -10,7 +10,7 @@ from functools import partial
 import cupy as cp
 import numpy as np
 from peers import graphs, workloads
-from peers.cuda import time_ms
+from peers.cuda import held_bytes, time_ms
 from table import REPEATS, Table, host_ms, parser_for, require_equal
 
 import vyre
@@ -21,11 +21,7 @@ DEEPEST = 8
 
 
 def report_memory(name, run, csr):
-    """The most device memory that the call holds, its result included."""
-    pool = cp.cuda.MemoryPool()
-    with cp.cuda.using_allocator(pool.malloc):
-        run()
-    held, allowed = pool.total_bytes(), 24 * csr.nodes + len(csr.targets)
+    held, allowed = held_bytes(run), 24 * csr.nodes + len(csr.targets)
     print(f"  {name}: {held / 2**20:.0f} MiB, {held / allowed:.2f} of 24 bytes a node + 1 an edge")
 
 

@@ -12,7 +12,7 @@ from unittest import mock
 
 import cupy as cp
 from peers import workloads
-from peers.cuda import cub, time_ms
+from peers.cuda import cub, held_bytes, time_ms
 from table import Table, parser_for, require_equal
 
 import vyre
@@ -51,11 +51,7 @@ def prepared(count, case):
 
 
 def scratch(arrays):
-    pool = cp.cuda.MemoryPool()
-    with cp.cuda.using_allocator(pool.malloc):
-        sort(*arrays)
-    cp.cuda.Device().synchronize()
-    return pool.total_bytes() / sum(array.nbytes for array in arrays) - 1
+    return held_bytes(partial(sort, *arrays)) / sum(array.nbytes for array in arrays) - 1
 
 
 def checked_ms(arrays, expected):

@@ -86,8 +86,9 @@ def _node(file: GraphFile, args: argparse.Namespace, option: str) -> int:
 def _bfs(file: GraphFile, args: argparse.Namespace) -> Result:
     from vyre.primitives import UNREACHED
 
-    source, graph = _node(file, args, "source"), _graph(file, args)
+    source = _node(file, args, "source")
     target = None if args.target is None else _node(file, args, "target")
+    graph = _graph(file, args)
     depths = graph.bfs(source)
     shown = np.flatnonzero(depths != UNREACHED)
     figures, lines, paths = {"reached": len(shown), "depth": int(depths[shown].max())}, [], {}

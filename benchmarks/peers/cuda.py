@@ -1,4 +1,4 @@
-"""Building the `.cu` files of this folder with nvcc, and timing work on the GPU."""
+"""Building the `.cu` files of this folder with nvcc, and measuring work on the GPU."""
 
 import ctypes
 import functools
@@ -23,6 +23,15 @@ def time_ms(run, repeats=11):
         stop.synchronize()
         times.append(cp.cuda.get_elapsed_time(start, stop))
     return statistics.median(times)
+
+
+def held_bytes(run):
+    """The most device memory that a call holds, its result included."""
+    pool = cp.cuda.MemoryPool()
+    with cp.cuda.using_allocator(pool.malloc):
+        run()
+    cp.cuda.Device().synchronize()
+    return pool.total_bytes()
 
 
 @functools.cache

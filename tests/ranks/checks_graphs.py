@@ -5,14 +5,14 @@ from unittest import mock
 
 import networkx
 import numpy as np
-from scipy.sparse import coo_array, csgraph
 
 import vyre
-from vyre.primitives import UNREACHED, Graph, bfs, connected_components, multi_source_bfs
+from vyre.primitives import Graph, bfs, connected_components, multi_source_bfs
 from vyre.primitives.calls import Call
 from vyre.primitives.distributed import search
 from vyre.runtime.team import Team
 
+from support.graphs import matrix_of, scipy_components, scipy_depths
 from support.ranks import refusal
 
 SINK = 2 << 16
@@ -34,18 +34,12 @@ def shares(comm, edges):
         yield np.array_split(edges, comm.size - 1, 1)[comm.rank - 1] if comm.rank else edges[:, :0]
 
 
-def matrix_of(edges, nodes):
-    return coo_array((np.ones(edges.shape[1]), tuple(edges)), shape=(nodes, nodes)).tocsr()
-
-
 def least_nodes(edges, nodes):
-    _, names = csgraph.connected_components(matrix_of(edges, nodes), directed=False)
-    return np.unique(names, return_index=True)[1][names]
+    return scipy_components(matrix_of(*edges, nodes))
 
 
 def distances(edges, nodes, sources, directed=True):
-    found = csgraph.dijkstra(matrix_of(edges, nodes), directed, sources, unweighted=True)
-    return np.where(np.isfinite(found), found, UNREACHED).astype(np.uint32)
+    return scipy_depths(matrix_of(*edges, nodes), sources, directed)
 
 
 def bytes_sent(comm, call):
@@ -79,7 +73,7 @@ def check_depths_equal_scipys(comm, backend):
     for nodes, edges in [(2000, random_edges(2000, 6000)), (12, path_edges(12)), (901, star)]:
         source = int(edges[0, 0])
         for share in shares(comm, edges):
-            rows = matrix_of(share, nodes)
+            rows = matrix_of(*share, nodes)
             found = bfs(rows.indptr, rows.indices, source, backend=backend, comm=comm)
             assert found.tolist() == distances(edges, nodes, source).tolist()
         graph = Graph.from_edges(*share, nodes, True, backend, comm=comm)
@@ -95,7 +89,7 @@ def check_sinks_equal_scipys(comm, backend):
     depths = distances(edges, nodes, sources)
     is_sink = np.isin(labels >> 16 & 0xFF, (2, 3))
     *_, share = shares(comm, edges)
-    rows = matrix_of(share, nodes)
+    rows = matrix_of(*share, nodes)
     for max_depth, words in [(0, 1), (2, 1), (4, nodes), (2**32 - 1, 1 << 22)]:
         index, sink = np.nonzero(is_sink & (depths >= 1) & (depths < max_depth))
         expected = np.column_stack([sources[index], sink, depths[index, sink], index])
