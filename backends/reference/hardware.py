@@ -30,8 +30,9 @@ _GROUP, _MEMBER = np.arange(32) >> 2, np.arange(32) % 4
 
 
 def _groups(state: State, *operands: Array) -> Iterator[tuple[Any, ...]]:
-    """For each workgroup here: its state, its threads' indices, and their operands."""
-    assert state.engines is not None
+    """For each running workgroup: its state, its threads' indices, and their operands."""
+    if state.engines is None:  # No op of the kernel starts asynchronous work.
+        return
     values = [spread(x, state.threads.count) for x in operands]
     for group, part, own in state.engines.each(state.threads):
         yield group, own, *(x[part] for x in values)
@@ -146,7 +147,7 @@ def _wait(op: hardware.WaitOp, state: State, *sums: Array) -> list[Array]:
                     group.release(work[0])
                     group.landed.update(work[1:])
         parts.append([_redeemed(op, group, x, must_have_landed=True) for x in own])
-    return [np.concatenate(column) for column in zip(*parts, strict=True)]
+    return [np.concatenate(column) for column in zip(*parts, strict=True)] or list(sums)
 
 
 def _ldmatrix(op: hardware.LdmatrixOp, state: State, _: Buffer, offset: Array) -> list[Array]:
@@ -203,7 +204,7 @@ def _elect(op: Operation, state: State) -> list[Array]:
 
 
 def _proxy_fence(op: Operation, state: State) -> None:
-    for group, own in _groups(state) if state.engines else ():
+    for group, own in _groups(state):
         group.proxy_fence(own)
 
 

@@ -68,7 +68,10 @@ def _apply(function: Callable[..., Array], operands: Sequence[int], result: int)
     def ternary(slots: Slots, state: State) -> None:
         slots[result] = function(slots[a], slots[b], slots[c])
 
-    return (unary, binary, ternary)[len(operands) - 1]
+    def general(slots: Slots, state: State) -> None:
+        slots[result] = function(*[slots[n] for n in operands])
+
+    return {1: unary, 2: binary, 3: ternary}.get(len(operands), general)
 
 
 def _interpret(op: Operation, operands: Sequence[int], results: Sequence[int]) -> Step:

@@ -388,3 +388,23 @@ def test_a_damaged_profile_is_refused_by_name(tmp_path, text):
     (tmp_path / "p.json").write_text(text)
     with pytest.raises(vyre.InputError, match=r"p\.json: .*not a profile"):
         Profile.load(tmp_path / "p.json")
+
+
+def test_an_operator_may_have_more_than_three_operands():
+    sum4 = vyre.define_operator("sum4", [vyre.u32] * 4, vyre.u32, compute=lambda *x: sum(x))
+
+    @vyre.kernel
+    def apply(a: Words):
+        a[0] = sum4(a[0], a[1], a[2], a[3])
+
+    try:
+        assert run(apply, np.arange(1, 5, dtype=np.uint32)) == [[10, 2, 3, 4]]
+    finally:
+        del OPERATORS["sum4"], kernel.OPERATOR_OPS["sum4"]
+
+
+def test_a_wait_with_nothing_in_flight_does_nothing():
+    body = """vyre.ptx.commit() queue = "cp_async"
+      vyre.ptx.wait() queue = "cp_async" later = 0
+      vyre.kernel.return"""
+    assert run_ir(body, [7]) == [7]
