@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import errno
+import io
 import os
 import sys
 import warnings
@@ -14,7 +15,7 @@ from tempfile import TemporaryFile
 from typing import Any, BinaryIO, NoReturn
 
 from vyre.common.errors import Diagnostic, InputError, SourceLocation, VyreError
-from vyre.common.files import replacing
+from vyre.common.files import is_replaceable, replacing
 
 _FAILED_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF)
 
@@ -33,8 +34,7 @@ class ArgumentParser(argparse.ArgumentParser):
 
 def run_command(body: Callable[[], int | None]) -> int:
     """Run a command and return its exit status, printing errors and warnings as diagnostics."""
-    if sys.stdout is None:  # It is closed. Writing to this one fails likewise, but as an `OSError`.
-        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    _prepare_streams()
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)
         try:
@@ -61,8 +61,20 @@ def run_command(body: Callable[[], int | None]) -> int:
             return 130
 
 
+def _prepare_streams() -> None:
+    """Replace each closed standard stream, and escape what standard output cannot encode.
+
+    Using a closed input or output then raises `OSError`. Messages to a closed stderr are dropped.
+    """
+    sys.stdin = sys.stdin or os.fdopen(os.open(os.devnull, os.O_WRONLY))
+    sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    sys.stderr = sys.stderr or os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 def _discard_stdout() -> None:
-    """Python would complain again when it flushes at exit."""
+    """Drop the output that is still buffered, or Python would fail again to flush it at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
@@ -78,7 +90,7 @@ def check_output(path: str | Path) -> None:
     with _writing(path):
         if (target := Path(path)).is_dir():
             target.open("wb").close()
-        elif target.is_file() or not target.exists():
+        elif is_replaceable(target):
             TemporaryFile(dir=target.resolve().parent).close()
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import io
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -274,9 +274,9 @@ def _run(args: argparse.Namespace, team: Team | None) -> None:
 
 
 def _check_not_an_input(args: argparse.Namespace, ranks: int) -> None:
-    inputs = [Path(vars(args)[name]) for name in ("file", "sources", "sinks") if name in args]
-    inputs += [Path(args.file.replace("{rank}", str(rank))) for rank in range(ranks)]
-    if Path(args.output).resolve() in map(Path.resolve, inputs):
+    inputs = [vars(args)[name] for name in ("file", "sources", "sinks") if name in args]
+    inputs += [args.file.replace("{rank}", str(rank)) for rank in range(ranks)]
+    if os.path.realpath(args.output) in map(os.path.realpath, inputs):
         raise InputError(
             "the output would replace an input",
             code="E-OUTPUT",
@@ -368,8 +368,6 @@ def _parser() -> ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # an id may lie outside the terminal's encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
     return run_anywhere(_parser().parse_args, _run, argv)
 
 

@@ -265,3 +265,18 @@ def test_random_steps_reach_every_place_of_the_pipeline():
     insertions = Insertions([route], load_files([]), "cse", [], 4)
     edits = " ".join(insertions.routes(seed, set())[0].edits for seed in range(150))
     assert set(re.findall(r"(vyre-\S+)=cse", edits)) == set(vyre.Pipeline(route.passes).places)
+
+
+def test_a_tile_program_that_crashes_is_saved(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(command.tiles, "result_of", lambda program, backend: 1 // 0)
+    assert main(["--tiles", "--count", "1", "--backend", "reference", "-o", str(tmp_path)]) == 1
+    assert "seed-0.py: reference: ZeroDivisionError" in capsys.readouterr().out
+
+
+def test_a_missing_device_is_not_blamed_on_a_tile_program(monkeypatch, tmp_path, capsys):
+    def absent(backend):
+        raise vyre.DeviceError(f"no {backend} device", code="E-NO-DEVICE", fix="plug one in.")
+
+    monkeypatch.setattr(vyre, "get_device", absent)
+    assert main(["--tiles", "--backend", "cuda", "-o", str(tmp_path)]) == 1
+    assert "no cuda device" in capsys.readouterr().err and not list(tmp_path.iterdir())

@@ -180,7 +180,10 @@ def _run(args: argparse.Namespace) -> int:
         shrinks=not (args.no_shrink or args.replay),
         tiles=args.tiles,
     )
-    if not options.tiles:
+    if options.tiles:  # A missing device or a bad option is an error, not a failing program.
+        for backend in filter(BACKENDS.__contains__, backends):
+            vyre.get_device(backend)
+    else:
         _insertions(options)
     return _replay(args.replay, options) if args.replay else _fuzz(args, options)
 
@@ -260,7 +263,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = (parser := _parser()).parse_args(argv)
     if args.random_steps and not args.passes:
         parser.error("--random-steps needs a --pass")
-    if args.tiles and (args.replay or args.passes or args.edits or args.opt_level):
+    if args.tiles and (args.replay or args.load or args.passes or args.edits or args.opt_level):
         parser.error("--tiles runs the default pipeline on the programs of seeds")
     if not args.tiles and tiles.SIMULATED.keys() & (args.backend or ()):
         parser.error("a simulated backend needs --tiles")

@@ -275,6 +275,8 @@ def examine(program: Program, backends: Sequence[str]) -> tuple[str, int]:
                 return f"{backend}: {error}", declined
             declined += 1
             continue
+        except Exception as error:
+            return f"{backend}: {type(error).__name__}: {error}", declined
         if found.dtype == np.uint16:  # bf16, whose zero may have either sign
             found = np.where(found == 0x8000, 0, found)
         if wrong := np.count_nonzero(found != expected):

@@ -159,11 +159,12 @@ class VyreOptMain(xDSLOptMain):
         if self.args.interface and not isinstance(target, CodeTarget):
             misplaced.append("interface")
         if misplaced:
-            wanted = "uniformity or memory" if misplaced[0] == "json" else "ptx, wgsl, spirv or spv"
+            needed = "binary" if misplaced[0] == "interface" else misplaced[0]
+            fitting = (name for name, kind in TARGETS.items() if hasattr(kind, needed))
             raise InputError(
                 f"--{misplaced[0].replace('_', '-')} has no effect on `-t {self.args.target}`",
                 code="E-OPTION",
-                fix=f"leave it out, or choose the target {wanted}.",
+                fix=f"leave it out, or choose one of the targets {', '.join(fitting)}.",
             )
         return _with_printing_flags(dataclasses.replace(target, **changes), self.args)
 
@@ -171,8 +172,7 @@ class VyreOptMain(xDSLOptMain):
         """For each piece of the input, a function that reads it."""
         name = self.args.input_file
         if name in (None, "-"):
-            name = "<stdin>"
-            kind, data = read_stream(sys.stdin.buffer, name)
+            kind, data = _read_stdin(name := "<stdin>")
         elif self.args.frontend is None and is_script(name):
             if self.args.verify_diagnostics:
                 file = script_of(name)
@@ -287,6 +287,14 @@ class VyreOptMain(xDSLOptMain):
             if self.args.interface:
                 lines = "".join(f"{interface}\n" for interface in self._interfaces)
                 files.enter_context(output_file(self.args.interface)).write(lines.encode())
+
+
+def _read_stdin(name: str) -> tuple[str, bytes]:
+    try:
+        return read_stream(sys.stdin.buffer, name)
+    except OSError as error:
+        cause = f"cannot read standard input: {error.strerror}"
+        raise InputError(cause, code="E-FILE", fix="name a file, or pipe one in.") from None
 
 
 def _with_printing_flags(target: Target, args: argparse.Namespace) -> Target:
