@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from enum import auto
@@ -16,6 +17,7 @@ from xdsl.utils.str_enum import StrEnum
 
 from vyre.common.errors import SourceLocation
 from vyre.dialects.attributes import Collective, Reduction, Threads
+from vyre.dialects.scalars import BY_NAME
 from vyre.dialects.syntax import Size, parse_optional_string
 
 T = TypeVar("T")
@@ -255,6 +257,19 @@ class Interface:
         """The workgroup as the program declares it, whatever size is launched."""
         return self.declared_workgroup or self.workgroup
 
+    def check(self) -> None:
+        """Raise `ValueError` if a launcher could not follow this interface, as read from text."""
+        arguments = {argument.name: argument for argument in self.arguments}
+        for a in self.arguments:
+            if not _can_supply(a, arguments.get(a.of)):
+                raise ValueError(f"the record of {a.name!r} does not suit its role, `{a.role}`")
+        if any(x.source not in arguments or x.destination not in arguments for x in self.exchanges):
+            raise ValueError("an exchange names a buffer that is not an argument")
+        if any(name not in BY_NAME for site in self.prints for name in site.scalars):
+            raise ValueError(f"a print takes values of {', '.join(BY_NAME)}")
+        if 0 in (self.declared_workgroup or ()):
+            raise ValueError("the declared workgroup is empty")
+
     def to_json(self) -> str:
         """A description for a launcher in another language.
 
@@ -262,6 +277,20 @@ class Interface:
         """
         always = {"name": self.name, "workgroup": self.workgroup, "arguments": []}
         return json.dumps(always | to_plain(self))
+
+
+def _can_supply(argument: Argument, of: Argument | None) -> bool:
+    """Whether a record has what the launcher needs for its role. `of` is the one that it names."""
+    role = argument.role
+    if role in GEOMETRY and argument.name != geometry_name(role, argument.of, argument.axis):
+        return False
+    if role is Role.TABLE:
+        return re.fullmatch("(?:[0-9A-Fa-f]{8})++", argument.contents) is not None
+    if role in (Role.EXTENT, Role.STRIDE):
+        return of is not None and argument.axis < len(of.shape or ())
+    if role is Role.TENSOR_MAP:
+        return of is not None and argument.tensor is not None
+    return of is not None or role not in (Role.LENGTH, Role.OFFSET)
 
 
 def to_plain(value: Any) -> Any:
@@ -298,27 +327,30 @@ def from_plain(kind: type[T], plain: Any) -> T:
     return result
 
 
-def parse_plain(parser: AttrParser) -> Any:
-    """`{key = [1, "two", true]}` and the like."""
+def parse_plain(parser: AttrParser, *, signed: bool = False) -> Any:
+    """`{key = [1, "two", true]}` and the like. Only `bounds` and `shape` hold negative numbers."""
 
     def entry() -> tuple[str, Any]:
         key = parser.parse_identifier()
         parser.parse_punctuation("=")
-        return key, parse_plain(parser)
+        return key, parse_plain(parser, signed=key in ("bounds", "shape"))
 
     entries = parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, entry)
     if entries is not None:
         return dict(entries)
     for attempt in (
         lambda: parser.parse_optional_comma_separated_list(
-            parser.Delimiter.SQUARE, lambda: parse_plain(parser)
+            parser.Delimiter.SQUARE, lambda: parse_plain(parser, signed=signed)
         ),
         lambda: parse_optional_string(parser),
         parser.parse_optional_boolean,
     ):
         if (found := attempt()) is not None:
             return found
-    return parser.parse_integer()
+    start, number = parser.pos, parser.parse_integer()
+    if number < 0 and not signed:
+        parser.raise_error("this number cannot be negative", start)
+    return number
 
 
 def print_plain(printer: Printer, plain: Any) -> None:

@@ -22,13 +22,12 @@ from xdsl.utils.exceptions import VerifyException
 
 from vyre.dialects.attributes import TextAttr
 from vyre.dialects.base import CompoundOp
-from vyre.dialects.kernel.control import ReturnOp, TerminatorOp
 from vyre.dialects.kernel.cooperation import SyncOp
-from vyre.dialects.kernel.function import verify_body
+from vyre.dialects.kernel.function import parse_function_body, verify_body
 from vyre.dialects.kernel.traits import Convergent
 from vyre.dialects.kernel.types import BufferType
 from vyre.dialects.symbols import Symbol
-from vyre.dialects.syntax import parse_body, parse_string, print_body
+from vyre.dialects.syntax import parse_string, print_body
 
 
 @irdl_op_definition
@@ -63,11 +62,8 @@ class DeviceFuncOp(CompoundOp):
         arguments = parser.parse_comma_separated_list(parens, parser.parse_argument)
         if parser.parse_optional_punctuation("->"):
             returns = parser.parse_comma_separated_list(parens, parser.parse_type)
-        region = parse_body(parser, arguments)
-        if not isinstance(region.blocks[-1].last_op, TerminatorOp):
-            region.blocks[-1].add_op(ReturnOp())
         properties = {"label": TextAttr(label), "returns": ArrayAttr(returns)}
-        return cls.create(properties=properties, regions=[region])
+        return cls.create(properties=properties, regions=[parse_function_body(parser, arguments)])
 
     def _print(self, printer: Printer) -> None:
         printer.print_string(" ")

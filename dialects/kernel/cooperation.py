@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 from xdsl.dialects.builtin import StringAttr, UnitAttr
-from xdsl.ir import SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 from xdsl.irdl import (
     AttrSetConstraint,
     IRDLOperation,
@@ -40,6 +40,7 @@ from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
 from vyre.dialects.attributes import (
+    RANK_REDUCTIONS,
     Collective,
     CollectiveAttr,
     NaturalAttr,
@@ -54,7 +55,7 @@ from vyre.dialects.base import VyreOp
 from vyre.dialects.kernel.traits import HOST, Convergent, Synchronizes, Uniform, Writes
 from vyre.dialects.kernel.types import BufferType, Space, layout_of
 from vyre.dialects.operators import OPERATORS
-from vyre.dialects.scalars import BOOL, BY_TYPE, U32, Scalar
+from vyre.dialects.scalars import BOOL, BY_TYPE, I32, U32, Scalar
 
 _ANY_SCALAR = AttrSetConstraint.get(*BY_TYPE)
 _SAME_SCALAR = VarConstraint("T", _ANY_SCALAR)
@@ -148,6 +149,16 @@ class CollectiveOp(SyncOp):
         }
         self._build([source, destination], (), properties)
 
+    def verify_(self) -> None:
+        if not all(isinstance(buffer, BlockArgument) for buffer in self.operands):
+            raise VerifyException("ranks exchange only buffers that are arguments")
+        if layout_of(self.destination).space is Space.READ:
+            raise VerifyException("the destination is read-only")
+        if self.reduction.data not in RANK_REDUCTIONS:
+            raise VerifyException("ranks combine by add, min, max, and, or, or xor")
+        if self.stored is not None and self.stored.data not in ("bool", "bf16"):
+            raise VerifyException('`as` takes "bool" or "bf16"')
+
 
 @irdl_custom_directive
 class AllThreads(CustomDirective):
@@ -184,6 +195,10 @@ class SubgroupOp(VyreOp, ABC):
         if op.properties.pop("raw", None) or op.attributes.pop("raw", None):
             op.all_threads = UnitAttr()
         return op
+
+    def verify_(self) -> None:
+        if self.all_threads is not None and getattr(self, "mask", None) is not None:
+            raise VerifyException("with `all_threads` it has no mask")
 
 
 @irdl_op_definition
@@ -231,6 +246,11 @@ class ShuffleOp(SubgroupOp):
     ) -> None:
         self._build([value, lane, mask], [value.type], {"all_threads": flag(all_threads)})
 
+    def verify_(self) -> None:
+        super().verify_()
+        if self.all_threads is not None and Scalar.of(self.value).bits != 32:
+            raise VerifyException(f"with `all_threads` it moves 32 bits, not {self.value.type}")
+
 
 @irdl_op_definition
 class ReduceOp(SubgroupOp):
@@ -262,8 +282,13 @@ class ReduceOp(SubgroupOp):
         self._build([value, mask], [value.type], properties)
 
     def verify_(self) -> None:
-        if Scalar.of(self.value) not in OPERATORS[self.reduction.data].types:
-            raise VerifyException(f"`{self.reduction.data}` does not take {self.value.type}")
+        super().verify_()
+        reduction, scalar = self.reduction.data, Scalar.of(self.value)
+        if scalar not in OPERATORS[reduction].types:
+            raise VerifyException(f"`{reduction}` does not take {scalar.type}")
+        is_native = scalar in (U32, I32) and reduction is not Reduction.MUL
+        if self.all_threads is not None and not is_native:
+            raise VerifyException("with `all_threads` it is of ui32 or si32, and is not a product")
 
 
 @irdl_op_definition

@@ -69,11 +69,13 @@ _SUPPLIED: dict[Role, Attribute] = {
 }
 
 
-def _checked(parser: AttrParser, plain: Any, start: int) -> Interface:
+def _read_interface(parser: AttrParser, plain: Any, start: int) -> Interface:
     try:
-        return from_plain(Interface, plain)
+        interface = from_plain(Interface, plain)
+        interface.check()
     except (TypeError, ValueError) as error:
         parser.raise_error(f"this is not a launch interface: {error}", start)
+    return interface
 
 
 @irdl_attr_definition
@@ -84,7 +86,7 @@ class InterfaceAttr(Data[Interface]):
     def parse_parameter(cls, parser: AttrParser) -> Interface:
         with parser.in_angle_brackets():
             start = parser.pos
-            return _checked(parser, parse_plain(parser), start)
+            return _read_interface(parser, parse_plain(parser), start)
 
     def print_parameter(self, printer: Printer) -> None:
         with printer.in_angle_brackets():
@@ -199,11 +201,9 @@ class FuncOp(VyreOp):
         mode = {"subnormals": UnitAttr()} if parser.parse_optional_keyword("subnormals") else {}
         if parser.parse_optional_keyword("launch"):
             plain |= _parse_record(parser)
-        interface = _checked(parser, plain | {"arguments": [r for _, r in pairs]}, start)
+        interface = _read_interface(parser, plain | {"arguments": [r for _, r in pairs]}, start)
         attributes = parse_attributes(parser)
-        region = parse_body(parser, [value for value, _ in pairs])
-        if not isinstance(region.blocks[-1].last_op, TerminatorOp):
-            region.blocks[-1].add_op(ReturnOp())
+        region = parse_function_body(parser, [value for value, _ in pairs])
         properties = {"launch": InterfaceAttr(interface), **mode}
         return cls.create(properties=properties, attributes=attributes, regions=[region])
 
@@ -227,6 +227,14 @@ class FuncOp(VyreOp):
         _print_record(printer, "launch", to_plain(rest))
         printer.print_op_attributes(self.attributes, print_keyword=True)
         print_body(printer, self.regions[0])
+
+
+def parse_function_body(parser: Parser, arguments: Sequence[Parser.Argument]) -> Region:
+    """A region whose final `return` may be left out."""
+    region = parse_body(parser, arguments)
+    if not isinstance(region.blocks[-1].last_op, TerminatorOp):
+        region.blocks[-1].add_op(ReturnOp())
+    return region
 
 
 def _parse_record(parser: Parser) -> dict[str, Any]:

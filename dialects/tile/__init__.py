@@ -5,6 +5,7 @@ from vyre.dialects.tile.layouts import Point as Point
 from vyre.dialects.tile.layouts import Swizzled as Swizzled
 from vyre.dialects.tile.memory import AllocOp as AllocOp
 from vyre.dialects.tile.memory import AwaitOp as AwaitOp
+from vyre.dialects.tile.memory import AwaitStoresOp as AwaitStoresOp
 from vyre.dialects.tile.memory import Box as Box
 from vyre.dialects.tile.memory import BoxOp as BoxOp
 from vyre.dialects.tile.memory import ConvertOp as ConvertOp

@@ -84,20 +84,25 @@ class BoxOp(TileOp, ABC):
         self.require(len(self.operands) == 2 + 3 * len(axes) + self.OTHERS, "`axes` names each")
         self.require(axes.replace("-", "") in ("c", "rc", "cr"), "`axes` has one c, and any r")
         self.require("r" in axes or shape[0] == 1, "a tile of several rows needs an axis `r`")
-        self.require(all(x.type == U32.type for x in self.box.geometry.extents), "extents are ui32")
+        _, extents, strides = self.box.geometry
+        is_u32 = all(x.type == U32.type for x in (*extents, *strides))
+        self.require(is_u32, "extents and strides are ui32")
         held, space, _ = kernel.layout_of(self.operands[0])
         self.require(held is element.unit and element.bits > 1, f"the buffer holds {held}")
         self.require(space is not kernel.Space.PRIVATE, "a thread's own memory holds no tile")
 
     @classmethod
     def parse_inputs(cls, parser: Parser) -> list[SSAValue]:
-        buffer, lists = parse_operand(parser), []
+        start, buffer, lists = parser.pos, parse_operand(parser), []
         for keyword in ("in", "by", "from"):
             with parser.in_square_brackets():
-                lists += parse_operands(parser)
+                lists.append(parse_operands(parser))
             parser.parse_keyword(keyword)
-        offset, *others = parse_operands(parser) or [buffer]
-        return [buffer, offset, *lists, *others]
+        origin, extents, strides = lists
+        if not len(origin) == len(extents) == len(strides):
+            parser.raise_error("expected an origin, an extent and a stride for each axis", start)
+        offset, *others = parse_operands(parser) or [parse_operand(parser)]
+        return [buffer, offset, *origin, *extents, *strides, *others]
 
     def print_inputs(self, printer: Printer) -> None:
         buffer, origin, (offset, extents, strides), _ = self.box
@@ -130,13 +135,18 @@ class StoreOp(BoxOp):
     """Write a tile to a box of an array, and drop what lies outside it.
 
     `vyre.tile.store(%a[%i, %j] in [%n, %m] by [%s, %t] from %o, %tile) axes = "rc"`
+
+    With `in_flight` it only starts to write a staged tile, and `vyre.tile.await_stores` waits.
     """
 
     name = "vyre.tile.store"
     SIGNATURE: ClassVar[str] = f"{_BOX} tile ->"
+    in_flight = opt_prop_def(UnitAttr)
 
     def check(self) -> None:
         super().check()
+        is_staged = type(self.operands[-1].owner) is StageOp
+        self.require(is_staged or not self.in_flight, "only a staged tile can be in flight")
         is_writable = kernel.layout_of(self.operands[0]).space is not kernel.Space.READ
         self.require(is_writable, "the buffer is read-only")
 
@@ -234,6 +244,14 @@ class AwaitOp(RingOp):
         ring = self.operands[0]
         is_ring = type(ring.owner) is AllocOp and ring.type == self.result.type
         self.require(is_ring, "it gives a tile of a `vyre.tile.alloc`")
+
+
+@irdl_op_definition
+class AwaitStoresOp(RingOp):
+    """Wait for the stores in flight: `vyre.tile.await_stores()`."""
+
+    name = "vyre.tile.await_stores"
+    SIGNATURE: ClassVar[str] = "->"
 
 
 @irdl_op_definition

@@ -34,6 +34,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.traits import IsolatedFromAbove, IsTerminator, SymbolOpInterface
 
+from vyre.dialects.syntax import parse_string
 from vyre.dialects.upstream.base import (
     INDEX,
     amended,
@@ -86,7 +87,7 @@ def parse_attributions(parser: Parser) -> tuple[list[Parser.Argument], dict[str,
 
 @irdl_op_definition
 class FuncOp(IRDLOperation):
-    """Its body's arguments are its parameters, then its workgroup and its private memory."""
+    """A device function. Its block takes the parameters, then workgroup and private memory."""
 
     name = "gpu.func"
     sym_name = attr_def(StringAttr)
@@ -221,7 +222,7 @@ class PrintfOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        properties = {"format": StringAttr(parser.parse_str_literal())}
+        properties = {"format": StringAttr(parse_string(parser))}
         # Until MLIR 20 no comma came before the values, so only their types tell them apart.
         has_values = parser.parse_optional_punctuation(",") or _OLD_VALUES.match(
             parser.lexer.input.content, parser.pos
@@ -242,16 +243,9 @@ class DynamicSharedMemoryOp(IRDLOperation):
 
 ATTRIBUTES = AddressSpaceAttr, ReductionAttr, ShuffleModeAttr
 OPS: tuple[type[Operation], ...] = (
-    *(
-        amended(gpu.ModuleOp, _parse_module),
-        FuncOp,
-        amended(gpu.BarrierOp, _parse_barrier),
-        AllReduceOp,
-        SubgroupReduceOp,
-        ShuffleOp,
-        PrintfOp,
-    ),
-    DynamicSharedMemoryOp,
+    amended(gpu.ModuleOp, _parse_module),
+    amended(gpu.BarrierOp, _parse_barrier),
+    *(FuncOp, AllReduceOp, SubgroupReduceOp, ShuffleOp, PrintfOp, DynamicSharedMemoryOp),
     *(ReturnOp, YieldOp, TerminatorOp),
     *map(_id, (gpu.ThreadIdOp, gpu.BlockIdOp, gpu.BlockDimOp, gpu.GridDimOp, gpu.GlobalIdOp)),
     _id(gpu.LaneIdOp),

@@ -256,3 +256,60 @@ vyre.kernel.func "k"(%r: !vyre.kernel.buffer<ui32, read>) workgroup(1) {
   // CHECK: :[[# @LINE + 1]]:3: error[E-INVALID-IR]: `vyre.kernel.not` is invalid: !vyre.kernel.buffer<ui32, read> is not a type that computes
   %0 = "vyre.kernel.not"(%r) : (!vyre.kernel.buffer<ui32, read>) -> ui32
 }
+
+// -----
+
+vyre.kernel.func "k"(%c: i1) workgroup(32) {
+  // CHECK: :[[# @LINE + 1]]:3: error[E-INVALID-IR]: `vyre.kernel.subgroup_ballot` is invalid: with `all_threads` it has no mask
+  %r = vyre.kernel.subgroup_ballot all_threads %c if %c
+}
+
+// -----
+
+vyre.kernel.func "k"(%x: ui64, %n: ui32) workgroup(32) {
+  // CHECK: :[[# @LINE + 1]]:3: error[E-INVALID-IR]: `vyre.kernel.subgroup_shuffle` is invalid: with `all_threads` it moves 32 bits
+  %r = vyre.kernel.subgroup_shuffle all_threads %x from %n : ui64
+}
+
+// -----
+
+vyre.kernel.func "k"(%x: ui32) workgroup(32) {
+  // CHECK: :[[# @LINE + 1]]:3: error[E-INVALID-IR]: `vyre.kernel.subgroup_reduce` is invalid: with `all_threads` it is of ui32 or si32
+  %r = vyre.kernel.subgroup_reduce all_threads mul %x : ui32
+}
+
+// -----
+
+vyre.kernel.func "k"() workgroup(32) {
+  %w = vyre.kernel.alloc "w" : !vyre.kernel.buffer<ui32, workgroup, 4>
+  // CHECK: :[[# @LINE + 1]]:3: error[E-INVALID-IR]: `vyre.kernel.collective` is invalid: ranks exchange only buffers that are arguments
+  vyre.kernel.collective all_reduce %w to %w by add root 0 group 0 : !vyre.kernel.buffer<ui32, workgroup, 4>, !vyre.kernel.buffer<ui32, workgroup, 4>
+}
+
+// -----
+
+vyre.kernel.func "k"(%a: !vyre.kernel.buffer<ui32, read>) workgroup(32) {
+  // CHECK: :[[# @LINE + 1]]:3: error[E-INVALID-IR]: `vyre.kernel.collective` is invalid: the destination is read-only
+  vyre.kernel.collective all_reduce %a to %a by add root 0 group 0 : !vyre.kernel.buffer<ui32, read>, !vyre.kernel.buffer<ui32, read>
+}
+
+// -----
+
+vyre.kernel.func "k"(%a: !vyre.kernel.buffer<ui32, read_write>) workgroup(32) {
+  // CHECK: :[[# @LINE + 1]]:3: error[E-INVALID-IR]: `vyre.kernel.collective` is invalid: ranks combine by
+  vyre.kernel.collective all_reduce %a to %a by mul root 0 group 0 : !vyre.kernel.buffer<ui32, read_write>, !vyre.kernel.buffer<ui32, read_write>
+}
+
+// -----
+
+vyre.kernel.func "k"(%a: !vyre.kernel.buffer<ui32, read_write>) workgroup(32) {
+  // CHECK: :[[# @LINE + 1]]:3: error[E-INVALID-IR]: `vyre.kernel.collective` is invalid: `as` takes
+  vyre.kernel.collective all_reduce %a to %a by add root 0 group 0 as "f16" : !vyre.kernel.buffer<ui32, read_write>, !vyre.kernel.buffer<ui32, read_write>
+}
+
+// -----
+
+vyre.kernel.func "k"(%a: !vyre.kernel.buffer<ui32, read>, %n: ui32, %s: si64) workgroup(32) {
+  // CHECK: :[[# @LINE + 1]]:3: error[E-INVALID-IR]: `vyre.tile.load` is invalid: extents and strides are ui32
+  %t = vyre.tile.load(%a[%n, %n] in [%n, %n] by [%s, %n] from %n, %n) axes = "rc" : !vyre.tile.tile<8 x 8 x u32>
+}

@@ -120,3 +120,58 @@ vyre.kernel.func "k"() workgroup(1) launch {speed = 9} {
 // CHECK: :[[# @LINE + 1]]:44: error[E-SYNTAX]: expected `{field = value, …}`
 vyre.kernel.func "k"() workgroup(1) launch 9 {
 }
+
+// -----
+
+// CHECK: :[[# @LINE + 1]]:58: error[E-SYNTAX]: this number cannot be negative
+vyre.kernel.func "k"() workgroup(1) launch {workgroup = [-1, -1, 1]} {
+}
+
+// -----
+
+// CHECK: :[[# @LINE + 1]]:18: error[E-SYNTAX]: this is not a launch interface: the record of 'n' does not suit its role, `length`
+vyre.kernel.func "k"(%n: ui32 as {role = "length"}) workgroup(1) {
+}
+
+// -----
+
+// CHECK: :[[# @LINE + 1]]:18: error[E-SYNTAX]: this is not a launch interface: the record of 'n' does not suit its role, `extent`
+vyre.kernel.func "k"(%a: !vyre.kernel.buffer<ui32, read>, %n: ui32 as {role = "extent", of = "a"}) workgroup(1) {
+}
+
+// -----
+
+// CHECK: :[[# @LINE + 1]]:18: error[E-SYNTAX]: this is not a launch interface: the record of 'n' does not suit its role, `table`
+vyre.kernel.func "k"(%n: !vyre.kernel.buffer<ui32, read> as {role = "table", contents = "00"}) workgroup(1) {
+}
+
+// -----
+
+// CHECK: :[[# @LINE + 1]]:18: error[E-SYNTAX]: this is not a launch interface: the record of 'n' does not suit its role, `tensor_map`
+vyre.kernel.func "k"(%n: !vyre.kernel.buffer<ui32, read> as {role = "tensor_map"}) workgroup(1) {
+}
+
+// -----
+
+// CHECK: :[[# @LINE + 1]]:18: error[E-SYNTAX]: this is not a launch interface: an exchange names a buffer
+vyre.kernel.func "k"() workgroup(1) launch {exchanges = [{phase = 1, kind = "broadcast", source = "a", destination = "a"}]} {
+}
+
+// -----
+
+// CHECK: :[[# @LINE + 1]]:18: error[E-SYNTAX]: this is not a launch interface: a print takes values of
+vyre.kernel.func "k"() workgroup(1) launch {prints = [{template = "{}", scalars = ["u7"]}]} {
+}
+
+// -----
+
+// CHECK: :[[# @LINE + 1]]:18: error[E-SYNTAX]: this is not a launch interface: the declared workgroup is empty
+vyre.kernel.func "k"() workgroup(1) launch {declared_workgroup = [0, 1, 1]} {
+}
+
+// -----
+
+vyre.kernel.func "k"(%a: !vyre.kernel.buffer<ui32, read>, %n: ui32) workgroup(32) {
+  // CHECK: :[[# @LINE + 1]]:23: error[E-SYNTAX]: expected an origin, an extent and a stride for each axis
+  %t = vyre.tile.load(%a[%n] in [%n, %n, %n] by [%n, %n] from %n, %n) axes = "rc" : !vyre.tile.tile<8 x 8 x u32>
+}

@@ -44,12 +44,12 @@ gpu.module @kernels {
   // CHECK-NEXT:  %y = vyre.kernel.select %valid, %[[OTHER]], %x
   // CHECK-NEXT:  subgroup_reduce add %y
   // CHECK:       barrier
-  // CHECK:       print "{:5.2f}"(%all : f32)
+  // CHECK:       print "{:5.2f}\C2\B0"(%all : f32)
   gpu.func @subgroups(%x: f32, %n: i32) kernel attributes {known_block_size = array<i32: 64, 1, 1>} {
     %y, %valid = gpu.shuffle xor %x, %n, %n : f32
     %z = gpu.subgroup_reduce add %y : (f32) -> f32
     %all = gpu.all_reduce maxnumf %z uniform {} : (f32) -> f32
-    gpu.printf "%5.2f\n", %all : f32
+    gpu.printf "%5.2f\C2\B0\n", %all : f32
     gpu.return
   }
 
