@@ -4,9 +4,9 @@ A sweep remembers what the thread last read from or wrote to each address. Buffe
 within one, two indices are different only if they are a constant apart. Plain accesses do not
 race, so what is remembered holds until the thread writes there, or may learn of another thread's
 write: at a barrier, a fence, an atomic, or any access that is not plain. Private memory outlasts
-a barrier and an atomic, as no other thread writes there. Nothing writable is
-remembered into or out of a loop, so a loop that polls still does. An op of another dialect affects
-only the buffers on which it declares effects.
+a barrier and an atomic, as no other thread writes there. Nothing writable is remembered into or out
+of a loop, so a loop that polls still does. An op of another dialect affects only the buffers on
+which it declares effects.
 """
 
 from __future__ import annotations
@@ -108,6 +108,8 @@ class _Forwarder:
                 unread = {at: x for at, x in unread.items() if not effects.may_access(at.buffer)}
             elif kind in ACCESSES or type(op) is kernel.BarrierOp:
                 known, unread = _in_spaces(known, kernel.Space.READ, kernel.Space.PRIVATE), {}
+                if kind is Kind.STORE:
+                    known = {at: x for at, x in known.items() if at.buffer is not op.operands[0]}
             elif kind in (Kind.MEMORY, Kind.OPAQUE, *LOOPS):
                 known, unread = _in_spaces(known, kernel.Space.READ), {}
                 for inner in blocks_of(op):

@@ -61,3 +61,20 @@ vyre.kernel.func "case 3"(%a: !vyre.kernel.buffer<ui32, read_write>, %b: !vyre.k
 // CHECK: %polled =
 // CHECK-NEXT: %stale =
 // CHECK-NEXT: %again =
+
+// A barrier leaves what is known of a private array, but a vector store to it does not.
+vyre.kernel.func "case 4"(%out: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %y: ui32) workgroup(64) {
+  %a = vyre.kernel.alloc "a" : !vyre.kernel.buffer<ui32, private, 4>
+  %zero = vyre.kernel.constant 0 : ui32
+  vyre.kernel.store in_bounds %a[%zero], %x : ui32
+  vyre.kernel.barrier
+  %kept = vyre.kernel.load %a[%zero] : ui32
+  vyre.kernel.store_vector %a[%zero], %y, %y : ui32
+  %new = vyre.kernel.load %a[%zero] : ui32
+  vyre.kernel.store %out[%kept], %new : ui32
+}
+
+// CHECK-LABEL: "case 4"
+// CHECK: vyre.kernel.store_vector
+// CHECK-NEXT: %new = vyre.kernel.load
+// CHECK-NEXT: vyre.kernel.store %out[%{{x(_[0-9]+)?}}], %new
