@@ -1,4 +1,4 @@
-"""Affine analysis of u32 indices, modulo 2^32.
+"""Affine analysis of indices, modulo 2^32.
 
 `linear` gives a value's linear form: `(row * 1024 + (k << 2)) + 3` is `1024·row + 4·k + 3`. Two
 indices with the same terms are a known distance apart, and an index whose coefficients and offset
@@ -17,6 +17,7 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from vyre.dialects.base import blocks_of
 from vyre.dialects.kernel import OPERATOR_NAMES, FuncOp, constant_bits, operator_of, producer
+from vyre.dialects.scalars import Scalar
 from vyre.passes.analysis.kinds import is_speculatable
 from vyre.passes.base import walk
 
@@ -58,12 +59,12 @@ def _parts_of(value: SSAValue) -> list[tuple[SSAValue, int]]:
     if name == "mul" and (by := constant_bits(operands[0])) is not None:
         return [(operands[1], by)]
     if name in ("mul", "shl") and (by := constant_bits(operands[1])) is not None:
-        return [(operands[0], by if name == "mul" else 1 << by % 32)]
+        return [(operands[0], by if name == "mul" else 1 << by % Scalar.of(value).bits)]
     return []
 
 
 def linear(index: SSAValue) -> Linear:
-    """The form of a u32. The search is bounded, so a long chain of sums stays a term."""
+    """The linear form of an integer's low word. The search is bounded: a long sum stays a term."""
     terms: dict[SSAValue, int] = {}
     offset, pending = 0, [(index, 1)]
     for value, coefficient in pending:
