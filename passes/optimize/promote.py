@@ -29,6 +29,7 @@ from vyre.passes.analysis.block_summary import trip_count
 from vyre.passes.analysis.kinds import KINDS, LOOPS, Kind
 from vyre.passes.base import RewritePass, walk
 from vyre.passes.edits import add_results, erase, replace
+from vyre.passes.legalize.bounds import resolve_lengths
 from vyre.passes.optimize.simplify import simplify
 from vyre.passes.optimize.unroll import unroll
 
@@ -75,6 +76,8 @@ class _Promoter:
         """The elements of each array that some op loads. No other needs a value."""
         self._stored: dict[Operation, dict[_Element, None]] = defaultdict(dict)
         """The elements that change inside each branch and loop."""
+        for array in arrays:
+            resolve_lengths(array)
         users = [op for array in arrays for op in _users(array)]
         for op in users:
             if type(op) is kernel.LoadOp and (element := _element_of(op))[1] < op.layout.count:
@@ -124,9 +127,7 @@ class _Promoter:
 
     def _access(self, op: Operation, values: _Values) -> list[SSAValue]:
         """Do what an op does to the values, and give its results."""
-        b, (type_, _, count) = Builder.before(op), kernel.layout_of(op.operands[0])
-        if type(op) is kernel.LengthOp:
-            return [b.ssa(count)]
+        b, type_ = Builder.before(op), kernel.layout_of(op.operands[0]).element
         if not isinstance(op, kernel.AccessOp):
             self._clear(b, op.operands[0], values)
             return []

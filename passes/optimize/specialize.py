@@ -77,7 +77,7 @@ class SpecializeSizesPass(KernelPass):
         def cost(bits: Sequence[int]) -> int:
             return Narrowing(function, _bounded(function, sizes, bits)).cost
 
-        bits = [abs(size) for size in sizes]
+        bits = [min(abs(size), 64) for size in sizes]
         if not self.sizes:
             general = Narrowing(function).cost
             function.update(narrows=general > 0 and cost(bits) < general)

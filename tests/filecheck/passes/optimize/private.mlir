@@ -87,3 +87,17 @@ vyre.kernel.func "one_short"(%out: !vyre.kernel.buffer<ui32, read_write>, %n: ui
   %z = vyre.kernel.load %a[%n] : ui32
   vyre.kernel.store %out[%n], %z : ui32
 }
+
+// -----
+
+// A `length` in another dialect's region does not outlive its array.
+// CHECK-LABEL: func "foreign_length"
+// CHECK-NOT:   alloc
+// CHECK:       vyre.kernel.constant 4
+vyre.kernel.func "foreign_length"(%out: !vyre.kernel.buffer<ui32, read_write>, %c: i1) workgroup(1) {
+  %a = vyre.kernel.alloc "a" : !vyre.kernel.buffer<ui32, private, 4>
+  scf.if %c {
+    %n = vyre.kernel.length %a
+    vyre.kernel.store %out[%n], %n : ui32
+  }
+}
