@@ -15,14 +15,12 @@ from typing import Any
 from xdsl.universe import Universe
 
 _PACKAGES = (
-    "passes",
-    *(
-        f"passes.{name}"
-        for name in ("lower", "upstream", "arrays", "tile", "analysis.uniformity", "optimize")
-    ),
-    *(f"passes.{name}" for name in ("grid_sync", "convergence", "legalize", "shader")),
-    *(f"backends.{name}" for name in ("ptx", "wgsl", "spirv", "cpu")),
+    *("passes", "passes.lower", "passes.upstream", "passes.arrays", "passes.tile"),
+    *("passes.analysis.uniformity", "passes.optimize", "passes.grid_sync", "passes.convergence"),
+    *("passes.legalize", "passes.shader"),
+    *("backends.ptx", "backends.wgsl", "backends.spirv", "backends.cpu"),
 )
+_TARGETS = "ptx", "wgsl", "spirv", "llvm", "envelope", "uniformity", "memory", "resources"
 
 
 def _format(name: str) -> Callable[[], Any]:
@@ -38,17 +36,5 @@ UNIVERSE = Universe(
         for name, path in import_module(f"vyre.{package}").PASSES.items()
     },
     all_frontends={"vir": _format("BlobFrontend"), "vyre": _format("EnvelopeFrontend")},
-    all_targets={
-        f"vyre-{name}": _format(f"{name.title()}Target")
-        for name in (
-            "ptx",
-            "wgsl",
-            "spirv",
-            "llvm",
-            "envelope",
-            "uniformity",
-            "memory",
-            "resources",
-        )
-    },
+    all_targets={f"vyre-{name}": _format(f"{name.title()}Target") for name in _TARGETS},
 )

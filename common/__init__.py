@@ -1,1 +1,1 @@
-"""What is not IR: errors, source locations and atomic file writes."""
+"""What is not IR: errors, source locations, atomic file writes and the cache on disk."""

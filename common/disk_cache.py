@@ -5,8 +5,8 @@ published by rename, so writers may race. Whatever goes wrong with an entry or w
 costs a compilation.
 
 The least recently used entries are evicted; an entry's modification time is its last use. Listing
-the folder is slow, and processes share no count, so only some writers sweep it. They are drawn by
-the digests of their entries, with a chance in proportion to the room that an entry takes.
+the folder is slow, and processes share no count, so a write sweeps it only now and then: the
+entry's digest serves as a random number, and the chance is proportional to the entry's size.
 """
 
 from __future__ import annotations
@@ -25,9 +25,9 @@ MOST_ENTRIES = 1024
 _SWEEPS = 32
 """How many sweeps there are, on average, while a whole cache's worth is written."""
 _KEPT = 0.75
-"""The share that a sweep leaves. The rest fills before the next sweep once in e^8 times."""
-_OURS = re.compile(r"[0-9a-f]{64}|\.vyre-[0-9a-f]{16}\.part")
-"""Entries, and drafts that a killed process left. The folder may hold a user's files too."""
+"""The share of the cache that a sweep keeps. It overflows before the next with a chance of e^−8."""
+_OWN_FILE = re.compile(r"[0-9a-f]{64}|\.vyre-[0-9a-f]{16}\.part")
+"""Entries, and temporary files that a killed process left. Other files are not ours to evict."""
 
 
 def _folder() -> Path:
@@ -37,12 +37,12 @@ def _folder() -> Path:
 
 
 def fetch(key: str) -> bytes | None:
-    """The entry for a key, if there is a sound one."""
+    """The entry for a key, unless it is absent or corrupt."""
     try:
         digest, _, entry = (_folder() / key).read_bytes().partition(b"\n")
     except (OSError, RuntimeError):
         return None
-    if digest != _seal(key, entry):
+    if digest != _digest(key, entry):
         return None
     with suppress(OSError):
         os.utime(_folder() / key)
@@ -50,12 +50,12 @@ def fetch(key: str) -> bytes | None:
 
 
 def publish(key: str, entry: bytes) -> None:
-    seal = _seal(key, entry)
+    digest = _digest(key, entry)
     with suppress(OSError, RuntimeError):
         _folder().mkdir(parents=True, exist_ok=True)
         with replacing(_folder() / key) as stream:
-            stream.write(seal + b"\n" + entry)
-        if int(seal[:8], 16) / 2**32 < _SWEEPS * _share(len(entry)):
+            stream.write(digest + b"\n" + entry)
+        if int(digest[:8], 16) / 2**32 < _SWEEPS * _share(len(entry)):
             _sweep()
 
 
@@ -68,7 +68,7 @@ def _sweep() -> None:
     entries = []
     for path in _folder().iterdir():
         with suppress(OSError):  # another process may be sweeping too
-            if _OURS.fullmatch(path.name):
+            if _OWN_FILE.fullmatch(path.name):
                 status = path.stat()
                 entries.append((status.st_mtime_ns, _share(status.st_size), path))
     taken = 0.0
@@ -78,5 +78,5 @@ def _sweep() -> None:
                 path.unlink()
 
 
-def _seal(key: str, entry: bytes) -> bytes:
+def _digest(key: str, entry: bytes) -> bytes:
     return blake3(key.encode() + entry).hexdigest().encode()

@@ -81,7 +81,7 @@ class VyreError(Exception):
 
     diagnostics: tuple[Diagnostic, ...]
     rank: int | None = None
-    """Among several ranks, the one at fault."""
+    """The MPI rank at fault, in a launch on several."""
 
     def __init__(
         self,
@@ -149,7 +149,7 @@ class RaceError(VyreError):
 
     buffer: str
     index: int | tuple[int, ...]
-    """By axis, in an array of several."""
+    """A flat index, or one for each axis of a multidimensional array."""
     lanes: tuple[int, int]
 
 

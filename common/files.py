@@ -27,12 +27,12 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield stream
         return
     path = path.resolve()
-    draft = path.with_name(f".vyre-{secrets.token_hex(8)}.part")
+    temporary = path.with_name(f".vyre-{secrets.token_hex(8)}.part")
     try:
-        with draft.open("xb") as stream:
+        with temporary.open("xb") as stream:
             yield stream
         if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
+            shutil.copymode(path, temporary)
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

@@ -1,1 +1,1 @@
-"""The two dialects, their types, the operator table, and diagnostics."""
+"""vyre's dialects, what xDSL lacks of MLIR's, and the tables of types and operators."""

@@ -1,4 +1,4 @@
-"""The attributes that both dialects use. In an op's own syntax each prints bare."""
+"""The attributes that vyre's dialects share. In an op's own syntax each prints bare."""
 
 from __future__ import annotations
 
@@ -129,7 +129,7 @@ class Reduction(StrEnum):
         return self in (Reduction.AND, Reduction.OR, Reduction.XOR)
 
     def identity(self, scalar: Scalar) -> int:
-        """The bit pattern of the value that changes no other."""
+        """The bit pattern of the identity element."""
         if scalar.is_float:
             return scalar.encode({"add": -0.0, "mul": 1.0}.get(self, math.nan))
         nonzero = {"mul": 1, "min": scalar.highest, "max": scalar.lowest, "and": -1}
@@ -137,7 +137,7 @@ class Reduction(StrEnum):
 
 
 RANK_REDUCTIONS = tuple(reduction for reduction in Reduction if reduction is not Reduction.MUL)
-"""Those that a collective can use, in the order of their wire tags."""
+"""The reductions that a collective can use, in the order of their wire tags."""
 
 
 @irdl_attr_definition
@@ -165,9 +165,9 @@ class Threads(StrEnum):
     ROUNDED = auto()
     """Whole workgroups, because the kernel uses its workgroup or its subgroup."""
     EXACT = auto()
-    """Those that were asked for. The code does not yet keep the last workgroup's others idle."""
+    """Only those asked for. No guard stops the last workgroup's extra threads yet."""
     GUARDED = auto()
-    """Those that were asked for, as `vyre-guard-threads` has arranged."""
+    """Only those asked for: `vyre-guard-threads` has added the guard."""
 
 
 @irdl_attr_definition

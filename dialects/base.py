@@ -1,4 +1,4 @@
-"""What the ops of both dialects share: a source position, and verifier errors that give it."""
+"""The base classes of vyre's ops, their source locations, and verifier errors that give them."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ def suggest_name(value: SSAValue, name: str) -> None:
 
 
 def ops_in(block: Block) -> Iterator[Operation]:
-    """`block.ops` in half the time. As there, the op that is given may be erased or moved."""
+    """`block.ops`, in half the time. The caller may erase or move the current op."""
     op = block.first_op
     while op is not None:
         following = op.next_op

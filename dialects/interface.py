@@ -86,7 +86,7 @@ def geometry_name(role: Role, of: str = "", axis: int = 0) -> str:
 
 @dataclass(frozen=True)
 class TensorMap:
-    """The boxes of an array that tensor copies move. The axis of neighbours comes first."""
+    """A TMA descriptor: an array, and the box of it that a copy moves. Innermost axis first."""
 
     extents: tuple[str, ...]
     strides: tuple[str, ...]
@@ -112,7 +112,7 @@ class Argument:
     count: int = 0
     """The least number of declared elements; 0 leaves it to the caller."""
     byte_range: tuple[int, int] | None = None
-    """The part that is returned."""
+    """The bytes of the buffer that the launch returns."""
     sizes_grid: bool = False
     """Whether this buffer's element count takes part in inferring the grid."""
     alignment: int = 0
@@ -131,7 +131,7 @@ class Argument:
     shape: tuple[int, ...] | None = None
     """The extents of a strided array, which may be `DYNAMIC`. A flat buffer has none."""
     is_elementwise: bool = False
-    """Whether the kernel uses its index only as the whole index of arrays, this among them."""
+    """Whether the kernel uses the thread's index only as in `a[index]`, and this is such an `a`."""
     contents: str = ""
     """The bytes of a table, in hexadecimal."""
     aligned_rows: bool = False
@@ -188,7 +188,7 @@ class Exchange:
     root: int = 0
     group: int = 0
     stored: str = ""
-    """What a reduction combines where the arguments' `dtype` does not tell: bool or bf16."""
+    """The element type of a reduction, if the arguments' `dtype` hides it: bool or bf16."""
     subnormals: bool = False
     """Whether a reduction keeps f32 subnormals, as its kernel does."""
 
@@ -205,15 +205,15 @@ class Interface:
     exchanges: tuple[Exchange, ...] = ()
     indirect: Indirect | None = None
     threads: Threads | None = None
-    """Without this, a launch follows the rules of a blob."""
+    """How `threads=` is rounded. `None` is a blob's rule: whole workgroups."""
     infers_grid: bool = True
-    """Whether the sizes of the buffers can stand for `threads=`."""
+    """Whether a launch with no `threads=` may infer its grid from the sizes of the buffers."""
     index_rank: int = 0
     """How many axes the launch's shape must have, if the kernel reads its index in it."""
     tiles: bool = False
     """Whether the code was lowered from tiles, and so depends much on its arrays' layouts."""
     most_workgroups: Size | None = None
-    """The largest grid of the caller's that the code is right for."""
+    """The largest grid, in the caller's workgroups, for which the code is correct."""
     narrows: bool = False
     """Whether bounds on the grid and the arguments would let some 64-bit arithmetic use 32 bits."""
     phases: int = 1

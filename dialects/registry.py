@@ -1,6 +1,6 @@
 """The dialects that text may name: ours, those that users register, and those that are installed.
 
-Both of ours are the one xDSL dialect `vyre`, as xDSL takes the name before the first dot.
+All of ours are the one xDSL dialect `vyre`, as xDSL takes the name before the first dot.
 """
 
 from __future__ import annotations

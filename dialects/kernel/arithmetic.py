@@ -20,13 +20,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import (
-    Commutative,
-    ConditionallySpeculatable,
-    ConstantLike,
-    NoMemoryEffect,
-    Pure,
-)
+from xdsl.traits import Commutative, ConditionallySpeculatable, ConstantLike, NoMemoryEffect, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from vyre.dialects.attributes import IdKind, IdKindAttr, NaturalAttr

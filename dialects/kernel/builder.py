@@ -49,9 +49,9 @@ Body: TypeAlias = "Callable[..., Sequence[Value | SSAValue] | None]"
 
 
 class Value(Term):
-    """An SSA value whose operators insert ops where its builder stands.
+    """An SSA value whose operators insert ops at its builder's insertion point.
 
-    A value of another dialect's type can ride on branches and loops, but has no `scalar`.
+    A value of another dialect's type can pass through branches and loops, but has no `scalar`.
     """
 
     __slots__ = ("builder", "ssa")
@@ -79,7 +79,7 @@ class Value(Term):
 
 
 class Builder:
-    """Inserts ops at one point, with one location. Operators on constants fold, unless told not.
+    """Inserts ops at one point, with one location. Operators on constants fold if `folds`.
 
     Inside a rewrite pattern, pass the `rewriter`, so that the walker visits the new ops.
     """

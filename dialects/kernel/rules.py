@@ -1,4 +1,4 @@
-"""The algebra: a table of identities, and the matcher that applies them.
+"""Algebraic simplification: a table of identities, and the matcher that applies them.
 
 A row is the types that the operator works on, a pattern, and a function from the pattern's names
 to the replacement, which declines by giving `None`. In a pattern `x`, `y` and `p` are any values,
@@ -62,7 +62,7 @@ def _same(x: Term, **_: object) -> Term:
     return x
 
 
-def _is_power(c: int) -> bool:
+def _is_pow2(c: int) -> bool:
     return c > 0 and c & c - 1 == 0
 
 
@@ -79,7 +79,7 @@ def _has_exact_reciprocal(c: float) -> bool:
     return abs(fraction) == 0.5 and abs(exponent) < 120
 
 
-def _either(p: Term, if_true: bool, if_false: bool) -> Operand:
+def _select_bool(p: Term, if_true: bool, if_false: bool) -> Operand:
     return if_true if if_true == if_false else p if if_true else ~p
 
 
@@ -110,13 +110,13 @@ ROWS: Sequence[Row] = (
     (INTEGERS, "sub(x, neg(y))", lambda x, y: x + y),
     (INTEGERS, "mul(x, 0)", lambda x: 0),
     (INTEGERS, "mul(mul(x, c), d)", lambda x, c, d: x * (c * d)),
-    (INTEGERS, "mul(x, c)", lambda x, c: x << c.bit_length() - 1 if _is_power(c) else None),
+    (INTEGERS, "mul(x, c)", lambda x, c: x << c.bit_length() - 1 if _is_pow2(c) else None),
     (NUMBERS, "div(x, 1)", _same),
-    (_UNSIGNED, "div(x, c)", lambda x, c: x >> c.bit_length() - 1 if _is_power(c) else None),
+    (_UNSIGNED, "div(x, c)", lambda x, c: x >> c.bit_length() - 1 if _is_pow2(c) else None),
     (_UNSIGNED, "div(div(x, c), d)",
      lambda x, c, d: x / (c * d) if 0 < c * d <= x.scalar.highest else None),
     (INTEGERS, "rem(x, 1)", lambda x: 0),
-    (_UNSIGNED, "rem(x, c)", lambda x, c: x & c - 1 if _is_power(c) else None),
+    (_UNSIGNED, "rem(x, c)", lambda x, c: x & c - 1 if _is_pow2(c) else None),
     (NUMBERS, "neg(neg(x))", _same),
     (NUMBERS, "abs(neg(x))", lambda x: abs(x) if x.scalar not in _UNSIGNED else None),
     (NUMBERS, "min(x, x)", _same),
@@ -148,8 +148,8 @@ ROWS: Sequence[Row] = (
       for name in ("eq", "lt", "le")),
     ((BOOL,), "eq(p, c)", lambda p, c: p if c else ~p),
     ((BOOL,), "ne(p, c)", lambda p, c: ~p if c else p),
-    (INTEGERS, "eq(select(p, c, d), e)", lambda p, c, d, e: _either(p, c == e, d == e)),
-    (INTEGERS, "ne(select(p, c, d), e)", lambda p, c, d, e: _either(p, c != e, d != e)),
+    (INTEGERS, "eq(select(p, c, d), e)", lambda p, c, d, e: _select_bool(p, c == e, d == e)),
+    (INTEGERS, "ne(select(p, c, d), e)", lambda p, c, d, e: _select_bool(p, c != e, d != e)),
     ((U32,), "ne(to_u32(p), 0)", _if_bool(lambda p: p)),
     ((U32,), "eq(to_u32(p), 0)", _if_bool(lambda p: ~p)),
     (INTEGERS, "to_bool(x)", lambda x: x != 0),

@@ -124,7 +124,7 @@ _ROWS = (
     Operator("sign", 1, FLOATS, "±1; +0 for either zero; NaN for NaN.", expand=derived.sign),
     Operator("is_nan", 1, FLOATS, "Whether it is a NaN.", expand=lambda x: x != x, result=_TRUTH),
     Operator("is_inf", 1, FLOATS, "Whether it is infinite.", expand=derived.is_inf, result=_TRUTH),
-    Operator("is_finite", 1, FLOATS, "Whether it is neither.",
+    Operator("is_finite", 1, FLOATS, "Whether it is neither infinite nor a NaN.",
              expand=derived.is_finite, result=_TRUTH),
     *(
         Operator(name, *transcendental.signature(name),

@@ -134,7 +134,7 @@ class Term(ABC):
         return self.combine(OPERATORS[name], [self, *rest], flag)
 
     def to(self, scalar: Scalar) -> Self:
-        """The value cast to another type. `vyre.i32` and its kin will do too."""
+        """The value cast to another type. It may be a `Scalar`, or a type such as `vyre.i32`."""
         target = scalar.scalar
         return self if target is self.scalar else self.apply(f"to_{target.name}")
 

@@ -8,15 +8,7 @@ from typing import Self
 
 from xdsl.dialects.builtin import ArrayAttr, UnitAttr
 from xdsl.dialects.utils import EnumAttribute
-from xdsl.ir import (
-    Attribute,
-    Block,
-    Data,
-    Operation,
-    Region,
-    SpacedOpaqueSyntaxAttribute,
-    SSAValue,
-)
+from xdsl.ir import Attribute, Block, Data, Operation, Region, SpacedOpaqueSyntaxAttribute, SSAValue
 from xdsl.irdl import (
     irdl_attr_definition,
     irdl_op_definition,

@@ -13,12 +13,7 @@ from enum import auto
 from typing import ClassVar, NamedTuple
 
 from xdsl.dialects.utils import EnumAttribute
-from xdsl.ir import (
-    Data,
-    ParametrizedAttribute,
-    SpacedOpaqueSyntaxAttribute,
-    TypeAttribute,
-)
+from xdsl.ir import Data, ParametrizedAttribute, SpacedOpaqueSyntaxAttribute, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer

@@ -87,7 +87,7 @@ class StoreWordsOp(OrderedOp):
 
 @irdl_op_definition
 class CpAsyncOp(OrderedOp):
-    """Start to fill 16 bytes: so many from an array, then zeros.
+    """Start to fill 16 bytes of workgroup memory with `%bytes` from an array, then zeros.
 
     `vyre.ptx.cp_async(%shared, %offset, %a, %index, %bytes)`
     """
@@ -106,7 +106,7 @@ class _QueueOp(OrderedOp, ABC):
 
 @irdl_op_definition
 class CommitOp(_QueueOp):
-    """Make a group of what has been started: `vyre.ptx.commit() queue = "cp_async"`."""
+    """Group the asynchronous ops so far: `vyre.ptx.commit() queue = "cp_async"`."""
 
     name = "vyre.ptx.commit"
     SIGNATURE: ClassVar[str] = "->"

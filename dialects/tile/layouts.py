@@ -58,15 +58,16 @@ class Distributed:
     threads: tuple[Point, ...]
 
     @classmethod
-    def of(cls, bits: Iterable[Point], lanes: int) -> Distributed:
-        """The first of these steps for the bits of so many threads. Any more hold copies."""
-        count = lanes.bit_length() - 1
+    def of(cls, bits: Iterable[Point], threads: int) -> Distributed:
+        """A layout that gives each bit of a thread's index the next step, or 0 if none is left."""
+        count = threads.bit_length() - 1
         return cls((*bits, *[ORIGIN] * count)[:count])
 
     @classmethod
-    def blocked(cls, shape: Point, lanes: int, axis: int, run: int) -> Distributed:
-        """Each thread has `run` neighbours on an axis, and its neighbour has the next."""
-        return cls.of([*steps(axis, run, shape[axis]), *steps(1 - axis, 1, shape[1 - axis])], lanes)
+    def blocked(cls, shape: Point, threads: int, axis: int, run: int) -> Distributed:
+        """A blocked layout: consecutive threads hold consecutive runs of elements on an axis."""
+        bits = *steps(axis, run, shape[axis]), *steps(1 - axis, 1, shape[1 - axis])
+        return cls.of(bits, threads)
 
     def __str__(self) -> str:
         words = (f"r{r}" if r else f"c{c}" if c else "0" for r, c in self.threads)
@@ -94,19 +95,19 @@ class Distributed:
         return list(product(self.positions(shape, 0), self.positions(shape, 1)))
 
     def run(self, shape: Point, axis: int) -> int:
-        """How many neighbours on an axis each thread has."""
+        """How many consecutive elements on an axis each thread holds."""
         covered = self.covered(axis) | shape[axis]
         return covered & -covered
 
     @property
     def fastest(self) -> int:
-        """The axis on which neighbouring threads are neighbours."""
+        """The axis along which consecutive threads advance."""
         return next((int(c > 0) for r, c in self.threads if r or c), 1)
 
 
 @dataclass(frozen=True)
 class Swizzled:
-    """A tile in workgroup memory, whose elements are neighbours on the axis `major`.
+    """A tile in workgroup memory, whose elements are contiguous on the axis `major`.
 
     That axis is cut into *panels* of at most 128 bytes, which lie one after another. Within a
     panel, the number of each 128-byte line is xored into that of its 16-byte chunks. So eight

@@ -109,7 +109,7 @@ class MapOp(ValueOp):
 
 @irdl_op_definition
 class TransposeOp(ValueOp):
-    """Rows for columns: `vyre.tile.transpose(%t) : !vyre.tile.tile<8 x 4 x f32>`."""
+    """Swap rows and columns: `vyre.tile.transpose(%t) : !vyre.tile.tile<8 x 4 x f32>`."""
 
     name = "vyre.tile.transpose"
     SIGNATURE: ClassVar[str] = "tile -> tile"

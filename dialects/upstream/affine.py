@@ -51,7 +51,7 @@ _KINDS = {kind.get_token(): kind for kind in AffineBinaryOpKind}
 
 
 class SemiAffineParser(AffineParser):
-    """It takes products and quotients of symbols, and values in place of identifiers."""
+    """An affine parser that also takes products and quotients of symbols, and SSA values."""
 
     def __init__(self, parser: Parser) -> None:
         super().__init__(parser._parser_state)
@@ -146,12 +146,7 @@ def _parse_parallel(cls: type[affine.ParallelOp], parser: Parser) -> Operation:
     op = cls.create(
         operands=[*lower_operands, *upper_operands],
         result_types=parse_results(parser),
-        properties={
-            **lower,
-            **upper,
-            "steps": _integers(steps),
-            "reductions": _integers(kinds),
-        },
+        properties={**lower, **upper, "steps": _integers(steps), "reductions": _integers(kinds)},
         attributes=NUMBERED_AS_22 if kinds else {},
         regions=[parse_body(parser, affine.YieldOp.get, counters)],
     )

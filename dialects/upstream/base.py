@@ -57,10 +57,10 @@ def amended(
     wrong_for: Callable[[Any], object] = lambda op: False,
     verify: Callable[[Any], None] = lambda op: None,
 ) -> type[Operation]:
-    """What a dialect lists in place of one of xDSL's ops, to read it with other syntax.
+    """A stand-in for one of xDSL's op classes, which reads the op with `parse`.
 
-    The ops that are read are still of xDSL's class, so its passes know them. Only those for which
-    its definition is wrong get a class of their own, which has `verify` and the generic syntax.
+    The ops that it makes are still of xDSL's class, so xDSL's passes know them. An op for which
+    `wrong_for` holds gets a class of its own instead, with `verify` and only the generic syntax.
     """
     members = {"name": base.name, "traits": traits_def(), "verify_": verify}
     corrected = type(base.__name__, (Operation,), members)
@@ -144,7 +144,7 @@ def segments(op: Operation) -> list[Sequence[SSAValue]]:
 
 
 def split(items: Sequence[int | SSAValue]) -> tuple[DenseArrayBase[Any], list[SSAValue]]:
-    """The two parts of such a list as `mixed` gives."""
+    """The inverse of `mixed`: the static array, and the dynamic values."""
     static = [item if isinstance(item, int) else DYNAMIC_INDEX for item in items]
     return DenseArrayBase.from_list(i64, static), [x for x in items if not isinstance(x, int)]
 

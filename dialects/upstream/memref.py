@@ -92,7 +92,7 @@ def _verify_global(op: Operation) -> None:
 
 @irdl_op_definition
 class CopyOp(IRDLOperation):
-    """An extent may be dynamic on one side only."""
+    """A copy. Unlike in xDSL's, an extent may be dynamic on one side and static on the other."""
 
     name = "memref.copy"
     source = operand_def()
@@ -171,7 +171,7 @@ class TransposeOp(IRDLOperation):
 
 @irdl_op_definition
 class RankOp(IRDLOperation):
-    """Its memref may be unranked."""
+    """The number of axes of a memref, which may be unranked."""
 
     name = "memref.rank"
     source = operand_def()
@@ -216,17 +216,12 @@ _CAST = "$source attr-dict `:` type($source) `to` type($dest)"
 DIALECT = extended(
     memref.MemRef,
     [
-        *(
-            amended(memref.GlobalOp, _parse_global, wrong_for=_is_partial, verify=_verify_global),
-            CopyOp,
-            amended(memref.AtomicRMWOp, _parse_atomic_rmw),
-            GenericAtomicRMWOp,
-            AtomicYieldOp,
-        ),
-        *(TransposeOp, ReshapeOp, ReallocOp, DistinctObjectsOp),
+        *(CopyOp, GenericAtomicRMWOp, AtomicYieldOp),
+        *(TransposeOp, RankOp, ReshapeOp, ReallocOp, DistinctObjectsOp),
+        amended(memref.GlobalOp, _parse_global, wrong_for=_is_partial, verify=_verify_global),
+        amended(memref.AtomicRMWOp, _parse_atomic_rmw),
         with_format(memref.CastOp, _CAST),
         with_format(memref.MemorySpaceCastOp, _CAST),
-        RankOp,
         with_format(
             memref.ExtractAlignedPointerAsIndexOp,
             "$source `:` type($source) `->` type($aligned_pointer) attr-dict",

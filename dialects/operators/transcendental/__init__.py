@@ -9,8 +9,8 @@ than the operands, and none is `fma`: WebGPU has no wider type, and no fused ins
 For the same reason an f32 routine has one `div` or `sqrt` at most, and an f64 routine has none.
 
 A routine reduces its argument to a short interval and evaluates a polynomial there, in double words
-(`wide.py`) where a rounding would be magnified. One formula serves both types, unless `single/` has
-a shorter one for f32. `benchmarks/accuracy.py` measures the outcome.
+(`double_word.py`) where a rounding would be magnified. One formula serves both types, unless
+`single/` has a shorter one for f32. `benchmarks/accuracy.py` measures the outcome.
 """
 
 from collections.abc import Callable

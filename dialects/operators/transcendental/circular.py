@@ -7,17 +7,17 @@ import math
 from vyre.dialects.operators.fields import pattern
 from vyre.dialects.operators.terms import Term, select
 from vyre.dialects.operators.transcendental.coefficients import ASIN, ATAN, COS, PI, SIN
+from vyre.dialects.operators.transcendental.double_word import Wide, choose
 from vyre.dialects.operators.transcendental.formats import (
     FORMATS,
     factored,
-    is_slight,
+    is_tiny,
     negated_by,
     power_of_two,
     scaled,
 )
+from vyre.dialects.operators.transcendental.payne_hanek import quarter_turn, reduce_angle
 from vyre.dialects.operators.transcendental.polynomials import horner, tail
-from vyre.dialects.operators.transcendental.turns import quarter_turn, reduce_angle
-from vyre.dialects.operators.transcendental.wide import Wide, choose
 from vyre.dialects.scalars import U32
 
 
@@ -33,7 +33,7 @@ def _sine_and_cosine(size: Term) -> tuple[Term, Wide, Wide]:
     half = square * 0.5
     sine = Wide(r.head, tail(r.head, square, SIN[scalar]) + (r.tail - r.tail * half))
     rest = square * square * horner(square, COS[scalar]) - r.head * r.tail
-    return select(small, 0, quadrant), sine, r.constant(1).plus_lesser(-half).corrected(rest)
+    return select(small, 0, quadrant), sine, r.constant(1).fast_add(-half).corrected(rest)
 
 
 def _sine(size: Term, phase: int) -> tuple[Term, Term]:
@@ -59,13 +59,13 @@ def tan(x: Term) -> Term:
     quadrant, sine, cosine = _sine_and_cosine(size)
     odd, sine, cosine = quadrant & quarter_turn(x) != 0, sine.normalized(), cosine.normalized()
     value = (choose(odd, cosine, sine) / choose(odd, sine, cosine)).rounded
-    value = select(is_slight(x), size, select(size < math.inf, value, math.nan))
+    value = select(is_tiny(x), size, select(size < math.inf, value, math.nan))
     return negated_by(value, quadrant << 1 ^ pattern(x))
 
 
 def _complement(angle: Wide) -> Wide:
     """π/2 − angle."""
-    return angle.constant(PI / 2).plus_lesser(-angle)
+    return angle.constant(PI / 2).fast_add(-angle)
 
 
 def _arc(x: Term) -> tuple[Term, Wide]:
@@ -93,9 +93,9 @@ def acos(x: Term) -> Term:
 def _octant(y: Term, x: Term) -> Wide:
     """atan(y / x) for y ≤ x. Past π/8 it is π/4 + atan((y − x) / (y + x))."""
     far, rise, run = y > x * math.tan(math.pi / 8), Wide(y), Wide(x)
-    r = choose(far, (-run).plus_lesser(y), rise) / choose(far, run.plus_lesser(y), run)
+    r = choose(far, (-run).fast_add(y), rise) / choose(far, run.fast_add(y), run)
     angle = r.corrected(tail(r.rounded, r.rounded * r.rounded, ATAN[x.scalar]))
-    return choose(far, r.constant(PI / 4), r.constant(0)).plus_lesser(angle)
+    return choose(far, r.constant(PI / 4), r.constant(0)).fast_add(angle)
 
 
 def atan(x: Term) -> Term:
@@ -104,7 +104,7 @@ def atan(x: Term) -> Term:
     run = select(steep, size.apply("min", 2.0 ** (FORMATS[x.scalar].precision + 8)), 1)
     angle = _octant(select(steep, 1, size), run)
     value = select(steep, _complement(angle).rounded, angle.rounded)
-    return select(is_slight(x), x, negated_by(value, pattern(x)))
+    return select(is_tiny(x), x, negated_by(value, pattern(x)))
 
 
 def atan2(y: Term, x: Term) -> Term:
@@ -121,6 +121,6 @@ def atan2(y: Term, x: Term) -> Term:
 
     is_left = pattern(x).to(layout.signed) < 0
     axis = choose(steep, angle.constant(PI / 2), angle.constant(PI))
-    reflected = axis.plus_lesser(choose(steep & is_left, angle, -angle)).rounded
+    reflected = axis.fast_add(choose(steep & is_left, angle, -angle)).rounded
     value = select(steep | is_left, reflected, scaled(angle.rounded, within - gap))
     return select((x != x) | (y != y), math.nan, negated_by(value, pattern(y)))

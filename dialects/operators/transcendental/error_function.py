@@ -5,10 +5,10 @@ from __future__ import annotations
 from vyre.dialects.operators.fields import pattern
 from vyre.dialects.operators.terms import Term, select
 from vyre.dialects.operators.transcendental.coefficients import ERF, LOG_ERFC, SCALED_ERFC
+from vyre.dialects.operators.transcendental.double_word import Wide
 from vyre.dialects.operators.transcendental.exponential import wide_exp
 from vyre.dialects.operators.transcendental.formats import negated_by, scaled
 from vyre.dialects.operators.transcendental.polynomials import horner, wide_horner
-from vyre.dialects.operators.transcendental.wide import Wide
 from vyre.dialects.scalars import F32, F64
 
 # Where erf has come to round to 1, and erfc to 0.
@@ -38,5 +38,5 @@ def erfc(x: Term) -> Term:
     t = one / (size + 3)
     far = power.normalized() * t * wide_horner(size.constant(3 / 16) - t, SCALED_ERFC)
     value = scaled(far.rounded, k)
-    near = one.plus_lesser(-x).corrected(-x * _excess(x)).rounded
+    near = one.fast_add(-x).corrected(-x * _excess(x)).rounded
     return select(x > 0.5, value, select(x < -0.5, 2 - value, near))

@@ -11,17 +11,17 @@ from fractions import Fraction
 from vyre.dialects.operators.fields import pattern
 from vyre.dialects.operators.terms import Term, select
 from vyre.dialects.operators.transcendental.coefficients import EXP, LN2
+from vyre.dialects.operators.transcendental.double_word import Wide
 from vyre.dialects.operators.transcendental.formats import (
     FORMATS,
     clamped,
-    is_slight,
+    is_tiny,
     nearest,
     negated_by,
     power_of_two,
     scaled,
 )
 from vyre.dialects.operators.transcendental.polynomials import horner, tail
-from vyre.dialects.operators.transcendental.wide import Wide
 from vyre.dialects.scalars import Scalar
 
 
@@ -52,7 +52,7 @@ def _beyond_linear(r: Term) -> Term:
     return r * r * horner(r, EXP[r.scalar])
 
 
-def _growth(x: Wide) -> tuple[Term, Wide]:
+def _reduced_expm1(x: Wide) -> tuple[Term, Wide]:
     """k, and e^r − 1."""
     k, r = _reduce(x)
     assert r.tail is not None
@@ -61,8 +61,8 @@ def _growth(x: Wide) -> tuple[Term, Wide]:
 
 def wide_exp(x: Wide) -> tuple[Term, Wide]:
     """k and e^r, for a normalised x within `saturation`. The relative error is below ¼ ULP."""
-    k, growth = _growth(x)
-    return k, x.constant(1).plus_lesser(growth)
+    k, growth = _reduced_expm1(x)
+    return k, x.constant(1).fast_add(growth)
 
 
 def exp(x: Term) -> Term:
@@ -79,20 +79,20 @@ def exp2(x: Term) -> Term:
     return scaled(1 + (r + _beyond_linear(r)), k)
 
 
-def _fading(k: Term, scalar: Scalar) -> Term:
+def _inverse_power(k: Term, scalar: Scalar) -> Term:
     """2^−k, with k clamped where the result is already negligible beside 1."""
     return power_of_two(-k.apply("min", 2 * FORMATS[scalar].precision), scalar)
 
 
 def _expm1(x: Term) -> tuple[Term, Wide]:
     """k and e^r − 2^−k, which is (e^x − 1) / 2^k."""
-    k, growth = _growth(Wide(x))
-    return k, (Wide(x.constant(1)) - _fading(k, x.scalar)).plus_lesser(growth)
+    k, growth = _reduced_expm1(Wide(x))
+    return k, (Wide(x.constant(1)) - _inverse_power(k, x.scalar)).fast_add(growth)
 
 
 def expm1(x: Term) -> Term:
     k, excess = _expm1(clamped(x, -40, saturation(x.scalar)))
-    return select(is_slight(x), x, scaled(excess.rounded, k))
+    return select(is_tiny(x), x, scaled(excess.rounded, k))
 
 
 def _hyperbolic(x: Term, sign: int) -> Term:
@@ -103,12 +103,12 @@ def _hyperbolic(x: Term, sign: int) -> Term:
     limit, size = saturation(x.scalar), abs(x)
     k, r = _reduce(Wide(select(size > limit, limit, size)))
     assert r.tail is not None
-    v, square, series = _fading(k + k, x.scalar), r.head * r.head, EXP[x.scalar]
+    v, square, series = _inverse_power(k + k, x.scalar), r.head * r.head, EXP[x.scalar]
     v = v if sign > 0 else -v
-    even, odd = r.constant(1).plus_lesser(v), Wide(r.head).plus_lesser(-v * r.head)
+    even, odd = r.constant(1).fast_add(v), Wide(r.head).fast_add(-v * r.head)
     small = even.head * (square * horner(square, series[::2]))
     small += (1 - v) * (r.tail + tail(r.head, square, series[1::2]))
-    return scaled(even.plus_lesser(odd).corrected(small).rounded, k - 1)
+    return scaled(even.fast_add(odd).corrected(small).rounded, k - 1)
 
 
 def sinh(x: Term) -> Term:
@@ -125,4 +125,4 @@ def tanh(x: Term) -> Term:
     k, excess = _expm1(2 * select(size > 20, 20, size))
     excess = excess.normalized()
     value = excess / (excess + power_of_two(1 - k, x.scalar))
-    return select(is_slight(x), x, negated_by(value.rounded, pattern(x)))
+    return select(is_tiny(x), x, negated_by(value.rounded, pattern(x)))

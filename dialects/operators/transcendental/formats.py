@@ -69,6 +69,6 @@ def factored(x: Term, least: float = 1) -> tuple[Term, Term]:
     return k, number((offset & (1 << layout.fraction) - 1) + start)
 
 
-def is_slight(x: Term) -> Term:
+def is_tiny(x: Term) -> Term:
     """Whether x + x² rounds to x. The routines need not keep the last bits of such an argument."""
     return abs(x) < 2.0 ** -(FORMATS[x.scalar].precision + 1)

@@ -11,11 +11,11 @@ import math
 from vyre.dialects.operators.fields import pattern
 from vyre.dialects.operators.terms import Term, select
 from vyre.dialects.operators.transcendental.coefficients import LGAMMA, SINC, STIRLING
+from vyre.dialects.operators.transcendental.double_word import Wide, choose
 from vyre.dialects.operators.transcendental.exponential import wide_exp
 from vyre.dialects.operators.transcendental.formats import FORMATS, factored, negated_by, scaled
 from vyre.dialects.operators.transcendental.logarithmic import wide_log
 from vyre.dialects.operators.transcendental.polynomials import wide_horner
-from vyre.dialects.operators.transcendental.wide import Wide, choose
 from vyre.dialects.scalars import F32, F64
 
 # Past this, Γ(x) is infinite and Γ(−x) is zero.

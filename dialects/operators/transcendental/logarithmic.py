@@ -11,16 +11,16 @@ import math
 from vyre.dialects.operators.fields import pattern
 from vyre.dialects.operators.terms import Term, select
 from vyre.dialects.operators.transcendental.coefficients import ATANH, LN2, LN10, WIDE_ATANH
+from vyre.dialects.operators.transcendental.double_word import Wide, choose
 from vyre.dialects.operators.transcendental.exponential import times_ln2
 from vyre.dialects.operators.transcendental.formats import (
     FORMATS,
     factored,
-    is_slight,
+    is_tiny,
     negated_by,
     power_of_two,
 )
 from vyre.dialects.operators.transcendental.polynomials import tail, wide_horner
-from vyre.dialects.operators.transcendental.wide import Wide, choose
 
 
 def wide_log(x: Wide, *, precise: bool = False) -> Wide:
@@ -33,14 +33,14 @@ def wide_log(x: Wide, *, precise: bool = False) -> Wide:
     f = Wide(m - 1)
     if x.tail is not None:
         shift = power_of_two(-k.apply("min", FORMATS[scalar].bias - 1), scalar)
-        f = f.plus_lesser(x.tail * shift)
-    s = f / x.constant(2).plus_lesser(f)
+        f = f.fast_add(x.tail * shift)
+    s = f / x.constant(2).fast_add(f)
     if precise:
         square = s * s
-        half = s.plus_lesser(s * square * wide_horner(square, WIDE_ATANH))
+        half = s.fast_add(s * square * wide_horner(square, WIDE_ATANH))
     else:
         half = s.corrected(tail(s.rounded, s.rounded * s.rounded, ATANH[scalar]))
-    return times_ln2(k.to(scalar)).plus_lesser(half.shifted(2))
+    return times_ln2(k.to(scalar)).fast_add(half.shifted(2))
 
 
 def of_positive(logarithm: Term, x: Term) -> Term:
@@ -75,14 +75,14 @@ def log_base(x: Term, base: Term) -> Term:
 
 def log1p(x: Term) -> Term:
     total = Wide(x) + 1
-    return select(is_slight(x), x, of_positive(wide_log(total).rounded, total.head))
+    return select(is_tiny(x), x, of_positive(wide_log(total).rounded, total.head))
 
 
 def _area(size: Term, sign: int) -> Term:
     """ln(size + √(size² + sign)), which for a large size is ln 2 + ln size."""
     large = size > 2.0 ** FORMATS[size.scalar].precision
     x = Wide(size)
-    square = x * x + 1 if sign > 0 else x.plus_lesser(-1) * x.plus_lesser(1)
+    square = x * x + 1 if sign > 0 else x.fast_add(-1) * x.fast_add(1)
     logarithm = wide_log(choose(large, x, (square.root() + x).normalized()))
     doubling = select(large, size.constant(float(LN2)), 0)
     return select(size < math.inf, logarithm.corrected(doubling).rounded, size)
@@ -102,7 +102,7 @@ def acosh(x: Term) -> Term:
 def atanh(x: Term) -> Term:
     """½ ln(1 + 2x / (1 − x))."""
     size = abs(x)
-    ratio = Wide(size + size) / Wide(x.constant(1)).plus_lesser(-size) + 1
+    ratio = Wide(size + size) / Wide(x.constant(1)).fast_add(-size) + 1
     value = 0.5 * wide_log(ratio.normalized()).rounded
     value = select(size < 1, value, select(size == 1, x.constant(math.inf), math.nan))
-    return select(is_slight(x * x), x, negated_by(value, pattern(x)))
+    return select(is_tiny(x * x), x, negated_by(value, pattern(x)))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from vyre.dialects.operators.terms import Term
-from vyre.dialects.operators.transcendental.wide import Wide
+from vyre.dialects.operators.transcendental.double_word import Wide
 from vyre.dialects.scalars import Scalar
 
 Polynomials: TypeAlias = Mapping[Scalar, Sequence[Any]]
@@ -32,7 +32,7 @@ def wide_horner(x: Wide, polynomials: Polynomials) -> Wide:
     pairs = (c for c in coefficients if isinstance(c, tuple))
     leading = [Wide(x.head.constant(head), x.head.constant(rest)) for head, rest in pairs]
     rest = x.rounded * horner(x.rounded, coefficients[len(leading) :])
-    total = leading.pop().plus_lesser(rest)
+    total = leading.pop().fast_add(rest)
     for coefficient in reversed(leading):
-        total = coefficient.plus_lesser(x * total)
+        total = coefficient.fast_add(x * total)
     return total

@@ -11,6 +11,7 @@ import math
 from vyre.dialects.operators.fields import pattern
 from vyre.dialects.operators.terms import Term, select
 from vyre.dialects.operators.transcendental.coefficients import INVERSE_CBRT
+from vyre.dialects.operators.transcendental.double_word import Wide
 from vyre.dialects.operators.transcendental.exponential import saturation, wide_exp
 from vyre.dialects.operators.transcendental.formats import (
     FORMATS,
@@ -21,7 +22,6 @@ from vyre.dialects.operators.transcendental.formats import (
 )
 from vyre.dialects.operators.transcendental.logarithmic import wide_log
 from vyre.dialects.operators.transcendental.polynomials import horner
-from vyre.dialects.operators.transcendental.wide import Wide
 from vyre.dialects.scalars import F32, F64
 
 # Each of Newton's steps doubles the 8 bits of the first guess, and so does the last correction.
@@ -56,6 +56,6 @@ def cbrt(x: Term) -> Term:
         inverse *= 4 / 3 - third * inverse * (inverse * inverse)
     square = inverse * inverse
     root = Wide(m * square)
-    excess = (-Wide(m)).plus_lesser(root * root * root).rounded
+    excess = (-Wide(m)).fast_add(root * root * root).rounded
     value = (root.head - excess * square * (1 / 3)) * power_of_two(q, x.scalar)
     return select((size > 0) & (size < math.inf), negated_by(value, pattern(x)), x)

@@ -142,17 +142,15 @@ class _TransferOp(_AsyncOp):
 
 _REGISTER = "$value attr-dict `:` type($value)"
 OPS: tuple[type[Operation], ...] = (
-    *(
-        amended(gpu.LaunchOp, _parse_launch, wrong_for=_has_memory),
-        amended(
-            gpu.LaunchFuncOp,
-            _parse_launch_func,
-            wrong_for=lambda op: any(x.type != INDEX for x in segments(op)[1]),
-        ),
-        amended(gpu.AllocOp, _parse_alloc),
-        amended(gpu.WaitOp, _parse_wait),
-        DeallocOp,
+    amended(gpu.LaunchOp, _parse_launch, wrong_for=_has_memory),
+    amended(
+        gpu.LaunchFuncOp,
+        _parse_launch_func,
+        wrong_for=lambda op: any(x.type != INDEX for x in segments(op)[1]),
     ),
+    amended(gpu.AllocOp, _parse_alloc),
+    amended(gpu.WaitOp, _parse_wait),
+    DeallocOp,
     *named(_TransferOp, ["gpu.memcpy", "gpu.memset"]),
     with_format(gpu.HostRegisterOp, _REGISTER),
     with_format(gpu.HostUnregisterOp, _REGISTER),

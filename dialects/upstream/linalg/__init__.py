@@ -1,3 +1,3 @@
-"""`linalg`: every named op that is a `linalg.generic` in short, and `softmax`."""
+"""`linalg`: every named op that abbreviates a `linalg.generic`, and `softmax`."""
 
 from vyre.dialects.upstream.linalg.ops import DIALECT as DIALECT

@@ -98,7 +98,7 @@ def _parse_payload(parser: Parser) -> tuple[type[Operation], dict[str, Attribute
     """`{ arith.addf }`: a body of one op."""
     if not parser.parse_optional_punctuation("{"):
         return None
-    kind, properties = parser._get_op_by_name(parser.parse_identifier()), {}
+    kind = parser._get_op_by_name(parser.parse_identifier())
     properties = parser.parse_optional_attr_dict()
     parser.parse_punctuation("}")
     return kind, properties
@@ -156,7 +156,7 @@ def _parse(cls: type[IRDLOperation], parser: Parser) -> Operation:
 
 
 class _NamedOp(IRDLOperation):
-    """Its maps follow from its name. Its operands are its inputs, and then its outputs."""
+    """A structured op whose maps follow from its name. It takes its inputs, then its outputs."""
 
     arguments = var_operand_def()
     res = var_result_def(TensorType)
@@ -181,7 +181,7 @@ class _NamedOp(IRDLOperation):
 
 @irdl_op_definition
 class IndexOp(IRDLOperation):
-    """It may stand in a `linalg.map` too."""
+    """A loop's index. Unlike xDSL's, it may stand in a `linalg.map` too."""
 
     name = "linalg.index"
     dim = prop_def(IntegerAttr[I64])

@@ -7,8 +7,8 @@ import math
 from vyre.dialects.operators.fields import pattern
 from vyre.dialects.operators.terms import Term, select
 from vyre.dialects.operators.transcendental.formats import negated_by
+from vyre.dialects.operators.transcendental.payne_hanek import reduce_angle
 from vyre.dialects.operators.transcendental.polynomials import horner, tail
-from vyre.dialects.operators.transcendental.turns import reduce_angle
 from vyre.dialects.scalars import F32
 
 _QUARTER_TURN = 1 << 30

@@ -1,8 +1,8 @@
 """Double-word arithmetic: a number as the unevaluated sum of two floats.
 
-Sums keep their rounding error by the methods of Knuth and Dekker. A product needs no `fma`: each
-factor's head is cut to half of its bits, so that the product of the heads is exact, and the rest
-goes to the tail. That is good for one and a half times the precision, 34 bits in f32 and 77 in f64.
+Sums keep their rounding error by Knuth's TwoSum and Dekker's Fast2Sum. A product needs no `fma`:
+each factor's head is cut to half of its bits, so that the product of the heads is exact, and the
+rest goes to the tail. That gives one and a half times the precision, 34 bits in f32 and 77 in f64.
 Quotients and roots come from Newton's method, which costs a shader less than one exact `div`.
 
 Numbers, and their tails, must be far from both ends of the type's range.
@@ -51,7 +51,7 @@ def reciprocal(x: Term) -> Term:
 
 @dataclass(frozen=True, eq=False)
 class Wide:
-    """head + tail. No tail stands for zero, and costs no ops."""
+    """A double word, head + tail. A tail of `None` is zero, and costs no ops."""
 
     head: Term
     tail: Term | None = None
@@ -96,8 +96,8 @@ class Wide:
         """The exact product with a power of two, of either sign."""
         return Wide(self.head * power, None if self.tail is None else self.tail * power)
 
-    def plus_lesser(self, other: WideOperand) -> Wide:
-        """The sum, in three ops less, if this head is zero or has at least the other's exponent."""
+    def fast_add(self, other: WideOperand) -> Wide:
+        """Fast2Sum: the sum, where this head is zero or has at least the other's exponent."""
         other = self._coerced(other)
         total = self.head + other.head
         return Wide(total, _plus(other.head - (total - self.head), self.tail, other.tail))
@@ -121,7 +121,7 @@ class Wide:
         return Wide(a * b, a * b_rest + a_rest * other.rounded)
 
     def times_fully(self, other: Wide) -> Wide:
-        """The product of normalised numbers, to twice the precision."""
+        """Dekker's product of normalised numbers, to twice the precision."""
         (a, a_rest), (b, b_rest) = Wide(self.head)._halves, Wide(other.head)._halves
         head = self.head * other.head
         error = a * b - head + a * b_rest + a_rest * b + a_rest * b_rest
