@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
-from typing import Any, ClassVar, Generic, NoReturn, TypeGuard, TypeVar
+from typing import Any, ClassVar, Generic, NoReturn, TypeVar
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
@@ -21,15 +21,19 @@ from vyre.frontends.builder.foreign_ops import typed_buffer
 from vyre.frontends.builder.memory import Buffer, declare_buffer, not_a_sequence, position_in
 from vyre.frontends.builder.records import RecordLayout, is_record
 from vyre.frontends.builder.types import Cast, data_type_of
-from vyre.frontends.builder.values import Typing, Value, constant_integer, describe, literal, static
+from vyre.frontends.builder.values import (
+    Composite,
+    Typing,
+    Value,
+    constant_integer,
+    describe,
+    literal,
+    static,
+)
 
 E = TypeVar("E")
 
 MOST_AXES = 4
-
-
-def _typed(value: Value) -> SSAValue:
-    return emit_once(program.TypedOp, value.read(), U32.type)
 
 
 def _untyped(value: SSAValue) -> Value:
@@ -41,9 +45,10 @@ def _producer(make: Callable[..., Operation], *arguments: Any, key: object = ())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Array(Generic[E]):
+class Array(Composite, Generic[E]):
     """A strided array, or a view of one. An index that is outside its axis is out of bounds."""
 
+    PARTS = ("buffer", "fixed")
     buffer: Buffer[Any]
     extents: tuple[int, ...]
     """Those of the whole array, then a record's units. An argument's own are `DYNAMIC`."""
@@ -59,20 +64,6 @@ class Array(Generic[E]):
     ) -> Array[Any]:
         extents = tuple(shape) if record is None else (*shape, record.units)
         return Array(buffer, extents, record, tuple(range(len(shape))), (None,) * len(shape))
-
-    @property
-    def form(self) -> tuple[Any, ...]:
-        """All that is known of it at translation, but for its buffer."""
-        return self.extents, self.record, self.axes
-
-    @property
-    def parts(self) -> tuple[Any, ...]:
-        """The rest, which a helper is passed and a variable holds."""
-        return self.buffer, *self.fixed
-
-    def with_parts(self, parts: Iterable[Any]) -> Array[E]:
-        buffer, *fixed = parts
-        return replace(self, buffer=buffer, fixed=tuple(fixed))
 
     @property
     def ndim(self) -> int:
@@ -135,8 +126,8 @@ class Array(Generic[E]):
             geometry: kernel.Geometry = described.geometry
             return geometry
         strides = [prod(self.extents[axis + 1 :]) for axis in range(len(self.extents))]
-        extents, steps = ([_typed(literal(n, U32)) for n in ns] for ns in (self.extents, strides))
-        return kernel.Geometry(_typed(literal(0, U32)), extents, steps)
+        extents, steps = ([literal(n, U32).typed() for n in ns] for ns in (self.extents, strides))
+        return kernel.Geometry(literal(0, U32).typed(), extents, steps)
 
     def _extent(self, axis: int) -> Value:
         if (extent := self.extents[axis]) != DYNAMIC:
@@ -162,8 +153,9 @@ class Array(Generic[E]):
         return replace(self, axes=axes, fixed=tuple(fixed))
 
     def _position(self, unit: int | None = None) -> Value:
-        indices = [*filter(_is_value, self.fixed), *([] if unit is None else [literal(unit, U32)])]
-        op = emit(kernel.LinearizeOp(list(map(_typed, indices)), self.geometry()))
+        indices = [index for index in self.fixed if index is not None]
+        indices += [] if unit is None else [literal(unit, U32)]
+        op = emit(kernel.LinearizeOp([index.typed() for index in indices], self.geometry()))
         return Value(emit(program.UntypedOp(op.result)).result, U32)
 
     def read(self) -> Any:
@@ -192,10 +184,6 @@ class Array(Generic[E]):
         if self.axes:
             what = f"{doing} a whole row of `{self.buffer.name}`"
             raise unsupported(what, "give an index on each axis, in a loop.")
-
-
-def _is_value(thing: object) -> TypeGuard[Value]:
-    return thing is not None
 
 
 class Array1D(Array[E]):

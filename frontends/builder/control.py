@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import Any, Self
 
 from vyre.dialects import program
 from vyre.dialects.operators.intervals import EXACT, Interval, fits
@@ -13,16 +13,19 @@ from vyre.dialects.scalars import I64, U32, U64
 from vyre.frontends.builder.emitter import current, emit, inside, refusal
 from vyre.frontends.builder.foreign_values import RuntimeValue
 from vyre.frontends.builder.values import (
+    Composite,
     Typing,
     Value,
     apply,
     as_integer,
     as_type,
+    as_value,
     literal,
     promote,
     select,
     smallest_int_type,
     span,
+    static,
     truth,
 )
 
@@ -63,8 +66,10 @@ def while_loop(condition: Callable[[], Any]) -> Iterator[None]:
     emit(program.WhileOp(test, body))
 
 
-class Range:
+class Range(Composite):
     """The arguments of `range`, evaluated once."""
+
+    PARTS = ("start", "stop", "step")
 
     def __init__(self, *arguments: Any) -> None:
         if not 1 <= len(arguments) <= 3:
@@ -75,8 +80,15 @@ class Range:
         self.step = as_integer(step, "the step of a range").named("step")
         if self.step.constant == 0:
             raise refusal("the step of a range is zero", "give another step.")
-        self.kind = promote([self.start, self.stop])
         self.reversed = False
+
+    @property
+    def parts(self) -> list[Any]:
+        """Literals are Python's numbers here, so that a constant range counts as a constant."""
+        return [static(x) if x.typing is Typing.LITERAL else x for x in super().parts]
+
+    def with_parts(self, parts: Iterable[Any]) -> Self:
+        return super().with_parts(map(as_value, parts))
 
     def backwards(self) -> Range:
         """The same numbers, last first."""
@@ -99,6 +111,9 @@ class Range:
             )
         return iter(whole)
 
+    def __bool__(self) -> bool:
+        return next(iter(self), None) is not None
+
     def loop(self, name: str) -> AbstractContextManager[Value]:
         """Emit the loop around a `with` block, which is given the current number."""
         # A slice tells whether a u32 counts the iterations, where `len` could overflow.
@@ -112,11 +127,11 @@ class Range:
 
     def _number(self, value: Value, bounds: Interval) -> Value:
         """The loop's number, which is untyped unless the range's ends are u64."""
-        bounds = bounds[0], max(bounds)
-        if self.kind.scalar is U64 and not self.kind.is_exact and bounds[0] >= 0:
+        kind, bounds = promote([self.start, self.stop]), (bounds[0], max(bounds))
+        if kind.scalar is U64 and not kind.is_exact and bounds[0] >= 0:
             return value.to(U64).with_facts(Typing.TYPED, bounds)
-        nominal = self.kind.nominal if self.kind.is_exact else self.kind.scalar
-        return self.kind._replace(typing=Typing.UNTYPED, nominal=nominal).of(value, bounds)
+        nominal = kind.nominal if kind.is_exact else kind.scalar
+        return kind._replace(typing=Typing.UNTYPED, nominal=nominal).of(value, bounds)
 
     @contextmanager
     def _by_iterations(self, name: str, whole: range) -> Iterator[Value]:

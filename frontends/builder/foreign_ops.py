@@ -58,7 +58,7 @@ def emit_op(build: Callable[..., Operation], /, *operands: Any, **keywords: Any)
         raise refusal(f"the op cannot be built: {type(error).__name__}: {error}", _FIX) from None
     results = add_op(op)
     for value, buffer in buffers.items():
-        buffer.reads_zeros |= not buffer.written
+        buffer.note_read()
         buffer.written |= may_write(op, value)
     return results
 
@@ -84,7 +84,7 @@ def _typed_number(value: Value) -> SSAValue:
     """An untyped integer has the type that it counts as where a width matters."""
     if value.scalar.is_integer:
         value = value.to(nominal_type([value]))
-    return emit_once(program.TypedOp, value.read(), value.scalar.type)
+    return value.typed()
 
 
 def typed_buffer(buffer: Buffer[Any]) -> SSAValue:

@@ -199,8 +199,8 @@ def _atomic(kind: AtomicKind, buffer: object, index: Index, *values: object) -> 
         )
     position = place.read()
     operands = [memory.operand(value) for value in values]
-    memory.reads_zeros |= not memory.written
-    memory.written = True
+    memory.note_read()
+    memory.note_write()
     expected = operands[0] if len(operands) == 2 else None
     operator = f"{kind}_float" if on_floats else kind.value
     op = program.AtomicOp(operator, memory.name, position, operands[-1], expected)
@@ -387,7 +387,7 @@ def _collective(
     kind: Collective, buffers: list[object], group: int, by: str = "add", root: int = 0
 ) -> None:
     source, *others = memories = [as_buffer(buffer) for buffer in buffers]
-    memories[-1].written = True
+    memories[-1].note_write()
     op = program.CollectiveOp(
         kind,
         source.name,
@@ -441,7 +441,7 @@ def unroll(items: Iterable[T]) -> tuple[T, ...]:
 
 def items_of(thing: Any) -> tuple[Any, ...]:
     """The items of something whose length is known at translation."""
-    if not isinstance(thing, Iterable):
+    if not isinstance(thing, Iterable) or getattr(thing, "ndim", None) == 0:
         raise refusal(f"{describe(thing)} has no items", "give a tuple, a list or a range.")
     items: tuple[Any, ...] = observe(_first_items, thing)
     if len(items) > MAX_STATEMENTS:

@@ -102,7 +102,7 @@ class Buffer(Generic[T]):
 
     def length(self) -> Value:
         if not self.is_argument:
-            return Value(self.options["count"], U32, Typing.LITERAL)
+            return Value(self.options.get("count", 0), U32, Typing.LITERAL)
         return result(program.LengthOp(self.name), U32).untyped()
 
     def position(self, index: Any) -> Value:
@@ -116,9 +116,17 @@ class Buffer(Generic[T]):
             )
         return position_in(self.length, index)
 
+    def note_read(self) -> None:
+        self.reads_zeros |= not self.written
+
+    def note_write(self) -> None:
+        if self.access is Access.CONSTANT:
+            raise refusal(f"the table `{self.name}` is read-only", "pass it as an argument.")
+        self.written = True
+
     def load(self, position: Value, order: Order = Order.PLAIN) -> Value:
         element = self.element
-        self.reads_zeros |= not self.written
+        self.note_read()
         op = program.LoadOp(self.name, position.read(), order)
         if not element.is_narrow:
             return result(op, element.scalar)
@@ -127,12 +135,10 @@ class Buffer(Generic[T]):
         return result(widen, element.scalar, bounds)
 
     def store(self, position: Value, value: Any, order: Order = Order.PLAIN) -> None:
-        if self.access is Access.CONSTANT:
-            raise refusal(f"the table `{self.name}` is read-only", "pass it as an argument.")
+        self.note_write()
         index, operand = position.read(), self.operand(value)
         if self.element.is_narrow and self.element.scalar.is_float:
             operand = emit(program.CastOp(operand, WireType(self.element.type.name))).result
-        self.written = True
         emit(program.StoreOp(self.name, index, operand, order))
 
     def operand(self, value: Any) -> SSAValue:

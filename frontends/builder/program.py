@@ -83,7 +83,13 @@ class ProgramBuilder:
         if access is None and (options.get("is_output") or options.get("live_out")):
             access = Access.READ_WRITE
         chosen = None if access is None else Access(constant_word(access, "access", list(Access)))
-        return memory.declare_buffer(self._unused(name), element, chosen, **options)
+        buffer = memory.declare_buffer(self._unused(name), element, chosen, **options)
+        try:
+            buffer.declaration(0).verify()
+        except TypeError as error:
+            fix = "give keywords of `BufferOp`, with integers for its numbers."
+            raise refusal(f"`{name}` has a bad option: {error}", fix, "E-BUILDER") from None
+        return buffer
 
     def output(self, name: str, element: type[T], count: int) -> Buffer[T]:
         """A buffer that `run` allocates, as zeros, and returns."""

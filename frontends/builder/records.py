@@ -121,6 +121,8 @@ class RecordLayout(NamedTuple):
         """The layout in a structured type, or in a vector such as `(f4, 3)`. Else it is packed."""
         dtype = _declared_dtype(kind) if dtype is None else dtype
         fields = list((record := _record(kind, dtype, 0)).fields())
+        if not fields:
+            raise refusal(f"`{kind.__name__}` has no fields", "give the array's record a field.")
         nbytes = gcd(dtype.itemsize, *(n for field in fields for n in (field.offset, field.nbytes)))
         types = {field.type for field in fields}
         has_flags = dtype.names is not None and fields[0].type.scalar is BOOL  # of a byte each

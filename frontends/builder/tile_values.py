@@ -17,7 +17,7 @@ from vyre.dialects.tile.layouts import along, shrunk
 from vyre.dialects.tile.types import MOST_ELEMENTS
 from vyre.dialects.tile.values import SUMS
 from vyre.frontends.builder.arithmetic import logical_not
-from vyre.frontends.builder.emitter import current, emit, emit_once, inside, refusal, unsupported
+from vyre.frontends.builder.emitter import current, emit, inside, refusal, unsupported
 from vyre.frontends.builder.foreign_values import ForeignValue
 from vyre.frontends.builder.types import DATA_TYPES, Cast, data_type_of
 from vyre.frontends.builder.values import (
@@ -178,11 +178,6 @@ def tile_type(shape: Sequence[int], element: DataType) -> tile.TileType:
     return tile.Tile((rows, columns), element).typed()
 
 
-def typed(value: Value) -> SSAValue:
-    """A number as an operand of a tile op."""
-    return emit_once(program.TypedOp, value.read(), value.scalar.type)
-
-
 def number_in(element: SSAValue, type: DataType) -> Value:
     """What an element of a tile is, as a number."""
     held = type.scalar or U32
@@ -229,7 +224,7 @@ def elementwise(
             is_weak = weak and not thing.is_typed and thing.scalar.is_integer
             if is_weak and len(kinds) == 1 and kinds[0].is_integer:
                 things[k] = thing = thing.to(kinds[0])
-            inputs[k] = typed(thing)
+            inputs[k] = thing.typed()
     types = [tile.tile_of(x).scalar.type if tile.is_tile(x) else x.type for x in inputs.values()]
     with inside(Block(arg_types=types)) as body:
         for k, argument in zip(inputs, body.args, strict=True):
@@ -244,7 +239,7 @@ def elementwise(
         value = as_value(number)
         is_small = not value.is_typed and value.scalar is U32 and value.high <= I32.highest
         cast = into or DATA_TYPES[(I32 if is_small else value.scalar).name]
-        emit(tile.YieldOp([typed(element_for(value, cast))]))
+        emit(tile.YieldOp([element_for(value, cast).typed()]))
     result = tile_type(shape, cast.type)
     return made(tile.MapOp(list(inputs.values()), [result], [Region(body)]), len(shape))
 
@@ -257,7 +252,7 @@ def as_tile(thing: object, role: str) -> Tile:
 
 
 def filled(shape: Sequence[int], value: Any, cast: Cast) -> Tile:
-    full = tile.FullOp([typed(element_for(value, cast))], [tile_type(shape, cast.type)])
+    full = tile.FullOp([element_for(value, cast).typed()], [tile_type(shape, cast.type)])
     return made(full, len(shape))
 
 

@@ -22,7 +22,6 @@ from vyre.frontends.builder.tile_values import (
     filled,
     made,
     tile_type,
-    typed,
 )
 from vyre.frontends.builder.types import DATA_TYPES, Cast, data_type_of
 from vyre.frontends.builder.values import (
@@ -74,13 +73,13 @@ def _box(array: Any, origin: Any, ndim: int) -> tuple[Buffer[Any], tile.Box]:
             "give all three as many; `a[i]` fixes an axis of an array.",
             "E-SHAPE",
         )
-    places = [typed(_coordinate(start)) for start in starts]
+    places = [_coordinate(start).typed() for start in starts]
     if isinstance(array, Buffer):
-        zero, one = (typed(literal(n, U32)) for n in (0, 1))
-        geometry = kernel.Geometry(zero, [typed(buffer.length())], [one])
+        zero, one = (literal(n, U32).typed() for n in (0, 1))
+        geometry = kernel.Geometry(zero, [buffer.length().typed()], [one])
         return buffer, tile.Box(typed_buffer(buffer), places, geometry, "c")
     moving = dict(zip(array.axes, zip("rc"[-ndim:], places, strict=True), strict=True))
-    axes = [moving[k] if x is None else ("-", typed(x)) for k, x in enumerate(array.fixed)]
+    axes = [moving[k] if x is None else ("-", x.typed()) for k, x in enumerate(array.fixed)]
     letters = "".join(letter for letter, _ in axes)
     return buffer, tile.Box(typed_buffer(buffer), [x for _, x in axes], array.geometry(), letters)
 
@@ -93,9 +92,9 @@ def load(array: Any, origin: Any, shape: Any, fill: float = 0) -> Tile:
     """The box of an array that starts at `origin`. Outside the array, it holds `fill`."""
     extents = _shape(shape)
     buffer, box = _box(array, origin, len(extents))
-    buffer.reads_zeros |= not buffer.written
+    buffer.note_read()
     outside = element_for(fill, buffer.element)
-    operands = [*box.operands, typed(outside.to(U32) if outside.scalar is BOOL else outside)]
+    operands = [*box.operands, (outside.to(U32) if outside.scalar is BOOL else outside).typed()]
     op = tile.LoadOp(operands, [tile_type(extents, _stored_as(buffer).type)], axes=box.axes)
     return made(op, len(extents)).astype(buffer.element)
 
@@ -104,10 +103,9 @@ def store(array: Any, origin: Any, value: Tile) -> None:
     """Write a tile, cast to the array's type, at `origin`. Outside the array, it is dropped."""
     value = as_tile(value, "what is stored")
     buffer, box = _box(array, origin, value.ndim)
-    if buffer.access is Access.CONSTANT:
-        raise refusal(f"the table `{buffer.name}` is read-only", "pass it as an argument.")
+    buffer.note_write()
     converted = value.astype(buffer.element).astype(_stored_as(buffer))
-    buffer.written = current().uses_workgroup = True
+    current().uses_workgroup = True
     emit(tile.StoreOp([*box.operands, converted.typed()], axes=box.axes))
 
 

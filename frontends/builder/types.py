@@ -79,7 +79,10 @@ if TYPE_CHECKING:
 else:
     globals().update({name: value for name, value in DATA_TYPES.items() if name != "bool"})
 
-_PYTHON_TYPES = {bool: "bool", np.bool_: "bool", int: "i32", float: "f32"}
+_NAMES: dict[type, str] = {bool: "bool", np.bool_: "bool", int: "i32", float: "f32"} | {
+    dtype.type: f"{dtype.kind}{8 * dtype.itemsize}"
+    for dtype in map(np.dtype, np.typecodes["AllInteger"] + np.typecodes["Float"])
+}
 
 
 def find_data_type(thing: object) -> Cast | None:
@@ -88,9 +91,7 @@ def find_data_type(thing: object) -> Cast | None:
         thing = thing.type
     if not isinstance(thing, type):
         return thing if isinstance(thing, Cast) else None
-    if issubclass(thing, np.number):
-        return DATA_TYPES.get(f"{np.dtype(thing).kind}{8 * np.dtype(thing).itemsize}")
-    return DATA_TYPES.get(_PYTHON_TYPES.get(thing, ""))
+    return DATA_TYPES.get(_NAMES.get(thing, ""))
 
 
 def data_type_of(thing: object) -> Cast:

@@ -9,9 +9,9 @@ one, and lets `1 << (v & 31)` or `k // 2` pay nothing for cases that cannot aris
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from enum import IntEnum, auto
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 from xdsl.ir import Attribute, SSAValue
@@ -131,10 +131,16 @@ class Value(Operand):
             return emit_once(program.LiteralOp, self.scalar.encode(source), self.scalar)
         return source
 
+    def typed(self) -> SSAValue:
+        """The value as an operand for an op of another dialect than `vyre.program`."""
+        return emit_once(program.TypedOp, self.read(), self.scalar.type)
+
     def _suits_32_bits(self) -> bool:
         """Whether an i32 will do for the value in a blob, whose ids and lengths are small."""
-        if self.scalar.is_float or self.constant is not None or self.is_typed:
-            return not self.scalar.is_float and (self.scalar.bits == 64 or fits(self.bounds, I32))
+        if self.scalar.is_float:
+            return False
+        if self.constant is not None or self.is_typed:
+            return fits(self.bounds, I32) or (self.constant is None and self.scalar.bits == 64)
         return self.nominal is None or self.nominal.bits == 32
 
     def held_in(self, source: SSAValue | str) -> Value:
@@ -200,6 +206,30 @@ class Value(Operand):
         return PYTHON_OPERATORS[name](*operands)
 
 
+class Composite:
+    """An object that holds run-time values, such as a range or a view of an array.
+
+    The translator takes it apart to pass it to a helper or to join it after a branch.
+    """
+
+    PARTS: ClassVar[tuple[str, ...]]
+    """The attributes that may hold run-time values or buffers."""
+
+    @property
+    def form(self) -> Hashable:
+        """Its class and its other attributes. Only objects of one form can be joined."""
+        return type(self), *(x for name, x in vars(self).items() if name not in self.PARTS)
+
+    @property
+    def parts(self) -> list[Any]:
+        return [getattr(self, name) for name in self.PARTS]
+
+    def with_parts(self, parts: Iterable[Any]) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **dict(zip(self.PARTS, parts, strict=True)))
+        return other
+
+
 _NUMBERS = (Value, int, float, np.number, np.bool_)
 
 
@@ -247,6 +277,8 @@ def as_value(thing: Any) -> Value:
     if isinstance(thing, Value):
         return thing
     if isinstance(thing, np.generic) and thing.dtype.kind in "biuf":
+        if thing.itemsize == 8:
+            note_wide_data()
         narrow = {"u": U32, "i": I32, "f": F32}.get(thing.dtype.kind, BOOL)
         return literal(thing.item(), BY_DTYPE.get(thing.dtype, narrow))
     if isinstance(thing, bool):

@@ -1,7 +1,7 @@
 """What a name can stand for, and how paths that give it different values join.
 
-A binding is a tree. Tuples, named or not, their bound methods, lists and views of arrays are its
-branches. Its leaves are values of the thread and things known at translation: numbers, types,
+A binding is a tree. Its branches are tuples, named or not, lists, bound methods and `Composite`
+objects. Its leaves are values of the thread and things known at translation: numbers, types,
 buffers, functions. Where paths join, each leaf that differs gets a *slot*: a variable of a type
 that holds all that arrives.
 """
@@ -19,11 +19,11 @@ from xdsl.dialects.builtin import UnrealizedConversionCastOp
 from vyre.dialects import program
 from vyre.dialects.operators.intervals import fits
 from vyre.dialects.scalars import I64, U32, U64
-from vyre.frontends.builder.arrays import Array
 from vyre.frontends.builder.emitter import current, emit, unsupported
 from vyre.frontends.builder.foreign_values import ForeignValue, RuntimeValue
 from vyre.frontends.builder.records import is_record
 from vyre.frontends.builder.values import (
+    Composite,
     Typing,
     Value,
     as_value,
@@ -36,9 +36,6 @@ from vyre.frontends.builder.values import (
 
 class Registers(list[Any]):
     """A list that a name owns. It is never changed: assigning an item makes another."""
-
-
-_BRANCHES = (tuple, list, Registers, Array)
 
 
 @dataclass(frozen=True)
@@ -54,28 +51,32 @@ class MismatchError(Exception):
 
 
 def _is_branch(tree: object) -> bool:
-    kind = type(tree)
     if type(tree) is MethodType:
-        return is_record(type(tree.__self__))
-    return kind in _BRANCHES or (isinstance(tree, tuple) and is_record(kind))
+        return is_record(type(tree.__self__)) or isinstance(tree.__self__, RuntimeValue)
+    if isinstance(tree, tuple):
+        return type(tree) is tuple or is_record(type(tree))
+    return type(tree) in (list, Registers) or isinstance(tree, Composite)
 
 
 def _children(branch: Any) -> Sequence[Any]:
     if type(branch) is MethodType:
         return (branch.__self__,)
-    return branch.parts if type(branch) is Array else branch
+    return branch.parts if isinstance(branch, Composite) else branch
 
 
 def _class_of(branch: Any) -> Hashable:
     """What branches must share in order to join. Plain tuples and lists join with any tuple."""
     if type(branch) is MethodType:
         return branch.__func__
-    return branch.form if type(branch) is Array else is_record(type(branch)) and id(type(branch))
+    if isinstance(branch, Composite):
+        return branch.form
+    return is_record(type(branch)) and id(type(branch))
 
 
-def _like(branch: Any, items: Iterable[Any], list_type: type | None = None) -> Any:
+def with_children(branch: Any, items: Iterable[Any], list_type: type | None = None) -> Any:
+    """A branch of the same kind, with other children."""
     kind = type(branch)
-    if kind is Array:
+    if isinstance(branch, Composite):
         return branch.with_parts(items)
     if kind is MethodType:
         return MethodType(branch.__func__, *items)
@@ -85,7 +86,7 @@ def _like(branch: Any, items: Iterable[Any], list_type: type | None = None) -> A
 
 
 def map_children(function: Callable[[Any], Any], tree: Any) -> Any:
-    return _like(tree, map(function, _children(tree))) if _is_branch(tree) else tree
+    return with_children(tree, map(function, _children(tree))) if _is_branch(tree) else tree
 
 
 def is_varying(leaf: object) -> bool:
@@ -108,16 +109,16 @@ def map_leaves(function: Callable[..., Any], *trees: Any) -> Any:
     if not all(map(_is_branch, trees)) or len({len(_children(tree)) for tree in trees}) > 1:
         raise MismatchError("it has different lengths on different paths")
     classes = set(map(_class_of, trees))
-    if len(classes if {Array, MethodType} & {*map(type, trees)} else classes - {False}) > 1:
+    if len(classes - {False} if all(isinstance(x, tuple | list) for x in trees) else classes) > 1:
         raise MismatchError("it has different classes on different paths")
     rows = zip(*map(_children, trees), strict=True)
-    return _like(first, (map_leaves(function, *items) for items in rows))
+    return with_children(first, (map_leaves(function, *items) for items in rows))
 
 
 def with_lists_as(kind: type, tree: Any) -> Any:
     if not _is_branch(tree):
         return tree
-    return _like(tree, (with_lists_as(kind, item) for item in _children(tree)), kind)
+    return with_children(tree, (with_lists_as(kind, item) for item in _children(tree)), kind)
 
 
 def signature(tree: Any) -> Hashable:
@@ -142,7 +143,7 @@ def owned(name: str, tree: Any, seen: set[int] | None = None) -> Any:
                 "a second name for a list", "copy it with `list(x)`, or index the original."
             )
         seen.add(id(tree))
-    return _like(tree, (owned(name, item, seen) for item in _children(tree)), Registers)
+    return with_children(tree, (owned(name, item, seen) for item in _children(tree)), Registers)
 
 
 def unset_as_zero(first: Any, second: Any) -> tuple[Any, Any]:

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
 from vyre.dialects.program.limits import MAX_EXPRESSION_DEPTH
@@ -16,7 +16,7 @@ from vyre.frontends.builder.arrays import Array
 from vyre.frontends.builder.emitter import count_statement, observe, refusal, unsupported
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer
-from vyre.frontends.builder.printing import Text, formatted
+from vyre.frontends.builder.printing import Text, concatenated, formatted
 from vyre.frontends.builder.records import is_record
 from vyre.frontends.builder.tile_values import Tile
 from vyre.frontends.builder.values import Value
@@ -26,7 +26,6 @@ from vyre.frontends.python.captures import Captures
 from vyre.frontends.python.closures import Lambda
 from vyre.frontends.python.operations import (
     OPERATORS,
-    Method,
     binary,
     choose,
     compare,
@@ -158,7 +157,7 @@ class Expressions(ABC):
     def on_Attribute(self, node: ast.Attribute) -> Any:
         owner, name = self.evaluate(node.value), node.attr
         if isinstance(owner, Value) and name in library.METHODS:
-            return Method(library.METHODS[name], owner)
+            return MethodType(library.METHODS[name], owner)
         if isinstance(owner, Buffer | Array) and name in _OF_ARRAYS:
             return getattr(owner, name, owner)
         if isinstance(owner, Tile):
@@ -265,9 +264,8 @@ class Expressions(ABC):
         return links(self.evaluate(node.left), 0)
 
     def on_JoinedStr(self, node: ast.JoinedStr) -> str | Text:
-        parts = [part for piece in node.values for part in formatted(self.evaluate(piece))]
-        words = [part for part in parts if isinstance(part, str)]
-        return "".join(words) if len(words) == len(parts) else Text(parts)
+        text = concatenated(map(self.evaluate, node.values))
+        return text if text.values else text.template.format()
 
     def on_FormattedValue(self, node: ast.FormattedValue) -> Any:
         thing = self.evaluate(node.value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 from collections.abc import Hashable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar, get_args
 
 from xdsl.dialects.builtin import ModuleOp
@@ -86,7 +86,7 @@ class _Translation:
     ) -> None:
         self.captures, self.arrays = Captures(), DeclaredArrays()
         self.helpers: dict[Hashable, _Specialization | None] = {}
-        self.signature_of = cache(inspect.signature)
+        self.signature_of = cache(partial(inspect.signature, follow_wrapped=False))
         self.stack = [_Function(source, self)]
         self.emitter = Emitter(
             memory.workgroup_size_of(workgroup),
@@ -212,6 +212,10 @@ class _Function(Loops):
     def call_helper(self, helper: Source, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         signature = self._translation.signature_of(helper.function)
         bound = in_python(signature.bind, *arguments, **keywords)
+        if helper.tree.args.kwarg:
+            surplus = bound.arguments.get(helper.tree.args.kwarg.arg, {})
+            if _passed({name: closed(x) for name, x in surplus.items()}, []):
+                raise unsupported("a run-time argument for `**`", "give it a parameter of its own.")
         bound.apply_defaults()
         named = {n: bindings.with_lists_as(tuple, closed(x)) for n, x in bound.arguments.items()}
         op, results, arrays, _ = self._translation.specialize(helper, named)

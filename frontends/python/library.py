@@ -22,7 +22,7 @@ from vyre.frontends.builder.emitter import current, observe, unsupported
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer, not_a_sequence
 from vyre.frontends.builder.printing import print_line
-from vyre.frontends.builder.values import Typing, Value, as_value, static, truth
+from vyre.frontends.builder.values import Composite, Typing, Value, as_value, static, truth
 from vyre.frontends.python.functions import FUNCTIONS
 from vyre.frontends.python.functions.arguments import whole
 from vyre.frontends.python.functions.floats import half_to_even
@@ -32,18 +32,6 @@ def _length(thing: Any) -> Any:
     if isinstance(thing, Buffer | Array):
         return static(thing.length())
     return observe(len, thing) if isinstance(thing, np.ndarray | tuple) else len(items_of(thing))
-
-
-def _reversed(thing: Any) -> Any:
-    if isinstance(thing, Range):
-        return thing.backwards()
-    if (items := runtime_items(thing)) is not None:
-        return Items(items.length, lambda k: items.item(_last_first(items.length, k)))
-    return items_of(thing)[::-1]
-
-
-def _last_first(length: Any, k: Value) -> Any:
-    return (as_value(length).to(U32) - 1 - k.to(U32)).untyped()
 
 
 def note_sign_test(thing: Any, bound: Any) -> None:
@@ -58,12 +46,18 @@ def note_sign_test(thing: Any, bound: Any) -> None:
         )
 
 
-@dataclass(frozen=True)
-class Items:
-    """A sequence whose length only the thread knows: an array, or `enumerate` or `zip` of one."""
+@dataclass(frozen=True, eq=False)
+class Items(Composite):
+    """A sequence of run-time length: an array, or `enumerate`, `zip` or `reversed` of one."""
 
+    PARTS = ("length", "operands")
     length: Any
-    item: Callable[[Value], Any]
+    getter: Callable[..., Any]
+    """Gives an item, from the operands and then the item's position."""
+    operands: tuple[Any, ...]
+
+    def item(self, k: Value) -> Any:
+        return self.getter(*self.operands, k)
 
     def __iter__(self) -> NoReturn:
         raise not_a_sequence()
@@ -71,22 +65,42 @@ class Items:
 
 def runtime_items(thing: Any) -> Items | None:
     if isinstance(thing, Buffer | Array):
-        return Items(_length(thing), partial(operator.getitem, thing))
+        return Items(_length(thing), operator.getitem, (thing,))
     return thing if isinstance(thing, Items) else None
+
+
+def _reversed_item(items: Items, k: Value) -> Any:
+    return items.item((as_value(items.length).to(U32) - 1 - k.to(U32)).untyped())
+
+
+def _enumerated_item(items: Items, start: Any, k: Value) -> Any:
+    return k + start, items.item(k)
+
+
+def _zipped_item(columns: tuple[Items, ...], k: Value) -> Any:
+    return tuple(items.item(k) for items in columns)
+
+
+def _reversed(thing: Any) -> Any:
+    if isinstance(thing, Range):
+        return thing.backwards()
+    if (items := runtime_items(thing)) is None:
+        return items_of(thing)[::-1]
+    return Items(items.length, _reversed_item, (items,))
 
 
 def _enumerate(things: Any, start: Any = 0) -> Any:
     if (items := runtime_items(things)) is None:
         return tuple(enumerate(items_of(things), start))
-    return Items(items.length, lambda k: (k + start, items.item(k)))
+    return Items(items.length, _enumerated_item, (items, start))
 
 
 def _zip(*things: Any, strict: bool = False) -> Any:
-    columns = [items for items in map(runtime_items, things) if items]
+    columns = tuple(filter(None, map(runtime_items, things)))
     if strict or not things or len(columns) < len(things):
         return tuple(zip(*map(items_of, things), strict=strict))
     shortest = reduce(partial(arithmetic.extremum, "min"), [items.length for items in columns])
-    return Items(shortest, lambda k: tuple(items.item(k) for items in columns))
+    return Items(shortest, _zipped_item, (columns,))
 
 
 def _extremum(name: str, *things: Any, **keywords: Any) -> Any:

@@ -33,6 +33,7 @@ from vyre.frontends.builder.foreign_ops import emit_op
 from vyre.frontends.builder.foreign_values import ForeignValue
 from vyre.frontends.builder.language import items_of
 from vyre.frontends.builder.memory import Buffer, position_in
+from vyre.frontends.builder.printing import Text
 from vyre.frontends.builder.tile_values import Tile, dot
 from vyre.frontends.builder.types import find_data_type
 from vyre.frontends.builder.values import (
@@ -230,10 +231,17 @@ def compare(kind: ast.cmpop, left: Any, right: Any) -> Any:
     if isinstance(kind, ast.In | ast.NotIn):
         found = condition_of(_contains(right, left))
         return found if isinstance(kind, ast.In) else negation(found)
+    both_sequences = isinstance(left, tuple | list) and isinstance(right, tuple | list)
+    if isinstance(kind, ast.Eq | ast.NotEq):
+        if type(left) in (Range, Text) or type(right) in (Range, Text):
+            raise unsupported("comparing a range or an f-string", "compare the numbers in it.")
+        if both_sequences and isinstance(left, list) != isinstance(right, list):
+            fix = "compare two tuples; a list that is captured or passed to a helper is one."
+            raise unsupported("comparing a tuple with a list", fix)
     if any(map(is_varying, leaves((left, right)))):
         if isinstance(kind, ast.Is | ast.IsNot) and is_number(left) and is_number(right):
             raise unsupported("`is` on numbers", "compare with `==`.")
-        if isinstance(left, tuple | list) and isinstance(right, tuple | list):
+        if both_sequences:
             raise unsupported("comparing tuples of the lane's values", "compare item by item.")
     return static(in_python(observe, OPERATORS[type(kind)], left, right))
 
@@ -302,7 +310,7 @@ def _picked(container: Any, index: Value, label: str) -> Any:
     """The item at a thread's index, from a table or by selects. Out of bounds it is zero."""
     is_long = isinstance(container, tuple | list) and len(container) > _MOST_CONSTANTS_PICKED
     if is_long and (found := looked_up(label, tuple(container), index)) is not None:
-        return bindings.with_lists_as(list, found)
+        return found
     matches = _matches(container, index, label)
     picked = bindings.map_leaves(lambda _: False, matches[0][1] if matches else 0)
     for is_named, item in matches:
@@ -316,14 +324,11 @@ def with_item(name: str, container: Any, index: Any, thing: Any) -> Any:
     """A copy of a list or a tuple that `name` holds, with one item replaced."""
     if is_varying(index):
         items = [_either(is_named, thing, old) for is_named, old in _matches(container, index)]
-        return type(container)(bindings.owned(name, bindings.with_lists_as(list, items)))
-    items = list(container)
-    items[static(index)] = thing
-    return type(container)(items)
-
-
-class Method(partial[Any]):
-    """A method of an integer of the thread."""
+        items = bindings.owned(name, bindings.with_lists_as(list, items))
+    else:
+        items = list(container)
+        items[static(index)] = thing
+    return bindings.with_children(container, items)
 
 
 def _takes_tiles(callee: Any) -> bool:
@@ -339,7 +344,7 @@ def implementation(callee: Any, arguments: list[Any]) -> Any:
     if any(type(thing) is Tile for thing in arguments) and not _takes_tiles(callee):
         function = implementation(callee, [Value("", U32)])
         return function and partial(lifted, function)
-    if is_language(callee) or isinstance(callee, Method):
+    if is_language(callee) or getattr(callee, "__func__", None) in library.METHODS.values():
         return callee
     if callee in library.STRUCTURAL:
         return library.STRUCTURAL[callee]

@@ -29,6 +29,12 @@ def test_a_fragment_can_be_used_twice_in_one_scope(backend):
     assert vyre.compile(b.program, backend).run(inputs)["out"].tolist() == [401, 301, 205, 107]
 
 
+@pytest.mark.parametrize("options", [{"cout": 3}, {"count": 2.5}])
+def test_a_bad_option_of_a_buffer_is_refused(options):
+    with pytest.raises(vyre.CompileError, match="`a` has a bad"), vyre.ProgramBuilder("p") as b:
+        b.buffer("a", vyre.u32, **options)
+
+
 def test_branches_loops_and_jumps(capsys):
     with vyre.ProgramBuilder("flow", workgroup=3) as b:
         out, tile = b.buffer("out", vyre.i32), vyre.workgroup_array(vyre.i32, 3)

@@ -22,6 +22,9 @@ def sometimes(x):
         return 1
 def change(items):
     items[0] = 1
+def options(**named):
+    return named["x"]
+no_axes = np.array(3)
 @vyre.kernel
 def test(a: Buffer[u32], f: Buffer[f32], wide: u64, d: f64):
     i = vyre.global_id()"""
@@ -52,6 +55,13 @@ def refusal(body, **names):
         ("x = [1]\nfor k in range(i):\n    x = x + [1]\na[0] = x[0]", "cannot be carried", "for"),
         ("x = [k for k in range(i)]", "known only to the lane", "[k"),
         ("x = [i, i]\nfor v in x:\n    x[1] = v + 1", "a later item", "for"),
+        ("x = [[0] for _ in range(9)]\ny = x[i]", "a second name for a list", "y ="),
+        ("a[0] = f'{i}' == '1'", "comparing a range or an f-string", "f'"),
+        ("a[0] = (1, 2) == [1, 2]", "comparing a tuple with a list", "(1"),
+        ("a[0] = bool(range(i))", "not a `Range`", "bool"),
+        ("options(x=i)", "a run-time argument for `**`", "options"),
+        ("x, y = no_axes", "has no items", "x, y"),
+        ("a[0] = np.integer(i)", "calling `np.integer`", "np.integer"),
         ("print(i, end='')", "`end=`", "print"),
         ("change([0])", "cannot be assigned", "items[0]"),
         ("x, y = 1, 2, 3", "3 values are assigned to 2", "x, y"),

@@ -1,7 +1,9 @@
 """What people write without thinking of a GPU gives what plain Python gives."""
 
+import functools
 import subprocess
 import sys
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -110,6 +112,60 @@ def numpy_functions_take_numbers(i, a, x):
     return np.sqrt(x[i]) * np.sqrt(2) + np.abs(a[i]) + np.maximum(x[i], 1) + np.floor(x[i])
 
 
+def weighted(pairs):
+    return sum(weight * item for weight, item in pairs)
+
+
+def last_of(numbers):
+    last = -1
+    for number in numbers:
+        last = number
+    return last
+
+
+def downwards(n):
+    return reversed(range(1, n + 2, 2))
+
+
+def result_of(function):
+    return function()
+
+
+@idiom
+def ranges_iterators_and_methods_go_to_helpers_and_through_joins(i, a, x):
+    for step in range(1, 3):
+        numbers = range(0, i, step) if i < 9 else range(3)
+    total = last_of(numbers) + 10 * last_of(downwards(i)) + result_of(i.bit_count)
+    total += 1000 if range(0) else 0
+    return total + weighted(enumerate(reversed(a), i)) + weighted(zip(a, a, strict=False))
+
+
+def shifted(x, by=1):
+    return x + by
+
+
+@functools.wraps(shifted)
+def doubled(x, by=5):
+    return 2 * shifted(x, by)
+
+
+@idiom
+def a_wrapper_has_its_own_parameters(i, a, x):
+    return doubled(i)
+
+
+class Counts(NamedTuple):
+    items: list[int]
+
+
+@idiom
+def a_list_in_a_record_or_a_long_list_can_be_assigned_to(i, a, x):
+    counts, rows = Counts([0, 0]), [[0, 0] for _ in range(10)]
+    counts[0][1] = i
+    rows[i % 10][0] = 7
+    return counts.items[1] + rows[1][0]
+
+
 @pytest.mark.parametrize("function", IDIOMS, ids=lambda function: function.__name__)
 def test_a_kernel_gives_what_python_gives(function):
     @vyre.kernel(workgroup=16)
@@ -181,6 +237,18 @@ def test_arrays_of_bools_go_in_and_out(backend):
     assert_array_equal(out.reshape(15, 2).T, [~flags.ravel(), [False] * 15])
     returned = negate.run({"flags": flags.astype(np.uint32), "out": flags}, backend=backend)
     assert_array_equal(returned["out"], ~flags, strict=True)
+
+
+def test_an_f_string_can_be_passed_and_returned(capsys):
+    def bracketed(text):
+        return f"{{{text}}}"
+
+    @vyre.kernel
+    def test():
+        print(bracketed(f"{vyre.global_id() + 7:02}"), f"{{{1}}}", sep=None)
+
+    test.launch(threads=1, backend="reference")
+    assert capsys.readouterr().out == "{07} {1}\n"
 
 
 def test_a_kernel_can_follow_python_dash_c():

@@ -223,6 +223,17 @@ def test_a_blob_holds_exact_arithmetic_in_32_bits():
     assert ours["out"].tolist() == theirs["out"].tolist()
 
 
+@pytest.mark.parametrize("factor", [5_000_000_000, np.int64(2_000_000_000)])
+def test_a_blob_keeps_the_64_bits_of_a_constant(factor):
+    @vyre.kernel
+    def test(out: vyre.Buffer[vyre.u32]):
+        out[vyre.global_id()] = vyre.global_id() * factor % 7
+
+    kernel = vyre.compile(vyre.from_wire(vyre.to_wire(test.program)), "reference")
+    out = kernel.run({"out": np.zeros(4, "u4")})["out"]
+    assert out.tolist() == [i * factor % 7 for i in range(4)]
+
+
 def test_a_blob_keeps_64_bits_that_data_needs():
     kernel = vyre.kernel(
         run_cell(source_of("out[i] = u[i] % (i - 7 + 10)", "u32").replace(" n: int,", ""))["test"]
