@@ -1,4 +1,4 @@
-"""Tensors to memrefs, for what front ends print.
+"""Bufferization: tensors to memrefs, for the ops that front ends commonly emit.
 
 Every tensor becomes a contiguous memref that nothing writes to once it is complete. An op with a
 destination therefore writes to a copy of it, unless it is the last op to use that memory, or
@@ -34,7 +34,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from vyre.dialects.upstream.linalg.named import rank_of
+from vyre.passes.upstream.aliasing import is_memref
 from vyre.passes.upstream.base import Rule, Rules
 from vyre.passes.upstream.builder import Builder, Values
 from vyre.passes.upstream.generalize import expand_softmax
@@ -52,7 +52,7 @@ _READERS = (
     *("linalg.generic", "tensor.extract", "tensor.extract_slice", "tensor.insert_slice"),
     *("tensor.insert", "tensor.pad", "tensor.concat", "vector.transfer_read"),
 )
-"""Ops that keep no reference to a tensor, unless they are its last user."""
+"""Ops whose results never share a tensor's memory, unless they are its last user."""
 
 
 def is_tensor(type: Attribute) -> bool:
@@ -78,37 +78,36 @@ def _last_user(tensor: SSAValue) -> Operation | None:
     return last if only_read and len(others) == len(users) - 1 else None
 
 
-def _retype(module: ModuleOp) -> tuple[set[Operation], dict[SSAValue, Operation | None]]:
-    """Give every tensor a memref's type. Gives the ops that made one, and each one's last user."""
-    makers, last_users = set[Operation](), dict[SSAValue, Operation | None]()
+def _retype(module: ModuleOp) -> dict[SSAValue, Operation | None]:
+    """Give every tensor a memref's type. Returns the last user of each."""
+    last_users: dict[SSAValue, Operation | None] = {}
     for op in list(module.walk()):
         arguments = [x for region in op.regions for block in region.blocks for x in block.args]
         for value in (*op.results, *arguments):
             if is_tensor(value.type):
                 value = Rewriter.replace_value_with_new_type(value, _as_memref(value.type))
                 last_users[value] = _last_user(value)
-                makers |= {op} if value.owner is op else set()
         if isinstance(type := op.properties.get("function_type"), FunctionType):
             sides = ([_as_memref(x) for x in side] for side in (type.inputs, type.outputs))
             op.properties["function_type"] = FunctionType.from_lists(*sides)
-    return makers, last_users
+    return last_users
 
 
 class _Bufferizer:
     """The rules. Each op's tensors have the types of memrefs already."""
 
     def __init__(self, module: ModuleOp) -> None:
-        self.makers, self.last_users = _retype(module)
-        self.heirs: dict[SSAValue, Operation | None] = {}
-        """For memory that holds only one tensor, the op that may overwrite it."""
+        self.last_users = _retype(module)
+        self.in_place: dict[SSAValue, Operation | None] = {}
+        """For each memref that holds only one tensor, the op that may overwrite it in place."""
 
     def tracked(self, rule: Rule) -> Rule:
-        """A rule whose results have memory of their own."""
+        """Wrap a rule whose results have memory of their own, which their last users may reuse."""
 
         def apply(b: Builder, op: Operation) -> Values | None:
             results = rule(b, op)
             for old, new in zip(op.results, results or (), strict=False):
-                self.heirs[new] = self.last_users.get(old)
+                self.in_place[new] = self.last_users.get(old)
             return results
 
         return apply
@@ -116,7 +115,7 @@ class _Bufferizer:
     def writable(self, b: Builder, op: Operation, k: int, *, is_read: bool = True) -> SSAValue:
         """Memory that an op may write to, in place of one of its operands."""
         tensor = op.operands[k]
-        if self.heirs.get(tensor) is op:
+        if self.in_place.get(tensor) is op:
             return tensor
         return clone(b, tensor, tensor.type) if is_read else b.alloc(tensor.type, b.shape(tensor))
 
@@ -124,25 +123,19 @@ class _Bufferizer:
         """A loop owns each tensor that it carries and inserts into, so no iteration copies it."""
         for k, carried in enumerate(op.body.block.args[1:]):
             user = self.last_users.get(carried)
-            if (
-                carried not in self.heirs
-                and user
-                and user.name in WITH_DESTINATION
-                and user.operands[1 if user.name.startswith(("tensor.", "vector.")) else -1]
-                is carried
-            ):
+            if carried in self.in_place or user is None or user.name not in WITH_DESTINATION:
+                continue
+            if user.operands[1 if user.name.startswith(("tensor.", "vector.")) else -1] is carried:
                 op.operands[3 + k] = self.writable(b, op, 3 + k)
-                self.heirs[carried], self.heirs[op.results[k]] = (
-                    user,
-                    self.last_users[op.results[k]],
-                )
+                self.in_place[carried] = user
+                self.in_place[op.results[k]] = self.last_users[op.results[k]]
 
     def next_iteration(self, b: Builder, op: Any) -> None:
         loop = op.parent_op()
         for k, carried in enumerate(op.parent.args[1:] if loop.name == "scf.for" else ()):
-            if carried in self.heirs:
+            if carried in self.in_place:
                 op.operands[k] = self.writable(b, op, k)
-                self.heirs[op.operands[k]] = op
+                self.in_place[op.operands[k]] = op
 
     def generic(self, b: Builder, op: Any) -> Values | None:
         if not op.results:
@@ -178,13 +171,11 @@ class _Bufferizer:
         for shared, output in zip(body.args[-len(outputs) :], outputs, strict=True):
             shared.replace_all_uses_with(output)
             body.erase_arg(shared)
-        operands: Any = [op.lower, op.upper, op.steps, []]
-        regions = [op.detach_region(0)]
-        b.insert(
-            op.build(
-                operands=operands, result_types=[[]], properties=op.properties, regions=regions
-            )
+        operands, regions = [op.lower, op.upper, op.steps, []], [op.detach_region(0)]
+        loop = op.build(
+            operands=operands, result_types=[[]], properties=op.properties, regions=regions
         )
+        b.insert(loop)
         return outputs
 
     def parallel_insert_slice(self, b: Builder, op: Any) -> Values:
@@ -200,7 +191,7 @@ class _Bufferizer:
 
     def elementwise(self, b: Builder, op: Any) -> Values | None:
         """An op of `arith` or `math` on tensors."""
-        if op not in self.makers or (op.name == "arith.select" and not rank_of(op.operands[0])):
+        if not is_memref(op.operands[0]):  # a `select` with one condition takes a whole tensor
             return None
         outputs = [b.alloc(type, b.shape(op.operands[-1])) for type in op.result_types]
 
@@ -218,7 +209,7 @@ class _Bufferizer:
         return outputs
 
     def constant(self, b: Builder, op: Any) -> Values | None:
-        if op not in self.makers:
+        if not is_memref(op.result):
             return None
         module: Any = op.get_toplevel_object()
         (type,), name = op.result_types, StringAttr(fresh_name(module, "constant"))
@@ -247,7 +238,8 @@ class BufferizePass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         state = _Bufferizer(op)
-        scalar = {each.name for each in state.makers if each.name.startswith(("arith.", "math."))}
+        producers = {each.name for each in op.walk() if any(map(is_memref, each.results))}
+        scalar = [name for name in producers if name.startswith(("arith.", "math."))]
         rules: dict[str, Rule] = {
             **dict.fromkeys(scalar, state.elementwise),
             **{name: partial(rule, state) for name, rule in WITH_DESTINATION.items()},

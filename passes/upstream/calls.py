@@ -24,9 +24,9 @@ _PARALLEL = ("scf.parallel", "linalg.generic")
 
 
 def _callee(op: Operation) -> Operation | None:
-    """The function that an op calls, if it has a body."""
+    """The function that an op calls, if its body is one block."""
     callee = target_of(op) if op.name == "func.call" else None
-    return callee if callee is not None and callee.regions[0].blocks else None
+    return callee if callee is not None and len(callee.regions[0].blocks) == 1 else None
 
 
 def _is_in_parallel_loop(op: Operation | None) -> bool:
@@ -38,7 +38,7 @@ class _Inliner:
         self.sizes: dict[Operation, float] = {}
 
     def size(self, function: Operation) -> float:
-        """Its ops with all calls inlined, which are infinitely many if it is recursive."""
+        """The number of a function's ops with all calls inlined; infinite if it is recursive."""
         if function not in self.sizes:
             self.sizes[function] = math.inf
             callees = map(_callee, function.walk())

@@ -202,6 +202,51 @@ def test_a_transpose_in_place_needs_its_temporary():
         compiled(f"{head}\n{transpose.format('%a')} return }}")(a)
 
 
+FILL = "linalg.fill ins(%c : f32) outs(%b : memref<2xf32>)"
+SUM = "linalg.reduce { arith.addf } ins(%a : memref<2x3xf32>) outs(%b : memref<2xf32>) dimensions = [1]"
+TWO = "%c = arith.constant 2.0 : f32"
+
+
+@pytest.mark.parametrize(
+    ("body", "wanted"),
+    [
+        (f"{TWO} scf.forall (%i) in (1) {{ {FILL} {SUM} }}", 5),
+        (f"{TWO} affine.parallel () = () to () {{ {FILL} }}", 2),
+        (
+            f"""%c = affine.parallel (%i) = (0) to (3) reduce ("addf") -> f32 {{
+              %x = affine.load %a[0, %i] : memref<2x3xf32> affine.yield %x : f32 }} {FILL} {SUM}""",
+            6,
+        ),
+        (
+            f"""{TWO} %v = memref.cast %b : memref<2xf32> to memref<?xf32> {FILL}
+            linalg.add ins(%v, %v : memref<?xf32>, memref<?xf32>) outs(%b : memref<2xf32>)""",
+            4,
+        ),
+        (
+            f"""{TWO} {FILL} linalg.map outs(%b : memref<2xf32>) () {{ %i = linalg.index 0 : index
+              %x = memref.load %b[%i] : memref<2xf32> linalg.yield %x : f32 }}""",
+            2,
+        ),
+    ],
+    ids=["in a loop", "in a loop of no axes", "of a sum", "read by a view", "read by a load"],
+)
+def test_a_fill_is_not_lost(body, wanted):
+    b = np.zeros(2, np.float32)
+    text = f"func.func @f(%a: memref<2x3xf32>, %b: memref<2xf32>) {{ {body} return }}"
+    compiled(text)(np.ones((2, 3), np.float32), b)
+    assert b.tolist() == [wanted] * 2
+
+
+def test_a_select_of_rank_0_and_a_constant_in_a_region():
+    text = """func.func @f(%c: tensor<i1>, %a: tensor<f32>) -> tensor<f32> {
+      %b = tensor.generate { %t = arith.constant dense<4.0> : tensor<f32>
+        %x = tensor.extract %t[] : tensor<f32> tensor.yield %x : f32 } : tensor<f32>
+      %r = arith.select %c, %a, %b : tensor<i1>, tensor<f32>
+      return %r : tensor<f32> }"""
+    f = compiled(text)
+    assert [f(np.array(c), np.array(1, np.float32))[0] for c in (True, False)] == [1, 4]
+
+
 STENCIL = """
 !field = !stencil.field<[-1,9]x[-1,7]x[-1,41]xf64>
 !temp = !stencil.temp<?x?x?xf64>

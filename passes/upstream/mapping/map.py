@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from itertools import combinations
 from math import prod
@@ -15,8 +15,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from vyre.dialects.kernel import producer
-from vyre.passes.edits import erase
-from vyre.passes.upstream.aliasing import ALLOCS, VIEWS, accesses, is_memref, may_alias
+from vyre.passes.upstream.aliasing import ALLOCS, VIEWS, accesses, is_memref, may_alias, root_of
 from vyre.passes.upstream.base import Rules, captured_by, is_on_device
 from vyre.passes.upstream.builder import Builder, Values, memref_type
 from vyre.passes.upstream.contractions import TILE_SIZES
@@ -45,8 +44,8 @@ _LITTLE_WORK = 1 << 16
 _SMALL_TILES = 1024
 
 
-def choose_mapping(nest: Nest) -> Callable[[Nest, Tuning], None]:
-    """The mapping of a structured op that is no large matrix product.
+def _choose_mapping(nest: Nest) -> Callable[[Nest, Tuning], None]:
+    """The mapping of a nest that is not a large matrix product.
 
     A reduction stays in order, in one thread, if that is about as fast: its sum is then MLIR's own.
     A dynamic extent counts as large.
@@ -92,7 +91,7 @@ def _has_large_tiles(op: Operation) -> bool:
 
 
 def _require_distinct(b: Builder, op: GenericOp) -> None:
-    """Iterations would race if an output overlapped another operand, but for element by element."""
+    """Check at run time that no output overlaps another operand, except element for element."""
     operands = zip(op.operands, maps_of(op), strict=True)
     for (j, (x, x_map)), (k, (y, y_map)) in combinations(enumerate(operands), 2):
         is_used = op.body.block.args[j].first_use is not None or j >= len(op.inputs)
@@ -102,46 +101,48 @@ def _require_distinct(b: Builder, op: GenericOp) -> None:
                 b.require_distinct(x, y, may_coincide=coincides)
 
 
-def _previous_user(op: Operation, memref: SSAValue) -> Operation | None:
-    """The nearest earlier op of the block that may use a memref's elements, or that makes it."""
-    other = op.prev_op
-    while other is not None and memref not in other.results:
+def _nearest_user(op: Operation, memref: SSAValue, *, later: bool) -> Operation | None:
+    """The nearest op before or after this one that may use a memref's elements, or defines it."""
+    other: Operation | None = op
+    while other and (other := other.next_op if later else other.prev_op):
         is_opaque = any(x.name in ("func.call", "gpu.launch_func") for x in other.walk())
-        if is_opaque or any(may_alias(memref, x) for x, _ in accesses(other)):
-            break
-        other = other.prev_op
-    return other
+        is_user = any(may_alias(memref, x) for x, _ in accesses(other))
+        if is_opaque or is_user or memref in other.results:
+            return other
+    return None
 
 
-def _absorb_fills(module: ModuleOp) -> dict[Operation, dict[SSAValue, SSAValue]]:
-    """Erase each fill that only starts a reduction, and give the numbers that each starts from."""
-    starts: dict[Operation, dict[SSAValue, SSAValue]] = {}
-    for op in [x for x in module.walk() if isinstance(x, GenericOp)]:
-        for output, map in zip(op.outputs, maps_of(op)[len(op.inputs) :], strict=True):
-            covers = len(set(plain_dims(map))) == len(
-                map.results
-            ) and not map.used_dims() & reductions_of(op)
-            fill = (
-                _previous_user(op, output)
-                if covers and len(op.outputs) == 1 and output not in op.inputs
-                else None
-            )
-            if (
-                isinstance(fill, GenericOp)
-                and fill.outputs == (output,)
-                and (value := _filled(fill))
-            ):
-                starts.setdefault(op, {})[output] = value
-                erase(fill)
-    return starts
+def _can_absorb_fill(op: GenericOp, output: SSAValue) -> bool:
+    """Whether an op writes all of its one output, and reads it only as that operand."""
+    if op.outputs != (output,):
+        return False
+    map = maps_of(op)[-1]
+    dims = set(plain_dims(map))
+    others = [x for each in op.body.ops for x, _ in accesses(each)]
+    if is_permutation(map) or not _can_be_kernel(op):  # else `_require_distinct` refuses an overlap
+        others += filter(is_memref, op.inputs)
+    covers = len(dims) == len(map.results) and not dims & reductions_of(op)
+    return covers and not any(may_alias(x, output) for x in others)
 
 
 def _filled(op: GenericOp) -> SSAValue | None:
     """The number that an op fills its one output with, if that is all it does."""
+    if len(op.outputs) != 1:
+        return None
     (value,), block = yielded(op), op.body.block
     value = dict(zip(block.args, op.operands, strict=True)).get(value, value)  # type: ignore[call-overload]
     is_fill = len(block.ops) == 1 and not is_memref(value) and overwrites(op, len(op.inputs))
     return value if is_fill else None
+
+
+def _mark_uninitialized(op: GenericOp, fills: Container[SSAValue]) -> None:
+    """Mark each new allocation that an op writes in full before anything reads it."""
+    roots = [root_of(x) for x, _ in accesses(op)]
+    for k, output in enumerate(op.outputs, len(op.inputs)):
+        is_whole = (output in fills or overwrites(op, k)) and roots.count(output) == 1
+        alloc = producer(output) if is_whole else None
+        if alloc and alloc.name in ALLOCS and _nearest_user(op, output, later=False) is alloc:
+            alloc.attributes[UNINITIALIZED] = UnitAttr()
 
 
 @dataclass(frozen=True)
@@ -154,23 +155,24 @@ class MapToGridPass(Tuning, ModulePass):
     name = "vyre-map-to-grid"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        starts = _absorb_fills(op)
+        # A fill is dropped if the next user of its memory can start from the number instead.
+        absorbed: dict[Operation, dict[SSAValue, SSAValue]] = {}
 
         def map_generic(b: Builder, op: GenericOp) -> Values | None:
             if TILE_SIZES in op.attributes and is_on_device(op):
                 return None
-            initial, is_kernel = starts.get(op, {}), _can_be_kernel(op)
-            for k, output in enumerate(op.outputs, len(op.inputs)):
-                alloc = producer(output)
-                is_whole = output in initial or overwrites(op, k)
-                is_first = alloc and alloc.name in ALLOCS and _previous_user(op, output) is alloc
-                if alloc and is_whole and is_first and output not in op.inputs:
-                    alloc.attributes[UNINITIALIZED] = UnitAttr()
+            if value := _filled(op):
+                user = _nearest_user(op, output := op.outputs[0], later=True)
+                if isinstance(user, GenericOp) and _can_absorb_fill(user, output):
+                    absorbed[user] = {output: value}
+                    return []
+            fills, is_kernel = absorbed.get(op, {}), _can_be_kernel(op)
+            _mark_uninitialized(op, fills)
             if is_kernel:
                 _require_distinct(b, op)
             extents = loop_extents(b, op)
-            if not (is_kernel and map_to_tiles(b, op, extents, *initial.values())):
-                self._map(LinalgNest(b, op, extents, initial), is_kernel)
+            if not (is_kernel and map_to_tiles(b, op, extents, *fills.values())):
+                self._map(LinalgNest(b, op, extents, fills), is_kernel)
             return []
 
         Rules({"linalg.generic": map_generic, "scf.parallel": self._map_parallel}).apply(op)
@@ -187,7 +189,7 @@ class MapToGridPass(Tuning, ModulePass):
 
     def _map(self, nest: Nest, is_kernel: bool) -> Values:
         if is_kernel:
-            choose_mapping(nest)(nest, self)
+            _choose_mapping(nest)(nest, self)
         else:
             nest.b.nest(nest.parallel, lambda point, _: nest.run(point))
         return []

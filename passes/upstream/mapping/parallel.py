@@ -59,10 +59,10 @@ class ParallelNest(Nest):
         self._set_extents()
 
     def coalesce(self) -> None:
-        """Put last the loop that is the last subscript of most accesses."""
+        """Make innermost the loop that most accesses have in their last subscript."""
         accesses = [op for op in self.op.walk() if op.name in ("memref.load", "memref.store")]
         votes = Counter(x for op in accesses for x in _counters_in(op.operands[-1], self.counters))
-        best = max(reversed(self.counters), key=votes.__getitem__)
+        best = max(reversed(self.counters), key=votes.__getitem__, default=None)
         self.counters.sort(key=lambda counter: counter is best)
         self._set_extents()
 
@@ -74,8 +74,8 @@ class ParallelNest(Nest):
     def elements(self, point: Point, inner: Point) -> Values:
         *ops, end = self.op.regions[0].ops
         copies: dict[SSAValue, SSAValue] = {
-            counter: self.b.value(self.bounds[counter][0] + trip * self.bounds[counter][2])
-            for counter, trip in zip(self.counters, [*point, *inner], strict=True)
+            counter: self.b.value(self.bounds[counter][0] + k * self.bounds[counter][2])
+            for counter, k in zip(self.counters, [*point, *inner], strict=True)
         }
         self.b.copy(ops, copies)
         return [copies.get(value, value) for value in end.operands]
