@@ -40,6 +40,28 @@ def scaled(array):
     return wanted
 
 
+def test_a_transfer_stops_at_the_end_of_its_view():
+    view, m = "memref<2xf32, strided<[1], offset: 1>>", np.zeros(5, np.float32)
+    compiled(f"""func.func @f(%m: memref<5xf32>, %i: index) {{
+      %v = memref.subview %m[1] [2] [1] : memref<5xf32> to {view}
+      %ones = arith.constant dense<1.0> : vector<4xf32>
+      vector.transfer_write %ones, %v[%i] : vector<4xf32>, {view} return }}""")(m, 0)
+    assert m.tolist() == [0, 1, 1, 0, 0]
+
+
+def test_an_fma_of_f16_rounds_once():
+    f = compiled("""func.func @f(%x: f16, %y: f16, %z: f16) -> f16 {
+      %r = math.fma %x, %y, %z : f16 return %r : f16 }""")
+    cases = {(3, 683, 2.0**-24): 2050, (-7, 293, 2.0**-24): -2050, (3, 683, 0): 2048}
+    assert {operands: f(*operands)[0] for operands in cases} == cases
+
+
+def test_printf_ignores_the_flags_that_c_ignores(capsys):
+    compiled("""func.func @f(%x: i32) {
+      gpu.printf "%-05d|%+ d|%+u|%+#03c", %x, %x, %x, %x : i32, i32, i32, i32 return }""")(321)
+    assert capsys.readouterr().out == "321  |+321|321|  A\n"
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_memrefs_change_in_place_and_results_come_back(backend):
     f, whole = compiled(SCALE, backend), np.arange(12, dtype=np.float32).reshape(2, 6)
@@ -154,6 +176,36 @@ def test_what_mlir_leaves_undefined_is_the_same_on_host_and_device():
 def test_a_wrong_argument_is_refused(arguments, cause):
     with pytest.raises(vyre.LaunchError, match=cause):
         compiled(SCALE)(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("type", "value"), [("ui8", 256), ("ui8", -1), ("si8", 128), ("i8", np.array(256))]
+)
+def test_a_narrow_integer_is_checked_against_its_type(type, value):
+    f = compiled(f"func.func @f(%x: {type}) -> {type} {{ return %x : {type} }}")
+    assert f(127) == (127,)
+    with pytest.raises(vyre.LaunchError, match=f"not a value of {type}"):
+        f(value)
+
+
+def test_wrong_inputs_and_options_are_refused():
+    f = compiled(text := "func.func @f(%x: i32) { return }")
+    k = compiled("gpu.module @m { gpu.func @k() kernel { gpu.return } }")
+    for misuse, cause in [
+        (lambda: f.time({}), "`x` is missing"),
+        (lambda: f.run([1]), "not a dict"),
+        (lambda: k.launch(grid=1, workgroup=1, shared_bytes="x"), "bytes of shared memory"),
+        (lambda: compiled(text, opt_level=9), "no optimisation level"),
+    ]:
+        with pytest.raises(vyre.VyreError, match=cause):
+            misuse()
+
+
+def test_a_library_function_with_another_signature_is_refused():
+    ((line, message, fix),) = findings(
+        "func.func private @printI64()\nfunc.func @main() { func.call @printI64() : () -> () return }"
+    )
+    assert line == 2 and "wrong signature" in message and "(number)" in fix
 
 
 def findings(text, **options):

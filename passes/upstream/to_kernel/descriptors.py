@@ -83,13 +83,13 @@ class Descriptor(NamedTuple):
         type: Any = memref.type
         rank, sources, static = type.get_num_dims(), cast_sources(memref), StaticLayout.of(type)
         if len(sources) == 1 and isinstance(sources[0].type, kernel.BufferType):
-            # A kernel's own buffer, cast to a memref. An open extent takes all that is there.
+            # A kernel's own buffer, cast to a memref. A dynamic extent spans the whole buffer.
             fixed = prod(n for n in static.extents if n is not None)
             extents = [
                 b.length(sources[0]) / fixed if n is None else b.constant(n) for n in static.extents
             ]
             return cls.contiguous(b, sources[0], extents)
-        if len(sources) != 2 + 2 * rank:  # It is known only at run time, as a host's may be.
+        if len(sources) != 2 + 2 * rank:  # A host function's may be known only at run time.
             layout = kernel.Layout(element_for(type.element_type), kernel.Space.READ_WRITE)
             sources = b.cast([memref], [kernel.BufferType(layout), *[U32.type] * (1 + 2 * rank)])
         buffer, offset, *rest = sources
@@ -106,21 +106,21 @@ class Descriptor(NamedTuple):
         return self.position(indices, U32)
 
     def position(self, indices: Sequence[Value], scalar: Scalar) -> Value:
-        """The constants are added last, so that a stencil's accesses differ only in theirs."""
+        """An element's position. Constants come last, so a stencil's accesses share the rest."""
         varying, fixed = [], self.offset.to(scalar)
         for index, stride in zip(indices, self.strides, strict=True):
             step = stride if scalar is U32 else stride.to(I32).to(scalar)
-            rest, constant = _peeled(index)
+            rest, constant = _split_constant(index)
             varying.append(times(rest.to(scalar), step))
             fixed = fixed + step * constant if constant else fixed
         return reduce(add, [*varying, fixed])
 
 
-def _peeled(index: Value) -> tuple[Value, int]:
-    """An index as a sum, of which the second part is a constant."""
+def _split_constant(index: Value) -> tuple[Value, int]:
+    """An index as the sum of a value and a constant."""
     name, operands = operator_of(index.ssa)
     if name in ("add", "sub") and isinstance(number := constant_value(operands[1]), int):
-        rest, constant = _peeled(index.builder[operands[0]])
+        rest, constant = _split_constant(index.builder[operands[0]])
         return rest, constant + (number if name == "add" else -number)
     return index, 0
 
@@ -159,8 +159,8 @@ class Access:
     def encode(self, x: Value) -> Value:
         return to_stored(x, self.type, self.element)
 
-    def load(self, mask: Value | None = None) -> Value:
-        return self.decode(self.b.load(self.buffer, self.index, mask))
+    def load(self) -> Value:
+        return self.decode(self.b.load(self.buffer, self.index))
 
-    def store(self, x: Value, mask: Value | None = None) -> None:
-        self.b.store(self.buffer, self.index, self.encode(x), mask)
+    def store(self, x: Value) -> None:
+        self.b.store(self.buffer, self.index, self.encode(x))

@@ -5,9 +5,13 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from xdsl.dialects.builtin import f16
+from xdsl.ir import Operation
+
 from vyre.dialects.kernel import Value
 from vyre.dialects.operators import select
-from vyre.dialects.scalars import F32, I64, U64
+from vyre.dialects.scalars import F32, I64, U32, U64
+from vyre.passes.upstream.to_kernel.base import operand_type, typed
 
 
 def copy_sign(x: Value, y: Value) -> Value:
@@ -51,8 +55,8 @@ class _Wide(NamedTuple):
         high = -self.high - (self.low != 0).to(U64)
         return _Wide(select(condition, high, self.high), select(condition, -self.low, self.low))
 
-    def jammed(self, count: Value) -> _Wide:
-        """Shifted right. The last bit is set if any bit that falls off is."""
+    def shift_sticky(self, count: Value) -> _Wide:
+        """Shift right, and set the last bit if any bit that falls off is set."""
         by, (high, low) = count.apply("max", 0).apply("min", 127).to(U64), self
         is_far = by >= 64
         lost = select(is_far, low, 0)
@@ -70,15 +74,28 @@ def _unpack(x: Value) -> tuple[Value, Value]:
     return digits << shift, (biased - shift - 1075).to(I64)
 
 
-def fma(x: Value, y: Value, z: Value) -> Value:
+def _half_fma(x: Value, y: Value, z: Value) -> Value:
+    """An f32 that rounds to f16 as `x * y + z` does: the exact product plus `z`, rounded to odd."""
+    product = x * y
+    total = product + z
+    added = total - product
+    error = (product - (total - added)) + (z - added)  # Knuth's TwoSum
+    toward_zero = total.apply("bits") - ((error < 0) ^ (total < 0)).to(U32)
+    return select(abs(error) > 0, (toward_zero | 1).apply("from_bits"), total)
+
+
+@typed
+def fma(op: Operation, x: Value, y: Value, z: Value) -> Value:
     """`x * y + z`, rounded once. For f64 it is done in integers, as SoftFloat does it."""
+    if operand_type(op) == f16:
+        return _half_fma(x, y, z)
     if x.scalar is F32:
         return x.apply("fma", y, z)
     (a, a_power), (b, b_power), (c, c_power) = map(_unpack, (x, y, z))
     product_power, c_power = a_power + b_power, c_power - 63
     power = product_power.apply("max", c_power)
-    product = _Wide(a.apply("mul_high", b), a * b).jammed(power - product_power)
-    addend = _Wide(c >> 1, c.constant(0)).jammed(power - c_power)
+    product = _Wide(a.apply("mul_high", b), a * b).shift_sticky(power - product_power)
+    addend = _Wide(c >> 1, c.constant(0)).shift_sticky(power - c_power)
     total = product.negated_if((x < 0) ^ (y < 0)).plus(addend.negated_if(z < 0))
     is_negative = total.high.to(I64) < 0
     total = total.negated_if(is_negative)
@@ -86,7 +103,7 @@ def fma(x: Value, y: Value, z: Value) -> Value:
     # Keep 53 bits, or fewer for a subnormal, and two more to round by.
     zeros = total.high.apply("clz") + select(total.high == 0, total.low.apply("clz"), 0)
     drop = (128 - 55 - zeros.to(I64)).apply("max", -1076 - power)
-    kept = total.jammed(drop).low << (-drop).apply("max", 0).to(U64)
+    kept = total.shift_sticky(drop).low << (-drop).apply("max", 0).to(U64)
     digits = kept + 1 + (kept >> 2 & 1) >> 2
     biased = (power + drop + 1076).apply("min", 2046).to(U64)
     exact = ((biased << 52) + digits).apply("min", 2047 << 52).apply("from_bits")

@@ -172,9 +172,13 @@ class PrintfConversion(OpConversion):
                 raise unsupported(op, f"cannot print `{directive[0]}`", fix)
             x = b.number(operand)
             is_unsigned = kind in "uxXoc" or x.scalar is BOOL
-            values.append((unsigned(x, operand.type) if is_unsigned else x).ssa)
+            x = unsigned(x, operand.type) if is_unsigned else x
+            values.append((x & 0xFF if kind == "c" else x).ssa)
+            # C ignores a flag that does not apply, where Python would obey it or fail.
             align = "<" if "-" in flags else ">" * (kind == "c")
-            options = "".join(flag for flag in "+ #0" if flag in flags)
+            sign = "" if kind in "uxXoc" else "+" if "+" in flags else " " * (" " in flags)
+            options = sign + "#" * ("#" in flags and kind != "c")
+            options += "0" * ("0" in flags and not align)
             return f"{{:{align}{options}{width}{precision}{'d' if kind in 'iu' else kind}}}"
 
         text = op.format.data.removesuffix("\n").replace("{", "{{").replace("}", "}}")

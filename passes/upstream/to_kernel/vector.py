@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import and_
 from typing import Any, ClassVar
 
@@ -23,7 +23,7 @@ from vyre.passes.upstream.combiners import named_combiner
 from vyre.passes.upstream.errors import unsupported
 from vyre.passes.upstream.to_kernel import arith, floats
 from vyre.passes.upstream.to_kernel.base import Converter, Elementwise, OpConversion
-from vyre.passes.upstream.to_kernel.descriptors import Access, Descriptor
+from vyre.passes.upstream.to_kernel.descriptors import Access, Descriptor, StaticLayout
 
 
 def _numbering(value: SSAValue) -> np.ndarray[Any, Any]:
@@ -121,11 +121,16 @@ def _elements(
 
 
 def _operands(op: Operation) -> tuple[Sequence[SSAValue], SSAValue | None]:
-    """The operands, and apart from them the padding of a `transfer_read`."""
+    """The operands without the padding, and the padding if the op is a `transfer_read`."""
     if "transfer" in op.name and segments(op)[-1]:
         raise unsupported(op, "with a mask", "lower it with `mlir-opt --convert-vector-to-scf`.")
     *others, last = op.operands
     return (others, last) if op.name == "vector.transfer_read" else (op.operands, None)
+
+
+def _is_inside(b: Converter, subscripts: Sequence[Value], extents: Sequence[Value]) -> Value:
+    tests = (x < n.to(I64) for x, n in zip(subscripts, extents, strict=True))
+    return reduce(and_, tests, b.constant(True, BOOL))
 
 
 class LoadConversion(OpConversion):
@@ -137,9 +142,7 @@ class LoadConversion(OpConversion):
         for access, subscripts in _elements(b, op, op.results[0], memref, indices):
             parts.append(access.load())
             if padding is not None:
-                tests = (x < n.to(I64) for x, n in zip(subscripts, extents, strict=True))
-                is_inside = reduce(and_, tests, b.constant(True, BOOL))
-                parts[-1] = select(is_inside, parts[-1], b.number(padding))
+                parts[-1] = select(_is_inside(b, subscripts, extents), parts[-1], b.number(padding))
         return [b.join(parts, op.results[0].type)]
 
 
@@ -148,10 +151,15 @@ class StoreConversion(OpConversion):
 
     def convert(self, op: Operation, b: Converter) -> Sequence[SSAValue]:
         (vector, memref, *indices), _ = _operands(op)
-        for x, (access, _) in zip(
-            b.parts(vector), _elements(b, op, vector, memref, indices), strict=True
-        ):
-            access.store(x)
+        # A transfer stops at the end of its view, which `Access` ignores at a constant offset.
+        needs_test = op.name == "vector.transfer_write" and StaticLayout.of(memref.type).offset
+        extents = Descriptor.of(b, memref).extents if needs_test else None
+        elements = _elements(b, op, vector, memref, indices)
+        for x, (access, subscripts) in zip(b.parts(vector), elements, strict=True):
+            if extents:
+                b.if_(_is_inside(b, subscripts, extents), partial(access.store, x))
+            else:
+                access.store(x)
         return []
 
 
