@@ -1,4 +1,4 @@
-"""A layer of the LLVM emitter: branches, loops, and the stops at which a gang leaves its core.
+"""A layer of the LLVM emitter: branches, loops, and the points at which a gang suspends.
 
 All control flow is uniform in the gang, but for serial regions. Every loop spends *fuel*, and when
 that runs out the core reports to its launcher, which may end the launch.
@@ -20,7 +20,7 @@ from vyre.passes.base import walk
 from vyre.passes.gangs import YIELD, is_serial
 
 AT_BARRIER, _YIELDED, FINISHED = 0, 1, -1
-"""The low two bits of a gang's state. The others number its stop, from 1."""
+"""The low two bits of a gang's state. The others number its suspend point, from 1."""
 _LONGEST_UNMETERED = 256
 
 
@@ -43,12 +43,12 @@ def _fuel_for(block: Block) -> int:
 class ControlEmitter(SubgroupEmitter):
     def __init__(self, function: kernel.FuncOp, debuginfo: bool) -> None:
         super().__init__(function, debuginfo)
-        self.resumptions = {op: self.fresh("resume") for op in self.memory.stops}
+        self.resumptions = {op: self.fresh("resume") for op in self.memory.suspend_points}
         self.state = ""
         """The address of the gang's state."""
 
     def spend(self, block: Block, more: int = 0) -> None:
-        """Pay for one pass through a block. The core holds the fuel, and then `i64 poll(core)`."""
+        """Take fuel for one run of a block. At zero, call the `poll` of `%Core` (launcher.ll)."""
         cost = _fuel_for(block) * (1 + self.lanes // 8) + more
         left = self.let(f"sub i64 {self.let('load i64, ptr %fuel')}, {cost}")
 
@@ -61,11 +61,11 @@ class ControlEmitter(SubgroupEmitter):
         fuel = self.choose(self.let(f"icmp sgt i64 {left}, 0"), lambda: left, poll, "i64", LIKELY)
         self.line(f"store i64 {fuel}, ptr %fuel")
 
-    # Stops.
+    # Suspend points.
 
-    def state_at(self, stop: Operation) -> int:
-        kind = _YIELDED if YIELD in stop.attributes else AT_BARRIER
-        return 4 * (1 + self.memory.stops.index(stop)) + kind
+    def state_at(self, op: Operation) -> int:
+        kind = _YIELDED if YIELD in op.attributes else AT_BARRIER
+        return 4 * (1 + self.memory.suspend_points.index(op)) + kind
 
     def emit_barrier(self, op: Operation) -> None:
         if op not in self.resumptions:  # The gang is the whole workgroup.

@@ -86,7 +86,7 @@ def _thread_count() -> int:
 
 
 def _locate_array(array: Any) -> Location | None:
-    """`from_buffer` is the quickest way to an address, and takes only a writable, plain array."""
+    """Where a writable, contiguous, aligned array is. `from_buffer` is the fastest way to ask."""
     try:
         address = ctypes.addressof(ctypes.c_char.from_buffer(array))
     except (TypeError, ValueError, BufferError):
@@ -95,7 +95,7 @@ def _locate_array(array: Any) -> Location | None:
 
 
 class CpuDevice(HostDevice):
-    """The cores that this process may use. A forked child starts helpers of its own."""
+    """The cores that this process may use. A forked child starts its own helper threads."""
 
     caches_objects = True
 

@@ -1,4 +1,4 @@
-"""Prints a legal function as LLVM IR. This last layer is the loops that take a core through it.
+"""Prints a legal function as LLVM IR. This last layer prints the loops over workgroups and gangs.
 
 The layers below are `values.py`, `lanes.py`, `memory.py`, `records.py`, `subgroups.py` and
 `control.py`, each a subclass of the one before.
@@ -10,7 +10,7 @@ The layers below are `values.py`, `lanes.py`, `memory.py`, `records.py`, `subgro
         zero its memory                             what is the same for the whole row
         for each round, until all finish:           for each gang, through all the run:
           for each gang:                              the kernel
-            the kernel, from where it stopped
+            the kernel, from where it suspended
 
 In a round, the gangs that yielded go on. Once none has, those at a barrier do.
 """
@@ -36,9 +36,9 @@ from vyre.passes.gangs import varies_along_x
 ENTRY, MEMORY_BYTES = "vyre_main", "vyre_memory_bytes"
 """The symbols of the module. A user's names appear only in the interface, as JSON."""
 
-_BYTES_A_STEP = 1024
-"""Zeroing the memory is paid for at this rate by each gang."""
-_PLACE = "i64 %begin, i64 %end, i64 %width, i64 %height"
+_BYTES_PER_FUEL = 1024
+"""Each gang pays a unit of fuel for zeroing this much of the workgroup's memory."""
+_RANGE = "i64 %begin, i64 %end, i64 %width, i64 %height"
 
 
 class LlvmEmitter(ControlEmitter):
@@ -58,7 +58,7 @@ class LlvmEmitter(ControlEmitter):
             f"@{MEMORY_BYTES} = constant i64 {self.memory.nbytes}",
             *self.globals,
             "",
-            f"define void @{ENTRY}(ptr %arguments, ptr %memory, ptr %core, {_PLACE}) nounwind {{",
+            f"define void @{ENTRY}(ptr %arguments, ptr %memory, ptr %core, {_RANGE}) nounwind {{",
             *unpacking,
             f"  call void @workgroups({plain})",
             "  ret void",
@@ -102,7 +102,7 @@ class LlvmEmitter(ControlEmitter):
         for name, offset in {**offsets, "%states": 0, "%frames": self.memory.first_frame}.items():
             lines.append(f"  {name} = getelementptr i8, ptr %memory, i64 {offset}")
             parameters.append(f"ptr noalias {name}")
-        return lines, [*parameters, "ptr %core", _PLACE]
+        return lines, [*parameters, "ptr %core", _RANGE]
 
     # The loops around the kernel.
 
@@ -117,11 +117,11 @@ class LlvmEmitter(ControlEmitter):
 
     def workgroups(self) -> None:
         interface, memory = self.function.interface, self.memory
-        row, is_free = interface.workgroup[0], not memory.shared.size
+        row, is_independent = interface.workgroup[0], not memory.shared.size
         lanes = interface.lanes + -interface.lanes % self.width
         self.line(f"store i64 {self.let('load i64, ptr %core')}, ptr %fuel")
         with self.runs():
-            if is_free and row % self.width == 0:
+            if is_independent and row % self.width == 0:
                 self.rows(row)
             else:
                 with self.counting("%first", "%last") as x:
@@ -154,7 +154,7 @@ class LlvmEmitter(ControlEmitter):
 
     @contextmanager
     def rounds(self) -> Iterator[str]:
-        """Gives the kind of stop from which gangs go on in this round."""
+        """A loop until all gangs finish. Gives the kind of suspend point that a round resumes."""
         if not self.resumptions:
             yield ""
             return
@@ -170,8 +170,8 @@ class LlvmEmitter(ControlEmitter):
         """Run a row of threads through all the workgroups, and compute once what it shares."""
         function, ids = self.function, ops_of(self.function, kernel.IdOp)
         first, last = (self.let(f"mul i32 {x}, {row}") for x in ("%first", "%last"))
-        with self.counting(0, function.interface.lanes, row) as band:
-            self.ids([op for op in ids if not varies_along_x(op)], "", band)
+        with self.counting(0, function.interface.lanes, row) as row_start:
+            self.ids([op for op in ids if not varies_along_x(op)], "", row_start)
             for op in ops_in(function.body):
                 if isinstance(op, kernel.ConstantOp):
                     self.emit_constant(op)
@@ -212,7 +212,7 @@ class LlvmEmitter(ControlEmitter):
             cases = (f"i32 {self.state_at(op)}, label %{x}" for op, x in self.resumptions.items())
             self.line(f"switch i32 {state}, label %start [{' '.join(cases)}]")
             self.label("start")
-        self.spend(self.function.body, memory.nbytes // _BYTES_A_STEP)
+        self.spend(self.function.body, memory.nbytes // _BYTES_PER_FUEL)
         self.zero_arrays(Space.PRIVATE, self.width)
         self.region(self.function.body, {kernel.ReturnOp: end})
         self.land(end)

@@ -30,17 +30,18 @@ _MAY_UNDERFLOW = {"add", "sub", "mul", "div", "fma", "from_bits"}
 
 
 def _canonical_bits(function: kernel.FuncOp, x: Value) -> Term:
-    """LLVM takes any NaN for any other, so it must not see that this constant is one."""
+    """The bits of `x`, with the canonical NaN. A run-time zero stops LLVM folding that away."""
     zero = x.builder[function.require(Role.ZERO)].to(x.scalar.unsigned)
     return select(x != x, zero | CANONICAL_NAN[x.scalar.bits], pattern(x))
 
 
 def _is_winning_zero(name: str, value: SSAValue) -> bool:
+    """Whether a value is the constant zero that `min` or `max` gives of two zeros."""
     return str(kernel.constant_value(value)) == {"min": "-0.0", "max": "0.0"}[name]
 
 
 def _shows_sign_of_zero(value: SSAValue, depth: int = 6) -> bool:
-    """Whether any user may tell −0 from +0. Those of a box test only compare."""
+    """Whether any user may tell −0 from +0. A comparison cannot, as in a ray-box test."""
 
     def tells(user: Operation) -> bool:
         if (name := kernel.OPERATOR_NAMES.get(type(user))) not in ("min", "max"):

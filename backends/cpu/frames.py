@@ -1,9 +1,9 @@
-"""The memory in which a core keeps a workgroup while it runs it, and what a gang keeps there.
+"""The layout of the memory in which a core runs a workgroup, with a coroutine frame for each gang.
 
-A gang that stops at a barrier or yields is a coroutine: its *frame* holds its private arrays, and
-the values that it needs afterwards. The stops cut the function into stretches, in the order of its
-text, and a value is kept if it is used in another stretch than its own. A loop that holds a stop
-begins a stretch, since its back edge comes from a later one.
+A gang is a coroutine that suspends at each barrier and yield. Its *frame* holds its private arrays,
+and the values that are live across a suspend point, which are *kept*. The suspend points cut the
+function's text into sections, and a value is kept if it is used outside the one that defines it. A
+loop around a suspend point also begins a section, since its back edge comes from a later one.
 
     | each gang's state | workgroup array | workgroup array | frame | frame | …
 """
@@ -36,16 +36,16 @@ class MemoryLayout:
     """The offset of each workgroup array in the memory, and of each kept value in a frame."""
 
     def __init__(self, function: kernel.FuncOp, width: int, strides: LaneStrides) -> None:
-        is_alone = function.interface.lanes <= width
-        self.stops = [] if is_alone else list(filter(suspends, walk(function.body)))
+        is_one_gang = function.interface.lanes <= width
+        self.suspend_points = [] if is_one_gang else list(filter(suspends, walk(function.body)))
         self.shared, self.frame = _Offsets(), _Offsets()
-        gangs = -(-function.interface.lanes // width) if self.stops else 1
-        self.shared.size = self.state_bytes = 4 * gangs * bool(self.stops)
+        gangs = -(-function.interface.lanes // width) if self.suspend_points else 1
+        self.shared.size = self.state_bytes = 4 * gangs * bool(self.suspend_points)
         for op in allocs_in(function, kernel.Space.WORKGROUP):
             self.shared.add(op.result, op.layout.nbytes)
         for op in allocs_in(function, kernel.Space.PRIVATE):
             self.frame.add(op.result, op.layout.nbytes * width)
-        self.kept = _Stretches(function, self.stops).kept if self.stops else {}
+        self.kept = _Liveness(function, self.suspend_points).kept if self.suspend_points else {}
         for value in self.kept:
             lanes = width if strides[value] is None else 1
             self.frame.add(value, -(-Scalar.of(value).bits * lanes // 8))
@@ -54,33 +54,33 @@ class MemoryLayout:
         self.nbytes = self.first_frame + gangs * self.frame_bytes
 
 
-class _Stretches:
-    def __init__(self, function: kernel.FuncOp, stops: list[Operation]) -> None:
+class _Liveness:
+    def __init__(self, function: kernel.FuncOp, suspend_points: list[Operation]) -> None:
         self.kept: dict[SSAValue, None] = {}
-        self._holders: set[Operation] = set()
-        for op in stops:
-            mark_around(op, self._holders, function)
-        self._homes: dict[SSAValue, int] = {}
-        self._stretch = 0
+        self._suspending: set[Operation] = set()
+        for op in suspend_points:
+            mark_around(op, self._suspending, function)
+        self._defined_in: dict[SSAValue, int] = {}
+        self._section = 0
         for op in ops_in(function.body):
             self._visit(op)
 
     def _use(self, *values: SSAValue) -> None:
         for value in values:
-            if self._homes.get(value, self._stretch) != self._stretch:
+            if self._defined_in.get(value, self._section) != self._section:
                 self.kept[value] = None
 
     def _visit(self, op: Operation) -> None:
         self._use(*op.operands)
-        self._stretch += op in self._holders and type(op) is not kernel.IfOp
+        self._section += op in self._suspending and type(op) is not kernel.IfOp
         for block in blocks_of(op):
             self._visit_block(block)
         if type(op) is kernel.ForOp:
             self._use(op.counter, op.upper)
-        if op.operands or op.regions:  # Constants, ids and arrays are at hand everywhere.
-            self._homes.update(dict.fromkeys(op.results, self._stretch))
+        if op.operands or op.regions:  # Constants, ids and arrays need no keeping.
+            self._defined_in.update(dict.fromkeys(op.results, self._section))
 
     def _visit_block(self, block: Block) -> None:
-        self._homes.update(dict.fromkeys(block.args, self._stretch))
+        self._defined_in.update(dict.fromkeys(block.args, self._section))
         for op in ops_in(block):
             self._visit(op)

@@ -2,7 +2,7 @@
 
 Vectors pay for arithmetic and for consecutive accesses. They do not for a walk through memory:
 a gather costs a load for each lane, and a gang stays in a loop until its last thread leaves. So
-each op is priced both ways, in rough instructions for a whole gang, and a loop counts for several
+each op gets a cost both ways, in rough instructions for a whole gang, and a loop counts for several
 iterations. A divergent loop that is cheaper as scalar code becomes a serial region. If the whole
 kernel is, or if its threads wait for each other, a gang is one thread.
 
@@ -11,6 +11,7 @@ A kernel with subgroup ops has no choice of width: its gang is the subgroup.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import gcd
 from typing import NamedTuple
@@ -38,18 +39,22 @@ _NARROWEST = 4
 _ITERATIONS, _MOST_ITERATIONS = 8, 64
 _OCCUPANCY = 0.6
 """The share of a gang that is still at work in a divergent loop, on average."""
-_ACCESS, _GATHERED_LANE, _SERIAL_LANE, _MISPREDICTION, _SWITCH = 2, 2.5, 4, 3, 12
-"""Prices: an access with its bounds check; a lane of a gather; a lane's turn at an op or a region;
-a branch that threads disagree on; and a gang's stop at a barrier."""
+_ACCESS, _GATHERED_LANE, _SERIAL_LANE, _MISPREDICTION, _SUSPEND = 2, 2.5, 4, 3, 12
+"""The costs of an access with its bounds check, one lane of a gather, one lane's run of an op or a
+serial region, a divergent branch in scalar code, and suspending a gang."""
 
 
-class _Price(NamedTuple):
+class _Cost(NamedTuple):
     vector: float
     scalar: float
 
 
-class _Pricing:
-    """The price of a function for gangs of one width, with the loops that are better serial."""
+def _total(costs: Iterable[_Cost]) -> _Cost:
+    return _Cost(*map(sum, zip(_Cost(0, 0), *costs, strict=True)))
+
+
+class _CostModel:
+    """The cost of a function for gangs of one width, with the loops that are better serial."""
 
     def __init__(self, function: kernel.FuncOp, width: int, vector_bits: int) -> None:
         self._width, self._vector_bits = width, vector_bits
@@ -57,22 +62,22 @@ class _Pricing:
         self.serial: list[kernel.LoopLikeOp] = []
         self.total = self._of_block(function.body)
 
-    def _of_block(self, block: Block) -> _Price:
-        return _Price(*map(sum, zip(*map(self._of_op, ops_in(block)), strict=True)))
+    def _of_block(self, block: Block) -> _Cost:
+        return _total(map(self._of_op, ops_in(block)))
 
-    def _of_op(self, op: Operation) -> _Price:
+    def _of_op(self, op: Operation) -> _Cost:
         if isinstance(op, kernel.LoopLikeOp):
             return self._of_loop(op)
         if op.regions:
             return self._of_branch(op)
         if isinstance(op, kernel.AccessOp):
-            return _Price(self._of_access(op), _ACCESS * self._width)
+            return _Cost(self._of_access(op), _ACCESS * self._width)
         if suspends(op):
-            return _Price(_SWITCH, _SWITCH * self._width)
+            return _Cost(_SUSPEND, _SUSPEND * self._width)
         if not op.results or not op.operands:
-            return _Price(0, 0)
+            return _Cost(0, 0)
         is_scalar = self._strides[op.results[0]] is not None
-        return _Price(1 if is_scalar else self._registers(op), self._width)
+        return _Cost(1 if is_scalar else self._registers(op), self._width)
 
     def _registers(self, op: Operation) -> float:
         scalars = [BY_TYPE.get(x.type, BOOL) for x in (*op.operands, *op.results)]
@@ -91,27 +96,25 @@ class _Pricing:
     def _is_divergent(self, op: Operation) -> bool:
         return not self._strides.uniformity.branch(op, Scope.SUBGROUP)
 
-    def _of_branch(self, op: Operation) -> _Price:
-        vector, scalar = map(
-            sum, zip(_Price(0, 0), *map(self._of_block, blocks_of(op)), strict=True)
-        )
+    def _of_branch(self, op: Operation) -> _Cost:
+        vector, scalar = _total(map(self._of_block, blocks_of(op)))
         if not self._is_divergent(op):
-            return _Price(1 + vector * _OCCUPANCY, self._width + scalar * _OCCUPANCY)
+            return _Cost(1 + vector * _OCCUPANCY, self._width + scalar * _OCCUPANCY)
         masks = (2 + len(op.results)) * _REGISTERS
-        return _Price(masks + vector, _MISPREDICTION * self._width + scalar * _OCCUPANCY)
+        return _Cost(masks + vector, _MISPREDICTION * self._width + scalar * _OCCUPANCY)
 
-    def _of_loop(self, loop: kernel.LoopLikeOp) -> _Price:
+    def _of_loop(self, loop: kernel.LoopLikeOp) -> _Cost:
         inner, (vector, scalar) = len(self.serial), self._of_block(loop.body)
         count = loop.trip_count if isinstance(loop, kernel.ForOp) else None
         count = _ITERATIONS if count is None else min(count, _MOST_ITERATIONS)
         vector, scalar = count * (vector + 1), count * (scalar + self._width)
         if not self._is_divergent(loop):
-            return _Price(vector, scalar)
-        vector, in_turn = vector / _OCCUPANCY, scalar + _SERIAL_LANE * self._width
-        if in_turn < vector and not any(map(_needs_gang, walk(loop.body))):
+            return _Cost(vector, scalar)
+        vector, serial = vector / _OCCUPANCY, scalar + _SERIAL_LANE * self._width
+        if serial < vector and not any(map(_needs_gang, walk(loop.body))):
             self.serial[inner:] = [loop]
-            return _Price(in_turn, scalar)
-        return _Price(vector, scalar)
+            return _Cost(serial, scalar)
+        return _Cost(vector, scalar)
 
 
 def _needs_gang(op: Operation) -> bool:
@@ -151,10 +154,10 @@ class FormGangsPass(KernelPass):
         if not is_subgroup and any(YIELD in op.attributes for op in walk(function.body)):
             width = 1
         if width > 1 and not self.width:
-            pricing = _Pricing(function, width, self.vector_bits)
-            if not is_subgroup and pricing.total.vector >= pricing.total.scalar:
+            model = _CostModel(function, width, self.vector_bits)
+            if not is_subgroup and model.total.vector >= model.total.scalar:
                 width = 1
-            for loop in pricing.serial if width > 1 else ():
+            for loop in model.serial if width > 1 else ():
                 _serialize(loop)
         set_gang_width(function, width)
         if lanes % width:
@@ -162,7 +165,7 @@ class FormGangsPass(KernelPass):
             b.exit_if(b.id(IdKind.LINEAR) >= lanes, kernel.ReturnOp())
 
     def _preferred(self, function: kernel.FuncOp) -> int:
-        """A gang is best kept within a row of the workgroup."""
+        """The width that fills the registers, or less, so that a gang stays within one row."""
         has_doubles = any(x.type == F64.type for op in walk(function.body) for x in op.results)
         bits = 64 if has_doubles else 32
         width = max(n for n in WIDTHS if bits * n <= _REGISTERS * self.vector_bits)

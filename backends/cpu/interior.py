@@ -40,7 +40,7 @@ from vyre.passes.optimize.dce import DcePass
 from vyre.passes.optimize.simplify import SimplifyPass
 
 _MARK = "vyre.interior"
-_MOST_OPS, _OPS_A_GUESS = 1000, 24
+_MOST_OPS, _OPS_PER_GUESS = 1000, 24
 """A kernel that is longer, in all or for each guess, would not repay being compiled twice."""
 _NEAR_EDGE = 64
 """A constant up to this is taken for a lower bound, and anything else for an upper one."""
@@ -49,7 +49,7 @@ _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "
 
 
 def _demands(ops: list[Operation]) -> dict[SSAValue, bool | None]:
-    """What steers a branch or an access, with the truth that lets work go on, if one does."""
+    """The values that decide a branch or an access; for a guard, the outcome that passes it."""
     demands: dict[SSAValue, bool | None] = {}
     for op in reversed(ops):
         if isinstance(op, kernel.IfOp):
@@ -160,12 +160,12 @@ class _Guesses:
             self.conditions.append(bound != far_end)
             bound = bound - 1 if is_below else bound + 1
         least, most = (far_end, bound) if is_below else (bound, far_end)
-        # Modulo the width, the value must have come from 0 to `room` since it entered the range.
-        come = self.base(value) - least if stride > 0 else most - self.base(value)
-        come, room = come.to(scalar.unsigned), (most - least).to(scalar.unsigned)
-        low = select(come <= room, 0, ~come / abs(stride) + 1)
+        # With wrapping, the value is in range while it is 0 to `size` past the end it enters by.
+        progress = self.base(value) - least if stride > 0 else most - self.base(value)
+        progress, size = progress.to(scalar.unsigned), (most - least).to(scalar.unsigned)
+        low = select(progress <= size, 0, ~progress / abs(stride) + 1)
         self.lows.append(low.apply("min", U32.highest).to(U32))
-        self.highs.append(((room - come) / abs(stride)).apply("min", U32.highest).to(U32))
+        self.highs.append(((size - progress) / abs(stride)).apply("min", U32.highest).to(U32))
         return self.lows[-1]
 
     def hold_from(self, first: Value, last: Value) -> Value:
@@ -180,18 +180,18 @@ class _Guesses:
 def _specialized(block: Block, guesses: _Guesses) -> Block:
     copies: Copies = {}
     interior = copy_block(block, copies)
-    for op, twin in zip(walk(block), walk(interior), strict=True):
-        b, value = Builder.before(twin), next(iter(op.results), None)
-        if op in guesses.inside and isinstance(twin, kernel.AccessOp):
-            twin.in_bounds = UnitAttr()
-            set_mask(twin, None if guesses.inside[op] else twin.mask)
+    for op, clone in zip(walk(block), walk(interior), strict=True):
+        b, value = Builder.before(clone), next(iter(op.results), None)
+        if op in guesses.inside and isinstance(clone, kernel.AccessOp):
+            clone.in_bounds = UnitAttr()
+            set_mask(clone, None if guesses.inside[op] else clone.mask)
         elif value in guesses.winners:
-            replace(twin, twin.operands[guesses.winners[value]])
+            replace(clone, clone.operands[guesses.winners[value]])
         elif value in guesses.truths:
-            replace(twin, b.constant(guesses.truths[value], BOOL))
+            replace(clone, b.constant(guesses.truths[value], BOOL))
         elif value is not None and value in guesses.widenings:
             x = b.id(IdKind.GLOBAL).to(Scalar.of(value))
-            replace(twin, x * guesses.strides[value] + guesses.base(value))
+            replace(clone, x * guesses.strides[value] + guesses.base(value))
     return interior
 
 
@@ -216,7 +216,7 @@ class SpecializeInteriorPass(KernelPass):
                 guesses.bound(op)
             elif len(op.results) == 1 and op.results[0] in demands and is_speculatable(op):
                 guesses.visit(op, demands[op.results[0]])
-        if len(guesses.lows) * _OPS_A_GUESS >= len(ops):
+        if len(guesses.lows) * _OPS_PER_GUESS >= len(ops):
             general = Block([*map(function.body.detach_op, body), kernel.YieldOp()])
             first = b.id(IdKind.GLOBAL) & -width
             is_interior = guesses.hold_from(first, first + (width - 1))

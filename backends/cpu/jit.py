@@ -102,5 +102,5 @@ class Jit:
 
 
 def keep_for_ever(thing: object) -> None:
-    """For what a native thread may use while the interpreter shuts down."""
+    """Leak a reference to something that a native thread may use while the interpreter exits."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))

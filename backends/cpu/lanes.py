@@ -12,10 +12,7 @@ from itertools import count
 
 from xdsl.ir import SSAValue
 
-from vyre.backends.cpu.spellings import (
-    element_type,
-    shaped,
-)
+from vyre.backends.cpu.spellings import element_type, shaped
 from vyre.backends.cpu.values import ValueEmitter
 from vyre.dialects import kernel
 from vyre.dialects.scalars import BOOL, U32, Scalar
@@ -41,26 +38,25 @@ class LaneEmitter(ValueEmitter):
         (left,) = self.land(turn)
         self.go_on_if(self.let(f"icmp ne i{width} {left}, 0"), self.arrive(end))
         self.lanes, self.lane = 1, self.apply("ctz", U32, 1, self.widened(left, width))
-        self.alone = {value: self._take(value, place) for value, place in held.items()}
+        self.lane_values = {value: self._take(value, place) for value, place in held.items()}
         yield results
         for result, (array, scalar) in zip(results, outputs, strict=True):
             self._store(result, scalar, self._element(array, scalar))
-        self.lanes, self.lane, self.alone = width, "0", {}
+        self.lanes, self.lane, self.lane_values = width, "0", {}
         lower = self.let(f"sub i{width} {left}, 1")
         self.jump(turn, self.let(f"and i{width} {left}, {lower}"))
         self.land(end)
         results[:] = [self._load(array, scalar) for array, scalar in outputs]
 
     def emit_operator(self, op: kernel.OperatorOp) -> None:
-        """A user's spelling is for scalars."""
+        """A user-defined operator is spelled for scalars, so it runs once for each lane."""
         if op.OPERATOR.is_built_in or self.lanes_of(op.result) == 1:
             super().emit_operator(op)
             return
         name, text = op.OPERATOR.name, self.spelling(op)
         with self.each_lane(None, op.operands, [Scalar.of(op.result)]) as results:
-            results.append(
-                self.apply(name, op.scalar, 1, *(self[x] for x in op.operands), text=text)
-            )
+            operands = [self[x] for x in op.operands]
+            results.append(self.apply(name, op.scalar, 1, *operands, text=text))
         self.define(op.result, *results)
 
     def widened(self, bits: str, lanes: int) -> str:

@@ -66,7 +66,7 @@ class MemoryEmitter(LaneEmitter):
         if self.lanes == 1 or (stride == 0 and op.layout.space is not Space.PRIVATE):
             loaded = self._load_uniform(op)
         elif op.is_atomic:
-            loaded = self._in_turn(op, self._load_scalar)
+            loaded = self._per_lane(op, self._load_scalar)
         else:
             type = shaped(element_type(element.scalar), self.lanes)
             loaded = self._by_pattern(op, self._load_vector, self.load_gathered, type)
@@ -77,16 +77,18 @@ class MemoryEmitter(LaneEmitter):
         if self.lanes == 1 or (is_uniform and op.layout.space is not Space.PRIVATE):
             self._checked(op, self._store_scalar)
         elif op.is_atomic:
-            self._in_turn(op, self._store_scalar)
+            self._per_lane(op, self._store_scalar)
         else:
-            self._by_pattern(op, self._store_vector, partial(self._in_turn, act=self._store_scalar))
+            self._by_pattern(
+                op, self._store_vector, partial(self._per_lane, act=self._store_scalar)
+            )
 
     def emit_atomic(self, op: kernel.AtomicOp | kernel.CompareExchangeOp) -> None:
-        act = self._update_plainly if op.layout.space is Space.WORKGROUP else self._update
+        act = self._update_nonatomic if op.layout.space is Space.WORKGROUP else self._update
         if self.lanes > 1 and isinstance(op, kernel.AtomicOp) and is_combined(op, self.strides):
             self._checked(op, partial(act, data=[self._combined(op)]))
             return
-        old = self._checked(op, act) if self.lanes == 1 else self._in_turn(op, act)
+        old = self._checked(op, act) if self.lanes == 1 else self._per_lane(op, act)
         self.define(op.result, old)
 
     emit_compare_exchange = emit_atomic
@@ -120,7 +122,7 @@ class MemoryEmitter(LaneEmitter):
             return self[mask]
         return self.let(f"icmp ne i{self.lanes} {self.lane_bits(self[mask])}, 0")
 
-    def _in_turn(self, op: kernel.AccessOp, act: Callable[..., str | None]) -> str:
+    def _per_lane(self, op: kernel.AccessOp, act: Callable[..., str | None]) -> str:
         types = [op.layout.element.scalar] * len(op.results)
         with self.each_lane(op.mask, [op.index, *op.data], types) as results:
             results += [self._checked(op, act, masks=False)] * len(types)
@@ -139,20 +141,20 @@ class MemoryEmitter(LaneEmitter):
         narrow = shaped(element_type(element), lanes)
         return self.let(f"trunc {shaped('i32', lanes)} {value} to {narrow}")
 
-    def _how(self, op: kernel.OrderedOp) -> tuple[str, str]:
-        """What stands before and after the operands of a load or a store."""
+    def _qualifiers(self, op: kernel.OrderedOp) -> tuple[str, str]:
+        """The text before and after the operands of a load or a store: ordering and alignment."""
         alignment = f", align {op.layout.element.bits // 8}"
         if op.is_atomic and op.layout.space.is_global:
             return "atomic ", f" {_ORDERINGS[op.order.data]}{alignment}"
         return "", alignment
 
     def _load_scalar(self, op: kernel.LoadOp, address: str) -> str:
-        element, (before, after) = op.layout.element, self._how(op)
+        element, (before, after) = op.layout.element, self._qualifiers(op)
         loaded = self.let(f"load {before}{element_type(element)}, ptr {address}{after}")
         return self._extended(loaded, element, 1)
 
     def _prefetch(self, op: kernel.LoadOp) -> None:
-        """All that is left of a load that nothing uses. No address can make it fault."""
+        """A load without users is a prefetch. It needs no bounds check, as it cannot fault."""
         address = self.address(op, self.shape(op.index, 1))
         self.line(f"call void @llvm.prefetch.p0(ptr {address}, i32 0, i32 3, i32 1)")
 
@@ -166,7 +168,7 @@ class MemoryEmitter(LaneEmitter):
         return self.masked(op, self.splat(loaded, element_type(op.layout.element.scalar)))
 
     def _store_scalar(self, op: kernel.StoreOp, address: str) -> None:
-        type, (before, after) = element_type(op.layout.element), self._how(op)
+        type, (before, after) = element_type(op.layout.element), self._qualifiers(op)
         self.line(f"store {before}{type} {self._truncated(op, 1)}, ptr {address}{after}")
 
     def _combined(self, op: kernel.AtomicOp) -> str:
@@ -190,7 +192,7 @@ class MemoryEmitter(LaneEmitter):
         name = "xchg" if update is Update.EXCHANGE else sign + update
         return self.let(f"atomicrmw {name} {operands} monotonic")
 
-    def _update_plainly(self, op: kernel.AccessOp, address: str, data: Sequence[str] = ()) -> str:
+    def _update_nonatomic(self, op: kernel.AccessOp, address: str, data: Sequence[str] = ()) -> str:
         scalar, (*expected, new) = op.layout.element.scalar, data or [self[x] for x in op.data]
         old = self.let(f"load {element_type(scalar)}, ptr {address}")
         if not isinstance(op, kernel.AtomicOp):
@@ -226,12 +228,12 @@ class MemoryEmitter(LaneEmitter):
         return self.choose(fits, *arms, type, LIKELY)
 
     def _find_run(self, op: kernel.AccessOp) -> tuple[str, str]:
-        """The first lane's index, and whether those of the mask follow from it."""
+        """The first lane's index, and whether the active lanes' are consecutive from it."""
         first, lanes = self.shape(op.index, 1), self.lanes
-        strays = self.apply("ne", U32, lanes, self[op.index], self.ramp(first, 1))
+        mismatches = self.apply("ne", U32, lanes, self[op.index], self.ramp(first, 1))
         if op.mask is not None:
-            strays = self.apply("and", BOOL, lanes, strays, self.shape(op.mask, lanes))
-        return first, self.let(f"icmp eq i{lanes} {self.lane_bits(strays)}, 0")
+            mismatches = self.apply("and", BOOL, lanes, mismatches, self.shape(op.mask, lanes))
+        return first, self.let(f"icmp eq i{lanes} {self.lane_bits(mismatches)}, 0")
 
     def masked(self, op: kernel.LoadOp, vector: str) -> str:
         if op.mask is None:
@@ -240,14 +242,14 @@ class MemoryEmitter(LaneEmitter):
         return self.apply("select", scalar, self.lanes, mask, vector, "zeroinitializer")
 
     def _load_vector(self, op: kernel.LoadOp, address: str) -> str:
-        element, (_, after) = op.layout.element, self._how(op)
+        element, (_, after) = op.layout.element, self._qualifiers(op)
         loaded = self.let(f"load {shaped(element_type(element), self.lanes)}, ptr {address}{after}")
         return self.masked(op, self._extended(loaded, element, self.lanes))
 
     def load_gathered(self, op: kernel.LoadOp, index: str = "") -> str:
         element, lanes = op.layout.element, self.lanes
         if element.bits < 32:
-            return self._in_turn(op, self._load_scalar)
+            return self._per_lane(op, self._load_scalar)
         index, type = index or self.shape(op.index, lanes), element_type(element)
         mask = self.apply("lt", U32, lanes, index, self.splat(self.lengths[op.buffer], "i32"))
         if op.mask is not None:
@@ -270,7 +272,7 @@ class MemoryEmitter(LaneEmitter):
         )
 
     def _store_vector(self, op: kernel.StoreOp, address: str) -> None:
-        element, lanes, (_, after) = op.layout.element, self.lanes, self._how(op)
+        element, lanes, (_, after) = op.layout.element, self.lanes, self._qualifiers(op)
         type, value = shaped(element_type(element), lanes), self._truncated(op, lanes)
 
         def store(vector: str = value) -> None:
@@ -282,8 +284,8 @@ class MemoryEmitter(LaneEmitter):
                 f"ptr {address}, i32 {element.bits // 8}, {shaped('i1', lanes)} {mask})"
             )
 
-        def store_in_turn() -> None:
-            self._in_turn(op, self._store_scalar)
+        def store_per_lane() -> None:
+            self._per_lane(op, self._store_scalar)
 
         if op.mask is None:
             return store()
@@ -293,5 +295,5 @@ class MemoryEmitter(LaneEmitter):
             blend = f"select {shaped('i1', lanes)} {mask}, {type} {value}, {type} {old}"
             return store(self.let(blend))
         is_full = self.let(f"icmp eq i{lanes} {self.lane_bits(mask)}, -1")
-        self.choose(is_full, store, store_some if element.bits >= 32 else store_in_turn)
+        self.choose(is_full, store, store_some if element.bits >= 32 else store_per_lane)
         return None

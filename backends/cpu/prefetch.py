@@ -2,7 +2,7 @@
 
 A core hides a cache miss by running ahead, unless a branch that it mispredicts or a locked
 instruction lies between. So in scalar code that has those, the address of `b[a[i]]` is also
-computed for a later i, and loaded in vain. The emitter prints a load without users as a prefetch.
+computed for a later i, and loaded. That load has no users, so the emitter prints it as a prefetch.
 
     for i in range(n):                  for i in range(n):
         for j in range(a[i], a[i + 1]):     b[a[i + 16]]
@@ -38,11 +38,11 @@ from vyre.passes.gangs import gang_width
 
 _DISTANCE, _STREAM_BYTES = 16, 1024
 _MOST_PREFETCHES, _MOST_OPS = 4, 48
-_TYPICAL, _OF_INDICES = 1000, {"add", "sub", "mul", "shl", *INTEGER_CASTS}
+_TYPICAL, _INDEX_OPERATORS = 1000, {"add", "sub", "mul", "shl", *INTEGER_CASTS}
 _INTEGER_TYPES = {scalar.type for scalar in INTEGERS}
 
 
-def _is_real(op: Operation) -> bool:
+def _accesses_argument(op: Operation) -> bool:
     """Whether an op is an access to an argument, and no prefetch."""
     if not isinstance(op, kernel.AccessOp) or producer(op.buffer) is not None:
         return False
@@ -60,7 +60,7 @@ class _Lookahead:
         self.loads = {counter: 0}
         """For each value that follows from the counter, how many loads lie between."""
         for op in self._ops:
-            is_load = type(op) is kernel.LoadOp and _is_real(op) and not op.is_atomic
+            is_load = type(op) is kernel.LoadOp and _accesses_argument(op) and not op.is_atomic
             if isinstance(op, kernel.LoopLikeOp):
                 for argument, start in zip(op.body.args, op.starts, strict=True):
                     self._note(argument, [start], 0)
@@ -89,7 +89,7 @@ class _Lookahead:
         if not any(KINDS[type(op)] in (*LOOPS, Kind.ATOMIC) for op in self._ops):
             return
         wanted: dict[object, Operation] = {}
-        for op in filter(_is_real, self._ops):
+        for op in filter(_accesses_argument, self._ops):
             buffer, index = op.operands[:2]
             is_indirect = self.loads.get(index) == 1 and len(wanted) < _MOST_PREFETCHES
             if is_indirect and len(self._slice_of(index)) <= _MOST_OPS:
@@ -121,20 +121,20 @@ def _counter_of(loop: kernel.LoopLikeOp) -> SSAValue | None:
 
 
 def _typical_values(function: kernel.FuncOp) -> Mapping[SSAValue, int]:
-    """Each integer, if all that are not computed from others were some modest number."""
+    """An estimate of each integer, to order indices by: every input counts as `_TYPICAL`."""
     values = defaultdict[SSAValue, int](lambda: _TYPICAL)
     for op in walk(function.body):
         if type(op) is kernel.ConstantOp:
             values[op.result] = op.bits.data
         elif isinstance(op, kernel.OperatorOp) and op.scalar.is_integer:
             operator, operands = op.OPERATOR, [values[x] for x in op.operands]
-            if operator.name in _OF_INDICES:
+            if operator.name in _INDEX_OPERATORS:
                 values[op.result] = operator.fold(op.scalar, operands)
     return values
 
 
 def _prefetch_streams(function: kernel.FuncOp) -> None:
-    """An access is `in_bounds` only if a row of gangs streams through it, in the interior."""
+    """Prefetch past each buffer's highest consecutive access. Only those are `in_bounds`."""
     streams = (op for op in ops_of(function, kernel.OrderedOp) if op.in_bounds)
     typical = _typical_values(function)
     for op in {op.buffer: op for op in sorted(streams, key=lambda op: typical[op.index])}.values():

@@ -1,4 +1,4 @@
-"""Code that runs in the caller's process takes nothing on trust that could crash it.
+"""Dropping the flags that remove safety checks, since a false one could crash the host process.
 
 Stored or hand-written IR may say `proven` of a division by zero, or `in_bounds` of any index.
 """

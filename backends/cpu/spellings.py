@@ -15,6 +15,7 @@ from vyre.dialects.operators import Signature
 from vyre.dialects.scalars import (
     BOOL,
     F32,
+    F64,
     FLOATS,
     I32,
     INTEGERS,
@@ -44,7 +45,7 @@ def suffix(element: Element, lanes: int) -> str:
 def literal(bits: int, scalar: Scalar) -> str:
     """A constant. LLVM writes a float of either width as the bits of a double."""
     if scalar is F32:
-        return literal(FLOATS[1].encode(scalar.decode(bits)), FLOATS[1])
+        return literal(F64.encode(scalar.decode(bits)), F64)
     return f"0x{bits:016X}" if scalar.is_float else str(bits)
 
 
@@ -106,9 +107,8 @@ def _float_rows(flags: str = "") -> Iterator[tuple[str, str]]:
 
 def _conversion(source: Scalar, target: Scalar) -> str:
     if target is BOOL:
-        return (
-            "{d} = " + ("fcmp une" if source.is_float else "icmp ne") + " {t} {0}, zeroinitializer"
-        )
+        comparison = "fcmp une" if source.is_float else "icmp ne"
+        return "{d} = " + comparison + " {t} {0}, zeroinitializer"
     if source.is_float and target.is_float:
         return _cast("fptrunc" if target is F32 else "fpext")
     if source.is_float:

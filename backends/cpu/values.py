@@ -82,11 +82,11 @@ class ValueEmitter(Emitter):
         self.width = self.lanes = gang_width(function)
         """The threads of a gang, and how many of them run the current op: all, or one."""
         self.lane = "0"
-        """The lane that runs alone."""
+        """In a loop over the lanes, the current one."""
         self.strides = LaneStrides(function, self.width)
         self.memory = MemoryLayout(function, self.width, self.strides)
-        self.alone: dict[SSAValue, str] = {}
-        """That lane's part of the gang's values."""
+        self.lane_values: dict[SSAValue, str] = {}
+        """In such a loop, the current lane's element of each of the gang's values."""
         self.current, self.joins, self.numbers = "entry", list[Join](), count()
         self.slots: dict[tuple[str, int], str] = {}
 
@@ -120,14 +120,14 @@ class ValueEmitter(Emitter):
         self.line(f"br label %{self.arrive(join, *values)}")
 
     def land(self, join: Join) -> Sequence[str]:
+        """Begin a join's block, and give the names of its phis."""
         join.line = len(self.lines)
         self.label(join.label)
         return join.names
 
     def go_on_if(self, condition: str, otherwise: str, weights: str = "") -> None:
-        self.line(
-            f"br i1 {condition}, label %{(then := self.fresh('b'))}, label %{otherwise}{weights}"
-        )
+        then = self.fresh("b")
+        self.line(f"br i1 {condition}, label %{then}, label %{otherwise}{weights}")
         self.label(then)
 
     def choose(
@@ -165,8 +165,8 @@ class ValueEmitter(Emitter):
             self.line(f"store {self.type_of(value)} {name}, ptr {self._in_frame(value)}, align 1")
 
     def __getitem__(self, value: SSAValue) -> str:
-        if value in self.alone:
-            return self.alone[value]
+        if value in self.lane_values:
+            return self.lane_values[value]
         if value in self.memory.kept:
             return self.let(f"load {self.type_of(value)}, ptr {self._in_frame(value)}, align 1")
         return self.names[value]
@@ -198,13 +198,11 @@ class ValueEmitter(Emitter):
     def shape(self, value: SSAValue, lanes: int) -> str:
         """A value as the scalar of its first lane, or as a vector."""
         text, stride = self[value], self.stride(value)
-        if stride is None:
-            return (
-                text
-                if lanes > 1
-                else self.let(f"extractelement {self.type_of(value)} {text}, i32 0")
-            )
-        return text if lanes == 1 else self.ramp(text, stride, Scalar.of(value))
+        if stride is not None:
+            return text if lanes == 1 else self.ramp(text, stride, Scalar.of(value))
+        if lanes > 1:
+            return text
+        return self.let(f"extractelement {self.type_of(value)} {text}, i32 0")
 
     def like(self, targets: Sequence[SSAValue], values: Sequence[SSAValue]) -> list[str]:
         """Values in the shapes of those that they are handed to."""
@@ -219,9 +217,8 @@ class ValueEmitter(Emitter):
 
     def apply(self, name: str, scalar: Scalar, lanes: int, *operands: str, text: str = "") -> str:
         fields, result = _fields(scalar, OPERATORS[name].result(scalar), lanes), self.fresh()
-        for line in (
-            (text or SPELLINGS[name, scalar]).format(*operands, d=result, **fields).split("\n")
-        ):
+        template = text or SPELLINGS[name, scalar]
+        for line in template.format(*operands, d=result, **fields).split("\n"):
             self.line(line)
         return result
 

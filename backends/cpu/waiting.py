@@ -26,7 +26,7 @@ from vyre.passes.base import KernelPass, ops_of, walk
 from vyre.passes.convergence.structure import carry_more
 from vyre.passes.gangs import YIELD
 
-_PATIENCE = 1 << 27
+_STALL_LIMIT = 1 << 27
 """In iterations of one thread, which comes to some seconds."""
 _STALLED = "a thread waits for another of its subgroup, in a kernel with subgroup operations"
 
@@ -42,7 +42,7 @@ def _receivers(op: Operation, index: int) -> list[SSAValue]:
     return [*op.results, *(op.body.args if isinstance(op, kernel.LoopLikeOp) else ())]
 
 
-def _steers(value: SSAValue) -> bool:
+def _affects_branch(value: SSAValue) -> bool:
     """Whether a branch may depend on a value. Once it is stored, any may."""
     reached = [value]
     seen = {value}
@@ -58,7 +58,7 @@ def _steers(value: SSAValue) -> bool:
 
 def _polls(op: Operation) -> bool:
     is_read = isinstance(op, kernel.AccessOp) and op.is_atomic and bool(op.results)
-    return is_read and _steers(op.results[0])
+    return is_read and _affects_branch(op.results[0])
 
 
 def _continues(loop: kernel.LoopLikeOp) -> list[Operation]:
@@ -81,7 +81,7 @@ def _limit_stalls(loop: kernel.LoopLikeOp, polls: set[Operation]) -> None:
         threads = here.apply("popcount")
         is_stalled = (read == b[digest]) & (threads < SUBGROUP_SIZE)
         count = select(is_stalled, b[stalls] + threads, 0)
-        b.exit_if(count >= _PATIENCE, kernel.TrapOp(_STALLED, zero, device_limit=True))
+        b.exit_if(count >= _STALL_LIMIT, kernel.TrapOp(_STALLED, zero, device_limit=True))
         jump.operands = [*jump.operands, count.ssa, read.ssa]
 
 

@@ -263,7 +263,7 @@ def test_a_thread_waits_for_a_later_one_and_for_an_earlier_workgroup(three_threa
 
 
 def test_in_lockstep_a_wait_for_another_subgroup_ends_and_one_within_is_an_error(monkeypatch):
-    monkeypatch.setattr(waiting, "_PATIENCE", 10_000)
+    monkeypatch.setattr(waiting, "_STALL_LIMIT", 10_000)
 
     @vyre.kernel(workgroup=64)
     def wait(flags: Buffer[u32], setter: u32):
