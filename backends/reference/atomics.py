@@ -24,7 +24,7 @@ _ASSOCIATIVE: dict[Update, np.ufunc] = {
 }
 
 
-def update_blindly(kind: Update, data: Array, cells: Array, values: Array) -> None:
+def update_without_results(kind: Update, data: Array, cells: Array, values: Array) -> None:
     """Apply updates whose results nobody reads."""
     if kind in _ASSOCIATIVE:
         _ASSOCIATIVE[kind].at(data, cells, values)
@@ -35,10 +35,10 @@ def update_blindly(kind: Update, data: Array, cells: Array, values: Array) -> No
 def update(kind: Update, data: Array, cells: Array, values: Array) -> Array:
     """Apply updates in the order of the threads, and give the value that each thread found."""
     found = data.take(cells)
-    shared = _shared(data, cells)
+    contended = _contended(data, cells)
     data[cells] = _apply(kind, found, values)
-    if len(shared):
-        order = shared.take(stable_order(cells.take(shared)))
+    if len(contended):
+        order = contended.take(stable_order(cells.take(contended)))
         cells, first = cells.take(order), found.take(order)
         starts = run_starts(cells)
         after = _scan(kind, first, values.take(order), starts)
@@ -58,10 +58,10 @@ def compare_exchange(
     found = data.take(cells)
     able = ((found == expected) & (values != expected)).nonzero()[0]
     targets = cells.take(able)
-    shared = _shared(data, targets)
+    contended = _contended(data, targets)
     data[targets] = pick(values, able)
-    if len(shared):
-        rivals = able.take(shared.take(rank(len(shared))[::-1]))
+    if len(contended):
+        rivals = able.take(contended.take(rank(len(contended))[::-1]))
         targets, tickets = cells.take(rivals), np.arange(len(rivals), dtype=data.dtype)
         data[targets] = tickets
         lost = data.take(targets) != tickets
@@ -78,7 +78,7 @@ def stable_order(cells: Array) -> Array:
     return order
 
 
-def _shared(data: Array, cells: Array) -> Array:
+def _contended(data: Array, cells: Array) -> Array:
     """The positions whose cell is named more than once. The cells' contents are destroyed."""
     if len(cells) < 2:
         return cells[:0]

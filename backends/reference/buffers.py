@@ -29,7 +29,7 @@ class Access(NamedTuple):
     op: Operation
     buffer: Buffer
     positions: Array | None
-    """Among the running threads; `None` stands for all."""
+    """Their positions among the running threads; `None` stands for all."""
     count: int  # type: ignore[assignment]
     cells: Array
 

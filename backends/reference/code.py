@@ -41,7 +41,8 @@ class Routine:
     saves: Sequence[Move]
     condition: int
     edges: Sequence[tuple[int, Sequence[int]]]
-    has_gate: bool
+    may_hold: bool
+    """Whether it begins with a loop's head or a barrier, where threads may be held."""
 
 
 class Code:
@@ -58,10 +59,10 @@ class Code:
         self._flushes, self._probe = kernel.flushes(function), probe
         self.slots: list[Any] = [None] * len(function.body.args)
         self.allocs: dict[int, kernel.AllocOp] = {}
-        self._fixed: dict[Hashable, int] = {v: n for n, v in enumerate(function.body.args)}
+        self._pinned: dict[Hashable, int] = {v: n for n, v in enumerate(function.body.args)}
         segments = lay_out(function)
         for segment in segments:
-            segment.instructions = [i for i in segment.instructions if not self._fix(i)]
+            segment.instructions = [i for i in segment.instructions if not self._pin(i)]
         self._first_free = len(self.slots)
         self._registers = self._assign_registers(segments)
         self.register_count = max(self._registers.values(), default=-1) + 1
@@ -71,8 +72,8 @@ class Code:
         """What the slot of a constant or a parameter holds."""
         return flush(scalar.array(bits)) if self._flushes else scalar.array(bits)
 
-    def _fix(self, instruction: Instruction) -> bool:
-        """Give a constant, an `alloc` or a table a slot for good."""
+    def _pin(self, instruction: Instruction) -> bool:
+        """Give a constant, an `alloc` or a table a permanent slot. Gives whether it was one."""
         op, slot = instruction.action, len(self.slots)
         if type(op) is kernel.ConstantOp:
             self.slots.append(self.scalar(Scalar.of(op.result), op.bits.data))
@@ -83,7 +84,7 @@ class Code:
             self.slots.append(Buffer(op.label.data, op.elements, op.layout.count))
         else:
             return False
-        self._fixed[op.result] = slot
+        self._pinned[op.result] = slot
         return True
 
     def _assign_registers(self, segments: Sequence[Segment]) -> dict[Hashable, int]:
@@ -114,8 +115,8 @@ class Code:
 
     def _translate(self, segment: Segment) -> Routine:
         own = dict.fromkeys(_definitions(segment))
-        last_use = {value: at for at, value in _uses(segment) if value not in self._fixed}
-        foreign = [value for value in last_use if value not in own]
+        last_use = {value: at for at, value in _uses(segment) if value not in self._pinned}
+        live_in = [value for value in last_use if value not in own]
         saved = [value for value in own if value in self._registers]
         last_use.update(dict.fromkeys(saved, len(segment.instructions)))
         slots: dict[Hashable, int] = {}
@@ -127,13 +128,13 @@ class Code:
             return find(values)
 
         def find(values: Sequence[Hashable]) -> list[int]:
-            return [slots[value] if value in slots else self._fixed[value] for value in values]
+            return [slots[value] if value in slots else self._pinned[value] for value in values]
 
         def moves(values: Sequence[Hashable]) -> list[Move]:
             return [Move(slots[value], self._registers[value]) for value in values]
 
         parameters, steps = define(segment.parameters), []
-        define(foreign)
+        define(live_in)
         for at, (action, operands, results) in enumerate(segment.instructions):
             if self._probe is not None and isinstance(action, kernel.AccessOp):
                 steps.append(self._probe(action, find(operands)))
@@ -144,7 +145,7 @@ class Code:
         return Routine(
             segment,
             parameters,
-            moves(foreign),
+            moves(live_in),
             steps,
             moves(saved),
             find([segment.condition])[0] if segment.condition is not None else -1,

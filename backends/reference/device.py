@@ -59,7 +59,7 @@ class ReferenceExecutable(Executable):
         self._idle_profilers: list[Profiler] = []
         self._max_steps = SANITIZER_STEPS if sanitize and max_steps is None else max_steps
         self._spans_grid = any(map(_spans_grid, walk(function.body)))
-        self._shared = watched_array(function)
+        self._watched_array = watched_array(function)
         workgroup_bytes = bytes_in(function, kernel.Space.WORKGROUP)
         if workgroup_bytes > Limits.workgroup_bytes:
             raise DeviceError(
@@ -144,9 +144,9 @@ class ReferenceExecutable(Executable):
             sanitizer.begin(batch)
         code = self._code if profiler is None else profiler.code
         state = State(batch, sanitizer)
-        if self._shared is not None:
+        if self._watched_array is not None:
             state.engines = Engines(
-                batch, slots[self._slot_of(self._shared)], self._function, slots
+                batch, slots[self._slot_of(self._watched_array)], self._function, slots
             )
         Machine(code, slots, state, profiler, self._max_steps).run()
         if state.engines is not None:

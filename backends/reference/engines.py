@@ -54,13 +54,13 @@ def fault(op: Operation, what: str) -> NoReturn:
 @dataclass
 class Mbarrier:
     arrivals: int
-    """How many end a phase."""
+    """How many arrivals end a phase."""
     made: int
     """The epoch of its `init`."""
     pending: int
     phase: int = 0
     nbytes: int = 0
-    """Expected, less arrived."""
+    """The bytes that are expected and have not arrived."""
     waited: int = NEVER
     words: dict[int, list[Array]] = field(default_factory=lambda: defaultdict(list))
     """What the copies of each phase fill."""
@@ -68,7 +68,7 @@ class Mbarrier:
 
 @dataclass
 class Queue:
-    """Work that has been started, and the groups that have been made of earlier work."""
+    """Work that has been started since the last commit, and the groups that are committed."""
 
     open: list[Any] = field(default_factory=list)
     groups: list[list[Any]] = field(default_factory=list)
@@ -84,8 +84,9 @@ class Workgroup:
         self.queues: dict[str, Queue] = defaultdict(Queue)
         self.mbarriers: dict[int, Mbarrier] = {}
         self.sums: dict[int, Array | None] = {}
+        """The results of `wgmma`, by ticket."""
         self.landed: set[int] = set()
-        """The results of `wgmma`, by ticket, and those that have been waited for."""
+        """The tickets that have been waited for."""
         self.is_fenced = False
         """Whether a `wgmma_fence` has come since the last commit."""
 
@@ -153,7 +154,7 @@ class Engines:
         self.arguments = dict(zip(names, slots, strict=False))
 
     def each(self, threads: Threads) -> Iterator[tuple[Workgroup, slice, Array]]:
-        """Each workgroup here, where its threads are among the running ones, and their indices."""
+        """Each running workgroup, its slice of the running threads, and their local indices."""
         yield from self._split(threads.ids)
 
     def _split(self, ids: Array) -> Iterator[tuple[Workgroup, slice, Array]]:

@@ -209,7 +209,7 @@ def _proxy_fence(op: Operation, state: State) -> None:
 
 
 def _swizzled(addresses: Array, width: int) -> Array:
-    """Bits 4 and up of an address are xored with as many from bit 7 as number a row's chunks."""
+    """Xor the index of each 16-byte chunk in a row of `width` bytes with bits 7 and up."""
     swizzled: Array = addresses ^ (addresses >> 7 & width // 16 - 1) << 4
     return swizzled
 
@@ -240,10 +240,7 @@ def _mbarrier(op: hardware.MbarrierOp, state: State, _: Buffer, offset: Array, n
         barrier = _barrier_at(op, group, place)
         if op.do.data == "wait":
             if barrier.phase % 2 == count:
-                fault(
-                    op,
-                    f"waits for ever, with {barrier.nbytes} bytes of its phase outstanding",
-                )
+                fault(op, f"waits for ever, with {barrier.nbytes} bytes of its phase outstanding")
             for cells in barrier.words.pop(barrier.phase - 1, ()):
                 group.set_written(cells, NEVER)
             barrier.waited = group.epoch
@@ -262,11 +259,8 @@ def _box(
     """For each element of a box: its item of workgroup memory, its index, and whether it exists."""
     function = op.operands[2].owner.parent_op()
     assert isinstance(function, kernel.FuncOp) and state.engines is not None
-    tensor, size, known = (
-        function.argument_of(op.operands[2]).tensor,
-        buffer.data.itemsize,
-        state.engines.arguments,
-    )
+    tensor, size = function.argument_of(op.operands[2]).tensor, buffer.data.itemsize
+    known = state.engines.arguments
     assert tensor is not None
     extents, strides = (
         [int(known[x][0] if x in known else x) for x in names]
@@ -290,10 +284,8 @@ def _tensor_load(
         if len(own) > 1:
             fault(op, "is modelled for one lane")
         items, index, inside = _box(op, state, buffer, at[0], corner)
-        cells, barrier = (
-            np.unique(items * buffer.data.itemsize // 4),
-            _barrier_at(op, group, place[0]),
-        )
+        cells = np.unique(items * buffer.data.itemsize // 4)
+        barrier = _barrier_at(op, group, place[0])
         group.write(op, cells, SEVERAL, by_engine=True)
         values = np.zeros(len(items), buffer.data.dtype)
         values[inside] = buffer.data[index[inside]]
@@ -317,9 +309,8 @@ def _tensor_store(
         if len(own) > 1 or min(x[0] for x in start) < 0:
             fault(op, "needs one lane, and no coordinate below zero")
         items, index, inside = _box(op, state, buffer, at[0], start)
-        group.read(
-            op, cells := np.unique(items * buffer.data.itemsize // 4), SEVERAL, is_async=True
-        )
+        cells = np.unique(items * buffer.data.itemsize // 4)
+        group.read(op, cells, SEVERAL, is_async=True)
         buffer.data[index[inside]] = group.words.view(buffer.data.dtype)[items[inside]]
         group.queues["bulk"].open.append([cells])
     state.changes += 1

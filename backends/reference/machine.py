@@ -39,7 +39,7 @@ _THREADS_PER_STEP = 1024
 
 
 @dataclass
-class _Watch:
+class _LoopWatch:
     """A loop's iterations so far by the same threads, and their state at an earlier one."""
 
     count: int
@@ -65,7 +65,7 @@ class Machine:
         self._registers: list[tuple[Array, Threads] | None] = [None] * code.register_count
         self._queue: list[int] = []
         self._waiting: dict[int, list[Arrival]] = {}
-        self._watches: dict[int, _Watch] = {}
+        self._watches: dict[int, _LoopWatch] = {}
         self._alive = batch.size
         self._ended: list[Threads] = []
         self._alive_in_group = np.full(batch.groups, batch.width)
@@ -93,7 +93,7 @@ class Machine:
         is_repeat = False
         while True:
             routine = self._routines[number]
-            if routine.has_gate or self._held:
+            if routine.may_hold or self._held:
                 if (arrival := self._admit(routine.segment, threads, values, is_repeat)) is None:
                     return
                 threads, values = arrival
@@ -141,7 +141,7 @@ class Machine:
                 self._save_in_place(register, slots[slot], threads, self._home)
 
     def _save_in_place(self, register: int, value: Array, threads: Threads, home: Threads) -> None:
-        """Threads that are out of step may still need what the register holds for them."""
+        """Write only these threads' elements of a register: held threads may still need theirs."""
         kept, owner = self._registers[register] or (value, threads)
         if owner is not home:
             whole = np.zeros(home.count, value.dtype)
@@ -200,7 +200,7 @@ class Machine:
         """Whether threads should pause in a loop. It looks for change in iterations 4, 8, 16, …"""
         state, watch = self._state, self._watches.get(loop.head.number)
         if watch is None or not is_repeat or watch.count != threads.count:
-            self._watches[loop.head.number] = _Watch(threads.count)
+            self._watches[loop.head.number] = _LoopWatch(threads.count)
             return False
         watch.iterations = iterations = watch.iterations + 1
         if iterations < 3:

@@ -17,7 +17,7 @@ from vyre.dialects.operators.numerics import canonical
 from vyre.dialects.scalars import Array
 
 _FIRST = np.zeros(1, np.uint32)
-_FAIR_CONTESTS = 8
+_ORDERED_CONTESTS = 8
 
 
 def _locate(
@@ -26,7 +26,7 @@ def _locate(
     threads, positions = state.threads, None
     active = index < buffer.length
     if np.count_nonzero(active) < len(active):
-        _check_strays(op, state, buffer, index, ~active if mask is None else ~active & mask)
+        _report_out_of_bounds(op, state, buffer, index, ~active if mask is None else ~active & mask)
     if mask is not None:
         active = active & mask
     if np.count_nonzero(active) < len(active):
@@ -41,10 +41,12 @@ def _locate(
     return Access(op, buffer, positions, count, cells)
 
 
-def _check_strays(op: Operation, state: State, buffer: Buffer, index: Array, strays: Array) -> None:
+def _report_out_of_bounds(
+    op: Operation, state: State, buffer: Buffer, index: Array, outside: Array
+) -> None:
     is_promised = "in_bounds" in op.properties
-    if (is_promised or state.sanitizer is not None) and strays.any():
-        at = int(strays.argmax())
+    if (is_promised or state.sanitizer is not None) and outside.any():
+        at = int(outside.argmax())
         element = f"{buffer.name}[{index[at % len(index)]}]"
         what = f"{element} is out of bounds: the buffer holds {buffer.length} elements"
         if state.sanitizer is None or is_promised:
@@ -165,7 +167,7 @@ def store_vector(
 
 
 def synchronize(op: Operation, state: State) -> None:
-    """Memory is always coherent here, and the scheduler does the waiting. Only races remain."""
+    """Tell the race checkers of a barrier or a fence. The scheduler does the waiting."""
     if state.sanitizer is not None:
         state.sanitizer.synchronize(op, state.threads)
     if state.engines is not None and type(op) is kernel.BarrierOp:
@@ -200,7 +202,7 @@ def atomic(op: kernel.AccessOp, operands: Sequence[int], results: Sequence[int])
             elif is_read:
                 found = atomics.update(kind, data, cells, values[0])
             else:
-                atomics.update_blindly(kind, data, cells, values[0])
+                atomics.update_without_results(kind, data, cells, values[0])
             _count_change(state, before, data, cells)
             if state.sanitizer is not None and before is not None:
                 state.sanitizer.update(access, state.threads, values[0], before, found)
@@ -216,5 +218,5 @@ def _rank(state: State, rivals: int) -> Array:
     Any fixed order makes some retry loop quadratic, as union-find's is on a star of falling ids.
     """
     state.contests += 1
-    is_in_order = state.contests <= _FAIR_CONTESTS
+    is_in_order = state.contests <= _ORDERED_CONTESTS
     return np.arange(rivals) if is_in_order else state.random.permutation(rivals)

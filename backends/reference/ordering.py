@@ -37,12 +37,12 @@ class Ordering:
         groups = np.arange(batch.first, batch.first + batch.groups) << self.span
         self._threads = (groups[:, None] + np.arange(batch.width)).ravel()
         self._stamps = self._threads << TIME_BITS
-        self._has_met = False
-        self._all_met = 0
+        self._has_synced = False
+        self._batch_synced = 0
         """When every workgroup of the batch was last at a barrier."""
-        self._met = np.zeros(batch.size, np.int64)
+        self._subgroup_synced = np.zeros(batch.size, np.int64)
         """When each thread was last at a barrier with its whole subgroup."""
-        self._group_met = np.zeros(batch.size, np.int64)
+        self._workgroup_synced = np.zeros(batch.size, np.int64)
         self._forget()
 
     def _forget(self) -> None:
@@ -60,21 +60,23 @@ class Ordering:
 
     def settled(self, *, is_workgroup: bool) -> int:
         """The time up to which all accesses to storage, or to workgroup memory, come before now."""
-        return max(self._grid_time, self._all_met * is_workgroup)
+        return max(self._grid_time, self._batch_synced * is_workgroup)
 
     def unordered(self, earlier: Array, stamps: Array, ids: Array) -> Array:
         """The positions of the earlier stamps that no barrier puts before the threads' own."""
         is_other = (earlier ^ stamps) > TIME_MASK
         is_other &= (earlier & TIME_MASK) > self._grid_time if self._grid_time else earlier != 0
         positions: Array = is_other.nonzero()[0]
-        if not self._has_met or not len(positions):
+        if not self._has_synced or not len(positions):
             return positions
         if len(positions) < len(ids):
             earlier, stamps, ids = (a.take(positions) for a in (earlier, stamps, ids))
         apart, time = earlier ^ stamps, earlier & TIME_MASK
-        is_open = (apart >= 1 << self.span + TIME_BITS) | (time > self._group_met.take(ids))
+        is_open = (apart >= 1 << self.span + TIME_BITS) | (time > self._workgroup_synced.take(ids))
         if is_open.any():
-            is_open &= (apart >= SUBGROUP_SIZE << TIME_BITS) | (time > self._met.take(ids))
+            is_open &= (apart >= SUBGROUP_SIZE << TIME_BITS) | (
+                time > self._subgroup_synced.take(ids)
+            )
         positions = positions[is_open]
         return positions
 
@@ -90,18 +92,20 @@ class Ordering:
             self._grid_time = self.now
             self._forget()
             return
-        self._has_met, ids = True, threads.ids
+        self._has_synced, ids = True, threads.ids
         if scope is Scope.WORKGROUP:
-            self._group_met[slice(None) if threads.count == self._batch.size else ids] = self.now
+            self._workgroup_synced[slice(None) if threads.count == self._batch.size else ids] = (
+                self.now
+            )
             if np.count_nonzero(run_starts(ids // self._batch.width)) == self._batch.groups:
-                self._all_met = self.now
+                self._batch_synced = self.now
         else:
             # Threads that synchronise without the rest of their subgroup learn only of each other.
             keys = self._batch.scope_keys(ids, scope)
             first_thread = (self._threads.take(ids) & (1 << self.span) - 1) & -SUBGROUP_SIZE
             size = np.minimum(self._batch.width - first_thread, SUBGROUP_SIZE)
             is_whole = np.bincount(keys).take(keys) == size
-            self._met[ids[is_whole]] = self.now
+            self._subgroup_synced[ids[is_whole]] = self.now
             if len(some := ids[~is_whole]):
                 self._known[some] = self.release(some)
         # Past a barrier, any thread's atomic releases or acquires for the fences of all the others.
@@ -130,7 +134,11 @@ class Ordering:
 
     def release(self, ids: Array, scope: Scope = Scope.GRID) -> Array:
         """A node for all that each thread has done and learnt."""
-        times: list[Array | int] = [self.now, self._met.take(ids), self._group_met.take(ids)]
+        times: list[Array | int] = [
+            self.now,
+            self._subgroup_synced.take(ids),
+            self._workgroup_synced.take(ids),
+        ]
         known, threads = self._known.take(ids), self._threads.take(ids)
         return self._history.release(known, threads, self._spans[scope], times)
 

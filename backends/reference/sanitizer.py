@@ -154,7 +154,7 @@ class Sanitizer:
         self._warn("W-OUT-OF-BOUNDS", op, f"in {self._batch.describe(thread)}, {what}", fix)
 
     def _event(self, access: Access, threads: Threads) -> _Event | None:
-        """The access in detail, unless nothing about it can matter."""
+        """The access with its stamps; `None` if it can neither race nor be reported."""
         buffer, key, kind = access.buffer, access.op.operands[0], self._kinds[access.op]
         watched = self._watched[key]
         publishes = self._publishes and key in self._updated
@@ -168,7 +168,7 @@ class Sanitizer:
         self._timeline.append(access.op)
         return _Event(access, threads, self._shadows[key], self._ordering)
 
-    def _rivals(
+    def _unsynchronized(
         self, event: _Event, kind: Kind, among: Array | None
     ) -> Iterator[tuple[Array, Array]]:
         """Which threads no barrier orders after an access of this kind, and its stamps."""
@@ -184,7 +184,7 @@ class Sanitizer:
         return None if found is None else (int(positions[found]), int(earlier[found]))
 
     def _check(self, event: _Event, kind: Kind, other: Kind, among: Array | None) -> None:
-        for positions, earlier in self._rivals(event, other, among):
+        for positions, earlier in self._unsynchronized(event, other, among):
             if (pair := self._unordered(event, positions, earlier)) is not None:
                 raise self._race(event, kind, other, *pair)
 
@@ -203,7 +203,7 @@ class Sanitizer:
                 self._check(event, Kind.WRITE, other, None)
                 for side in stamps[other].sides():
                     side[event.cells] = 0
-        for positions, earlier in self._rivals(event, Kind.WRITE, None):
+        for positions, earlier in self._unsynchronized(event, Kind.WRITE, None):
             same = was_there.take(positions)
             if (pair := self._unordered(event, positions[~same], earlier[~same])) is not None:
                 raise self._race(event, Kind.WRITE, Kind.WRITE, *pair)

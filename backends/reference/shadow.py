@@ -45,7 +45,7 @@ class Stamps:
         scratch[cells] = positions
         is_last: Array = scratch.take(cells) == positions
         high = low = stamps
-        if not (is_private := is_last.all()):
+        if not (are_distinct := is_last.all()):
             scratch[cells[::-1].copy()] = positions[::-1].copy()
             last = is_last.nonzero()[0]
             cells, high, ids = cells.take(last), stamps.take(last), ids.take(last)
@@ -65,7 +65,7 @@ class Stamps:
         if len(self._sides) == 2:
             self._sides[1][cells] = low * (low != high)
         self._latest = self._ordering.now
-        return None if is_private else is_last
+        return None if are_distinct else is_last
 
 
 class Shadow:

@@ -1,4 +1,4 @@
-"""What a step sees of the run that it is part of."""
+"""The state of a running batch, which every step is given."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Subgroup ops. Values are laid out in a table, with a row of 32 for each subgroup that is here."""
+"""Subgroup ops. Values are laid out in a table, with a row of 32 for each running subgroup."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """Tile ops, straight in NumPy.
 
 A value has an item for each running thread, and that of a tile is the workgroup's whole matrix. An
-op stacks the matrices of the workgroups that are here, and computes on all of them at once.
+op stacks the matrices of the running workgroups, and computes on all of them at once.
 """
 
 from __future__ import annotations
@@ -76,19 +76,17 @@ class _Elementwise:
                 values[op.result] = Scalar.of(op.result).array(op.bits.data)
             elif type(op) is kernel.IfOp:
                 holds = values[op.condition]
-                mask = self.run(op.then, mask & holds, again) | self.run(
-                    op.otherwise, mask & ~holds, again
-                )
+                after_then = self.run(op.then, mask & holds, again)
+                mask = after_then | self.run(op.otherwise, mask & ~holds, again)
             elif isinstance(op, kernel.LoopLikeOp):
                 self.loop(op, mask)
             elif isinstance(op, kernel.JumpOp):
-                target = (
-                    block.parent_op() if type(op) is kernel.YieldOp else kernel.enclosing_loop(op)
-                )
+                is_yield = type(op) is kernel.YieldOp
+                target = block.parent_op() if is_yield else kernel.enclosing_loop(op)
                 assert target is not None
                 self.assign(target.results, op.operands, mask)
                 again += [mask] * (type(op) is kernel.ContinueOp)
-                return mask & (type(op) is kernel.YieldOp)
+                return mask & is_yield
         return mask
 
     def loop(self, op: kernel.LoopLikeOp, mask: Array) -> None:
@@ -117,7 +115,7 @@ def _map(op: tile.MapOp, *operands: Array) -> Array:
 
 
 def _reduce(op: tile.ReduceOp, stack: Array) -> Array:
-    """By halves, which is as accurate as a device's tree."""
+    """Reduce pairwise, which is as accurate as a device's tree."""
     combine: Any = OPERATORS[op.by.data].compute
     axis = 1 + op.axis.data
     has_nan = np.isnan(stack).any(axis, keepdims=True)
@@ -133,10 +131,8 @@ def _dot(op: tile.DotOp, a: Array, b: Array, total: Array) -> Array:
         a, b = (widen(x.ravel()).reshape(x.shape) for x in (a, b))
     # In f64 a product of integers is exact, and one of floats hardly depends on the host's BLAS.
     exact = total.astype(np.float64) + a.astype(np.float64) @ b.astype(np.float64)
-    result: Array = (exact if total.dtype.kind == "f" else exact.astype(np.int64)).astype(
-        total.dtype
-    )
-    return result
+    sums: Array = exact if total.dtype.kind == "f" else exact.astype(np.int64)
+    return sums.astype(total.dtype)
 
 
 def _item(op: tile.ItemOp, state: State, value: Array) -> list[Array]:

@@ -78,7 +78,7 @@ def test_atomics_give_what_one_after_another_would(update, kind):
         seen.append(memory[cell][1])
         memory[cell] = scalar.updated(update.value, memory[cell], (kind, value))
     assert atomics.update(update, data, cells, values).tolist() == seen
-    atomics.update_blindly(update, blind, cells, values)
+    atomics.update_without_results(update, blind, cells, values)
     assert data.tolist() == blind.tolist() == [number for _, number in memory]
 
 
