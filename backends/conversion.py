@@ -1,4 +1,4 @@
-"""The shape of a conversion pass: legalise, print, and leave a `vyre.kernel.binary`."""
+"""The base class of conversion passes: legalise, print, and leave a `vyre.kernel.binary`."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ class ConversionPass(KernelPass, ABC):
         Rewriter.replace_op(function, binary.at(function.location))
 
     def _refuse_foreign(self, function: kernel.FuncOp) -> None:
-        """After legalising, since a subclass may lower a dialect of its own there."""
+        """Refuse ops of other dialects. It follows the legalisations, which may lower some."""
         if left := [op for op in walk(function.body) if not op.name.startswith("vyre.")]:
             op = min(left, key=lambda op: op.dialect_name() == "builtin")  # casts come last
             raise CompileError(

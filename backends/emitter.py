@@ -58,7 +58,7 @@ class Emitter:
         """The number of each source file that a marker names."""
         self.origin: SourceLocation | None = None
         self.marked: SourceLocation | None = None
-        """With `debuginfo`: where the current op is from, and what the marker in force says."""
+        """With `debuginfo`: the current op's location, and that of the last marker printed."""
 
     def __getitem__(self, value: SSAValue) -> str:
         return self.names[value]

@@ -1,9 +1,9 @@
 """Deferring Ctrl-C, and any other signal with a Python handler, to the end of a critical section.
 
-A handler runs between any two bytecodes of the main thread, and may raise. Between a call into a
-driver and the note of its outcome, that would leave the two at odds. In a finalizer or a callback
-from C, Python would print the exception and drop it. Blocking the signal is no help: another
-thread would take it, and the handler would still run here.
+A handler runs between any two bytecodes of the main thread, and may raise. Just after a call into a
+driver, that would lose the record of what the call did. In a finalizer or a callback from C,
+Python would print the exception and drop it. Blocking the signal is no help: another thread would
+take it, and the handler would still run here.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ _SIGNALS = sorted(_signal.valid_signals())
 
 
 class _Deferral:
-    """A signal handler that stands in for the others, and notes what they are owed."""
+    """A signal handler that replaces the installed ones, and records the signals for them."""
 
     def __init__(self) -> None:
         self._handlers: dict[int, Any] = {}
@@ -33,7 +33,7 @@ class _Deferral:
         self.is_over = False
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
-        if self.is_over:  # a handler that is back may raise before the others are
+        if self.is_over:  # A restored handler may raise before the others are restored.
             self._handlers[number](number, frame)
         elif number not in self._arrived:
             self._arrived.append(number)
@@ -50,9 +50,9 @@ class _Deferral:
             if _signal.getsignal(number) is self:
                 _signal.signal(number, handler)
         if self._arrived:
-            with ExitStack() as owed:
+            with ExitStack() as deferred:
                 for number in reversed(self._arrived):
-                    owed.callback(self._handlers[number], number, sys._getframe(1))
+                    deferred.callback(self._handlers[number], number, sys._getframe(1))
 
 
 def uninterrupted(function: Callable[P, T]) -> Callable[P, T]:

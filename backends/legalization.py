@@ -1,4 +1,4 @@
-"""The legalisations that every conversion starts with, in the order that they need."""
+"""The legalisations that each GPU's conversion starts with, in the order that they need."""
 
 from __future__ import annotations
 

@@ -50,7 +50,7 @@ class Target:
     """What the device offers of all that a binary's `Interface.features` may ask for."""
     memory: MemoryKind = MemoryKind.OPAQUE
     is_gpu: bool = False
-    """Whether latency and contention are what cost, and threads and loop iterations are cheap."""
+    """Whether threads and arithmetic are cheap, while latency and contention are expensive."""
     multiprocessors: int = 1
     """A hint for sizing grids: about how many workgroups make progress independently."""
     subgroup_width: int = 0
@@ -62,13 +62,13 @@ class Target:
     forward_progress: bool = False
     """Whether a workgroup may wait for one that has started."""
     fused_fma: bool = False
-    """Whether the device's own `fma` rounds once. Where it does not, the conversion makes up."""
+    """Whether the device's own `fma` rounds once. If not, the conversion emulates it."""
     subnormals: bool = False
-    """Whether its own f32 arithmetic keeps subnormals, likewise."""
+    """Whether its own f32 arithmetic keeps subnormals. If not, the conversion emulates that."""
 
     @property
     def is_cpu(self) -> bool:
-        """Whether it runs machine code on the host, where a few cores each take a long stretch."""
+        """Whether it runs machine code on the host's cores."""
         return self.memory is MemoryKind.HOST and not self.interprets
 
     @property

@@ -112,8 +112,8 @@ def _sinks(file: GraphFile, args: argparse.Namespace) -> Result:
     is_sink, graph = np.zeros(file.nodes, np.bool_), _graph(file, args)
     is_sink[sinks] = True
     found = graph.multi_source_bfs(is_sink, sources, args.max_depth)
+    found = found[np.lexsort(found.T[1:])]  # by source index, then depth, then sink
     start, sink, depth, index = found.T
-    start, sink, depth, index = (found := found[np.lexsort((sink, depth, index))]).T
     paths = {}
     if args.paths:
         offsets, nodes = graph.paths(found)
@@ -233,12 +233,12 @@ def _reading(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _run(args: argparse.Namespace, team: Team | None) -> None:
-    args.comm, speaks = team, team is None or team.rank == 0
+    args.comm, prints = team, team is None or team.rank == 0
     for option in ("paths", "target") if team else ():
         if vars(args).get(option) not in (None, False):
             cause, fix = f"--{option} does not work with {FLAG}", "find the paths in one process."
             raise InputError(cause, code="E-OPTION", fix=fix)
-    if speaks and args.output is not None:  # checked first, so that a bad name costs no read
+    if prints and args.output is not None:  # checked first, so that a bad name costs no read
         writer_for(args.output)
         _check_not_an_input(args, team.size if team else 0)
         check_output(args.output)
@@ -253,18 +253,15 @@ def _run(args: argparse.Namespace, team: Team | None) -> None:
             place=SourceLocation(args.file),
         ) from None
     edges = sum(team.gather("counting edges", file.edges)) if team else file.edges
-    if not speaks:
+    if not prints:
         return
     if args.output is not None:
         with output_file(args.output) as stream:
             writer_for(args.output)(result.table(), stream)
     figures = {"nodes": file.nodes, "edges": edges, **result.figures}
     if args.json:
-        print(
-            json.dumps(
-                figures | result.paths() | {"backend": device.backend, "device": device.name}
-            )
-        )
+        where = {"backend": device.backend, "device": device.name}
+        print(json.dumps(figures | result.paths() | where))
         return
     for name, figure in figures.items():
         print(f"{name + ':':<12}{figure:,}")

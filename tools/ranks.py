@@ -1,4 +1,4 @@
-"""`--distributed`: a command that all of `mpiexec`'s ranks run, and that rank 0 speaks for."""
+"""`--distributed`: a command that all of `mpiexec`'s ranks run, while only rank 0 prints."""
 
 from __future__ import annotations
 
@@ -40,9 +40,9 @@ def _run_together(parse: Parse, body: Body, words: Sequence[str]) -> int:
                 body(_parsed(parse, words), team)
         except VyreError as error:
             failure = error
-    heard = team.gather("reporting", [str(warning.message) for warning in caught])
+    warned = team.gather("reporting", [str(warning.message) for warning in caught])
     if not team.rank:
-        lines = dict.fromkeys(line for lines in heard for line in lines)
+        lines = dict.fromkeys(line for lines in warned for line in lines)
         for line in [*lines, *filter(None, [failure])]:
             print(line, file=sys.stderr, flush=True)
     team.meet("leaving")  # `mpiexec` ends all ranks at the first that exits with a failure.

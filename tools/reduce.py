@@ -136,7 +136,7 @@ def _count(module: ModuleOp) -> int:
 
 @contextmanager
 def _terminating_as_interrupt() -> Iterator[None]:
-    """The test has a session of its own, so no signal to this command would end it."""
+    """Treat SIGTERM as Ctrl-C, which kills the test. Its process group gets neither signal."""
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield

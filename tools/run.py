@@ -211,7 +211,7 @@ def _save(outputs: Mapping[str, NDArray[Any]], file: str, stream: IO[bytes]) -> 
 
 
 def _communicators(args: argparse.Namespace, team: Team) -> dict[int, Any]:
-    """The ranks of each group id. One that `--group` leaves out is in a group of its own."""
+    """The ranks of each group id. A rank that `--group` leaves out is alone in its group."""
     team.meet("dividing the ranks", {"--group": args.group})
     groups: dict[int, Any] = {0: team}
     for group, parts in args.group:

@@ -1,4 +1,4 @@
-"""Statements on private arrays, in the shapes that are promoted or need no zeros, or nearly so."""
+"""Statements on private arrays, at and near the limits of promotion and of eliding zero fills."""
 
 from __future__ import annotations
 

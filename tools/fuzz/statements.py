@@ -169,7 +169,7 @@ class Statements(Expressions, ABC):
 
     @contextmanager
     def _when(self, condition: SSAValue, level: Level) -> Iterator[None]:
-        """A branch that ends in a jump, at times after another statement."""
+        """Emit the caller's code in one arm of a branch, at times after another statement."""
         with self.inside(control=max(level, self.here.control)) as block:
             self._statements(self.chance(0.3))
             yield

@@ -87,29 +87,29 @@ class _Writer:
     def extent(self) -> int:
         return self.random.choice((1, 2, 8, 16, 16, 32, 32, 64, 64, 64, 128))
 
-    def array(self, type: str, shape: tuple[int, ...], how: str) -> str:
+    def array(self, type: str, shape: tuple[int, ...], layout: str) -> str:
         name = f"a{len(self.arrays)}"
-        self.arrays[name] = type, self.numbers.integers(-2, 3, shape).astype(float), how
+        self.arrays[name] = type, self.numbers.integers(-2, 3, shape).astype(float), layout
         return name
 
-    def how(self) -> str:
+    def layout(self) -> str:
         return self.random.choice(
             ("rows",) * 4 + ("columns", "columns", "packed", "odd", "reversed")
         )
 
     def load(self, shape: tuple[int, int], type: str) -> _Tile:
-        choice, is_turned = self.random.choice, self.random.random() < 0.3
-        box = shape[::-1] if is_turned else shape
+        choice, is_transposed = self.random.choice, self.random.random() < 0.3
+        box = shape[::-1] if is_transposed else shape
         extents = tuple(max(choice((n, 2 * n, 3 * n, 3 * n - 5, n + 3)), 1) for n in box)
         batch = choice(((), (), (1,), (2,)))
-        name = self.array(type, (*batch, *extents), self.how()) + ("[0]" if batch else "")
+        name = self.array(type, (*batch, *extents), self.layout()) + ("[0]" if batch else "")
         origin = [
             choice(("0", "0", f"{n} * {choice(self.counters)}", f"{n} * {self.counters[-1]}"))
             for n in box
         ]
         origin[choice((0, 1))] += choice(("",) * 6 + (" - 16", " + 1", " - 3"))
         fill = choice((0, 0, 0, 0, 1))
-        text = f"tile.load({name}, ({', '.join(origin)}), {box}, {fill}){'.T' * is_turned}"
+        text = f"tile.load({name}, ({', '.join(origin)}), {box}, {fill}){'.T' * is_transposed}"
         return self.named(text, type, 2, shape)
 
     def cast(self, value: _Tile, type: str, shape: tuple[int, int], most: int = 1 << 24) -> _Tile:
@@ -149,11 +149,8 @@ class _Writer:
             added = self.cast(self.value(shape, depth - 1), type, shape, 1 << 16)
             step = self.named(f"{total.text} + {added.text}", type, added.bound + 1, shape)
         self.line(f"{total.text} = {step.text}")
-        self.indent, self.counters, self.known = (
-            self.indent - 1,
-            self.counters[:-1],
-            self.known[:outer],
-        )
+        self.indent -= 1
+        self.counters, self.known = self.counters[:-1], self.known[:outer]
         return total._replace(bound=6 * step.bound)
 
     def branch(self, shape: tuple[int, int], depth: int) -> _Tile:
@@ -201,32 +198,38 @@ class _Writer:
 
 
 def generate(seed: int) -> Program:
-    """A kernel for two workgroups, which write apart from each other."""
+    """A kernel for two workgroups, which write apart from each other. Some take several tiles."""
     writer = _Writer(seed)
     rows = writer.extent()
     shape, choice = (rows, min(writer.extent(), 2 * _LARGEST // rows)), writer.random.choice
-    value = writer.value(shape, choice((1, 1, 2, 2, 3)))
+    if (tiles := choice((2, 2, 2, 5))) == 2:
+        writer.line("g = workgroup_id()")
+        value = writer.value(shape, choice((1, 1, 2, 2, 3)))
+    else:
+        writer.line("for g in range(workgroup_id(), n, 2):")
+        writer.indent += 1
+        value = choice((writer.loop, writer.loop, writer.value))(shape, choice((1, 1, 2)))
     value = writer.cast(value, type := choice(("f16", "f16", *_EXACT)), shape)
-    extents = max(2 * rows - choice((0, 3)), 1), max(shape[1] + choice((0, 0, 8, -1)), 1)
-    out = writer.array(type, extents, writer.how())
+    extents = max(tiles * rows - choice((0, 3)), 1), max(shape[1] + choice((0, 0, 8, -1)), 1)
+    out = writer.array(type, extents, writer.layout())
     writer.line(f"tile.store({out}, (g * {rows}, {choice((0, 0, 0, 8, -1))}), {value.text})")
     arrays = (
         f"{name}: vyre.Array{x.ndim}D[{kind}]" for name, (kind, x, _) in writer.arrays.items()
     )
-    head = f"def fuzzed({', '.join(arrays)}, n: int):\n    g = workgroup_id()\n"
+    head = f"def fuzzed({', '.join(arrays)}, n: int):\n"
     workgroup = choice((256,) * 8 + (8, 64, 128, 512))
     return Program(head + "\n".join(writer.lines) + "\n", writer.arrays, max(workgroup, rows // 2))
 
 
-def _in_memory(type: str, numbers: Array, how: str) -> Array:
+def _in_memory(type: str, numbers: Array, layout: str) -> Array:
     """An array of these numbers. Unless it is `packed` or `odd`, its rows are aligned."""
     if type == "bf16":
         numbers = numbers.astype(np.float32).view(np.uint32) >> 16
-    turned = numbers.swapaxes(-1, -2) if how == "columns" else numbers
-    *others, length = turned.shape
-    padded = length if how == "packed" else -(-length // 16) * 16 + 16
-    room = np.zeros((*others, padded), _DTYPES[type])[..., how == "odd" :][..., :length]
-    view = {"columns": room.swapaxes(-1, -2), "reversed": room[..., ::-1, :]}.get(how, room)
+    transposed = numbers.swapaxes(-1, -2) if layout == "columns" else numbers
+    *others, length = transposed.shape
+    padded = length if layout == "packed" else -(-length // 16) * 16 + 16
+    room = np.zeros((*others, padded), _DTYPES[type])[..., layout == "odd" :][..., :length]
+    view = {"columns": room.swapaxes(-1, -2), "reversed": room[..., ::-1, :]}.get(layout, room)
     view[...] = numbers
     return view
 

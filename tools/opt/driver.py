@@ -1,4 +1,4 @@
-"""The driver of `vyre-opt`. It has `xdsl-opt`'s flags and registries, and its own run."""
+"""The driver of `vyre-opt`. It takes `xdsl-opt`'s flags and registries, but not its main loop."""
 
 from __future__ import annotations
 
