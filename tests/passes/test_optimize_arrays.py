@@ -46,8 +46,8 @@ def view(rng, shape):
 
 @pytest.mark.parametrize("seed", range(24))
 def test_the_gpu_pipeline_changes_no_byte(seed, monkeypatch):
-    monkeypatch.setattr(coarsen, "_THREADS", 16)  # so that small grids have whole tiles
-    monkeypatch.setattr(coarsen, "_FEWEST_TILES", 2)
+    monkeypatch.setattr(coarsen, "_THREADS", 16)  # so that small grids have whole chunks
+    monkeypatch.setattr(coarsen, "_FEWEST_CHUNKS", 2)
     monkeypatch.setattr(variants, "_FEWEST_THREADS", 1)
     rng = random.Random(seed)
     program = run_cell(text := source(rng))["kernel"].program

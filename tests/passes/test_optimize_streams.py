@@ -113,7 +113,7 @@ class Writer:
 
 @pytest.mark.parametrize("seed", range(40))
 def test_the_gpu_pipeline_changes_no_byte(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(coarsen, "_THREADS", 16)  # so that small grids have whole tiles
+    monkeypatch.setattr(coarsen, "_THREADS", 16)  # so that small grids have whole chunks
     writer, rng, path = Writer(seed), np.random.default_rng(seed), tmp_path / "stream.py"
     path.write_text(writer.source())
     program = runpy.run_path(str(path))["stream"].program

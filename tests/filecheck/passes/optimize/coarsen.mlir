@@ -1,6 +1,6 @@
 // RUN: vyre-opt %s -p vyre-coarsen | filecheck %s
 
-// Four lanes to a thread, loads first; a tile that fails its test runs the original lane by lane.
+// Four logical threads in one, loads first; a chunk that fails its test runs the original code.
 vyre.kernel.func "case 1"(%r: !vyre.kernel.buffer<ui32, read>, %a: !vyre.kernel.buffer<ui32, read_write>) workgroup(64) {
   %i = vyre.kernel.id global 0
   %n = vyre.kernel.length %a
@@ -20,7 +20,7 @@ vyre.kernel.func "case 1"(%r: !vyre.kernel.buffer<ui32, read>, %a: !vyre.kernel.
 // CHECK: vyre.kernel.for
 // CHECK: vyre.kernel.load %r
 
-// Lanes that meet stay as they are.
+// Threads that synchronise stay as they are.
 vyre.kernel.func "case 2"(%r: !vyre.kernel.buffer<ui32, read>, %a: !vyre.kernel.buffer<ui32, read_write>) workgroup(64) {
   %i = vyre.kernel.id global 0
   %n = vyre.kernel.length %a
@@ -35,7 +35,7 @@ vyre.kernel.func "case 2"(%r: !vyre.kernel.buffer<ui32, read>, %a: !vyre.kernel.
 // CHECK-LABEL: "case 2"
 // CHECK-SAME: workgroup(64, 1, 1) {
 
-// So do lanes that watch each other's writes.
+// So do threads that watch each other's writes.
 vyre.kernel.func "case 3"(%r: !vyre.kernel.buffer<ui32, read>, %a: !vyre.kernel.buffer<ui32, read_write>) workgroup(64) {
   %i = vyre.kernel.id global 0
   %n = vyre.kernel.length %a
