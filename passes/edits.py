@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from xdsl.dialects.builtin import UnrealizedConversionCastOp
-from xdsl.ir import Attribute, Block, Operation, SSAValue, Use
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue, Use
 from xdsl.rewriter import InsertPoint
 
 from vyre.dialects import kernel
@@ -29,7 +29,7 @@ def replace(op: Operation, *values: SSAValue | kernel.Value) -> None:
 
 
 def redirect(uses: Iterable[Use], value: SSAValue) -> None:
-    """Give a value to these uses, which were listed before it was computed from the old one."""
+    """Point these uses at a value. List them first, if the value is computed from the old one."""
     for use in uses:
         use.operation.operands[use.index] = value
 
@@ -59,7 +59,7 @@ def choose(b: kernel.Builder, condition: SSAValue, x: SSAValue, y: SSAValue) -> 
 
 
 def allocate(function: kernel.FuncOp, label: str, count: int, *, zeroed: bool = True) -> SSAValue:
-    """New words of workgroup memory."""
+    """Allocate `count` u32 words of workgroup memory, at the start of the function."""
     op = kernel.AllocOp(label, kernel.ELEMENTS["u32"], count, uninitialized=not zeroed)
     op.result.name_hint = label
     return kernel.Builder.at_start(function).insert(op).result
@@ -78,7 +78,7 @@ def masked(access: kernel.AccessOp, condition: kernel.Value) -> kernel.Value:
 
 
 def speculate(load: kernel.AccessOp) -> None:
-    """Ready a load to run where it would not have, by dropping what was proven of its index.
+    """Prepare a load to run where it would not have, by dropping what was proven of its index.
 
     That may have held only where the load ran: that the index is in bounds, and that it is a
     `no_wrap` sum. PTX tests such a sum in 32 bits and adds it to the address in 64.
@@ -96,12 +96,15 @@ def retry_exchange(
     mask: SSAValue | None = None,
     *,
     in_bounds: bool,
+    only_if_changed: bool = False,
 ) -> kernel.Value:
-    """Update an element atomically, and give its old value. `first` is a guess at that."""
+    """Update an element by a compare-exchange loop, and give its old value. `first` guesses it."""
     b = first.builder
 
     def attempt(expected: kernel.Value) -> list[kernel.Value]:
         new = update(expected)
+        if only_if_changed:
+            b.break_if(new == expected, expected)
         seen = b.compare_exchange(buffer, index, expected, new, mask, in_bounds=in_bounds)
         b.break_if(seen == expected, seen)
         return [seen]
@@ -135,7 +138,7 @@ def enclose(b: kernel.Builder, ops: Sequence[Operation], condition: SSAValue) ->
 
 
 def run_only_if(op: Operation, condition: SSAValue) -> kernel.IfOp:
-    """Enclose one op, where it stands."""
+    """Move one op into a new branch, in its place."""
     return enclose(kernel.Builder.after(op), [op], condition)
 
 
@@ -146,6 +149,16 @@ def reshape(op: OpT, operands: Sequence[SSAValue], types: Sequence[Attribute]) -
         operands=operands, result_types=types, attributes=op.attributes, regions=regions
     )
     return kernel.Builder.before(op).insert(new)
+
+
+def keep_arguments(region: Region, kept: Sequence[SSAValue]) -> None:
+    """Give a region a block with only these arguments. Erasing the others would be quadratic."""
+    old, new = region.detach_block(0), Block(arg_types=[argument.type for argument in kept])
+    for argument, successor in zip(kept, new.args, strict=True):
+        argument.replace_all_uses_with(successor)
+    for op in old.ops:
+        new.add_op(old.detach_op(op))
+    region.add_block(new)
 
 
 def add_results(op: OpT, types: Sequence[Attribute], initial: Sequence[SSAValue] = ()) -> OpT:

@@ -1,4 +1,4 @@
-"""How the IR says that threads share a core, for the passes and analyses that meet it.
+"""The attributes that describe gangs, which passes and analyses share with the CPU backend.
 
 A *gang* is a few consecutive threads that one CPU core runs in the lanes of its vector registers,
 as in ISPC (Pharr and Mark, 2012). It lies within a subgroup, and stands in for it: code that is

@@ -49,7 +49,7 @@ class InlinePass(ModulePass):
 
 
 class _Size(NamedTuple):
-    """Of a body, with its calls inlined."""
+    """The size of a body, with its calls inlined."""
 
     ops: int
     nesting: int
@@ -151,7 +151,7 @@ def _jump_instead(op: Operation, *values: SSAValue) -> None:
 
 
 def _return_at_end(function: kernel.DeviceFuncOp) -> None:
-    """Leave a function one `return`, its last op. Others leave a loop that runs once."""
+    """Give a function one `return`, at its end. Early ones break out of a loop that runs once."""
     body = function.body
     if _returns_in(body) == [body.last_op]:
         return

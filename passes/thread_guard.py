@@ -1,4 +1,4 @@
-"""The branch with which `vyre-guard-threads` keeps surplus threads idle, for those who meet it."""
+"""The thread guard: the branch with which `vyre-guard-threads` keeps surplus threads idle."""
 
 from __future__ import annotations
 

@@ -46,7 +46,7 @@ def cost_of(op: Operation) -> int:
 
 
 def hint(op: Operation, name: str) -> int | None:
-    """What a profile says of a branch or a loop."""
+    """The number that a profile left on a branch or a loop, as `TRIPS` or `DIVERGENCE`."""
     found = op.attributes.get(name)
     return found.value.data if isinstance(found, IntegerAttr) else None
 
@@ -56,7 +56,7 @@ def trip_count(loop: Operation) -> int | None:
     return loop.trip_count if type(loop) is kernel.ForOp else None
 
 
-def likely_trips(loop: Operation, guess: int) -> int:
+def likely_trip_count(loop: Operation, guess: int) -> int:
     """The number of iterations to plan for: what a profile saw, or the count, or else the guess."""
     return next(n for n in (hint(loop, TRIPS), trip_count(loop), guess) if n is not None)
 
@@ -66,7 +66,7 @@ def likely_runs(op: Operation, guess: int) -> int:
     runs, parent = 1, op.parent_op()
     while parent is not None:
         if KINDS[type(parent)] in LOOPS:
-            runs *= likely_trips(parent, guess)
+            runs *= likely_trip_count(parent, guess)
         parent = parent.parent_op()
     return runs
 

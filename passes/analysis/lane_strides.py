@@ -40,9 +40,8 @@ class LaneStrides:
         self._strides: dict[SSAValue, int | None] = {}
         self._aligned: set[SSAValue] = set()
         self._likely: set[SSAValue] = set()
-        self._broken: set[SSAValue] = set()
-        self._scattered: set[SSAValue] = set()
-        """The carried values that do not keep their stride, and those that do not stay likely."""
+        self._broken: set[SSAValue] = set()  # carried values that do not keep their stride
+        self._scattered: set[SSAValue] = set()  # and those that do not stay likely consecutive
         broken = -1
         while width > 1 and broken < len(self._broken) + len(self._scattered):
             broken = len(self._broken) + len(self._scattered)
@@ -144,10 +143,10 @@ class LaneStrides:
         if name == "add":
             return self[other] == 0 and linear(other).is_multiple_of(self._width)
         bits, low = constant_bits(other), self._width - 1
-        if name == "and":
-            return bits is not None and bits & low == low
-        if name == "rem":
-            return bool(bits) and not (bits or 0) & low and not Scalar.of(value).is_signed
+        if name == "and" and bits is not None:
+            return bits & low == low
+        if name == "rem" and bits:
+            return bits & low == 0 and not Scalar.of(value).is_signed
         return name in INTEGER_CASTS
 
 

@@ -72,8 +72,8 @@ class RangeAnalysis:
     def __init__(self, function: kernel.FuncOp, interface: Interface | None = None) -> None:
         self.function, self.interface = function, interface or function.interface
         self.known: dict[SSAValue, Interval] = {}
-        """Where the sweep stands, and afterwards at each definition. A buffer's is its length's."""
-        self.trail: list[tuple[SSAValue, Interval]] = []
+        """At the current op, or after the sweep at each definition. For a buffer, its length."""
+        self._trail: list[tuple[SSAValue, Interval]] = []
         self._gaps: dict[_Pair, int] = {}
         """For `(a, b)`, a number that `b - a` is at least. A buffer stands for its length."""
         self._gap_trail: list[tuple[_Pair, int]] = []
@@ -119,11 +119,11 @@ class RangeAnalysis:
     # Facts, and their scopes.
 
     def mark(self) -> tuple[int, int]:
-        return len(self.trail), len(self._gap_trail)
+        return len(self._trail), len(self._gap_trail)
 
     def undo(self, mark: tuple[int, int]) -> None:
-        while len(self.trail) > mark[0]:
-            value, interval = self.trail.pop()
+        while len(self._trail) > mark[0]:
+            value, interval = self._trail.pop()
             self.known[value] = interval
         while len(self._gap_trail) > mark[1]:
             pair, gap = self._gap_trail.pop()
@@ -136,7 +136,7 @@ class RangeAnalysis:
             new = max(old[0], low), min(old[1], high)
             if new == old or new[0] > new[1]:
                 continue
-            self.trail.append((value, old))
+            self._trail.append((value, old))
             self.known[value] = new
             pending += self._implied(value, new)
             for use in islice(value.uses, max(_FUEL - len(pending), 0)):
@@ -294,7 +294,7 @@ class RangeAnalysis:
                 self.known[op.result] = self.known[op.buffer]
             elif kind is Kind.JUMP:
                 loop = cast(kernel.LoopLikeOp, kernel.enclosing_loop(op))
-                self._hand(
+                self._hand_over(
                     op.operands, loop.results if type(op) is kernel.BreakOp else loop.carried
                 )
             else:
@@ -342,7 +342,7 @@ class RangeAnalysis:
 
     def _visit_loop(self, op: kernel.LoopLikeOp) -> None:
         start = self.mark()
-        self._hand(op.initial, op.carried)
+        self._hand_over(op.initial, op.carried)
         for argument in op.body.args:
             self._define(argument)
             if (initial := self._arrivals.get(argument)) is not None:
@@ -353,10 +353,10 @@ class RangeAnalysis:
         self._visit(op.body)
         self.undo(start)
         if type(op) is kernel.ForOp:
-            self._hand(op.carried, op.results)
+            self._hand_over(op.carried, op.results)
         self.known.update({x: self._arrivals[x] for x in op.results if x in self._arrivals})
 
-    def _hand(self, values: Sequence[SSAValue], targets: Sequence[SSAValue]) -> None:
+    def _hand_over(self, values: Sequence[SSAValue], targets: Sequence[SSAValue]) -> None:
         for value, target in zip(values, targets, strict=True):
             if is_wide(value):
                 interval = self.known[value]

@@ -36,9 +36,9 @@ _SMALL = 1 << 24
 _CASTS = {f"to_{scalar.name}" for scalar in INTEGERS}
 _INTEGER_TYPES = {scalar.type for scalar in INTEGERS}
 _PLAIN_SWEEPS = 2
-"""Of one loop. After these, a bound that still moves is given up."""
+"""The sweeps of one loop after which a bound that still moves is given up."""
 _MOST_SWEEPS = 64
-"""Of the whole function, which bounds the cost of deep nests."""
+"""The fuel, in sweeps of the whole function. It bounds the cost of deep nests."""
 
 
 class _Bounds(NamedTuple):
@@ -120,7 +120,7 @@ class _Sweep:
         elif name == "select":
             if (holds := self._decide(operands[0], facts)) is not None:
                 return self._sum(operands[1 if holds else 2])
-            ways = [self._hand(operands[k : k + 1], [result], facts) for k in (1, 2)]
+            ways = [self._hand_over(operands[k : k + 1], [result], facts) for k in (1, 2)]
             facts.update(_join(ways) or {})
         return result, 0
 
@@ -153,7 +153,9 @@ class _Sweep:
                 if name in ("gt", "ge", "eq"):
                     self._order(b, a, int(name == "gt"), facts)
 
-    def _hand(self, given: Sequence[SSAValue], to: Sequence[SSAValue], facts: _Facts) -> _Facts:
+    def _hand_over(
+        self, given: Sequence[SSAValue], to: Sequence[SSAValue], facts: _Facts
+    ) -> _Facts:
         """The facts after a jump, whose targets have the bounds of the values that it gives."""
         after: dict[SSAValue | None, _Bounds | None] = dict(facts)
         after.update((x, self._bounds(value, facts)) for value, x in zip(given, to, strict=True))
@@ -212,12 +214,12 @@ class _Sweep:
                 self._assume(op.operands[0], holds, inside)
             inside, last = self.visit(arm, inside), kernel.terminator_of(arm)
             if inside is not None and type(last) is kernel.YieldOp:
-                ends.append(self._hand(last.operands, op.results, inside))
+                ends.append(self._hand_over(last.operands, op.results, inside))
         return _join(ends)
 
     def _loop(self, op: kernel.LoopLikeOp, facts: _Facts | None) -> _Facts | None:
         outer, arguments, sweeps = self._jumps, op.body.args, 0
-        head = None if facts is None else self._hand(op.starts, arguments, facts)
+        head = None if facts is None else self._hand_over(op.starts, arguments, facts)
         while True:
             self._jumps, sweeps = [], sweeps + 1
             if (inside := None if head is None else dict(head)) and type(op) is kernel.ForOp:
@@ -229,16 +231,16 @@ class _Sweep:
             if head is not None and joined is not None and sweeps > _PLAIN_SWEEPS:
                 joined = _NOTHING_WRITTEN | {x: b for x, b in joined.items() if b == head[x]}
             head = joined
-        ends = [self._hand(j.operands, op.results, f) for j, f in self._jumps if _is_break(j)]
+        ends = [self._hand_over(j.operands, op.results, f) for j, f in self._jumps if _is_break(j)]
         if type(op) is kernel.ForOp and head is not None:
             self._order(op.upper, op.counter, 0, head)
-            ends.append(self._hand(op.carried, op.results, head))
+            ends.append(self._hand_over(op.carried, op.results, head))
         self._jumps = outer
         return _join(ends)
 
     def _repeat(self, op: kernel.LoopLikeOp, jump: Operation, facts: _Facts) -> _Facts:
         """The facts at the head of a loop, for the threads that take one `continue`."""
-        facts = self._hand(jump.operands, op.carried, facts)
+        facts = self._hand_over(jump.operands, op.carried, facts)
         if type(op) is kernel.ForOp and (counter := facts.get(op.counter)) is not None:
             facts[op.counter] = _Bounds(counter.least + 1, counter.excess + 1)
         return facts

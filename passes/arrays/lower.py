@@ -42,7 +42,7 @@ VECTOR_WIDTH = 4
 
 
 def _argument(function: kernel.FuncOp, role: Role, of: str = "", axis: int = 0) -> BlockArgument:
-    """A number of the launch's geometry. A new one goes before the launcher's other arguments."""
+    """The argument for an offset, extent or stride. A new one follows the given arguments."""
     interface, name = function.interface, geometry_name(role, of, axis)
     names = [argument.name for argument in interface.arguments]
     if name in names:
@@ -121,7 +121,7 @@ class LowerArraysPass(KernelPass):
     collapse: bool = False
     """Whether an elementwise kernel's arrays are contiguous, and have the launch's shape."""
     workgroup: tuple[int, ...] = ()
-    """A workgroup that fits the launch's shape, for a kernel whose threads cannot tell."""
+    """A workgroup that fits the launch's shape, for a kernel that uses only global ids."""
     keep_axes: bool = False
     """Leave each `linearize`, from which the sanitizer learns an access's index on each axis."""
 
@@ -164,10 +164,8 @@ class LowerArraysPass(KernelPass):
 
     def _lower_metadata(self, function: kernel.FuncOp, op: kernel.StridedMetadataOp) -> None:
         b, own = kernel.Builder.before(op), function.argument_of(op.buffer).name
-        constants, shape = (
-            dict(map(_parsed, self.known)),
-            function.argument_of(op.buffer).shape or (),
-        )
+        constants = dict(map(_parsed, self.known))
+        shape = function.argument_of(op.buffer).shape or ()
         for field in ("aligned_rows", "whole_rows"):
             if own in getattr(self, field):
                 function.describe(cast(BlockArgument, op.buffer), **{field: True})

@@ -79,20 +79,20 @@ class _Linearization(Predication):
         op.operands[0] = both(Builder.before(op), mask, op.operands[0])
         return mask
 
-    def _vouch(self, op: Operation, mask: SSAValue) -> SSAValue:
+    def _assume_uniform(self, op: Operation, mask: SSAValue) -> SSAValue:
         """What holds in a gang need not hold in its subgroup, so nothing is promised."""
         return mask
 
     def _mask(self, op: Operation, mask: SSAValue) -> None:
         if type(op) is kernel.BarrierOp:  # A gang with no thread here must not count as arrived.
             run_only_if(op, self._any(Builder.before(op), Scope.SUBGROUP, mask))
-        elif type(op) is kernel.LoadOp and not op.is_atomic and self._is_one_piece(op):
+        elif type(op) is kernel.LoadOp and not op.is_atomic and self._is_contiguous(op):
             speculate(op)
         else:
             super()._mask(op, mask)
 
-    def _is_one_piece(self, load: kernel.LoadOp) -> bool:
-        """Whether the gang's elements lie side by side, so that a mask would only add work."""
+    def _is_contiguous(self, load: kernel.LoadOp) -> bool:
+        """Whether the gang's elements are contiguous, so that a mask would only add work."""
         return self._strides[load.index] == (0 if load.layout.space is kernel.Space.PRIVATE else 1)
 
     def _votes_before(self, arm: Block) -> set[Scope]:
@@ -107,5 +107,5 @@ class _Linearization(Predication):
         return bool(bounds) and all(self._uniformity.value(x, Scope.SUBGROUP) for x in bounds)
 
     def _place_of_vote(self, ops: Sequence[Operation]) -> int:
-        """Just after the first way out, which is the test of a `while`."""
-        return next((k + 1 for k, op in enumerate(ops) if op in self._diverted), len(ops))
+        """Just after the first jump, which is the test of a `while`."""
+        return next((k + 1 for k, op in enumerate(ops) if op in self._masked_jumps), len(ops))

@@ -37,7 +37,7 @@ from vyre.dialects.scalars import BOOL
 from vyre.passes.analysis.kinds import is_speculatable
 from vyre.passes.base import KernelPass, mark_around, statements, walk
 from vyre.passes.convergence.predication_analysis import Plan
-from vyre.passes.convergence.structure import carry_more, hoist_returns, uncount, vouch
+from vyre.passes.convergence.structure import assume_uniform, carry_more, for_to_loop, hoist_returns
 from vyre.passes.convergence.workgroup_vote import workgroup_vote
 from vyre.passes.edits import (
     add_results,
@@ -82,7 +82,7 @@ class PredicatePass(KernelPass):
 
 
 def planned(make: Callable[[], Plan]) -> Plan:
-    """A function's plan, once the returns that it would predicate have left their loops."""
+    """Make a function's plan, after hoisting out of loops the returns that it would predicate."""
     plan = make()
     while loops := [op for op in plan.stops if isinstance(op, kernel.LoopLikeOp)]:
         for loop in [loop for loop in loops if kernel.enclosing_loop(loop) is None]:
@@ -92,7 +92,7 @@ def planned(make: Callable[[], Plan]) -> Plan:
 
 
 @dataclass
-class _Trip:
+class _Iteration:
     """One iteration of a loop whose jumps are predicated: what they have handed over so far."""
 
     following: Sequence[SSAValue] | None = None
@@ -124,10 +124,10 @@ class Predication:
 
     def __init__(self, function: kernel.FuncOp, plan: Plan) -> None:
         self._function, self._plan, self._uniformity = function, plan, plan.uniformity
-        self._steering: set[Operation] = set()  # around the jumps of a loop that stays as it is
-        self._diverted: set[Operation] = set()  # around the jumps that are predicated
+        self._kept_jumps: set[Operation] = set()  # of loops that stay, with the ops around them
+        self._masked_jumps: set[Operation] = set()  # that become masks, with the ops around them
         self._occupied: set[tuple[SSAValue, Scope]] = set()  # masks that a vote found not empty
-        self._trips: list[_Trip] = []
+        self._iterations: list[_Iteration] = []
 
     def run(self) -> None:
         mask: Mask = None
@@ -135,7 +135,7 @@ class Predication:
             ahead = self._plan.ahead[op]
             if mask is not None and (ahead is None or self._uniformity.control(op, ahead)):
                 b = Builder.before(op)
-                b.exit_if(~b[self._vouch(op, mask)], kernel.ReturnOp())
+                b.exit_if(~b[self._assume_uniform(op, mask)], kernel.ReturnOp())
                 mask = None
             if ahead is not None:
                 mask = self._op(op, mask)
@@ -161,15 +161,15 @@ class Predication:
                 self._mask(op, mask)
             return mask
         if isinstance(op, kernel.IfOp):
-            if op in self._diverted or (scope is None and op in self._plan.stops):
+            if op in self._masked_jumps or (scope is None and op in self._plan.stops):
                 return self._flatten(op, mask)
-            if op in self._steering:
+            if op in self._kept_jumps:
                 return self._keep(op, mask)
         elif not isinstance(op, kernel.LoopLikeOp):
             self._check_is_whole(op, mask)
         if scope is None:
             if mask is not None:
-                run_only_if(op, self._vouch(op, mask))
+                run_only_if(op, self._assume_uniform(op, mask))
             return mask
         if mask is not None and self._uniformity.control(op, scope):
             return self._enter(op, mask)
@@ -182,7 +182,7 @@ class Predication:
 
     def _check_is_whole(self, op: Operation, mask: Mask) -> None:
         """The regions of another dialect's op can only be kept as they are."""
-        is_left = op in self._diverted or op in self._plan.stops
+        is_left = op in self._masked_jumps or op in self._plan.stops
         if is_left or (mask is not None and op in self._plan.needs):
             raise CompileError(
                 f"the threads that enter or leave this `{op.name}` cannot be predicated",
@@ -191,8 +191,8 @@ class Predication:
                 place=place_of(op),
             )
 
-    def _vouch(self, op: Operation, mask: SSAValue) -> SSAValue:
-        return vouch(Builder.before(op), mask, partial(self._uniformity.control, op))
+    def _assume_uniform(self, op: Operation, mask: SSAValue) -> SSAValue:
+        return assume_uniform(Builder.before(op), mask, partial(self._uniformity.control, op))
 
     def _mask(self, op: Operation, mask: SSAValue) -> None:
         b = Builder.before(op)
@@ -221,7 +221,7 @@ class Predication:
         """Branch on a mask that holds for all the threads that an op synchronises, or none."""
         b = Builder.before(op)
         nobody = b.ssa(False, BOOL)
-        wrapper = run_only_if(op, self._vouch(op, mask))
+        wrapper = run_only_if(op, self._assume_uniform(op, mask))
         after = self._op(op, None)
         return mask if after is None else _rejoin(wrapper, [after, nobody])
 
@@ -278,7 +278,7 @@ class Predication:
         if (
             Scope.WORKGROUP in scopes
             or type(arm.last_op) is not kernel.YieldOp
-            or any(inner in self._diverted or inner in self._plan.stops for inner in arm.ops)
+            or any(inner in self._masked_jumps or inner in self._plan.stops for inner in arm.ops)
             or not self._is_worth_skipping(arm)
         ):
             return None
@@ -302,17 +302,17 @@ class Predication:
         """Remove a jump or a return that the threads of `mask` take."""
         b = Builder.before(op)
         if type(op) is kernel.ContinueOp:
-            trip = self._trips[-1]
-            trip.following = _choose(b, mask, op.operands, trip.following)
-        elif type(op) is kernel.BreakOp and (trip := self._trips[-1]).running is not None:
+            state = self._iterations[-1]
+            state.following = _choose(b, mask, op.operands, state.following)
+        elif type(op) is kernel.BreakOp and (state := self._iterations[-1]).running is not None:
             assert mask is not None
-            trip.results = _choose(b, mask, op.operands, trip.results)
-            trip.running = (b[trip.running] & ~b[mask]).ssa
+            state.results = _choose(b, mask, op.operands, state.results)
+            state.running = (b[state.running] & ~b[mask]).ssa
         elif op not in self._plan.stops:
             copy = op.clone()
             assert isinstance(copy, kernel.TerminatorOp)
             taken = b.ssa(True, BOOL) if mask is None else mask
-            b.exit_if(self._vouch(op, taken), copy)
+            b.exit_if(self._assume_uniform(op, taken), copy)
         erase(op)
 
     def _loop(self, loop: kernel.LoopLikeOp, scope: Scope, mask: Mask) -> None:
@@ -320,13 +320,13 @@ class Predication:
         branches = (op for op in around if op.regions)
         is_even = self._uniformity.branch(loop, scope)
         if is_even and all(self._uniformity.branch(op, scope) for op in branches):
-            self._steering |= around
+            self._kept_jumps |= around
             self._keep_loop(loop, scope, mask)
         elif is_even and mask is None:
-            self._diverted |= around
+            self._masked_jumps |= around
             self._merge_continues(loop)
         else:
-            self._vote_loop(loop if self._keeps_counting(loop) else uncount(loop), scope, mask)
+            self._vote_loop(loop if self._keeps_counting(loop) else for_to_loop(loop), scope, mask)
 
     def _keep_loop(self, loop: kernel.LoopLikeOp, scope: Scope, mask: Mask) -> None:
         """Leave a loop that idle threads can follow. Alone, they might never finish it."""
@@ -338,14 +338,14 @@ class Predication:
 
     def _merge_continues(self, loop: kernel.LoopLikeOp) -> None:
         """Give one back edge to a loop that all threads leave together."""
-        self._trips.append(trip := _Trip())
+        self._iterations.append(state := _Iteration())
         self._leave(kernel.terminator_of(loop.body), self._block(loop.body, None))
-        self._trips.pop()
-        loop.body.add_op(kernel.ContinueOp(*(trip.following or loop.carried)).at(loop.location))
+        self._iterations.pop()
+        loop.body.add_op(kernel.ContinueOp(*(state.following or loop.carried)).at(loop.location))
 
     def _vote_loop(self, loop: kernel.LoopLikeOp, scope: Scope, mask: Mask) -> None:
         """Run a loop until no thread is left in it. Results wait in loop-carried values."""
-        self._diverted |= _around_jumps(loop)
+        self._masked_jumps |= _around_jumps(loop)
         b, count = Builder.before(loop), len(loop.results)
         entering = b.ssa(True, BOOL) if mask is None else mask
         loop = carry_more(loop, [*loop.initial, entering])
@@ -356,25 +356,25 @@ class Predication:
             redirect(uses, choose(after, ran_out, result, kept) if is_counted else kept)
         carried, (*results, running) = loop.carried[:count], loop.carried[count:]
         running.name_hint = "running"
-        self._trips.append(trip := _Trip(None, running, results))
+        self._iterations.append(state := _Iteration(None, running, results))
 
         *ops, last = loop.body.ops
         first = self._place_of_vote(ops)
-        mask = self._run_trip(ops[:first], running)
+        mask = self._rewrite_part(ops[:first], running)
         b = Builder.before([*ops, last][first])
-        assert trip.running is not None
-        b.break_if(~b[self._any(b, scope, trip.running)], *carried, *trip.results, trip.running)
-        self._leave(last, self._run_trip(ops[first:], mask))
+        assert state.running is not None
+        b.break_if(~b[self._any(b, scope, state.running)], *carried, *state.results, state.running)
+        self._leave(last, self._rewrite_part(ops[first:], mask))
 
-        self._trips.pop()
-        following = [*(trip.following or carried), *trip.results, trip.running]
+        self._iterations.pop()
+        following = [*(state.following or carried), *state.results, state.running]
         loop.body.add_op(kernel.ContinueOp(*following).at(loop.location))
 
-    def _run_trip(self, ops: Sequence[Operation], mask: Mask) -> Mask:
+    def _rewrite_part(self, ops: Sequence[Operation], mask: Mask) -> Mask:
         """Rewrite part of a loop's body. Until a thread continues, all that run are in the mask."""
-        mask, trip = self._ops(ops, mask), self._trips[-1]
-        if trip.following is None:
-            trip.running = mask
+        mask, state = self._ops(ops, mask), self._iterations[-1]
+        if state.following is None:
+            state.running = mask
         return mask
 
     def _any(self, b: Builder, scope: Scope, mask: SSAValue) -> SSAValue:

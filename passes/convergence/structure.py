@@ -15,8 +15,8 @@ from vyre.dialects.scalars import BOOL
 from vyre.passes.edits import add_results, erase, replace
 
 
-def vouch(b: Builder, value: SSAValue, holds: Callable[[Scope], object]) -> SSAValue:
-    """Tell later analyses, which could not see it, the widest scope of a value's uniformity."""
+def assume_uniform(b: Builder, value: SSAValue, holds: Callable[[Scope], object]) -> SSAValue:
+    """Wrap a value in an `assume_uniform` of the widest scope that holds, for later analyses."""
     for scope in reversed(Scope):
         if holds(scope):
             return b.insert(kernel.AssumeUniformOp(scope, value)).result
@@ -24,13 +24,13 @@ def vouch(b: Builder, value: SSAValue, holds: Callable[[Scope], object]) -> SSAV
 
 
 def carry_more(loop: kernel.LoopLikeOp, initial: Sequence[SSAValue]) -> kernel.LoopLikeOp:
-    """Replace a loop with one that carries more values, last. The caller mends its jumps."""
+    """Replace a loop with one that carries more values, last. The caller extends its jumps."""
     for value in initial:
         loop.body.insert_arg(value.type, len(loop.body.args))
     return add_results(loop, [value.type for value in initial], initial)
 
 
-def uncount(loop: kernel.LoopLikeOp) -> kernel.LoopLikeOp:
+def for_to_loop(loop: kernel.LoopLikeOp) -> kernel.LoopLikeOp:
     """Turn a `for` into a `loop` that carries its counter first, and breaks at the top."""
     if not isinstance(loop, kernel.ForOp):
         return loop

@@ -1,6 +1,6 @@
 """Subgroup ops, once every thread reaches them, as the target's instructions or through memory.
 
-A thread that takes no part offers what changes nothing: false, zero, or the reduction's identity.
+A thread that takes no part offers a neutral value: false, zero, or the reduction's identity.
 What the target has no instruction for is a butterfly of exchanges. In a short last subgroup the
 absent threads cannot pass on partial results, so only thread 0 ends with the whole, and shares it.
 """
@@ -49,7 +49,7 @@ class LowerSubgroupsPass(KernelPass):
 
 
 def _interval(value: SSAValue, depth: int = 4) -> Interval:
-    """The bounds of a u32, by its form."""
+    """The bounds of a u32, from the few operators that compute it."""
     if (bits := kernel.constant_bits(value)) is not None:
         return bits, bits
     name, operands = operator_of(value)
@@ -72,8 +72,8 @@ class _Lowering(ABC):
 
     def __init__(self, function: kernel.FuncOp) -> None:
         self._function = function
-        self._lanes = function.interface.lanes
-        self._is_ragged = self._lanes % SUBGROUP_SIZE != 0
+        self._threads = function.interface.lanes
+        self._is_ragged = self._threads % SUBGROUP_SIZE != 0
 
     @abstractmethod
     def barrier(self) -> Operation: ...
@@ -124,13 +124,13 @@ class _Lowering(ABC):
 
     def _fetch(self, value: Value, lanes: Sequence[Value], absent: int) -> list[Value]:
         """The value of each of these threads, or the pattern `absent`."""
-        b, fewest = value.builder, self._lanes % SUBGROUP_SIZE or SUBGROUP_SIZE
+        b, fewest = value.builder, self._threads % SUBGROUP_SIZE or SUBGROUP_SIZE
         fetched = self.exchange(value, lanes)
         if all(_interval(lane.ssa)[1] < fewest for lane in lanes):
             return fetched
-        present = b.constant(min(self._lanes, SUBGROUP_SIZE))
-        if self._is_ragged and self._lanes > SUBGROUP_SIZE:
-            present = select(b.id(IdKind.LINEAR) < self._lanes - fewest, present, fewest)
+        present = b.constant(min(self._threads, SUBGROUP_SIZE))
+        if self._is_ragged and self._threads > SUBGROUP_SIZE:
+            present = select(b.id(IdKind.LINEAR) < self._threads - fewest, present, fewest)
         pairs = zip(fetched, lanes, strict=True)
         return [_offered(x, (lane < present).ssa, absent) for x, lane in pairs]
 
@@ -165,17 +165,17 @@ class _Native(_Lowering):
 
 
 class _Emulated(_Lowering):
-    """It takes one word of workgroup memory for each thread and each subgroup, and has no loops."""
+    """Subgroup ops through workgroup memory: a word for each thread and for each subgroup."""
 
     ROUNDS = ((16, 8), (4, 2, 1))
 
     @cached_property
     def _ballots(self) -> SSAValue:
-        return allocate(self._function, "ballots", -(-self._lanes // SUBGROUP_SIZE))
+        return allocate(self._function, "ballots", -(-self._threads // SUBGROUP_SIZE))
 
     @cached_property
     def _offers(self) -> SSAValue:
-        count = self._lanes + -self._lanes % SUBGROUP_SIZE
+        count = self._threads + -self._threads % SUBGROUP_SIZE
         return allocate(self._function, "offers", count, zeroed=self._is_ragged)
 
     def barrier(self) -> Operation:

@@ -52,10 +52,7 @@ def cooperate(function: kernel.FuncOp, syncs: Sequence[Operation], uniformity: U
     exits = [
         op for op in early_exits(function, syncs[-1]) if not uniformity.control(op, Scope.GRID)
     ]
-    barrier = _ShrinkingBarrier(function) if exits else _Barrier(function)
-    for op in exits:
-        assert isinstance(barrier, _ShrinkingBarrier)
-        barrier.leave(Builder.before(op))
+    barrier = _ShrinkingBarrier(function, exits) if exits else _Barrier(function)
     for op in syncs:
         barrier.wait(Builder.before(op))
         erase(op)
@@ -87,7 +84,7 @@ class _Barrier:
         b.insert(kernel.BarrierOp())
 
     def _gather(self, b: Builder) -> Value:
-        """Bring the workgroup together, and give the thread that speaks for it."""
+        """Bring the workgroup together, and give the id of the thread that arrives for it."""
         b.insert(kernel.BarrierOp())
         return b.constant(0)
 
@@ -100,19 +97,23 @@ class _Barrier:
 
 
 class _ShrinkingBarrier(_Barrier):
-    def __init__(self, function: kernel.FuncOp) -> None:
+    """The barrier of a kernel whose threads may end early, at `exits`."""
+
+    def __init__(self, function: kernel.FuncOp, exits: Sequence[Operation]) -> None:
         super().__init__(function)
-        self._lanes = function.interface.lanes
+        self._threads = function.interface.lanes
         self._leader = allocate(function, "leader", 1, zeroed=False)
         self._returned = allocate(function, "returned", 1)
+        for op in exits:
+            self._leave(Builder.before(op))
 
-    def leave(self, b: Builder) -> None:
+    def _leave(self, b: Builder) -> None:
         def last() -> None:
             b.insert(kernel.FenceOp(Scope.GRID))
             self._count(b, _GONE)
 
         b.insert(kernel.FenceOp(Scope.WORKGROUP))
-        b.if_(b.atomic(Update.ADD, self._returned, 0, 1, in_bounds=True) == self._lanes - 1, last)
+        b.if_(b.atomic(Update.ADD, self._returned, 0, 1, in_bounds=True) == self._threads - 1, last)
 
     def _gather(self, b: Builder) -> Value:
         b.store(self._leader, 0, b.id(IdKind.LINEAR), order=Order.RELAXED, in_bounds=True)

@@ -21,7 +21,7 @@ from vyre.passes.edits import erase
 
 @dataclass(eq=False)
 class Piece:
-    """Its block ends by returning, or by handing the next piece's number to a dispatcher.
+    """Code without a grid sync. It ends by returning, or by naming the next piece to a dispatcher.
 
     It `yield`s the number of a later piece, and `continue`s with that of any.
     """
@@ -47,7 +47,7 @@ class Cutter:
         self.pieces: list[Piece] = []
         """In program order."""
         self.has_loops = False
-        self._start(self._new())
+        self.pieces.append(self._new())
 
     def cut(self, block: Block) -> None:
         """Append a block's ops, up to and including its terminator."""
@@ -62,14 +62,11 @@ class Cutter:
             else:
                 resumed = self._new()
                 self._suspend(self._builder(op), op, resumed.number)
-                self._start(resumed)
+                self.pieces.append(resumed)
 
     def _new(self) -> Piece:
         self._count += 1
         return Piece(self._count - 1)
-
-    def _start(self, piece: Piece) -> None:
-        self.pieces.append(piece)
 
     def _builder(self, op: Operation) -> Builder:
         return Builder(InsertPoint.at_end(self.pieces[-1].block), op.location)
@@ -95,22 +92,22 @@ class Cutter:
         )
         for piece, arm in ((then, op.then), (otherwise, op.otherwise)):
             last = kernel.terminator_of(arm)
-            self._start(piece)
+            self.pieces.append(piece)
             self.cut(arm)
             if type(last) is kernel.YieldOp:
                 self._redirect(last, op.results, after)
-        self._start(after)
+        self.pieces.append(after)
 
     def _cut_loop(self, loop: kernel.LoopLikeOp) -> None:
         b, head, after = self._builder(loop), self._new(), self._new()
         jumps, self.has_loops = kernel.jumps_of(loop), True
         self._hand_over(b, loop.carried, loop.initial)
         b.insert(kernel.YieldOp(b.ssa(head.number)))
-        self._start(head)
+        self.pieces.append(head)
         self.cut(loop.body)
         for jump in jumps:
             if type(jump) is kernel.BreakOp:
                 self._redirect(jump, loop.results, after)
             else:
                 self._redirect(jump, loop.carried, head)
-        self._start(after)
+        self.pieces.append(after)

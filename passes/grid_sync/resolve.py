@@ -11,7 +11,7 @@ from vyre.passes.analysis.kinds import barrier_scope
 from vyre.passes.analysis.uniformity.analysis import Uniformity
 from vyre.passes.analysis.uniformity.barriers import check_barriers
 from vyre.passes.base import KernelPass, ops_of, walk
-from vyre.passes.convergence.structure import vouch
+from vyre.passes.convergence.structure import assume_uniform
 from vyre.passes.edits import redirect
 from vyre.passes.grid_sync.cooperative import cooperate
 from vyre.passes.grid_sync.split import split
@@ -34,7 +34,7 @@ class ResolveGridSyncPass(KernelPass):
             return
         uniformity = Uniformity(function)
         check_barriers(syncs, uniformity)
-        if _vouch_for_loads(function, uniformity):
+        if _mark_uniform_loads(function, uniformity):
             uniformity = Uniformity(function)
         if self.cooperative and all(type(op) is kernel.GridSyncOp for op in syncs):
             cooperate(function, syncs, uniformity)
@@ -42,8 +42,8 @@ class ResolveGridSyncPass(KernelPass):
             split(function, syncs, uniformity)
 
 
-def _vouch_for_loads(function: kernel.FuncOp, uniformity: Uniformity) -> bool:
-    """Write down which loads are uniform, as the grid syncs that show it are about to go."""
+def _mark_uniform_loads(function: kernel.FuncOp, uniformity: Uniformity) -> bool:
+    """Mark the uniform loads as such, since the grid syncs that prove it are about to go."""
     changed = False
     for op in ops_of(function, kernel.LoadOp):
         if op.layout.space is kernel.Space.READ_WRITE and uniformity.value(
@@ -51,6 +51,6 @@ def _vouch_for_loads(function: kernel.FuncOp, uniformity: Uniformity) -> bool:
         ):
             uses = list(op.result.uses)
             b = kernel.Builder.after(op)
-            redirect(uses, vouch(b, op.result, partial(uniformity.value, op.result)))
+            redirect(uses, assume_uniform(b, op.result, partial(uniformity.value, op.result)))
             changed = True
     return changed

@@ -19,7 +19,7 @@ class Frame:
     """A workgroup's share of one scratch buffer. Neighbouring threads use neighbouring words."""
 
     def __init__(self, function: kernel.FuncOp) -> None:
-        self._function, self._lanes = function, function.interface.lanes
+        self._function, self._threads = function, function.interface.lanes
         self._offsets: dict[object, int] = {}
         self._size = 0
         self._scratch: BlockArgument | None = None
@@ -28,11 +28,11 @@ class Frame:
     def store(self, key: object, value: Value) -> None:
         """Keep a value of this thread under a key."""
         b = value.builder
-        self._write(key, self._lanes, b.id(IdKind.LINEAR), value)
+        self._write(key, self._threads, b.id(IdKind.LINEAR), value)
 
     def load(self, b: Builder, key: object, scalar: Scalar) -> Value:
         """What this thread last kept under a key; zero at first."""
-        return self._read(key, self._lanes, b.id(IdKind.LINEAR), scalar)
+        return self._read(key, self._threads, b.id(IdKind.LINEAR), scalar)
 
     def copy(self, buffer: SSAValue, rank: Value, team: Value, *, restore: bool) -> None:
         """Save a buffer of workgroup memory, or restore it, with threads ranked 0 to `team` - 1."""
@@ -54,7 +54,7 @@ class Frame:
         element, _, count = kernel.layout_of(buffer)
 
         def move(index: Value) -> None:
-            place = buffer, count * self._lanes, index * self._lanes + b.id(IdKind.LINEAR)
+            place = buffer, count * self._threads, index * self._threads + b.id(IdKind.LINEAR)
             if restore:
                 b.store(buffer, index, self._read(*place, element.scalar), in_bounds=True)
             else:

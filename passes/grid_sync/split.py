@@ -32,7 +32,7 @@ from vyre.dialects.scalars import BOOL, BY_TYPE, U32, Scalar
 from vyre.passes.analysis.kinds import is_pure
 from vyre.passes.analysis.uniformity.analysis import Uniformity
 from vyre.passes.base import mark_around, ops_of, walk
-from vyre.passes.convergence.structure import uncount, vouch
+from vyre.passes.convergence.structure import assume_uniform, for_to_loop
 from vyre.passes.edits import allocate, erase
 from vyre.passes.grid_sync.cooperative import early_exits
 from vyre.passes.grid_sync.phase_regions import Cutter, Piece
@@ -68,7 +68,7 @@ class _Splitter:
             type(op) is kernel.ReturnOp and uniformity.control(op, Scope.GRID) for op in exits
         )
         self._is_static = not may_cancel and all(op.parent is function.body for op in syncs)
-        self._loses_lanes = bool(exits)
+        self._has_early_exits = bool(exits)
         self._phase = function.require(Role.PHASE)
         self._frame = Frame(function)
         self._homes: dict[SSAValue, Piece] = {}
@@ -82,7 +82,7 @@ class _Splitter:
         function = self._function
         for op in _holders(function, self._syncs):
             if isinstance(op, kernel.ForOp):
-                uncount(op)
+                for_to_loop(op)
         if not self._is_static:
             self._uniformity = Uniformity(function)
         allocs = ops_of(function, kernel.StorageOp)
@@ -90,11 +90,11 @@ class _Splitter:
             function.body.detach_op(alloc)
         cutter = Cutter(_holders(function, self._syncs), self._assign, self._suspend)
         cutter.cut(function.body)
-        husks = list(function.body.ops)
-        self._variables = {x for husk in husks for op in husk.walk() for x in _defined_by(op)}
+        emptied = list(function.body.ops)
+        self._variables = {x for holder in emptied for op in holder.walk() for x in _defined_by(op)}
         users = self._localize(cutter.pieces)
-        for husk in reversed(husks):
-            erase(husk)
+        for holder in reversed(emptied):
+            erase(holder)
         function.body.add_ops(allocs)
         least = 2 if self._is_static else 1
         lasting = [op.result for op in allocs if len(users.get(op.result, ())) >= least]
@@ -117,10 +117,10 @@ class _Splitter:
 
     def _suspend(self, b: Builder, op: Operation, phase: int) -> None:
         function = self._function
-        if self._loses_lanes:
+        if self._has_early_exits:
             self._frame.store(_WAITING, b.constant(True, BOOL))
         if not self._is_static:
-            speaks = None if self._loses_lanes else b.id(IdKind.LINEAR) == 0
+            speaks = None if self._has_early_exits else b.id(IdKind.LINEAR) == 0
             resume = function.require(Role.RESUME)
             b.store(resume, 0, phase, speaks, order=Order.RELAXED, in_bounds=True)
         if isinstance(op, kernel.CollectiveOp):
@@ -183,7 +183,7 @@ class _Splitter:
             self._assign(Builder.after(value.op), value, value)
         _check_can_keep(value)
         loaded = self._frame.load(b, value, Scalar.of(value)).ssa
-        return vouch(b, loaded, partial(self._uniformity.value, value))
+        return assume_uniform(b, loaded, partial(self._uniformity.value, value))
 
     def _dispatch(
         self, cutter: Cutter, shared: Sequence[SSAValue], private: Sequence[SSAValue]
@@ -209,7 +209,7 @@ class _Splitter:
 
         if shared or private:
             b.if_(phase != 0, restore)
-        if self._loses_lanes:
+        if self._has_early_exits:
             is_waiting = self._frame.load(b, _WAITING, BOOL)
             b.exit_if((phase != 0) & ~is_waiting, kernel.ReturnOp())
             self._frame.store(_WAITING, b.constant(False, BOOL))
@@ -221,7 +221,7 @@ class _Splitter:
 
     def _save(self, lasting: Sequence[SSAValue]) -> None:
         """Have the threads that end a launch at a sync share the saving of workgroup memory."""
-        present = allocate(self._function, "present", 1) if self._loses_lanes else None
+        present = allocate(self._function, "present", 1) if self._has_early_exits else None
         for end in self._suspensions:
             b = Builder.before(end)
             if present is None:

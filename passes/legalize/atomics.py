@@ -16,18 +16,17 @@ _ABSORBS_SUBNORMALS = F32.encode(2.0**-101)
 """From this size on, an addend is not changed by a subnormal, and no sum with it is one."""
 
 
-def _by_retrying(b: kernel.Builder, op: kernel.AtomicOp) -> kernel.Value:
+def _by_retrying(
+    b: kernel.Builder, op: kernel.AtomicOp, *, only_if_changed: bool = False
+) -> kernel.Value:
     def update(old: kernel.Value) -> kernel.Value:
         return op.update.data.applied(old, b[op.value])
 
+    # A masked thread reads 0 here and from the exchange, and so leaves at once.
     in_bounds = op.in_bounds is not None
-    return retry_exchange(_peek(b, op), op.buffer, op.index, update, op.mask, in_bounds=in_bounds)
-
-
-def _peek(b: kernel.Builder, op: kernel.AtomicOp) -> kernel.Value:
-    """The element. A masked thread reads 0 here and from the exchange, and so leaves at once."""
-    in_bounds = op.in_bounds is not None
-    return b.load(op.buffer, op.index, op.mask, order=Order.RELAXED, in_bounds=in_bounds)
+    first = b.load(op.buffer, op.index, op.mask, order=Order.RELAXED, in_bounds=in_bounds)
+    how = {"in_bounds": in_bounds, "only_if_changed": only_if_changed}
+    return retry_exchange(first, op.buffer, op.index, update, op.mask, **how)
 
 
 def _loses_subnormals(op: kernel.AtomicOp) -> bool:
@@ -39,19 +38,11 @@ def _loses_subnormals(op: kernel.AtomicOp) -> bool:
 def _add_unless_tiny(b: kernel.Builder, op: kernel.AtomicOp) -> kernel.Value:
     """The target's own `add_float` where flushing cannot matter, and else a loop."""
     buffer, index, in_bounds = op.buffer, op.index, op.in_bounds is not None
-
-    def attempt(expected: kernel.Value) -> list[kernel.Value]:
-        # Most such addends are zero or lost in the sum, and threads need not contend for those.
-        total = Update.ADD_FLOAT.applied(expected, b[op.value])
-        b.break_if(total == expected, expected)
-        seen = b.compare_exchange(buffer, index, expected, total, op.mask, in_bounds=in_bounds)
-        b.break_if(seen == expected, seen)
-        return [seen]
-
     return b.if_(
         b[op.value] & MAGNITUDE >= _ABSORBS_SUBNORMALS,
         lambda: [b.atomic(Update.ADD_FLOAT, buffer, index, op.value, op.mask, in_bounds=in_bounds)],
-        lambda: b.loop(attempt, [_peek(b, op)]),
+        # Most tiny addends are zero or lost in the sum, and threads need not contend for those.
+        lambda: [_by_retrying(b, op, only_if_changed=True)],
     )[0]
 
 

@@ -1,4 +1,4 @@
-"""Out of bounds, an access does nothing. Targets clamp, wrap around or fault instead."""
+"""Bounds checks. Out of bounds, an access must do nothing; targets clamp, wrap or fault."""
 
 from __future__ import annotations
 

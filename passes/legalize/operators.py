@@ -46,7 +46,7 @@ def rewrite_operators(
 
 
 def rewrite_unless_flagged(function: kernel.FuncOp, rules: Mapping[Signature, Rule]) -> None:
-    """Apply a table of rules, which end in ops with flags."""
+    """Apply a table of rules to the ops without flags. The ops that a rule flags are final."""
     names = {name for name, _ in rules}
     rewrite_operators(
         function,
@@ -83,7 +83,7 @@ def _known(x: Term) -> int | float | None:
 
 
 def _division(name: str) -> Rule:
-    """A divisor of 0, or of −1 under the least integer, is undefined and may fault."""
+    """A guard for a division by 0, or of the least integer by −1, which may fault."""
 
     def rule(a: Term, b: Term) -> Term:
         if _known(b) not in (None, 0, -1):
@@ -98,12 +98,12 @@ def _division(name: str) -> Rule:
 
 
 def _shift(name: str) -> Rule:
-    """PTX clamps the count, and SPIR-V leaves a large one undefined."""
+    """A mask for a shift's count: PTX clamps a large one, and SPIR-V leaves it undefined."""
     return lambda x, count: x.apply(name, count & x.scalar.bits - 1, flag=Flag.PROVEN)
 
 
 def _truncation(target: Scalar) -> Rule:
-    """Out of range, or on a NaN, each target gives something else."""
+    """A saturating float-to-integer cast. Out of range or on a NaN, targets' own casts differ."""
 
     def rule(x: Term) -> Term:
         limit = float(target.highest + 1)

@@ -1,4 +1,4 @@
-"""Private memory starts as zeros, and `clear` zeroes it again. On a device both are stores."""
+"""Zeroing private memory with stores: at its `alloc`, and at each `clear`."""
 
 from __future__ import annotations
 

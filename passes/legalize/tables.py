@@ -20,7 +20,7 @@ from vyre.passes.edits import erase, replace
 from vyre.passes.legalize.bounds import GuardBoundsPass, resolve_lengths
 
 _ALIGNMENT = 16
-"""Of each table in its buffer, in bytes: enough for a vector."""
+"""The alignment of each table in its buffer, in bytes: enough for a vector."""
 
 
 def _tables_in(function: kernel.FuncOp) -> list[kernel.TableOp]:

@@ -1,4 +1,4 @@
-"""Workgroup memory starts as zeros. On a device it holds what the last workgroup left."""
+"""Zeroing workgroup memory, which on a device holds what the last workgroup left."""
 
 from __future__ import annotations
 
@@ -15,16 +15,22 @@ from vyre.passes.base import KernelPass
 _MOST_UNROLLED = 8
 
 
-def _zero(b: kernel.Builder, buffer: SSAValue, lanes: int) -> None:
-    lane = b.id(IdKind.LINEAR)
-    rounds, rest = divmod(kernel.layout_of(buffer).count, lanes)
+def _zero(b: kernel.Builder, buffer: SSAValue, threads: int) -> None:
+    thread = b.id(IdKind.LINEAR)
+    rounds, rest = divmod(kernel.layout_of(buffer).count, threads)
     if rounds > _MOST_UNROLLED:
-        b.for_(0, rounds, lambda k: b.store(buffer, lane + k * lanes, 0, in_bounds=True))
+        b.for_(0, rounds, lambda k: b.store(buffer, thread + k * threads, 0, in_bounds=True))
     else:
         for k in range(rounds):
-            b.store(buffer, lane + k * lanes if k else lane, 0, in_bounds=True)
+            b.store(buffer, thread + k * threads if k else thread, 0, in_bounds=True)
     if rest:
-        b.store(buffer, lane + rounds * lanes if rounds else lane, 0, lane < rest, in_bounds=True)
+        b.store(
+            buffer,
+            thread + rounds * threads if rounds else thread,
+            0,
+            thread < rest,
+            in_bounds=True,
+        )
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,10 @@ from vyre.dialects.kernel import Builder, LoadOp, StoreOp, Value
 from vyre.dialects.kernel.types import Layout, Space
 from vyre.dialects.program import Access, BufferOp, Linearity, WireType
 from vyre.dialects.scalars import BOOL, ELEMENTS, U8, U32, DataType, Element
-from vyre.passes.lower.casts import apply, number_of, pattern_of
+from vyre.passes.lower.casts import apply
 from vyre.passes.lower.error_codes import UNSUPPORTED, Fault
 from vyre.passes.lower.types import Typed, data_type
+from vyre.passes.words import bits_of, from_bits
 
 _SPACES = {
     Access.READ_ONLY: Space.READ,
@@ -138,7 +139,7 @@ class Buffer:
             if natural.bits > self.unit.bits:
                 pairs = zip(pieces[::2], pieces[1::2], strict=True)
                 pieces = [low | high << self.unit.bits for low, high in pairs]
-            words = [natural.narrow(number_of(x, natural.scalar), apply).ssa for x in pieces]
+            words = [natural.narrow(from_bits(x, natural.scalar), apply).ssa for x in pieces]
         if self.type.scalar is BOOL:
             words = [b[words[0]].to(BOOL).ssa]
         return Typed(self.type, tuple(words))
@@ -148,7 +149,7 @@ class Buffer:
     ) -> None:
         order = self._needed(order)
         if self.unit is not self.type.unit:
-            pieces = [pattern_of(b[word]) for word in words]
+            pieces = [bits_of(b[word]) for word in words]
             if self.type.unit.bits > self.unit.bits:
                 pieces = [half for x in pieces for half in (x, x >> self.unit.bits)]
             words = [piece.to(self.unit.scalar).ssa for piece in pieces]

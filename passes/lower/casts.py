@@ -9,25 +9,13 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from vyre.dialects.kernel import Builder, Value
+from vyre.dialects.kernel.arrays import OUTSIDE
 from vyre.dialects.operators import select
 from vyre.dialects.operators.fields import BIAS, INFINITY, MAGNITUDE, NAN
-from vyre.dialects.scalars import (
-    BOOL,
-    ELEMENTS,
-    F32,
-    I32,
-    TYPES,
-    U32,
-    U64,
-    DataType,
-    Element,
-    Scalar,
-)
+from vyre.dialects.scalars import BOOL, ELEMENTS, F32, I32, TYPES, U32, U64, DataType, Element
 from vyre.passes.lower.error_codes import Fault
 from vyre.passes.lower.types import BYTES, NARROW_FLOATS, Typed
-
-NOWHERE = 0xFFFFFFFF
-"""An index that is out of bounds of every buffer."""
+from vyre.passes.words import bits_of, from_bits
 
 _HAVE_BITS = {*ELEMENTS, *NARROW_FLOATS}
 _VECTORS = ("vec2u32", "vec4u32")
@@ -72,16 +60,6 @@ _FLOAT8 = {"f8e4m3": _Float8(3, 7, 0x7F, 0x7F), "f8e5m2": _Float8(2, 15, 0x7C, 0
 
 def apply(name: str, x: Value, number: int) -> Value:
     return x.apply(name, number)
-
-
-def pattern_of(x: Value) -> Value:
-    """A number's bits, as an unsigned integer."""
-    return x.apply("bits") if x.scalar.is_float else x.to(x.scalar.unsigned)
-
-
-def number_of(pattern: Value, scalar: Scalar) -> Value:
-    """The inverse of `pattern_of`."""
-    return pattern.apply("from_bits") if scalar.is_float else pattern.to(scalar)
 
 
 def _cast_vector(b: Builder, value: Typed, target: DataType) -> list[Value]:
@@ -129,7 +107,7 @@ def bitcast(b: Builder, value: Typed, target: DataType) -> Typed:
     if not fits or source.name not in _HAVE_BITS or target.name not in _HAVE_BITS:
         message = f"the bits of {source} cannot be read as {target}"
         raise Fault("V012", message, "bitcast between numbers of one width.")
-    x = number_of(pattern_of(b[value.words[0]]), target.unit.scalar)
+    x = from_bits(bits_of(b[value.words[0]]), target.unit.scalar)
     return Typed(target, (target.unit.narrow(x, apply).ssa,))
 
 
@@ -147,7 +125,7 @@ def condition(b: Builder, value: Typed, user: str) -> SSAValue:
 
 
 def index(b: Builder, value: Typed, user: str) -> SSAValue:
-    """Any number as a u32; one that is negative or too large becomes `NOWHERE`."""
+    """Any number as a u32; one that is negative or too large becomes `OUTSIDE`."""
     number = value.number(user)
     if value.type.scalar is U32:
         return number
@@ -155,9 +133,9 @@ def index(b: Builder, value: Typed, user: str) -> SSAValue:
     if x.scalar is I32:
         x = x | x >> 31
     elif x.scalar.is_float:
-        x = select(x >= 0, x.to(U32), NOWHERE)
+        x = select(x >= 0, x.to(U32), OUTSIDE)
     elif x.scalar is not BOOL:
-        x = x.to(U64).apply("min", NOWHERE)
+        x = x.to(U64).apply("min", OUTSIDE)
     return x.to(U32).ssa
 
 

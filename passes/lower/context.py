@@ -1,7 +1,7 @@
 """The state of one walk over a program, which checks each op and builds its lowered form.
 
 An op that breaks a rule raises a `Fault` and leaves its results undefined. Ops that need those
-results are skipped in silence, so one run reports every independent fault and none of its echoes.
+results are skipped in silence, so one run reports each independent fault, and no follow-on one.
 """
 
 from __future__ import annotations

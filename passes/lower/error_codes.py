@@ -8,7 +8,7 @@ from vyre.common.errors import Diagnostic, Note, SourceLocation
 from vyre.dialects.base import place_of
 
 NARROWING = "V035"
-"""The one warning."""
+"""The code of a narrowing cast, which is the only warning."""
 UNSUPPORTED = "E-UNSUPPORTED"
 """A valid program that cannot run: an error only when it is lowered."""
 

@@ -134,7 +134,7 @@ def jump(
     loop.jumps.append((lowered, results or {}))
 
 
-def _count_by_hand(cx: Lowering, loop: Loop, body: Block, upper: SSAValue) -> None:
+def _carry_wide_counter(cx: Lowering, loop: Loop, body: Block, upper: SSAValue) -> None:
     """A `for` counts in 32 bits, so a wider counter is the first carried value of a `loop`."""
     counter = cx.b[body.args[0]]
     with cx.b.at(InsertPoint.at_start(body)):
@@ -162,7 +162,7 @@ def close_loop(
     elif bounds[0].type == U32.type:
         words = iter(cx.b.insert(kernel.ForOp(bounds[0], bounds[1], initial, body)).results)
     else:
-        _count_by_hand(cx, loop, body, bounds[1])
+        _carry_wide_counter(cx, loop, body, bounds[1])
         words = iter(cx.b.insert(kernel.LoopOp([bounds[0], *initial], body)).results[1:])
     for variable, value in loop.carried:
         cx.variables.assign(variable, value and _unpack(variable, value.type, words))

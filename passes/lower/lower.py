@@ -134,7 +134,7 @@ def _arguments(cx: Lowering, declared: list[Buffer | Argument]) -> tuple[Argumen
 def _lower(
     graph: CallGraph, op: program.KernelOp, options: LowerPass, changing: Set[Operation]
 ) -> kernel.FuncOp:
-    """The lowered kernel, which means something only if nothing was found. `op` is kept."""
+    """Build the lowered kernel, which is valid only if no error is found. `op` is not changed."""
     cx = Lowering(
         _HANDLERS, graph, op, distributed=options.distributed, check_lists=options.check_lists
     )

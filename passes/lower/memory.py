@@ -10,6 +10,7 @@ from vyre.dialects import kernel, program
 from vyre.dialects.attributes import Collective, IdKind, Order, Reduction
 from vyre.dialects.interface import Indirect
 from vyre.dialects.kernel import Update, Value
+from vyre.dialects.kernel.arrays import OUTSIDE
 from vyre.dialects.kernel.types import Space
 from vyre.dialects.program import Access, AtomicKind, Ordering
 from vyre.dialects.scalars import ELEMENTS, FLOATS, INTEGERS, U32, DataType
@@ -269,7 +270,7 @@ def _collective(cx: Lowering, op: program.CollectiveOp) -> None:
         b.insert(kernel.CollectiveOp(kind, source.ssa, destination.ssa, *how))
         return
     thread = b.id(IdKind.GLOBAL)
-    index = (thread < source.length(b)).apply("select", thread, casts.NOWHERE).ssa
+    index = (thread < source.length(b)).apply("select", thread, OUTSIDE).ssa
     words = casts.stored(b, source.load(b, index), destination.type, destination.name)
     destination.store(b, index, words)
 

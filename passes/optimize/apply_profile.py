@@ -12,7 +12,7 @@ from vyre.passes.analysis.block_summary import DIVERGENCE, TRIPS
 from vyre.passes.analysis.profile import Profile
 from vyre.passes.base import KernelPass
 
-_MOST_TRIPS = 1 << 32
+_MOST_ITERATIONS = 1 << 32
 
 
 @dataclass(frozen=True)
@@ -34,5 +34,5 @@ class ApplyProfilePass(KernelPass):
                 share = min(100 * site.divergences[Scope.SUBGROUP] // visits, 100)
                 op.attributes[DIVERGENCE] = IntegerAttr(share, 64)
             else:
-                trips = min(site.taken // max(site.not_taken, 1), _MOST_TRIPS)
-                op.attributes[TRIPS] = IntegerAttr(trips, 64)
+                iterations = min(site.taken // max(site.not_taken, 1), _MOST_ITERATIONS)
+                op.attributes[TRIPS] = IntegerAttr(iterations, 64)

@@ -35,9 +35,9 @@ _REDUCTIONS = {kernel.Update(r): r for r in Reduction if r is not Reduction.MUL}
 _MOST_ACCUMULATORS = 8
 _MOST_PRIVATE, _USUAL_PRIVATE = 2048, 1024
 """Elements of workgroup memory for a buffer whose count is declared, and for any other."""
-_USUAL_TRIPS = 16
+_USUAL_TRIP_COUNT = 16
 _UPDATES_AN_ELEMENT = 4
-"""The fewest that repay zeroing and flushing a copy in workgroup memory."""
+"""The fewest updates for each element that repay zeroing and flushing a copy of it."""
 
 
 def _identity(op: kernel.AtomicOp) -> int:
@@ -167,7 +167,7 @@ def private_size(sites: list[kernel.AtomicOp]) -> int:
 
 
 def _privatize(function: kernel.FuncOp, sites: list[kernel.AtomicOp], size: int) -> None:
-    buffer, update, lanes = sites[0].buffer, sites[0].update.data, function.interface.lanes
+    buffer, update, threads = sites[0].buffer, sites[0].update.data, function.interface.lanes
     b = kernel.Builder(InsertPoint.at_start(function.body), sites[0].location)
     private = b.insert(kernel.AllocOp("private", sites[0].layout.element, size)).result
     for op in sites:
@@ -177,13 +177,13 @@ def _privatize(function: kernel.FuncOp, sites: list[kernel.AtomicOp], size: int)
         set_mask(op, masked(op, ~is_low).ssa)
 
     def flush(turn: kernel.Value) -> None:
-        index = turn * lanes + b.id(IdKind.LINEAR)
+        index = turn * threads + b.id(IdKind.LINEAR)
         total = b.load(private, index)
         b.atomic(update, buffer, index, total, total != 0)
 
     b.point = InsertPoint.before(kernel.terminator_of(function.body))
     b.insert(kernel.BarrierOp())
-    b.for_(0, -(-size // lanes), flush)
+    b.for_(0, -(-size // threads), flush)
 
 
 @dataclass(frozen=True)
@@ -202,9 +202,9 @@ class PrivatizeAtomicsPass(RewritePass):
         if has_own or type(function.body.last_op) is not kernel.ReturnOp:
             return False
         for sites in combinable(code):
-            updates = function.interface.lanes * sum(likely_runs(op, _USUAL_TRIPS) for op in sites)
+            runs = sum(likely_runs(op, _USUAL_TRIP_COUNT) for op in sites)
             size, is_in_loop = private_size(sites), likely_runs(sites[0], 2) > 1
-            if is_in_loop and 0 < size * _UPDATES_AN_ELEMENT <= updates:
+            if is_in_loop and 0 < size * _UPDATES_AN_ELEMENT <= runs * function.interface.lanes:
                 _privatize(function, sites, size)
                 return True
         return False

@@ -50,7 +50,7 @@ class MergeBarriersPass(KernelPass):
         _merge(function.body)
 
 
-def _lane_offset(index: Linear, interface: Interface) -> int | None:
+def _offset_from_thread(index: Linear, interface: Interface) -> int | None:
     """The k of an index that is the thread's linear index plus k."""
     terms, offset = index
     ids = {}
@@ -60,8 +60,8 @@ def _lane_offset(index: Linear, interface: Interface) -> int | None:
         ids[op.kind.data, op.axis.data] = factor
     x, y, _ = size = interface.workgroup
     by_axis = {(IdKind.LOCAL, a): n for a, n in enumerate((1, x, x * y)) if size[a] > 1}
-    is_lane = len(ids) == len(terms) and ids in (by_axis, {(IdKind.LINEAR, 0): 1})
-    return offset if is_lane else None
+    is_linear_id = len(ids) == len(terms) and ids in (by_axis, {(IdKind.LINEAR, 0): 1})
+    return offset if is_linear_id else None
 
 
 def _is_unmasked_in_workgroup(op: kernel.StoreOp) -> bool:
@@ -91,7 +91,7 @@ class _Initialisation:
                 self._settle()
             elif kind is Kind.STORE:
                 if by_all and type(op) is kernel.StoreOp and _is_unmasked_in_workgroup(op):
-                    offset = _lane_offset(linear(op.index), self.interface)
+                    offset = _offset_from_thread(linear(op.index), self.interface)
                     self.offsets[op.buffer].update(() if offset is None else [offset])
             elif kind is not Kind.OPERATOR and type(op) is not kernel.LengthOp:
                 self.read.update(op.operands)
@@ -104,14 +104,14 @@ class _Initialisation:
         """After a loop from 0 whose iteration k stores at the thread's index plus k workgroups."""
         if constant_bits(loop.lower) != 0 or type(loop.body.last_op) is not kernel.ContinueOp:
             return
-        lanes = self.interface.lanes
+        threads = self.interface.lanes
         for op in loop.body.ops:
             if type(op) is kernel.StoreOp and _is_unmasked_in_workgroup(op):
                 terms, offset = linear(op.index)
-                rest = terms - {(loop.counter, lanes)}
-                if rest != terms and _lane_offset(Linear(rest, offset), self.interface) == 0:
-                    end = min((trip_count(loop) or 0) * lanes, op.layout.count)
-                    self.offsets[op.buffer].update(range(0, end, lanes))
+                rest = terms - {(loop.counter, threads)}
+                if rest != terms and _offset_from_thread(Linear(rest, offset), self.interface) == 0:
+                    end = min((trip_count(loop) or 0) * threads, op.layout.count)
+                    self.offsets[op.buffer].update(range(0, end, threads))
 
     def _settle(self) -> None:
         for buffer, offsets in self.offsets.items():

@@ -26,7 +26,12 @@ from vyre.dialects import kernel
 from vyre.dialects.kernel import producer
 from vyre.dialects.operators import select
 from vyre.passes.analysis.affine import slice_of
-from vyre.passes.analysis.block_summary import BlockSummary, counted_loops, likely_trips, trip_count
+from vyre.passes.analysis.block_summary import (
+    BlockSummary,
+    counted_loops,
+    likely_trip_count,
+    trip_count,
+)
 from vyre.passes.analysis.kinds import KINDS, PURE, Kind, is_plain
 from vyre.passes.base import RewritePass, statements
 from vyre.passes.cloning import Copies, copy
@@ -37,8 +42,8 @@ BATCHED = "batched"
 """The attribute of a loop whose iterations each have `_MANY_LOADS` or more in flight."""
 _MANY_LOADS = 16
 _SIZES = ((4096, 64), (256, 16), (32, 8), (8, 4))
-"""From so many iterations on, so many loads in flight."""
-_USUAL_TRIPS = 8
+"""Pairs of a least trip count, and the number of loads in flight that suits it."""
+_USUAL_TRIP_COUNT = 8
 _MOST_COST = 320
 _FEWEST_ON_A_TILE, _MOST_ON_A_TILE = 16, 16
 _FEWEST_ELEMENTS = 1024
@@ -62,18 +67,18 @@ def _early_loads(loop: kernel.ForOp, body: BlockSummary) -> list[kernel.AccessOp
 def _size_of(loop: kernel.ForOp, body: BlockSummary, loads: list[kernel.AccessOp]) -> int:
     if all(0 < load.layout.count < _FEWEST_ELEMENTS for load in loads):
         return 0
-    trips = likely_trips(loop, _USUAL_TRIPS)
-    in_flight = next((size for least, size in _SIZES if trips >= least), 0)
+    iterations = likely_trip_count(loop, _USUAL_TRIP_COUNT)
+    in_flight = next((size for least, size in _SIZES if iterations >= least), 0)
     size = min(max(in_flight // len(loads), min(in_flight, 4)), _MOST_COST // body.cost)
     return 1 << size.bit_length() >> 1  # rounded down to a power of two
 
 
 def _unrolled_size(loop: kernel.ForOp, body: BlockSummary) -> int:
     """A loop over a tile in workgroup memory waits for no load, but pays for its counter."""
-    trips = trip_count(loop) or 0
-    if trips < _FEWEST_ON_A_TILE or not any(_reads_tile(op, loop) for op in body.accesses):
+    iterations = trip_count(loop) or 0
+    if iterations < _FEWEST_ON_A_TILE or not any(_reads_tile(op, loop) for op in body.accesses):
         return 0
-    size = min(trips & -trips, _MOST_ON_A_TILE, _MOST_COST // body.cost)
+    size = min(iterations & -iterations, _MOST_ON_A_TILE, _MOST_COST // body.cost)
     return 1 << size.bit_length() >> 1
 
 
@@ -108,15 +113,15 @@ def _batch(loop: kernel.ForOp, budget: Budget) -> bool:
 
     def run(number: kernel.Value, *carried: kernel.Value) -> list[SSAValue]:
         first = lower + number * size
-        trips: list[Copies] = [{loop.counter: (first + k).ssa} for k in range(size)]
-        for copies in trips:
+        iterations: list[Copies] = [{loop.counter: (first + k).ssa} for k in range(size)]
+        for copies in iterations:
             copy(b, front, copies)
         for load in loads:
             if (stride := strides.stride(load.index)) is not None:
-                twins = [cast(Operation, producer(copies[load.results[0]])) for copies in trips]
+                twins = [cast(Operation, producer(x[load.results[0]])) for x in iterations]
                 index_from_first(twins, stride, never_wraps=load in checked)
         values = [value.ssa for value in carried]
-        for copies in trips:
+        for copies in iterations:
             copies.update(zip(loop.carried, values, strict=True))
             copy(b, rest, copies)
             values = [copies.get(x, x) for x in kernel.terminator_of(loop.body).operands]

@@ -1,23 +1,23 @@
-"""Loops that only count, as `for` ops, which can be unrolled and batched.
+"""Loops that only count, as `for` ops.
 
-loop (i = start, x = …):                    for i in range(start, stop) (x = …):
-    if i >= stop: break i, x        →           …
-    …                                           continue x'
-    continue i + 1, x'
+    loop (i = start, x = …):                    for i in range(start, stop) (x = …):
+        if i >= stop: break i, x        →           …
+        …                                           continue x'
+        continue i + 1, x'
+
+Only a `for` can be unrolled and batched.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from xdsl.ir import Block
-
 from vyre.dialects import kernel
 from vyre.dialects.kernel import constant_bits, operator_of
 from vyre.dialects.scalars import U32
 from vyre.passes.analysis.kinds import KINDS, PURE, block_of
 from vyre.passes.base import RewritePass, ops_of
-from vyre.passes.edits import erase
+from vyre.passes.edits import erase, keep_arguments
 
 
 def _to_for(loop: kernel.LoopOp) -> bool:
@@ -45,12 +45,10 @@ def _to_for(loop: kernel.LoopOp) -> bool:
     for jump in jumps:
         jump.operands = [jump.operands[j] for j in others]
     erase(test)
-    body = Block(arg_types=[carried[j].type for j in (k, *others)])
-    for j, argument in zip((k, *others), body.args, strict=True):
-        carried[j].replace_all_uses_with(argument)
-    body.add_ops([loop.body.detach_op(op) for op in list(loop.body.ops)])
-    initial = [loop.initial[j] for j in others]
-    counted = kernel.Builder.before(loop).insert(kernel.ForOp(loop.initial[k], stop, initial, body))
+    start, *initial = (loop.initial[j] for j in (k, *others))
+    keep_arguments(loop.region, [carried[j] for j in (k, *others)])
+    body = loop.region.detach_block(0)
+    counted = kernel.Builder.before(loop).insert(kernel.ForOp(start, stop, initial, body))
     counted.attributes.update(loop.attributes)
     for j, result in zip(others, counted.results, strict=True):
         loop.results[j].replace_all_uses_with(result)

@@ -3,18 +3,17 @@
 The effects are writes, barriers and the like, acquiring loads, `return`, `trap` and unbounded
 loops, which may be waiting. A live op needs its operands and the construct around it; a live loop
 needs its jumps; a live result or carried value needs what is handed to it. So a counter that only
-feeds itself dies, as does an `alloc` that is only stored to. An op of another dialect is
-an effect unless its traits say that it at most reads.
+feeds itself dies, as does an `alloc` that is only stored to. An op of another dialect is an effect
+unless its traits say that it at most reads.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
-from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.traits import MemoryWriteEffect
 from xdsl.transforms.dead_code_elimination import would_be_trivially_dead
 
@@ -24,7 +23,7 @@ from vyre.dialects.base import blocks_of, ops_in
 from vyre.dialects.kernel import OPERATOR_NAMES, producer
 from vyre.passes.analysis.kinds import KINDS, LOOPS, PURE, Kind, order_of
 from vyre.passes.base import KernelPass, walk
-from vyre.passes.edits import erase, reshape
+from vyre.passes.edits import erase, keep_arguments, reshape
 
 _EFFECTS = (Kind.ATOMIC, Kind.LOOP, Kind.EXIT)
 _DECLARED = (Kind.MEMORY, Kind.OPAQUE)
@@ -138,21 +137,11 @@ class _Liveness:
             initial, carried = op.initial, op.carried
             operands[len(operands) - len(initial) :] = [initial[index] for index in kept]
             counters = op.body.args[: len(op.body.args) - len(carried)]
-            _keep_arguments(op.regions[0], [*counters, *(carried[index] for index in kept)])
+            keep_arguments(op.regions[0], [*counters, *(carried[index] for index in kept)])
         new = reshape(op, operands, [op.results[index].type for index in kept])
         for index, result in zip(kept, new.results, strict=True):
             op.results[index].replace_all_uses_with(result)
         erase(op)
-
-
-def _keep_arguments(region: Region, kept: Sequence[SSAValue]) -> None:
-    """Give a region a block with only these arguments. Erasing the others would be quadratic."""
-    old, new = region.detach_block(0), Block(arg_types=[argument.type for argument in kept])
-    for argument, successor in zip(kept, new.args, strict=True):
-        argument.replace_all_uses_with(successor)
-    for op in old.ops:
-        new.add_op(old.detach_op(op))
-    region.add_block(new)
 
 
 @dataclass(frozen=True)

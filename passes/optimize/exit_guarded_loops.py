@@ -1,4 +1,4 @@
-"""Leaving a counted loop once it has settled.
+"""Leaving a counted loop once the conditions that guard its body can no longer hold.
 
 The wire format has no `break`, so its loops run to a safe bound and guard their bodies:
 
@@ -30,7 +30,7 @@ from vyre.passes.analysis.kinds import KINDS, PURE, Kind, block_of, reads_consta
 from vyre.passes.base import RewritePass, statements
 from vyre.passes.edits import redirect
 
-_FEWEST_TRIPS = 9
+_FEWEST_ITERATIONS = 9
 """A shorter loop is better unrolled."""
 _DEEPEST_CONDITION = 4
 
@@ -116,7 +116,7 @@ def _skip_if(loop: kernel.ForOp, condition: SSAValue, holds: bool) -> None:
         redirect(old, result.ssa)
 
 
-def _shorten(loop: kernel.ForOp, lanes_meet: bool) -> bool:
+def _shorten(loop: kernel.ForOp, synchronizes: bool) -> bool:
     gates = _Gates(loop)
     if not gates.settle() or BlockSummary(loop.body).has(Kind.OPAQUE, Kind.CONVERGENT):
         return False
@@ -124,9 +124,9 @@ def _shorten(loop: kernel.ForOp, lanes_meet: bool) -> bool:
     if not others and block_of(condition) is not loop.body:
         _skip_if(loop, condition, closed)
         return True
-    if (trip_count(loop) or _FEWEST_TRIPS) < _FEWEST_TRIPS:
+    if (trip_count(loop) or _FEWEST_ITERATIONS) < _FEWEST_ITERATIONS:
         return False
-    if others and lanes_meet:
+    if others and synchronizes:
         return False  # one divergent gate would make the results of all look divergent
     name, operands = operator_of(condition)
     is_bound = name == ("ge" if closed else "lt") and operands[0] is loop.counter
@@ -149,5 +149,7 @@ class LeaveSettledLoopsPass(RewritePass):
     name = "vyre-leave-settled-loops"
 
     def rewrite(self, function: kernel.FuncOp) -> bool:
-        lanes_meet = BlockSummary(function.body).has(Kind.OPAQUE, Kind.CONVERGENT)
-        return sum(_shorten(loop, lanes_meet) for loop in counted_loops(function)) > 0
+        if not (loops := counted_loops(function)):
+            return False
+        synchronizes = BlockSummary(function.body).has(Kind.OPAQUE, Kind.CONVERGENT)
+        return sum(_shorten(loop, synchronizes) for loop in loops) > 0

@@ -33,7 +33,7 @@ from vyre.dialects import kernel
 from vyre.dialects.kernel import constant_bits
 from vyre.dialects.operators import select
 from vyre.dialects.scalars import BOOL, U32
-from vyre.passes.analysis.block_summary import BlockSummary, counted_loops, likely_trips
+from vyre.passes.analysis.block_summary import BlockSummary, counted_loops, likely_trip_count
 from vyre.passes.analysis.kinds import KINDS, Kind, reads_constant_memory
 from vyre.passes.base import RewritePass
 from vyre.passes.optimize.atomics import only_reads
@@ -41,7 +41,7 @@ from vyre.passes.optimize.loop_carried import CarriedState, State
 
 _LOG = 8
 _EMPTY = U32.highest
-_FEWEST_TRIPS = 16
+_FEWEST_ITERATIONS = 16
 _MOST_SITES = 16
 _IDEMPOTENT = (kernel.Update.AND, kernel.Update.OR, kernel.Update.MIN, kernel.Update.MAX)
 
@@ -82,7 +82,8 @@ def _always_writes(op: Operation) -> bool:
 
 def _sites_of(loop: kernel.ForOp) -> list[kernel.AccessOp]:
     """The accesses to watch, if this is a retry loop that is worth watching."""
-    if loop.results or loop.counter.first_use or likely_trips(loop, _FEWEST_TRIPS) < _FEWEST_TRIPS:
+    is_short = likely_trip_count(loop, _FEWEST_ITERATIONS) < _FEWEST_ITERATIONS
+    if is_short or loop.results or loop.counter.first_use:
         return []
     body = BlockSummary(loop.body)
     sites = [op for op in body.accesses if not reads_constant_memory(op)]

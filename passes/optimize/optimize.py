@@ -67,7 +67,7 @@ class OptimizePass(KernelPass):
     vectors: bool = False
     """Whether the target has vector loads and stores."""
     coarsen: bool = True
-    """Whether a GPU's grid may be regrouped, which pays only from `Interface.least_grid` on."""
+    """Whether a GPU's grid may be coarsened, which pays only from `Interface.least_grid` on."""
     sizes: tuple[int, ...] = ()
     """The sizes of a launch, for `vyre-specialize-sizes`."""
     edits: tuple[Edit, ...] = field(default=(), init=False)

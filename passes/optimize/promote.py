@@ -34,7 +34,7 @@ from vyre.passes.optimize.simplify import simplify
 from vyre.passes.optimize.unroll import unroll
 
 _MOST_UNROLLED_BYTES = 512
-"""Of an array for whose sake loops are unrolled: half of a GPU thread's registers."""
+"""The largest array for which loops are unrolled: half of a GPU thread's registers."""
 _MOST_NEW_OPS = 4096
 
 _Element: TypeAlias = tuple[SSAValue, int]
@@ -186,8 +186,8 @@ def _unrolled_size(block: Block, loops: set[Operation], guess: int) -> int:
     """The ops under a block, after unrolling. `guess` stands for a count that is not yet known."""
     size = 0
     for op in ops_in(block):
-        trips = 1 if op not in loops else guess if (count := trip_count(op)) is None else count
-        size += 1 + trips * sum(_unrolled_size(inner, loops, guess) for inner in blocks_of(op))
+        copies = 1 if op not in loops else guess if (count := trip_count(op)) is None else count
+        size += 1 + copies * sum(_unrolled_size(inner, loops, guess) for inner in blocks_of(op))
     return size
 
 

@@ -32,7 +32,7 @@ _TRIVIAL, _SHORT, _SEEN_TO_DIVERGE = 3, 14, 32
 """The greatest costs of the two arms together."""
 _ACCESS_COST = 4
 _RARELY = 10
-"""A share of visits, in percent."""
+"""A branch that diverged in less than this percentage of its visits counts as uniform."""
 
 
 def _cost_of_arms(op: kernel.IfOp) -> int | None:

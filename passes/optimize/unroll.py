@@ -18,8 +18,8 @@ from vyre.passes.cloning import copy_trip
 from vyre.passes.edits import replace
 
 _TINY, _SMALL = 24, 192
-"""Costs after unrolling."""
-_MOST_TRIPS = 16
+"""The greatest cost after unrolling: of any loop, and of one that runs `_OFTEN`."""
+_MOST_ITERATIONS = 16
 _OFTEN = 32
 
 
@@ -39,21 +39,23 @@ class Budget:
 def unroll(loop: kernel.ForOp) -> None:
     """Replace a loop with a copy of its body for each iteration. Its only jump is its last op."""
     b, values = kernel.Builder.before(loop), loop.initial
-    for trip in range(trip_count(loop) or 0):
-        counter = b.ssa((constant_bits(loop.lower) or 0) + trip, Scalar.of(loop.counter))
+    for k in range(trip_count(loop) or 0):
+        counter = b.ssa((constant_bits(loop.lower) or 0) + k, Scalar.of(loop.counter))
         values = copy_trip(b, loop, [counter, *values])
     replace(loop, *values)
 
 
 def _unroll_if_short(loop: kernel.ForOp, budget: Budget) -> bool:
-    trips = trip_count(loop)
-    if trips is None or trips > _MOST_TRIPS or not (body := BlockSummary(loop.body)).is_straight:
+    iterations = trip_count(loop)
+    if iterations is None or iterations > _MOST_ITERATIONS:
         return False
-    if trips > 1:
+    if not (body := BlockSummary(loop.body)).is_straight:
+        return False
+    if iterations > 1:
         limit = _SMALL if likely_runs(loop, guess=1) >= _OFTEN else _TINY
-        if body.has(Kind.OPAQUE, Kind.CONVERGENT) or trips * body.cost > limit:
+        if body.has(Kind.OPAQUE, Kind.CONVERGENT) or iterations * body.cost > limit:
             return False
-        if not budget.spend(trips * len(body.ops)):
+        if not budget.spend(iterations * len(body.ops)):
             return False
     unroll(loop)
     return True

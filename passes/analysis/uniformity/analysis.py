@@ -10,7 +10,7 @@ atomics, loads that a write can overlap) along four kinds of edge, as in LLVM's 
 - from a loop's exits to its results, which threads take away from different iterations.
 
     x = 0
-    if lane < 2:      # divergent, from the thread id
+    if thread < 2:    # divergent, from the thread id
         x = 1
     if x == 1:        # divergent, through the join, though both values are constants
         barrier()
@@ -87,7 +87,7 @@ class Uniformity:
 
     def __init__(self, function: kernel.FuncOp, *, predicated: bool = False, gang: int = 0) -> None:
         self._graph = Graph(function, predicated, gang)
-        self._has_one_lane = function.interface.lanes == 1
+        self._has_one_thread = function.interface.lanes == 1
         self._searches: dict[Scope, dict[Verdict, dict[Node, _Chain]]] = {}
 
     def value(self, value: SSAValue, scope: Scope = Scope.WORKGROUP) -> Finding:
@@ -109,7 +109,7 @@ class Uniformity:
         return self._find(scope, *(x.everyone if count_returned else x.living for x in control))
 
     def _find(self, scope: Scope, *nodes: Node | None) -> Finding:
-        if not any(nodes) or (self._has_one_lane and scope is not Scope.GRID):
+        if not any(nodes) or (self._has_one_thread and scope is not Scope.GRID):
             return _UNIFORM
         if scope not in self._searches:
             self._searches[scope] = {

@@ -31,7 +31,10 @@ _INTEGER_CASTS = {f"to_{scalar.name}" for scalar in INTEGERS}
 
 
 class Node:
-    """Threads agree on it at scopes narrower than `floor`. `reason` is its link in a chain."""
+    """A value or a set of threads. Threads always agree on it at scopes narrower than `floor`.
+
+    `reason` is the note that it adds to a chain of causes.
+    """
 
     __slots__ = ("floor", "op", "reason", "users")
 
@@ -73,12 +76,12 @@ class Reach(NamedTuple):
 class Control(NamedTuple):
     """Which threads start this iteration of the innermost loop, and which of those get to an op."""
 
-    trip: Reach = Reach()
+    iteration: Reach = Reach()
     within: Reach = Reach()
 
 
 class _Exits:
-    """What leaves a loop's body early, with the threads of the iteration that it takes."""
+    """The jumps and returns in a loop's body, each with the threads that take it."""
 
     def __init__(self) -> None:
         self.jumps: list[tuple[Operation, Reach]] = []
@@ -159,8 +162,8 @@ class Graph:
         return node
 
     def _absent(self) -> Node | None:
-        """The node of which threads, out of all, are here."""
-        return _merge(self._control.trip.everyone, self._control.within.everyone)
+        """The node for the set of threads that get here, counting those that have returned."""
+        return _merge(self._control.iteration.everyone, self._control.within.everyone)
 
     def _idle(self) -> Node | None:
         return self._absent() if self._predicated else None
@@ -202,15 +205,15 @@ class Graph:
         before = self._control
         for block in blocks_of(op):
             self.values.update(dict.fromkeys(block.args, opaque))
-            self._control = Control(before.trip, before.within.then(Reach(opaque, opaque)))
+            self._control = Control(before.iteration, before.within.then(Reach(opaque, opaque)))
             self._visit(block)
         self._control = before
 
     def _id(self, op: kernel.IdOp) -> None:
         kind, axis, size = op.kind.data, op.axis.data, self._function.interface.workgroup
-        lanes = self._function.interface.lanes
+        threads = self._function.interface.lanes
         stride = (1, size[0], size[0] * size[1])[axis]
-        extent, stride = (lanes, 1) if kind is IdKind.LINEAR else (size[axis], stride)
+        extent, stride = (threads, 1) if kind is IdKind.LINEAR else (size[axis], stride)
         if kind is IdKind.WORKGROUP or (kind is IdKind.GLOBAL and extent == 1):
             node = self._source(self.divergent, op, "each workgroup has its own id", _GRID)
         elif kind is IdKind.WORKGROUP_COUNT or extent == 1:
@@ -219,7 +222,7 @@ class Graph:
             reason = f"each lane has its own {kind} id"
             floor = _SUBGROUP if stride % self._size else _WORKGROUP
             node = self._source(self.divergent, op, reason, floor)
-            is_linear = extent == lanes and kind is not IdKind.GLOBAL
+            is_linear = extent == threads and kind is not IdKind.GLOBAL
             if stride == 1 and (is_linear or extent % self._size == 0):
                 self._upper_bits[op.result] = self._source(self.divergent, op, reason, _WORKGROUP)
         self.values[op.result] = node
@@ -295,7 +298,7 @@ class Graph:
         for arm, other in ((op.then, op.otherwise), (op.otherwise, op.then)):
             has_all_living = _only_ends(other) and not _only_ends(arm)
             entry = before.within.then(Reach(None if has_all_living else taken, taken))
-            self._control = Control(before.trip, entry)
+            self._control = Control(before.iteration, entry)
             self._visit(arm)
             if type(arm.last_op) is kernel.YieldOp:
                 ends.append(self._control.within)
@@ -304,7 +307,7 @@ class Graph:
             living = _merge(*(end.living for end in ends))
         if len(exits.jumps) > jumps or len(exits.returns) > returns:
             everyone = _merge(*(end.everyone for end in ends))
-        self._control = Control(before.trip, Reach(living, everyone))
+        self._control = Control(before.iteration, Reach(living, everyone))
         yields = [x for arm in (op.then, op.otherwise) if type(x := arm.last_op) is kernel.YieldOp]
         for index, result in enumerate(op.results):
             given = [jump.operands[index] for jump in yields]
@@ -318,8 +321,8 @@ class Graph:
         leaves, ends = (Node(op, reason).follow(*bounds) for _ in range(2))
         carried = [Node().follow(node) for node in self._nodes(op.initial)]
         self.values.update(zip(op.body.args, [*bounds[:1], *carried], strict=True))
-        self._control = Control(before.trip.then(before.within).then(Reach(leaves, ends)))
-        trip, exits = self._control.trip, _Exits()
+        self._control = Control(before.iteration.then(before.within).then(Reach(leaves, ends)))
+        iteration, exits = self._control.iteration, _Exits()
         self._exits = exits
         self._visit(op.body)
         self._control, self._exits = before, outer
@@ -328,13 +331,13 @@ class Graph:
         repeats = [pair for pair in exits.jumps if type(pair[0]) is kernel.ContinueOp]
         leaves.follow(*(reach.living for _, reach in breaks))
         self.branches[op] = ends.follow(*(reach.everyone for _, reach in breaks), *exits.returns)
-        self._carry(op, carried, repeats, trip)
+        self._carry(op, carried, repeats, iteration)
         left = Node(op, "so its results differ").follow(leaves, idle)
         for index, result in enumerate(op.results):
             given = self._nodes(jump.operands[index] for jump, _ in breaks)
             self.values[result] = _merge(left, carried[index] if bounds else None, *given)
         if exits.returns:
-            self._control = Control(before.trip, before.within.then(Reach(None, ends)))
+            self._control = Control(before.iteration, before.within.then(Reach(None, ends)))
             outer.returns.append(self._control.within.everyone)
 
     def _carry(
@@ -342,12 +345,12 @@ class Graph:
         op: Operation,
         carried: Sequence[Node],
         repeats: Sequence[tuple[Operation, Reach]],
-        trip: Reach,
+        iteration: Reach,
     ) -> None:
         """Close the back edges. Threads that take different ones bring different values."""
         paths = [reach.living for _, reach in repeats]
         if self._predicated:
-            paths.append(trip.everyone)
+            paths.append(iteration.everyone)
         mixed = _link(op, "so lanes start the next trip with different values", *paths)
         for index, node in enumerate(carried):
             given = [jump.operands[index] for jump, _ in repeats]

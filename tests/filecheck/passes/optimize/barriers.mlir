@@ -22,7 +22,7 @@ vyre.kernel.func "case 1"(%r: !vyre.kernel.buffer<ui32, read>, %a: !vyre.kernel.
 // CHECK-NEXT: vyre.kernel.grid_sync
 // CHECK-NEXT: vyre.kernel.return
 
-// Memory that the lanes fill before they meet needs no zeros.
+// Memory that the threads fill before they synchronise needs no zeros.
 vyre.kernel.func "case 2"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %c: i1) workgroup(64) {
   %tile = vyre.kernel.alloc "tile" : !vyre.kernel.buffer<ui32, workgroup, 64>
   %lane = vyre.kernel.id local 0
@@ -66,7 +66,7 @@ vyre.kernel.func "case 4"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %
 // CHECK-LABEL: "case 4"
 // CHECK: "tile" :
 
-// They stay if a lane may return first.
+// They stay if a thread may return first.
 vyre.kernel.func "case 5"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %c: i1) workgroup(64) {
   %tile = vyre.kernel.alloc "tile" : !vyre.kernel.buffer<ui32, workgroup, 64>
   %lane = vyre.kernel.id local 0
@@ -95,7 +95,7 @@ vyre.kernel.func "case 6"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %
 // CHECK-LABEL: "case 6"
 // CHECK: "tile" :
 
-// They stay if there are more elements than lanes.
+// They stay if there are more elements than threads.
 vyre.kernel.func "case 7"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %c: i1) workgroup(64) {
   %tile = vyre.kernel.alloc "tile" : !vyre.kernel.buffer<ui32, workgroup, 65>
   %lane = vyre.kernel.id local 0

@@ -1,6 +1,6 @@
 // RUN: vyre-opt %s -p vyre-leave-idle-loops | filecheck %s
 
-// A retry loop logs what it sees, and breaks after a trip that was not busy.
+// A retry loop logs what it sees, and breaks after an iteration that was not busy.
 vyre.kernel.func "case 1"(%a: !vyre.kernel.buffer<ui32, read_write>, %b: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %n: ui32) workgroup(64) {
   %zero = vyre.kernel.constant 0 : ui32
   vyre.kernel.for %i = %zero to %n {
@@ -24,7 +24,7 @@ vyre.kernel.func "case 1"(%a: !vyre.kernel.buffer<ui32, read_write>, %b: !vyre.k
 // CHECK-NEXT: }
 // CHECK-NEXT: vyre.kernel.continue
 
-// Trips that use the counter differ.
+// Iterations that use the counter differ.
 vyre.kernel.func "case 2"(%a: !vyre.kernel.buffer<ui32, read_write>, %b: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %n: ui32) workgroup(64) {
   %zero = vyre.kernel.constant 0 : ui32
   vyre.kernel.for %i = %zero to %n {
@@ -92,7 +92,7 @@ vyre.kernel.func "case 5"(%a: !vyre.kernel.buffer<ui32, read_write>, %b: !vyre.k
 // CHECK-NOT: vyre.kernel.break
 // CHECK: vyre.kernel.return
 
-// A fence orders the trips.
+// A fence orders the iterations.
 vyre.kernel.func "case 6"(%a: !vyre.kernel.buffer<ui32, read_write>, %b: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %n: ui32) workgroup(64) {
   %zero = vyre.kernel.constant 0 : ui32
   vyre.kernel.for %i = %zero to %n {
@@ -110,7 +110,7 @@ vyre.kernel.func "case 6"(%a: !vyre.kernel.buffer<ui32, read_write>, %b: !vyre.k
 // CHECK-NOT: vyre.kernel.break
 // CHECK: vyre.kernel.return
 
-// Every trip of this one writes.
+// Every iteration of this one writes.
 vyre.kernel.func "case 7"(%a: !vyre.kernel.buffer<ui32, read_write>, %b: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %n: ui32) workgroup(64) {
   %zero = vyre.kernel.constant 0 : ui32
   vyre.kernel.for %i = %zero to %n {

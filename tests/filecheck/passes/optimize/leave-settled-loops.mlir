@@ -58,7 +58,7 @@ vyre.kernel.func "case 3"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %
 // CHECK-NEXT: vyre.kernel.for %i
 // CHECK: vyre.kernel.store %a[%x], [[END]]
 
-// A gate that a later trip opens is none.
+// A gate that a later iteration opens is none.
 vyre.kernel.func "case 4"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %n: ui32, %m: ui32) workgroup(64) {
   %end = vyre.kernel.for %i = %x to %n (%node = %x) {
     %open = vyre.kernel.gt %i, %m : ui32
@@ -78,7 +78,7 @@ vyre.kernel.func "case 4"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %
 // CHECK-NOT: vyre.kernel.break
 // CHECK: vyre.kernel.return
 
-// Nor is one that another lane may open.
+// Nor is one that another thread may open.
 vyre.kernel.func "case 5"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %n: ui32, %m: ui32) workgroup(64) {
   %end = vyre.kernel.for %i = %x to %n (%node = %x) {
     %flag = vyre.kernel.load %a[%m] : ui32
@@ -99,7 +99,7 @@ vyre.kernel.func "case 5"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %
 // CHECK-NOT: vyre.kernel.break
 // CHECK: vyre.kernel.return
 
-// A closed trip that changes a carried value has not settled.
+// A closed iteration that changes a carried value has not settled.
 vyre.kernel.func "case 6"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %n: ui32, %m: ui32) workgroup(64) {
   %end = vyre.kernel.for %i = %x to %n (%node = %x) {
     %open = vyre.kernel.ne %node, %m : ui32
@@ -119,7 +119,7 @@ vyre.kernel.func "case 6"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %
 // CHECK-NOT: vyre.kernel.break
 // CHECK: vyre.kernel.return
 
-// Lanes that meet keep their trips.
+// Threads that synchronise keep their iterations.
 vyre.kernel.func "case 7"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %n: ui32, %m: ui32) workgroup(64) {
   %end = vyre.kernel.for %i = %x to %n (%node = %x) {
     %open = vyre.kernel.ne %node, %m : ui32

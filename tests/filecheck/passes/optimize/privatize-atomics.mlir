@@ -30,7 +30,7 @@ vyre.kernel.func "case 2"(%a: !vyre.kernel.buffer<ui32, read_write, 100000>, %x:
 // CHECK-NOT: vyre.kernel.alloc
 // CHECK: vyre.kernel.return
 
-// Nor does one that each lane updates once.
+// Nor does one that each thread updates once.
 vyre.kernel.func "case 3"(%a: !vyre.kernel.buffer<ui32, read_write, 8>, %x: ui32, %n: ui32, %c: i1) workgroup(64) {
   %old = vyre.kernel.atomic add %a[%x], %n : ui32
 }
@@ -39,7 +39,7 @@ vyre.kernel.func "case 3"(%a: !vyre.kernel.buffer<ui32, read_write, 8>, %x: ui32
 // CHECK-NOT: vyre.kernel.alloc
 // CHECK: vyre.kernel.return
 
-// A lane that returns could not flush its share.
+// A thread that returns could not flush its share.
 vyre.kernel.func "case 4"(%a: !vyre.kernel.buffer<ui32, read_write, 64>, %x: ui32, %n: ui32, %c: i1) workgroup(64) {
   vyre.kernel.for %i = %x to %n {
     %old = vyre.kernel.atomic add %a[%i], %i : ui32

@@ -1,6 +1,6 @@
 // RUN: vyre-opt %s -p vyre-reduce-atomics | filecheck %s
 
-// One lane adds for its subgroup.
+// One thread adds for its subgroup.
 vyre.kernel.func "case 1"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32) workgroup(64) {
   %lane = vyre.kernel.id local 0
   %old = vyre.kernel.atomic add %a[%x], %lane : ui32
@@ -11,7 +11,7 @@ vyre.kernel.func "case 1"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32) w
 // CHECK: vyre.kernel.id linear
 // CHECK: vyre.kernel.atomic add %a[%x], [[TOTAL]] if
 
-// Not if lanes differ in their words.
+// Not if threads differ in their words.
 vyre.kernel.func "case 2"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %b: !vyre.kernel.buffer<ui32, read_write>) workgroup(64) {
   %lane = vyre.kernel.id local 0
   %some = vyre.kernel.lt %lane, %x : ui32
@@ -47,7 +47,7 @@ vyre.kernel.func "case 4"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %
 // CHECK-NOT: subgroup_reduce
 // CHECK: vyre.kernel.return
 
-// Not if a lane must see its own update.
+// Not if a thread must see its own update.
 vyre.kernel.func "case 5"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %b: !vyre.kernel.buffer<ui32, read_write>) workgroup(64) {
   %lane = vyre.kernel.id local 0
   %some = vyre.kernel.lt %lane, %x : ui32
@@ -59,7 +59,7 @@ vyre.kernel.func "case 5"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %
 // CHECK-NOT: subgroup_reduce
 // CHECK: vyre.kernel.return
 
-// Not if the update publishes a lane's stores.
+// Not if the update publishes a thread's stores.
 vyre.kernel.func "case 6"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %b: !vyre.kernel.buffer<ui32, read_write>) workgroup(64) {
   %lane = vyre.kernel.id local 0
   %some = vyre.kernel.lt %lane, %x : ui32

@@ -54,7 +54,7 @@ vyre.kernel.func "case 3"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %
 // CHECK-LABEL: "case 3"
 // CHECK: %y = vyre.kernel.if
 
-// So is one that a profile saw lanes agree on.
+// So is one that a profile saw threads agree on.
 vyre.kernel.func "case 4"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %uniform: i1) workgroup(64) {
   %lane = vyre.kernel.id local 0
   %one = vyre.kernel.constant 1 : ui32

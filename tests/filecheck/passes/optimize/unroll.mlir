@@ -1,6 +1,6 @@
 // RUN: vyre-opt %s -p vyre-unroll | filecheck %s
 
-// A short loop becomes its trips.
+// A short loop becomes its iterations.
 vyre.kernel.func "case 1"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %c: i1) workgroup(64) {
   %two = vyre.kernel.constant 2 : ui32
   %stop = vyre.kernel.constant 4 : ui32
@@ -33,7 +33,7 @@ vyre.kernel.func "case 2"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %
 // CHECK-LABEL: "case 2"
 // CHECK: vyre.kernel.for
 
-// So does one in which lanes meet.
+// So does one in which threads synchronise.
 vyre.kernel.func "case 3"(%a: !vyre.kernel.buffer<ui32, read_write>, %x: ui32, %c: i1) workgroup(64) {
   %two = vyre.kernel.constant 2 : ui32
   %stop = vyre.kernel.constant 4 : ui32
