@@ -75,7 +75,7 @@ class _Aliases(dict[str, Attribute]):
 
 
 class TextParser(Parser):
-    """It uses xDSL's public calls, but for the limits on aliases and splats, which have none."""
+    """The parser of text IR. The limits on aliases and splats override private methods of xDSL."""
 
     def __init__(self, context: Context, text: str, name: str, first_line: int) -> None:
         super().__init__(context, "", name)
@@ -108,7 +108,7 @@ class TextParser(Parser):
         return module
 
     def remedy(self) -> str | None:
-        """What to do about a syntax error where the parser stands, if it knows better than most."""
+        """The fix to suggest for a syntax error at the current position; None for the default."""
         return None
 
     def _parse_alias_defs(self) -> None:
@@ -123,7 +123,7 @@ class TextParser(Parser):
         return self._state.current_token.kind is MLIRTokenKind.EOF
 
     def _location(self, position: int) -> FileLineColLoc:
-        """Ops start in ascending order, so each line end is counted once."""
+        """The line and column of a position. Positions ascend, so each line is counted once."""
         counted, line, line_start = self._line
         text = self.lexer.input.content
         if ends := text.count("\n", counted, position):

@@ -8,9 +8,7 @@ from functools import cache
 from itertools import islice
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import (
-    ModuleOp,
-)
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.exceptions import ParseError
 
 from vyre.common.errors import InputError, SourceLocation, VyreError
@@ -84,7 +82,7 @@ def _statement_pattern() -> re.Pattern[str]:
 
 
 def _first_statement_too_many(text: str) -> int | None:
-    """Counting first takes a second, where parsing up to the limit takes a minute."""
+    """Where the first statement past the limit starts. A scan is far quicker than parsing."""
     if text.count("vyre.program.") <= MAX_STATEMENTS:
         return None
     starts = (match.start() for match in _statement_pattern().finditer(text) if match.lastindex)

@@ -32,7 +32,7 @@ _NEWER_PROPERTIES = {
     *("workgroup_attributions", "targets", "offloadingHandler", "module", "function"),
 }
 _LARGEST_EXPANDED_SPLAT = 1 << 16
-"""In elements. A smaller one holds every copy, as xDSL's passes expect; a larger one, one."""
+"""A splat of up to so many elements is stored in full, as xDSL's passes expect."""
 _VYRE_KERNEL = re.compile(r"vyre\.(?:program\.kernel|kernel\.func)")
 _CUSTOM_OP = re.compile(r"^[ \t]*+(?:%[^=\n]*+=\s*+)?([a-z_]++\.[\w.]++)(?!\s*+=)", re.MULTILINE)
 _MOST_REFUSALS = 100
@@ -42,7 +42,7 @@ _RESOURCE = re.compile(r'"?([\w$.-]++)"?\s*+:\s*+"0x[0-9A-Fa-f]{8}([0-9A-Fa-f]*+
 class UpstreamParser(TextParser):
     @cached_property
     def _is_lenient(self) -> bool:
-        """In a kernel of vyre's, an unknown name is a mistake."""
+        """Whether unknown names are kept as unregistered. In a kernel of vyre's they are errors."""
         return not _VYRE_KERNEL.search(self.lexer.input.content)
 
     def remedy(self) -> str | None:

@@ -38,7 +38,7 @@ from vyre.frontends.builder.values import (
 )
 
 _WRAPPING, _UNWRAPPED = (U32, I64), (U32, I64, U64)
-"""What may hold an untyped result. Only one that cannot have wrapped may use all 64 bits."""
+"""The types for an untyped result that may have wrapped, and for one that cannot have."""
 _MULTIPLIED = range(-1, 5)
 """The constant powers of a float that stay within 2 ULP if they are multiplied out."""
 _TABLE = MappingProxyType(OPERATORS)
@@ -119,7 +119,7 @@ def _floored(wants_quotient: bool, left: Any, right: Any) -> Value:
 
 
 def _floored_magnitudes(wants_quotient: bool, a: Value, b: Value) -> Value:
-    """For operands of which no one type holds both, such as a u64 and a negative number."""
+    """Divide the magnitudes, where no type holds both operands: a u64 and a negative number."""
     greatest = max(abs(end) for end in span([a, b]))
     if not fits((0, greatest), unsigned := U64 if greatest >> 32 else U32):
         raise _no_common_type(a, b)
@@ -244,7 +244,7 @@ def _float_power(base: Value, exponent: Value) -> Value:
 
 
 def _integer_power(base: Value, exponent: Value) -> Value:
-    """By repeated squaring."""
+    """An integer to a run-time power, by repeated squaring."""
     if exponent.low < 0:
         raise unsupported(
             "an integer to a power that may be negative",

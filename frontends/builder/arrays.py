@@ -51,7 +51,7 @@ class Array(Composite, Generic[E]):
     PARTS = ("buffer", "fixed")
     buffer: Buffer[Any]
     extents: tuple[int, ...]
-    """Those of the whole array, then a record's units. An argument's own are `DYNAMIC`."""
+    """The whole array's extents, `DYNAMIC` for an argument, and then a record's number of units."""
     record: RecordLayout | None
     axes: tuple[int, ...]
     """Which of those axes this view has, in its order."""
@@ -105,7 +105,7 @@ class Array(Composite, Generic[E]):
         return (self[k] for k in range(length))
 
     def unpacked(self, count: int) -> tuple[Any, ...]:
-        """The items, for so many targets. The launch checks that an argument's axis has them."""
+        """The items, for `count` targets. For an argument, the launch checks that extent."""
         if self.extents[axis := self.axes[0]] != DYNAMIC:
             return tuple(self)
         shape = (*self.extents[:axis], count, *self.extents[axis + 1 :])
@@ -221,11 +221,11 @@ def element_of(memory: object, index: Any) -> tuple[Buffer[Any], Value]:
 
 
 def declare_argument(name: str, element: object, rank: int) -> Array[Any]:
-    """An argument whose elements are of a data type, or of a `RecordLayout`."""
+    """Declare an array argument. `element` is a data type or a `RecordLayout`."""
     record = element if isinstance(element, RecordLayout) else None
     buffer = declare_buffer(name, element if record is None else record.unit)
     array = Array.whole(buffer, [DYNAMIC] * rank, record)
-    array.geometry()  # which makes it an array, even if nothing uses it
+    array.geometry()  # The op marks the buffer as strided, even if nothing indexes it.
     return array
 
 

@@ -116,17 +116,17 @@ class Range(Composite):
 
     def loop(self, name: str) -> AbstractContextManager[Value]:
         """Emit the loop around a `with` block, which is given the current number."""
-        # A slice tells whether a u32 counts the iterations, where `len` could overflow.
+        # The slice tests that the trip count fits a u32; `len` could overflow.
         if (whole := self.constant()) is not None and not whole[U32.highest :]:
-            return self._by_iterations(name, whole)
+            return self._constant_loop(name, whole)
         if self.step.constant == 1 and self.start.low >= 0:
-            return self._by_ones(name)
+            return self._unit_step_loop(name)
         if self.step.constant == 1 and fits(EXACT["sub"](self.stop.bounds, self.start.bounds), I64):
-            return self._by_offsets(name)
-        return self._by_steps(name)
+            return self._offset_loop(name)
+        return self._strided_loop(name)
 
     def _number(self, value: Value, bounds: Interval) -> Value:
-        """The loop's number, which is untyped unless the range's ends are u64."""
+        """The induction variable, which is untyped unless the range's ends are u64."""
         kind, bounds = promote([self.start, self.stop]), (bounds[0], max(bounds))
         if kind.scalar is U64 and not kind.is_exact and bounds[0] >= 0:
             return value.to(U64).with_facts(Typing.TYPED, bounds)
@@ -134,30 +134,30 @@ class Range(Composite):
         return kind._replace(typing=Typing.UNTYPED, nominal=nominal).of(value, bounds)
 
     @contextmanager
-    def _by_iterations(self, name: str, whole: range) -> Iterator[Value]:
+    def _constant_loop(self, name: str, whole: range) -> Iterator[Value]:
         ends = (whole[0], whole[-1]) if whole else (0, 0)
         bounds = min(ends), max(ends)
-        with _unit_loop(name, literal(0, U32), literal(len(whole), U32)) as number:
+        with _for_loop(name, literal(0, U32), literal(len(whole), U32)) as number:
             if (whole.start, whole.step) != (0, 1):
                 number = number.to(smallest_int_type(bounds))
                 number = (number if whole.step == 1 else number * whole.step) + whole.start
             yield self._number(number, bounds)
 
     @contextmanager
-    def _by_ones(self, name: str) -> Iterator[Value]:
-        with _unit_loop(name, self.start, self.stop) as number:
+    def _unit_step_loop(self, name: str) -> Iterator[Value]:
+        with _for_loop(name, self.start, self.stop) as number:
             yield self._mirrored(number, (self.start.low, self.stop.high - 1))
 
     @contextmanager
-    def _by_offsets(self, name: str) -> Iterator[Value]:
+    def _offset_loop(self, name: str) -> Iterator[Value]:
         """A range that may start below zero counts from its start."""
-        with _unit_loop(name, literal(0, U32), self.stop.untyped() - self.start) as offset:
+        with _for_loop(name, literal(0, U32), self.stop.untyped() - self.start) as offset:
             scalar = smallest_int_type(bounds := (self.start.low, self.stop.high - 1))
             number = offset.with_facts(Typing.UNTYPED).to(scalar) + self.start.to(scalar)
             yield self._mirrored(number, bounds)
 
     def _mirrored(self, number: Value, bounds: Interval) -> Value:
-        """In a reversed range, the number as far from the last as this is from the first."""
+        """The induction variable. A reversed range counts forwards, and mirrors each number."""
         if self.reversed:
             start, stop, step = (x.untyped() for x in (self.start, self.stop, self.step))
             last = stop - 1
@@ -167,7 +167,7 @@ class Range(Composite):
         return self._number(number, bounds)
 
     @contextmanager
-    def _by_steps(self, name: str) -> Iterator[Value]:
+    def _strided_loop(self, name: str) -> Iterator[Value]:
         """A `while` whose counter stops at the type's limit. It advances first, for `continue`."""
         start, stop, step = self.start, self.stop, self.step
         # `range(n - 1, -1, -1)` counts from n to 0, one above its numbers, and so needs no sign.
@@ -189,11 +189,11 @@ class Range(Composite):
                 return select(step > 0, up(), down())
             return up() if rises else down()
 
-        def goes_on() -> Value:
+        def in_range() -> Value:
             within = directed(lambda: counter.value < stop, lambda: counter.value > stop)
             return within & (step != 0) if step.low <= 0 <= step.high else within
 
-        with while_loop(goes_on):
+        with while_loop(in_range):
             now = counter.value.named(name)
             counter.value = directed(
                 lambda: _advanced(now, stride, stop.high - 1, "add"),
@@ -221,7 +221,7 @@ def _advanced(now: Value, stride: Value, farthest: int, direction: str) -> Value
 
 
 @contextmanager
-def _unit_loop(name: str, lower: Value, upper: Value) -> Iterator[Value]:
+def _for_loop(name: str, lower: Value, upper: Value) -> Iterator[Value]:
     """A `for` from a number that is not negative, with a counter of 32 bits if that will do."""
     scalar = U32 if upper.high <= U32.highest else U64
     if upper.low < 0:

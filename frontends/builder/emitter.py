@@ -26,7 +26,7 @@ _ACTIVE: ContextVar[Emitter | None] = ContextVar("emitter", default=None)
 
 
 class Emitter:
-    """One program in the making."""
+    """The state of a program that is being built."""
 
     def __init__(self, workgroup: Size, place: Callable[[], SourceLocation]) -> None:
         self.workgroup = workgroup
@@ -40,13 +40,13 @@ class Emitter:
         self.uses_workgroup = False
         """Whether the program has asked for its workgroup's or subgroup's size."""
         self.index_rank = 0
-        """The number of axes of the index that it has asked for."""
+        """The argument of the program's `vyre.index`; 0 if it has not called that."""
         self.tables: dict[Hashable, Any] = {}
         """The buffers of its read-only data, by type and contents."""
         self.has_wide_data = False
-        """Whether 64 bits hold more than arithmetic on ids, lengths and counters."""
+        """Whether it has 64-bit data or constants, so that a blob cannot narrow it to 32 bits."""
         self.observe: Callable[..., Any] = call
-        """Calls a function on the host's objects. A translation also notes what it gave."""
+        """Calls a function on the host's objects. A translation sets it to `Captures.observe`."""
         self.block = Block()
         self.level = 0
         self.available: dict[Hashable, SSAValue] = {}
@@ -108,7 +108,7 @@ def observe(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def count_statement() -> None:
-    """Count a statement against the limit. One on a list may define a value for each item."""
+    """Count a statement against the limit. Values count too, as a list can define many at once."""
     emitter = current()
     emitter.statements += 1
     if max(emitter.statements, emitter.definitions) > MAX_STATEMENTS:
@@ -130,9 +130,9 @@ def emit(op: OpT) -> OpT:
 
 
 def emit_once(kind: Callable[..., Operation], *arguments: Hashable, key: object = ()) -> SSAValue:
-    """The result of an op that has no operands and no effects.
+    """The result of the op `kind(*arguments)`, which must have no effects.
 
-    An earlier op serves if it has the same arguments and `key`, and dominates this position.
+    An earlier op is reused if it has the same arguments and `key`, and dominates this position.
     """
     available, key = current().available, (kind, arguments, key)
     if (value := available.get(key)) is None:

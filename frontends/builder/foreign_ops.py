@@ -81,7 +81,7 @@ def add_op(op: object) -> Any:
 
 
 def _typed_number(value: Value) -> SSAValue:
-    """An untyped integer has the type that it counts as where a width matters."""
+    """A number as an operand of a foreign op. An untyped integer takes its nominal type."""
     if value.scalar.is_integer:
         value = value.to(nominal_type([value]))
     return value.typed()

@@ -1,4 +1,4 @@
-"""What a helper needs in order to serve values of any type. It is answered at translation."""
+"""Type queries and accumulators for generic helpers, all evaluated at translation."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class Accumulator:
 
 
 def accumulator(value: float, by: str, terms: int) -> Accumulator:
-    """The accumulator for up to so many values like this one."""
+    """The accumulator for a reduction of at most `terms` values like this one."""
     reduction = Reduction(constant_word(by, "the reduction", RANK_REDUCTIONS))
     return accumulator_for(as_number(value), reduction, terms)
 

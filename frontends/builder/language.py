@@ -1,7 +1,7 @@
 # mypy: disable-error-code="no-any-return"
 """The kernel language: thread ids, memory, atomics, subgroup operations and synchronisation.
 
-They emit ops, and serve translated kernels and the builder alike. Their signatures are written
+These functions emit ops, in Python kernels and in the builder. Their signatures are written
 for the author of a kernel, to whom a thread's values are `int`, `float` and `bool`.
 """
 
@@ -70,7 +70,7 @@ def _axis(axis: int) -> int:
 
 
 def _id(kind: IdKind, axis: int, bounds: Interval | None = None) -> Any:
-    """Each call in the source has an op of its own, for a report of divergence to point at."""
+    """An id. Each call in the source has its own op, for a report of divergence to point at."""
     value = emit_once(program.IdOp, kind, _axis(axis), key=current().place())
     return Value(value, U32, Typing.UNTYPED, bounds, U32)
 
@@ -435,7 +435,7 @@ def trap(tag: str, address: int = 0) -> NoReturn:  # type: ignore[misc]
 
 
 def unroll(items: Iterable[T]) -> tuple[T, ...]:
-    """Have a `for` repeat its body for each item, in which the loop's variable is a constant."""
+    """Unroll a `for`: its body is repeated for each item, with the variable a constant."""
     return items_of(items)
 
 

@@ -154,7 +154,7 @@ class Buffer(Generic[T]):
 
 
 def position_in(length: Callable[[], Value], index: Any) -> Value:
-    """An index as a u32. A negative one counts from the end, and one past 32 bits stays out."""
+    """An index as a u32. A negative one counts from the end; a huge one stays out of bounds."""
     value = clamped = as_integer(index, "an index")
     if value.high > U32.highest:
         clamped = apply("min", clamped, literal(U32.highest, value.scalar))
@@ -222,7 +222,7 @@ def workgroup_size_of(workgroup: int | Sequence[int]) -> Size:
 
 
 def _cooperates(op: Operation) -> bool:
-    """Whether an op shows a thread its workgroup or its subgroup."""
+    """Whether an op uses the workgroup or the subgroup, so that a launch needs whole ones."""
     if type(op) is program.IdOp:
         return op.kind.data is not IdKind.GLOBAL
     if type(op) is program.BufferOp:

@@ -19,7 +19,7 @@ _MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 _KEY_STEPS = 0x9E3779B9, 0xBB67AE85
 _FRACTION_BITS = 24
 _SIN_PI = 3.1415927, -5.167721, 2.5502698, -0.59943736, 0.079835765
-"""sin(πt) / t as a polynomial in t², for |t| ≤ ½. It spares `sin` its reduction of any angle."""
+"""sin(πt) / t as a polynomial in t², for |t| ≤ ½. Unlike `sin`, it needs no range reduction."""
 
 
 def philox(counter: Sequence[Value], key: Sequence[Value]) -> Sequence[Value]:
@@ -50,19 +50,19 @@ def _fraction(word: Value) -> Any:
     return (word >> 32 - _FRACTION_BITS).to(F32) * 2.0**-_FRACTION_BITS
 
 
-def _given(value: Value) -> Any:
-    """Outside a kernel, all is constant, and the result is the same number as one of Python's."""
+def _result(value: Value) -> Any:
+    """The value in a kernel. On the host it has been folded, and this is its Python number."""
     return value if is_building() else value.constant
 
 
 def random_bits(seed: int, counter: int) -> Any:
     """A random u32."""
-    return _given(_block(seed, counter)[0])
+    return _result(_block(seed, counter)[0])
 
 
 def random_uniform(seed: int, counter: int) -> Any:
     """A random f32 in [0, 1)."""
-    return _given(_fraction(_block(seed, counter)[0]))
+    return _result(_fraction(_block(seed, counter)[0]))
 
 
 def random_normal(seed: int, counter: int) -> Any:
@@ -72,4 +72,4 @@ def random_normal(seed: int, counter: int) -> Any:
     radius = apply("sqrt", -2.0 * apply("log", above_zero))
     t = ((second.to(I32) >> 32 - _FRACTION_BITS).to(F32) + 0.5) * 2.0**-_FRACTION_BITS
     square = t * t
-    return _given(radius * (t * reduce(lambda sum, c: sum * square + c, reversed(_SIN_PI))))
+    return _result(radius * (t * reduce(lambda sum, c: sum * square + c, reversed(_SIN_PI))))

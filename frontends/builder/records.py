@@ -39,7 +39,7 @@ def field_annotations(kind: Any) -> dict[str, Any]:
 
 
 class LayoutError(Exception):
-    """An array's elements do not have a record's fields. The text goes on from the array's name."""
+    """An array's elements do not have a record's fields. Its text follows the array's name."""
 
 
 class Field(NamedTuple):
@@ -79,7 +79,7 @@ def _declared_dtype(kind: Any, element: np.dtype[Any] | None = None) -> np.dtype
 
 
 def _field_type(name: str, annotation: Any, dtype: np.dtype[Any]) -> Cast:
-    """`int`, `float` and a type variable take the type that the array has."""
+    """A field's type. `int`, `float` and a type variable take the type that the array has."""
     found, declared = find_data_type(dtype), find_data_type(annotation)
     if annotation in (int, float) or isinstance(annotation, TypeVar):
         kinds = "iu" if annotation is int else "f" if annotation is float else "biuf"
@@ -118,7 +118,7 @@ class RecordLayout(NamedTuple):
 
     @classmethod
     def of(cls, kind: Any, dtype: np.dtype[Any] | None = None) -> RecordLayout:
-        """The layout in a structured type, or in a vector such as `(f4, 3)`. Else it is packed."""
+        """The layout in a structured type, or in a vector such as `(f4, 3)`; packed by default."""
         dtype = _declared_dtype(kind) if dtype is None else dtype
         fields = list((record := _record(kind, dtype, 0)).fields())
         if not fields:

@@ -80,10 +80,10 @@ class Tile(Operand, ForeignValue):
 
     @property
     def T(self) -> Tile:
-        return self if self.ndim == 1 else self._turned(2)
+        return self if self.ndim == 1 else self._transposed(2)
 
-    def _turned(self, ndim: int) -> Tile:
-        return made(tile.TransposeOp([self.typed()], [self.held.T.typed()]), ndim)
+    def _transposed(self, ndim: int) -> Tile:
+        return emit_tile(tile.TransposeOp([self.typed()], [self.held.T.typed()]), ndim)
 
     def __getitem__(self, index: Any) -> Tile:
         parts = index if isinstance(index, tuple) else (index,)
@@ -92,7 +92,7 @@ class Tile(Operand, ForeignValue):
             ":" if y else "+" if x is None else "?" for x, y in zip(parts, is_whole, strict=True)
         )
         if self.ndim == 1 and form in ("+", "+:", ":+"):
-            return self._turned(2) if form == ":+" else Tile(self.source, self.type, 2)
+            return self._transposed(2) if form == ":+" else Tile(self.source, self.type, 2)
         if form not in (":", ":" * self.ndim):
             fix = "a tile of one axis takes `[:, None]` and `[None, :]`; load the part you need."
             raise unsupported(f"this index into {self!r}", fix)
@@ -113,13 +113,13 @@ class Tile(Operand, ForeignValue):
         for k in reversed(axes):
             shape = along(k, 1, value.held.shape[1 - k])
             reduced = value.held._replace(shape=shape).typed()
-            value = made(tile.ReduceOp([value.typed()], [reduced], by=by, axis=k), self.ndim)
+            value = emit_tile(tile.ReduceOp([value.typed()], [reduced], by=by, axis=k), self.ndim)
         if is_count and by != "add":
             value = value.astype(bool)
         if static(keepdims):
             return value
         if len(axes) < self.ndim:
-            return value._turned(1) if axes[0] else Tile(value.source, value.type, 1)
+            return value._transposed(1) if axes[0] else Tile(value.source, value.type, 1)
         item = emit(tile.ItemOp([value.typed()], [value.held.scalar.type]))
         return number_in(item.result, value.held.element)
 
@@ -159,7 +159,7 @@ class Tile(Operand, ForeignValue):
         return elementwise(logical_not if self.dtype.scalar is BOOL else Value.__invert__, self)
 
 
-def made(op: tile.TileOp, ndim: int) -> Tile:
+def emit_tile(op: tile.TileOp, ndim: int) -> Tile:
     """Emit an op, and give its tile."""
     current().uses_workgroup = True
     return Tile(emit(op).result, op.result.type, ndim)
@@ -179,7 +179,7 @@ def tile_type(shape: Sequence[int], element: DataType) -> tile.TileType:
 
 
 def number_in(element: SSAValue, type: DataType) -> Value:
-    """What an element of a tile is, as a number."""
+    """An element of a tile as a number; a 16-bit float is widened."""
     held = type.scalar or U32
     bounds = (type.lowest, type.highest) if type.is_integer else None
     value = Value(emit(program.UntypedOp(element)).result, held, bounds=bounds)
@@ -187,7 +187,7 @@ def number_in(element: SSAValue, type: DataType) -> Value:
 
 
 def element_for(number: Any, cast: Cast) -> Value:
-    """A number as an element of a tile holds it."""
+    """A number converted to an element of a tile; a 16-bit float is its bits."""
     if isinstance(cast.type, Element):
         return cast(number)
     return apply(f"to_{cast.type}", as_value(number).to(cast.scalar))
@@ -207,13 +207,13 @@ def _broadcast(tiles: Sequence[Tile]) -> tuple[int, ...]:
 def elementwise(
     function: Callable[..., Any], *operands: Any, into: Cast | None = None, weak: bool = True
 ) -> Tile:
-    """A function of numbers, on each element. With `into`, the tile of its operand so cast.
+    """A function of numbers, on each element. With `into`, a cast of the one operand instead.
 
     As in NumPy, an untyped integer is `weak`: it takes the type of a tile of integers.
     """
-    if strange := [x for x in operands if not isinstance(x, Tile) and not is_number(x)]:
+    if others := [x for x in operands if not isinstance(x, Tile) and not is_number(x)]:
         fix = "compute with tiles and numbers; `tile.load` gives a tile of an array."
-        raise refusal(f"a tile is combined with {describe(strange[0])}", fix)
+        raise refusal(f"a tile is combined with {describe(others[0])}", fix)
     tiles = [x for x in operands if isinstance(x, Tile)]
     shape, kinds = _broadcast(tiles), list({t.dtype.scalar for t in tiles} - {BOOL})
     things, inputs = list(operands), dict[int, SSAValue]()
@@ -241,7 +241,7 @@ def elementwise(
         cast = into or DATA_TYPES[(I32 if is_small else value.scalar).name]
         emit(tile.YieldOp([element_for(value, cast).typed()]))
     result = tile_type(shape, cast.type)
-    return made(tile.MapOp(list(inputs.values()), [result], [Region(body)]), len(shape))
+    return emit_tile(tile.MapOp(list(inputs.values()), [result], [Region(body)]), len(shape))
 
 
 def as_tile(thing: object, role: str) -> Tile:
@@ -253,7 +253,7 @@ def as_tile(thing: object, role: str) -> Tile:
 
 def filled(shape: Sequence[int], value: Any, cast: Cast) -> Tile:
     full = tile.FullOp([element_for(value, cast).typed()], [tile_type(shape, cast.type)])
-    return made(full, len(shape))
+    return emit_tile(full, len(shape))
 
 
 def dot(a: Tile, b: Tile, total: Tile | None = None) -> Tile:
@@ -273,4 +273,4 @@ def dot(a: Tile, b: Tile, total: Tile | None = None) -> Tile:
             f"start from `tile.zeros({shape}, {cast!r})`.",
             "E-TYPE" if total.shape == shape else "E-SHAPE",
         )
-    return made(tile.DotOp([a.typed(), b.typed(), total.typed()], [total.type]), 2)
+    return emit_tile(tile.DotOp([a.typed(), b.typed(), total.typed()], [total.type]), 2)

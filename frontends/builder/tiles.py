@@ -19,8 +19,8 @@ from vyre.frontends.builder.tile_values import (
     Tile,
     as_tile,
     element_for,
+    emit_tile,
     filled,
-    made,
     tile_type,
 )
 from vyre.frontends.builder.types import DATA_TYPES, Cast, data_type_of
@@ -96,7 +96,7 @@ def load(array: Any, origin: Any, shape: Any, fill: float = 0) -> Tile:
     outside = element_for(fill, buffer.element)
     operands = [*box.operands, (outside.to(U32) if outside.scalar is BOOL else outside).typed()]
     op = tile.LoadOp(operands, [tile_type(extents, _stored_as(buffer).type)], axes=box.axes)
-    return made(op, len(extents)).astype(buffer.element)
+    return emit_tile(op, len(extents)).astype(buffer.element)
 
 
 def store(array: Any, origin: Any, value: Tile) -> None:
@@ -121,7 +121,7 @@ def zeros(shape: Any, type: Any) -> Tile:
 
 def arange(n: int) -> Tile:
     """The i32 from 0 to `n - 1`."""
-    return made(tile.ArangeOp([], [tile_type(_shape((n,)), I32)]), 1)
+    return emit_tile(tile.ArangeOp([], [tile_type(_shape((n,)), I32)]), 1)
 
 
 def where(condition: Any, if_true: Any, if_false: Any) -> Any:

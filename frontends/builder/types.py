@@ -17,7 +17,7 @@ from vyre.frontends.builder.values import Typing, Value, apply, as_value, litera
 
 @dataclass(frozen=True, eq=False)
 class Cast:
-    """`vyre.f32` and its kin: a row of the table of types, which can be called."""
+    """A data type such as `vyre.f32`: a row of the table of types, which casts when called."""
 
     type: DataType
     scalar: Scalar

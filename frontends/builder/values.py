@@ -9,7 +9,7 @@ one, and lets `1 << (v & 31)` or `k // 2` pay nothing for cases that cannot aris
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum, auto
 from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
@@ -135,7 +135,7 @@ class Value(Operand):
         """The value as an operand for an op of another dialect than `vyre.program`."""
         return emit_once(program.TypedOp, self.read(), self.scalar.type)
 
-    def _suits_32_bits(self) -> bool:
+    def _fits_blob_i32(self) -> bool:
         """Whether an i32 will do for the value in a blob, whose ids and lengths are small."""
         if self.scalar.is_float:
             return False
@@ -144,17 +144,17 @@ class Value(Operand):
         return self.nominal is None or self.nominal.bits == 32
 
     def held_in(self, source: SSAValue | str) -> Value:
-        """The same number, found somewhere else."""
+        """A value with the same type and bounds, and another source."""
         return Value(source, self.scalar, self.typing, self.bounds, self.nominal)
 
     def with_facts(
         self, typing: Typing, bounds: Interval | None = None, nominal: Scalar | None = None
     ) -> Value:
-        """The same value, with what its maker knows of it."""
+        """The same value with another typing and nominal type, and with `bounds` if given."""
         return Value(self.source, self.scalar, typing, bounds or self.bounds, nominal)
 
     def untyped(self) -> Value:
-        """The same number as one of Python's."""
+        """The same number, untyped."""
         return self.with_facts(Typing.UNTYPED, nominal=self.nominal)
 
     def named(self, name: str) -> Value:
@@ -167,8 +167,8 @@ class Value(Operand):
         return self.held_in(value)
 
     def to(self, scalar: Scalar) -> Value:
-        """The value with a type, as `cast` gives it."""
-        if scalar.bits == 64 and not self._suits_32_bits():
+        """The value converted to a type, as by `cast`. The result is typed."""
+        if scalar.bits == 64 and not self._fits_blob_i32():
             note_wide_data()
         if (number := self.constant) is not None:
             if isinstance(number, float) and scalar.is_integer:
@@ -178,7 +178,7 @@ class Value(Operand):
             return self if self.is_typed else self.with_facts(Typing.TYPED)
         bounds = None if self.scalar.is_float else self.bounds
         if self.scalar.is_integer and scalar.is_integer and scalar.bits < self.scalar.bits:
-            # The operator says that bits are meant to go, where a `cast` draws a warning.
+            # A `cast` that truncates draws a warning, and this operator does not.
             return apply(f"to_{scalar.name}", self).with_facts(Typing.TYPED, bounds)
         cast = emit(program.CastOp(self.read(), WireType(scalar.name)))
         return Value(cast.result, scalar, bounds=bounds)
@@ -216,7 +216,7 @@ class Composite:
     """The attributes that may hold run-time values or buffers."""
 
     @property
-    def form(self) -> Hashable:
+    def form(self) -> tuple[Any, ...]:
         """Its class and its other attributes. Only objects of one form can be joined."""
         return type(self), *(x for name, x in vars(self).items() if name not in self.PARTS)
 
@@ -319,13 +319,13 @@ def as_type(thing: Any, scalar: Scalar, role: str) -> Value:
 
 
 class Promotion(NamedTuple):
-    """What an operation computes in. An untyped one's `scalar` holds its operands, if any does."""
+    """The type of an operation. If untyped, `scalar` is the smallest that holds its operands."""
 
     scalar: Scalar
     typing: Typing
     nominal: Scalar | None = None
     is_bounded: bool = True
-    """Whether the operands' intervals are narrow enough to say what width a result counts as."""
+    """Whether the operands' intervals are narrow enough to decide the result's nominal type."""
 
     @property
     def is_exact(self) -> bool:
@@ -333,7 +333,7 @@ class Promotion(NamedTuple):
         return self.typing is not Typing.TYPED and self.scalar.is_integer
 
     def of(self, value: Value, bounds: Interval | None = None) -> Value:
-        """The result, from a value that has its bits."""
+        """The computed value, with the result's typing, bounds and nominal type."""
         nominal = self.nominal
         if self.is_exact and nominal is None and self.is_bounded and bounds:
             scalar = smallest_int_type(bounds, (I32, U32, I64, U64))
@@ -342,7 +342,7 @@ class Promotion(NamedTuple):
 
 
 def _is_bounded(value: Value) -> bool:
-    """An accumulator's wide interval only says that nothing is known of it."""
+    """Whether the interval is informative. A loop-carried value has that of its whole type."""
     return value.high - value.low < I32.highest
 
 
@@ -375,7 +375,7 @@ def promote(values: Sequence[Value], *, keeps_unsigned: bool = False) -> Promoti
 
 
 def join_type(things: Sequence[Any]) -> Value:
-    """A description, without a source, of a value that is one of these.
+    """The type of a value that is one of these, as a `Value` with no source.
 
     Unlike arithmetic, a choice does not wrap: −1 or a u32 is an untyped integer.
     """
@@ -386,8 +386,8 @@ def join_type(things: Sequence[Any]) -> Value:
     scalar, typing, nominal, is_bounded = promote(numbers)
     if scalar.is_float:
         return Value("", scalar, typing)
-    telling = [value.bounds for value in numbers if value.is_typed or _is_bounded(value)]
-    if typing is Typing.TYPED and scalar.bits == 32 and not fits(hull(*telling), scalar):
+    informative = [value.bounds for value in numbers if value.is_typed or _is_bounded(value)]
+    if typing is Typing.TYPED and scalar.bits == 32 and not fits(hull(*informative), scalar):
         scalar, typing, nominal = I64, Typing.UNTYPED, I64
     elif typing is Typing.LITERAL and all(value.constant is not None for value in numbers):
         typing = Typing.UNTYPED
@@ -422,14 +422,14 @@ def truth(thing: Any) -> Value:
 
 def select(condition: Value, if_true: Any, if_false: Any) -> Value:
     """One of two numbers that are both computed already."""
-    shape = join_type([if_true, if_false])
-    first, second = (as_value(arm).to(shape.scalar) for arm in (if_true, if_false))
-    if shape.scalar is BOOL and second.constant is False:
+    kind = join_type([if_true, if_false])
+    first, second = (as_value(arm).to(kind.scalar) for arm in (if_true, if_false))
+    if kind.scalar is BOOL and second.constant is False:
         return apply("and", condition, first)
-    if shape.scalar is BOOL and first.constant is True:
+    if kind.scalar is BOOL and first.constant is True:
         return apply("or", condition, second)
     chosen = apply("select", condition, first, second)
-    return chosen.with_facts(shape.typing, shape.bounds, shape.nominal)
+    return chosen.with_facts(kind.typing, kind.bounds, kind.nominal)
 
 
 def static(thing: Any) -> Any:

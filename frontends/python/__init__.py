@@ -1,1 +1,1 @@
-"""Python source to `vyre.program`. `kernel.translate` is the entry; `statements` has the method."""
+"""Python source to `vyre.program`. `kernel.translate` is the entry; `statements` explains it."""

@@ -1,9 +1,9 @@
 """The memory of the workgroup arrays and local arrays that a kernel and its helpers declare.
 
 A helper is translated once for many calls, and takes its arrays as parameters, so each call chooses
-their memory. It gets its own if it could tell: if the helper returns the array, or counts on the
-zeros of workgroup memory, or the caller is using it. Other calls share, so a reduction that is
-called ten times does not take ten times the memory.
+their memory. A call gets new memory if sharing would be visible: if the helper returns the array,
+or relies on workgroup memory being zero, or the caller is using it. Other calls share, so a
+reduction that is called ten times does not take ten times the memory.
 """
 
 from __future__ import annotations

@@ -133,7 +133,7 @@ def signature(tree: Any) -> Hashable:
 
 
 def owned(name: str, tree: Any, seen: set[int] | None = None) -> Any:
-    """A tree as a name holds it: each value in SSA form, so no slot, and each list the name's."""
+    """A tree ready to be bound to a name: each slot is read, and each list becomes `Registers`."""
     if not _is_branch(tree):
         return tree.named(name) if isinstance(tree, RuntimeValue) else tree
     seen = set() if seen is None else seen
@@ -166,13 +166,13 @@ def are_identical(first: Any, second: Any) -> bool:
     return all(a is b or _agree([a, b]) for a, b in pairs)
 
 
-def _shape(arrivals: Sequence[Any]) -> RuntimeValue:
+def _join_type(arrivals: Sequence[Any]) -> RuntimeValue:
     if foreign := [thing for thing in arrivals if isinstance(thing, ForeignValue)]:
         if len(set(map(signature, arrivals))) > 1:
             raise MismatchError(f"it is {foreign[0].type} on only some paths")
         return foreign[0].held_in("")
-    if strange := [thing for thing in arrivals if not is_number(thing)]:
-        raise MismatchError(f"it is {describe(strange[0])} on only some paths")
+    if others := [thing for thing in arrivals if not is_number(thing)]:
+        raise MismatchError(f"it is {describe(others[0])} on only some paths")
     return join_type(arrivals)
 
 
@@ -180,7 +180,7 @@ def joined(name: str, arrivals: Sequence[Any]) -> Any:
     """The binding after a join, with a slot for each leaf but the constants that all agree on."""
 
     def slot(*things: Any) -> Any:
-        return things[0] if _agree(things) else _shape(things).held_in(current().fresh(name))
+        return things[0] if _agree(things) else _join_type(things).held_in(current().fresh(name))
 
     return map_leaves(slot, *arrivals)
 
@@ -196,19 +196,17 @@ def carried(arrivals: Sequence[Any]) -> Any:
     def slot(*things: Any) -> Any:
         if not is_number(things[0]) and _agree(things):
             return things[0]
-        shape = _shape(things)
-        if isinstance(shape, ForeignValue):
-            return shape
-        if shape.is_typed:
-            return Value("", shape.scalar)
-        values, scalar = [as_value(thing) for thing in things], shape.scalar
+        kind = _join_type(things)
+        if isinstance(kind, ForeignValue):
+            return kind
+        if kind.is_typed:
+            return Value("", kind.scalar)
+        values, scalar = [as_value(thing) for thing in things], kind.scalar
         if scalar.is_integer:
-            has_top_bit = shape.low >= 0 and any(value.scalar is U64 for value in values)
-            scalar = U32 if fits(shape.bounds, U32) else U64 if has_top_bit else I64
+            has_top_bit = kind.low >= 0 and any(value.scalar is U64 for value in values)
+            scalar = U32 if fits(kind.bounds, U32) else U64 if has_top_bit else I64
         is_literal = all(value.typing is Typing.LITERAL for value in values)
-        return Value(
-            "", scalar, Typing.LITERAL if is_literal else shape.typing, None, shape.nominal
-        )
+        return Value("", scalar, Typing.LITERAL if is_literal else kind.typing, None, kind.nominal)
 
     return map_leaves(slot, *arrivals)
 
@@ -236,6 +234,6 @@ def declare(slots: Any, tree: Any) -> None:
 
 
 def assign(slots: Any, tree: Any) -> None:
-    """Fill slots. No value that a name holds is another name's slot, so the order is free."""
+    """Assign to slots. Their order does not matter, since `owned` has read any slot in `tree`."""
     for variable, value in contents(slots, tree):
         emit(program.AssignOp(variable, value.read()))

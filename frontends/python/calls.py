@@ -40,7 +40,7 @@ _SEQUENCE = "sequence.of.reduction"
 
 @lru_cache(256)
 def _generator_over_sequence(call: ast.Call) -> ast.GeneratorExp:
-    """`(item for item in sequence)`, at the place of a call. A loop's attempts share the node."""
+    """`(item for item in sequence)`, at a call. Cached, as `LoopNest` knows a loop by its node."""
     generator: Any = ast.parse("(item for item in sequence)", mode="eval").body
     generator.generators[0].iter.id = _SEQUENCE
     for node in ast.walk(generator):
@@ -74,21 +74,16 @@ class Calls(Expressions, ABC):
             if keyword.arg is None:
                 raise unsupported("`**` in a call", "name each argument.")
             keywords[keyword.arg] = self.evaluate(keyword.value)
-        if generator is not None:
-            return in_python(
-                getattr(self, f"_{callee.__name__}"), generator, *arguments, **keywords
-            )
+        outer = self.names
         is_reduction = any(callee is f for f in _REDUCTIONS) and "key" not in keywords
-        if is_reduction and arguments and library.runtime_items(arguments[0]):
-            self.names = self.names.new_child({_SEQUENCE: arguments[0]})
-            reduction, generator = (
-                getattr(self, f"_{callee.__name__}"),
-                _generator_over_sequence(node),
-            )
-            total = in_python(reduction, generator, *arguments[1:], **keywords)
-            self.names = self.names.parents
-            return total
-        return self._call(callee, arguments, keywords, node.func)
+        if not generator and is_reduction and arguments and library.runtime_items(arguments[0]):
+            self.names = outer.new_child({_SEQUENCE: arguments.pop(0)})
+            generator = _generator_over_sequence(node)
+        if generator is None:
+            return self._call(callee, arguments, keywords, node.func)
+        total = in_python(getattr(self, f"_{callee.__name__}"), generator, *arguments, **keywords)
+        self.names = outer
+        return total
 
     def _call(
         self, callee: Any, arguments: list[Any], keywords: dict[str, Any], spelling: ast.expr

@@ -25,8 +25,8 @@ from vyre.frontends.python.bindings import leaves
 
 _NUMBERS = (int, float, np.generic)
 _SEQUENCES = (list, deque, bytearray, ArrayType)
-_OWN = (*_NUMBERS, str, bytes, range, slice, tuple, list, dict, frozenset, np.dtype, type(None))
-"""Once a translation holds one of these, it is immutable or a copy."""
+_STABLE = (*_NUMBERS, str, bytes, range, slice, tuple, list, dict, frozenset, np.dtype, type(None))
+"""The types that cannot change once a translation holds them: immutable, or copied."""
 _LIBRARIES = ("vyre", "math", "numpy")
 
 
@@ -62,7 +62,7 @@ def _translate_alike(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(map(_translate_alike, a, b))
     if _is_table(a):
         return bool(a.dtype == b.dtype and a.shape == b.shape and a.tobytes() == b.tobytes())
-    is_comparable = isinstance(a, (*_OWN, MethodType, BuiltinMethodType))
+    is_comparable = isinstance(a, (*_STABLE, MethodType, BuiltinMethodType))
     return is_comparable and bool(a == b)
 
 
@@ -77,7 +77,7 @@ def _may_change(thing: object) -> bool:
         return False
     if isinstance(thing, np.ndarray):
         return not _is_table(thing)
-    return not (isinstance(thing, _OWN) or is_library(thing))
+    return not (isinstance(thing, _STABLE) or is_library(thing))
 
 
 class Captures:
@@ -97,7 +97,7 @@ class Captures:
         return self._results[key]
 
     def observe(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Call a function, as a read if it is given one of the host's mutable objects."""
+        """Call a function, and record the call if an argument is a mutable object of the host."""
         may_change = any(map(_may_change, arguments))
         if may_change and not any(isinstance(x, RuntimeValue) for x in leaves(arguments)):
             return self.read(function, *arguments)

@@ -38,11 +38,11 @@ from vyre.frontends.python.operations import (
 from vyre.frontends.python.source import Source, source_of
 
 _METHODS = {kind: f"on_{kind.__name__}" for kind in ast.expr.__subclasses__()}
-_OF_ARRAYS = ("shape", "ndim", "size", "dtype", "T")
+_ARRAY_FIELDS = ("shape", "ndim", "size", "dtype", "T")
 
 
 class Expressions(ABC):
-    """The translation of one function's expressions. Each kind of node has a method of its name."""
+    """The translation of one function's expressions. `on_NAME` evaluates `ast.NAME`."""
 
     def __init__(self, source: Source, captures: Captures) -> None:
         self.source, self.captures = source, captures
@@ -158,7 +158,7 @@ class Expressions(ABC):
         owner, name = self.evaluate(node.value), node.attr
         if isinstance(owner, Value) and name in library.METHODS:
             return MethodType(library.METHODS[name], owner)
-        if isinstance(owner, Buffer | Array) and name in _OF_ARRAYS:
+        if isinstance(owner, Buffer | Array) and name in _ARRAY_FIELDS:
             return getattr(owner, name, owner)
         if isinstance(owner, Tile):
             if name not in Tile.ATTRIBUTES:
@@ -167,7 +167,7 @@ class Expressions(ABC):
         if isinstance(owner, Value | Buffer | Array | list):
             raise unsupported(
                 f"`.{name}` of a number, an array or a list",
-                f"an array has `len` and {', '.join(_OF_ARRAYS)}; a list has a fixed length.",
+                f"an array has `len` and {', '.join(_ARRAY_FIELDS)}; a list has a fixed length.",
             )
         if is_record(type(owner)) and name not in owner._fields:
             member = observe(inspect.getattr_static, type(owner), name, None)

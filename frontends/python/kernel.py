@@ -51,7 +51,7 @@ def translate(
     """The `vyre.program` module of a kernel, and what it depends on."""
     source = signature.source
     try:
-        # Untyped floats are f64 if the kernel uses that type anywhere, which shows only on the way.
+        # Untyped floats are f64 if the kernel uses f64 anywhere, which only translating shows.
         for default_float in FLOATS:
             translation = _Translation(source, workgroup, default_float)
             if (module := translation.module(op_id or source.name, signature, bound)) is not None:
@@ -75,7 +75,7 @@ class _Specialization(NamedTuple):
     arrays: list[Buffer[Any]]
     """The arrays and tables that it or its callees declare, which callers pass to it."""
     arguments: Any
-    """Held so that the identities in its signature stay taken."""
+    """Kept alive, since the key of the specialisation holds their `id`s."""
 
 
 class _Translation:
@@ -254,7 +254,7 @@ class _Function(Loops):
             if self.block(self.source.tree.body):
                 self._returns.append((body, None, self.node))
             does_nothing = body.is_empty
-            results = self._leave(body)
+            results = self._emit_returns(body)
         self._arrays += [table for table in tables_in(body, results) if table not in self._arrays]
         if does_nothing and not any(map(is_varying, leaves(results))):
             return _Specialization(None, results, self._arrays, arguments)
@@ -276,7 +276,7 @@ class _Function(Loops):
                 types.setdefault(variable.__name__, DATA_TYPES[thing.scalar.name])
         return types
 
-    def _leave(self, body: Block) -> Any:
+    def _emit_returns(self, body: Block) -> Any:
         """Give all returns one type, emit them, and describe the result."""
         # A return in an abandoned attempt at a loop is attached to nothing that was kept.
         returns = [end for end in self._returns if end[0] is body or body.is_ancestor(end[0])]

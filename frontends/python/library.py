@@ -128,7 +128,7 @@ def _float(thing: Any) -> Value:
 def _int(thing: Any) -> Value:
     """As in Python, it goes below zero: `int(x) - 1` is -1 for an unsigned `x` of 0."""
     value = whole(lambda x: x, thing)
-    if value.is_typed and value.scalar is I64:  # Were it untyped, a u32 could cut it short.
+    if value.is_typed and value.scalar is I64:  # Untyped, it would wrap beside a u32.
         return value
     is_signed = value.nominal is U32 and value.high > I32.highest
     return value.with_facts(Typing.UNTYPED, nominal=I64 if is_signed else value.nominal)

@@ -29,44 +29,44 @@ _Key: TypeAlias = tuple[ast.AST, int, str]
 """A loop, which of its unrolled copies, and a name."""
 
 
-def _typings(shape: Any) -> list[Typing]:
-    return [leaf.typing for leaf in leaves(shape) if isinstance(leaf, Value)]
+def _typings(tree: Any) -> list[Typing]:
+    return [leaf.typing for leaf in leaves(tree) if isinstance(leaf, Value)]
 
 
 class LoopNest:
-    """The shape of each carried name in an outermost loop, and in the loops inside it."""
+    """The types of each loop-carried name in an outermost loop, and in the loops inside it."""
 
     def __init__(self) -> None:
-        self._shapes: dict[_Key, Any] = {}
+        self._types: dict[_Key, Any] = {}
         self._entries: dict[_Key, Any] = {}
         self._copies: Counter[ast.AST] = Counter()
         self._has_widened = self._has_retyped = False
 
     def enter(self, loop: ast.AST, entry: dict[str, Any]) -> dict[_Key, Any]:
-        """The shapes to try for a loop, given what its names hold before it."""
+        """The types to try for a loop, given what its names hold before it."""
         self._copies[loop] += 1
-        shapes = {}
+        types = {}
         for name, tree in entry.items():
             key = loop, self._copies[loop], name
-            known = [self._shapes[key]] if key in self._shapes else []
+            known = [self._types[key]] if key in self._types else []
             self._entries[key] = tree
-            shapes[key] = self._shapes[key] = _joined(name, [tree, *known])
-        return shapes
+            types[key] = self._types[key] = _joined(name, [tree, *known])
+        return types
 
     def widen(self, key: _Key, brought: list[Any]) -> Any:
-        """The shape that also holds what the iterations brought back."""
-        shape = self._shapes[key]
-        wider = self._shapes[key] = _joined(key[2], [self._entries[key], shape, *brought])
-        self._has_widened |= signature(wider) != signature(shape)
-        self._has_retyped |= _typings(wider) != _typings(shape)
+        """The types that also hold what the iterations brought back."""
+        tried = self._types[key]
+        wider = self._types[key] = _joined(key[2], [self._entries[key], tried, *brought])
+        self._has_widened |= signature(wider) != signature(tried)
+        self._has_retyped |= _typings(wider) != _typings(tried)
         return wider
 
     def settle(self) -> bool:
-        """End an attempt, and say whether its shapes were right."""
-        literals = (Typing.LITERAL in _typings(shape) for shape in self._shapes.values())
+        """End an attempt, and say whether its types were right."""
+        literals = (Typing.LITERAL in _typings(tried) for tried in self._types.values())
         if has_counters := not self._has_retyped and any(literals):
-            for key, shape in self._shapes.items():
-                self._shapes[key] = map_leaves(_with_counters, shape)
+            for key, tried in self._types.items():
+                self._types[key] = map_leaves(_with_counters, tried)
         is_right = not (self._has_widened or has_counters)
         self._has_widened = self._has_retyped = False
         self._copies.clear()
@@ -74,8 +74,11 @@ class LoopNest:
 
 
 def _with_counters(slot: Any) -> Any:
-    """An accumulator that has met no type is a counter. One that has starts afresh, since its type
-    may have come from taking such a counter for a literal, as in `total += a[i] - count`."""
+    """A slot for the attempt in which accumulators that met no type become untyped counters.
+
+    A typed integer starts again as a literal, since its type may have come from taking such a
+    counter for one, as in `total += a[i] - count`.
+    """
     if not isinstance(slot, Value) or slot.scalar is BOOL:
         return slot
     if not slot.is_typed:

@@ -45,7 +45,8 @@ class _Exit(NamedTuple):
 class _Loop:
     """A loop that the thread runs."""
 
-    watched: list[str]
+    carried: list[str]
+    """The names that it changes, and that are live between its iterations."""
     exits: list[_Exit] = field(default_factory=list)
     is_endless: bool = False
     block: Block = field(default_factory=Block)
@@ -113,16 +114,16 @@ class Loops(Statements, ABC):
         return repeat
 
     def _settle(
-        self, node: ast.AST, watched: list[str], repeat: _Repeat, body: Callable[[], bool]
+        self, node: ast.AST, carried: list[str], repeat: _Repeat, body: Callable[[], bool]
     ) -> _Loop:
         """Translate a loop; an outermost one again and again, until its nest's types settle."""
         if self._nest is not None:
-            return self._attempt(self._nest, node, _Loop(watched), repeat, body)
+            return self._attempt(self._nest, node, _Loop(carried), repeat, body)
         emitter = current()
         self._nest, spent = LoopNest(), (emitter.statements, emitter.definitions)
         while True:
             emitter.statements, emitter.definitions = spent
-            loop = self._attempt(self._nest, node, _Loop(watched), repeat, body)
+            loop = self._attempt(self._nest, node, _Loop(carried), repeat, body)
             if self._nest.settle():
                 self._nest = None
                 return loop
@@ -130,14 +131,14 @@ class Loops(Statements, ABC):
     def _run_loop(self, node: ast.For | ast.While, repeat: _Repeat, *, never_empty: bool) -> bool:
         liveness = self.source.liveness
         binds = liveness.effects(node).binds
-        watched = sorted(
+        carried = sorted(
             name
             for name in liveness.at_head[node]
             if name in binds or _holds_a_list(self.names.get(name))
         )
-        loop = self._settle(node, watched, repeat, partial(self.block, node.body))
+        loop = self._settle(node, carried, repeat, partial(self.block, node.body))
         breaks = [end for end in loop.exits if isinstance(end.jump, ast.Break)]
-        fresh = [name for name in watched if name not in loop.slots]
+        fresh = [name for name in carried if name not in loop.slots]
         skips_else = bool(node.orelse and breaks) and not loop.is_endless
         if skips_else:
             broke = Variable("broke", as_value(False))
@@ -173,25 +174,25 @@ class Loops(Statements, ABC):
     def _attempt(
         self, nest: LoopNest, node: ast.AST, loop: _Loop, repeat: _Repeat, body: Callable[[], bool]
     ) -> _Loop:
-        entry = {name: self.names.get(name, NOT_ON_EVERY_PATH) for name in loop.watched}
+        entry = {name: self.names.get(name, NOT_ON_EVERY_PATH) for name in loop.carried}
         entry = {name: tree for name, tree in entry.items() if not isinstance(tree, Unset)}
-        shapes = nest.enter(node, entry)
+        types = nest.enter(node, entry)
         outer = self._loop, self.unrolled
         self._loop, self.unrolled = loop, None
         with inside(levels=0) as loop.block, self.layer() as names:
-            for name, shape in zip(entry, shapes.values(), strict=True):
-                names[name] = loop.slots[name] = _declare_slots(name, shape, entry[name])
+            for name, kind in zip(entry, types.values(), strict=True):
+                names[name] = loop.slots[name] = _declare_slots(name, kind, entry[name])
             with repeat(loop) as is_entered:
                 if is_entered and body():
                     self._exit(loop, None)
         self._loop, self.unrolled = outer
-        for name, key in zip(entry, shapes, strict=True):
+        for name, key in zip(entry, types, strict=True):
             wider = nest.widen(key, [end.names[name] for end in loop.exits])
-            loop.after[name] = bindings.map_leaves(_reshaped, loop.slots[name], wider)
+            loop.after[name] = bindings.map_leaves(_retyped, loop.slots[name], wider)
         return loop
 
     def _exit(self, loop: _Loop, jump: ast.Break | ast.Continue | None) -> None:
-        names = {name: self.names.get(name, NOT_ON_EVERY_PATH) for name in loop.watched}
+        names = {name: self.names.get(name, NOT_ON_EVERY_PATH) for name in loop.carried}
         loop.exits.append(_Exit(current().block, names, jump))
 
     def _close(self, loop: _Loop) -> None:
@@ -271,21 +272,21 @@ class Loops(Statements, ABC):
         loop = Unrolled(f"skipping.line{node.lineno}", f"stopped.line{node.lineno}")
         outer, self.unrolled = self.unrolled, loop
         self.names[loop.stopped] = False
-        goes_on = True
+        falls_through = True
         for position, item in enumerate(items):
             count_statement()
             self._refuse_changed_item(node, position, item)
             self.names[loop.skipping] = self.names[loop.stopped]
-            if not (goes_on := self.unless_skipping(partial(iteration, item))):
+            if not (falls_through := self.unless_skipping(partial(iteration, item))):
                 break
         self.unrolled, stopped = outer, self.names[loop.stopped]
         for hidden in loop:
             self.names.pop(hidden, None)
-        if goes_on and node.orelse:
+        if falls_through and node.orelse:
             return self.branch(
                 condition_of(stopped), lambda: True, partial(self.block, node.orelse)
             )
-        return goes_on
+        return falls_through
 
     def _refuse_changed_item(self, node: ast.For, position: int, item: Any) -> None:
         """Python would see an item that an earlier iteration assigned, but these are copies."""
@@ -306,15 +307,15 @@ def _holds_a_list(tree: Any) -> bool:
     return isinstance(tree, list) or (isinstance(tree, tuple) and any(map(_holds_a_list, tree)))
 
 
-def _declare_slots(name: str, shape: Any, initial: Any) -> Any:
+def _declare_slots(name: str, kind: Any, initial: Any) -> Any:
     def named(leaf: Any) -> Any:
         return leaf.held_in(current().fresh(name)) if isinstance(leaf, RuntimeValue) else leaf
 
-    slots = bindings.map_leaves(named, shape)
+    slots = bindings.map_leaves(named, kind)
     for variable, value in bindings.contents(slots, initial):
         emit(program.LetOp(variable, value.read()))
     return slots
 
 
-def _reshaped(slot: Any, shape: Any) -> Any:
-    return shape.held_in(slot.source) if isinstance(slot, RuntimeValue) else slot
+def _retyped(slot: Any, kind: Any) -> Any:
+    return kind.held_in(slot.source) if isinstance(slot, RuntimeValue) else slot

@@ -134,7 +134,7 @@ def refused(node: ast.AST) -> CompileError:
 
 
 def in_python(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    """Call a function now, and report what Python has against it at the current position."""
+    """Call a function now, and report its exception as an error at the current position."""
     try:
         result = function(*arguments, **keywords)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
@@ -160,7 +160,7 @@ def choose(
     otherwise: Callable[[], Any],
     outcomes: Callable[[Any, Any], tuple[Any, Any]] = lambda *both: both,
 ) -> Any:
-    """A conditional expression. Only an arm that has no effects is computed regardless.
+    """A conditional expression. It is a select if both arms are speculable, and else a branch.
 
     `outcomes` gives the two things to choose between, from the arms' results.
     """
@@ -190,7 +190,7 @@ def choose(
 
 
 def _check_indices_only_if(condition: Value, holds: bool, arm: Block) -> None:
-    """An arm that Python would not evaluate has no index out of range."""
+    """Make a speculated arm's index checks pass in the threads that do not take the arm."""
     for check in [op for op in arm.ops if type(op) is program.CheckIndexOp]:
         with inside(levels=0) as prelude:
             arms = Value(check.index, U32), literal(0, U32)

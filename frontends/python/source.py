@@ -59,7 +59,7 @@ def source_of(definition: Any) -> Source:
 
 
 class Source(SourceText):
-    """What is known of a function from when it was first seen. It does not keep it alive."""
+    """A function's text and scope, as they were when first seen. It holds the function weakly."""
 
     def __init__(self, definition: FunctionType) -> None:
         super().__init__(definition)
@@ -108,7 +108,7 @@ class Source(SourceText):
         if name not in self.global_names and name in self._annotating:
             return self._annotating[name]
         if name not in self.global_names:
-            self._refuse_lost([name])
+            self._refuse_lost_variables([name])
         read = call if is_library(definition) else captures.read
         found = read(dict.get, definition.__globals__, name, _ABSENT)
         return vars(builtins)[name] if found is _ABSENT else found
@@ -118,14 +118,14 @@ class Source(SourceText):
         annotation = self.function.__annotations__.get(name)
         while isinstance(annotation, str):
             code = _compiled(annotation)
-            self._refuse_lost(_FIRST_NAMES.findall(annotation))
+            self._refuse_lost_variables(_FIRST_NAMES.findall(annotation))
             generic = {x.__name__: x for x in getattr(self.function, "__type_params__", ())}
             names = self._globals | self._annotating | generic
             annotation = eval(code, self.function.__globals__, names)
         return annotation
 
-    def _refuse_lost(self, names: list[str]) -> None:
-        """A global must not stand in for the variable of a function that has returned."""
+    def _refuse_lost_variables(self, names: list[str]) -> None:
+        """Refuse a variable of an outer function that has returned; a global might be read."""
         for name in () if self._sees_all_scopes else names:
             if name not in self._annotating and name in self.outer_variables:
                 raise refusal(

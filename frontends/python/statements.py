@@ -4,7 +4,7 @@ The translator walks the code once, with a binding for each name (see `bindings`
 only rebinds, so a name may be a constant on one line and a float on the next. Types have to agree
 only where paths join: after an `if`, a live name that the arms left different gets a slot.
 
-Each method returns whether control can reach the next statement.
+`run_NAME` translates `ast.NAME`, and returns False if control cannot reach the next statement.
 """
 
 from __future__ import annotations
@@ -210,23 +210,23 @@ class Statements(Calls, ABC):
             return then() if condition else otherwise()
         operand = condition.read()
         with inside() as then_block, self.layer() as then_names:
-            then_goes_on = then()
-        if not then_goes_on:
+            then_falls_through = then()
+        if not then_falls_through:
             emit(program.IfOp(operand, then_block))
             return otherwise()
         with inside() as else_block, self.layer() as else_names:
-            else_goes_on = otherwise()
+            else_falls_through = otherwise()
         arms = [(then_block, then_names)]
-        if else_goes_on:
+        if else_falls_through:
             arms.append((else_block, else_names))
         assigned = {name: None for _, names in arms for name in names}
         if self.unrolled is not None and self.unrolled.skipping in assigned:
-            live = None  # A jump goes on to the join here, which liveness does not know.
+            live = None  # An unrolled loop's jump reaches this join, unknown to liveness.
         for name in assigned:
             if live is None or name in live:
                 before = self.names.get(name, NOT_ON_EVERY_PATH)
                 arrivals = [(block, names.get(name, before)) for block, names in arms]
-                self.join(name, arrivals, from_arms=else_goes_on)
+                self.join(name, arrivals, from_arms=else_falls_through)
         emit(program.IfOp(operand, then_block, else_block))
         return True
 

@@ -96,7 +96,7 @@ class Codec(Generic[T]):
     def checked(
         self, objection: Callable[[T], str | None], fault: Fault = Fault.InvalidDiscriminant
     ) -> Codec[T]:
-        """The same encoding, without the values that `objection` has a reason against."""
+        """The same encoding, which refuses each value for which `objection` gives a message."""
 
         def read(cursor: Cursor) -> T:
             start, value = cursor.position, self.read(cursor)
@@ -155,7 +155,7 @@ def at_most(count: Codec[int], limit: int, what: str) -> Codec[int]:
 def exactly(
     codec: Codec[T], expected: T, what: str, fault: Fault = Fault.InvalidDiscriminant
 ) -> Codec[T]:
-    """A field that carries no information."""
+    """A field that must hold `expected`."""
     return codec.checked(
         lambda found: None if found == expected else f"{what} is {found!r:.60}, not {expected!r}",
         fault,
@@ -203,7 +203,7 @@ STR, LSTR = _text(U32), _text(LEB)
 
 
 def one_of(what: str, members: Iterable[T], first: int = 0) -> Codec[T]:
-    """A byte that counts through the members, from `first`."""
+    """A member as a tag byte: its position, counted from `first`."""
     by_tag = dict(enumerate(members, first))
     tags = {member: tag for tag, member in by_tag.items()}
     tag = U8.checked(lambda tag: None if tag in by_tag else f"{tag} is the tag of no {what}")

@@ -126,7 +126,7 @@ ELEMENT_TAG = _TYPE_TAG.checked(
 
 
 def element_extras(name: str) -> Parameters:
-    """An element's parameters as a buffer's shape holds them, which is not as a type does."""
+    """The codec of an element's parameters in a buffer's shape, which differs from a type's."""
     return _ELEMENT_EXTRAS.get(name, _NONE)
 
 

@@ -13,7 +13,7 @@ from vyre.frontends.wire.substitutes import substitute_operators, substitute_tab
 _CONVERSIONS = {f"to_{scalar.name}": scalar.name for scalar in INTEGERS}
 
 
-def as_blob(kernel: program.KernelOp) -> program.KernelOp:
+def narrowed(kernel: program.KernelOp) -> program.KernelOp:
     """A copy with only the format's operators, and with 32-bit integers if it says `widened`."""
     if kernel.threads is None:
         return kernel

@@ -114,7 +114,7 @@ class TreeEncoder:
     """Encodes the statements of one kernel."""
 
     def __init__(self, kernel: program.KernelOp) -> None:
-        self._settled: dict[SSAValue, Tree] = {}
+        self._leaves: dict[SSAValue, Tree] = {}
         self._fresh = self._fresh_names(kernel)
 
     @staticmethod
@@ -131,7 +131,7 @@ class TreeEncoder:
                 continue
             try:
                 if type(op) in _UNCHANGING:
-                    self._settled[op.results[0]] = self._leaf(op)
+                    self._leaves[op.results[0]] = self._leaf(op)
                     continue
                 operands = self._take_operands(op, waiting, room, statements)
                 if op.results:
@@ -150,7 +150,7 @@ class TreeEncoder:
         tallest = max((trees[value].height for value in values if value in trees), default=0)
         if tallest + len(op.results) > room or not waiting.can_give(values):
             self._bind(waiting, statements)
-        return [trees.pop(value) if value in trees else self._settled[value] for value in values]
+        return [trees.pop(value) if value in trees else self._leaves[value] for value in values]
 
     def _wait(self, tree: Tree, waiting: _Waiting, statements: list[Tree]) -> None:
         value = tree.op.results[0]
@@ -160,12 +160,12 @@ class TreeEncoder:
             self._bind(waiting, statements)
 
     def _bind(self, waiting: _Waiting, statements: list[Tree]) -> None:
-        """Evaluate all that waits, now."""
+        """Bind each waiting expression to a fresh variable."""
         for value, tree in waiting.trees.items():
             variable = program.VarOp(next(self._fresh)).at(tree.op.location)
             let = program.LetOp(variable.variable.data, variable.result).at(tree.op.location)
             statements.append(self.assemble(let, [tree], []))
-            self._settled[value] = self._leaf(variable)
+            self._leaves[value] = self._leaf(variable)
         waiting.trees.clear()
         waiting.has_effects = False
 

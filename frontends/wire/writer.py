@@ -14,7 +14,7 @@ from vyre.dialects.verifier import verify
 from vyre.frontends.wire import declarations
 from vyre.frontends.wire.codecs import LEB, LSTR, MAX_BLOB_BYTES, STR, U16, U32, UnfitError, raw
 from vyre.frontends.wire.layouts import EXPRESSIONS
-from vyre.frontends.wire.narrowing import as_blob
+from vyre.frontends.wire.narrowing import narrowed
 from vyre.frontends.wire.trees import Tree, TreeEncoder, blaming, layout_of
 
 
@@ -89,7 +89,7 @@ def _only_kernel(program: ModuleOp) -> ops.KernelOp:
         if op is not kernel:
             with blaming(op):
                 raise UnfitError("a blob is one kernel and nothing else")
-    return as_blob(kernel)
+    return narrowed(kernel)
 
 
 def _blob(

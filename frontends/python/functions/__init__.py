@@ -51,7 +51,7 @@ def _operator(name: str) -> Function:
 
 
 def _by_kind(of_integers: Function, of_floats: Function) -> Function:
-    """NumPy keeps integers as integers."""
+    """A function that is `of_integers` if all arguments are integers, and else `of_floats`."""
 
     def function(*things: Any) -> Any:
         values = [as_number(thing) for thing in things]
@@ -66,7 +66,7 @@ def _log(x: Any, base: Any = None, /) -> Any:
         return table_operator("log", x)
     if isinstance(base, Value):
         return table_operator("log_base", x, base)
-    math.log(1, base)  # raises what Python has against the base
+    math.log(1, base)  # raises if the base is invalid
     return on_floats(partial(floats.logarithm, base), x)
 
 
@@ -131,7 +131,7 @@ def _where(condition: Any, x: Any, y: Any, /) -> Any:
 
 
 def _round(a: Any, decimals: Any = 0) -> Any:
-    """As NumPy does it: by scaling, so not always to the nearest decimal."""
+    """`np.round`, which scales, and so does not always give the nearest decimal."""
     places, value = constant_integer(decimals, "`decimals`", range(-22, 23)), as_number(a)
     scale = 10.0 ** abs(places)
     if value.scalar.is_integer:

@@ -25,7 +25,7 @@ def _two_sum(a: Value, b: Value) -> tuple[Value, Value]:
 
 
 def hypot(*sides: Value) -> Value:
-    """Scaled by a power of two, so that no square overflows and none that matters underflows."""
+    """The norm, scaled by a power of two so that no square overflows or underflows harmfully."""
     scalar = sides[0].scalar
     longest = reduce(lambda a, b: table_operator("max", a, b), map(abs, sides))
     unit = 2.0 ** ((FORMATS[scalar].bias + 1) // 128)
@@ -75,7 +75,7 @@ def _power_of_two(exponent: Value, scalar: Scalar) -> Value:
     return table_operator("from_bits", field << layout.fraction)
 
 
-def _factored(x: Value) -> tuple[Value, Value]:
+def _frexp(x: Value) -> tuple[Value, Value]:
     """`frexp`, with an i32 for the exponent."""
     layout = FORMATS[x.scalar]
     subnormal = abs(x) < layout.least_normal
@@ -89,7 +89,7 @@ def _factored(x: Value) -> tuple[Value, Value]:
 
 
 def frexp(x: Value) -> tuple[Value, Value]:
-    fraction, exponent = _factored(x)
+    fraction, exponent = _frexp(x)
     return fraction, untyped(exponent)
 
 
@@ -99,7 +99,7 @@ def ldexp(count: Value, x: Value) -> Value:
     count = select(count > 2 * reach, 2 * reach, count)
     if count.scalar.is_signed:
         count = select(count < -2 * reach, -2 * reach, count)
-    fraction, exponent = _factored(x)
+    fraction, exponent = _frexp(x)
     exponent = table_operator("min", exponent + count.to(I32), literal(reach, I32))
     exponent = table_operator("max", exponent, literal(-reach, I32))
     half = exponent >> 1

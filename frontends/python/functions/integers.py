@@ -25,7 +25,7 @@ def _natural(n: Value) -> Value:
 
 
 def isqrt(n: Value) -> Any:
-    """A bit at a time, from the top."""
+    """The integer square root, a bit at a time from the top."""
     n = _natural(n)
     root = Variable("root", literal(0, n.scalar))
     bit = Variable("bit", literal(1 << n.scalar.bits // 2 - 1, n.scalar))
@@ -75,10 +75,10 @@ def factorial(n: Value) -> Any:
 
 
 def comb(n: Value, k: Value) -> Value:
-    """Without a division, so that nothing wraps before the result does.
+    """The binomial coefficient, without a division, so that nothing wraps before the result does.
 
-    The factors of two are counted apart. The odd denominator then has an inverse modulo 2^64, and
-    each of Newton's steps doubles the 3 bits to which an odd number is its own.
+    Factors of two are counted apart, which leaves an odd denominator. Newton's method finds its
+    inverse modulo 2^64: an odd number is its own inverse to 3 bits, and each step doubles that.
     """
     total, chosen = _natural(n).to(U64), _natural(k).to(U64)
     is_valid = (n >= 0) & (k >= 0) & (chosen <= total)
