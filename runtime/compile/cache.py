@@ -1,4 +1,4 @@
-"""The key of a compilation, and a binary as an entry of the cache: target, interface and text."""
+"""The kernel cache's keys and entries. An entry holds a binary's target, interface and text."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from vyre.dialects.operators import OPERATORS
 
 @cache
 def _compiler() -> str:
-    """What tells this compiler from any other, an edited checkout included."""
+    """A digest of the compiler's source, so that an edited checkout gets entries of its own."""
     folders = (package.__path__[0] for package in (vyre.dialects, vyre.passes, vyre.backends))
     sources = sorted(path for folder in folders for path in Path(folder).rglob("*.py"))
     digest = blake3(f"{xdsl.__version__} {np.__version__}".encode())
@@ -33,18 +33,21 @@ def _compiler() -> str:
 
 
 def _describe(op: Operation, numbers: dict[SSAValue | Block, int], parts: list[object]) -> None:
-    """All of an op, its location too, since a trap reports that. Printing takes twice as long."""
-    operands = [numbers.get(operand) for operand in op.operands]
-    parts.append((op.name, op.properties, op.attributes, op.location, operands, len(op.results)))
+    """Append all of an op to `parts`, with its location, which a trap reports.
+
+    Values and blocks are numbered where they first appear. Printing the IR takes twice as long.
+    """
+    mentioned = *op.operands, *op.successors, *op.results
+    references = [numbers.setdefault(x, len(numbers)) for x in mentioned]
+    parts.append((op.name, op.properties, op.attributes, op.location, references, len(op.results)))
     for region in op.regions:
         for block in region.blocks:
-            parts.append(block.arg_types)
-            numbers.update({argument: len(numbers) + argument.index for argument in block.args})
+            defined = [numbers.setdefault(x, len(numbers)) for x in (block, *block.args)]
+            parts += defined, block.arg_types
             for child in block.ops:
                 _describe(child, numbers, parts)
         parts.append(None)
     for result in op.results:
-        numbers[result] = len(numbers)
         parts.append(result.type.name if op.name.startswith("vyre.program") else str(result.type))
 
 

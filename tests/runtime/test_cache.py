@@ -14,6 +14,7 @@ import vyre
 from vyre.common import disk_cache
 from vyre.dialects import kernel
 from vyre.dialects.attributes import NaturalAttr
+from vyre.frontends.text import parse_text
 from vyre.runtime.compile import cache, compiler
 
 from support import ROOT
@@ -58,6 +59,24 @@ def test_each_change_has_an_entry_of_its_own(folder, monkeypatch):
     monkeypatch.setattr(cache, "_compiler", lambda: "another version")
     vyre.compile(storing(1), "wgsl")
     assert len(list(folder.iterdir())) == 6
+
+
+def test_the_targets_of_a_branch_are_part_of_the_key(folder):
+    text = """vyre.kernel.func "k"(%out: !vyre.kernel.buffer<ui32, read_write>) workgroup(1) {
+      %zero = vyre.kernel.constant 0 : ui32
+      %one = vyre.kernel.constant 1 : ui32
+      %true = arith.constant true
+      scf.execute_region {
+        cf.cond_br %true, TARGETS
+      ^a:
+        vyre.kernel.store %out[%zero], %one : ui32
+        scf.yield
+      ^b:
+        scf.yield
+      }
+    }"""
+    modules = (parse_text(text.replace("TARGETS", x)) for x in ("^a, ^b", "^b, ^a"))
+    assert [result(vyre.compile(module, "wgsl")) for module in modules] == [1, 0]
 
 
 def test_another_helper_or_captured_constant_is_compiled_again(folder):
