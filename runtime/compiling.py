@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, Literal, Protocol
 
@@ -12,9 +13,8 @@ from vyre.dialects.symbols import keep_entry
 from vyre.dialects.upstream import ENTRY, is_upstream_program
 from vyre.dialects.verifier import verify
 from vyre.passes.analysis.profile import Profile
-from vyre.runtime.compile.compiler import compile_locally
+from vyre.runtime.compile.compiler import Compiler
 from vyre.runtime.compile.pipeline import Pipeline
-from vyre.runtime.devices import get_device
 from vyre.runtime.launch.kernel import Kernel
 
 
@@ -46,29 +46,37 @@ def compile(
     In upstream MLIR it names a `func.func`, which gives a function to call, or a `gpu.func`.
 
     A `pipeline` takes the place of `opt_level` and `fast_math`. `sanitize`, `profile` and
-    `max_steps` watch the program as written, on the reference: the first raises `RaceError` on a
+    `max_steps` run the program as written, on the reference: the first raises `RaceError` on a
     race, the second counts costs and branches, and the third stops an endless loop.
 
     With `comm`, an mpi4py communicator or a dict of them by group id, all its ranks compile and
     launch the kernel together, and its collectives run among them.
     """
+    _check_option("entry", entry, str, "the name of a kernel or a function")
     _check_option("pipeline", pipeline, Pipeline, "a `vyre.Pipeline`")
     _check_option("profile", profile, Profile, "a `vyre.Profile()`")
     _check_option("max_steps", max_steps, Integral, "an integer")
-    watches = {"sanitize": sanitize or None, "profile": profile, "max_steps": max_steps}
-    watches = {name: value for name, value in watches.items() if value is not None}
+    if sanitize not in (None, False, True, "strict"):
+        fix = 'give `True`, `False` or `"strict"`.'
+        raise InputError(f"`sanitize` is {sanitize!r}", code="E-OPTION", fix=fix)
+    given = {"sanitize": sanitize or None, "profile": profile, "max_steps": max_steps}
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    options |= {"fast_math": fast_math, "debuginfo": debuginfo, "cache": cache}
+
+    def compiler_for(pipeline: Pipeline | None) -> Compiler:
+        return Compiler.of(backend, opt_level, pipeline, distributed=comm is not None, **options)
 
     def compile_here() -> tuple[ModuleOp, Kernel]:
         module = _module_of(program)
         if entry is not None:
             keep_entry(module := module.clone(), entry)
-        options = opt_level, pipeline, fast_math, watches, cache, debuginfo
-        return module, compile_locally(module, backend, *options, distributed=comm is not None)
+        return module, compiler_for(pipeline).compile(module)
 
     if isinstance(program, ModuleOp) and is_upstream_program(program):
-        return _compile_upstream(
-            program, entry, backend, comm, opt_level, pipeline, fast_math, watches, cache, debuginfo
-        )
+        if comm is not None:
+            fix = "leave out `comm=` or `--distributed`."
+            raise InputError("upstream MLIR runs on one rank", code="E-OPTION", fix=fix)
+        return _compile_upstream(program, entry, pipeline, compiler_for)
     if comm is None:
         return compile_here()[1]
     from vyre.runtime.ranks.kernel import compile_together
@@ -79,30 +87,18 @@ def compile(
 def _compile_upstream(
     module: ModuleOp,
     entry: str | None,
-    backend: str,
-    comm: Any,
-    opt_level: int,
     pipeline: Pipeline | None,
-    fast_math: bool,
-    watches: dict[str, Any],
-    *options: bool,
+    compiler_for: Callable[[Pipeline | None], Compiler],
 ) -> Any:
     from vyre.runtime.host.function import compile_upstream
 
-    if comm is not None:
-        fix = "leave out `comm=` or `--distributed`."
-        raise InputError("upstream MLIR runs on one rank", code="E-OPTION", fix=fix)
     verify(module)
-    module, device = module.clone(), get_device("reference" if watches else backend)
+    module = module.clone()
     if pipeline is not None:
         leading, pipeline = pipeline.split_at_lowering()
         leading.apply(module)
-
-    def compile_kernel(kernel: ModuleOp) -> Kernel:
-        return compile_locally(kernel, backend, opt_level, pipeline, fast_math, watches, *options)
-
-    noted = getattr(module.attributes.get(ENTRY), "data", None)
-    return compile_upstream(module, entry or noted, device, compile_kernel)
+    compiler, noted = compiler_for(pipeline), getattr(module.attributes.get(ENTRY), "data", None)
+    return compile_upstream(module, entry or noted, compiler.device, compiler.compile)
 
 
 def _module_of(program: Any) -> ModuleOp:

@@ -80,7 +80,7 @@ def _best() -> Device[Any]:
 def get_device(backend: str = "auto", *, comm: Any = None) -> Device[Any]:
     """The device of a backend. `"auto"` is CUDA, else a hardware GPU, else the CPU.
 
-    All ranks of `comm` make the call, and each opens the GPU of its place on its machine.
+    All ranks of `comm` make the call, and each opens the GPU numbered by its rank on its machine.
     """
     if comm is not None:
         from vyre.runtime.team import Team

@@ -34,7 +34,7 @@ T = TypeVar("T")
 Communicator: TypeAlias = Any
 """An intracommunicator of mpi4py."""
 
-_SPIN_SECONDS, _LONGEST_NAP = 2e-3, 5e-3
+_SPIN_SECONDS, _LONGEST_SLEEP = 2e-3, 5e-3
 
 
 @cache
@@ -90,6 +90,7 @@ class Team:
         """The data that this rank has handed to others. Meetings are not counted."""
         self.transports: dict[str, Any] = {}
         self._shared: BaseException | None = None
+        """The error that the latest meeting raised on every rank."""
 
     @staticmethod
     def of(comm: Communicator | Team) -> Team:
@@ -126,7 +127,7 @@ class Team:
     def _meet(self, doing: str, facts: Mapping[str, object], error: Exception | None) -> None:
         self._shared = None
         digest = int.from_bytes(blake3(repr((doing, facts)).encode()).digest(7))
-        # Equal digests have extremes that cancel. A failure's never do.
+        # The greatest and the least digest come out equal if all ranks agree and none failed.
         extremes = np.array([digest, -digest if error is None else 1], np.int64)
         _wait(self.comm.Iallreduce(mpi().IN_PLACE, extremes, mpi().MAX))
         if extremes[0] == -extremes[1]:
@@ -143,11 +144,11 @@ def together(comm: Communicator | None, job: str) -> AbstractContextManager[None
 
 
 def _wait(request: Any) -> None:
-    """MPI's own wait spins, on a core that the rank being waited for may need."""
+    """Poll a request, with sleeps. `MPI_Wait` spins, on a core that a slower rank may need."""
     start = time.perf_counter()
     while not request.Test():
         if (waited := time.perf_counter() - start) > _SPIN_SECONDS:
-            time.sleep(min(waited / 32, _LONGEST_NAP))
+            time.sleep(min(waited / 32, _LONGEST_SLEEP))
 
 
 def _portable(error: Exception) -> VyreError:

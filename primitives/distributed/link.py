@@ -1,4 +1,4 @@
-"""Arrays of words between the ranks of one call."""
+"""Sending arrays of 32-bit words among the ranks that run one graph primitive."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Link:
         starts = list(accumulate((4 * lengths[rank] for rank in others), initial=0))
         received = self._transport.empty(starts[-1])
         incoming = {rank: received[starts[k] : starts[k + 1]] for k, rank in enumerate(others)}
-        self._transport.trade(dict.fromkeys(others, self._bytes(words)), incoming)
+        self._transport.send_receive(dict.fromkeys(others, self._bytes(words)), incoming)
         return self._words(received)
 
     def bitwise_or(self, words: DeviceArray) -> DeviceArray:

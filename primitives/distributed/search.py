@@ -3,7 +3,7 @@
 Every rank holds the same frontier and the same bitmap `seen`, and follows only its own edges:
 
 1. `follow_share` takes an edge a thread, and sets the bits of unseen targets in the bitmap `fresh`.
-2. The ranks pool those. Few words travel as pairs (index, word); many, as an all-reduce by `or`.
+2. The ranks merge those: a few words as pairs (index, word), and many in an all-reduce by `or`.
 3. `settle_level` moves the fresh bits to `seen`, and makes the next frontier of them.
 
 A search from one source has a bit for each node. One from many has `width` words for each node,
@@ -33,12 +33,12 @@ _TOUCHED, _FRONTIER = range(2)
 """The words of `counts`."""
 _BATCH_WORDS = 1 << 22
 """A small graph takes more sources at a time, up to a bitmap of this size."""
-_LEAST_STRETCH = 1 << 16
-"""A larger frontier is followed in up to 16 stretches, so that its degrees take little memory."""
+_SMALLEST_CHUNK = 1 << 16
+"""A larger frontier is followed in up to 16 chunks, so that its degrees take little memory."""
 
 
 def _post(fresh: Words, touched: Words, counts: Words, word: int, bits: int) -> None:
-    """Set bits in `fresh`. The thread that sets a word's first also lists the word."""
+    """Set bits in `fresh`. The first thread to set a bit of a word lists it in `touched`."""
     if bits & ~vyre.atomic_load(fresh, word) and vyre.atomic_or(fresh, word, bits) == 0:
         touched[vyre.atomic_add(counts, _TOUCHED, 1)] = word
 
@@ -178,10 +178,10 @@ class _Search:
             size = int(self.counts.read()[_FRONTIER])
             self.counts.clear()
             yield call.head(self.slots, size)
-            stretch = max(len(self.slots) // 16, _LEAST_STRETCH)
-            for first in range(0, size, stretch):
-                self._follow(first, min(stretch, size - first))
-            most = self._pool()
+            chunk = max(len(self.slots) // 16, _SMALLEST_CHUNK)
+            for first in range(0, size, chunk):
+                self._follow(first, min(chunk, size - first))
+            most = self._merge_fresh()
 
     @property
     def _state(self) -> tuple[DeviceArray, ...]:
@@ -197,7 +197,7 @@ class _Search:
         followed = self.offsets, self.targets, self.slots, self.masks, first, ends, self.width
         call.launch(follow_share, *followed, *self._state, threads=int(ends.read(count - 1)[0]))
 
-    def _pool(self) -> int:
+    def _merge_fresh(self) -> int:
         """Set what any rank has set in `fresh`, and give a bound on the words that are touched."""
         link, own = self.link, int(self.counts.read()[_TOUCHED])
         lengths = link.lengths(2 * own)
@@ -219,8 +219,8 @@ def depths_from(
 ) -> DeviceArray:
     """Each node's distance from the nearest source."""
     starts = np.array([source], np.uint32) if isinstance(source, int) else source.numpy()
-    told = source if isinstance(source, int) else f"of checksum {fingerprint(starts.tobytes())}"
-    facts = {"the number of nodes": share.nodes, "the source": told}
+    shown = source if isinstance(source, int) else f"of checksum {fingerprint(starts.tobytes())}"
+    facts = {"the number of nodes": share.nodes, "the source": shown}
     search = _Search(Link(comm, call, "a search", facts), share, _ONE_BIT)
     depths = call.words("depths", np.full(share.nodes, UNREACHED, np.uint32))
     for depth, slots in enumerate(search.levels(starts // 32, 1 << starts % 32)):

@@ -1,4 +1,4 @@
-"""Keeping Python's cycle collector out of a compilation, whose many small objects mostly live."""
+"""Fewer garbage collections during a compilation, which makes many objects and frees few."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _THRESHOLD = 500_000
-"""How many more objects start a collection. It still bounds the garbage of a large program."""
+"""The net allocations that start a collection. It still bounds the garbage of a large program."""
 
 
 @contextmanager

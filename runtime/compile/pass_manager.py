@@ -30,7 +30,7 @@ from vyre.runtime.compile.garbage import collecting_rarely
 T = TypeVar("T")
 Observer: TypeAlias = Callable[[ModulePass, ModuleOp, float], object]
 
-_MEND = "mend the pass, or leave it out."
+_FIX = "mend the pass, or leave it out."
 
 
 class PatternPass(ModulePass):
@@ -64,7 +64,7 @@ class _Origin(NamedTuple):
     culprit: str
     """The pass and the pattern, in words."""
     line: SourceLocation
-    """The innermost line that is their author's."""
+    """The innermost line in the package that defines the pass or the pattern."""
     op: Operation | None
     """The op that the pattern was applied to, or that the pass objects to."""
 
@@ -104,7 +104,7 @@ def _failure(step: ModulePass, error: Exception) -> CompileError:
     if isinstance(error, DiagnosticException) and place is not None:  # xDSL's way to refuse an op
         line, notes = place, (Note("raised here", line),)
     message = f"{culprit} raised {type(error).__name__}: {error}"
-    fix = "report this with the program." if is_built_in(type(step)) else _MEND
+    fix = "report this with the program." if is_built_in(type(step)) else _FIX
     return CompileError(message, code="E-PASS", fix=fix, place=line, notes=notes)
 
 
@@ -155,7 +155,7 @@ class _PassManager:
         except VyreError as error:
             found = error.diagnostics[0]
             message = f"the pass `{name_of(step)}` left invalid IR: {found.message}"
-            raise CompileError(message, code="E-PASS", fix=_MEND, place=found.place) from None
+            raise CompileError(message, code="E-PASS", fix=_FIX, place=found.place) from None
 
     def _report(self, step: ModulePass, start: float) -> None:
         if self.after is not None:

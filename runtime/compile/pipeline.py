@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeAlias, cast
@@ -51,7 +51,7 @@ def _options_of(step: ModulePass) -> dict[str, Any]:
 
 
 def _with_options(step: ModulePass, options: dict[str, Any]) -> ModulePass:
-    """Unlike `dataclasses.replace`, this keeps the state of a subclass with its own `__init__`."""
+    """The pass with these options. `dataclasses.replace` would lose a subclass's own state."""
     if unknown := sorted(options.keys() - _options_of(step).keys()):
         raise InputError(
             f"the pass `{name_of(step)}` has no option `{unknown[0]}`",
@@ -75,9 +75,9 @@ def _optimizer_options(target: Target) -> dict[str, Any]:
 
 
 def _tile_options(target: Target, conversion: ModulePass | None) -> dict[str, Any]:
-    """`wgmma` is on sm_90 alone. Without a device, the limit of memory says nothing."""
+    """The options of `vyre-lower-tiles`. A target with no device leaves `memory` to the pass."""
     sm, limits = getattr(conversion, "sm", 0), target.limits
-    sm = sm if sm == 90 and "sm_90a" in target.features else min(sm, 89)
+    sm = sm if sm == 90 and "sm_90a" in target.features else min(sm, 89)  # only sm_90a has `wgmma`
     return {
         "keep": conversion is None,
         "sm": sm,
@@ -206,7 +206,12 @@ class Pipeline:
         return self._edited(map(changed, self.passes), _configured=chosen)
 
     def for_device(
-        self, device: Device[Any], *, distributed: bool = False, watches: Collection[str] = ()
+        self,
+        device: Device[Any],
+        *,
+        distributed: bool = False,
+        sanitize: bool = False,
+        profile: bool = False,
     ) -> Pipeline:
         """This pipeline, ending in what the device loads. If `distributed`, collectives stay.
 
@@ -214,12 +219,12 @@ class Pipeline:
         `sanitize`: guards would hide what that looks for. To `profile`, any conversion will do.
         """
         target = device.target
-        simulates = target.interprets and "sanitize" not in watches
+        simulates = target.interprets and not sanitize
         passes = [self._fitted(step, target, simulates) for step in self]
         converts = [isinstance(step, ConversionPass) and step.emit for step in passes]
         at = converts.index(True) if any(converts) else len(converts)
         given = cast("ConversionPass", passes[at]) if any(converts) else None
-        conversion = None if "profile" in watches else self._conversion(given, target)
+        conversion = None if profile else self._conversion(given, target)
         if simulates and given is not None:
             conversion = _with_options(given, {"emit": False})
         legalizing = next((x for x in passes if isinstance(x, ConversionPass) and not x.emit), None)
@@ -258,7 +263,7 @@ class Pipeline:
     def _for_tiles(
         self, step: ModulePass, target: Target, conversion: ModulePass | None, simulates: bool
     ) -> ModulePass:
-        """Likewise for `vyre-lower-tiles`, whose level follows the conversion."""
+        """As `_fitted`, for `vyre-lower-tiles`, whose options also depend on the conversion."""
         if self.backend is None or not isinstance(step, LowerTilesPass):
             return step
         assumed = target_of(self.backend)
@@ -268,7 +273,10 @@ class Pipeline:
         return _with_options(step, {name: facts[name] for name in left - self._configured_on(step)})
 
     def _conversion(self, given: ConversionPass | None, target: Target) -> ModulePass | None:
-        """The given conversion with the device's options. Another target's must be unedited."""
+        """The conversion to run: the given one with the device's options, or the device's own.
+
+        One for another target is replaced, unless the user has configured or subclassed it.
+        """
         if given is None:
             return target.conversion
         stock = next(kind for kind in type(given).__mro__ if is_built_in(kind))

@@ -1,4 +1,4 @@
-"""Translating Python in one thread at a time: kernels share what is known of their helpers."""
+"""The lock under which Python is translated, since kernels share what is known of their helpers."""
 
 from __future__ import annotations
 
@@ -16,6 +16,6 @@ if hasattr(os, "register_at_fork"):  # Windows has no fork
 
 @contextmanager
 def translating() -> Iterator[None]:
-    """The context of a translation. A forked child has a new lock, which no thread holds."""
+    """Hold the lock. A forked child gets a new one, as the thread that held the old may be gone."""
     with _locks[-1], collecting_rarely():
         yield

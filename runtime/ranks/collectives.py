@@ -27,7 +27,7 @@ from vyre.frontends.builder.types import bf16, u32
 from vyre.frontends.python.kernel import translate
 from vyre.frontends.python.signature import Signature
 from vyre.frontends.python.source import source_of
-from vyre.runtime.compile.compiler import compile_locally
+from vyre.runtime.compile.compiler import Compiler
 from vyre.runtime.compile.translation import translating
 from vyre.runtime.launch.arrays import DeviceArray
 from vyre.runtime.launch.kernel import Kernel
@@ -52,7 +52,7 @@ def _fold_kernel(item: Any, reduction: str, subnormals: bool, backend: str) -> K
     with translating():
         module, _ = translate(Signature(source_of(fold)), {}, 256, None)
     kernel_of(module).subnormals = flag(subnormals)
-    return compile_locally(module, backend)
+    return Compiler.of(backend).compile(module)
 
 
 def _reduce_parts(
@@ -69,7 +69,7 @@ def _reduce_parts(
     outgoing = {rank: data[rank * part :][:part] for rank in range(team.size)}
     own = len(outgoing[team.rank])
     parts, result = transport.empty(team.size * own), transport.empty(part)
-    transport.trade(outgoing, {rank: parts[rank * own :][:own] for rank in range(team.size)})
+    transport.send_receive(outgoing, {rank: parts[rank * own :][:own] for rank in outgoing})
     if team.size == 1:
         return parts
     if own:

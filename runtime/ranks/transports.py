@@ -1,7 +1,7 @@
 """Moving bytes among ranks: with MPI in the host's memory, or with NCCL in the GPUs'.
 
-A transport only moves; it never combines. Each move starts with a meeting, after all its memory has
-been allocated, so that no rank can fail once another is waiting for its bytes.
+A transport only moves; it never combines. Each transfer starts with a meeting, after all its memory
+has been allocated, so that no rank can fail once another is waiting for its bytes.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ LONGEST_MESSAGE = 1 << 30
 
 
 class Transport(ABC):
-    """The moves of one team, between arrays that are on `device`."""
+    """The transfers of one team, between arrays that are on `device`."""
 
     def __init__(self, team: Team, device: Device[Any]) -> None:
         self.team, self.device = team, device
@@ -36,7 +36,7 @@ class Transport(ABC):
         return self.device.allocate(nbytes, zeroed=False)
 
     def fetch(self, device: Device[Any], memory: Any, nbytes: int) -> Bytes:
-        """The start of a device's memory, where this transport can move it. It may be no copy."""
+        """The start of a device's memory, where this transport can move it. It may be a view."""
         if device is self.device:
             return memory.reshape(-1).view(np.uint8)[:nbytes] if nbytes else self.empty(0)
         return device.read(memory, 0, nbytes)
@@ -48,10 +48,11 @@ class Transport(ABC):
         else:
             device.write(memory, data)
 
-    def trade(self, outgoing: Mapping[int, Bytes], incoming: Mapping[int, Bytes]) -> None:
+    def send_receive(self, outgoing: Mapping[int, Bytes], incoming: Mapping[int, Bytes]) -> None:
         """Send to some ranks and receive from some. Both ends know each length."""
         self.team.meet("trading data")
-        self._trade(*({k: x for k, x in way.items() if len(x)} for way in (outgoing, incoming)))
+        nonempty = ({k: x for k, x in way.items() if len(x)} for way in (outgoing, incoming))
+        self._send_receive(*nonempty)
         self.team.bytes_sent += sum(len(x) for k, x in outgoing.items() if k != self.team.rank)
 
     def all_gather(self, part: Bytes) -> Bytes:
@@ -71,7 +72,7 @@ class Transport(ABC):
         self.team.bytes_sent += len(data) * (self.team.size - 1) * (self.team.rank == root)
 
     def merge_all(self, pack: Callable[[], Bytes], merge: Callable[[Bytes], None]) -> None:
-        """Have every rank know what all know. `pack` gives what this one does; `merge` adds to it.
+        """An all-reduce of a state of any length, which `pack` serialises and `merge` adds to.
 
         Ranks merge in pairs up a binary tree, 0 <- 1 and 2 <- 3, then 0 <- 2, and 0 broadcasts.
         """
@@ -81,7 +82,7 @@ class Transport(ABC):
             lengths = self.team.gather("merging", sum(map(len, outgoing.values())))
             receives = rank % (2 * step) == 0 and rank + step < ranks
             incoming = {rank + step: self.empty(lengths[rank + step])} if receives else {}
-            self.trade(outgoing, incoming)
+            self.send_receive(outgoing, incoming)
             if receives:
                 merge(incoming.pop(rank + step))
         if ranks > 1:
@@ -93,7 +94,9 @@ class Transport(ABC):
                 merge(whole)
 
     @abstractmethod
-    def _trade(self, outgoing: Mapping[int, Bytes], incoming: Mapping[int, Bytes]) -> None: ...
+    def _send_receive(
+        self, outgoing: Mapping[int, Bytes], incoming: Mapping[int, Bytes]
+    ) -> None: ...
 
     @abstractmethod
     def _all_gather(self, part: Bytes, whole: Bytes) -> None: ...
@@ -112,7 +115,7 @@ class HostTransport(Transport):
     def __init__(self, team: Team) -> None:
         super().__init__(team, get_device("reference"))
 
-    def _trade(self, outgoing: Mapping[int, Bytes], incoming: Mapping[int, Bytes]) -> None:
+    def _send_receive(self, outgoing: Mapping[int, Bytes], incoming: Mapping[int, Bytes]) -> None:
         comm = self.team.comm
         requests = [
             start(message, peer)
@@ -127,7 +130,7 @@ class HostTransport(Transport):
             self.team.comm.Allgather(part, whole)
         else:
             parts = dict(enumerate(whole.reshape(self.team.size, -1)))
-            self._trade(dict.fromkeys(parts, part), parts)
+            self._send_receive(dict.fromkeys(parts, part), parts)
 
     def _broadcast(self, data: Bytes, root: int) -> None:
         for message in _messages(data):
@@ -153,7 +156,7 @@ class NcclTransport(Transport):
             fix = "run again with NCCL_DEBUG=WARN, which prints the cause."
             raise DeviceError(f"NCCL failed: {error}", code="E-DEVICE", fix=fix) from None
 
-    def _trade(self, outgoing: Mapping[int, Bytes], incoming: Mapping[int, Bytes]) -> None:
+    def _send_receive(self, outgoing: Mapping[int, Bytes], incoming: Mapping[int, Bytes]) -> None:
         with self._failures():
             self._nccl.groupStart()
             for start, way in ((self._comm.recv, incoming), (self._comm.send, outgoing)):

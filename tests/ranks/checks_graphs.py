@@ -67,7 +67,7 @@ def check_components_exchange_changes_and_not_edges(comm, backend):
         assert sent == messages * most
 
 
-@mock.patch.object(search, "_LEAST_STRETCH", 300)
+@mock.patch.object(search, "_SMALLEST_CHUNK", 300)
 def check_depths_equal_scipys(comm, backend):
     star = np.stack([np.zeros(900, np.uint32), np.arange(900, dtype=np.uint32)])
     for nodes, edges in [(2000, random_edges(2000, 6000)), (12, path_edges(12)), (901, star)]:
@@ -80,7 +80,7 @@ def check_depths_equal_scipys(comm, backend):
         assert graph.bfs(nodes - 1).tolist() == distances(edges, nodes, nodes - 1, False).tolist()
 
 
-@mock.patch.object(search, "_LEAST_STRETCH", 300)
+@mock.patch.object(search, "_SMALLEST_CHUNK", 300)
 def check_sinks_equal_scipys(comm, backend):
     nodes, edges = 400, random_edges(400, 900)
     labels = np.random.default_rng(2).integers(0, 16, nodes, np.uint32) << 16 | 0x01000007

@@ -64,7 +64,7 @@ def total(a: vyre.Buffer[vyre.u32]):
 
 if MPI.COMM_WORLD.rank == 1:
     from vyre.runtime.ranks.transports import HostTransport
-    HostTransport._trade = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+    HostTransport._send_receive = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 """
 
 

@@ -176,6 +176,8 @@ def test_a_typed_memoryview_keeps_its_type_and_its_strides():
         (lambda: _copy.compile(pipeline=[]), "`pipeline` is"),
         (lambda: _copy.compile(profile=True), "`profile` is"),
         (lambda: _copy.compile(max_steps="many"), "`max_steps` is"),
+        (lambda: _copy.compile(sanitize="stric"), "`sanitize` is"),
+        (lambda: _copy.compile(entry=0), "`entry` is"),
         (lambda: vyre.DeviceArray.zeros(-1, np.uint32, "reference"), "shape"),
         (lambda: vyre.DeviceArray.of([None], "reference"), "of object"),
         (lambda: ConvertToPtxPass(sm=35).legalizations(), "sm_35"),
