@@ -51,6 +51,7 @@ _ANY_TYPE = {
 
 
 def _spelling(op: kernel.OperatorOp) -> str | None:
+    """A format string for the operator as a Python expression, if it has a simple one."""
     name, scalar, result = op.operator.name, op.scalar, Scalar.of(op.result)
     if name in _ANY_TYPE:
         return _ANY_TYPE[name]
@@ -59,11 +60,8 @@ def _spelling(op: kernel.OperatorOp) -> str | None:
     if scalar is BOOL or not result.is_integer:
         return "not {0}" if name == "not" else None
     if not scalar.is_signed and name in ("div", "rem"):
-        return (
-            f"{{0}} // {{1}} if {{1}} else {scalar.highest}"
-            if name == "div"
-            else "{0} % {1} if {1} else 0"
-        )
+        quotient = f"{{0}} // {{1}} if {{1}} else {scalar.highest}"
+        return quotient if name == "div" else "{0} % {1} if {1} else 0"
     if exact := "{0}" if name.startswith("to_") else _ARITHMETIC.get(name):
         half, mask = -result.lowest, (1 << result.bits) - 1
         return f"({exact} + {half} & {mask}) - {half}" if half else f"{exact} & {mask}"
@@ -92,8 +90,8 @@ def _number(value: int | float, scalar: Scalar) -> Any:
 
 
 class _Emitter:
-    def __init__(self, services: Mapping[Operation, Callable[..., Any]]) -> None:
-        self.services = services
+    def __init__(self, handlers: Mapping[Operation, Callable[..., Any]]) -> None:
+        self.handlers = handlers
         self.lines: list[str] = []
         self.places: list[Operation] = []
         """The op that each line comes from."""
@@ -106,6 +104,12 @@ class _Emitter:
 
     def listed(self, values: Iterable[SSAValue]) -> str:
         return "".join(f"{self[value]}, " for value in values)
+
+    def descriptor(self, parts: Sequence[SSAValue]) -> str:
+        """A memref's parts as the fields of `MemRef`: `buffer, offset, (extents), (strides)`."""
+        rank = len(parts) // 2 - 1
+        extents, strides = self.listed(parts[2 : 2 + rank]), self.listed(parts[2 + rank :])
+        return f"{self.listed(parts[:2])}({extents}), ({strides})"
 
     def keep(self, item: object) -> str:
         self.globals[name := f"g{len(self.globals)}"] = item
@@ -163,12 +167,9 @@ class _Emitter:
                 self.assign(op, kernel.enclosing_loop(op).carried, op.operands)  # type: ignore[union-attr]
                 self.line(op, op.name.rpartition(".")[2])
             case kernel.LinearizeOp():
-                tests = (
-                    f"{self[x]} < {self[n]}" for x, n in zip(op.indices, op.extents, strict=True)
-                )
-                terms = (
-                    f" + {self[x]} * {self[n]}" for x, n in zip(op.indices, op.strides, strict=True)
-                )
+                indices = [self[x] for x in op.indices]
+                tests = (f"{x} < {self[n]}" for x, n in zip(indices, op.extents, strict=True))
+                terms = (f" + {x} * {self[n]}" for x, n in zip(indices, op.strides, strict=True))
                 flat = f"{self[op.offset]}{''.join(terms)} & {U32.highest}"
                 self.define(op, f"{flat} if {' and '.join(tests) or True} else {OUTSIDE}")
             case kernel.LoadOp():
@@ -185,7 +186,7 @@ class _Emitter:
             case _ if op.name == "func.return":
                 self.line(op, f"return {', '.join(self[x] for x in op.operands)}")
             case _:
-                self.call(op, self.services[op])
+                self.call(op, self.handlers[op])
 
     def cast(self, op: Operation) -> None:
         """Between a memref or a vector and its parts. A number is the same in any of its types."""
@@ -193,19 +194,9 @@ class _Emitter:
         if not sources:
             self.define(op, "None")
         elif len(op.results) > 1 and is_memref(op.operands[0]):
-            buffer, offset, *rest = list[SSAValue](op.results)
-            halves = (
-                f"[{self.listed(x)}]" for x in (rest[: len(rest) // 2], rest[len(rest) // 2 :])
-            )
-            self.line(op, f"{self.listed([buffer, offset])}{', '.join(halves)} = {sources[0]}")
+            self.line(op, f"{self.descriptor(op.results)} = {sources[0]}")
         elif len(sources) > 1 and isinstance(op.results[0].type, MemRefType):
-            buffer, offset, *rest = op.operands
-            halves = (
-                f"({self.listed(x)})" for x in (rest[: len(rest) // 2], rest[len(rest) // 2 :])
-            )
-            self.define(
-                op, f"{self.keep(MemRef)}({self.listed([buffer, offset])}{', '.join(halves)})"
-            )
+            self.define(op, f"{self.keep(MemRef)}({self.descriptor(op.operands)})")
         elif isinstance(op.results[0].type, VectorType):
             self.define(op, self.listed(op.operands))
         elif isinstance(op.operands[0].type, VectorType):
@@ -215,7 +206,7 @@ class _Emitter:
 
 
 def _last_uses(block: Block) -> dict[Operation, list[SSAValue]]:
-    """For some of a block's ops, the memory that the block made and that is dead after them."""
+    """The memrefs and buffers that a block defines, by the op after which they are dead."""
     position = {op: k for k, op in enumerate(block.ops)}
     dying: dict[Operation, list[SSAValue]] = {}
     for op in block.ops:
@@ -229,19 +220,16 @@ def _last_uses(block: Block) -> dict[Operation, list[SSAValue]]:
 
 
 def to_python(
-    function: Operation, service: Callable[[Operation], Callable[..., Any]]
+    function: Operation, handler: Callable[[Operation], Callable[..., Any]]
 ) -> Callable[..., Any]:
-    """Convert a `func.func`, in place, and compile it. `service` carries out the other ops."""
+    """Convert a `func.func`, in place, and compile it. `handler` is asked for other ops."""
     convert_body(function, HOST_PATTERNS)
-    body, services = function.regions[0].block, dict[Operation, Callable[..., Any]]()
+    body, handlers = function.regions[0].block, dict[Operation, Callable[..., Any]]()
     left = (op for op in walk(body) if not op.name.startswith(("vyre.", "builtin.", "func.return")))
-    for_each(left, lambda op: services.setdefault(op, service(op)))
-    emitter = _Emitter(services)
+    for_each(left, lambda op: handlers.setdefault(op, handler(op)))
+    emitter = _Emitter(handlers)
     for op in reversed(walk(body)):
-        if (
-            isinstance(op, kernel.OperatorOp | kernel.ConstantOp)
-            and op.results[0].first_use is None
-        ):
+        if isinstance(op, kernel.OperatorOp | kernel.ConstantOp) and not op.results[0].first_use:
             erase(op)
     emitter.suite(function, f"def function({emitter.listed(body.args)})", body)
     try:

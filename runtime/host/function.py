@@ -59,28 +59,24 @@ class _Entry:
         device: Device[Any],
         compile: Callable[[ModuleOp], Kernel],
         name: str,
-        own: int = 0,
+        hidden: int = 0,
     ) -> None:
-        """The first `own` parameters are not the caller's."""
-        tensors = list(map(is_tensor, function.function_type.inputs))[own:]
+        """The first `hidden` parameters are not the caller's: `GpuKernel` passes sizes in them."""
+        tensors = list(map(is_tensor, function.function_type.inputs))[hidden:]
         prepare(make_context(), module, [function])
         self.device, self._results = device, function.function_type.outputs.data
-        values, self._parameters = function.body.block.args[own:], list[Any]()
-        for label, value, is_value in zip(
-            symbols.parameter_names(values), values, tensors, strict=True
-        ):
+        values, self._parameters = function.body.block.args[hidden:], list[Any]()
+        labels = symbols.parameter_names(values)
+        for label, value, is_value in zip(labels, values, tensors, strict=True):
             if is_memref(value):
                 writes = not is_value and may_be_written(value)
                 self._parameters.append(ArrayParameter(label, value.type, device, writes=writes))
             elif scalar_for(value.type):
                 self._parameters.append(NumberParameter(label, value.type))
             else:
-                raise unsupported(
-                    function, f"takes a {value.type} from the caller", "pass a memref."
-                )
-        self.interface = Interface(
-            name, arguments=tuple(each.argument for each in self._parameters)
-        )
+                cause = f"takes a {value.type} from the caller"
+                raise unsupported(function, cause, "pass a memref.")
+        self.interface = Interface(name, arguments=tuple(x.argument for x in self._parameters))
         """The name, and the arguments."""
         self._arrays = [k for k, value in enumerate(values) if is_memref(value)]
         self._tensors = {k for k in self._arrays if tensors[k]}
@@ -89,6 +85,7 @@ class _Entry:
             for pair in combinations(self._arrays, 2)
             if any(self._parameters[k].writes for k in pair)
         ]
+        """The pairs of arrays that must not overlap, since one of them is written."""
         self._program = Program(module, device, compile)
         self._code = self._program.functions[function]
 
@@ -108,7 +105,7 @@ class _Entry:
         return "\n".join(kernel.text for kernel in self.kernels)
 
     def _resident(self, arguments: Sequence[Any]) -> list[Any] | None:
-        """The bound arguments, if all arrays are on the device, ready to use and apart."""
+        """The fast path: the bound arguments, if all arrays are on the device and none overlap."""
         values = [*arguments]
         for k in self._arrays:
             if (memref := self._parameters[k].resident(arguments[k])) is None:
@@ -129,10 +126,8 @@ class _Entry:
         arrays = {k: self._parameters[k].take(arguments[k], cleanup) for k in self._arrays}
         firsts = {k: k for k in arrays}
         for j, k in combinations([k for k in arrays if k not in self._tensors], 2):
-            if (
-                are_same_view(arrays[j], arrays[k])
-                and self._parameters[j].layout == self._parameters[k].layout
-            ):
+            has_same_layout = self._parameters[j].layout == self._parameters[k].layout
+            if has_same_layout and are_same_view(arrays[j], arrays[k]):
                 firsts[k] = firsts[j]
         for pair in self._pairs:
             if firsts[pair[0]] != firsts[pair[1]]:
@@ -146,7 +141,7 @@ class _Entry:
                 values[k] = memref
         return values, not all(isinstance(array, np.ndarray) for array in arrays.values())
 
-    def _invoke(self, arguments: Sequence[Any], *own: int) -> tuple[Any, ...]:
+    def _invoke(self, arguments: Sequence[Any], *hidden: int) -> tuple[Any, ...]:
         if len(arguments) != len(self._parameters):
             raise LaunchError(
                 f"`{self.interface.name}` takes {len(self._parameters)} arguments,"
@@ -159,26 +154,24 @@ class _Entry:
             for k in self._arrays:
                 if self._parameters[k].writes and interop.is_tensor(arguments[k]):
                     foreign.note_write(arguments[k])
-            return self._run(values, own, write_backs, True)
+            return self._run(values, hidden, write_backs, True)
         with ExitStack() as cleanup:
             values, on_device = self._bind(arguments, cleanup, write_backs := [])
-            return self._run(values, own, write_backs, on_device)
+            return self._run(values, hidden, write_backs, on_device)
 
     @np.errstate(all="ignore")
     def _run(
-        self, values: list[Any], own: Sequence[int], write_backs: list[Any], on_device: bool
+        self, values: list[Any], hidden: Sequence[int], write_backs: list[Any], on_device: bool
     ) -> tuple[Any, ...]:
         for k, parameter in enumerate(self._parameters):
             if type(parameter) is NumberParameter:
                 values[k] = parameter.bind(values[k])
         try:
-            results = self._code(*own, *values)
+            results = self._code(*hidden, *values)
         except VyreError as error:
             first, *rest = error.diagnostics
-            error.diagnostics = (
-                replace(first, place=first.place or place_in_host_code(error)),
-                *rest,
-            )
+            place = first.place or place_in_host_code(error)
+            error.diagnostics = (replace(first, place=place), *rest)
             raise
         except RecursionError as error:
             cause, place = "the host functions recurse too deeply", place_in_host_code(error)
@@ -186,9 +179,8 @@ class _Entry:
         for write_back in write_backs:
             write_back()
         reachable, given = [values[k].buffer.allocation for k in self._arrays], []
-        for value, type_ in zip(
-            [results] if len(self._results) == 1 else results or (), self._results, strict=True
-        ):
+        results = [results] if len(self._results) == 1 else results or ()
+        for value, type_ in zip(results, self._results, strict=True):
             shared = isinstance(value, MemRef) and (
                 value.buffer.allocation in reachable or self._program.is_global(value)
             )
@@ -196,23 +188,25 @@ class _Entry:
             given.append(to_caller(value, type_, self.device, on_device=on_device, shared=shared))
         return tuple(given)
 
+    def _check_names(self, inputs: Mapping[str, Any]) -> None:
+        names = [argument.name for argument in self.interface.arguments]
+        if not isinstance(inputs, Mapping):
+            cause = "the inputs are not a dict"
+        elif unknown := [name for name in inputs if name not in names]:
+            cause = f"there is no input `{unknown[0]}`"
+        elif missing := [name for name in names if name not in inputs]:
+            cause = f"the argument `{missing[0]}` is missing"
+        else:
+            return
+        fix = f"give these inputs by name: {', '.join(names)}." if names else "give no inputs."
+        raise LaunchError(cause, code="E-ARGUMENT", fix=fix)
+
     def _by_name(
         self, inputs: Mapping[str, Any], call: Callable[..., Any]
     ) -> dict[str, NDArray[Any]]:
         """Call on copies of the inputs. Gives the written memrefs, and the results."""
+        self._check_names(inputs)
         arguments = self.interface.arguments
-        if wrong := sorted(inputs.keys() ^ {argument.name for argument in arguments}):
-            cause = (
-                f"there is no input `{wrong[0]}`"
-                if wrong[0] in inputs
-                else f"the argument `{wrong[0]}` is missing"
-            )
-            names = ", ".join(argument.name for argument in arguments)
-            raise LaunchError(
-                cause,
-                code="E-ARGUMENT",
-                fix=f"give these inputs by name: {names}." if names else "give no inputs.",
-            )
         values = {
             a.name: np.array(inputs[a.name]) if a.role is Role.INOUT else inputs[a.name]
             for a in arguments
@@ -223,15 +217,11 @@ class _Entry:
 
     def time(self, inputs: Mapping[str, Any] = {}, repeats: int = 5, **sizes: Any) -> float:
         """The median time of a call in seconds, after a warm-up, with its arrays on the device."""
+        self._check_names(inputs)
 
         def once() -> float:
-            arguments = self.interface.arguments
-            values = [
-                inputs[a.name]
-                if a.role is Role.SCALAR
-                else DeviceArray.of(inputs[a.name], self.backend)
-                for a in arguments
-            ]
+            given = [(a.role is Role.SCALAR, inputs[a.name]) for a in self.interface.arguments]
+            values = [x if is_number else DeviceArray.of(x, self.backend) for is_number, x in given]
             with redirect_stdout(StringIO()):
                 return self.device.seconds(lambda: self._start(*values, **sizes))
 
@@ -270,7 +260,7 @@ class GpuKernel(_Entry):
         self.workgroup: Size | None = stated_workgroup(op) or (launched and launched.workgroup)
         """The block size that the IR gives, if it does."""
         self._is_fixed = stated_workgroup(op) is not None
-        super().__init__(module, _launcher_of(op), device, compile, symbols.name_of(op), own=7)
+        super().__init__(module, _launcher_of(op), device, compile, symbols.name_of(op), hidden=7)
         if self.workgroup:
             self._program.launchers[op].variant(Specialization(self.workgroup))
 
@@ -283,18 +273,14 @@ class GpuKernel(_Entry):
         shared_bytes: int = 0,
     ) -> None:
         """Run in place, on `grid` workgroups, or on the fewest that have `threads` threads."""
-        size = self.workgroup if workgroup is None else _workgroup(workgroup)
+        size = self.workgroup
+        if workgroup is not None:
+            size = size_of(grids._numbers("workgroup", workgroup, 3))
         if size is None or 0 in size or (self._is_fixed and size != self.workgroup):
-            cause = (
-                f"has the block size {self.workgroup}, not {size}"
-                if self._is_fixed
-                else "needs a block size"
-            )
-            fix = (
-                "leave out `workgroup=`."
-                if self._is_fixed
-                else "pass `workgroup=`, or `--workgroup`."
-            )
+            cause, fix = "needs a block size", "pass `workgroup=`, or `--workgroup`."
+            if self._is_fixed:
+                cause = f"has the block size {self.workgroup}, not {size}"
+                fix = "leave out `workgroup=`."
             raise LaunchError(f"`{self.interface.name}` {cause}", code="E-GRID", fix=fix)
         if (wanted := grids.requested(size, grid, threads, ())) is None:
             fix = "pass `grid=` or `threads=`; or `--grid` or `--threads`."
@@ -312,13 +298,8 @@ class GpuKernel(_Entry):
         workgroup: Extent | None = None,
     ) -> dict[str, NDArray[Any]]:
         """Run on copies of the inputs, given by name, and return each written memref."""
-        return self._by_name(
-            inputs, partial(self.launch, grid=grid, threads=threads, workgroup=workgroup)
-        )
-
-
-def _workgroup(given: Extent) -> Size:
-    return size_of(grids._numbers("workgroup", given, 3))
+        launch = partial(self.launch, grid=grid, threads=threads, workgroup=workgroup)
+        return self._by_name(inputs, launch)
 
 
 def _launcher_of(kernel: Any) -> Operation:
@@ -330,9 +311,8 @@ def _launcher_of(kernel: Any) -> Operation:
     launch_func(b, kernel, body.args[:6], body.args[7:], body.args[6:7])
     b.insert(func.ReturnOp())
     name = symbols.fresh_name(container.parent_op(), "launch")
-    return Builder.before(container).insert(
-        func.FuncOp(name, (types, []), Region(body)), kernel.location
-    )
+    function = func.FuncOp(name, (types, []), Region(body))
+    return Builder.before(container).insert(function, kernel.location)
 
 
 @collecting_rarely()

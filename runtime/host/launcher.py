@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any
 
 from xdsl.dialects.builtin import MemRefType, ModuleOp, i1
@@ -21,9 +22,12 @@ from vyre.runtime.launch.kernel import Kernel
 _LARGEST_STORED_SPLAT = 4 << 20
 """In bytes. A larger constant whose elements are all equal becomes a number in the kernel."""
 _CONVERTING = threading.Lock()
+"""Held by a conversion, which puts a temporary op into the shared module."""
 
 
 class Launcher:
+    """A `gpu.func`, which is compiled once for each specialisation that launches need."""
+
     def __init__(self, op: Any, name: str, compile: Callable[[ModuleOp], Kernel]) -> None:
         self.op, self.name, self._compile = op, name, compile
         self.types = op.function_type.inputs.data
@@ -45,26 +49,26 @@ class Launcher:
         """Each compiled kernel, with what gives each of its arguments."""
 
     def converted(self, specialization: Specialization) -> ModuleOp:
-        with _CONVERTING:  # It stands in the module for a while.
+        with _CONVERTING:
             return ModuleOp([convert_kernel(self.op, self.name, specialization)])
 
     def variant(self, specialization: Specialization) -> tuple[Kernel, list[Callable[[Any], Any]]]:
         if (known := self.variants.get(specialization)) is None:
-            if min(specialization.workgroup) < 1 or specialization.shared_bytes < 0:
-                cause = (
-                    f"`{self.name}` is launched with blocks of {specialization.workgroup} threads"
-                )
+            workgroup, shared_bytes = specialization.workgroup, specialization.shared_bytes
+            if min(workgroup) < 1:
+                cause = f"`{self.name}` is launched with blocks of {workgroup} threads"
                 raise LaunchError(cause, code="E-GRID", fix="give each axis at least one.")
-            getters = [
-                self._getter(slot, specialization) for slot in slots_of(self.types, specialization)
-            ]
-            known = self.variants[specialization] = (
-                self._compile(self.converted(specialization)),
-                getters,
-            )
+            if not isinstance(shared_bytes, Integral) or shared_bytes < 0:
+                cause = f"`{self.name}` is launched with {shared_bytes!r} bytes of shared memory"
+                raise LaunchError(cause, code="E-GRID", fix="give a whole number from 0.")
+            slots = slots_of(self.types, specialization)
+            getters = [self._getter(slot, specialization) for slot in slots]
+            kernel = self._compile(self.converted(specialization))
+            known = self.variants[specialization] = kernel, getters
         return known
 
     def _getter(self, slot: Slot, specialization: Specialization) -> Callable[[Any], Any]:
+        """The function that picks one of the kernel's arguments out of the launch's operands."""
         k, part, axis = slot
         if part == "buffer" and any(k == splat[0] for splat in specialization.splats):
             return lambda xs: MemRef.new(
@@ -83,6 +87,7 @@ class Launcher:
         return getters[part]
 
     def _stays_splat(self, k: int, arguments: Sequence[Any]) -> bool:
+        """Whether a memref holds one repeated value, which the launch does not write."""
         allocation = arguments[k].buffer.allocation
         is_splat = allocation.is_untouched and allocation.fill is not None and not self.has_tiles
         return is_splat and all(

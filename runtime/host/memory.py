@@ -24,7 +24,7 @@ from vyre.runtime.launch.views import View
 
 
 class Allocation:
-    """Some bytes, which start as copies of `fill`. With no `fill`, they will be overwritten."""
+    """Bytes on the host, the device or both. They start as copies of `fill`, or uninitialised."""
 
     __slots__ = ("device", "fill", "host", "is_on_device", "is_on_host", "memory", "nbytes")
 
@@ -165,7 +165,10 @@ class MemRef(NamedTuple):
         return [stride - (stride >> 31 << 32) for stride in self.strides]
 
     def rows(self) -> tuple[bool, bool]:
-        """As `rows_of`. A kernel also needs it inside its buffer, with exactly one stride of 1."""
+        """Whether its rows are aligned, and whole, as `rows_of` defines them.
+
+        Neither holds unless the view starts its buffer, fits it, and has exactly one stride of 1.
+        """
         steps, buffer = tuple(self.steps), self.buffer
         last = sum((n - 1) * step for n, step in zip(self.extents, steps, strict=True))
         if steps.count(1) != 1 or 0 in steps or not 0 == self.offset <= last < buffer.count:
@@ -173,8 +176,9 @@ class MemRef(NamedTuple):
         view = View(self.extents, steps)
         return rows_of(view, starts_on_chunk(buffer.on_device(False)), 8 * buffer.dtype.itemsize)
 
-    def within(self, elements: NDArray[Any]) -> NDArray[Any]:
-        """This view, of an array that stands for its buffer."""
+    def numpy(self, *, writes: bool = False) -> NDArray[Any]:
+        """The elements, as a view of the host's copy."""
+        elements = self.buffer.on_host(writes=writes)
         reach = [(n - 1) * step for n, step in zip(self.extents, self.steps, strict=True)]
         first, last = (self.offset + sum(choose(x, 0) for x in reach) for choose in (min, max))
         if all(self.extents) and not 0 <= first <= last < self.buffer.count:
@@ -185,10 +189,6 @@ class MemRef(NamedTuple):
             )
         strides = [step * elements.itemsize for step in self.steps]
         return as_strided(elements[self.offset :], self.extents, strides)
-
-    def numpy(self, *, writes: bool = False) -> NDArray[Any]:
-        """The elements, in the host's copy."""
-        return self.within(self.buffer.on_host(writes=writes))
 
     def overlaps(self, other: MemRef) -> bool:
         if self.buffer.allocation is not other.buffer.allocation:
