@@ -19,6 +19,7 @@ from vyre.backends.target import MemoryKind
 from vyre.common import disk_cache
 from vyre.common.errors import InputError, LaunchError, VyreError
 from vyre.dialects.interface import Role
+from vyre.passes.analysis.profile import Profile
 from vyre.runtime.compile.cache import key_of
 from vyre.runtime.devices import get_device
 from vyre.runtime.launch import foreign
@@ -42,7 +43,7 @@ class Choice(dict[str, Any]):
 
 
 def _extent(given: Any, choice: Choice) -> Any:
-    """A function takes the choice, or else the constants that its parameters name."""
+    """A launch's extent. A function gets the constants that it names, or else the whole choice."""
     if not callable(given):
         return given
     parameters = inspect.signature(given).parameters
@@ -53,12 +54,16 @@ def _extent(given: Any, choice: Choice) -> Any:
 
 
 def _kind_of(value: Any) -> Hashable:
-    """What the best choice may depend on: an array's type and geometry, or a number's size."""
+    """What the best choice may depend on: an array's layout and backend, or a number's size."""
+    if isinstance(value, DeviceArray):
+        return str(value.dtype), value.shape, value.device.backend
     if (shape := getattr(value, "shape", None)) is not None and shape != ():
         strides = value.stride() if interop.is_tensor(value) else getattr(value, "strides", ())
         return str(value.dtype), tuple(shape), strides
     if isinstance(value, tuple):
         return tuple(map(_kind_of, value))
+    if isinstance(value, str | bool):
+        return repr(value)
     return int(value).bit_length() if isinstance(value, int | np.integer) else type(value).__name__
 
 
@@ -93,15 +98,13 @@ class TunedKernel:
         return self.kernel.specialize(**choices)
 
     def launch(self, /, *arguments: Any, **keywords: Any) -> None:
-        """As `PythonKernel.launch`. `grid=` and its kin may be functions of the choice.
+        """As `PythonKernel.launch`. `grid`, `threads` and `shape` may be functions of the choice.
 
         A tuned constant that is given by name is not tuned.
         """
         extents = {name: keywords.pop(name) for name in _EXTENTS if name in keywords}
         fixed = {name: keywords.pop(name) for name in self.choices[0] if name in keywords}
-        kinds = tuple(map(_kind_of, arguments)), *map(_kind_of, keywords.items())
-        settings = [x for x in keywords.items() if isinstance(x[1], str | bool)]
-        key = kinds, *settings, *fixed.items(), *(x for x in arguments if isinstance(x, str | bool))
+        key = _kind_of((*arguments, *keywords.items())), repr(fixed)
         if (found := self._chosen.get(key)) is None:
             choice = self._choose(repr(key), fixed, arguments, keywords, extents)
             if len(self._chosen) >= _MOST_KEPT:
@@ -118,6 +121,8 @@ class TunedKernel:
         options = dict(keywords)
         how = {name: options.pop(name) for name in ("backend", "opt_level") if name in options}
         kernel, flat = self.kernel.specialize(**choice).resolved(arguments, options)
+        if isinstance(options.get("profile"), Profile):
+            options["profile"] = Profile()  # The caller's counts only the launch itself.
         own = next((x.device.backend for x in flat if isinstance(x, DeviceArray)), "auto")
         backend = own if how.get("backend", "auto") == "auto" else how["backend"]
         return kernel, flat, options | how | {"backend": backend}
@@ -131,9 +136,8 @@ class TunedKernel:
         extents: Mapping[str, Any],
     ) -> Choice:
         """The fastest choice that fits the device, from the disk if an earlier process timed it."""
-        choices = list(
-            {repr(x): Choice(x) for x in (c | dict(fixed) for c in self.choices)}.values()
-        )
+        merged = (Choice(choice | dict(fixed)) for choice in self.choices)
+        choices = list({repr(choice): choice for choice in merged}.values())
         times, refusals, key = dict[int, float](), list[VyreError](), ""
         for k, choice in enumerate(choices if len(choices) > 1 else ()):
             try:

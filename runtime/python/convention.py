@@ -50,7 +50,7 @@ class Convention(NamedTuple):
         return self.positional == len(self.parameters)
 
     def flat(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Sequence[Any]:
-        """A value for each parameter and each field of a record. It takes the keywords it uses."""
+        """A value for each parameter and each field of a record. It pops the keywords it uses."""
         parameters = self.parameters
         if len(arguments) > self.positional:
             raise self._miscounted(

@@ -56,8 +56,8 @@ class _Translated(NamedTuple):
     """What has been compiled from the program, by the options."""
 
 
-class _Calls(NamedTuple):
-    """What calls of a kernel need to know, for as long as its function stays as it is."""
+class _CallInfo(NamedTuple):
+    """What is cached for the calls of a kernel. It is valid while its `captures` hold."""
 
     convention: Convention
     captures: Captures
@@ -79,10 +79,10 @@ class PythonKernel:
         self.workgroup, self.fast_math = workgroup_size_of(workgroup), fast_math
         self._definition, self._op_id = definition, op_id
         self._bindings: Bindings = {}
-        self._calls: _Calls | None = None
+        self._calls: _CallInfo | None = None
         self._current: _Translated | None = None
         self._direct_count = -1
-        """How many positional arguments are just the compiled kernel's, if any number is."""
+        """The number of positional arguments that go to the compiled kernel unchanged, or -1."""
         update_wrapper(self, definition)
 
     # Specialisation.
@@ -90,7 +90,7 @@ class PythonKernel:
     def _signature(self) -> Signature:
         return Signature(source_of(self._definition))
 
-    def _described(self) -> _Calls:
+    def _call_info(self) -> _CallInfo:
         if (calls := self._calls) is not None and calls.captures.hold():
             return calls
         signature, captures = self._signature(), Captures()
@@ -99,12 +99,12 @@ class PythonKernel:
         generics = Generics([x for p in parameters for x in p.leaves()], self._bindings)
         is_direct = not (generics.open or convention.has_records)
         self._direct_count = len(parameters) if is_direct and convention.is_positional else -1
-        self._calls = _Calls(convention, captures, generics, {})
+        self._calls = _CallInfo(convention, captures, generics, {})
         return self._calls
 
     def _with(self, more: Bindings, key: Hashable = None) -> PythonKernel:
         """The kernel with more bindings, made once. It is kept under `key` too."""
-        known, bindings = self._described().specializations, {**self._bindings, **more}
+        known, bindings = self._call_info().specializations, {**self._bindings, **more}
         if (found := known.get(key_of(bindings))) is None:
             found = PythonKernel(self._definition, self.workgroup, self.fast_math, self._op_id)
             found._bindings = bindings
@@ -118,13 +118,13 @@ class PythonKernel:
 
         It no longer takes the constants as arguments.
         """
-        return self._with(self._described().generics.chosen(self._name, choices))
+        return self._with(self._call_info().generics.chosen(self._name, choices))
 
     def resolved(
         self, arguments: Sequence[Any], keywords: dict[str, Any], backend: str = "auto"
     ) -> tuple[PythonKernel, Sequence[Any]]:
         """The specialisation that a call runs, and its arguments. Options stay in `keywords`."""
-        convention, _, generics, known = self._described()
+        convention, _, generics, known = self._call_info()
         try:
             flat = convention.flat(arguments, keywords)
         except LaunchError as error:
@@ -149,7 +149,7 @@ class PythonKernel:
             return current
         with translating():
             if (current := self._current) is None or not current.captures.hold():
-                self._described()
+                self._call_info()
                 signature = self._signature()
                 bindings = signature.completed(self._bindings)
                 made = translate(signature, bindings, self.workgroup, self._op_id)
@@ -183,7 +183,7 @@ class PythonKernel:
 
     def _check_options(self, options: Mapping[str, Any]) -> None:
         if unknown := sorted(options.keys() - _OPTIONS):
-            names = self._described().convention.parameters
+            names = self._call_info().convention.parameters
             problem = "two values for" if unknown[0] in names else "no argument and no option"
             raise LaunchError(
                 f"the kernel `{self._name}` has {problem} `{unknown[0]}`",
@@ -240,7 +240,7 @@ class PythonKernel:
         **options: Any,
     ) -> dict[str, NDArray[Any]]:
         """Run on copies, as `Kernel.run` does. The options are those of `compile`."""
-        convention, _, generics, _ = self._described()
+        convention, _, generics, _ = self._call_info()
         if not isinstance(inputs, Mapping) or not generics.open:
             named = convention.by_name(inputs) if isinstance(inputs, Mapping) else inputs
             return self.compile(**options).run(named, grid, threads, shape=shape)
@@ -262,7 +262,7 @@ class PythonKernel:
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name if another process can import it, and else as the program that it is now."""
         module, name = getattr(self, "__module__", "__main__"), getattr(self, "__qualname__", "")
-        calls = self._described()
+        calls = self._call_info()
         is_named = getattr(sys.modules.get(module), name, None) is self
         if is_named and (module != "__main__" or calls.generics.open):
             return name
@@ -282,7 +282,7 @@ def _restore(text: str, convention: Convention, workgroup: Size, fast_math: bool
     restored = PythonKernel.__new__(PythonKernel)
     restored._name, restored.workgroup, restored.fast_math = convention.kernel, workgroup, fast_math
     restored._bindings, restored._direct_count = {}, -1
-    restored._calls = _Calls(convention, Captures(), Generics((), {}), {})
+    restored._calls = _CallInfo(convention, Captures(), Generics((), {}), {})
     restored._current = _Translated(from_text(text), Captures(), {})
     return restored
 

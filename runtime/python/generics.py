@@ -34,6 +34,7 @@ class Generics:
 
     def __init__(self, leaves: Sequence[Parameter], bound: Bindings) -> None:
         self.open = [(k, p) for k, p in enumerate(leaves) if p.variable and p.variable not in bound]
+        """The parameters whose variable is not bound, by position."""
         self.passed = [(k, p.name) for k, p in enumerate(leaves) if p.kind is not Kind.CONSTANT]
         """The arguments that a specialisation takes, by position."""
         self.records = {p.name for p in leaves if is_record(p.type)}
@@ -42,7 +43,7 @@ class Generics:
         self._others = [(k, p) for k, p in self.open if p.kind is Kind.NUMBER or is_record(p.type)]
 
     def key_of(self, flat: Sequence[Any]) -> Hashable:
-        """All of some arguments that their bindings depend on, found quickly."""
+        """A key that determines `bindings_of(flat)`, and is much quicker to compute."""
         try:
             key = [flat[k].dtype for k in self._typed]
         except AttributeError:
@@ -55,7 +56,7 @@ class Generics:
         return tuple(key)
 
     def bindings_of(self, flat: Sequence[Any]) -> Bindings:
-        """What they bind. A number binds a type variable only if no array does."""
+        """What the arguments bind. A number binds a type variable only if no array does."""
         bindings: dict[str, Any] = {}
         binders: dict[str, str] = {}
         for k, parameter in sorted(self.open, key=lambda pair: pair[1].kind is Kind.NUMBER):
@@ -95,7 +96,7 @@ class Generics:
 
 
 def key_of(bindings: Bindings) -> Hashable:
-    """Floats count by their spelling, since 0.0 equals -0.0."""
+    """Bindings as a key. Floats go by their `repr`, since 0.0 equals -0.0."""
     return frozenset((name, repr(x) if type(x) is float else x) for name, x in bindings.items())
 
 
@@ -139,7 +140,7 @@ def _type_of(parameter: Parameter, value: Any) -> Cast:
 
 
 def _layout_of(parameter: Parameter, value: Any) -> RecordLayout:
-    """An array of records is structured, or has one more axis, along which its fields lie."""
+    """Where a record's fields lie: in a structured dtype, or along an extra last axis."""
     dtype, name = _dtype_of(parameter, value), parameter.name
     shape = tuple(getattr(value, "shape", ()))
     is_structured = getattr(dtype, "names", None) is not None
@@ -167,7 +168,7 @@ def _as_units(array: Any, layout: RecordLayout) -> Any:
 
 
 def as_records(units: Any, like: Any) -> Any:
-    """The inverse, for what `run` returns."""
+    """The inverse of `_as_units`, for what `run` returns."""
     if getattr(like.dtype, "names", None) is None:
         return units
     return units.view(like.dtype)[..., 0]

@@ -47,6 +47,24 @@ def test_the_fastest_is_kept_for_each_shape_and_for_other_processes(monkeypatch)
     assert timed == [8, 4, 2, 16, 8, 4]
 
 
+def test_trials_stay_out_of_a_profile():
+    tuned, profile = vyre.autotune(N=[8, 16])(increment), vyre.Profile()
+    tuned.launch(np.zeros(8, np.float32), grid=1, profile=profile, cache=False)
+    assert profile.dispatches == 1
+
+
+def test_arrays_on_another_device_are_tuned_again(monkeypatch):
+    def seconds(kernel, arguments, extents):
+        return extents["grid"] if kernel.backend == "cpu" else -extents["grid"]
+
+    monkeypatch.setattr(autotune, "_seconds", seconds)
+    tuned = vyre.autotune(N=[32, 64])(increment)
+    for backend, best in ("reference", 32), ("cpu", 64):
+        array = vyre.DeviceArray.zeros(64, np.float32, backend)
+        tuned.launch(array, grid=lambda N: 64 // N, cache=False)
+        assert tuned.best == {"N": best}
+
+
 def test_what_is_refused():
     with pytest.raises(vyre.LaunchError, match="lists of values"):
         vyre.autotune(N=[])
