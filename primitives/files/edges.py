@@ -24,7 +24,7 @@ from vyre.primitives.files.layout import Layout, is_dimacs_comment
 from vyre.primitives.files.table import without_remarks
 from vyre.primitives.files.text import BLANKS, Block, Row, is_comment, quoted, refusal
 
-# A cell that starts so may be a comment, a padded quotation or a joined file's byte-order mark.
+# The first bytes of a comment, of a padded quotation and of a joined file's byte-order mark.
 _SUSPECT_STARTS = np.frombuffer(b'#%/"\xef', np.uint8)
 _FLOAT = re.compile(r"\+?[0-9]{1,19}(\.[0-9]{0,20})?([eE]\+?[0-9]{1,2})?")
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
@@ -66,9 +66,9 @@ def edge_batch(cells: list[Column], lines: Sequence[int], layout: Layout) -> Edg
 def with_weights(
     batch: EdgeBatch, cells: Column, lines: Sequence[int], layout: Layout
 ) -> EdgeBatch:
-    """A bad weight is an error only to someone who uses the weights, so it is kept for then."""
+    """The batch with its weights, or with a `fault` that is raised only if weights are used."""
     numbers = pc.utf8_trim_whitespace(cells)
-    if layout.separator != ",":  # A decimal comma, unless it could part thousands.
+    if layout.separator != ",":  # A comma is a decimal point, unless it could group thousands.
         numbers = pc.replace_substring_regex(numbers, _DECIMAL_COMMA, r"\1\3.\2\4")
     faults = pc.indices_nonzero(pc.invert(pc.match_substring_regex(numbers, _NUMBER)))
     if not len(faults):
@@ -104,7 +104,10 @@ def _parse_regular(data: bytes, lines: int, layout: Layout) -> EdgeBatch | None:
 
 
 def _are_plain(cells: list[Column], layout: Layout) -> bool:
-    """Whether no row is a comment, a header or shifted by blanks. A number would show that."""
+    """Whether no row is a comment, a repeated header, or shifted by blanks.
+
+    Columns of numeric ids need no test, since such a row fails to parse as a number.
+    """
     ends = set(layout.columns[:2])
     suspects = set(range(len(cells))) if layout.separator == BLANKS else {0, *ends}
     for column in suspects - ends if layout.numeric else suspects:
@@ -118,7 +121,7 @@ def _are_plain(cells: list[Column], layout: Layout) -> bool:
 
 
 def _quotes_enclose_cells(data: bytes, separator: str) -> bool:
-    """Arrow would make the best of a stray or unclosed quote, and say nothing."""
+    """Whether each pair of quotes encloses a cell. Arrow silently accepts a stray quote."""
     codes = np.frombuffer(data, np.uint8)
     quotes = np.flatnonzero(codes == ord('"'))
     outside = np.concatenate([codes[quotes[::2] - 1], codes[quotes[1::2] + 1]]).tobytes()
@@ -145,7 +148,7 @@ def _is_skipped(layout: Layout, line: str) -> bool:
 
 
 def _checked(row: Row, layout: Layout) -> tuple[Any, ...]:
-    """The row's line and its cells of `layout.wanted`. It may add a weight or a remark."""
+    """The row's line and its cells of `layout.wanted`. It may end in an extra weight or remark."""
     if layout.separator == "\t" and layout.numeric and len(row.cells) != layout.width:
         words = " ".join(row.cells).split()  # among numbers, any blanks may stand for one tab
         row = Row(row.line, words) if len(words) == layout.width else row
@@ -219,7 +222,10 @@ def _as_integers(cells: Column) -> Column:
 
 
 def _whole_number(cell: str) -> str:
-    """The digits of `7.0` or `7.00e+00`. `1.2E+15` has lost some, and `7.000` may be thousands."""
+    """The digits of a whole number such as `7.0` or `7.00e+00`, or else the empty string.
+
+    `1.2E+15` does not count, as it has lost digits; nor does `7.000`, which may be 7000.
+    """
     if cell.isdecimal() or not _FLOAT.fullmatch(cell) or cell.endswith(".000"):
         return cell if cell.isascii() and cell.isdecimal() else ""
     _, digits, exponent = (number := Decimal(cell)).as_tuple()

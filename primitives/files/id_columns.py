@@ -33,7 +33,7 @@ def as_column(name: str, values: Any) -> Column | list[Hashable]:
 
 
 def _typed(values: Any) -> Column | None:
-    """None too if an id is missing, which is then found among the objects."""
+    """The values as an Arrow array, or None if they are of another type or an id is missing."""
     is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
     column = values if is_arrow else pa.array(values, from_pandas=True)
     if isinstance(column, pa.ChunkedArray):
@@ -51,7 +51,7 @@ def _typed(values: Any) -> Column | None:
 
 
 def _is_missing(one: Any) -> bool:
-    """NaN and its kin are not equal to themselves, and pandas' `NA` does not even say."""
+    """Whether a value is None, empty text, NaN, NaT or pandas' `NA`, whose `==` gives no bool."""
     is_itself = (same := one == one) is True or same is np.True_
     return not is_itself or one is None or (isinstance(one, str) and not one)
 

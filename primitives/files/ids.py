@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from vyre.common.errors import InputError
 from vyre.primitives.files.columns import THREADS, Column, from_numpy, from_texts, is_text, to_numpy
 from vyre.primitives.files.id_columns import as_column
 
@@ -46,10 +47,14 @@ class IdTable:
         return self.nodes
 
     def __getitem__(self, nodes: Any) -> Any:
-        """The id of a node, or a NumPy array of the ids of several."""
+        """The id of a node, or a NumPy array of the ids of several nodes, a slice or a mask."""
         if isinstance(nodes, slice):
             nodes = np.arange(*nodes.indices(self.nodes))
         nodes = np.asarray(nodes.get() if type(nodes).__module__ == "cupy" else nodes)
+        if nodes.dtype == np.bool_ and nodes.shape == (self.nodes,):
+            nodes = np.flatnonzero(nodes)
+        if nodes.size and nodes.dtype.kind not in "iu":
+            raise IndexError(f"nodes are integers or a bool for each node, not {nodes.dtype}")
         if len(outside := np.flatnonzero((nodes < 0) | (nodes >= self.nodes))):
             raise IndexError(f"there is no node {nodes.flat[outside[0]]} among {self.nodes:,}")
         ids = np.asarray(self.ids_of(nodes.ravel() if nodes.size else np.empty(0, np.int64)))
@@ -63,6 +68,12 @@ class IdTable:
 
     def find(self, ids: Iterable[Any]) -> NDArray[np.int64]:
         """The node of each id, and -1 for an id that the graph does not have."""
+        if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+            cause, fix = f"{ids!r:.40} is not a list of ids", "write `find([id])` for a single one."
+            raise InputError(cause, code="E-ARGUMENT", fix=fix)
+        return self._find(ids)
+
+    def _find(self, ids: Iterable[Any]) -> NDArray[np.int64]:
         if self.is_text:
             return self._index(from_texts(list(map(str, ids))))
         type = np.int64 if self.column is None else to_numpy(self.column).dtype
@@ -75,7 +86,7 @@ class IdTable:
         return np.where(fits, self._index(from_numpy(numbers)), -1)
 
     def _index(self, ids: Column) -> NDArray[np.int64]:
-        """Hashes the ids sought rather than the table, which is usually far larger."""
+        """The node of each id, or -1. It hashes the ids, as the table is usually far larger."""
         sought = ids.dictionary_encode()
         assert self.column is not None
         positions = pc.index_in(self.column, sought.dictionary.cast(self.column.type))
@@ -116,7 +127,7 @@ class ObjectTable(IdTable):
     def _node_of(self) -> dict[Any, int]:
         return {one: node for node, one in enumerate(self)}
 
-    def find(self, ids: Iterable[Any]) -> NDArray[np.int64]:
+    def _find(self, ids: Iterable[Any]) -> NDArray[np.int64]:
         return np.array([self._node_of.get(one, -1) for one in ids], np.int64)
 
 
@@ -161,7 +172,7 @@ def number_ids(columns: list[Column], declared: int | None = None) -> tuple[IdTa
 
 
 def _span(column: Column) -> int:
-    """How many numbers from 0 take in all of a column's. None do if one is negative."""
+    """One more than a column's greatest number, or 2^64 if a number is negative."""
     values = to_numpy(column)
     return 1 << 64 if values.dtype.kind == "i" and values.min() < 0 else int(values.max()) + 1
 
@@ -194,6 +205,7 @@ def _hashed(columns: list[Column], id_type: Any) -> tuple[Column, Nodes | None]:
 
 
 def _drain(columns: list[Column], nodes: Nodes, node_of: Nodes | None) -> None:
+    """Write the nodes of the columns' codes end to end, and free each column once it is read."""
     starts = np.cumsum([0, *map(len, columns)])
 
     def fill(i: int) -> None:

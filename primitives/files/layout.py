@@ -95,7 +95,7 @@ def matrix_market_layout(head: Block) -> Layout:
 
 
 def is_dimacs_comment(text: str) -> bool:
-    """`n` lines give a node's weight or role, which is not read."""
+    """Whether a line is skipped: a comment, or an `n` line, with a node's weight or role."""
     return text.startswith(("c", "C", "n ", "N ", "n\t", "N\t")) or is_comment(text)
 
 

@@ -18,10 +18,12 @@ from vyre.primitives.files.edges import EdgeBatch, edge_batch, with_weights
 from vyre.primitives.files.layout import OR_EDGES, Layout, declare
 from vyre.primitives.files.text import Block, Row, is_comment, refusal
 
+_SAMPLE_LINES = 1000
+
 
 def metis_layout(head: Block) -> Layout:
-    """Its `columns` are the place of the first neighbour in a line, and the step to the next."""
-    line, cells = next((row for row in _lists(head, 1000) if row.cells), Row(1, []))
+    """The layout. Its `columns` are the index of a line's first neighbour, and the step."""
+    line, cells = next((row for row in _lists(head, _SAMPLE_LINES) if row.cells), Row(1, []))
     if not (header := re.fullmatch(r"\d+ \d+(?: ([01]{1,3})(?: (\d{1,4}))?)?", " ".join(cells))):
         raise refusal(head.file, line, "there is no METIS header", f"add `NODES EDGES`, {OR_EDGES}")
     size, weights, edge_weight = map(int, (header[1] or "").zfill(3))
@@ -32,21 +34,21 @@ def metis_layout(head: Block) -> Layout:
 
 
 def is_metis(head: Block, is_named_so: bool) -> bool:
-    """Whether two signs agree: the file's name, uneven lines, and nodes that list each other."""
-    is_uneven = len({len(row.cells) for row in _lists(head, 1000) if row.cells}) > 1
+    """Whether two of three signs hold: the name, uneven lines, and nodes that list each other."""
+    is_uneven = len({len(row.cells) for row in _lists(head, _SAMPLE_LINES) if row.cells}) > 1
     with suppress(InputError):
         layout = metis_layout(head)
         if is_named_so == is_uneven:
             return is_uneven
-        lists = _lists(head.from_line(layout.first_line), 1000)
+        lists = _lists(head.from_line(layout.first_line), _SAMPLE_LINES)
         arcs = set(zip(*_arcs(lists, 1, layout), strict=True))
-        inner = {(a, b) for a, b in arcs if b <= len(lists) or head.lines <= 1000}
+        inner = {(a, b) for a, b in arcs if b <= len(lists) or head.lines <= _SAMPLE_LINES}
         return bool(inner or is_uneven) and inner == {(b, a) for a, b in inner if a != b}
     return False
 
 
 def parse_lists(blocks: Iterable[Block], layout: Layout) -> Iterator[EdgeBatch]:
-    """Each edge once. A sum of hashes, signed by direction, shows that both its ends list it."""
+    """Yield each edge once. A sum of hashes, signed by direction, checks that both ends list it."""
     node, balance = 1, 0
     for lists in map(_lists, blocks):
         (a, b), node = _arcs(lists, node, layout), node + len(lists)
@@ -71,7 +73,7 @@ def _lists(block: Block, most: int = -1) -> list[Row]:
 
 
 def _arcs(lists: list[Row], node: int, layout: Layout) -> list[np.ndarray]:
-    """Each node from `node` on, beside each of its neighbours."""
+    """The two ends of each arc in some adjacency lists, of which the first is that of `node`."""
     neighbours = [cells[layout.columns[0] :: layout.columns[1]] for _, cells in lists]
     owners = np.repeat(np.arange(len(lists)), np.fromiter(map(len, neighbours), int))
     ends = [from_numpy(owners + node), from_texts([cell for cells in neighbours for cell in cells])]

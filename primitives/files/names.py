@@ -1,4 +1,4 @@
-"""Which two columns of a table hold the ids. They are chosen only where there is one reading."""
+"""Choosing a table's columns of ids and of weights. An ambiguous table is refused."""
 
 from __future__ import annotations
 
@@ -92,7 +92,7 @@ def _by_name(file: str, header: Row, rows: list[Row]) -> tuple[int, ...]:
     if len(plain) == 2:
         turned = re.match("(to|target|tgt|dst|dest).*,(from|source|src)", ",".join(plain.values()))
         return tuple(sorted(plain, reverse=bool(turned)))
-    raise _doubt(file, Row(header.line, [header.cells[c] for c in plain]))
+    raise _ambiguous(file, Row(header.line, [header.cells[c] for c in plain]))
 
 
 def _by_position(file: str, rows: list[Row]) -> tuple[int, ...]:
@@ -104,7 +104,7 @@ def _by_position(file: str, rows: list[Row]) -> tuple[int, ...]:
     alike, is_weighted = _kinds(rows, 0) & _kinds(rows, 1), _kinds(rows, 2) != {"word"}
     is_matrix = len(rows) == 3 and all(row.cell(i) in ("0", "0.0") for i, row in enumerate(rows))
     if len(row.cells) > 3 or is_matrix or not (alike if is_weighted else alike - {"word"}):
-        raise _doubt(file, row)
+        raise _ambiguous(file, row)
     return 0, 1
 
 
@@ -113,7 +113,7 @@ def _kinds(rows: list[Row], column: int) -> set[str | None]:
     return {m.lastgroup if m else "fraction" if is_number(cell) else "word" for m, cell in matches}
 
 
-def _doubt(file: str, row: Row) -> Exception:
+def _ambiguous(file: str, row: Row) -> Exception:
     cause = f"cannot tell which two columns hold the ids: {quoted(*row.cells)}"
     fix = "if each row is one edge, pass --columns FROM,TO. Rewrite a matrix as rows of edges."
     return refusal(file, row.line, cause, fix, AMBIGUOUS)

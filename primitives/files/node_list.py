@@ -1,4 +1,4 @@
-"""Lists of ids, such as the sources and sinks of a search. The graph settles the separator."""
+"""Lists of ids, such as the sources and sinks of a search. Each separator is tried in turn."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from vyre.primitives.files.names import INDEX, plain_name
 from vyre.primitives.files.table import TITLE_ROWS, comment_above
 from vyre.primitives.files.text import AMBIGUOUS, Block, Row, is_number, quoted, refusal
 
-FORMULA = r"'*[=+\-@\t\r]"  # how an id starts that CSV output guards with an apostrophe
+FORMULA = r"'*[=+\-@\t\r]"  # a spreadsheet formula, which CSV output escapes with `'`
 
 _LONGEST_LIST = 64 << 20
 _NAME = re.compile("((source|sink|target|start|seed|node|vertex|user|person|id|name)s?)+|vertices")
-_DOUBT = "cannot tell which columns hold the ids"
+_UNCLEAR = "cannot tell which columns hold the ids"
 _FIX = "write one of the graph's ids on each line, under the header `id` or under none."
 
 
@@ -28,8 +28,9 @@ def read_nodes(path: str | os.PathLike[str], ids: IdTable) -> Nodes:
     whole, faults = Block(file := os.fspath(path), 1, 0, b""), []
     with closing(text.read_blocks(file, None)) as blocks:
         for block in blocks:
-            whole = Block(file, 1, whole.lines + block.lines, whole.data + block.data, block[-1])
-            if len(whole.data) > _LONGEST_LIST:
+            data, lines = whole.data + block.data, whole.lines + block.lines
+            whole = Block(file, 1, lines, data, block.is_parquet)
+            if len(data) > _LONGEST_LIST:
                 cause = f"the list is longer than the limit of {_LONGEST_LIST:,} bytes"
                 raise refusal(file, whole.lines, cause, "split the list.", "E-LIMIT")
     for separator in (s for s in text.SEPARATORS if s == "\t" or s.encode() in whole.data):
@@ -38,16 +39,16 @@ def read_nodes(path: str | os.PathLike[str], ids: IdTable) -> Nodes:
         except InputError as error:
             code, line = error.diagnostics[0].code, getattr(error.diagnostics[0].place, "line", 0)
             faults.append(((code == AMBIGUOUS, line, code == "E-GRAPH-ID"), error))
-    raise max(faults, key=lambda fault: fault[0])[1]  # the reading that went furthest was meant
+    raise max(faults, key=lambda fault: fault[0])[1]  # from the separator that got furthest
 
 
 def _nodes(file: str, rows: list[Row], ids: IdTable) -> Nodes:
     if not (cells := [(line, cell) for line, row in rows for cell in row if cell]):
         raise refusal(file, 1, "the file lists no ids", _FIX)
     nodes = ids.find([cell for _, cell in cells])
-    guarded = [i for i, (_, c) in enumerate(cells) if c[0] == "'" and re.match(FORMULA, c)]
-    bare = ids.find([cells[i][1][1:] for i in guarded])
-    nodes[guarded] = np.where(bare >= 0, bare, nodes[guarded])
+    escaped = [i for i, (_, c) in enumerate(cells) if c[0] == "'" and re.match(FORMULA, c)]
+    bare = ids.find([cells[i][1][1:] for i in escaped])
+    nodes[escaped] = np.where(bare >= 0, bare, nodes[escaped])
     if nodes.min() < 0:
         line, cell = cells[int(nodes.argmin())]
         raise refusal(file, line, f"the graph has no node {quoted(cell)}", _FIX, "E-GRAPH-ID")
@@ -82,7 +83,7 @@ def _rows(block: Block, separator: str, ids: IdTable) -> list[Row]:
         counts = all(row.cells[0] == str(i) for i, row in enumerate(rows, int(cells[0] == "1")))
         is_table = len(rows) > 1 and (counts or (ids.find(cells) < 0).all())
         if is_table or (comment and _NAME.fullmatch(plain_name(comment.cells[0]))):
-            raise refusal(block.file, line, f"{_DOUBT}: {quoted(*cells)}", _FIX, AMBIGUOUS)
+            raise refusal(block.file, line, f"{_UNCLEAR}: {quoted(*cells)}", _FIX, AMBIGUOUS)
     return rows
 
 
@@ -97,6 +98,6 @@ def _column(file: str, header: Row, rows: list[Row], ids: IdTable) -> list[Row]:
     found = [c for c in usual if any(signs[c])] or [*usual][:1]
     found = found or [c for c in data if any(row.cell(c) for row in rows)]
     if len(found) > 1:
-        cause = f"{_DOUBT}: {quoted(*map(header.cell, found))}"
+        cause = f"{_UNCLEAR}: {quoted(*map(header.cell, found))}"
         raise refusal(file, header.line, cause, _FIX, AMBIGUOUS)
     return [Row(row.line, [row.cell(c) for c in found]) for row in rows]

@@ -167,7 +167,7 @@ def _layout(head: Block, options: Options) -> Layout:
 
 
 def _numbered(batches: Iterable[EdgeBatch], layout: Layout, is_whole: bool) -> GraphFile:
-    """The graph of these edges. Only a whole file shows that all its rows are `Undirected`."""
+    """The graph of these edges. A whole file whose rows are all `Undirected` is symmetric."""
     kept, edges = [], 0
     for batch in batches:
         kept.append(batch)

@@ -35,7 +35,7 @@ def table_layout(head: Block, options: Options) -> Layout:
     if hint := re.match(rb'(?i)"?sep=([\t;,|])"?\n', head.data):  # Excel's
         head, separators = head.from_line(2), hint[1].decode()
     samples = {separator: _sample(head, separator, options) for separator in separators}
-    separator, rows = max(samples.items(), key=lambda sample: _merit(sample[1]))
+    separator, rows = max(samples.items(), key=lambda sample: _score(sample[1]))
     above = head.text_lines(rows[0].line - head.first_line if rows else -1)
     layout = stated_layout(head.file, "\n".join(line for _, line in above))
     if layout.format == "konect":  # any further cells are a weight and a time
@@ -97,8 +97,8 @@ def _sample(head: Block, separator: str, options: Options) -> list[Row]:
     return rows
 
 
-def _merit(rows: list[Row]) -> tuple[bool, bool, bool, float, bool]:
-    """How much like a table of edges the rows look, the weightiest sign first."""
+def _score(rows: list[Row]) -> tuple[bool, bool, bool, float, bool]:
+    """A sort key for how much the rows look like a table of edges, the strongest sign first."""
     cut = (without_remarks(row, keep_empty=True).cells for row in rows)
     widths = [len(cells) if sum(map(bool, cells)) > 1 else 0 for cells in cut]
     lower = widths[len(rows) // 2 :]
@@ -150,7 +150,7 @@ def _comment_header(head: Block, separator: str, rows: list[Row], options: Optio
 
 
 def _header(file: str, separator: str, rows: list[Row], options: Options) -> Row | None:
-    """The row that names the columns. `check_whole` sees to it that its words are no ids."""
+    """The row that names the columns. `check_whole` later checks that no name is an id."""
     first, *rest = rows[_title_rows(rows, options) :]
     named, has_number = _is_named(first.cells, options), any(map(is_number, first.cells))
     has_index = not first.cells[0] and (first.cells[1:3] == ["0", "1"] or not has_number)  # pandas

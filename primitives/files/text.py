@@ -29,8 +29,8 @@ SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", 
 NULLS = ("NULL", "null", "(null)", "\\N", "NA", "<NA>", "N/A", "n/a", "NaN", "nan", "None")
 AMBIGUOUS = "E-GRAPH-AMBIGUOUS"
 
-_PACKED = {rb"\x1f\x8b": gzip, rb"BZh\d(1AY&SY|\x17rE8P)": bz2, rb"\xfd7zXZ": lzma}
-_FAULTS = OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, pa.ArrowException
+_CODECS = {rb"\x1f\x8b": gzip, rb"BZh\d(1AY&SY|\x17rE8P)": bz2, rb"\xfd7zXZ": lzma}
+_READ_ERRORS = OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, pa.ArrowException
 _COMMENTS = rb"(\s|(#|%|//|Creator |Version ).*)*+"
 _FOREIGN = {
     "GraphML": rb"(?s:<[?!].*?)?<graphml\b",
@@ -94,7 +94,7 @@ def read_blocks(file: str, on_progress: Callable[[int, int], None] | None) -> Ge
                 lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
                 yield Block(file, line, lines, data, is_parquet)
                 line += lines
-    except _FAULTS as error:
+    except _READ_ERRORS as error:
         if reason := getattr(error, "strerror", None):
             fix = "name a file that exists and is readable. Parquet cannot come through a pipe."
             raise refusal(file, 0, f"cannot read the file: {reason}", fix) from None
@@ -104,8 +104,8 @@ def read_blocks(file: str, on_progress: Callable[[int, int], None] | None) -> Ge
 
 def _whole_lines(raw: io.BufferedReader) -> Iterator[bytes]:
     """Pieces that split no line and no quoted cell. A quote that stays open is a stray one."""
-    unpacked = (codec.open(raw) for magic, codec in _PACKED.items() if re.match(magic, raw.peek()))
-    with io.TextIOWrapper(next(unpacked, raw), "latin-1") as stream:  # changes only the line ends
+    opened = (codec.open(raw) for magic, codec in _CODECS.items() if re.match(magic, raw.peek()))
+    with io.TextIOWrapper(next(opened, raw), "latin-1") as stream:  # changes only the line ends
         while text := stream.read(BLOCK_BYTES):
             quotes, rest = '"' in text and text.count('"'), io.StringIO()
             while rest.write(line := stream.readline(LONGEST_LINE)):

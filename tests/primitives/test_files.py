@@ -147,6 +147,11 @@ def test_a_header_gives_the_node_count_and_only_symmetric_files_mirror(save, con
     assert edges(graph) == [(2, 1), (3, 2)]
     assert (graph.nodes, graph.symmetric) == (5, symmetric)
     assert graph.ids.find([0, 1, 5, 6]).tolist() == [-1, 0, 4, -1]
+    assert graph.ids[np.arange(5) > 2].tolist() == [4, 5]
+    with pytest.raises(IndexError, match="not float64"):
+        graph.ids[1.5]
+    with pytest.raises(InputError, match="not a list of ids"):
+        graph.ids.find("12")
 
 
 @pytest.mark.parametrize("codec", [gzip, bz2, lzma])
