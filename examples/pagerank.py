@@ -30,7 +30,7 @@ def settle(ranks: Buffer[f32], gained: Buffer[f32], damping: f32, rest: f32) -> 
 
 
 def pagerank(graph: Graph, damping: float = 0.85, rounds: int = 50) -> NDArray[np.float32]:
-    """What does not flow along an edge, as the rank of a node with none, goes to all alike."""
+    """Each node's rank. That of a node with no edges is shared among all nodes."""
     nodes, backend = graph.nodes, graph.offsets.device.backend
     ranks = vyre.DeviceArray.of(np.full(nodes, 1 / nodes, np.float32), backend)
     gained = vyre.DeviceArray.zeros(nodes, np.float32, backend)
@@ -43,6 +43,5 @@ def pagerank(graph: Graph, damping: float = 0.85, rounds: int = 50) -> NDArray[n
 if __name__ == "__main__":
     links = ["home", "home", "news", "shop", "help"], ["news", "shop", "home", "home", "home"]
     graph = Graph.from_edges(*links, backend=sys.argv[1] if sys.argv[1:] else "auto")
-    print(
-        {page: round(float(rank), 2) for page, rank in zip(graph.ids, pagerank(graph), strict=True)}
-    )
+    ranks = [round(float(rank), 2) for rank in pagerank(graph)]
+    print(dict(zip(graph.ids, ranks, strict=True)))

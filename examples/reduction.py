@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 import vyre
 
-LANES = 256
+THREADS = 256
 
 
-@vyre.kernel(workgroup=LANES)
+@vyre.kernel(workgroup=THREADS)
 def reduction(data: vyre.Buffer[vyre.i32], result: vyre.Buffer[vyre.i32]) -> None:
-    sums = vyre.workgroup_array(vyre.i32, LANES // vyre.subgroup_size())
+    sums = vyre.workgroup_array(vyre.i32, THREADS // vyre.subgroup_size())
     total = 0
     for i in range(vyre.global_id(), len(data), vyre.global_size()):
         total += data[i]

@@ -22,7 +22,7 @@ def relax(
     due: Buffer[u32],
     turn: u32,
 ) -> None:
-    """`due` has the turn in which each node's edges are to be followed, and then the latest."""
+    """`due` has the turn in which to follow each node's edges. Its last item is the latest turn."""
     for_each_edge(
         offsets,
         lambda node, edge: offer(
@@ -43,7 +43,7 @@ def offer(distances: Buffer[f32], due: Buffer[u32], turn: u32, node: u32, distan
 
 
 def distances_from(graph: Graph, source: int) -> NDArray[Any]:
-    """Infinity for a node that is not reached. Weights may be negative, and no cycle's sum."""
+    """Each node's distance, or infinity. A weight may be negative, but not the sum of a cycle."""
     start, backend = np.arange(graph.nodes + 1) == source, graph.offsets.device.backend
     distances = vyre.DeviceArray.of(np.where(start[:-1], 0, np.inf).astype(np.float32), backend)
     due = vyre.DeviceArray.of(start.astype(np.uint32), backend)

@@ -1,4 +1,4 @@
-"""A new analysis: atomics at which every lane of a workgroup queues for one element.
+"""A new analysis: atomics at which every thread of a workgroup queues for one element.
 
 Try it: vyre-opt contention.mlir --load contention.py -p find-contention
 """

@@ -66,7 +66,7 @@ def meld(branch: kernel.IfOp) -> None:
         op.detach()
         branch.parent.insert_op_before(op, branch)
 
-    def either(x: SSAValue, y: SSAValue) -> SSAValue:
+    def select_between(x: SSAValue, y: SSAValue) -> SSAValue:
         if x is not y and (x, y) not in selects:
             selects[x, y] = builder[branch.condition].apply("select", builder[x], builder[y]).ssa
         return selects.get((x, y), x)
@@ -75,7 +75,7 @@ def meld(branch: kernel.IfOp) -> None:
         for op in (a, b):
             while (earlier := op.parent.first_op) is not op:
                 hoist(earlier)
-        a.operands = [*map(either, a.operands, b.operands)]
+        a.operands = [*map(select_between, a.operands, b.operands)]
         if a is not left_end:
             hoist(a)
             Rewriter.replace_op(b, [], a.results)
