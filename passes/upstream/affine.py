@@ -24,7 +24,7 @@ def _results(b: Builder, map: Any, operands: Values) -> list[Index]:
 
 
 def _apply(b: Builder, op: Any) -> Values:
-    """`apply` has one result, which is its own minimum."""
+    """`affine.min`, `affine.max`, and `affine.apply` as the minimum of its one result."""
     choose = maximum if op.name == "affine.max" else minimum
     return [b.value(reduce(choose, _results(b, op.map, op.operands)))]
 
@@ -46,8 +46,8 @@ def _store(b: Builder, op: Any) -> Values:
     return []
 
 
-def _taken(region: Region) -> Region:
-    """The region's blocks in a new one, ending in `scf.yield`."""
+def _move_region(region: Region) -> Region:
+    """Move a region's blocks to a new region, and end each with `scf.yield`."""
     moved = Region([region.detach_block(block) for block in list(region.blocks)])
     for block in moved.blocks:
         *_, end = block.ops
@@ -60,7 +60,7 @@ def _for(b: Builder, op: Any) -> Values:
     lower = reduce(maximum, _results(b, op.lowerBoundMap, op.lowerBoundOperands))
     upper = reduce(minimum, _results(b, op.upperBoundMap, op.upperBoundOperands))
     start, stop, step = b.values([lower, upper, op.step.value.data])
-    return b.insert(scf.ForOp(start, stop, step, op.inits, _taken(op.body))).results
+    return b.insert(scf.ForOp(start, stop, step, op.inits, _move_region(op.body))).results
 
 
 def _if(b: Builder, op: Any) -> Values:
@@ -69,7 +69,7 @@ def _if(b: Builder, op: Any) -> Values:
         sides = AffineMap(given.num_dims, given.num_symbols, (constraint.lhs, constraint.rhs))
         predicate = {">=": "sge", "<=": "sle", "==": "eq"}[constraint.kind.value]
         tests.append(b.compare(predicate, *b.evaluate(sides, b.indices(op.operands))))
-    condition, (then, otherwise) = b.all_of(tests[1:] or tests), map(_taken, op.regions)
+    condition, (then, otherwise) = b.all_of(tests[1:] or tests), map(_move_region, op.regions)
     return b.insert(scf.IfOp(condition, op.result_types, then, otherwise)).results
 
 

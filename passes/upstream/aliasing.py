@@ -46,18 +46,19 @@ def views_of(memref: SSAValue) -> Iterator[SSAValue]:
 
 
 def may_alias(a: SSAValue, b: SSAValue) -> bool:
-    """False only where that is plain: an allocation is apart from all that existed before it."""
+    """False only for two different globals, or an allocation and another distinct object."""
     roots = root_of(a), root_of(b)
     if roots[0] is roots[1]:
         return True
     sources = [producer(root) for root in roots]
     if all(op and op.name == "memref.get_global" for op in sources):
         return len({op.properties["name"] for op in sources if op}) == 1
-    return not (any(op and op.name in ALLOCS for op in sources) and all(map(_is_original, roots)))
+    has_alloc = any(op and op.name in ALLOCS for op in sources)
+    return not (has_alloc and all(map(_is_distinct_object, roots)))
 
 
-def _is_original(root: SSAValue) -> bool:
-    """Whether a memref is an allocation, a global or a parameter, and so not one in disguise."""
+def _is_distinct_object(root: SSAValue) -> bool:
+    """Whether a memref is an allocation, a global or a parameter, as a `select` is not."""
     if (op := producer(root)) is not None:
         return op.name in ALLOCS or op.name == "memref.get_global"
     owner = root.owner.parent_op()
@@ -91,9 +92,8 @@ def may_be_written(memref: SSAValue, seen: set[SSAValue] | None = None) -> bool:
                 continue
             return True
         type: Any = callee.properties["function_type"]
-        parameter = (
-            callee.regions[0].blocks[0].args[use.index - len(op.operands) + len(type.inputs)]
-        )
+        position = use.index - len(op.operands) + len(type.inputs)
+        parameter = callee.regions[0].blocks[0].args[position]
         if parameter not in seen and may_be_written(parameter, seen):
             return True
     return False

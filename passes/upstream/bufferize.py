@@ -171,7 +171,8 @@ class _Bufferizer:
         for shared, output in zip(body.args[-len(outputs) :], outputs, strict=True):
             shared.replace_all_uses_with(output)
             body.erase_arg(shared)
-        operands, regions = [op.lower, op.upper, op.steps, []], [op.detach_region(0)]
+        operands: Any = [op.lower, op.upper, op.steps, []]
+        regions = [op.detach_region(0)]
         loop = op.build(
             operands=operands, result_types=[[]], properties=op.properties, regions=regions
         )

@@ -39,7 +39,7 @@ MAY_COINCIDE = "vyre.may_coincide"
 
 
 class Dynamic:
-    """An index that is known only at run time. `//` and `%` take both sides to be not negative."""
+    """An index known only at run time. `//` and `%` assume that neither side is negative."""
 
     def __init__(self, builder: Builder, value: SSAValue) -> None:
         self.builder, self.value = builder, value
@@ -140,7 +140,7 @@ class Builder:
             self.insert(op.clone(copies), op.location)
 
     def inline(self, block: Block, arguments: Values) -> list[SSAValue]:
-        """Copy a block's ops here, and give what its terminator hands on."""
+        """Copy a block's ops here, and give its terminator's operands."""
         copies, (*ops, end) = dict(zip(block.args, arguments, strict=True)), block.ops
         self.copy(ops, copies)  # type: ignore[arg-type]
         return [copies.get(value, value) for value in end.operands]  # type: ignore[call-overload]
@@ -186,7 +186,7 @@ class Builder:
         self.insert(cf.AssertOp(condition, message))
 
     def narrow(self, index: Index) -> Callable[[], Index]:
-        """Cut an index to 32 bits here. The function widens it again, where a kernel wants it."""
+        """Truncate an index to 32 bits here. Returns a function that extends it in a kernel."""
         if isinstance(index, int):
             return lambda: index
         word = self.arith("arith.index_castui", [index.value], i32)

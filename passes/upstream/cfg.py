@@ -31,10 +31,11 @@ from vyre.passes.upstream.errors import unsupported
 
 BRANCHES = ("cf.br", "cf.cond_br", "cf.switch")
 State = dict[Any, SSAValue]
+"""Keyed by `"next"`, by the position of each result, and by each value that crosses blocks."""
 
 
 def _edges(b: Builder, op: Any, flag: Any) -> list[tuple[SSAValue | None, Block, Values]]:
-    """A branch's ways, with their conditions and operands. The last has no condition."""
+    """A branch's successors, with their conditions and operands. The last has no condition."""
     if op.name == "cf.br":
         return [(None, op.successors[0], op.operands)]
     _, first, others = segments(op)
@@ -45,11 +46,11 @@ def _edges(b: Builder, op: Any, flag: Any) -> list[tuple[SSAValue | None, Block,
     tests = [
         b.result(arith.CmpiOp(flag, b.constant(IntegerAttr(k, flag.type)), "eq")) for k in cases
     ]
-    ways = [
+    edges = [
         (test, op.successors[k + 1], others[starts[k] : starts[k + 1]])
         for k, test in enumerate(tests)
     ]
-    return [*ways, (None, op.successors[0], first)]
+    return [*edges, (None, op.successors[0], first)]
 
 
 def _is_used_elsewhere(value: SSAValue, block: Block) -> bool:
@@ -79,8 +80,8 @@ class _Structurizer:
         if end.name not in BRANCHES:
             return state | {"next": self.number(0)} | dict(enumerate(operands))
 
-        def follow(ways: Sequence[tuple[SSAValue | None, Block, Values]]) -> Values:
-            (condition, target, passed), *rest = ways
+        def follow(edges: Sequence[tuple[SSAValue | None, Block, Values]]) -> Values:
+            (condition, target, passed), *rest = edges
             arguments = dict(zip(target.args, (copies.get(x, x) for x in passed), strict=True))
             taken = [*(state | arguments | {"next": self.number(self.numbers[target])}).values()]
             return taken if condition is None else b.if_(condition, lambda: taken, follow(rest))
@@ -107,17 +108,13 @@ class _Structurizer:
         for block in self.blocks:
             results = (x for op in block.ops for x in op.results if _is_used_elsewhere(x, block))
             types |= {value: value.type for value in (*block.args, *results)}
-        state = self.run(
-            self.entry, {key: b.result(ub.PoisonOp(type)) for key, type in types.items()}
-        )
-        if any(
-            self.numbers[to] <= k
-            for block, k in self.numbers.items()
-            for to in self.ends[block].successors
-        ):
+        undefined = {key: b.result(ub.PoisonOp(type)) for key, type in types.items()}
+        state = self.run(self.entry, undefined)
+        edges = ((k, to) for block, k in self.numbers.items() for to in self.ends[block].successors)
+        if any(self.numbers[to] <= k for k, to in edges):
             with b.inside(test := Block(arg_types=types.values())):
-                goes_on = self.is_next({"next": test.args[0]}, "ne", 0)
-                b.insert(scf.ConditionOp(goes_on, *test.args))
+                continues = self.is_next({"next": test.args[0]}, "ne", 0)
+                b.insert(scf.ConditionOp(continues, *test.args))
             body = b.region(
                 test.arg_types,
                 lambda *values: [*self.sweep(dict(zip(types, values, strict=True))).values()],

@@ -39,7 +39,7 @@ def identity_of(name: str, type: Any) -> Attribute:
 
 
 def named_combiner(kind: str, type: Attribute) -> str:
-    """The op of `arith` that `gpu` and `vector` call `add` or `minsi`, and `memref` `mins`."""
+    """The `arith` op for a kind such as `add`, `minsi` or `mins`; empty if none suits the type."""
     is_float = isinstance(type, AnyFloat)
     suffixes = ("", "f", "numf") if is_float else ("", "i", "si")
     names = (f"arith.{kind}{suffix}" for suffix in suffixes)

@@ -23,14 +23,14 @@ TILE_SIZES = "vyre.tile_sizes"
 
 
 class Contraction(NamedTuple):
-    """`c[…, m, n] += a[…, m, k] * b[…, k, n]`, with the axes in any order. Loops go by number."""
+    """`c[…, m, n] += a[…, m, k] * b[…, k, n]`, with the axes in any order, by loop number."""
 
     m: int
     n: int
     k: int
     batch: list[int]
     element: DataType
-    """Of both inputs."""
+    """The element type of both inputs."""
 
 
 def _operands_if(value: SSAValue, *names: str) -> set[SSAValue]:
@@ -49,7 +49,7 @@ def _multiplies_and_adds(op: GenericOp) -> bool:
 
 
 def contraction_of(op: GenericOp) -> Contraction | None:
-    """What an op computes from its first two inputs, if `vyre.tile.dot` can."""
+    """The matrix product of an op's first two inputs, if `vyre.tile.dot` can compute it."""
     if len(op.inputs) < 2 or len(op.outputs) != 1 or not _multiplies_and_adds(op):
         return None
     first, second, summed = (TYPES.get(str(element_type(op.operands[k]))) for k in (0, 1, -1))

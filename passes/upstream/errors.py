@@ -20,7 +20,7 @@ def unsupported(op: Operation, cause: str, fix: str) -> CompileError:
 
 @contextmanager
 def blaming(op: Operation) -> Iterator[None]:
-    """xDSL verifies less than MLIR does, so a rewrite may be the first to trip over a bad op."""
+    """Report any exception as invalid IR at an op, since xDSL verifies less than MLIR does."""
     try:
         yield
     except VyreError:

@@ -94,7 +94,7 @@ def _consumer_of(op: GenericOp) -> GenericOp | None:
 
 
 def _is_temporary(memref: SSAValue, *users: Operation) -> bool:
-    """Whether only these ops ever see a memref's elements, once."""
+    """Whether a memref is allocated in the block of these ops, and only they access it."""
     alloc = producer(memref)
     is_local = alloc is not None and alloc.name in ALLOCS and alloc.parent is users[0].parent
     return is_local and all(
@@ -103,58 +103,53 @@ def _is_temporary(memref: SSAValue, *users: Operation) -> bool:
 
 
 def _is_safe(
-    first: GenericOp, second: GenericOp, ours: list[_Operand], theirs: list[_Operand]
+    first: GenericOp, second: GenericOp, of_first: list[_Operand], of_second: list[_Operand]
 ) -> bool:
-    """Whether an iteration of each op meets the other op only in the same iteration.
+    """Whether every dependence between the two ops lies within one iteration.
 
     Two parameters may be the same memory too. That is left to the check before the launch.
     """
     written = {*first.outputs, *second.outputs}
-    for a in ours:
-        for b in theirs:
-            if (
-                a != b
-                and written & {a.value, b.value}
-                and is_memref(a.value)
-                and is_memref(b.value)
-            ):
-                are_parameters = not any(producer(root_of(x.value)) for x in (a, b))
-                is_same = root_of(a.value) is root_of(b.value)
-                if is_same or (may_alias(a.value, b.value) and not are_parameters):
-                    return False
+    for a, b in product(of_first, of_second):
+        if a != b and written & {a.value, b.value} and is_memref(a.value) and is_memref(b.value):
+            are_parameters = not any(producer(root_of(x.value)) for x in (a, b))
+            is_same = root_of(a.value) is root_of(b.value)
+            if is_same or (may_alias(a.value, b.value) and not are_parameters):
+                return False
     inner = [x for op in (first, second) for each in op.body.ops for x in accesses(each)]
     return not any(is_store or may_alias(x, y) for x, is_store in inner for y in written)
 
 
 def _fuse(first: GenericOp, second: GenericOp) -> GenericOp | None:
-    theirs, count = _operands(second), len(first.inputs)
-    links = [(x, y) for x in _operands(first)[count:] for y in theirs if x.value is y.value]
+    """Replace a producer and its consumer by one op, if that is safe and repeats no work."""
+    of_second, count = _operands(second), len(first.inputs)
+    links = [(x, y) for x in _operands(first)[count:] for y in of_second if x.value is y.value]
     if not links or (inverse := links[0][0].map.inverse_permutation()) is None:
         return None
     loops = inverse.compose(links[0][1].map)
-    ours, their_outputs = _operands(first, loops), theirs[len(second.inputs) :]
+    of_first, second_outputs = _operands(first, loops), of_second[len(second.inputs) :]
     kept = [
         x
-        for x in ours[count:]
-        if x not in their_outputs and not _is_temporary(x.value, first, second)
+        for x in of_first[count:]
+        if x not in second_outputs and not _is_temporary(x.value, first, second)
     ]
-    is_in_place = any(x.value in second.outputs for x in ours)
+    is_in_place = any(x.value in second.outputs for x in of_first)
     is_once = is_permutation(loops)
     size = len(first.body.ops) - 1
     if (kept or is_in_place) and not (is_once and _is_elementwise(second)):
         return None
     if (size and not is_once) or size + len(second.body.ops) > _MOST_OPS:
         return None
-    if not _is_safe(first, second, ours, theirs):
+    if not _is_safe(first, second, of_first, of_second):
         return None
 
-    outputs = their_outputs + kept
+    outputs = second_outputs + kept
     used = [
-        x for x, argument in zip(ours, first.body.block.args, strict=True) if argument.first_use
+        x for x, argument in zip(of_first, first.body.block.args, strict=True) if argument.first_use
     ]
-    read = used + [x for x in theirs if x not in ours[count:]]
+    read = used + [x for x in of_second if x not in of_first[count:]]
     # An input that is not read may still be all that gives a loop its extent.
-    inputs = [x for x in dict.fromkeys(read + ours[:count]) if x not in outputs]
+    inputs = [x for x in dict.fromkeys(read + of_first[:count]) if x not in outputs]
     operands = inputs + outputs
     bounded = {k for operand in operands for k in plain_dims(operand.map)}
     buffers = {operand.value for operand in operands if is_memref(operand.value)}
@@ -162,8 +157,8 @@ def _fuse(first: GenericOp, second: GenericOp) -> GenericOp | None:
         return None
 
     b = Builder.before(second)
-    # The fused op reads before it writes. So the consumer must not have, under another name, what
-    # the producer was to write first.
+    # The fused op reads before it writes, so no other operand of the consumer may alias an output
+    # of the producer.
     for written, other in product(first.outputs, dict.fromkeys(second.operands)):
         if written is not other and is_memref(other) and may_alias(written, other):
             b.require_distinct(written, other)
@@ -174,8 +169,8 @@ def _fuse(first: GenericOp, second: GenericOp) -> GenericOp | None:
     def body(*arguments: SSAValue) -> Values:
         elements = dict(zip(operands, arguments, strict=True))
         for op, own, at in (
-            (first, ours, lambda: b.evaluate(loops, point())),
-            (second, theirs, point),
+            (first, of_first, lambda: b.evaluate(loops, point())),
+            (second, of_second, point),
         ):
             copies = inline_body(b, op, [elements.get(x, x.value) for x in own], at)
             results = (copies.get(value, value) for value in yielded(op))

@@ -36,7 +36,7 @@ def _copy(b: Builder, op: Operation) -> Values | None:
 
 
 def _distinct(b: Builder, op: Operation) -> Values | None:
-    """Its results are its operands, so that it hides no view. A host function keeps the check."""
+    """Forward the operands to the results' users. On the host, the op stays as a check."""
     if is_on_device(op):
         return op.operands
     for result, operand in zip(op.results, op.operands, strict=True):
@@ -44,15 +44,14 @@ def _distinct(b: Builder, op: Operation) -> Values | None:
     return None
 
 
-def _laid_out(b: Builder, op: Any) -> Values | None:
+def _strided_alloc(b: Builder, op: Any) -> Values | None:
     """An allocation with a static layout, as xDSL's stencils make, is a view of a flat one."""
     type = op.results[0].type
     offset, extents, strides = cast("Any", StaticLayout.of(type))
     if strides is None or None in (offset, *extents, *strides):
         return None
-    count = (
-        offset + 1 + sum(max((n - 1) * step, 0) for n, step in zip(extents, strides, strict=True))
-    )
+    spans = (max((n - 1) * step, 0) for n, step in zip(extents, strides, strict=True))
+    count = offset + 1 + sum(spans)
     flat = b.alloc(memref_type(type.element_type, [count], type.memory_space), [count])
     return [b.result(memref.ReinterpretCastOp.from_dynamic(flat, [offset], extents, strides, type))]
 
@@ -76,9 +75,8 @@ def expand_softmax(b: Builder, source: SSAValue, target: SSAValue, axis: int) ->
     def share(total: SSAValue, x: SSAValue) -> Values:
         return [b.arith("arith.divf", [x, total])]
 
-    generic(
-        b, [source, reduced("arith.maxnumf", source)], [target], exponential, [whole, outer, whole]
-    )
+    maxima = reduced("arith.maxnumf", source)
+    generic(b, [source, maxima], [target], exponential, [whole, outer, whole])
     generic(b, [reduced("arith.addf", target)], [target], share, [outer, whole])
 
 
@@ -97,7 +95,7 @@ class GeneralizePass(RulePass):
     RULES = {
         **{f"linalg.{name}": _named for name in NAMED},
         "linalg.softmax": _softmax,
-        **dict.fromkeys(("memref.alloc", "memref.alloca"), _laid_out),
+        **dict.fromkeys(("memref.alloc", "memref.alloca"), _strided_alloc),
         "memref.distinct_objects": _distinct,
         **dict.fromkeys(("memref.copy", "gpu.memcpy", "gpu.memset"), _copy),
     }

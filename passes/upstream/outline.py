@@ -74,11 +74,9 @@ def launch_func(
 ) -> Operation:
     name = SymbolRefAttr(name_of(kernel.parent_op()), [name_of(kernel)])
     operands: list[Any] = [tokens, *sizes, [], [], [], shared, arguments, []]
-    return b.insert(
-        gpu.LaunchFuncOp.build(
-            operands=operands, result_types=[results], properties={"kernel": name}
-        )
-    )
+    properties = {"kernel": name}
+    op = gpu.LaunchFuncOp.build(operands=operands, result_types=[results], properties=properties)
+    return b.insert(op)
 
 
 def _outline(launch: Operation, name: str, container: Operation) -> None:
@@ -128,10 +126,8 @@ def _outline(launch: Operation, name: str, container: Operation) -> None:
         regions=[Region(body)],
     )
     Builder(InsertPoint.at_end(container.regions[0].block), launch.location).insert(kernel)
-    replace(
-        launch,
-        *launch_func(host, kernel, sizes, passed, shared, tokens, launch.result_types).results,
-    )
+    new = launch_func(host, kernel, sizes, passed, shared, tokens, launch.result_types)
+    replace(launch, *new.results)
 
 
 def _position(value: SSAValue) -> float:
@@ -144,12 +140,11 @@ def _name_hint(value: SSAValue) -> str | None:
 
 
 def _pass_globals(kernel: Any, module: ModuleOp) -> None:
-    """Make a parameter of each variable that a kernel names. Workgroup memory is named once."""
+    """Pass each mutable global as a parameter. Hoist one op for each other global to the top."""
     first: dict[Any, SSAValue] = {}
     body = kernel.body.block
-    for op in [
-        op for op in kernel.walk() if op.name in ("memref.get_global", "gpu.dynamic_shared_memory")
-    ]:
+    names = ("memref.get_global", "gpu.dynamic_shared_memory")
+    for op in [op for op in kernel.walk() if op.name in names]:
         symbol, (result,) = target_of(op), op.results
         if symbol in first:
             replace(op, first[symbol])
@@ -165,24 +160,15 @@ def _pass_globals(kernel: Any, module: ModuleOp) -> None:
 def _add_parameter(kernel: Any, symbol: Any, module: ModuleOp) -> SSAValue:
     inputs, type = kernel.function_type.inputs.data, symbol.properties["type"]
     kernel.function_type = FunctionType.from_lists([*inputs, type], [])
-    for op in [
-        op for op in module.walk() if op.name == "gpu.launch_func" and target_of(op) is kernel
-    ]:
+    table, path = symbol.parent_op(), [name_of(symbol)]
+    root, *nested = [name_of(table), *path] if table.name == "gpu.module" else path
+    for op in [x for x in module.walk() if x.name == "gpu.launch_func" and target_of(x) is kernel]:
         b, groups = Builder.before(op), segments(op)
-        table = symbol.parent_op()
-        name = (
-            SymbolRefAttr(name_of(table), [name_of(symbol)])
-            if table.name == "gpu.module"
-            else SymbolRefAttr(name_of(symbol))
-        )
-        arguments = [*groups[ARGUMENTS], b.result(memref.GetGlobalOp(name, type))]
-        sizes = [group[0] for group in groups[1:7]]
-        replace(
-            op,
-            *launch_func(
-                b, kernel, sizes, arguments, groups[ARGUMENTS - 1], groups[0], op.result_types
-            ).results,
-        )
+        variable = b.result(memref.GetGlobalOp(SymbolRefAttr(root, nested), type))
+        sizes, arguments = [group[0] for group in groups[1:7]], [*groups[ARGUMENTS], variable]
+        shared, tokens = groups[ARGUMENTS - 1], groups[0]
+        new = launch_func(b, kernel, sizes, arguments, shared, tokens, op.result_types)
+        replace(op, *new.results)
     parameter: SSAValue = kernel.body.block.insert_arg(type, len(inputs))
     suggest_name(parameter, name_of(symbol))
     return parameter

@@ -68,14 +68,10 @@ def stated_workgroup(op: Operation) -> Size | None:
 def static_specialization(launch: Operation) -> Specialization | None:
     """What a `gpu.launch_func` runs if no memrefs alias, where its sizes are constants."""
     groups = segments(launch)
-    sizes: list[Any] = Builder.before(launch).indices(
-        x for group in (*groups[4:7], groups[ARGUMENTS - 1]) for x in group
-    )
-    return (
-        Specialization(size_of(sizes[:3]), *sizes[3:])
-        if all(isinstance(n, int) for n in sizes)
-        else None
-    )
+    operands = [x for group in (*groups[4:7], groups[ARGUMENTS - 1]) for x in group]
+    sizes: list[Any] = Builder.before(launch).indices(operands)
+    is_static = all(isinstance(n, int) for n in sizes)
+    return Specialization(size_of(sizes[:3]), *sizes[3:]) if is_static else None
 
 
 def launched_as(module: ModuleOp) -> dict[Operation | None, Specialization | None]:
@@ -87,7 +83,7 @@ def launched_as(module: ModuleOp) -> dict[Operation | None, Specialization | Non
     return found
 
 
-def _guess(op: Operation) -> Size:
+def _guess_workgroup(op: Operation) -> Size:
     ids = (each for each in op.walk() if isinstance(each, gpu.ThreadIdOp | gpu.GlobalIdOp))
     workgroup = _GUESSES[max(("xyz".index(each.dimension.data) for each in ids), default=0)]
     warn(
@@ -101,20 +97,15 @@ def _guess(op: Operation) -> Size:
 
 def _roots(module: ModuleOp, name: str | None) -> tuple[list[Operation], bool]:
     """The symbols to keep, and whether the name is of a kernel that outlining is still to make."""
-    every = [
-        op
-        for op in symbols.symbols_in(module)
-        if symbols.is_host_function(op) or symbols.is_kernel(op)
-    ]
+    every = list(symbols.symbols_in(module))
     if name is None:
-        return every, False
+        return [op for op in every if symbols.is_host_function(op) or symbols.is_kernel(op)], False
     try:
         return [symbols.find_entry(module, name)], False
     except CompileError:
         stem = re.sub(r"_\d+$", "", name)
-        if owners := [
-            op for op in every if symbols.is_host_function(op) and symbols.name_of(op) == stem
-        ]:
+        functions = filter(symbols.is_host_function, every)
+        if owners := [op for op in functions if symbols.name_of(op) == stem]:
             return owners, True
         raise
 
@@ -140,7 +131,7 @@ def extract_kernels(ctx: Context, module: ModuleOp, workgroup: Sequence[int]) ->
 
     def convert(op: Operation) -> None:
         known = Specialization(size_of(workgroup)) if workgroup else launched.get(op)
-        known = known or Specialization(stated_workgroup(op) or _guess(op))
+        known = known or Specialization(stated_workgroup(op) or _guess_workgroup(op))
         converted.append(convert_kernel(op, kernels[op], known))
 
     for_each(kernels, convert)
@@ -152,13 +143,8 @@ def extract_kernels(ctx: Context, module: ModuleOp, workgroup: Sequence[int]) ->
 
 def convert_inside_kernels(ctx: Context, module: ModuleOp) -> None:
     """Convert the upstream ops in vyre's own kernels. Those without a pattern are left alone."""
-    for step in (
-        StructurizePass(),
-        GeneralizePass(),
-        LowerAffinePass(),
-        InlineDeviceCallsPass(),
-        MapToGridPass(),
-    ):
+    steps = StructurizePass(), GeneralizePass(), LowerAffinePass(), InlineDeviceCallsPass()
+    for step in (*steps, MapToGridPass()):
         step.apply(ctx, module)
     for function in kernel.functions_of(module):
         convert_body(function, kernel_patterns())

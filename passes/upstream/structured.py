@@ -50,12 +50,11 @@ def overwrites(op: GenericOp, operand: int) -> bool:
 
 
 def loop_extents(b: Builder, op: GenericOp) -> list[Index]:
-    """The extent of each loop. The operands are made to agree on it at run time."""
+    """The extent of each loop. A check at run time asserts that the operands agree on it."""
     found: dict[int, list[Index]] = {k: [] for k in range(len(op.iterator_types))}
     for operand, map in zip(op.operands, maps_of(op), strict=True):
-        for extent, result in zip(
-            b.shape(operand) if map.results else (), map.results, strict=True
-        ):
+        shape = b.shape(operand) if map.results else ()
+        for extent, result in zip(shape, map.results, strict=True):
             if isinstance(result, AffineDimExpr):
                 found[result.position].append(extent)
     extents = [min(given, key=lambda n: not isinstance(n, int)) for given in found.values()]

@@ -1,4 +1,4 @@
-"""What can be converted, as the patterns and the rules say, and the refusal of all else at once."""
+"""The ops and types that can be converted, and a check that reports all others in one run."""
 
 from __future__ import annotations
 
@@ -92,7 +92,7 @@ def _faults(op: Any, seen: set[Attribute]) -> Iterator[tuple[str, str]]:
 
 
 def _check_dominance(symbol: Operation) -> None:
-    """xDSL lets a value be used before it is defined. Between blocks, this takes it on trust."""
+    """Refuse a use before its definition, which xDSL allows. Uses across blocks go unchecked."""
     defined: set[Operation] = set()
     for op in symbol.walk(region_first=True):
         for source in filter(None, map(producer, op.operands)):

@@ -92,15 +92,12 @@ def parameter_names(parameters: Sequence[SSAValue]) -> list[str]:
 
 def find_entry(module: ModuleOp, name: str | None) -> Operation:
     """The function or the kernel of this name. Without one: `main`, or else the only one."""
-    functions, kernels = (
-        [op for op in symbols_in(module) if is_host_function(op)],
-        kernel_names(module),
-    )
+    functions = [op for op in symbols_in(module) if is_host_function(op)]
+    kernels = kernel_names(module)
     if name is None:
         public = [op for op in functions if inherent(op, "sym_visibility") != StringAttr("private")]
-        chosen = (
-            [op for op in functions if name_of(op) == "main"] or public or functions or [*kernels]
-        )
+        mains = [op for op in functions if name_of(op) == "main"]
+        chosen = mains or public or functions or [*kernels]
     else:
         wanted = name.replace("@", "")
         chosen = (

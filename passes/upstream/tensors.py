@@ -11,11 +11,7 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    MemRefType,
-    StridedLayoutAttr,
-)
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from vyre.dialects.upstream.base import mixed, split
@@ -24,10 +20,7 @@ from vyre.dialects.upstream.linalg.ops import IndexOp
 from vyre.dialects.upstream.memref import RankOp, ReshapeOp
 from vyre.passes.upstream.base import Rule
 from vyre.passes.upstream.builder import Builder, Index, Values
-from vyre.passes.upstream.structured import (
-    copy,
-    generic,
-)
+from vyre.passes.upstream.structured import copy, generic
 from vyre.passes.upstream.to_kernel.memref import kept_axes, slice_of
 
 
@@ -41,18 +34,16 @@ def _subview(
     offset = sum(x * y for x, y in zip(parts[0], outer, strict=True)) if is_static else None
     steps = [x * y if is_static else None for x, y in zip(parts[2], outer, strict=True)]
     kept = kept_axes(parts[1], shape)
-    result = MemRefType(
-        type.element_type, shape, StridedLayoutAttr([steps[k] for k in kept], offset)
-    )
+    layout = StridedLayoutAttr([steps[k] for k in kept], offset)
+    types = [MemRefType(type.element_type, shape, layout)]
     static, dynamic = zip(*map(split, parts), strict=True)
     properties = dict(
         zip(("static_offsets", "static_sizes", "static_strides"), static, strict=True)
     )
-    return b.result(
-        memref.SubviewOp.build(
-            operands=[source, *dynamic], result_types=[result], properties=properties
-        )
+    op = memref.SubviewOp.build(
+        operands=[source, *dynamic], result_types=types, properties=properties
     )
+    return b.result(op)
 
 
 def _place(b: Builder, source: Any, target: SSAValue, offsets: Sequence[Index]) -> None:
@@ -71,8 +62,8 @@ def clone(b: Builder, source: SSAValue, type: Attribute) -> SSAValue:
     return target
 
 
-def _sized(b: Builder, op: Any, sizes: Values) -> SSAValue:
-    """New memory for the result, whose dynamic extents these are."""
+def _alloc_result(b: Builder, op: Any, sizes: Values) -> SSAValue:
+    """New memory for an op's result, given its dynamic extents."""
     type, rest = op.results[0].type, iter(b.indices(sizes))
     return b.alloc(type, [next(rest) if n == DYNAMIC_INDEX else n for n in type.get_shape()])
 
@@ -88,21 +79,21 @@ def _generate_into(b: Builder, op: Operation, target: SSAValue) -> None:
 def _empty(b: Builder, op: Any) -> Values:
     if getattr(op, "copy", None) is not None:
         return [clone(b, op.copy, op.results[0].type)]
-    return [_sized(b, op, op.operands)]
+    return [_alloc_result(b, op, op.operands)]
 
 
 def _splat(b: Builder, op: Any) -> Values:
-    copy(b, op.operands[0], target := _sized(b, op, op.operands[1:]))
+    copy(b, op.operands[0], target := _alloc_result(b, op, op.operands[1:]))
     return [target]
 
 
 def _generate(b: Builder, op: Any) -> Values:
-    _generate_into(b, op, target := _sized(b, op, op.operands))
+    _generate_into(b, op, target := _alloc_result(b, op, op.operands))
     return [target]
 
 
 def _from_elements(b: Builder, op: Any) -> Values:
-    target: Any = _sized(b, op, [])
+    target: Any = _alloc_result(b, op, [])
     for value, at in zip(op.operands, np.ndindex(target.type.get_shape()), strict=True):
         b.store(value, target, at)
     return [target]
@@ -138,8 +129,8 @@ def _renamed(kind: type[Operation]) -> Rule:
     return rename
 
 
-def _across(b: Builder, op: Any) -> Values:
-    """Between a tensor and a memref, which may be written later: a copy."""
+def _copy_across(b: Builder, op: Any) -> Values:
+    """Convert between a tensor and a memref by copying, as the memref may be written later."""
     (source,), (type,) = op.operands, op.result_types
     target = clone(b, source, MemRefType(type.element_type, type.shape))
     return [target if target.type == type else b.result(memref.CastOp.get(target, type))]
@@ -170,7 +161,7 @@ RULES: dict[str, Rule] = {
     "tensor.extract_slice": _extract_slice,
     "tensor.pad": _pad,
     "tensor.concat": _concat,
-    **{f"bufferization.{name}": _across for name in ("to_tensor", "to_buffer", "clone")},
+    **{f"bufferization.{name}": _copy_across for name in ("to_tensor", "to_buffer", "clone")},
     "tensor.rank": _renamed(RankOp),
     "bufferization.dealloc_tensor": lambda b, op: [],
 }

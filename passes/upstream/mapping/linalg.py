@@ -11,12 +11,7 @@ from xdsl.dialects import memref, ub
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, IntegerAttr, NoneAttr, UnitAttr
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.ir.affine import (
-    AffineBinaryOpExpr,
-    AffineBinaryOpKind,
-    AffineExpr,
-    AffineMap,
-)
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, AffineMap
 
 from vyre.dialects.kernel import producer
 from vyre.passes.upstream.aliasing import is_memref
@@ -46,34 +41,22 @@ def _combiner(op: GenericOp, operand: int) -> Combiner | None:
     test: Any = producer(last.operands[0]) if last.name == "arith.select" else None
     if test and test.name in _ORDERINGS and set(test.operands) == pair:
         ops.insert(0, test)
-        if (
-            test.properties["predicate"].value.data not in _ORDERINGS[test.name]
-            or not test.results[0].has_one_use()
-        ):
+        is_ordering = test.properties["predicate"].value.data in _ORDERINGS[test.name]
+        if not is_ordering or not test.results[0].has_one_use():
             return None
     elif last.name not in COMBINERS:
         return None
-    if (
-        len(pair - {total}) != 1
-        or total not in pair
-        or any(x.operation not in ops for x in total.uses)
-    ):
+    if len(pair) != 2 or total not in pair or any(x.operation not in ops for x in total.uses):
         return None
     return Combiner(ops, total, (pair - {total}).pop(), result)
 
 
-def _told_apart(subscript: AffineExpr, extents: Sequence[Index]) -> set[int]:
+def _injective_loops(subscript: AffineExpr, extents: Sequence[Index]) -> set[int]:
     """The loops of a subscript, if no two of their points give it the same value."""
-    loops, is_linear = (
-        subscript.used_dims(),
-        all(
-            each.kind in (AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul)
-            for each in subscript.dfs()
-            if isinstance(each, AffineBinaryOpExpr)
-        ),
-    )
-    if not is_linear:
+    kinds = {each.kind for each in subscript.dfs() if isinstance(each, AffineBinaryOpExpr)}
+    if kinds - {AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul}:
         return set()
+    loops = subscript.used_dims()
     at = [subscript.eval([int(k == j) for j in range(len(extents))], []) for k in (-1, *loops)]
     steps = sorted((abs(value - at[0]), k) for value, k in zip(at[1:], loops, strict=True))
     for (step, k), (larger, _) in pairwise(steps):
@@ -105,17 +88,17 @@ class LinalgNest(Nest):
         combiners = [each for k in self.carried if (each := _combiner(op, k))]
         if serial and len(combiners) == len(outputs):
             self.combiners = combiners
-        self._study_reads()
+        self._classify_reads()
 
     def _independent_loops(self) -> set[int]:
-        """Those that are declared parallel, and whose iterations do write different elements."""
+        """The loops that are declared parallel, and whose iterations write different elements."""
         loops = set(range(len(self.extents))) - reductions_of(self.op)
         for map in self.maps[self.first :]:
-            loops &= {k for result in map.results for k in _told_apart(result, self.extents)}
+            loops &= {k for result in map.results for k in _injective_loops(result, self.extents)}
         return loops
 
     def _collapse(self, serial: set[int]) -> set[int]:
-        """Merge neighbouring loops that walk every operand as one would. Gives the serial loops."""
+        """Merge adjacent loops that are contiguous in every operand. Gives the serial loops."""
         count = len(self.extents)
         merged = {
             k for k in range(1, count) if (k in serial) == (k - 1 in serial) and self._follows(k)
@@ -160,7 +143,7 @@ class LinalgNest(Nest):
             )
         )
 
-    def _study_reads(self) -> None:
+    def _classify_reads(self) -> None:
         long = {k for k, extent in enumerate(self.extents) if extent != 1}
         streamed = [map for map in self.maps[: self.first] if long <= set(plain_dims(map))]
         self.is_contraction = not streamed and self.first > 1
@@ -172,28 +155,29 @@ class LinalgNest(Nest):
         known = dict(zip([*self.outer, *self.inner], [*point, *inner], strict=False))
         return [known.get(k, 0) for k in range(len(self.extents))]
 
-    def _mark(self, access: Operation, operand: int) -> None:
-        """A loop stays within each axis that it is the whole subscript of."""
+    def _mark_inside(self, access: Operation, operand: int) -> None:
+        """Mark an access as in bounds if each of its subscripts is just a loop's counter."""
         if len(plain_dims(self.maps[operand])) == len(self.maps[operand].results):
             access.attributes[INSIDE] = UnitAttr()
 
     def _load(self, k: int, loops: Point) -> SSAValue:
         operand = self.operands[k]
-        if not is_memref(operand) or self.op.body.block.args[k].first_use is None:
-            return (
-                self.b.result(ub.PoisonOp(element_type(operand))) if is_memref(operand) else operand
-            )
+        if not is_memref(operand):
+            return operand
+        if self.op.body.block.args[k].first_use is None:
+            return self.b.result(ub.PoisonOp(element_type(operand)))
         return self._element(k, loops)
 
     def _element(self, k: int, loops: Point) -> SSAValue:
         if (known := self.fills[k]) is not None:
             return known
         value = self.b.load(self.operands[k], self.b.evaluate(self.maps[k], loops))
-        self._mark(value.owner, k)  # type: ignore[arg-type]
+        self._mark_inside(value.owner, k)  # type: ignore[arg-type]
         return value
 
     def _store(self, k: int, loops: Point, value: SSAValue) -> None:
-        self._mark(self.b.store(value, self.operands[k], self.b.evaluate(self.maps[k], loops)), k)
+        store = self.b.store(value, self.operands[k], self.b.evaluate(self.maps[k], loops))
+        self._mark_inside(store, k)
 
     def run(self, point: Point) -> None:
         def iterate(inner: Point, carried: Values) -> Values:

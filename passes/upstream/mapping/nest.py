@@ -22,7 +22,7 @@ class Tuning:
     """The sizes that the mappings aim for."""
 
     threads: int = 256
-    """In a workgroup; a power of two."""
+    """The threads of a workgroup; a power of two."""
     row_threads: int = 128
     """The most threads of a workgroup that lie along the innermost of several parallel loops."""
     unroll: int = 4
@@ -30,7 +30,7 @@ class Tuning:
     columns: int = 64
     """How many neighbouring results a workgroup computes, in a reduction along columns."""
     workgroups: int = 1024
-    """How many a long reduction is spread over: about as many as a large GPU holds at once."""
+    """The workgroups that share a long reduction: about as many as a large GPU holds at once."""
 
 
 class Combiner(NamedTuple):
@@ -48,7 +48,7 @@ class Combiner(NamedTuple):
 
     @property
     def identity(self) -> Attribute | None:
-        """The value that changes no other, if this is one known op."""
+        """The identity element, if the combiner is one known op."""
         if (op := producer(self.result)) is None or op.name not in COMBINERS:
             return None
         is_plain = set(op.operands) == {self.left, self.right}

@@ -39,7 +39,7 @@ from vyre.passes.upstream.mapping.threads import below, for_kernel, gpu_id, laun
 from vyre.passes.upstream.to_kernel.descriptors import UNINITIALIZED
 
 _VECTOR, _RADIX = 4, 16
-_FEWEST_TRIPS, _SMALLEST_TEAM = 8, 8
+_FEWEST_ITERATIONS, _SMALLEST_TEAM = 8, 8
 
 
 def _floor_power(number: int) -> int:
@@ -74,10 +74,8 @@ class _Monoid:
         return [*values, self.b.constant(BoolAttr.from_bool(True))] if self.is_flagged else values
 
     def combine(self, xs: Values, ys: Values) -> Values:
-        b, both = (
-            self.b,
-            [c.apply(self.b, x, y) for c, x, y in zip(self.combiners, xs, ys, strict=False)],
-        )
+        b = self.b
+        both = [c.apply(b, x, y) for c, x, y in zip(self.combiners, xs, ys, strict=False)]
         if not self.is_flagged:
             return both
         chosen = [
@@ -109,7 +107,7 @@ class _Stage:
             return threads // min(self.tuning.columns, most, threads)
         if not isinstance(self.length, int):
             return threads if self.count == 1 else SUBGROUP_SIZE
-        wanted = _floor_power(self.length // self.vector // _FEWEST_TRIPS)
+        wanted = _floor_power(self.length // self.vector // _FEWEST_ITERATIONS)
         return min(max(wanted, _SMALLEST_TEAM), threads)
 
     @property
@@ -119,37 +117,32 @@ class _Stage:
     def splits(self) -> Index:
         """How many workgroups should share a result."""
         wanted = self.tuning.workgroups // maximum(self.workgroups, 1)
-        splits = maximum(
-            minimum(wanted, self.length // (self.vector * self.team * _FEWEST_TRIPS)), 1
-        )
+        most = self.length // (self.vector * self.team * _FEWEST_ITERATIONS)
+        splits = maximum(minimum(wanted, most), 1)
         return _floor_power(splits) if isinstance(splits, int) else splits
 
     def launch(self, splits: Index, finish: Callable[[Index, Index, Values], None]) -> None:
-        """`finish` gets a result's number, the workgroup's place among its sharers, and its sum."""
+        """`finish` gets a result's number, which of its splits this is, and that split's sum."""
         b, team, results = self.b, self.team, self.tuning.threads // self.team
         sizes = [b.narrow(size) for size in (self.count, self.length, splits)]
 
         def body() -> None:
-            (count, length, shares), thread = (
-                (size() for size in sizes),
-                gpu_id(b, gpu.ThreadIdOp, 0),
-            )
-            major, minor = delinearize(
-                thread, [results, team] if self.along_rows else [team, results]
-            )
-            own, member = (major, minor) if self.along_rows else (minor, major)
-            result, share = (
-                gpu_id(b, gpu.BlockIdOp, 0) * results + own,
-                0 if shares == 1 else gpu_id(b, gpu.BlockIdOp, 1),
-            )
+            thread = gpu_id(b, gpu.ThreadIdOp, 0)
+            count, length, split_count = (size() for size in sizes)
+            if self.along_rows:
+                own, member = delinearize(thread, [results, team])
+            else:
+                member, own = delinearize(thread, [team, results])
+            result = gpu_id(b, gpu.BlockIdOp, 0) * results + own
+            split = 0 if split_count == 1 else gpu_id(b, gpu.BlockIdOp, 1)
             exists = below(b, result, count, results)
             total = b.only_if(
                 exists,
-                lambda: self._gather(result, share * team + member, shares * team, length),
+                lambda: self._gather(result, split * team + member, split_count * team, length),
                 self.monoid.identity(),
             )
             total = self._combine_team(total, thread, member, 1 if self.along_rows else results)
-            b.only_if([*exists, b.compare("eq", member, 0)], lambda: finish(result, share, total))
+            b.only_if([*exists, b.compare("eq", member, 0)], lambda: finish(result, split, total))
 
         launch(b, [self.workgroups, splits], [self.tuning.threads], body)
 
@@ -157,23 +150,22 @@ class _Stage:
         """One thread's share of a result's elements."""
         b, groups = self.b, length // self.vector
         is_even = isinstance(groups, int) and isinstance(step, int) and groups % step == 0
-        trips = groups // step if is_even else b.narrow(ceil_div(groups - first, step))()
+        trip_count = groups // step if is_even else b.narrow(ceil_div(groups - first, step))()
 
-        def add(trip: Index, total: Values) -> Values:
-            start = (first + trip * step) * self.vector
+        def add(iteration: Index, total: Values) -> Values:
+            start = (first + iteration * step) * self.vector
             for element in [self.element(result, start + k) for k in range(self.vector)]:
                 total = self.monoid.combine(total, element)
             return total
 
-        return b.for_([0, trips, 1], add, self.monoid.identity())
+        return b.for_([0, trip_count, 1], add, self.monoid.identity())
 
-    def _combine_team(self, total: Values, thread: Index, member: Index, apart: int) -> Values:
-        """In the first thread of each team, the sum over the team, whose threads lie `apart`."""
+    def _combine_team(self, total: Values, thread: Index, member: Index, stride: int) -> Values:
+        """The sum over each team, in its first thread. Its threads lie `stride` apart."""
         b, size = self.b, self.team
         while size > 1:
-            shared = _scratch(
-                b, self.monoid.types, [self.tuning.threads], AddressSpaceAttr("workgroup")
-            )
+            space = AddressSpaceAttr("workgroup")
+            shared = _scratch(b, self.monoid.types, [self.tuning.threads], space)
             for value, array in zip(total, shared, strict=True):
                 b.store(value, array, [thread])
             b.insert(gpu.BarrierOp())
@@ -181,13 +173,12 @@ class _Stage:
             size //= radix
 
             def add(
-                k: Index, total: Values, step: int = size * apart, shared: Values = shared
+                k: Index, total: Values, step: int = size * stride, shared: Values = shared
             ) -> Values:
                 return self.monoid.combine(total, [b.load(x, [thread + k * step]) for x in shared])
 
-            total = b.if_(
-                b.compare("ult", member, size), partial(b.for_, [1, radix, 1], add, total), total
-            )
+            is_active = b.compare("ult", member, size)
+            total = b.if_(is_active, partial(b.for_, [1, radix, 1], add, total), total)
         return total
 
 
@@ -215,12 +206,12 @@ def map_to_teams(nest: Nest, tuning: Tuning) -> None:
         return
     partials = _scratch(b, monoid.types, [splits, count])
 
-    def store(result: Index, share: Index, total: Values) -> None:
+    def store(result: Index, split: Index, total: Values) -> None:
         for value, array in zip(total, partials, strict=True):
-            b.store(value, array, [share, result])
+            b.store(value, array, [split, result])
 
-    def load(result: Index, share: Index) -> Values:
-        return [b.load(array, [share, result]) for array in partials]
+    def load(result: Index, split: Index) -> Values:
+        return [b.load(array, [split, result]) for array in partials]
 
     stage.launch(splits, store)
     replace(stage, length=splits, element=load, along_rows=False, vector=1).launch(1, finish)

@@ -1,4 +1,4 @@
-"""A thread for each point of the parallel loops. Neighbouring threads write neighbours.
+"""A thread for each point of the parallel loops. Adjacent threads write adjacent elements.
 
 One loop is a flat grid, which `vyre-coarsen` later gives vector accesses. Several loops of static
 extents lie on the grid's axes, which saves dividing; a thread then also runs a few iterations of
@@ -49,9 +49,8 @@ def for_kernel(b: Builder, extents: Point) -> Callable[[], list[Index]]:
 
 def below(b: Builder, index: Index, extent: Index, step: int) -> list[SSAValue]:
     """The test that an id needs, unless the grid covers the extent exactly."""
-    return (
-        [] if isinstance(extent, int) and extent % step == 0 else [b.compare("ult", index, extent)]
-    )
+    is_exact = isinstance(extent, int) and extent % step == 0
+    return [] if is_exact else [b.compare("ult", index, extent)]
 
 
 def _flat(b: Builder, extents: Point, run: Callable[[Point], None], tuning: Tuning) -> None:
@@ -101,9 +100,8 @@ def map_to_threads(nest: Nest, tuning: Tuning) -> None:
 
     def run(indices: Point) -> None:
         for k in range(unroll):
-            known = dict(
-                zip(long, [*(x * unroll + k for x in indices[:1]), *indices[1:]], strict=True)
-            )
+            unrolled = [*(x * unroll + k for x in indices[:1]), *indices[1:]]
+            known = dict(zip(long, unrolled, strict=True))
             nest.run([known.get(loop, 0) for loop in range(len(nest.parallel))])
 
     if tile := _tile(extents, tuning):

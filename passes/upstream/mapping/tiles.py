@@ -30,7 +30,7 @@ _SIZES = {
     16: ((128, 256, 64), (128, 128, 64), (64, 64, 64)),
     32: ((128, 128, 16), (64, 64, 16)),
 }
-"""By the bits of an input, from the most efficient tile to the one that makes most workgroups."""
+"""Tile sizes (m, n, k) by the bits of an input, from the most efficient to the smallest."""
 
 
 def map_to_tiles(b: Builder, op: GenericOp, extents: Point, start: SSAValue | None = None) -> bool:

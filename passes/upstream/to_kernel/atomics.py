@@ -31,7 +31,7 @@ _BY_SIGN = {
     True: {"arith.minsi": Update.MIN, "arith.maxsi": Update.MAX},
     False: {"arith.minui": Update.MIN, "arith.maxui": Update.MAX},
 }
-"""What is native too, on a buffer of signed integers, and on one of unsigned integers."""
+"""More native updates, by whether the buffer's integers are signed."""
 
 
 @dataclass(frozen=True)

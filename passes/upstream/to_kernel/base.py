@@ -45,7 +45,7 @@ class Converter(kernel.Builder):
         return self.insert(op).results
 
     def parts(self, value: SSAValue) -> list[Value]:
-        """What holds a number or a vector. A value of any other type stands for itself."""
+        """The kernel values that hold a number or a vector. Any other value is its own part."""
         types = [scalar.type for scalar in parts_of(value.type)]
         if types in ([], [value.type]):
             return [self[value]]
@@ -74,10 +74,9 @@ class Converter(kernel.Builder):
         ]
 
     def inline(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
-        """Move a block's ops here, to be converted in turn. Gives what its terminator hands on."""
-        for argument, value in zip(
-            block.args, self.join_all(arguments, block.arg_types), strict=True
-        ):
+        """Move a block's ops here, to be converted in turn. Gives its terminator's operands."""
+        values = self.join_all(arguments, block.arg_types)
+        for argument, value in zip(block.args, values, strict=True):
             argument.replace_all_uses_with(value)
         *ops, end = block.ops
         for op in ops:
@@ -147,7 +146,7 @@ class Elementwise(Conversion):
     read: Reading = as_is
     """How the operands are read: `signed` or `unsigned`, for integers."""
     write: Reading = fit
-    """What makes a result one of its type. `as_is` will do for a formula that never leaves it."""
+    """How a result is wrapped or rounded to its type; `as_is` if it always fits already."""
 
     @property
     def names(self) -> Collection[str]:

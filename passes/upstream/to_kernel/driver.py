@@ -32,14 +32,8 @@ from vyre.passes.upstream.to_kernel.atomics import AtomicConversion
 from vyre.passes.upstream.to_kernel.base import Conversion
 from vyre.passes.upstream.to_kernel.func import Specialization, convert_signature, fold_splats
 
-_ANYWHERE = (
-    *(
-        pattern
-        for module in (arith, math, index, scf, memref, vector)
-        for pattern in module.PATTERNS
-    ),
-    gpu.PrintfConversion(),
-)
+_MODULES = arith, math, index, scf, memref, vector
+_ANYWHERE = (*(each for module in _MODULES for each in module.PATTERNS), gpu.PrintfConversion())
 HOST_PATTERNS = (*_ANYWHERE, AtomicConversion(on_host=True))
 
 
@@ -72,7 +66,7 @@ def convert_kernel(op: Operation, name: str, specialization: Specialization) -> 
         op.parent.detach_op(function)
     fold_splats(function, copy.function_type.inputs.data, specialization)
     left = [inner for inner in walk(function.body) if not inner.name.startswith("vyre.")]
-    # A cast that is left is a fault of its own only if no op that is left explains it.
+    # An unconverted op leaves casts behind, so a cast is reported only if there is no such op.
     others = [inner for inner in left if not isinstance(inner, UnrealizedConversionCastOp)]
     for_each(others or left[:1], _refuse)
     return function

@@ -52,7 +52,7 @@ class Specialization(NamedTuple):
     """Each memref whose buffer is one number many times, with those bits and that count."""
     aligned_rows: tuple[int, ...] = ()
     whole_rows: tuple[int, ...] = ()
-    """The memrefs of which these fields of `Argument` hold, so that tiles can be copied quickly."""
+    """The memrefs with `Argument.aligned_rows`, and `whole_rows`, whose tiles load faster."""
 
 
 class Slot(NamedTuple):
@@ -142,23 +142,16 @@ def convert_signature(op: Any, name: str, specialization: Specialization) -> ker
     )
     function = kernel.FuncOp(interface, body, subnormals=True).at(op.location)
     b = Converter(InsertPoint.at_end(body), op.location)
-    shared = (
-        len(parameters) + getattr(inherent(op, "workgroup_attributions"), "value", IntAttr(0)).data
-    )
+    in_workgroup = getattr(inherent(op, "workgroup_attributions"), "value", IntAttr(0)).data
     for k, argument in enumerate(old.args):
         if k >= len(parameters):
-            value = declare(
-                b,
-                argument,
-                argument.type.get_shape(),
-                Space.WORKGROUP if k < shared else Space.PRIVATE,
-            )
+            space = Space.WORKGROUP if k < len(parameters) + in_workgroup else Space.PRIVATE
+            value = declare(b, argument, argument.type.get_shape(), space)
         elif isinstance(argument.type, MemRefType):
             value = _memref(b, argument.type, k, given[Slot(aliases.get(k, k), "buffer")], given)
         else:
-            value = b.join(
-                [b[x] for slot, x in given.items() if slot.parameter == k], argument.type
-            )
+            parts = [b[x] for slot, x in given.items() if slot.parameter == k]
+            value = b.join(parts, argument.type)
         argument.replace_all_uses_with(value)
     body.add_ops([old.detach_op(inner) for inner in list(old.ops)[:-1]])
     b.insert(kernel.ReturnOp())
@@ -175,9 +168,8 @@ def fold_splats(
             load = cast("kernel.LoadOp", use.operation)
             b, element = kernel.Builder.before(load), load.layout.element
             number = np.array(bits, f"u{element.bits // 8}").view(element.dtype).item()
-            edits.replace(
-                load, select(b[load.index] < count, b.constant(number, element.scalar), 0)
-            )
+            is_inside = b[load.index] < count
+            edits.replace(load, select(is_inside, b.constant(number, element.scalar), 0))
 
 
 def _known_grid(op: Operation) -> Size | None:

@@ -1,9 +1,11 @@
 """A contraction that `vyre-map-to-grid` has tiled, to `vyre.tile`.
 
-total = full(start), or load c[row, column]
-for k in range(0, K, depth):
-    total = dot(load a[row, k], load b[k, column], total)
-store c[row, column], total
+Each workgroup computes one tile of the result:
+
+    total = full(start), or load c[row, column]
+    for k in range(0, K, depth):
+        total = dot(load a[row, k], load b[k, column], total)
+    store c[row, column], total
 """
 
 from __future__ import annotations

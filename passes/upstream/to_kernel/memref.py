@@ -104,16 +104,16 @@ def _reinterpret_cast(b: Converter, op: Operation, source: Descriptor) -> Descri
     return Descriptor(source.buffer, offset, extents, strides)
 
 
-def groups_of(op: Any) -> list[list[int]]:
+def _groups_of(op: Any) -> list[list[int]]:
     return [[axis.value.data for axis in group] for group in op.properties["reassociation"]]
 
 
 def _collapse_shape(b: Converter, op: Operation, source: Descriptor) -> Descriptor:
     extents, strides = [], []
-    for group in groups_of(op):
+    for group in _groups_of(op):
         extents.append(reduce(times, (source.extents[axis] for axis in group)))
         stride = source.strides[group[-1]]
-        if StaticLayout.of(op.operands[0].type).strides:  # An axis of one element may have any.
+        if StaticLayout.of(op.operands[0].type).strides:  # A unit axis may have any stride.
             for outer, inner in reversed(list(pairwise(group))):
                 is_single = reduce(times, source.extents[inner : group[-1] + 1]) == 1
                 stride = select(is_single, source.strides[outer], stride)
@@ -125,7 +125,7 @@ def _expand_shape(b: Converter, op: Operation, source: Descriptor) -> Descriptor
     extents = _words(b, mixed(op.properties["static_output_shape"], op.operands[1:]))
     strides = [
         times(stride, source.strides[k])
-        for k, group in enumerate(groups_of(op))
+        for k, group in enumerate(_groups_of(op))
         for stride in contiguous_strides(b, [extents[axis] for axis in group])
     ]
     return source._replace(extents=extents, strides=strides or contiguous_strides(b, extents))

@@ -53,7 +53,7 @@ class SwitchConversion(OpConversion):
 
 
 def _as_u32(x: Value) -> Value | None:
-    """An integer that is plainly a u32, as one."""
+    """An integer as a u32, if it is extended from one or is a constant that fits."""
     name, operands = operator_of(x.ssa)
     if name == "to_i64" and operands[0].type == U32.type:
         return x.builder[operands[0]]
@@ -62,7 +62,7 @@ def _as_u32(x: Value) -> Value | None:
 
 
 class ForConversion(OpConversion):
-    """A counted `for`, which the optimiser knows best, if the trips are sure to fit a u32."""
+    """A counted `for`, which the optimiser knows best, if the trip count surely fits a u32."""
 
     OPS = ("scf.for",)
 
@@ -79,23 +79,22 @@ class ForConversion(OpConversion):
             b.break_if(counter >= upper, counter, *carried)
             return [counter + step, *run(counter, *carried)]
 
-        def run_trip(trip: Value, *carried: Value) -> list[Value]:
-            return run(lower + trip.to(lower.scalar) * step, *carried)
+        def run_iteration(k: Value, *carried: Value) -> list[Value]:
+            return run(lower + k.to(lower.scalar) * step, *carried)
 
+        has_u32_bounds = first is not None and last is not None
         if first is not None and last is not None and constant_value(step.ssa) == 1:
             results = b.for_(first, last, run, initial)
-        elif lower.scalar.bits == 32 or not (
-            first is None or last is None or _as_u32(step) is None
-        ):
-            trips = select(lower < upper, ((upper - lower).to(U32) - 1) / step.to(U32) + 1, 0)
-            results = b.for_(0, trips, run_trip, initial)
+        elif lower.scalar.bits == 32 or (has_u32_bounds and _as_u32(step) is not None):
+            count = select(lower < upper, ((upper - lower).to(U32) - 1) / step.to(U32) + 1, 0)
+            results = b.for_(0, count, run_iteration, initial)
         else:
             results = b.loop(test_and_run, [lower, *initial])[1:]
         return b.join_all(results, op.result_types)
 
 
 class WhileConversion(OpConversion):
-    """A `loop` gives what it carries, so it carries the results too, if their types differ."""
+    """A `loop`'s results are its loop-carried values, so results of other types are added."""
 
     OPS = ("scf.while",)
 

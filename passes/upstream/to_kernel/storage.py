@@ -44,12 +44,9 @@ def element_to_hold(roots: Iterable[SSAValue]) -> Element:
     ]
     first, *others = {element_for(view.type.element_type) for view in accessed or views}
     if any(other.bits != first.bits for other in others):
-        op = next(
-            u.operation for view in views for u in view.uses if u.operation.name == "memref.view"
-        )
-        raise unsupported(
-            op, "gives one buffer elements of several sizes", "use a buffer for each."
-        )
+        op = next(x.operation for v in views for x in v.uses if x.operation.name == "memref.view")
+        cause = "gives one buffer elements of several sizes"
+        raise unsupported(op, cause, "use a buffer for each.")
     return ELEMENTS[f"u{first.bits}"] if others or (first.is_float and users & ATOMICS) else first
 
 
@@ -81,9 +78,8 @@ class AllocConversion(OpConversion):
         if None in shape or StaticLayout.of(type).strides is not None:
             fix = "give it a static shape and no layout, or allocate on the host."
             raise unsupported(op, "in a kernel needs a constant size", fix)
-        return [
-            declare(b, memref, shape, Space.WORKGROUP if is_in_workgroup(type) else Space.PRIVATE)
-        ]
+        space = Space.WORKGROUP if is_in_workgroup(type) else Space.PRIVATE
+        return [declare(b, memref, shape, space)]
 
 
 @dataclass(frozen=True)
@@ -115,7 +111,7 @@ class ByteViewConversion(OpConversion):
 
 
 class GlobalConversion(OpConversion):
-    """A constant is a table. Outlining has left one `get_global` for each other that is here."""
+    """A constant becomes a table. A workgroup global has one `get_global`, after outlining."""
 
     OPS = ("memref.get_global",)
 

@@ -17,21 +17,14 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import (
-    IndexType,
-    IntegerType,
-    Signedness,
-    VectorType,
-    bf16,
-    f16,
-)
+from xdsl.dialects.builtin import IndexType, IntegerType, Signedness, VectorType, bf16, f16
 from xdsl.ir import Attribute
 
 from vyre.dialects.operators import select
 from vyre.dialects.operators.terms import TermT
 from vyre.dialects.scalars import BOOL, BY_TYPE, ELEMENTS, F32, F64, I32, I64, U32, Element, Scalar
 
-MOST_VECTOR_ELEMENTS = 4096
+_MOST_VECTOR_ELEMENTS = 4096
 _HALVES: dict[Attribute, str] = {f16: "f16", bf16: "bf16"}
 
 
@@ -58,7 +51,7 @@ def parts_of(type: Attribute) -> list[Scalar]:
         is_fixed = not type.get_num_scalable_dims()
         count, type = type.element_count() * is_fixed, type.element_type
     scalar = scalar_for(type)
-    return [scalar] * count if scalar and count <= MOST_VECTOR_ELEMENTS else []
+    return [scalar] * count if scalar and count <= _MOST_VECTOR_ELEMENTS else []
 
 
 def width_of(type: Any) -> int:
