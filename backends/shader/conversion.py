@@ -30,7 +30,7 @@ from vyre.passes.shader.wide_integers import EmulateWideIntegersPass
 from vyre.passes.shader.words import StoreWordsPass
 
 _MOST_PRIVATE_BYTES = 32 << 10
-"""No device states a limit of its own. WebGPU promises 8 KiB, and drivers take more."""
+"""For each thread. No device states a limit; WebGPU promises 8 KiB, and drivers take more."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class ShaderConversionPass(ConversionPass, ABC):
     subnormals: bool = False
     """f32 subnormals are kept, as operands and as results."""
     int64: bool = False
-    """64-bit integers compute. Without, pairs of words do, unless a kernel's types need them."""
+    """The device has 64-bit integers. If not, they are emulated where a kernel's types allow."""
     loop_budget: int = 0
     """The iterations after which llvmpipe cuts a thread's loops short; 0 on other devices."""
 
@@ -73,8 +73,8 @@ class ShaderConversionPass(ConversionPass, ABC):
         else:
             super().run(function)
 
-    def _suits_words(self, op: kernel.OperatorOp) -> object:
-        """Whether an operator can wait while integers are split. A user's formula cannot."""
+    def _survives_splitting(self, op: kernel.OperatorOp) -> object:
+        """Whether an operator may stay unexpanded until 64-bit integers have been split."""
         if op.operator.is_built_in:
             return True
         is_wide = any(Scalar.of(x) in (U64, I64) for x in (*op.operands, op.result))
@@ -82,6 +82,7 @@ class ShaderConversionPass(ConversionPass, ABC):
 
     def legalizations(self) -> Sequence[KernelPass]:
         operators = [expand_unless(self.EMITTER.find_spelling), GuardOperatorsPass()]
+        emulate_int64 = [expand_unless(self._survives_splitting), EmulateWideIntegersPass()]
         for_llvmpipe = [
             WatchLoopBudgetPass(trips=self.loop_budget),
             DismissSpareLanesPass(),
@@ -96,7 +97,7 @@ class ShaderConversionPass(ConversionPass, ABC):
             *legalize_structure(subgroups=self.subgroups, reductions=self.reductions),
             BindTablesPass(),
             StoreWordsPass(),
-            *([] if self.int64 else [expand_unless(self._suits_words), EmulateWideIntegersPass()]),
+            *([] if self.int64 else emulate_int64),
             *self.memory_quirks(),
             *operators,
             HardenFloatsPass(self.fused_fma, self.subnormals, repeat_loops=not self.loop_budget),

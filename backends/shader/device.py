@@ -1,4 +1,4 @@
-"""A device that runs shaders, on either driver. Threads take turns at its pool and its queue."""
+"""A device that runs shaders, on either driver. A lock guards its pool and its queue."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _IDLE_BYTES = {True: 1 << 30, False: 1 << 27}
-"""How much released memory is kept, on hardware and elsewhere."""
+"""How much released memory the pool keeps, by whether the device is a GPU."""
 
 
 def _command(
@@ -72,7 +72,7 @@ class Shader(Executable):
 
 
 def shader_target(conversion: ShaderConversionPass, **facts: Any) -> Target:
-    """The target of a device of which the conversion's options, and these facts, are true."""
+    """A target from a conversion's options, with `facts` as its other fields."""
     return Target(
         conversion.TARGET,
         conversion,
@@ -90,7 +90,7 @@ class ShaderDevice(Device[Memory]):
             limits=driver.limits,
             features=driver.features,
             is_gpu=driver.is_hardware,
-            # Neither API tells. A GPU's figure is a large one's, as spare workgroups cost little.
+            # Neither API reports this. Assume a large GPU, as spare workgroups cost little.
             multiprocessors=128 if driver.is_hardware else 4,
         )
         super().__init__(driver.name, target(conversion))
@@ -101,7 +101,7 @@ class ShaderDevice(Device[Memory]):
         self.target = target(probe.describe(self, driver, conversion))
 
     def _finish(self) -> None:
-        """A driver that is unloaded while it works takes the process down."""
+        """Wait at exit, since unloading a busy driver crashes the process."""
         with suppress(DeviceError):
             self.wait()
 

@@ -43,7 +43,7 @@ class Driver(ABC):
     limits: Limits
     is_hardware: bool
     features: frozenset[str]
-    """In the words of the conversion's `features`."""
+    """What the device offers, named as the conversion's `features` names it."""
     fixed_subgroups: bool
     """Whether a pipeline that uses subgroups gets ones of 32, with all the operations."""
     has_clock: bool
@@ -64,7 +64,7 @@ class Driver(ABC):
 
     @abstractmethod
     def create_bind_group(self, layout: Layout, buffers: Sequence[Any]) -> Any:
-        """One of at most `MOST_BIND_GROUPS`."""
+        """Bind buffers for dispatches. At most `MOST_BIND_GROUPS` exist at once."""
 
     @abstractmethod
     def destroy_bind_groups(self) -> None:
@@ -80,7 +80,7 @@ class Driver(ABC):
 
     @abstractmethod
     def stamp(self, index: int) -> None:
-        """Record noting the time, as the start (0) or the end (1) of an interval."""
+        """Record a timestamp, as the start (0) or the end (1) of an interval."""
 
     @abstractmethod
     def interval(self) -> float:
@@ -107,7 +107,7 @@ class Driver(ABC):
         """Submit the batch, wait, and copy from the device."""
 
     def spin(self, is_done: Callable[[], object]) -> None:
-        """Keep asking a GPU for a short while: a thread that sleeps on it is woken late."""
+        """Busy-wait on a GPU for a short while, since a thread that sleeps is woken late."""
         deadline = time.perf_counter() + _SPIN_SECONDS
         while self.is_hardware and not is_done() and time.perf_counter() < deadline:
             pass

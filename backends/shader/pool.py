@@ -1,4 +1,4 @@
-"""Device memory that is used again, since a driver takes far longer to allocate than to launch.
+"""A pool of device memory, since a driver takes far longer to allocate than to launch.
 
 A queue runs its commands in order, so a block may go to its next owner while commands of the last
 one are still waiting. A block that is dropped, on purpose or by an interrupt, is freed.
@@ -86,7 +86,7 @@ class Pool:
         return memory
 
     def trim(self, allowance: int) -> bool:
-        """Drop blocks, the largest first, until the rest are within the allowance. Were any?"""
+        """Drop idle blocks, largest first, to fit the allowance. True if any was dropped."""
         self._sort_returned()
         excess = sum([size * len(blocks) for size, blocks in self._idle.items()]) - allowance
         if excess <= 0:

@@ -1,7 +1,7 @@
 """Finding out what a device does where its API leaves a choice, by running one small kernel.
 
 The kernel's operators are the device's own instructions, and it loads their operands, so that
-no compiler computes the answers. A wrong answer only selects the slower code that needs nothing.
+no compiler computes the answers. A wrong answer only selects slower, portable code.
 """
 
 from __future__ import annotations

@@ -4,9 +4,9 @@ A submission costs as much as many dispatches, so commands gather in a batch. It
 it is full, when the host needs a result, or when a large dispatch would otherwise leave the device
 idle. Bind groups are used again, up to a fixed number.
 
-No interrupt may come between a driver and what we know of it, and deferring interrupts costs about
-as much as a dispatch. So a command is first only appended to a list, which an interrupt cannot
-leave half done. The driver is called by `uninterrupted` methods alone, for the whole list at once.
+A `KeyboardInterrupt` must not separate a call to the driver from our record of it, and deferring
+one costs about as much as a dispatch. So a command is first only appended to a list, which is
+atomic. The driver is called by `uninterrupted` methods alone, for the whole list at once.
 """
 
 from __future__ import annotations

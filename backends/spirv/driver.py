@@ -93,7 +93,7 @@ class VulkanDriver(Driver):
         self.name, self.limits = physical.name, physical.limits
         self.is_hardware, self.has_clock = physical.is_hardware, physical.clock_bits > 0
         self.features = frozenset(physical.capabilities)
-        self.fixed_subgroups = physical.fixes_subgroups
+        self.fixed_subgroups = physical.fixed_subgroups
         self.device = device = physical.open()
         self._queue = vk.vkGetDeviceQueue(device, physical.family, 0)
 
@@ -126,11 +126,11 @@ class VulkanDriver(Driver):
 
     # Objects.
 
-    def _buffer(self, size: int, usage: int, needed: int, liked: int) -> _Buffer:
+    def _buffer(self, size: int, usage: int, needed: int, preferred: int) -> _Buffer:
         handle = vk.vkCreateBuffer(self.device, vk.VkBufferCreateInfo(size=size, usage=usage), None)
         try:
             wants = vk.vkGetBufferMemoryRequirements(self.device, handle)
-            kind = self.physical.memory_type(wants.memoryTypeBits, needed, liked)
+            kind = self.physical.memory_type(wants.memoryTypeBits, needed, preferred)
             info = vk.VkMemoryAllocateInfo(allocationSize=wants.size, memoryTypeIndex=kind)
             memory = vk.vkAllocateMemory(self.device, info, None)
         except self.errors:
@@ -140,9 +140,9 @@ class VulkanDriver(Driver):
         return _Buffer(handle, memory, size)
 
     def _mapped_buffer(
-        self, size: int, usage: int, liked: int
+        self, size: int, usage: int, preferred: int
     ) -> tuple[_Buffer, NDArray[np.uint8]]:
-        buffer = self._buffer(size, usage, _MAPPABLE, liked)
+        buffer = self._buffer(size, usage, _MAPPABLE, preferred)
         mapping = vk.vkMapMemory(self.device, buffer.memory, 0, size, 0)
         return buffer, np.frombuffer(mapping, np.uint8)
 

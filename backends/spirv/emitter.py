@@ -139,7 +139,7 @@ class SpirvEmitter(Emitter):
             buffer = self.function.body.args[place]
             self.names[buffer] = id = f"%buffer{number}"
             marks = ["Coherent"] * (buffer in coherent) if writable else ["NonWritable"]
-            # A type of its own: NVIDIA's compiler takes one buffer's marks for its whole type's.
+            # Each buffer has its own type: NVIDIA's compiler applies decorations to a whole type.
             self.structure(f"Buffer{number}", [(f"array_{kernel.layout_of(buffer).element}", 0)])
             self.resource(id, "StorageBuffer", f"Buffer{number}", number, *marks)
 

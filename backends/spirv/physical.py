@@ -73,11 +73,11 @@ class PhysicalDevice:
         self._extensions: list[str] = []
         self._features: list[Any] = []
         self.execution_modes: dict[str, Any] = {}
-        """As options of the conversion."""
+        """The execution modes that the device has, as options of the conversion."""
         self._read_properties()
         self._read_features()
         self._read_float_controls()
-        self.fixes_subgroups = self._can_fix_subgroups()
+        self.fixed_subgroups = self._can_fix_subgroups()
         """Whether a pipeline can require subgroups of 32, and they have all the operations."""
         self.execution_modes["maximal_reconvergence"] = self._can_reconverge()
 
@@ -173,12 +173,12 @@ class PhysicalDevice:
         )
         return vk.vkCreateDevice(self.handle, _chain(info, *self._features), None)
 
-    def memory_type(self, allowed: int, needed: int, liked: int) -> int:
-        """The first allowed type with the needed properties, and the liked ones if any has them."""
+    def memory_type(self, allowed: int, needed: int, preferred: int) -> int:
+        """The first allowed type with the needed properties, and the preferred if possible."""
         memory = vk.vkGetPhysicalDeviceMemoryProperties(self.handle)
         flags = {
             index: memory.memoryTypes[index].propertyFlags
             for index in range(memory.memoryTypeCount)
             if allowed >> index & 1 and memory.memoryTypes[index].propertyFlags & needed == needed
         }
-        return min(flags, key=lambda index: flags[index] & liked != liked)
+        return min(flags, key=lambda index: flags[index] & preferred != preferred)

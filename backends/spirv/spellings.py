@@ -1,7 +1,7 @@
 """The SPIR-V instructions for each operator.
 
 `{0}`, `{1}` and `{2}` are the operands, `{r}` the result and `{T}` its type. A spelling of one
-instruction leaves out `{r} = `. Types and constants are declared for having been named.
+instruction leaves out `{r} = `. Naming a type or a constant declares it.
 """
 
 from __future__ import annotations

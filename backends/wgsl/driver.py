@@ -31,7 +31,7 @@ _USAGE = wgpu.BufferUsage
 
 
 def _best_adapter() -> Any:
-    # OpenGL offers less than Vulkan on the same devices. The choice is gone if wgpu is in use.
+    # OpenGL offers less than Vulkan on the same devices. This fails if wgpu is already in use.
     with suppress(RuntimeError):
         set_instance_extras(backends=["Primary"])
     adapters = [a for a in wgpu.gpu.enumerate_adapters_sync() if a.info["backend_type"] != "OpenGL"]
@@ -106,7 +106,7 @@ class WgpuDriver(Driver):
         buffer.destroy()
 
     def _bind_group_layout(self, layout: Layout) -> Any:
-        """Explicit, since an inferred one leaves out the buffers that the code does not use."""
+        """An explicit layout, since an inferred one omits the buffers that the code never uses."""
         if layout not in self._layouts:
             kinds = [{"type": "uniform", "has_dynamic_offset": True}] + [
                 {"type": "storage" if writable else "read-only-storage"}
@@ -121,7 +121,7 @@ class WgpuDriver(Driver):
         return self._layouts[layout]
 
     def _shader_module(self, text: str) -> Any:
-        """Without wgpu's loop counters, which stop unrolling, or a second check of each index.
+        """A module without wgpu's bounds checks, or its loop counters, which stop unrolling.
 
         wgpu-native offers that choice, and its Python binding does not pass it on.
         """
@@ -145,7 +145,7 @@ class WgpuDriver(Driver):
         )
 
     def destroy_pipeline(self, pipeline: Any) -> None:
-        """It goes with its last reference."""
+        """wgpu frees it with its last reference."""
 
     def create_bind_group(self, layout: Layout, buffers: Sequence[Any]) -> Any:
         resources = [(self._parameters, layout.parameter_bytes), *((b, b.size) for b in buffers)]
@@ -158,7 +158,7 @@ class WgpuDriver(Driver):
         )
 
     def destroy_bind_groups(self) -> None:
-        """They go with their last references."""
+        """wgpu frees them with their last references."""
 
     def _commands(self) -> Any:
         """The batch's encoder, outside any pass."""

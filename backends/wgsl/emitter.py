@@ -131,7 +131,7 @@ class WgslEmitter(Emitter):
     def emit_operator(self, op: kernel.OperatorOp) -> None:
         name, spelling = op.operator.name, self.spelling(op)
         operands = [self[operand] for operand in op.operands]
-        if _is_judged_while_compiling(op):
+        if _is_const_evaluated(op):
             operands[-1] = self.hold(operands[-1], op.scalar)
         elif name in _SHIFTS and (count := kernel.constant_bits(op.operands[1])) is not None:
             # naga cannot narrow a 64-bit literal.
@@ -179,7 +179,7 @@ class WgslEmitter(Emitter):
         self.let(op.result, f"{_UPDATES[op.update.data]}(&{self.place(op)}, {self[op.value]})")
 
     def emit_compare_exchange(self, op: kernel.CompareExchangeOp) -> None:
-        """WGSL's is weak: it may fail although it found the expected value."""
+        """A loop, since WGSL's compare-exchange may fail although it found the expected value."""
         old, expected = self.define(op.result), self[op.expected]
         call = f"atomicCompareExchangeWeak(&{self.place(op)}, {expected}, {self[op.value]})"
         self.line(f"var {old}: {Scalar.of(op.result)};")
@@ -268,8 +268,8 @@ class WgslEmitter(Emitter):
             self.line("return;")
 
 
-def _is_judged_while_compiling(op: kernel.OperatorOp) -> bool:
-    """Whether WGSL would evaluate the op, or check its divisor or its count, and might refuse."""
+def _is_const_evaluated(op: kernel.OperatorOp) -> bool:
+    """Whether WGSL evaluates the op, its divisor or its count at compile time, and may refuse."""
     last = kernel.constant_bits(op.operands[-1])
     if last is None:
         return False

@@ -17,28 +17,28 @@ from vyre.dialects.base import blocks_of
 from vyre.passes.base import KernelPass, mark_around, ops_of, walk
 
 
-def _stretches(block: Block) -> Iterator[list[Operation]]:
-    """The ops, in groups such that no op runs before one of an earlier group. A loop is one."""
+def _ordered_groups(block: Block) -> Iterator[list[Operation]]:
+    """The ops, in groups that run in order. A whole loop is one group."""
     for op in block.ops:
         if isinstance(op, kernel.LoopLikeOp):
             yield list(walk(op.body))
             continue
         yield [op]
         for arm in blocks_of(op):
-            yield from _stretches(arm)
+            yield from _ordered_groups(arm)
 
 
 def _outside(function: kernel.FuncOp, touching: set[Operation]) -> Iterator[Operation]:
     """The ops that come before all accesses, or after all."""
-    stretches = list(_stretches(function.body))
-    for ordered in (stretches, reversed(stretches)):
+    groups = list(_ordered_groups(function.body))
+    for ordered in (groups, reversed(groups)):
         for ops in ordered:
             if any(op in touching and not op.regions for op in ops):
                 break
             yield from ops
 
 
-def _repeats(block: Block, touching: set[Operation]) -> Iterator[Operation]:
+def _redundant(block: Block, touching: set[Operation]) -> Iterator[Operation]:
     """The barriers that follow a full one in their block, with no access between."""
     is_ordered = False
     for op in block.ops:
@@ -48,7 +48,7 @@ def _repeats(block: Block, touching: set[Operation]) -> Iterator[Operation]:
             is_ordered |= op.workgroup_only is None
         is_ordered &= op not in touching
         for inner in blocks_of(op):
-            yield from _repeats(inner, touching)
+            yield from _redundant(inner, touching)
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,6 @@ class NarrowBarriersPass(KernelPass):
         for access in ops_of(function, kernel.AccessOp):
             if access.layout.space is kernel.Space.READ_WRITE:
                 mark_around(access, touching, function)
-        for op in [*_outside(function, touching), *_repeats(function.body, touching)]:
+        for op in [*_outside(function, touching), *_redundant(function.body, touching)]:
             if type(op) is kernel.BarrierOp:
                 op.workgroup_only = UnitAttr()

@@ -1,4 +1,4 @@
-"""Branches for what a shader cannot predicate, and fewer of them where it cannot nest so deep."""
+"""Turning masked accesses into branches, and flattening branches that nest too deeply."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class BranchOnMasksPass(KernelPass):
 
 
 def _flatten(b: kernel.Builder, op: kernel.IfOp, reached: kernel.Value) -> None:
-    """Replace a branch with a row of branches that hold no others, but inside loops."""
+    """Replace nested branches with a sequence of them. Branches inside loops stay nested."""
     condition = b[op.condition]
     yields = []
     for arm, taken in ((op.then, reached & condition), (op.otherwise, reached & ~condition)):

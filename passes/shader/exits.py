@@ -1,7 +1,7 @@
-"""Long rows of early exits, which Mesa would nest deeper than llvmpipe can follow.
+"""Long sequences of early exits, which Mesa would nest deeper than llvmpipe can follow.
 
 Mesa moves whatever follows `if c { return }` or `if c { continue }` into the branch's other arm.
-So a row of 80 exits becomes 80 levels, past which llvmpipe ignores conditions. It moves nothing
+So 80 exits in turn become 80 levels, past which llvmpipe ignores conditions. It moves nothing
 after a `return` that is inside a loop, nor after an arm that might not reach its `continue`.
 """
 

@@ -152,7 +152,7 @@ class _Hardener:
         return number(word if word.scalar is U64 else self.hide(word))
 
     def stored(self, x: Value) -> SSAValue:
-        """With the one NaN, and hidden, so that the driver does not put in a NaN of its own."""
+        """A value to store: with the canonical NaN, and hidden so that the driver keeps it."""
         return self.hide(_bits(x)).apply("from_bits", flag=Flag.NATIVE).ssa
 
     def hide_constants(self) -> None:
@@ -324,7 +324,7 @@ class _PreservingHardener(_Hardener):
                 ]
 
     def to_whole(self, name: str, x: Value) -> Term:
-        """A subnormal rounds as any number of its sign does that is just above it."""
+        """A subnormal is first replaced by a tiny normal number, which rounds the same way."""
         if x.scalar is F32 and name != "trunc":
             word = _word(x)
             x = number(select(_magnitude(word) - 1 < FRACTION, word | HIDDEN_BIT, word))
@@ -354,7 +354,7 @@ def _on_patterns(formula: Callable[..., Term]) -> Rule:
 
 
 def _is_fast(use: Use) -> bool:
-    """Fast math takes an operand as it is: neither flushed nor hidden."""
+    """Whether the user is a `fast` operator, whose operands are neither flushed nor hidden."""
     return isinstance(use.operation, kernel.OperatorOp) and use.operation.fast is not None
 
 

@@ -32,7 +32,7 @@ def _signed_remainder(a: Term, b: Term) -> Term:
     return a - a.apply("div", b, flag=Flag.PROVEN) * b
 
 
-REWRITTEN: dict[tuple[str, Scalar], Rule] = {
+_REWRITTEN: dict[tuple[str, Scalar], Rule] = {
     **{("popcount", scalar): _popcount for scalar in (U64, I64)},
     **{("clz", scalar): _clz for scalar in (U64, I64)},
     **{("rem", scalar): _signed_remainder for scalar in (I32, I64)},
@@ -69,6 +69,6 @@ class HardenIntegersPass(KernelPass):
                 return partial(disguised, name)
             if name in ("to_i64", "to_u64") and scalar is I32 and op.native is None:
                 return partial(extended, name)
-            return REWRITTEN.get((name, scalar))
+            return _REWRITTEN.get((name, scalar))
 
         rewrite_operators(function, rule_for)

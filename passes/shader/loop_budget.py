@@ -62,9 +62,9 @@ def _copies(loop: kernel.LoopLikeOp, budget: int) -> int:
         if isinstance(op, kernel.ContinueOp) != (op is last):
             return 1
         weight += _ACCESS_WEIGHT if isinstance(op, kernel.AccessOp) else 1
-    trips = _trip_count(loop)
-    usual = 1 if trips <= _SHORT_LOOP else min(_MOST_WEIGHT // weight, _MOST_COPIES)
-    needed = _HEADROOM * trips / budget
+    trip_count = _trip_count(loop)
+    usual = 1 if trip_count <= _SHORT_LOOP else min(_MOST_WEIGHT // weight, _MOST_COPIES)
+    needed = _HEADROOM * trip_count / budget
     return max(usual, math.ceil(needed)) if needed * weight <= _MOST_NEEDED_WEIGHT else usual
 
 
@@ -90,7 +90,7 @@ def _repeat(loop: kernel.LoopLikeOp, copies: int) -> None:
 
 
 def _exits_after_loops(function: kernel.FuncOp) -> list[kernel.ReturnOp]:
-    """No other exit follows a cut, since no loop goes round again after one."""
+    """The returns that can follow a loop that was cut short. No loop repeats after a cut."""
     exits, after_loop = [], False
     for op in function.body.walk(region_first=True):
         after_loop |= isinstance(op, kernel.LoopLikeOp)
@@ -120,11 +120,11 @@ class WatchLoopBudgetPass(KernelPass):
             if not any(isinstance(op, kernel.AccessOp) and op.writes for op in walk(loop.body)):
                 _keep_alive(loop, status, zero, code)
         for op in _exits_after_loops(function):
-            _test(kernel.Builder.before(op), status, zero, code)
+            _check_budget(kernel.Builder.before(op), status, zero, code)
 
 
 def _keep_alive(loop: kernel.LoopOp, status: SSAValue, zero: SSAValue, code: int) -> None:
-    """Mesa deletes a loop that has no effect, even an endless one. So its count seems to matter."""
+    """Use a loop's trip count, since Mesa deletes a loop with no effect, even an endless one."""
     count = loop.body.insert_arg(U32.type, len(loop.body.args))
     more = kernel.Builder.at_start(loop)[count] + 1
     for jump in kernel.jumps_of(loop):
@@ -134,7 +134,7 @@ def _keep_alive(loop: kernel.LoopOp, status: SSAValue, zero: SSAValue, code: int
     _fail_if(b[loop.results[-1]] & b[zero] != 0, status, code)
 
 
-def _test(b: kernel.Builder, status: SSAValue, zero: SSAValue, code: int) -> None:
+def _check_budget(b: kernel.Builder, status: SSAValue, zero: SSAValue, code: int) -> None:
     (count,) = b.for_(0, b[zero] + _TEST_ITERATIONS, lambda _, count: [count + 1], [0])
     # This replaces any trap that was recorded, since a loop that was cut may have caused it.
     _fail_if(count != _TEST_ITERATIONS, status, code)

@@ -21,15 +21,12 @@ from vyre.passes.legalize.vectors import SplitVectorsPass
 
 
 def _spill(function: kernel.FuncOp, array: kernel.AllocOp) -> None:
-    b, (element, _, count), lanes = (
-        kernel.Builder.before(array),
-        array.layout,
-        function.interface.lanes,
-    )
-    first = (workgroup_index(b) * lanes + b.id(IdKind.LINEAR)) * count
+    element, _, count = array.layout
+    b, threads = kernel.Builder.before(array), function.interface.lanes
+    first = (workgroup_index(b) * threads + b.id(IdKind.LINEAR)) * count
     for access in resolve_lengths(array):
         access.operands[1] = (kernel.Builder.before(access)[access.index] + first).ssa
-    scratch = function.require(Role.SCRATCH, per_workgroup=-(-lanes * array.layout.nbytes // 4))
+    scratch = function.require(Role.SCRATCH, per_workgroup=-(-threads * array.layout.nbytes // 4))
     type = kernel.BufferType(kernel.Layout(element, kernel.Space.READ_WRITE))
     replace(array, Rewriter.replace_value_with_new_type(scratch, type))
 

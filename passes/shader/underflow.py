@@ -15,8 +15,8 @@ finds a subnormal that the device took for zero. Few tests are needed, because e
 follow from constants, from the tests made so far and from the operators. In a polynomial, the sum
 with each coefficient has a floor whatever is added, and only the variable is tested.
 
-In a short loop even that branch is too dear. If the loop has no effects, it carries the outcome of
-its tests instead, and one branch after it runs a copy of the loop. A running sum is then normal by
+In a short loop even that branch costs too much. If the loop has no effects, it carries the outcome
+of its tests instead, and one branch after it runs a copy of the loop. A running sum is normal by
 induction, so only its start and its terms are tested.
 """
 
@@ -53,7 +53,7 @@ _ADDEND = -102
 _ABSORBING = 2.0**-100
 """Adding a subnormal leaves a constant of this size as it is."""
 _MOST_TESTS = 32
-"""Ends a stretch, whose operands all stay in registers until then."""
+"""The tests that end a stretch, since its operands all stay in registers until then."""
 _SHORT_LOOP = 12
 """The most exact operators in a loop that is run again as a whole."""
 
@@ -116,7 +116,7 @@ def _floor_of(op: OperatorOp, floor: Floors) -> int:
 
 
 def _factor_needs(factors: Sequence[SSAValue], floor: Floors) -> Iterator[Need]:
-    """A constant is taken as it is, and the other factor makes up for it."""
+    """The floors that a product needs. A normal constant is not tested; the other factor is."""
     low, high = sorted(factors, key=lambda x: (kernel.constant_bits(x) is not None, floor(x)))
     if min(floor(low), floor(high), floor(low) + floor(high)) < _NORMAL:
         known = _FACTOR if kernel.constant_bits(high) is None else _NORMAL
@@ -155,12 +155,14 @@ def _is_small(x: Value, least: int) -> Value:
 # Division and square root, which are formulas on every device.
 
 
-def _is_extreme(word: Term) -> Term:
+def _is_out_of_range(word: Term) -> Term:
     return (word << 1) - _doubled(_FACTOR) >= _doubled(-_FACTOR) - _doubled(_FACTOR)
 
 
 def _fast_div(a: Term, b: Term) -> tuple[Term, Term]:
-    return softfloat.moderate_div_bits(a, b), _is_extreme(a) & (a << 1 != 0) | _is_extreme(b)
+    return softfloat.moderate_div_bits(a, b), _is_out_of_range(a) & (
+        a << 1 != 0
+    ) | _is_out_of_range(b)
 
 
 def _fast_sqrt(a: Term) -> tuple[Term, Term]:
@@ -251,8 +253,8 @@ class _Stretch:
             for result in self.ops
             if (uses := [use for use in result.uses if use.operation not in own])
         }
-        doubt = reduce(or_, [b[test.ssa] for test in self.tests()])
-        right = b.if_(doubt, lambda: self._redo(b, later), lambda: list(later))
+        is_suspect = reduce(or_, [b[test.ssa] for test in self.tests()])
+        right = b.if_(is_suspect, lambda: self._redo(b, later), lambda: list(later))
         for uses, value in zip(later.values(), right, strict=True):
             redirect(uses, value.ssa)
         self.use_formulas()
@@ -269,7 +271,7 @@ def _is_repeatable(op: Operation) -> bool:
     )
 
 
-def _decide_nothing(values: list[SSAValue], loop: kernel.LoopLikeOp) -> bool:
+def _reach_only_arithmetic(values: list[SSAValue], loop: kernel.LoopLikeOp) -> bool:
     """Whether these values of a loop reach only arithmetic, and the results of the loop."""
     seen = set(values)
     while values:
@@ -304,33 +306,35 @@ class _Speculator:
             and any(map(_Stretch(self.floor, self.flushing).may_be_wrong, exact))
             and isinstance(loop.body.last_op, kernel.ContinueOp)
             and all(map(_is_repeatable, statements(loop.body)))
-            and _decide_nothing([op.result for op in exact], loop)
+            and _reach_only_arithmetic([op.result for op in exact], loop)
             and not any(result in self.uniform for result in loop.results)
         )
 
     def speculate_on_loop(self, loop: kernel.LoopLikeOp) -> None:
         """Carry the tests round a loop. If one fails, run a copy with a branch in its body."""
         again, before = loop.clone(), Builder.before(loop)
-        stretch, doubt = _Stretch(self.floor, self.flushing), before.constant(False, BOOL)
+        stretch, is_suspect = _Stretch(self.floor, self.flushing), before.constant(False, BOOL)
         following = kernel.terminator_of(loop.body).operands
         for start, carried, value in zip(loop.initial, loop.carried, following, strict=True):
             if (source := kernel.producer(value)) and _exact_name(source) in self.flushing:
                 stretch.floors[carried] = _NORMAL
-                doubt |= _is_small(before[start], _NORMAL)
+                is_suspect |= _is_small(before[start], _NORMAL)
         for op in loop.body.ops:
             if isinstance(op, OperatorOp):
                 stretch.add(op)
         stretch.tested |= {x: loop for x in stretch.tested if not loop.is_ancestor(x.owner)}
         tests = {test.ssa.owner: test for test in stretch.tests()}
         stretch.use_formulas()
-        doubt = reduce(or_, [test for op, test in tests.items() if not loop.is_ancestor(op)], doubt)
+        is_suspect = reduce(
+            or_, [test for op, test in tests.items() if not loop.is_ancestor(op)], is_suspect
+        )
         so_far: SSAValue = loop.body.insert_arg(BOOL.type, len(loop.body.args))
         for op in list(walk(loop.body)):
             if op in tests:
                 so_far = (Builder.after(op)[so_far] | tests[op]).ssa
             elif isinstance(op, kernel.BreakOp | kernel.ContinueOp):
                 op.operands = [*op.operands, so_far]
-        loop = add_results(loop, [BOOL.type], [doubt.ssa])
+        loop = add_results(loop, [BOOL.type], [is_suspect.ssa])
         b, (*results, failed) = Builder.after(loop), loop.results
         uses = [list(result.uses) for result in results]
         right = b.if_(failed, lambda: b.insert(again).results, lambda: results)

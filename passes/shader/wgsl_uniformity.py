@@ -43,8 +43,8 @@ class ProveUniformPass(KernelPass):
         ops = list(walk(function.body))
         barriers = [op for op in ops if barrier_scope(type(op))]
         sync_ops = barriers + [op for op in ops if sync_scope(type(op)) is Scope.SUBGROUP]
-        deciding = deciding_ops(function, sync_ops)
-        if not (doubted := doubted_tests(function, deciding)):
+        deciding = _deciding_ops(function, sync_ops)
+        if not (nonuniform := _nonuniform_tests(function, deciding)):
             return
         uniformity = Uniformity(function)
 
@@ -52,14 +52,14 @@ class ProveUniformPass(KernelPass):
             return all(map(uniformity.value, tested_by(op))) and bool(uniformity.control(op))
 
         if not all(map(is_proven, deciding)):
-            doubted = doubted_tests(function, deciding_ops(function, barriers))
-        if routed := [(op, index) for op, index in doubted if is_proven(op)]:
+            nonuniform = _nonuniform_tests(function, _deciding_ops(function, barriers))
+        if routed := [(op, index) for op, index in nonuniform if is_proven(op)]:
             word = allocate(function, "agreed", 1, zeroed=False)
             for op, index in routed:
                 op.operands[index] = _route(Builder.before(op), word, op.operands[index], function)
 
 
-def deciding_ops(function: kernel.FuncOp, sync_ops: Sequence[Operation]) -> set[Operation]:
+def _deciding_ops(function: kernel.FuncOp, sync_ops: Sequence[Operation]) -> set[Operation]:
     """The branches and loops that, by WGSL's rules, decide which threads reach these ops."""
     holders: set[Operation] = set()
     for op in sync_ops:
@@ -83,7 +83,7 @@ def deciding_ops(function: kernel.FuncOp, sync_ops: Sequence[Operation]) -> set[
     return {op for op in deciding if op.regions}
 
 
-def doubted_tests(
+def _nonuniform_tests(
     function: kernel.FuncOp, deciding: Collection[Operation]
 ) -> list[tuple[Operation, int]]:
     """The operands of deciding ops that WGSL finds non-uniform, even if it trusts the others."""
@@ -99,14 +99,14 @@ def doubted_tests(
         elif type(op) is not kernel.UniformLoadOp:
             for operand in op.operands:
                 users[operand] += op.results
-    doubted = set(queue)
+    nonuniform = set(queue)
     for node in queue:
-        queue += (fresh := [user for user in dict.fromkeys(users[node]) if user not in doubted])
-        doubted.update(fresh)
+        queue += (fresh := [user for user in dict.fromkeys(users[node]) if user not in nonuniform])
+        nonuniform.update(fresh)
     tests = (
         (op, x) for op in walk(function.body) if op in deciding for x in enumerate(tested_by(op))
     )
-    return [(op, index) for op, (index, value) in tests if value in doubted]
+    return [(op, index) for op, (index, value) in tests if value in nonuniform]
 
 
 def _may_differ(op: Operation) -> bool:
@@ -118,7 +118,7 @@ def _may_differ(op: Operation) -> bool:
 
 
 def _connect_region(op: Operation, is_trusted: bool, users: dict[object, list[object]]) -> None:
-    """WGSL's variables: all that is assigned under a doubted test is doubted too."""
+    """Add the edges of a branch or a loop. A non-uniform test taints all assigned under it."""
     given: list[Sequence[SSAValue]]
     if isinstance(op, kernel.LoopLikeOp):
         given = [op.initial, *(jump.operands for jump in kernel.jumps_of(op))]

@@ -318,10 +318,11 @@ class _Splitter:
 
     def _split_array(self, op: kernel.AllocOp) -> list[SSAValue]:
         element, space, count = op.layout
-        b, is_dirty = Builder.before(op), op.uninitialized is not None
+        b, uninitialized = Builder.before(op), op.uninitialized is not None
         words = [kernel.ELEMENTS[scalar.name] for scalar in (U32, _high_scalar(element.type))]
         arrays = (
-            kernel.AllocOp(op.label.data, x, count, space, uninitialized=is_dirty) for x in words
+            kernel.AllocOp(op.label.data, x, count, space, uninitialized=uninitialized)
+            for x in words
         )
         return [b.insert(array).result for array in arrays]
 

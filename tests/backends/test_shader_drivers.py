@@ -92,7 +92,7 @@ def test_a_reported_subgroup_size_is_not_trusted(report):
 )
 def test_subgroups_are_native_only_where_their_size_can_be_required(report, fields, is_fixed):
     report([SIZE_CONTROL], **INTEL | fields)
-    assert PhysicalDevice().fixes_subgroups is is_fixed
+    assert PhysicalDevice().fixed_subgroups is is_fixed
 
 
 def test_a_pipeline_with_subgroups_requires_their_size(report, monkeypatch):
