@@ -1,9 +1,10 @@
 """Allocating workgroup memory: all tiles share one array, and those not alive together overlap.
 
-A tile lives from its op to its last use, or to the end of a loop that uses it from outside. A
-reduction or a conversion needs scratch memory only while it runs. Each gets the first offset that
-fits, the largest first, and its op keeps that as an attribute. A ring that tensor copies fill also
-gets an `mbarrier` for each slot, in memory that nothing else ever uses.
+A tile lives from its op to its last use, or to the end of a loop that uses it from outside. One
+that a store leaves in flight lives throughout its loop. A reduction or a conversion needs scratch
+memory only while it runs. Each gets the first offset that fits, the largest first, and its op keeps
+that as an attribute. A ring that tensor copies fill also gets an `mbarrier` for each slot, in
+memory that nothing else ever uses.
 """
 
 from __future__ import annotations
@@ -66,9 +67,16 @@ class Lifetimes:
         for k, op in enumerate(ops):
             if type(op) is tile.StageOp or type(op) is tile.AllocOp:
                 slots = op.slots.data if type(op) is tile.AllocOp else 1
-                self.spans.append(Span(op, slots * op.tile.nbytes, k, self._end(op, op.result)))
+                self.spans.append(Span(op, slots * op.tile.nbytes, *self._extent(op)))
             elif nbytes := scratch_bytes(op, function.interface.lanes, subgroups):
                 self.spans.append(Span(cast(tile.TileOp, op), nbytes, k, k))
+
+    def _extent(self, op: tile.TileOp) -> tuple[int, int]:
+        users = (use.operation for use in op.result.uses)
+        if any(type(x) is tile.StoreOp and x.in_flight for x in users):
+            loop = kernel.enclosing_loop(op) or op
+            return self._at[loop], self.last_in(loop)
+        return self._at[op], self._end(op, op.result)
 
     def _end(self, origin: Operation, value: SSAValue) -> int:
         ends = [self._at[origin]]

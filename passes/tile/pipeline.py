@@ -1,16 +1,24 @@
 """Software pipelining: a loop starts the copies of later iterations before it needs them.
 
-A ring of one slot in a loop's body moves out of the loop and gets several. The scalar code that
-gives its origins and ends the loop is cloned, and runs ahead on loop-carried values of its own, so
-the trip count need not be known. With three slots:
+A ring of one slot in a loop's body moves out of the loop and gets several. The origins of later
+iterations come from `lookahead.py`. With three slots:
 
-    copy(0) into slot 0; copy(1) into slot 1
+    copy(0) into slot 0; copy(1) into slot 1      the prologue
     for i in …:
         copy(i + 2) into the slot of i - 1        once every thread has left that
         total = dot(await slot i % 3, …, total)
 
 If nothing in the loop but `wgmma` touches the totals, the products stay in flight too. An iteration
 then waits only for the one before it, and refills that one's slot at its end.
+
+A *persistent* kernel has such a loop inside another, over its tiles of the result. There the rings
+go on from tile to tile, and a tile's store overlaps the next one's products:
+
+    prologue(0)
+    for t in …:
+        total = the loop above
+        prologue(t + 1)
+        await the store of t - 1; start to store total
 """
 
 from __future__ import annotations
@@ -26,86 +34,16 @@ from vyre.dialects.attributes import NaturalAttr
 from vyre.dialects.kernel import Builder
 from vyre.dialects.operators import select
 from vyre.dialects.scalars import BOOL, U32
-from vyre.passes.analysis.kinds import KINDS, Kind, is_speculatable, reads_constant_memory
+from vyre.passes.analysis.kinds import KINDS, Kind
 from vyre.passes.base import ops_of, walk
-from vyre.passes.cloning import Copies, copy
+from vyre.passes.cloning import Copies
 from vyre.passes.edits import add_results, erase, move_before, redirect
 from vyre.passes.tile.allocate import SLACK, Lifetimes
 from vyre.passes.tile.base import TilePass, ancestor_in, untransposed
+from vyre.passes.tile.lookahead import Lookahead, State, exit_test
 
 _RESERVED = 1 << 10
 """What CUDA keeps of a multiprocessor's shared memory, for each workgroup."""
-
-
-def _exit_test(loop: kernel.LoopLikeOp) -> kernel.IfOp | None:
-    """The `if … break` that opens a `loop`."""
-    first = next(op for op in loop.body.ops if not is_speculatable(op))
-    if type(loop) is kernel.LoopOp and type(first) is kernel.IfOp and not first.results:
-        ends = type(first.then.first_op), type(first.otherwise.first_op)
-        return first if ends == (kernel.BreakOp, kernel.YieldOp) else None
-    return None
-
-
-def _is_regular(loop: kernel.LoopLikeOp) -> bool:
-    """Whether only its count or its opening test ends a loop, or cuts an iteration short."""
-    test = _exit_test(loop)
-    expected = [test.then.first_op] if test else []
-    is_ended = test is not None or type(loop) is kernel.ForOp
-    leaves = any(
-        KINDS[type(op)] is Kind.EXIT or type(op) is kernel.GridSyncOp for op in walk(loop.body)
-    )
-    is_plain = kernel.jumps_of(loop) == [*expected, loop.body.last_op]
-    return is_ended and is_plain and type(loop.body.last_op) is kernel.ContinueOp and not leaves
-
-
-def _slice(loop: kernel.LoopLikeOp, roots: Sequence[SSAValue]) -> set[SSAValue] | None:
-    """The values of a loop's body from which these follow, if all can be computed early."""
-    found, pending = set[SSAValue](), list(roots)
-    following = kernel.terminator_of(loop.body).operands
-    while pending:
-        if (value := pending.pop()) in found:
-            continue
-        if value.owner is loop.body:
-            pending += [following[k] for k, x in enumerate(loop.carried) if x is value]
-        elif not isinstance(op := value.owner, Operation) or op.parent is not loop.body:
-            continue
-        elif is_speculatable(op) or reads_constant_memory(op):
-            pending += op.operands
-        else:
-            return None
-        found.add(value)
-    return found
-
-
-class _Ahead:
-    """The part of a loop that runs ahead. Its state is some of the body's arguments, and a flag."""
-
-    def __init__(self, loop: kernel.LoopLikeOp, copies: Sequence[tile.CopyOp]) -> None:
-        self.test, self.copies = _exit_test(loop), copies
-        self.upper = loop.upper if type(loop) is kernel.ForOp else None
-        roots = [x for op in copies for x in op.box.operands]
-        values = _slice(loop, [*roots, self.test.condition if self.test else loop.body.args[0]])
-        assert values is not None
-        self.ops = [op for op in loop.body.ops if not values.isdisjoint(op.results)]
-        self.arguments = [x for x in loop.body.args if x in values]
-        self.starts = [loop.starts[x.index] for x in self.arguments]
-        following = kernel.terminator_of(loop.body).operands
-        self.following = [following[k] for k, x in enumerate(loop.carried) if x in values]
-
-    def step(self, b: Builder, state: Sequence[SSAValue], slot: SSAValue) -> list[SSAValue]:
-        """Start one iteration's copies if the loop gets that far, and give the next state."""
-        known: Copies = dict(zip(self.arguments, state, strict=False))
-        copy(b, self.ops, known)
-        if self.test is not None:
-            goes_on, counter = ~b[known.get(self.test.condition, self.test.condition)], []
-        else:
-            assert self.upper is not None
-            goes_on, counter = b[state[0]] < b[self.upper], [(b[state[0]] + 1).ssa]
-        is_alive = (b[state[-1]] & goes_on).ssa
-        for op in self.copies:
-            operands = [*(known.get(x, x) for x in op.operands[:-2]), slot, is_alive]
-            b.insert(tile.CopyOp(operands, axes=op.axes.data, in_bounds=True)).at(op.location)
-        return [*counter, *(known.get(x, x) for x in self.following), is_alive]
 
 
 def _users(ring: SSAValue, kind: type[Operation]) -> list[Operation]:
@@ -115,7 +53,7 @@ def _users(ring: SSAValue, kind: type[Operation]) -> list[Operation]:
 def _may_stay_in_flight(loop: kernel.LoopLikeOp, rings: Sequence[SSAValue]) -> list[tile.DotOp]:
     """The loop's products, if each only adds to a total of its own, from tiles that outlast it."""
     dots = [op for op in walk(loop.body) if type(op) is tile.DotOp]
-    end, test = kernel.terminator_of(loop.body), _exit_test(loop)
+    end, test = kernel.terminator_of(loop.body), exit_test(loop)
     for dot in dots:
         total = dot.operands[2]
         if dot.instruction != "wgmma" or dot.parent is not loop.body or total not in loop.carried:
@@ -145,6 +83,134 @@ def _sink_wait(ring: tile.AllocOp) -> None:
     move_before([wait, free], anchor)
 
 
+def _carry(loop: kernel.LoopLikeOp, initial: Sequence[SSAValue]) -> list[SSAValue]:
+    """Add arguments to a loop's body. `_close` must follow."""
+    return [loop.body.insert_arg(x.type, len(loop.body.args)) for x in initial]
+
+
+def _close(
+    loop: kernel.LoopLikeOp, initial: Sequence[SSAValue], following: Sequence[SSAValue]
+) -> kernel.LoopLikeOp:
+    """Give the arguments of `_carry` their values. The loop is replaced."""
+    end = kernel.terminator_of(loop.body)
+    end.operands = [*end.operands, *following]
+    if (test := exit_test(loop)) and (leave := test.then.first_op):
+        leave.operands = [*leave.operands, *loop.body.args[-len(initial) :]]
+    return add_results(loop, [x.type for x in initial], initial)
+
+
+class _Pipeline:
+    """The rewrite of one loop. A *cursor* is a slot, its lap, and the slot before it."""
+
+    def __init__(self, loop: kernel.LoopLikeOp, copies: Sequence[tile.CopyOp]) -> None:
+        ahead = Lookahead.of(loop, [x for op in copies for x in op.box.operands])
+        assert ahead is not None
+        self.loop, self.copies, self.ahead = loop, copies, ahead
+        self.rings = [op.ring.result for op in copies]
+        self.in_flight = _may_stay_in_flight(loop, self.rings)
+
+    def within_one_loop(self, slots: int) -> None:
+        b, cursor = self._open(self.loop, slots)
+        self._free(self._rewrite(cursor, self._prologue(b, cursor[0])))
+
+    def across(self, outer: kernel.LoopLikeOp, around: Lookahead, slots: int) -> kernel.LoopLikeOp:
+        """Pipeline over the iterations of the outer loop too, and give what replaces that."""
+        b, initial = self._open(outer, slots)
+        first, state = around.step(b, State(around.starts, b.ssa(True, BOOL)))
+        self._prologue(b, initial[0], first, state.is_alive)
+        cursor, added = _carry(outer, initial), len(self.loop.results)
+        self._rewrite(cursor, self._prologue(Builder.before(self.loop), None))
+        # The next prologue comes before the last product has ended, whose slot it leaves alone.
+        b, following = Builder.after(self.loop), self.loop.results[added:][: len(cursor)]
+        _, state = around.step(b, State(around.arguments, b.ssa(True, BOOL)))
+        known, state = around.step(b, state)
+        self._prologue(b, following[0], known, state.is_alive)
+        # A division is slow, so the next iteration takes over those that were made for it.
+        slow = around.results_of("div", "rem")
+        for value, carried in zip(slow, _carry(outer, slow), strict=True):
+            value.replace_all_uses_with(carried)
+        outer = _close(
+            outer, [*initial, *(first[x] for x in slow)], [*following, *(known[x] for x in slow)]
+        )
+        self._free(Builder.after(outer))
+        return outer
+
+    def _open(self, loop: kernel.LoopLikeOp, slots: int) -> tuple[Builder, Sequence[SSAValue]]:
+        """Put the rings before a loop, and give the first cursor."""
+        for op in self.copies:
+            op.ring.slots = NaturalAttr(slots)
+            move_before([op.ring], loop)
+        b = Builder.before(loop)
+        return b, [b.ssa(0), b.ssa(0), b.ssa(slots - 1)]
+
+    @property
+    def _slots(self) -> int:
+        return self.copies[0].ring.slots.data
+
+    def _start(self, b: Builder, known: Copies, slot: SSAValue, is_alive: SSAValue) -> None:
+        for op in self.copies:
+            operands = [*(known.get(x, x) for x in op.operands[:-2]), slot, is_alive]
+            b.insert(tile.CopyOp(operands, axes=op.axes.data, in_bounds=True)).at(op.location)
+
+    def _prologue(
+        self,
+        b: Builder,
+        slot: SSAValue | None,
+        outside: Copies | None = None,
+        is_alive: SSAValue | None = None,
+    ) -> State:
+        """Run ahead of the loop's start, and with a slot fill all but one from that on."""
+        starts = [(outside or {}).get(x, x) for x in self.ahead.starts]
+        state = State(starts, is_alive or b.ssa(True, BOOL))
+        for k in range(self._slots - 1):
+            known, state = self.ahead.step(b, state, outside)
+            if slot is not None:
+                self._start(b, known, ((b[slot] + k) % self._slots).ssa, state.is_alive)
+        return state
+
+    def _rewrite(self, cursor: Sequence[SSAValue], state: State) -> Builder:
+        """Rewrite the loop itself, and give a builder that stands after its products have ended."""
+        loop, slots, test = self.loop, self._slots, self.ahead.test
+        end = kernel.terminator_of(loop.body)
+        totals = [loop.carried.index(dot.operands[2]) for dot in self.in_flight]
+        initial = [*cursor, *state.values, state.is_alive]
+        slot, lap, previous, *values, is_alive = _carry(loop, initial)
+        slot.name_hint, lap.name_hint, previous.name_hint = "slot", "lap", "previous"
+
+        # Each thread's own copies are known to the others only past the barrier before the refill.
+        top = test.next_op if test else loop.body.first_op
+        assert top is not None
+        for wait in (wait for ring in self.rings for wait in _users(ring, tile.AwaitOp)):
+            wait.operands = [wait.operands[0], slot, lap]
+            wait.properties["later"] = NaturalAttr((slots - 2) * len(self.rings))
+            if self.copies[0].ring.by.data == "thread":
+                move_before([wait], top)
+        b = Builder.before(end if self.in_flight else top)
+        if self.in_flight:
+            b.insert(tile.DrainOp(later=len(self.in_flight)))
+        known, state = self.ahead.step(b, State(values, is_alive))
+        self._start(b, known, previous, state.is_alive)
+        b = Builder.before(end)
+        wraps = b[slot] == slots - 1
+        turned = select(wraps, 0, b[slot] + 1).ssa, (b[lap] ^ wraps.to(U32)).ssa, slot
+        self.loop = _close(loop, initial, [*turned, *state.values, state.is_alive])
+
+        b = Builder.after(self.loop)
+        for dot, k in zip(self.in_flight, totals, strict=True):
+            dot.in_flight, total = UnitAttr(), self.loop.results[k]
+            uses = list(total.uses)
+            redirect(uses, b.insert(tile.DrainOp([total], [total.type], later=0)).result)
+        return b
+
+    def _free(self, b: Builder) -> None:
+        for op in self.copies:
+            erase(op)
+        for ring in self.rings:
+            (free,) = _users(ring, tile.FreeOp)
+            free.detach()
+            b.insert(free)
+
+
 @dataclass(frozen=True)
 class PipelineTilesPass(TilePass):
     """Start each loop's asynchronous copies some iterations early, into rings of several slots."""
@@ -154,83 +220,47 @@ class PipelineTilesPass(TilePass):
 
     def lower(self, function: kernel.FuncOp) -> None:
         for loop in ops_of(function, kernel.LoopLikeOp):
-            copies = self._early_copies(loop) if _is_regular(loop) else []
-            if copies and (slots := self._slots(function, loop, copies)) > 1:
-                _pipeline(loop, copies, slots)
+            copies = [op for op in loop.body.ops if type(op) is tile.CopyOp]
+            single = [op for op in copies if op.ring.slots.data == 1]
+            if early := [op for op in single if Lookahead.of(loop, op.box.operands)]:
+                self._pipeline(function, _Pipeline(loop, early))
         for ring in ops_of(function, tile.AllocOp):
             if ring.slots.data == 1:
                 _sink_wait(ring)
 
-    def _early_copies(self, loop: kernel.LoopLikeOp) -> list[tile.CopyOp]:
-        test = [x.condition for x in [_exit_test(loop)] if x]
-        copies = [op for op in loop.body.ops if type(op) is tile.CopyOp]
-        single = [op for op in copies if op.ring.slots.data == 1]
-        return [op for op in single if _slice(loop, [*op.box.operands, *test]) is not None]
+    def _pipeline(self, function: kernel.FuncOp, inner: _Pipeline) -> None:
+        slots, outer = self._slots(function, inner, inner.loop), inner.loop.parent_op()
+        if inner.in_flight and isinstance(outer, kernel.LoopLikeOp):
+            # Fewer than three starve the products, and more mean that a second workgroup has gone.
+            fewer = self._slots(function, inner, outer)
+            if 3 <= fewer <= slots and (around := Lookahead.of(outer, inner.ahead.inputs)):
+                self._overlap_stores(function, inner.across(outer, around, fewer))
+                return
+        if slots > 1:
+            inner.within_one_loop(slots)
 
-    def _slots(
-        self, function: kernel.FuncOp, loop: kernel.LoopLikeOp, copies: Sequence[tile.CopyOp]
-    ) -> int:
+    def _slots(self, function: kernel.FuncOp, inner: _Pipeline, within: Operation) -> int:
         """Three if two workgroups can then share a multiprocessor, and else up to four.
 
         Two will do where each `wgmma` is waited for: there only other workgroups hide the waits.
         """
-        rings, lifetimes = {op.ring for op in copies}, Lifetimes(function)
+        rings, lifetimes = {op.ring for op in inner.copies}, Lifetimes(function)
         lifetimes.spans = [span for span in lifetimes.spans if span.op not in rings]
-        each, others = sum(op.moved.nbytes for op in copies), lifetimes.peak(loop) + SLACK
+        each, others = sum(op.moved.nbytes for op in inner.copies), lifetimes.peak(within) + SLACK
         fitting = (self.room(function) - others) // each
         is_halved = others + 3 * each <= (self.room(function) - _RESERVED) // 2
-        has_wgmma = any(type(x) is tile.DotOp and x.instruction == "wgmma" for x in walk(loop.body))
-        waits = has_wgmma and not _may_stay_in_flight(loop, [ring.result for ring in rings])
+        dots = (op for op in walk(inner.loop.body) if type(op) is tile.DotOp)
+        waits = not inner.in_flight and any(dot.instruction == "wgmma" for dot in dots)
         return min(self.stages or (2 if waits else 3 if is_halved else 4), fitting)
 
-
-def _pipeline(loop: kernel.LoopLikeOp, copies: Sequence[tile.CopyOp], slots: int) -> None:
-    ahead, rings = _Ahead(loop, copies), [op.ring.result for op in copies]
-    in_flight, end = _may_stay_in_flight(loop, rings), kernel.terminator_of(loop.body)
-    waits = [wait for ring in rings for wait in _users(ring, tile.AwaitOp)]
-    for op in copies:
-        op.ring.slots = NaturalAttr(slots)
-        move_before([op.ring], loop)
-
-    b = Builder.before(loop)
-    state = [*ahead.starts, b.ssa(True, BOOL)]
-    for k in range(slots - 1):
-        state = ahead.step(b, state, b.ssa(k))
-    initial = [b.ssa(0), b.ssa(0), b.ssa(slots - 1), *state]
-    added = [loop.body.insert_arg(x.type, len(loop.body.args)) for x in initial]
-    slot, lap, previous, *carried = added
-    slot.name_hint, lap.name_hint, previous.name_hint = "slot", "lap", "previous"
-
-    # Each thread's own copies are known to the others only past the barrier before the refill.
-    top = ahead.test.next_op if ahead.test else loop.body.first_op
-    assert top is not None
-    b, by_threads = Builder.before(top), copies[0].ring.by.data == "thread"
-    for wait in waits:
-        wait.operands = [wait.operands[0], slot, lap]
-        wait.properties["later"] = NaturalAttr((slots - 2) * len(rings))
-        if by_threads:
-            move_before([wait], top)
-    if in_flight:
-        b = Builder.before(end)
-        b.insert(tile.DrainOp(later=len(in_flight)))
-    following = ahead.step(b, carried, previous)
-    b = Builder.before(end)
-    wraps = b[slot] == slots - 1
-    turned = select(wraps, 0, b[slot] + 1).ssa, (b[lap] ^ wraps.to(U32)).ssa, slot
-    end.operands = [*end.operands, *turned, *following]
-    if ahead.test and (leave := ahead.test.then.first_op):
-        leave.operands = [*leave.operands, *added]
-    for op in copies:
-        erase(op)
-
-    totals = [loop.body.args.index(dot.operands[2]) - len(loop.body.args) for dot in in_flight]
-    loop = add_results(loop, [x.type for x in initial], initial)
-    b = Builder.after(loop)
-    for dot, k in zip(in_flight, totals, strict=True):
-        dot.in_flight, total = UnitAttr(), loop.results[k]
-        uses = list(total.uses)
-        redirect(uses, b.insert(tile.DrainOp([total], [total.type], later=0)).result)
-    for ring in rings:
-        (free,) = _users(ring, tile.FreeOp)
-        free.detach()
-        b.insert(free)
+    def _overlap_stores(self, function: kernel.FuncOp, loop: kernel.LoopLikeOp) -> None:
+        """Leave each tensor store of a loop in flight, if its tile can keep its memory so long."""
+        for store in [op for op in loop.body.ops if type(op) is tile.StoreOp and not op.in_flight]:
+            if type(stage := store.operands[-1].owner) is not tile.StageOp:
+                continue
+            store.in_flight = UnitAttr()
+            if Lifetimes(function).peak() + SLACK > self.room(function):
+                store.in_flight = None
+                continue
+            Builder.before(stage).insert(tile.AwaitStoresOp())
+            Builder.after(loop).insert(tile.AwaitStoresOp())

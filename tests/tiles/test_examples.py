@@ -10,7 +10,7 @@ import pytest
 import vyre
 from vyre import Array2D, Const, f16, f32, tile
 
-from support import DEVICE_BACKENDS, ROOT
+from support import CUDA, DEVICE_BACKENDS, ROOT
 from support.tiles import ON_A_GPU, SIMULATED, example, integers, options_for
 
 NVIDIA = [*SIMULATED, *ON_A_GPU[::-1]]
@@ -83,6 +83,42 @@ def test_tiles_that_are_larger_than_a_small_devices_memory(way):
     np.testing.assert_array_equal(c, a.astype(np.float32) @ b)
 
 
+@pytest.mark.parametrize("way", ["reference", "cpu", *NVIDIA])
+def test_a_persistent_product(way):
+    """Workgroups take several tiles, one or none. A tile ends in the middle of the rings."""
+    a, b, matmul = integers(150, 200), integers(200, 136), example("persistent_matmul")["matmul"]
+    for grid in (2, 11):
+        matmul.launch(
+            a, b, c := np.zeros((150, 136), "f2"), 64, 64, 32, grid=grid, **options_for(way)
+        )
+        np.testing.assert_array_equal(c, a.astype(np.float32) @ b)
+
+
+@vyre.kernel
+def two_products(a: Array2D[f16], b: Array2D[f16], c: Array2D[f16], steps: vyre.Buffer[vyre.u32]):
+    for t in range(vyre.u32(len(steps))):
+        total = tile.zeros((64, 64), f32)
+        for k in range(steps[t]):
+            left = tile.load(a, (t // 2 * 64, 32 * k), (64, 32))
+            total = tile.dot(left, tile.load(b, (32 * k, 0), (32, 64)), total)
+        for k in range(t % 3):
+            left = tile.load(a, (0, 16 * k), (64, 16))
+            total = tile.dot(left, tile.load(b, (16 * k, 0), (16, 64)), total)
+        tile.store(c, (vyre.u32(t) // 2 * 64, vyre.u32(0)), total)
+
+
+@pytest.mark.parametrize("way", ["sm90", CUDA])
+@pytest.mark.parametrize("steps", [[], [3, 0, 1, 5, 0, 2]])
+def test_inner_loops_of_any_length_and_stores_that_overlap(way, steps):
+    a, b, steps = integers(192, 160), integers(160, 64), np.array(steps, np.uint32)
+    found, expected = np.zeros((2, 192, 64), np.float16)
+    two_products.launch(a, b, found, steps, grid=1, **options_for(way))
+    for t, n in enumerate(steps):
+        rows, k = slice(t // 2 * 64, t // 2 * 64 + 64), 16 * (t % 3)
+        expected[rows] = a[rows, : 32 * n] @ b[: 32 * n] + a[:64, :k] @ b[:k]
+    np.testing.assert_array_equal(found, expected)
+
+
 @pytest.mark.parametrize("way", EVERYWHERE)
 def test_softmax_and_layer_norm(way):
     x = np.random.default_rng(0).standard_normal((3, 100), np.float32)
@@ -109,6 +145,7 @@ def test_causal_attention(way):
     ("name", "shown"),
     [
         ("tile_matmul", "[14. 50.]"),
+        ("persistent_matmul", "[14. 50.]"),
         ("softmax", "[[0.25 0.25 0.5 ]]"),
         ("layer_norm", "[[-1.  1.]]"),
         ("attention", "[2. 3. 5.]"),

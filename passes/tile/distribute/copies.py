@@ -129,14 +129,23 @@ def wait(thread: Thread, op: tile.AwaitOp) -> Shared:
     return _slot(ring, slot)
 
 
-def store_by_tensor(thread: Thread, op: tile.StoreOp, shared: Shared) -> None:
-    """In a loop a later store may overlap this one, and so this must have been written."""
+def _wait_for_stores(thread: Thread, op: tile.TileOp) -> None:
+    """In a loop a later store may overlap these, and so they must have been written."""
+    thread.emit(hardware.WaitOp, queue="bulk", later=0, read=kernel.enclosing_loop(op) is None)
 
+
+def store_by_tensor(thread: Thread, op: tile.StoreOp, shared: Shared) -> None:
     def copies() -> None:
         for operands in _panels(thread, op, shared):
             thread.emit(hardware.TensorStoreOp, *operands)
         thread.emit(hardware.CommitOp, queue="bulk")
-        thread.emit(hardware.WaitOp, queue="bulk", later=0, read=kernel.enclosing_loop(op) is None)
+        if not op.in_flight:
+            _wait_for_stores(thread, op)
 
     thread.before_reading()
     thread.first_only(copies)
+
+
+def await_stores(thread: Thread, op: tile.AwaitStoresOp) -> None:
+    thread.first_only(partial(_wait_for_stores, thread, op))
+    thread.may_be_read = True

@@ -35,7 +35,8 @@ def _types(values: Sequence[SSAValue]) -> list[Attribute]:
 def _needs_order(op: tile.BoxOp) -> bool:
     """Whether another access of the workgroup may meet this one, in another thread."""
     buffer = op.operands[0]
-    is_repeated = type(op) is tile.StoreOp and kernel.enclosing_loop(op) is not None
+    is_plain_store = type(op) is tile.StoreOp and not op.in_flight
+    is_repeated = is_plain_store and kernel.enclosing_loop(op) is not None
     return kernel.layout_of(buffer).space.is_communal and (is_repeated or not buffer.has_one_use())
 
 
@@ -186,6 +187,10 @@ class _Rewrite:
     @lower.register
     def _(self, op: tile.AwaitOp) -> Shared:
         return copies.wait(self.thread, op)
+
+    @lower.register
+    def _(self, op: tile.AwaitStoresOp) -> None:
+        copies.await_stores(self.thread, op)
 
     @lower.register
     def _(self, op: tile.FreeOp) -> None:

@@ -21,6 +21,8 @@ vyre.kernel.func "tiles"(%a: !vyre.kernel.buffer<f32, read_write>, %n: ui32, %x:
   %arrived = vyre.tile.await(%ring, %n, %n) later = 1 : !vyre.tile.tile<16 x 16 x f32, swizzled<c>>
   vyre.tile.free(%ring)
   vyre.tile.drain() later = 1
+  vyre.tile.store(%a[%n, %n] in [%n, %n] by [%n, %n] from %n, %staged) axes = "rc" in_flight
+  vyre.tile.await_stores()
   vyre.tile.store(%a[%n, %n, %n] in [%n, %n, %n] by [%n, %n, %n] from %n, %sums) axes = "-rc"
   vyre.kernel.return
 }
