@@ -121,6 +121,9 @@ def main():
     for name in arguments.only:
         rows.append(cells := [f"`{name}`"])
         for scalar in (F32, F64):
+            if scalar not in OPERATORS[name].types:
+                cells.append("")
+                continue
             error, operands = worst(name, scalar, arguments.samples, arguments.seed)
             cells.append(f"{error:.3f}")
             print(f"{name} of {scalar}: {error:.3f} at {', '.join(map(str, operands))}", flush=True)
