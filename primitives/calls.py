@@ -231,16 +231,14 @@ class Call:
         """A few items that do not outlive the call. A "mailbox" is for `Device.read_later`."""
         return reusable(self.device, purpose, count, dtype)
 
-    def working(self, purpose: str, count: int, *, zeroed: bool = False) -> DeviceArray:
+    def working(self, purpose: str, count: int) -> DeviceArray:
         """Words that do not outlive the call. A `Graph` on a GPU keeps them for its next."""
         if count > _MOST_KEPT or not self.target.is_gpu or (stream := self.device.stream()) is None:
-            return self.empty(count, zeroed=zeroed)
+            return self.empty(count)
         key = count, get_ident(), stream
         known, array = self._kept.get(purpose) or (None, None)
         if array is None or known != key:
             self._kept[purpose] = key, (array := self.empty(count))
-        if zeroed:
-            array.clear()
         return array
 
     def head(self, array: DeviceArray, count: int) -> DeviceArray:

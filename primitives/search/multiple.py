@@ -243,6 +243,10 @@ def _kernel(vector: int, threads: int, is_cooperative: bool) -> vyre.PythonKerne
         step: vyre.u32,
     ) -> None:
         if is_cooperative:  # A grid sync costs much less than a launch.
+            for words in (marks, journal):
+                for word in range(vyre.global_id(), len(words), grid_threads()):
+                    words[word] = 0
+            vyre.grid_sync()
             _seed(offsets, sources, first, count, shift, reach, marks, queue, journal)
             vyre.grid_sync()
         alive = vyre.workgroup_array(vyre.u32, MOST_SOURCES // 32)
@@ -344,11 +348,13 @@ class _Batches:
         """Queue a batch, and give its rows and journal."""
         call, count = self.call, min(self.size, len(self.sources) - first)
         shift = max(1, ((count - 1) // 32).bit_length())
-        reach = call.working("reach", 2 * self.nodes << shift, zeroed=True)
-        marks = call.working("marks", 2 * -(-self.nodes // 32), zeroed=True)
-        journal = call.working("journal", _FAULT + 1, zeroed=True)
+        (reach := call.working("reach", 2 * self.nodes << shift)).clear()
+        marks = call.working("marks", 2 * -(-self.nodes // 32))
+        journal = call.working("journal", _FAULT + 1)
         state = shift, reach, marks, self.queue
         if not call.target.cooperative:
+            marks.clear()
+            journal.clear()
             batch = self.offsets, self.sources, first, count
             call.launch(multi_source_start, *batch, *state, journal, threads=count)
         rows = call.empty(4 * self.room)
