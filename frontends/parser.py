@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from math import prod
 from typing import Any, Self
@@ -26,8 +27,8 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, AttributeInvT, Operation, Region, SSAValue, TypeAttribute
 from xdsl.parser import AttrParser, Parser, ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError
-from xdsl.utils.lexer import Input, Span
-from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
+from xdsl.utils.lexer import Input, Span, Token
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
 from vyre.dialects.base import locations_in, suggest_name
 from vyre.dialects.program.limits import MAX_SOURCE_BYTES
@@ -48,6 +49,15 @@ class _Lexer(MLIRLexer):
     # It has no public way to change them.
     _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
     _whitespace_regex = re.compile(r"(?://[^\n]*+|\s++)*+", re.ASCII)
+
+    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
+        """MLIR prints what is beyond ASCII as escapes, which xDSL would take for bytes."""
+        token = super()._lex_string_literal(start_pos)
+        if token.kind is MLIRTokenKind.BYTES_LIT:
+            with suppress(UnicodeDecodeError):
+                StringLiteral.from_span(token.span).bytes_contents.decode()
+                return Token(MLIRTokenKind.STRING_LIT, token.span)
+        return token
 
 
 class _Scopes(dict[str, Any]):

@@ -250,6 +250,7 @@ def test_custom_syntax_that_cannot_be_read_gets_the_remedy():
         ("LAUNCH { func.call @main(%n, %m) : (index, memref<4xi8>) -> ()", "is recursive"),
         ("LAUNCH { %a = memref.alloca(%n) : memref<?xf32>", "needs a constant size"),
         ("LAUNCH { vector.print %n : index", "cannot run in a kernel"),
+        ('LAUNCH { gpu.printf "%#o", %n : index', "cannot print `%#o`"),
         ('LAUNCH { gpu.printf "%s", %n : index', "cannot print `%s`"),
         (
             "LAUNCH { %x = memref.load %m[%n] : memref<4xi8> %y = memref.atomic_rmw addi %x, %m[%n] : (i8, memref<4xi8>) -> i8",
@@ -268,6 +269,12 @@ def test_an_op_in_the_wrong_place_is_refused_at_its_line(body, cause):
         f"func.func private @missing()\nfunc.func @main(%n: index, %m: memref<4xi8>) {{\n{body}\nreturn }}"
     )
     assert line == 3 and cause in message
+
+
+def test_strings_and_locations_beyond_ascii(capsys):
+    line = r'vector.print str "caf\C3\A9" loc("d\C3\A9j\C3\A0.mlir":1:2)'
+    compiled(f"func.func @main() {{ {line}\n return }}", "reference")()
+    assert capsys.readouterr().out == "café"
 
 
 def test_operands_that_differ_in_a_dynamic_extent_are_refused():

@@ -167,6 +167,7 @@ class PrintfConversion(OpConversion):
             operand = next(operands, None)
             scalar = operand and scalar_for(operand.type)
             takes = "eEfFgG" if scalar and scalar.is_float else "" if precision else "diuxXoc"
+            takes = takes.replace("o", "") if "#" in flags else takes  # Python's prefix is `0o`.
             if operand is None or not scalar or not kind or kind not in takes:
                 fix = "give a number for each of `%d`, `%u`, `%x`, `%c`, `%f`, `%e` and `%g`."
                 raise unsupported(op, f"cannot print `{directive[0]}`", fix)
