@@ -138,6 +138,12 @@ class TunedKernel:
         """The fastest choice that fits the device, from the disk if an earlier process timed it."""
         merged = (Choice(choice | dict(fixed)) for choice in self.choices)
         choices = list({repr(choice): choice for choice in merged}.values())
+        if len(choices) > 1 and keywords.get("comm") is not None:
+            raise LaunchError(
+                "`autotune` does not work with `comm`, since ranks could choose differently",
+                code="E-OPTION",
+                fix="give each tuned constant by name.",
+            )
         times, refusals, key = dict[int, float](), list[VyreError](), ""
         for k, choice in enumerate(choices if len(choices) > 1 else ()):
             try:

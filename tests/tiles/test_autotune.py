@@ -70,6 +70,8 @@ def test_what_is_refused():
         vyre.autotune(N=[])
     with pytest.raises(vyre.LaunchError, match="no constant or type variable `M`"):
         vyre.autotune(M=[1])(increment)
+    with pytest.raises(vyre.LaunchError, match="does not work with `comm`"):
+        vyre.autotune(N=[1, 2])(increment).launch(np.zeros(1, "f4"), grid=1, comm=object())
     with pytest.raises(vyre.InputError, match="not a kernel"):
         vyre.autotune(N=[1])(print)
     with pytest.raises(vyre.CompileError, match="E-LIMIT"):

@@ -291,6 +291,7 @@ def test_pieces_keep_the_line_numbers_of_the_file(opt, tmp_path):
         ("k.mlir -O1", "--opt-level has no effect on `-t mlir`"),
         ("k.mlir --json", "one of the targets uniformity, memory, resources."),
         ("k.mlir --interface k.json", "one of the targets ptx, wgsl, spirv, spv, llvm"),
+        ("k.mlir -t ptx --interface ./out", "give each a file of its own"),
         ("k.mlir -t ptx --interface absent/k.json", "absent/k.json: error[E-OUTPUT]"),
         ("k.mlir -p vyre-lower,vyre-convert-to-ptx -t wgsl", "already converted to ptx"),
         ("k.mlir --unheard-of", "error[E-USAGE]"),

@@ -263,7 +263,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = (parser := _parser()).parse_args(argv)
     if args.random_steps and not args.passes:
         parser.error("--random-steps needs a --pass")
-    if args.tiles and (args.replay or args.load or args.passes or args.edits or args.opt_level):
+    others = "replay", "load", "passes", "edits", "opt_level", "size", "each_pass"
+    if args.tiles and any(vars(args)[name] != parser.get_default(name) for name in others):
         parser.error("--tiles runs the default pipeline on the programs of seeds")
     if not args.tiles and tiles.SIMULATED.keys() & (args.backend or ()):
         parser.error("a simulated backend needs --tiles")

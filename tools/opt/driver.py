@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from functools import partial
 from importlib.metadata import version
 from io import BytesIO, StringIO
+from os.path import realpath
 from typing import Any, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
@@ -120,6 +121,10 @@ class VyreOptMain(xDSLOptMain):
             steps, xdsl = {**self.available_passes, **steps}, XDSL_UNIVERSE.all_passes
             print(catalog.listing(steps, [n for n in steps if steps[n] is not xdsl.get(n)]), end="")
             return 0
+        output, interface = self.args.output_file, self.args.interface
+        if output and interface and realpath(output) == realpath(interface):
+            cause = f"`-o` and `--interface` both name {interface}"
+            raise InputError(cause, code="E-OUTPUT", fix="give each a file of its own.")
         passes, target = catalog.parse_passes(self.args.passes, steps), self._target()
         if isinstance(target, VyreTarget):
             passes += target.passes(passes)
