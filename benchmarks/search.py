@@ -21,8 +21,9 @@ DEEPEST = 8
 
 
 def report_memory(name, run, csr):
-    held, allowed = held_bytes(run), 24 * csr.nodes + len(csr.targets)
-    print(f"  {name}: {held / 2**20:.0f} MiB, {held / allowed:.2f} of 24 bytes a node + 1 an edge")
+    """Of a graph's first call, since it keeps its working arrays for later ones."""
+    held = held_bytes(run)
+    print(f"  {name}: {held / 2**20:.0f} MiB, or {held / csr.nodes:.1f} bytes a node")
 
 
 def on_shaders(csr, backend, sources, peer):
@@ -40,6 +41,7 @@ def single_source(table):
         csr = workloads.to_csr(workloads.GRAPHS[name](xp=cp), cp)
         graph, peer = Graph(csr.offsets, csr.targets, symmetric=True), graphs.Bfs(csr, *settings)
         sources = workloads.sources(csr, 8, cp).tolist()
+        report_memory(name, partial(graph.bfs, sources[0]), csr)
         ours, tree, theirs = (
             statistics.median(time_ms(partial(run, source), 5) for source in sources)
             for run in (graph.bfs, graph.bfs_tree, peer)
@@ -52,7 +54,6 @@ def single_source(table):
         for backend in ("wgsl", "spirv") if name == "rmat" else ():
             ours = on_shaders(csr, backend, sources, peer)
             table.add("bfs", f"{name}, {backend}", ours, PEER, theirs)
-        report_memory(name, partial(graph.bfs, sources[0]), csr)
 
 
 def in_order(rows):
@@ -62,16 +63,16 @@ def in_order(rows):
 
 def multi_source(table):
     csr = workloads.to_csr(workloads.rmat(20, xp=cp), cp)
-    graph = Graph(csr.offsets, csr.targets, symmetric=True)
     labels = workloads.sink_labels(csr.nodes, xp=cp)
     for count, settings in graphs.MSBFS_SETTINGS.items():
         sources, name = workloads.sources(csr, count, cp), f"{count:,} sources"
+        graph = Graph(csr.offsets, csr.targets, symmetric=True)
         run = partial(graph.multi_source_bfs, labels, sources, DEEPEST + 1)
+        report_memory(name, run, csr)
         peer = graphs.MultiSourceBfs(csr, labels, sources, DEEPEST, *settings)
         require_equal(np.array_equal(in_order(run()), in_order(peer())), name)
         ours, theirs = (time_ms(call, REPEATS) for call in (run, peer))
         table.add("multi-source bfs", name, ours, PEER, theirs)
-        report_memory(name, run, csr)
 
 
 def main():

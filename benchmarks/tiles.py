@@ -69,6 +69,14 @@ def examples(table):
             table.add(*name.split(" ", 1), ours, peer, dense.time_ms(theirs))
 
 
+def persistent(table):
+    run = import_module("persistent_matmul").multiply
+    for name in (x for x in dense.CASES if x.startswith("matmul") and "f32" not in x):
+        ours = best_ms(name, case := dense.CASES[name](), run, HALVES[:1])
+        theirs = dense.time_ms(case.peers["cuBLAS"])
+        table.add("persistent matmul", name.split(" ", 1)[1], ours, "cuBLAS", theirs)
+
+
 def sm80(table):
     case = dense.CASES["matmul f16 4096^3"]()
     pipeline = vyre.Pipeline.default("cuda").configured(ConvertToPtxPass, sm=80)
@@ -127,7 +135,7 @@ def compiling(table):
     table.add("compiling", "one product", ours, "Triton", milliseconds(theirs))
 
 
-SECTIONS = {section.__name__: section for section in (examples, sm80, linalg, shaders, compiling)}
+SECTIONS = {f.__name__: f for f in (examples, persistent, sm80, linalg, shaders, compiling)}
 
 
 def main():
