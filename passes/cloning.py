@@ -57,7 +57,7 @@ def copy(b: kernel.Builder, ops: Iterable[Operation], copies: Copies) -> None:
         b.insert(_duplicate(op, copies)).location = op.location
 
 
-def copy_trip(
+def copy_iteration(
     b: kernel.Builder, loop: kernel.LoopLikeOp, arguments: Sequence[SSAValue]
 ) -> list[SSAValue]:
     """Insert a loop's body, run on these arguments, and give what its terminator hands over."""

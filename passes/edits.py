@@ -169,3 +169,10 @@ def add_results(op: OpT, types: Sequence[Attribute], initial: Sequence[SSAValue]
     new = reshape(op, [*op.operands, *initial], [*op.result_types, *types])
     replace(op, *new.results[: len(op.results)])
     return new
+
+
+def carry_more(loop: kernel.LoopLikeOp, initial: Sequence[SSAValue]) -> kernel.LoopLikeOp:
+    """Replace a loop with one that carries more values, last. The caller extends its jumps."""
+    for value in initial:
+        loop.body.insert_arg(value.type, len(loop.body.args))
+    return add_results(loop, [value.type for value in initial], initial)

@@ -186,12 +186,8 @@ def _threads_for(call: Call, edges: int) -> int:
 
 
 def _label(call: Call, a: DeviceArray, b: DeviceArray, nodes: int) -> DeviceArray:
-    parent, plan, flags, edges = (
-        call.empty(nodes),
-        call.few("plan", 2),
-        call.few("mailbox", 2),
-        len(a),
-    )
+    parent, edges = call.empty(nodes), len(a)
+    plan, flags = call.few("plan", 2), call.few("mailbox", 2)
     hook, spread = _edge_kernels(call.target.is_cpu)
     call.launch(prepare, parent, a, b, plan, flags, threads=forest.threads_for(max(nodes, 1)))
     # In a random graph the giant appears after nodes / 2 edges, and soon holds half of the nodes.
@@ -203,17 +199,8 @@ def _label(call: Call, a: DeviceArray, b: DeviceArray, nodes: int) -> DeviceArra
         marks = call.empty(-(-nodes // 32))
         call.launch(elect, parent, a, first, plan, grid=1)
         call.launch(mark, parent, plan, marks, threads=forest.threads_for(nodes))
-        call.launch(
-            spread,
-            parent,
-            a,
-            b,
-            first,
-            plan,
-            marks,
-            flags,
-            threads=_threads_for(call, edges - first),
-        )
+        threads = _threads_for(call, edges - first)
+        call.launch(spread, parent, a, b, first, plan, marks, flags, threads=threads)
     read_flags = call.device.read_later(flags.memory, flags.nbytes)
     if first < edges:
         call.launch(absorb, parent, plan, marks, threads=nodes)

@@ -94,11 +94,8 @@ def labels(call: Call, csr: Csr, is_symmetric: bool) -> DeviceArray:
     if not csr.edges:
         return parent
     call.launch_with_retry(link_samples, *csr, parent, threads=nodes // _SAMPLED)
-    plan, marks, flat = (
-        call.few("plan", 2),
-        call.working("giant", -(-nodes // 32)),
-        forest.threads_for(nodes),
-    )
+    plan, marks = call.few("plan", 2), call.working("giant", -(-nodes // 32))
+    flat = forest.threads_for(nodes)
     call.launch_with_retry(forest.flatten, parent, threads=flat)
     call.launch(elect, parent, csr.targets, 0, plan, grid=1)
     call.launch(mark, parent, plan, marks, threads=flat)

@@ -92,7 +92,7 @@ def is_solo() -> bool:
 
 
 def stretch(index: int, count: int, takers: int) -> tuple[int, int, int]:
-    """The range of one taker's items. Lanes take neighbouring items, and cores distant ones."""
+    """The range of one taker's items. Threads take neighbouring items, and cores distant ones."""
     if not is_solo():
         return index, count, takers
     each = vyre.u32(count) // vyre.u32(takers) + 1

@@ -27,11 +27,11 @@ from xdsl.ir import Block, Operation, SSAValue
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.kernel import OPERATOR_NAMES, Builder, Value
-from vyre.dialects.operators import OPERATORS, select
+from vyre.dialects.operators import INTEGER_CASTS, OPERATORS, select
 from vyre.dialects.operators.intervals import NEGATED
 from vyre.dialects.scalars import BOOL, U32, Scalar
 from vyre.passes.analysis.kinds import is_speculatable, sync_scope
-from vyre.passes.analysis.lane_strides import INTEGER_CASTS, combined_stride
+from vyre.passes.analysis.lane_strides import combined_stride
 from vyre.passes.base import KernelPass, statements, walk
 from vyre.passes.cloning import Copies, copy, copy_block
 from vyre.passes.edits import replace, set_mask

@@ -28,10 +28,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind
 from vyre.dialects.kernel import Builder, producer
+from vyre.dialects.operators import INTEGER_CASTS
 from vyre.dialects.scalars import INTEGERS
 from vyre.passes.analysis.affine import Linear, linear
 from vyre.passes.analysis.kinds import KINDS, LOOPS, PURE, Kind
-from vyre.passes.analysis.lane_strides import INTEGER_CASTS
 from vyre.passes.base import KernelPass, ops_of, walk
 from vyre.passes.cloning import Copies, copy
 from vyre.passes.gangs import gang_width

@@ -23,7 +23,7 @@ from vyre.dialects.kernel import Builder
 from vyre.dialects.operators import select
 from vyre.dialects.scalars import BOOL, SUBGROUP_SIZE, U32
 from vyre.passes.base import KernelPass, ops_of, walk
-from vyre.passes.convergence.structure import carry_more
+from vyre.passes.edits import carry_more
 from vyre.passes.gangs import YIELD
 
 _STALL_LIMIT = 1 << 27

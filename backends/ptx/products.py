@@ -19,8 +19,7 @@ class WidenProductsPass(KernelPass):
 
     def run(self, function: kernel.FuncOp) -> None:
         for high in ops_of(function, kernel.OPERATOR_OPS["mul_high"]):
+            factors = set(high.operands)
             for low in (use.operation for use in high.operands[0].uses if high.scalar is U32):
-                if isinstance(low, kernel.OPERATOR_OPS["mul"]) and {*low.operands} == {
-                    *high.operands
-                }:
+                if isinstance(low, kernel.OPERATOR_OPS["mul"]) and set(low.operands) == factors:
                     low.native = high.native = UnitAttr()

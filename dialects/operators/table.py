@@ -26,7 +26,10 @@ from vyre.dialects.scalars import (
     Scalar,
 )
 
-__all__ = ["OPERATORS"]
+__all__ = ["INTEGER_CASTS", "OPERATORS"]
+
+INTEGER_CASTS = frozenset(f"to_{scalar.name}" for scalar in INTEGERS)
+"""The names of the casts to an integer type."""
 
 
 def _gives(result: Scalar) -> Callable[[Scalar], Scalar]:

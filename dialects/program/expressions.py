@@ -57,6 +57,8 @@ from vyre.dialects.syntax import format_constant, parse_constant, parse_operand
 
 LOGICAL_OPERATORS = {"logical_and": "and", "logical_or": "or", "logical_not": "not"}
 """The operators on truth values, each with the row of the operator table that computes it."""
+ON_BOOLS = {row: name for name, row in LOGICAL_OPERATORS.items()}
+"""The inverse of that."""
 WRAPPING_OPERATORS = {"wrapping_add": "add", "wrapping_sub": "sub"}
 """Second names for two rows of the table, which take only integers."""
 WIRE_OPERATORS = {

@@ -21,7 +21,7 @@ from vyre.dialects.base import suggest_name
 from vyre.dialects.operators import OPERATORS
 from vyre.dialects.operators.intervals import FULL, Interval, fits, hull
 from vyre.dialects.program import ExpressionOp, WireType
-from vyre.dialects.program.expressions import LOGICAL_OPERATORS
+from vyre.dialects.program.expressions import ON_BOOLS
 from vyre.dialects.scalars import BOOL, BY_DTYPE, F32, F64, I32, I64, U32, U64, Number, Scalar
 from vyre.frontends.builder.emitter import (
     current,
@@ -35,8 +35,6 @@ from vyre.frontends.builder.emitter import (
 
 PYTHON_OPERATORS: dict[str, Callable[..., Any]] = {}
 """What each operator of a `Value` emits. `arithmetic`, which builds on this module, fills it."""
-
-_ON_BOOLS = {row: name for name, row in LOGICAL_OPERATORS.items()}
 
 
 class Typing(IntEnum):
@@ -399,7 +397,7 @@ def apply(name: str, *operands: Value) -> Value:
     if all(operand.constant is not None for operand in operands):
         return _folded(name, operands)
     scalar = operands[-1].scalar
-    spelling = _ON_BOOLS.get(name, name) if scalar is BOOL else name
+    spelling = ON_BOOLS.get(name, name) if scalar is BOOL else name
     op = emit(program.ApplyOp(spelling, *map(Value.read, operands)))
     return Value(op.results[0], OPERATORS[name].result(scalar))
 

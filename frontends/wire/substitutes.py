@@ -12,11 +12,10 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from vyre.dialects import program
 from vyre.dialects.operators import Flag, Operator, Term
 from vyre.dialects.operators.approximations import approximation
-from vyre.dialects.program.expressions import LOGICAL_OPERATORS, ExpressionOp
+from vyre.dialects.program.expressions import ON_BOOLS, ExpressionOp
 from vyre.dialects.program.types import DataTypeAttr
 from vyre.dialects.scalars import BOOL, F32, F64, TYPES, U32, Scalar
 
-_ON_BOOLS = {row: name for name, row in LOGICAL_OPERATORS.items()}
 _LONGEST_TABLE = 4096
 
 
@@ -36,7 +35,7 @@ class _Expression(Term):
         return self.inserted(program.LiteralOp(bits, scalar), scalar)
 
     def combine(self, operator: Operator, operands: Sequence[Self], flag: Flag | None) -> Self:
-        name = _ON_BOOLS[operator.name] if operands[-1].scalar is BOOL else operator.name
+        name = ON_BOOLS[operator.name] if operands[-1].scalar is BOOL else operator.name
         op = program.ApplyOp(name, *(operand.ssa for operand in operands))
         return self.inserted(op, operator.result_of([operand.scalar for operand in operands]))
 

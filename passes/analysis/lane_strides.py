@@ -22,11 +22,11 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Scope
 from vyre.dialects.base import blocks_of, ops_in
 from vyre.dialects.kernel import OPERATOR_NAMES, constant_bits
-from vyre.dialects.scalars import BY_TYPE, INTEGERS, Scalar
+from vyre.dialects.operators import INTEGER_CASTS
+from vyre.dialects.scalars import BY_TYPE, Scalar
 from vyre.passes.analysis.affine import linear
 from vyre.passes.analysis.uniformity.analysis import Uniformity
 
-INTEGER_CASTS = {f"to_{scalar.name}" for scalar in INTEGERS}
 _KEEPS_RUNS = {"add", "sub", "min", "max", "select", "rem", *INTEGER_CASTS}
 """The operators that leave most runs of consecutive numbers so, if the other operand is uniform."""
 

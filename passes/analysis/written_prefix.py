@@ -26,6 +26,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from vyre.dialects import kernel
 from vyre.dialects.base import blocks_of, ops_in
 from vyre.dialects.kernel import constant_bits, constant_value, operator_of
+from vyre.dialects.operators import INTEGER_CASTS
 from vyre.dialects.operators.intervals import FALSE, NEGATED, TRUE, transfer
 from vyre.dialects.scalars import BOOL, I32, I64, INTEGERS, Scalar
 from vyre.passes.analysis.kinds import KINDS, Kind
@@ -33,7 +34,6 @@ from vyre.passes.base import walk
 
 _SMALL = 1 << 24
 """Far from where 32 bits wrap, and above the length of any array that is analysed."""
-_CASTS = {f"to_{scalar.name}" for scalar in INTEGERS}
 _INTEGER_TYPES = {scalar.type for scalar in INTEGERS}
 _PLAIN_SWEEPS = 2
 """The sweeps of one loop after which a bound that still moves is given up."""
@@ -111,7 +111,7 @@ class _Sweep:
                 base, offset = self._sum(operands[0])
                 step = int((I64 if Scalar.of(result).bits == 64 else I32).decode(bits))
                 return base, offset + (step if name == "add" else -step)
-        elif name in _CASTS and self._interval(operands[0], facts):
+        elif name in INTEGER_CASTS and self._interval(operands[0], facts):
             return self._sum(operands[0])
         elif name in ("min", "max"):
             a, b = (self._interval(x, facts) for x in operands)

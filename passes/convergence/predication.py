@@ -37,11 +37,12 @@ from vyre.dialects.scalars import BOOL
 from vyre.passes.analysis.kinds import is_speculatable
 from vyre.passes.base import KernelPass, mark_around, statements, walk
 from vyre.passes.convergence.predication_analysis import Plan
-from vyre.passes.convergence.structure import assume_uniform, carry_more, for_to_loop, hoist_returns
+from vyre.passes.convergence.structure import assume_uniform, for_to_loop, hoist_returns
 from vyre.passes.convergence.workgroup_vote import workgroup_vote
 from vyre.passes.edits import (
     add_results,
     allocate,
+    carry_more,
     choose,
     erase,
     move_before,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
@@ -12,7 +12,7 @@ from vyre.dialects.attributes import Scope
 from vyre.dialects.base import blocks_of
 from vyre.dialects.kernel import Builder
 from vyre.dialects.scalars import BOOL
-from vyre.passes.edits import add_results, erase, replace
+from vyre.passes.edits import carry_more, erase, replace
 
 
 def assume_uniform(b: Builder, value: SSAValue, holds: Callable[[Scope], object]) -> SSAValue:
@@ -21,13 +21,6 @@ def assume_uniform(b: Builder, value: SSAValue, holds: Callable[[Scope], object]
         if holds(scope):
             return b.insert(kernel.AssumeUniformOp(scope, value)).result
     return value
-
-
-def carry_more(loop: kernel.LoopLikeOp, initial: Sequence[SSAValue]) -> kernel.LoopLikeOp:
-    """Replace a loop with one that carries more values, last. The caller extends its jumps."""
-    for value in initial:
-        loop.body.insert_arg(value.type, len(loop.body.args))
-    return add_results(loop, [value.type for value in initial], initial)
 
 
 def for_to_loop(loop: kernel.LoopLikeOp) -> kernel.LoopLikeOp:

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from vyre.dialects import kernel, program, tile
 from vyre.dialects.attributes import IdKind, Threads
 from vyre.dialects.kernel import OPERATOR_NAMES
-from vyre.dialects.scalars import INTEGERS
+from vyre.dialects.operators import INTEGER_CASTS
 from vyre.passes.base import walk
 from vyre.passes.edits import redirect
 from vyre.passes.lower.context import Handler, Lowering
@@ -17,7 +17,7 @@ from vyre.passes.lower.error_codes import Fault
 from vyre.passes.lower.types import Typed, typed
 from vyre.passes.thread_guard import last_thread
 
-_KEEP_STRIDE = {"min", "max", "select", *(f"to_{scalar.name}" for scalar in INTEGERS)}
+_KEEP_STRIDE = {"min", "max", "select", *INTEGER_CASTS}
 
 
 class _Dependence(IntEnum):

@@ -25,7 +25,7 @@ from vyre.dialects import kernel
 from vyre.dialects.attributes import Reduction
 from vyre.dialects.interface import Interface
 from vyre.dialects.kernel import OPERATOR_NAMES, Value, producer
-from vyre.dialects.operators import select
+from vyre.dialects.operators import INTEGER_CASTS, select
 from vyre.dialects.operators.intervals import EXACT, Interval, fits, hull, is_shift_count
 from vyre.dialects.scalars import I32, U32, Scalar
 from vyre.passes.analysis.ranges import RangeAnalysis, is_wide
@@ -39,7 +39,6 @@ _MODULAR = {"add", "sub", "mul", "neg", "and", "or", "xor", "not", "select"}
 _COMPARISONS = {"lt", "le", "gt", "ge"}
 _ORDERINGS = {*_COMPARISONS, "min", "max"}
 _OF_SMALL_VALUES = {*_ORDERINGS, "div", "rem", "abs", "shr", "to_f32", "to_f64", "to_bool"}
-_CASTS = {"to_u32", "to_i32", "to_u64", "to_i64"}
 _SMALL_BIAS = 1 << 16
 
 
@@ -51,7 +50,7 @@ def _form_of(name: str, operands: Sequence[Interval]) -> _Form | None:
     """The 32-bit form of an operator whose integer operands lie in these intervals."""
     if name in _MODULAR:
         return lambda x, *rest: x.apply(name, *rest)
-    if name in _CASTS:
+    if name in INTEGER_CASTS:
         return lambda x: x
     if name == "shl":
         if is_shift_count(operands[1], U32):
@@ -156,7 +155,7 @@ class Narrowing(RangeAnalysis):
     def cost(self) -> int:
         """How many operators would still compute in 64 bits."""
         names = (OPERATOR_NAMES.get(type(op)) for op in self._ops if op not in self.forms)
-        return sum(name is not None and name not in _CASTS for name in names)
+        return sum(name is not None and name not in INTEGER_CASTS for name in names)
 
     def apply(self) -> None:
         """Rewrite the function. The analysis is then spent."""

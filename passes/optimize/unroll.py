@@ -14,7 +14,7 @@ from vyre.dialects.scalars import Scalar
 from vyre.passes.analysis.block_summary import BlockSummary, counted_loops, likely_runs, trip_count
 from vyre.passes.analysis.kinds import Kind
 from vyre.passes.base import RewritePass, walk
-from vyre.passes.cloning import copy_trip
+from vyre.passes.cloning import copy_iteration
 from vyre.passes.edits import replace
 
 _TINY, _SMALL = 24, 192
@@ -41,7 +41,7 @@ def unroll(loop: kernel.ForOp) -> None:
     b, values = kernel.Builder.before(loop), loop.initial
     for k in range(trip_count(loop) or 0):
         counter = b.ssa((constant_bits(loop.lower) or 0) + k, Scalar.of(loop.counter))
-        values = copy_trip(b, loop, [counter, *values])
+        values = copy_iteration(b, loop, [counter, *values])
     replace(loop, *values)
 
 

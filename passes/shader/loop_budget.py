@@ -21,7 +21,7 @@ from vyre.dialects.base import blocks_of
 from vyre.dialects.interface import Role, TrapSite
 from vyre.dialects.scalars import U32
 from vyre.passes.base import KernelPass, ops_of, walk
-from vyre.passes.cloning import copy_trip
+from vyre.passes.cloning import copy_iteration
 from vyre.passes.edits import add_results, replace
 
 _TEST_ITERATIONS = 3
@@ -80,7 +80,7 @@ def _repeat(loop: kernel.LoopLikeOp, copies: int) -> None:
         for _ in range(copies):
             if isinstance(loop, kernel.ForOp):
                 b.break_if(b[values[0]] >= b[loop.upper], *values)
-            values = copy_trip(b, loop, values)
+            values = copy_iteration(b, loop, values)
             if is_counted:
                 values[0] = (b[values[0]] + 1).ssa
         return values

@@ -7,12 +7,12 @@ from xdsl.ir import BlockArgument, SSAValue
 from vyre.dialects import kernel, tile
 from vyre.dialects.interface import Argument, TensorMap
 from vyre.dialects.kernel import constant_bits, operator_of
+from vyre.dialects.operators import INTEGER_CASTS
 from vyre.dialects.scalars import INTEGERS, Scalar
 from vyre.dialects.tile.layouts import CHUNK_BYTES, along
 
 _ANY = 1 << 64
 """What divides zero."""
-_CASTS = {f"to_{scalar.name}" for scalar in INTEGERS}
 _MOST_BOX_ROWS = 256
 _DEEPEST = 24
 
@@ -33,7 +33,7 @@ def _factor(value: SSAValue, assumed: dict[SSAValue, int], depth: int) -> int:
         return _carried_factor(value, assumed, depth)
     name, operands = operator_of(value)
     factors = [factor_of(x, assumed, depth) for x in operands[name == "select" :]]
-    if name in ("add", "sub", "neg", "min", "max", "or", "select", *_CASTS):
+    if name in ("add", "sub", "neg", "min", "max", "or", "select", *INTEGER_CASTS):
         return min(factors)
     if name == "shl":
         return factors[0] << (constant_bits(operands[1]) or 0) % Scalar.of(value).bits

@@ -37,7 +37,7 @@ from vyre.dialects.scalars import BOOL, U32
 from vyre.passes.analysis.kinds import KINDS, Kind
 from vyre.passes.base import ops_of, walk
 from vyre.passes.cloning import Copies
-from vyre.passes.edits import add_results, erase, move_before, redirect
+from vyre.passes.edits import carry_more, erase, move_before, redirect
 from vyre.passes.tile.allocate import SLACK, Lifetimes
 from vyre.passes.tile.base import TilePass, ancestor_in, untransposed
 from vyre.passes.tile.lookahead import Lookahead, State, exit_test
@@ -83,20 +83,12 @@ def _sink_wait(ring: tile.AllocOp) -> None:
     move_before([wait, free], anchor)
 
 
-def _carry(loop: kernel.LoopLikeOp, initial: Sequence[SSAValue]) -> list[SSAValue]:
-    """Add arguments to a loop's body. `_close` must follow."""
-    return [loop.body.insert_arg(x.type, len(loop.body.args)) for x in initial]
-
-
-def _close(
-    loop: kernel.LoopLikeOp, initial: Sequence[SSAValue], following: Sequence[SSAValue]
-) -> kernel.LoopLikeOp:
-    """Give the arguments of `_carry` their values. The loop is replaced."""
+def _hand_on(loop: kernel.LoopLikeOp, following: Sequence[SSAValue]) -> None:
+    """Extend the jumps of a loop that has a lookahead, after `carry_more`."""
     end = kernel.terminator_of(loop.body)
     end.operands = [*end.operands, *following]
     if (test := exit_test(loop)) and (leave := test.then.first_op):
-        leave.operands = [*leave.operands, *loop.body.args[-len(initial) :]]
-    return add_results(loop, [x.type for x in initial], initial)
+        leave.operands = [*leave.operands, *loop.carried[-len(following) :]]
 
 
 class _Pipeline:
@@ -111,27 +103,29 @@ class _Pipeline:
 
     def within_one_loop(self, slots: int) -> None:
         b, cursor = self._open(self.loop, slots)
-        self._free(self._rewrite(cursor, self._prologue(b, cursor[0])))
+        self._rewrite(cursor, self._prologue(b, cursor[0]))
+        self._drain(b := Builder.after(self.loop))
+        self._free(b)
 
     def across(self, outer: kernel.LoopLikeOp, around: Lookahead, slots: int) -> kernel.LoopLikeOp:
         """Pipeline over the iterations of the outer loop too, and give what replaces that."""
         b, initial = self._open(outer, slots)
-        first, state = around.step(b, State(around.starts, b.ssa(True, BOOL)))
-        self._prologue(b, initial[0], first, state.is_alive)
-        cursor, added = _carry(outer, initial), len(self.loop.results)
-        self._rewrite(cursor, self._prologue(Builder.before(self.loop), None))
+        known, state = around.step(b, State(around.starts, b.ssa(True, BOOL)))
+        self._prologue(b, initial[0], known, state.is_alive)
+        # A division is slow, so an iteration takes over those that the lookahead made for it.
+        divisions, own = around.results_of("div", "rem"), len(outer.results)
+        outer = carry_more(outer, [*initial, *(known[x] for x in divisions)])
+        slot, lap, previous, *results = outer.carried[own:]
+        cursor = self._rewrite([slot, lap, previous], self._prologue(Builder.before(self.loop)))
         # The next prologue comes before the last product has ended, whose slot it leaves alone.
-        b, following = Builder.after(self.loop), self.loop.results[added:][: len(cursor)]
+        b = Builder.after(self.loop)
         _, state = around.step(b, State(around.arguments, b.ssa(True, BOOL)))
         known, state = around.step(b, state)
-        self._prologue(b, following[0], known, state.is_alive)
-        # A division is slow, so the next iteration takes over those that were made for it.
-        slow = around.results_of("div", "rem")
-        for value, carried in zip(slow, _carry(outer, slow), strict=True):
-            value.replace_all_uses_with(carried)
-        outer = _close(
-            outer, [*initial, *(first[x] for x in slow)], [*following, *(known[x] for x in slow)]
-        )
+        self._prologue(b, cursor[0], known, state.is_alive)
+        _hand_on(outer, [*cursor, *(known[x] for x in divisions)])
+        for division, result in zip(divisions, results, strict=True):
+            division.replace_all_uses_with(result)
+        self._drain(b)
         self._free(Builder.after(outer))
         return outer
 
@@ -155,7 +149,7 @@ class _Pipeline:
     def _prologue(
         self,
         b: Builder,
-        slot: SSAValue | None,
+        slot: SSAValue | None = None,
         outside: Copies | None = None,
         is_alive: SSAValue | None = None,
     ) -> State:
@@ -168,13 +162,12 @@ class _Pipeline:
                 self._start(b, known, ((b[slot] + k) % self._slots).ssa, state.is_alive)
         return state
 
-    def _rewrite(self, cursor: Sequence[SSAValue], state: State) -> Builder:
-        """Rewrite the loop itself, and give a builder that stands after its products have ended."""
-        loop, slots, test = self.loop, self._slots, self.ahead.test
+    def _rewrite(self, cursor: Sequence[SSAValue], state: State) -> Sequence[SSAValue]:
+        """Rewrite the loop itself, and give the cursor with which it ends."""
+        own, slots, test = len(self.loop.results), self._slots, self.ahead.test
+        self.loop = loop = carry_more(self.loop, [*cursor, *state.values, state.is_alive])
         end = kernel.terminator_of(loop.body)
-        totals = [loop.carried.index(dot.operands[2]) for dot in self.in_flight]
-        initial = [*cursor, *state.values, state.is_alive]
-        slot, lap, previous, *values, is_alive = _carry(loop, initial)
+        slot, lap, previous, *values, is_alive = loop.carried[own:]
         slot.name_hint, lap.name_hint, previous.name_hint = "slot", "lap", "previous"
 
         # Each thread's own copies are known to the others only past the barrier before the refill.
@@ -193,14 +186,15 @@ class _Pipeline:
         b = Builder.before(end)
         wraps = b[slot] == slots - 1
         turned = select(wraps, 0, b[slot] + 1).ssa, (b[lap] ^ wraps.to(U32)).ssa, slot
-        self.loop = _close(loop, initial, [*turned, *state.values, state.is_alive])
+        _hand_on(loop, [*turned, *state.values, state.is_alive])
+        return loop.results[own:][: len(cursor)]
 
-        b = Builder.after(self.loop)
-        for dot, k in zip(self.in_flight, totals, strict=True):
-            dot.in_flight, total = UnitAttr(), self.loop.results[k]
-            uses = list(total.uses)
+    def _drain(self, b: Builder) -> None:
+        """After the loop, wait for the products that it leaves in flight."""
+        for dot in self.in_flight:
+            total = self.loop.results[self.loop.carried.index(dot.operands[2])]
+            dot.in_flight, uses = UnitAttr(), list(total.uses)
             redirect(uses, b.insert(tile.DrainOp([total], [total.type], later=0)).result)
-        return b
 
     def _free(self, b: Builder) -> None:
         for op in self.copies:

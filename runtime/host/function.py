@@ -275,7 +275,7 @@ class GpuKernel(_Entry):
         """Run in place, on `grid` workgroups, or on the fewest that have `threads` threads."""
         size = self.workgroup
         if workgroup is not None:
-            size = size_of(grids._numbers("workgroup", workgroup, 3))
+            size = size_of(grids.whole_numbers("workgroup", workgroup, 3))
         if size is None or 0 in size or (self._is_fixed and size != self.workgroup):
             cause, fix = "needs a block size", "pass `workgroup=`, or `--workgroup`."
             if self._is_fixed:

@@ -20,7 +20,7 @@ MOST_WORKGROUPS = (1 << 31) - 1
 """On one axis."""
 
 
-def _numbers(name: str, extent: Extent, most: int) -> tuple[int, ...]:
+def whole_numbers(name: str, extent: Extent, most: int) -> tuple[int, ...]:
     try:
         given = extent if hasattr(extent, "__len__") else [extent]
         numbers = [operator.index(number) for number in given]  # type: ignore[union-attr]
@@ -38,7 +38,7 @@ def _numbers(name: str, extent: Extent, most: int) -> tuple[int, ...]:
 def shape_of(interface: Interface, shape: Extent | None) -> tuple[int, ...]:
     """The launch's shape, if one is given. It has the axes of the kernel's index."""
     rank = interface.index_rank
-    extents = () if shape is None else _numbers("shape", shape, MOST_INDEX_AXES)
+    extents = () if shape is None else whole_numbers("shape", shape, MOST_INDEX_AXES)
     most = rank or (1 if interface.infers_grid and interface.threads else 3)
     if len(extents) > most or (len(extents) < rank and (extents or rank > 3)):
         given = f"`shape` is {shape!r}" if extents else "no `shape` is given"
@@ -85,8 +85,8 @@ def requested(
     if shape:
         return covering(workgroup, threads_of(shape))
     if threads is not None:
-        return covering(workgroup, size_of(_numbers("threads", threads, 3)))
-    return None if grid is None else Grid(size_of(_numbers("grid", grid, 3)))
+        return covering(workgroup, size_of(whole_numbers("threads", threads, 3)))
+    return None if grid is None else Grid(size_of(whole_numbers("grid", grid, 3)))
 
 
 def refitted(grid: Grid, declared: Interface, variant: Interface) -> Grid:

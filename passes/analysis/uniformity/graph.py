@@ -17,6 +17,7 @@ from xdsl.traits import ConstantLike, is_side_effect_free
 from vyre.dialects import kernel
 from vyre.dialects.attributes import IdKind, Order, Scope
 from vyre.dialects.base import blocks_of, ops_in
+from vyre.dialects.operators import INTEGER_CASTS
 from vyre.dialects.scalars import INTEGERS, SUBGROUP_SIZE, U32, Scalar
 from vyre.passes.analysis.affine import linear
 from vyre.passes.analysis.kinds import KINDS, Kind, is_speculatable, sync_scope
@@ -27,7 +28,6 @@ WIDTH = {scope: width for width, scope in enumerate(Scope)}
 """Scopes in order: threads that agree at one agree at all narrower ones."""
 
 _SUBGROUP, _WORKGROUP, _GRID = WIDTH.values()
-_INTEGER_CASTS = {f"to_{scalar.name}" for scalar in INTEGERS}
 
 
 class Node:
@@ -101,7 +101,7 @@ def _is_same(values: Iterable[SSAValue]) -> bool:
 def _is_whole_subgroups(value: SSAValue, size: int) -> bool:
     """Whether an integer is a multiple of the subgroup size. Casts keep the bits that tell."""
     name, operands = kernel.operator_of(value)
-    if name in _INTEGER_CASTS and Scalar.of(operands[0]) in INTEGERS:
+    if name in INTEGER_CASTS and Scalar.of(operands[0]) in INTEGERS:
         return _is_whole_subgroups(operands[0], size)
     return linear(value).is_multiple_of(size)
 
@@ -232,7 +232,7 @@ class Graph:
         node = self.values[result] = _merge(*map(self.values.__getitem__, operands))
         if node is None or self._upper_bits.keys().isdisjoint(operands):
             return
-        if op.operator.name in _INTEGER_CASTS:
+        if op.operator.name in INTEGER_CASTS:
             self._upper_bits[result] = self._upper_bits[operands[0]]
         # A signed quotient rounds toward zero, which splits a subgroup of negative numbers.
         if len(operands) != 2 or (op.operator.name in ("div", "rem") and op.scalar.is_signed):
