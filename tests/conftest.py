@@ -1,6 +1,9 @@
 import gc
 import os
 import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -32,6 +35,20 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", autouse=True)
 def _private_kernel_cache(tmp_path_factory):
     os.environ["VYRE_CACHE_DIR"] = str(tmp_path_factory.mktemp("kernels"))
+
+
+@pytest.fixture(scope="session")
+def warm_tools(tmp_path_factory):
+    """A folder for `PATH`, with the `vyre-opt` of `support/fork_server.py`."""
+    folder, script = (
+        tmp_path_factory.mktemp("bin"),
+        Path(__file__).parent / "support/fork_server.py",
+    )
+    command = [sys.executable, "-P", script, folder]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        assert server.stdout.readline() == b"ready\n"
+        yield str(folder)
+        server.kill()
 
 
 @pytest.fixture

@@ -25,10 +25,10 @@ BLOCK = re.compile(
 )
 
 
-def run_shell(text):
+def run_shell(text, folders):
     """The project's own scripts set up environments and run these tests, so they are left out."""
     text = re.sub(r"(?m)^(?:scripts|\.ci)/.*$", "", text.replace("scripts/run ", ""))
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    path = os.pathsep.join([*folders, sysconfig.get_path("scripts"), os.environ["PATH"]])
     command = ["bash", "-e", "-o", "pipefail", "-c", text]
     return subprocess.check_output(command, text=True, timeout=300, env=os.environ | {"PATH": path})
 
@@ -44,15 +44,16 @@ def pattern_of(shown):
     [page for page in PAGES if re.search("```(python|sh)", page.read_text())],
     ids=lambda page: page.name,
 )
-def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
+def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
-    is_tutorial, names = page.name.startswith("tutorial"), {}
+    is_tutorial, names, folders = page.name.startswith("tutorial"), {}, []
     if not is_tutorial:
         shutil.copytree(ROOT / "examples", tmp_path / "examples")
+        folders.append(request.getfixturevalue("warm_tools"))
     for number, (name, language, text, shown) in enumerate(BLOCK.findall(page.read_text())):
         (file := tmp_path / (name or f"block{number}.py")).write_text(text)
         if language == "sh":
-            output = run_shell(text)
+            output = run_shell(text, folders)
             assert re.search(pattern_of(shown), output), output
         elif language == "python" and not is_tutorial:  # A tutorial's commands run its files.
             names = runpy.run_path(str(file), names, "__main__")

@@ -13,9 +13,10 @@ TESTS = sorted(
 
 
 @pytest.mark.parametrize("path", TESTS, ids=lambda path: str(path.relative_to(ROOT)))
-def test_lit(path, tmp_path):
+def test_lit(path, tmp_path, warm_tools):
     lit = [sys.executable, "-c", "from lit.main import main; main()"]
-    command = [*lit, "--verbose", "--workers=1", f"-Dscratch={tmp_path}", str(path)]
+    options = "--verbose", "--workers=1", f"--path={warm_tools}", f"-Dscratch={tmp_path}"
+    command = [*lit, *options, str(path)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "PASS: " in result.stdout, result.stdout
