@@ -39,13 +39,13 @@ def _private_kernel_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def warm_tools(tmp_path_factory):
-    """A folder for `PATH`, with the `vyre-opt` of `support/fork_server.py`."""
+    """A folder for `PATH`, with the commands of `support/fork_server.py`."""
     folder, script = (
         tmp_path_factory.mktemp("bin"),
         Path(__file__).parent / "support/fork_server.py",
     )
     command = [sys.executable, "-P", script, folder]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         assert server.stdout.readline() == b"ready\n"
         yield str(folder)
         server.kill()

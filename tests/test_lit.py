@@ -1,7 +1,6 @@
 """Runs each lit test as a pytest case, so that one command, and its workers, run everything."""
 
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -14,9 +13,8 @@ TESTS = sorted(
 
 @pytest.mark.parametrize("path", TESTS, ids=lambda path: str(path.relative_to(ROOT)))
 def test_lit(path, tmp_path, warm_tools):
-    lit = [sys.executable, "-c", "from lit.main import main; main()"]
     options = "--verbose", "--workers=1", f"--path={warm_tools}", f"-Dscratch={tmp_path}"
-    command = [*lit, *options, str(path)]
+    command = [f"{warm_tools}/lit", *options, str(path)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "PASS: " in result.stdout, result.stdout

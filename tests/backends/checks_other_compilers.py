@@ -22,6 +22,7 @@ from support import ROOT, finish
 CORPUS = ROOT / "tests" / "filecheck" / "corpus"
 CHOICES = {
     "attention": {"M": 32, "N": 16, "D": 16},
+    "persistent_matmul": {"T": vyre.f32, "M": 32, "N": 32, "K": 16},
     "shortest_paths": {"T": vyre.f32},
     "tile_matmul": {"T": vyre.f32, "M": 32, "N": 32, "K": 16},
     "torch_operator": {"T": vyre.f32},

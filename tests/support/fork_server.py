@@ -1,6 +1,6 @@
-"""A `vyre-opt` that starts at once, since the tests run it hundreds of times.
+"""Commands that start at once, since the tests run them hundreds of times.
 
-A server imports what the command does, which takes a second. Each call is then a fork of it, with
+A server imports what `vyre-opt` does, which takes a second. Each call is then a fork of it, with
 the caller's arguments, folder, environment and standard streams.
 
 Usage: python fork_server.py FOLDER
@@ -12,9 +12,11 @@ import socket
 import socketserver
 import sys
 import traceback
+from importlib.metadata import entry_points
 from pathlib import Path
 
-from vyre.tools.opt import main
+NAMES = "lit", "filecheck", "vyre-opt", "vyre-run", "vyre-reduce", "vyre-fuzz"
+COMMANDS = {x.name: x for x in entry_points(group="console_scripts") if x.name in NAMES}
 
 CLIENT = """#!{python} -S
 import marshal, os, socket, sys
@@ -31,12 +33,13 @@ class Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
         _, streams, _, _ = socket.recv_fds(request, 1, 3)
         for number, stream in enumerate(streams):
             os.dup2(stream, number)
-        sys.argv, folder, environment = marshal.load(request.makefile("rb"))
+        sys.stdin, sys.stdout, sys.stderr = os.fdopen(0), os.fdopen(1, "w"), os.fdopen(2, "w", 1)
+        sys.argv[:], folder, environment = marshal.load(request.makefile("rb"))
         os.chdir(folder)
         os.environ.clear()
         os.environ.update(environment)
         try:
-            status = main()
+            status = COMMANDS[Path(sys.argv[0]).name].load()() or 0
         except SystemExit as stop:
             status = stop.code or 0
         except Exception:
@@ -47,9 +50,12 @@ class Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
 
 
 if __name__ == "__main__":
-    client, address = Path(sys.argv[1], "vyre-opt"), f"{sys.argv[1]}/socket"
-    client.write_text(CLIENT.format(python=sys.executable, address=address))
-    client.chmod(0o755)
+    address = f"{sys.argv[1]}/socket"
+    for client in (Path(sys.argv[1], name) for name in COMMANDS):
+        client.write_text(CLIENT.format(python=sys.executable, address=address))
+        client.chmod(0o755)
+    for name in NAMES[:3]:
+        COMMANDS[name].load()
     with Server(address, socketserver.BaseRequestHandler) as server:
         print("ready", flush=True)
         server.serve_forever()
